@@ -1,0 +1,1 @@
+"""Prefect flows. They string tasks together and hold no rule."""

@@ -1,0 +1,67 @@
+"""Every error that cleargate raises on purpose: where it is, why, and the mend."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from pathlib import Path
+
+
+class CleargateError(Exception):
+    """The root of the tree. The command line prints it as is, and exits with `exit_code`."""
+
+    exit_code = 2
+
+    def __init__(self, cause: str, mend: str = "", where: str | Path = "") -> None:
+        super().__init__(cause, mend, where)
+        self.cause = cause
+        self.mend = mend
+        self.where = place(where) if isinstance(where, Path) else where
+
+    def __str__(self) -> str:
+        head = f"{self.where}: {self.cause}" if self.where else self.cause
+        return f"{head}\n{self.mend}" if self.mend else head
+
+
+class InputError(CleargateError):
+    """A suite, data file, setting or argument cannot be used as written."""
+
+
+class Refusal(CleargateError):
+    """The request is well formed, but granting it would open a way around the gate."""
+
+
+class MissingExtra(CleargateError):
+    """A feature needs an optional dependency."""
+
+    def __init__(self, feature: str, extra: str) -> None:
+        super().__init__(
+            f"{feature} needs the '{extra}' extra, which is not installed.",
+            f"Install it: pip install 'cleargate[{extra}]' (in a clone: pip install '.[{extra}]').",
+        )
+
+
+class Outage(CleargateError):
+    """Something that cleargate depends on is down, so there is no verdict."""
+
+    exit_code = 3
+
+
+def place(path: Path, line: int | None = None) -> str:
+    """`file:line`, relative to the working directory when the file is inside it."""
+    if path.is_absolute() and path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())
+    return f"{path}:{line}" if line else str(path)
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """The mend for an unknown name: the nearest known ones, or else what exists."""
+    names = sorted(set(known))
+    if near := get_close_matches(name, names, n=2, cutoff=0.7):
+        return f"Did you mean {' or '.join(repr(one) for one in near)}?"
+    return f"Choose from: {some(names, 20)}." if names else "There are none."
+
+
+def some(names: Iterable[str], most: int = 5) -> str:
+    """A list short enough for one line, which still tells its true length."""
+    names = list(names)
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more

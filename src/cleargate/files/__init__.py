@@ -1,0 +1,1 @@
+"""Reads files as people really save them. Knows formats, not what the files mean."""

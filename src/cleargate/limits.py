@@ -1,0 +1,15 @@
+"""Limits on input, far above real use, so that a wrong file is refused quickly."""
+
+MB = 1024 * 1024
+
+FILE_BYTES = 200 * MB  # a file that is read whole; executions are streamed and have no limit
+FIXTURES = 200_000
+NESTING = 64
+ALIAS_VALUES = 5_000_000  # values that YAML aliases may expand to
+ZIP_BYTES = 8192 * MB  # a zip or XLSX file, unpacked
+ZIP_RATIO = 500  # unpacked size over packed size
+PROMPT_BYTES = 10 * MB
+ANSWER_BYTES = 10 * MB
+PATTERN_SECONDS = 1.0
+AGENT_STEPS = 100
+DRAWS = 1000

@@ -1,0 +1,1 @@
+"""Gets draws from whatever answers: a model, a function, an endpoint."""

@@ -1,0 +1,1 @@
+"""Prefect tasks. Each wraps one step of the engine and holds no rule."""
