@@ -160,8 +160,9 @@ class _Builder:
                     raise self._error(event, "a second document starts.", "Remove the --- line.")
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
+            problem = getattr(error, "problem", None) or getattr(error, "reason", "")
             raise InputError(
-                f"not valid YAML: {getattr(error, 'problem', None) or getattr(error, 'reason', '')}.",
+                f"not valid YAML: {problem}.",
                 "Indent with spaces, and put quotes around text that holds ': ', '#' or '{'.",
                 place(self._path, mark and mark.line + 1 + self._offset),
             ) from None
