@@ -1,0 +1,52 @@
+"""Numbers as spreadsheets in any country write them."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Iterable
+from decimal import Decimal
+
+from cleargate.errors import InputError
+
+_PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
+_EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
+_GROUPED = re.compile(
+    r"([-+]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", re.ASCII
+)
+_FRACTION = re.compile(r" *[-+]?\d+([.,])\d+ ?%? *", re.ASCII)
+
+
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """`.` or `,`, if the cells that can be read in only one way all use it."""
+    marks = {
+        found[1]
+        for cell in cells
+        if (found := _FRACTION.fullmatch(cell)) and not _EITHER.fullmatch(cell.strip(" %"))
+    }
+    return marks.pop() if len(marks) == 1 else None
+
+
+def parse_number(text: str, mark: str | None = None, where: str = "") -> float | None:
+    """The finite number that the text spells, or None. `65%` is 0.65.
+
+    `mark` is the file's decimal mark. Only `1,234` and `1.234` depend on it.
+    """
+    digits = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
+    percent = digits.endswith("%")
+    digits = digits.removesuffix("%").rstrip()
+    if _EITHER.fullmatch(digits):
+        if mark is None and "," in digits:
+            raise InputError(
+                f"{text.strip()!r} may have a decimal comma or a thousands separator, "
+                "and no other number in the file settles it.",
+                f"Write {digits.replace(',', '.')} or {digits.replace(',', '')}.",
+                where,
+            )
+        digits = digits.replace("." if mark == "," else ",", "")
+    elif grouped := _GROUPED.fullmatch(digits):
+        digits = f"{grouped[1].replace(grouped[2], '')}.{grouped[3] or 0}"
+    digits = digits.replace(",", ".")
+    if not _PLAIN.fullmatch(digits):
+        return None
+    number = float(Decimal(digits).scaleb(-2)) if percent else float(digits)
+    return number if math.isfinite(number) else None

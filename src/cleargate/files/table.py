@@ -1,0 +1,84 @@
+"""The one reader of tables: CSV, TSV and XLSX, however they were saved."""
+
+import io
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from cleargate.errors import InputError, place
+from cleargate.files.labels import key
+from cleargate.files.layout import Row, repeats, require_distinct, sniff, split
+from cleargate.files.numbers import decimal_mark, parse_number
+from cleargate.files.text import read_bytes, read_text
+from cleargate.files.workbook import is_workbook, read_workbook
+
+__all__ = ["Row", "Table", "key", "read_table"]
+
+_HEAD_CHARACTERS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Table:
+    path: Path
+    header: list[str]
+    rows: list[Row]
+    """Each as long as the header. Empty rows and repeats of the header are left out."""
+    header_line: int = 1
+    separator: str | None = None
+    """None for a workbook."""
+
+    def number(self, text: str, line: int | None = None) -> float | None:
+        """The number in a cell of this table, or None if it is blank or no number.
+
+        Raises InputError, at `line`, for `1,234` in a file that never shows its decimal mark.
+        """
+        return parse_number(text, self._mark, place(self.path, line))
+
+    @cached_property
+    def _mark(self) -> str | None:
+        mark = decimal_mark(cell for row in self.rows for cell in row.cells)
+        # In a workbook or between commas, "1,2" is as likely a list, and must not turn the
+        # number 1.234 into 1234.
+        return None if mark == "," and self.separator in (None, ",") else mark
+
+
+def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
+    """Read a whole table. `wanted` names columns that tell the header from titles above it."""
+    where = place(path)
+    data = read_bytes(path)
+    if is_workbook(data):
+        return _table(path, *read_workbook(data, wanted, where), None)
+    text = read_text(path)
+    layout = sniff(text[:_HEAD_CHARACTERS], wanted, where)
+    # Titles are blanked, so that a stray quote in one does no harm and the lines keep count.
+    body = "\n" * (layout.header.line - 1) + text.split("\n", layout.header.line - 1)[-1]
+    rows = split(
+        io.StringIO(body), layout.separator, padded=layout.padded, strict=True, where=where
+    )
+    next(rows)
+    return _table(path, layout.header, rows, layout.separator)
+
+
+def _table(path: Path, header: Row, below: Iterable[Row], separator: str | None) -> Table:
+    require_distinct(header.cells, place(path, header.line))
+    named = [index for index, name in enumerate(header.cells) if name]
+    names = [header.cells[index] for index in named]
+    known = set(named)
+    rows = []
+    for row in below:
+        for index, cell in enumerate(row.cells):
+            row_number = index == 0 and cell.isdigit()  # pandas and R write one, with no name
+            if index not in known and cell.strip() and not row_number:
+                raise InputError(
+                    f"column {index + 1} has no name in the header on line {header.line}, "
+                    f"yet holds {cell[:40]!r}.",
+                    f"Name the column, or put quotes around a cell that holds {separator!r}."
+                    if separator
+                    else "Name the column, or clear it.",
+                    place(path, row.line),
+                )
+        cells = [row.cells[index] if index < len(row.cells) else "" for index in named]
+        if not repeats(cells, names):
+            rows.append(Row(row.line, cells))
+    return Table(path, names, rows, header.line, separator)

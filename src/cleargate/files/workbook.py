@@ -1,0 +1,72 @@
+"""The table in an Excel workbook, with every cell as text."""
+
+import io
+from collections.abc import Collection, Iterator
+from datetime import date, datetime, time
+from decimal import Decimal
+from itertools import islice
+from typing import TYPE_CHECKING
+
+from cleargate.errors import InputError, some
+from cleargate.files.archive import open_zip
+from cleargate.files.layout import HEAD_ROWS, Row, find_header, hits, is_empty
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet
+
+_ZIP = b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
+
+
+def is_workbook(head: bytes) -> bool:
+    return head.startswith((_ZIP, _OLD_EXCEL))
+
+
+def read_workbook(data: bytes, wanted: Collection[str], where: str) -> tuple[Row, Iterator[Row]]:
+    """The header and the rows below it, from the visible sheet that has the wanted columns."""
+    from python_calamine import CalamineError, CalamineWorkbook, PasswordError, SheetVisibleEnum
+
+    if data.startswith(_ZIP):
+        open_zip(io.BytesIO(data), where).close()
+    found = []
+    try:
+        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
+            for about in book.sheets_metadata:
+                if about.visible == SheetVisibleEnum.Visible:
+                    sheet = book.get_sheet_by_name(about.name)
+                    if head := list(islice(_rows(sheet), HEAD_ROWS)):
+                        header = find_header(head, wanted, where)
+                        found.append((hits(header, wanted), header, sheet))
+    except PasswordError:
+        raise InputError("it is protected by a password.", "Save it without one.", where) from None
+    except CalamineError as error:
+        cause = f"this is no workbook that can be read ({error})."
+        raise InputError(cause, "Save it again as XLSX or CSV.", where) from None
+    if not found:
+        raise InputError("the workbook is empty.", "Export it again, with a header.", where)
+    most, header, sheet = max(found, key=lambda one: one[0])
+    if most and len(rivals := [one.name for count, _, one in found if count == most]) > 1:
+        cause = f"several sheets have these columns: {some(rivals)}."
+        raise InputError(cause, "Hide all but one, or save each as a file of its own.", where)
+    return header, (row for row in _rows(sheet) if row.line > header.line)
+
+
+def cell_text(value: object) -> str:
+    """A typed cell in one spelling: `7`, `0.65`, `true`, `2026-03-04T10:00:00`."""
+    if isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, float):
+        # Excel shows 15 digits, and the rest is binary noise: 0.1 + 0.2 reads as 0.3.
+        return str(int(value)) if value.is_integer() else format(Decimal(f"{value:.15g}"), "f")
+    if isinstance(value, datetime | date | time):
+        return value.isoformat()
+    return str(value)
+
+
+def _rows(sheet: "CalamineSheet") -> Iterator[Row]:
+    if sheet.start is None:
+        return
+    for line, values in enumerate(sheet.iter_rows(), 1):
+        cells = [cell_text(value) for value in values]
+        if not is_empty(cells):
+            yield Row(line, cells)
