@@ -1,0 +1,105 @@
+"""From the name after `local/` to a GGUF file on this machine."""
+
+import hashlib
+import os
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from cleargate.errors import InputError, Outage
+from cleargate.targets.local.extra import library
+
+# Part of every cached file's name. Raise it when the converter's output changes.
+_CONVERSION = 1
+_HUB_NAME = re.compile(r"(\w[\w.-]*/\w[\w.-]*)(?:/(.+\.gguf))?", re.ASCII)
+_FORMS = (
+    "After local/, give a Hugging Face name (owner/model or owner/model/file.gguf), "
+    "or the path of a GGUF file or a folder of safetensors, relative to the suite."
+)
+
+
+def gguf_path(name: str, folder: Path) -> Path:
+    """The model's GGUF file, downloaded and converted if this is its first use."""
+    path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
+    try:
+        if path.is_file():
+            return _checked(path)
+        if name and path.is_dir():
+            return _from_folder(path)
+    except OSError as error:
+        raise InputError(f"cannot be read: {error.strerror}.", _FORMS, path) from None
+    if (match := _HUB_NAME.fullmatch(name)) and ".." not in name and not _is_path(name, folder):
+        return _from_hub(name, match[1], match[2])
+    raise InputError("no such model file or folder.", _FORMS, path)
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cleargate", "models")
+
+
+def _is_path(name: str, folder: Path) -> bool:
+    """A mistyped path is reported as one, and is not sent to Hugging Face."""
+    return (name.count("/") == 1 and name.endswith(".gguf")) or (
+        folder / name.partition("/")[0]
+    ).is_dir()
+
+
+def _checked(path: Path) -> Path:
+    with path.open("rb") as file:
+        if file.read(4) != b"GGUF":
+            raise InputError("this is not a GGUF file.", _FORMS, path)
+    return path
+
+
+def _from_folder(source: Path) -> Path:
+    files = sorted(one for one in source.iterdir() if one.is_file())
+    if not any(one.suffix == ".safetensors" for one in files):
+        raise InputError("the folder holds no .safetensors file.", _FORMS, source)
+    # Retrained weights in the same folder must never be answered for by the old conversion.
+    state = [(one.name, one.stat().st_size, one.stat().st_mtime_ns) for one in files]
+    cached = _cached(source.name, repr((source.resolve(), state)))
+    if not cached.is_file():
+        library("gguf")
+        from cleargate.targets.local.convert import convert
+
+        with _writing(cached) as draft:
+            convert(source, draft, source)
+    return cached
+
+
+def _from_hub(name: str, repo: str, file: str | None) -> Path:
+    cached = _cached(name, name)
+    if not cached.is_file():
+        library("gguf")
+        library("huggingface_hub")
+        from cleargate.targets.local.hub import fetch
+
+        with _writing(cached) as draft:
+            fetch(repo, file, draft)
+    return cached
+
+
+def _cached(label: str, key: str) -> Path:
+    digest = hashlib.sha256(f"{_CONVERSION} {key}".encode()).hexdigest()[:12]
+    return cache_folder() / f"{re.sub(r'[^A-Za-z0-9.]+', '-', label)[:100]}-{digest}.gguf"
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[Path]:
+    """A draft in a scratch folder of its own, which becomes `path` whole or not at all."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:
+            draft = Path(scratch, "draft")
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+    except OSError as error:
+        raise Outage(
+            f"the model cannot be saved: {error.strerror or error}.",
+            "Free some space, or set XDG_CACHE_HOME to a folder that you may write to.",
+            path.parent,
+        ) from None
