@@ -1,0 +1,1 @@
+"""Decides whether a version may ship, and remembers what did."""

@@ -1,0 +1,44 @@
+"""The keys that name a model and say how to call it, for a target or for a judge."""
+
+from typing import Annotated, Any
+from urllib.parse import urlsplit
+
+from pydantic import AfterValidator, Field
+
+from cleargate.files.document import plain
+from cleargate.suite.section import Number, Section, Text
+
+
+def _address(text: str) -> str:
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError("must be an address that starts with http:// or https://")
+    return text
+
+
+Address = Annotated[Text, AfterValidator(_address)]
+Data = Annotated[dict[str, Any], AfterValidator(plain)]
+Positive = Annotated[Number, Field(gt=0)]
+
+
+class Price(Section):
+    """US dollars for a million tokens."""
+
+    input: Annotated[Number, Field(ge=0)]
+    output: Annotated[Number, Field(ge=0)]
+
+
+class ModelSpec(Section):
+    model: Text | None = None
+    """openai/NAME (any compatible server), anthropic/NAME, or local/NAME."""
+    base_url: Address | None = None
+    """The server, if it is not the provider's own. A loopback server needs no key."""
+    params: Data = Field(default_factory=dict)
+    """Sent as written. Nothing that is not written is sent."""
+    headers: dict[str, Text] = Field(default_factory=dict)
+    """Extra request headers. Take secrets from the environment: ${NAME}."""
+    timeout: Positive = 60
+    """Seconds for a whole call."""
+    requests_per_minute: Positive | None = None
+    price: Price | None = None
+    """For a model whose price is not public."""

@@ -1,0 +1,64 @@
+"""One question to a chat model and its reply, in words that suit every provider."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from cleargate.answer import Answer
+
+Message = dict[str, Any]
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str
+    parameters: dict[str, Any]
+    """JSON Schema."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolRequest:
+    id: str
+    name: str
+    arguments: Any
+    """A mapping; or the text as the model wrote it, if that is no JSON object."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolResult:
+    request: ToolRequest
+    text: str
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Chat:
+    messages: Sequence[Message]
+    """`{role, content}`, or a provider's own from `Reply.message` and `Model.results`."""
+    schema: dict[str, Any] | None = None
+    """Ask for structured output."""
+    tools: Sequence[Tool] = ()
+    timeout: float | None = None
+    """In place of the suite's."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    answer: Answer
+    message: Message | None = None
+    """The assistant's message as the provider sent it, to send back unchanged."""
+    requests: tuple[ToolRequest, ...] = ()
+
+
+class Model(Protocol):
+    async def ask(self, chat: Chat, number: int) -> Reply:
+        """Ask, with retries. `number` counts a fixture's draws from 0, and keys the cache.
+
+        A call that brought nothing has `answer.error`. A fault that cannot recover raises Outage.
+        """
+
+    def results(self, results: Sequence[ToolResult]) -> list[Message]:
+        """The messages that hand the results of tools back to this model."""
+
+    async def aclose(self) -> None: ...
