@@ -1,0 +1,98 @@
+"""Drift's records in the store: weekly summaries, reports and acknowledgements.
+
+A record is never changed. A week that is read again with other rows gets a further revision,
+and the last revision counts.
+"""
+
+from collections.abc import Mapping
+from datetime import UTC, datetime
+from typing import TypeVar
+
+from cleargate.drift.report import DriftReport, Finding
+from cleargate.drift.summary import Acknowledgement, WeekSummary
+from cleargate.drift.weeks import DAY, parse_week
+from cleargate.errors import InputError, some
+from cleargate.store import Store, new_id
+
+SUMMARIES = "drift-summaries"
+REPORTS = "drift-reports"
+ACKNOWLEDGEMENTS = "drift-acknowledgements"
+
+W = TypeVar("W", WeekSummary, DriftReport)
+
+
+def summaries(store: Store) -> dict[str, WeekSummary]:
+    found = (store.get(SUMMARIES, name, WeekSummary) for name in _last(store, SUMMARIES).values())
+    return {summary.week: summary for summary in found if summary}
+
+
+def latest_report(store: Store, week: str | None = None) -> DriftReport | None:
+    """The last report on a week: by default, on the newest week that has one."""
+    names = _last(store, REPORTS)
+    name = names.get(week or max(names, default=""))
+    return store.get(REPORTS, name, DriftReport) if name else None
+
+
+def revise(store: Store, kind: str, records: list[W]) -> None:
+    """Store each record as its week's next revision, unless the last one says the same."""
+    names = _last(store, kind)
+    for record in records:
+        number = int(names.get(record.week, ".0").rpartition(".")[2])
+        data = record.model_dump_json().encode()
+        while store.get_bytes(kind, f"{record.week}.{number:04}.json") != data:
+            number += 1
+            store.put_bytes(kind, f"{record.week}.{number:04}.json", data)
+
+
+def merge(
+    stored: Mapping[str, WeekSummary], read: Mapping[str, WeekSummary], *, overwrites: bool
+) -> tuple[dict[str, WeekSummary], list[str]]:
+    """Every known week, and those of which the store knows more than the source does now.
+
+    The source has the last word, so that late rows and corrections count. But an export may
+    start or end in mid-week, and a source that `overwrites` loses old executions anywhere.
+    """
+    fuller = [
+        week
+        for week, new in read.items()
+        if (old := stored.get(week))
+        and old.rows > new.rows
+        and (
+            overwrites
+            or (week == min(read) and new.first - old.first > DAY / 4)
+            or (week == max(read) and old.last - new.last > DAY / 4)
+        )
+    ]
+    return {**stored, **read, **{week: stored[week] for week in fuller}}, sorted(fuller)
+
+
+def from_store(weeks: list[str]) -> Finding:
+    message = f"The source no longer holds all of {some(weeks)}, so the stored counts were used."
+    return Finding(kind="history", message=message)
+
+
+def acknowledge(store: Store, week: str | None, by: str, reason: str) -> Acknowledgement:
+    """Accept a week's behaviour as intended: by default, that of the last week reported."""
+    if not by.strip() or not reason.strip():
+        cause = "an acknowledgement needs a person's name and a reason."
+        raise InputError(cause, 'Add --by "Your Name" --reason "what was changed, and why".')
+    weeks = [one for one in _last(store, REPORTS) if one in _last(store, SUMMARIES)]
+    week = parse_week(week) if week else max(weeks, default=None)
+    if week not in weeks or week is None:
+        raise InputError(
+            f"there is no drift report with executions{f' on {week}' if week else ''}.",
+            f"Run cleargate drift{f' --week {week}' if week else ''} first, and read what moved.",
+        )
+    record = Acknowledgement(week=week, by=by.strip(), reason=reason.strip(), at=datetime.now(UTC))
+    store.put(ACKNOWLEDGEMENTS, new_id(), record)
+    return record
+
+
+def acknowledgement_for(store: Store, week: str) -> Acknowledgement | None:
+    """The acknowledgement at which this week's reference starts."""
+    earlier = [one for one in store.all(ACKNOWLEDGEMENTS, Acknowledgement) if one.week <= week]
+    return max(earlier, key=lambda one: (one.week, one.at), default=None)
+
+
+def _last(store: Store, kind: str) -> dict[str, str]:
+    return {name.partition(".")[0]: name for name in store.names(kind)}

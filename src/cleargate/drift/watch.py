@@ -1,0 +1,97 @@
+"""What drift needs to know of a suite, with every default filled in."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+from zoneinfo import ZoneInfo
+
+from cleargate.credentials import Environment
+from cleargate.errors import InputError
+from cleargate.store import Store
+from cleargate.suite.drift import DriftSpec
+
+if TYPE_CHECKING:
+    from cleargate.suite.load import Suite
+
+
+@dataclass(frozen=True)
+class Watch:
+    name: str
+    spec: DriftSpec
+    """With routing's columns in `path` and `confidence`, unless it names its own."""
+    folder: Path
+    environment: Environment
+    store: Store
+    threshold: float | None = None
+    """From 0 to 1, whatever the suite's scale."""
+    fallback: str | None = None
+    paths: tuple[str, ...] = ()
+    """The paths that the suite knows, as it spells them."""
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.spec.timezone)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each column to read, and the first setting that names it."""
+        spec = self.spec
+        named = [(getattr(spec, role), role) for role in _ROLES]
+        named += [(column, "segments") for column in spec.segments]
+        named += [(column, f"inputs.{name}") for name, column in spec.inputs.items()]
+        named += [(column, "personal") for column in spec.personal]
+        columns: dict[str, str] = {}
+        for column, setting in named:
+            if column:
+                columns.setdefault(column, f"drift.{setting}")
+        return columns
+
+
+_ROLES = ("id", "time", "version", "path", "confidence")
+
+
+def watch(suite: "Suite") -> Watch:
+    """Raises InputError for a suite with no `drift` section."""
+    spec, routing = suite.spec.drift, suite.spec.routing
+    if spec is None:
+        raise InputError(
+            f"the suite {suite.name} has no drift section.",
+            "Name the columns of its executions, such as:\n"
+            "  drift: {id: contact_id, time: processed_at, version: prompt_version}",
+            suite.folder,
+        )
+    if routing is None:
+        if not (spec.path or spec.confidence):
+            cause = "drift has nothing to compare: the suite has no routing."
+            raise InputError(cause, "Name a column in drift.path.", suite.folder)
+        return Watch(suite.name, spec, suite.folder, suite.environment, suite.store)
+    threshold = routing.threshold
+    scale = 1 if (threshold or 0) <= 1 else spec.confidence_max or 100
+    filled = {
+        "path": spec.path or routing.path,
+        "confidence": spec.confidence or routing.confidence,
+        "confidence_max": spec.confidence_max or scale,
+    }
+    paths = _choices(suite.output_contract.schema if suite.output_contract else None, routing.path)
+    return Watch(
+        suite.name,
+        spec.model_copy(update=filled),
+        suite.folder,
+        suite.environment,
+        suite.store,
+        None if threshold is None else threshold / scale,
+        routing.fallback,
+        tuple(dict.fromkeys([*paths, routing.fallback] if routing.fallback else paths)),
+    )
+
+
+def _choices(schema: Any, field: str) -> list[str]:
+    root = schema
+    try:
+        for part in field.split("."):
+            schema = schema["properties"][part]
+            if "$ref" in schema:
+                schema = root["$defs"][schema["$ref"].rpartition("/")[2]]
+        return [choice for choice in schema["enum"] if isinstance(choice, str)]
+    except (KeyError, TypeError):
+        return []
