@@ -3,6 +3,7 @@
 import logging
 import re
 import sys
+import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -18,11 +19,13 @@ from cleargate.errors import InputError, Outage, some, suggest
 from cleargate.targets.local.convert import DESCRIPTIONS, check_supported, convert
 
 
-def fetch(repo: str, file: str | None, draft: Path) -> None:
+def fetch(repo: str, file: str | None, draft: Path, stop: threading.Event) -> None:
     """Write the repository's model to `draft`, using the draft's folder as scratch space."""
     where = f"local/{repo}"
     scratch = draft.parent / "download"
     with _asking(where):
+        # With no network this fails at once, where the listing would retry in silence for 23 s.
+        hub.HfApi().model_info(repo, timeout=30)
         entries = hub.HfApi().list_repo_tree(repo, recursive=True)
         sizes = {one.path: one.size for one in entries if isinstance(one, hub.RepoFile)}
     names = choose_files(list(sizes), file, where)
@@ -31,7 +34,13 @@ def fetch(repo: str, file: str | None, draft: Path) -> None:
         for name in sizes.keys() & DESCRIPTIONS:
             _download(repo, name, scratch, lambda _: None)
         check_supported(scratch, where)
-    with _progress(repo, sum(sizes[name] for name in names)) as advance:
+    with _progress(repo, sum(sizes[name] for name in names)) as show:
+
+        def advance(count: float) -> None:
+            if stop.is_set():
+                raise Outage("the download was stopped.", "Run the command again.", where)
+            show(count)
+
         paths = [_download(repo, name, scratch, advance) for name in names]
         if names[0].endswith(".gguf"):
             paths[0].replace(draft)
@@ -92,6 +101,8 @@ def _asking(where: str) -> Iterator[None]:
     hub.logging.set_verbosity(logging.CRITICAL)
     try:
         yield
+    except Outage:
+        raise
     except HFValidationError:
         mend = "Copy the name from the model's page, as in local/owner/model."
         raise InputError("this is not a Hugging Face name.", mend, where) from None
@@ -130,11 +141,12 @@ def _progress(repo: str, size: int) -> Iterator[Callable[[float], None]]:
     label = TextColumn("{task.description}", markup=False)
     columns = (label, BarColumn(), DownloadColumn(), TimeRemainingColumn())
     with Progress(*columns, console=Console(stderr=True), transient=True) as bar:
-        task = bar.add_task(f"Downloading {repo}", total=size)
+        model = repo.partition("/")[2]
+        task = bar.add_task(f"Downloading {model}", total=size)
 
         def advance(count: float) -> None:
             bar.advance(task, count)
             if bar.finished:
-                bar.update(task, description=f"Preparing {repo}")
+                bar.update(task, description=f"Preparing {model}")
 
         yield advance

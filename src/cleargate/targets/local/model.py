@@ -17,31 +17,33 @@ class LocalModel:
     def __init__(self, name: str, folder: Path) -> None:
         self.name = name
         self.folder = folder
-        self._turn = threading.RLock()
+        self._turn = threading.Lock()
         self._server: Server | None = None
-        self._closed = False
+        self._closed = threading.Event()
         self._last_prompt: list[int] = []
 
     def load(self) -> None:
         """Download, convert and start the model, unless it runs already. Reopens a closed one."""
         with self._turn:
-            if self._server is None:
-                # What can be refused at once is refused before a long download.
-                library("xllamacpp")
-                threads()
-                self._server = Server(gguf_path(self.name, self.folder), self.name)
-                self._last_prompt = []
-                atexit.register(self.close)
-            self._closed = False
+            self._closed.clear()
+            self._start()
+
+    def _start(self) -> None:
+        if self._server is None and not self._closed.is_set():
+            # What can be refused at once is refused before a long download.
+            library("xllamacpp")
+            threads()
+            self._server = Server(gguf_path(self.name, self.folder, self._closed), self.name)
+            self._last_prompt = []
+            atexit.register(self.close)
 
     def complete(self, body: dict[str, Any]) -> dict[str, Any]:
         """The response body, or {"error": {"code": status, "message": …}}. Callers take turns."""
         if body.get("stream"):
             return failure(400, "A local model does not stream; remove the stream parameter.")
         with self._turn:
-            if not self._closed:
-                self.load()
-            if self._closed or (server := self._server) is None:
+            self._start()
+            if self._closed.is_set() or (server := self._server) is None:
                 return failure(503, "The local model was closed.")
             if body.get("seed") is None:
                 body = body | {"seed": secrets.randbelow(2**31)}
@@ -61,14 +63,14 @@ class LocalModel:
             return answer
 
     def close(self) -> None:
-        """Cancel the running and waiting requests, and free the model's memory."""
-        self._closed = True
-        if (server := self._server) is None:
-            return
-        server.hang_up()
+        """Cancel a download and all running and waiting requests, and free the memory."""
+        self._closed.set()
+        if server := self._server:
+            server.hang_up()
         with self._turn:
+            if self._server:
+                self._server.stop()
             self._server = None
-            server.stop()
             atexit.unregister(self.close)
 
 

@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import tempfile
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,8 +21,11 @@ _FORMS = (
 )
 
 
-def gguf_path(name: str, folder: Path) -> Path:
-    """The model's GGUF file, downloaded and converted if this is its first use."""
+def gguf_path(name: str, folder: Path, stop: threading.Event | None = None) -> Path:
+    """The model's GGUF file, downloaded and converted if this is its first use.
+
+    Setting `stop` abandons a download: Ctrl-C does not reach one that runs in a worker thread.
+    """
     path = folder / os.path.expanduser(name)  # noqa: PTH111 (Path's raises on an unknown user)
     try:
         if path.is_file():
@@ -31,7 +35,7 @@ def gguf_path(name: str, folder: Path) -> Path:
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}.", _FORMS, path) from None
     if (match := _HUB_NAME.fullmatch(name)) and ".." not in name and not _is_path(name, folder):
-        return _from_hub(name, match[1], match[2])
+        return _from_hub(name, match[1], match[2], stop or threading.Event())
     raise InputError("no such model file or folder.", _FORMS, path)
 
 
@@ -69,7 +73,7 @@ def _from_folder(source: Path) -> Path:
     return cached
 
 
-def _from_hub(name: str, repo: str, file: str | None) -> Path:
+def _from_hub(name: str, repo: str, file: str | None, stop: threading.Event) -> Path:
     cached = _cached(name, name)
     if not cached.is_file():
         library("gguf")
@@ -77,7 +81,7 @@ def _from_hub(name: str, repo: str, file: str | None) -> Path:
         from cleargate.targets.local.hub import fetch
 
         with _writing(cached) as draft:
-            fetch(repo, file, draft)
+            fetch(repo, file, draft, stop)
     return cached
 
 
