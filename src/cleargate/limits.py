@@ -13,3 +13,6 @@ ANSWER_BYTES = 10 * MB
 PATTERN_SECONDS = 1.0
 AGENT_STEPS = 100
 DRAWS = 1000
+ROW_BYTES = 16 * MB  # one row of a streamed table
+DRIFT_VALUES = 1000  # different values of a path, version or segment
+DRIFT_CELLS = 300_000  # combinations of week, version, path and segments in one source
