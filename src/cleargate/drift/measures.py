@@ -64,18 +64,16 @@ class Executions:
 
     @cached_property
     def paths(self) -> Counter[str]:
-        return self.counts(lambda cell: cell.path, known=True)
+        return _known(self.counts(lambda cell: cell.path))
 
     @cached_property
     def versions(self) -> Counter[str]:
-        return self.counts(lambda cell: cell.version, known=True)
+        return _known(self.counts(lambda cell: cell.version))
 
-    def counts(self, by: Callable[[Cell], K], *, known: bool = False) -> Counter[K]:
+    def counts(self, by: Callable[[Cell], K]) -> Counter[K]:
         counts: Counter[K] = Counter()
         for cell in self.cells:
             counts[by(cell)] += cell.rows
-        if known:
-            del counts[""], counts[UNREAD]
         return counts
 
     def split(self, by: Callable[[Cell], K]) -> dict[K, "Executions"]:
@@ -152,7 +150,8 @@ class Change:
     @property
     def variance(self) -> float:
         """Of one execution, over both periods."""
-        both = Tally(*(now + before for now, before in zip(*self.tallies, strict=True)))  # type: ignore[arg-type]
+        now, before = self.tallies
+        both = Tally(now.rows + before.rows, now.total + before.total, now.squares + before.squares)
         return max(both.squares / both.rows - both.mean**2, 1e-12)
 
     @property
@@ -187,6 +186,11 @@ class Change:
             shown_now=self.show(now.mean) if now.rows else "–",
             shown_change=self.show_change(self.size) if now.rows and before.rows else "",
         )
+
+
+def _known(counts: Counter[str]) -> Counter[str]:
+    del counts[""], counts[UNREAD]
+    return counts
 
 
 def _share(hits: int, rows: int) -> Tally:

@@ -23,7 +23,6 @@ class Watch:
     environment: Environment
     store: Store
     threshold: float | None = None
-    """From 0 to 1, whatever the suite's scale."""
     fallback: str | None = None
     paths: tuple[str, ...] = ()
     """The paths that the suite knows, as it spells them."""
@@ -65,12 +64,9 @@ def watch(suite: "Suite") -> Watch:
             cause = "drift has nothing to compare: the suite has no routing."
             raise InputError(cause, "Name a column in drift.path.", suite.folder)
         return Watch(suite.name, spec, suite.folder, suite.environment, suite.store)
-    threshold = routing.threshold
-    scale = 1 if (threshold or 0) <= 1 else spec.confidence_max or 100
     filled = {
         "path": spec.path or routing.path,
         "confidence": spec.confidence or routing.confidence,
-        "confidence_max": spec.confidence_max or scale,
     }
     paths = _choices(suite.output_contract.schema if suite.output_contract else None, routing.path)
     return Watch(
@@ -79,9 +75,9 @@ def watch(suite: "Suite") -> Watch:
         suite.folder,
         suite.environment,
         suite.store,
-        None if threshold is None else threshold / scale,
+        routing.threshold,
         routing.fallback,
-        tuple(dict.fromkeys([*paths, routing.fallback] if routing.fallback else paths)),
+        tuple(dict.fromkeys([*paths, routing.fallback])),
     )
 
 

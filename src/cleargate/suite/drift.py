@@ -34,8 +34,8 @@ class DriftSpec(Section):
     """Where to read without --executions: a file, folder or zip, or `hubspot`."""
     date_order: Literal["day_first", "month_first"] | None = None
     """How to read 03/04/2026, where the executions never settle it."""
-    confidence_max: Annotated[Number, Field(gt=0)] | None = None
-    """The top of the confidence column's scale, such as 100; by default, the threshold's."""
+    confidence_max: Annotated[Number, Field(gt=0)] = 1
+    """The top of the confidence column's scale, such as 100."""
     warning: Share = 0.10
     """A real move past this is a WARNING: 0.10 is 10 points."""
     critical: Share = 0.20
@@ -53,7 +53,7 @@ class DriftSpec(Section):
         except (KeyError, ValueError, OSError):
             mend = suggest(name, available_timezones())
             mend = mend if mend.startswith("Did") else "Write one such as Europe/Berlin or UTC."
-            raise ValueError(f"{name!r} is no time zone. {mend}") from None
+            raise ValueError(f"{name!r} is no time zone\n{mend}") from None
         return name
 
     @model_validator(mode="after")

@@ -1,0 +1,166 @@
+"""A column of times, whatever its type and spelling, as seconds on one zone's wall clock."""
+
+from collections.abc import Callable, Iterable
+from datetime import date, datetime
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cleargate.errors import InputError
+from cleargate.files.dates import Order, parse_clock, readings
+
+UNREADABLE = -(2**40)
+
+_DAY = 86_400
+_EARLIEST, _LATEST = 946_684_800, 4_102_444_800  # 2000 to 2100; beyond lie only stand-ins for blank
+_EXCEL_1970 = 25_569
+_PARTS = (
+    r"(?s)^(?P<day>.*?)(?:[Tt\s,_]+(?P<clock>\d{1,2}:\d\d)"
+    r"(?::(?P<second>[0-5]\d|60)(?:[.,]\d+)?)?(?P<rest>.*))?$"
+)
+_readings = lru_cache(maxsize=16_384)(readings)
+_parse_clock = lru_cache(maxsize=16_384)(parse_clock)
+
+Seconds = NDArray[np.int64]
+
+
+class Times:
+    """Reads one source's times. `rescan` gives them all afresh, to settle `03/04/2026`."""
+
+    def __init__(
+        self,
+        zone: ZoneInfo,
+        order: Order | None,
+        setting: str,
+        rescan: Callable[[], Iterable[pa.Array]],
+    ) -> None:
+        self._zone = zone
+        self._order = order
+        self._why = f"{setting} is {order}"
+        self._setting = setting
+        self._rescan = rescan
+        seasons = (datetime(2025, month, 1, tzinfo=zone) for month in (1, 7))
+        self._names = frozenset(str(moment.tzname()).lower() for moment in seasons)
+
+    def read(self, column: pa.Array, place: Callable[[int], str]) -> Seconds:
+        """Seconds since 1970 on the wall clock, or UNREADABLE."""
+        if pa.types.is_dictionary(column.type):
+            column = column.dictionary_decode()
+        if pa.types.is_date(column.type):
+            column = column.cast(pa.timestamp("s"))
+        if pa.types.is_timestamp(column.type):
+            seconds = self._stamps(column)
+        else:
+            text = column.cast(pa.string())
+            stamps = _iso(text)
+            seconds = self._spelled(text, place) if stamps is None else self._stamps(stamps)
+        return np.where((seconds >= _EARLIEST) & (seconds < _LATEST), seconds, UNREADABLE)
+
+    def _stamps(self, stamps: pa.Array) -> Seconds:
+        per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[stamps.type.unit]
+        seconds: Seconds = stamps.view(pa.int64()).fill_null(0).to_numpy() // per_second
+        return self._local(seconds) if stamps.type.tz else seconds
+
+    def _local(self, utc: Seconds) -> Seconds:
+        if self._zone.key == "UTC":
+            return utc
+        # Clocks change only on a quarter of an hour.
+        quarters = pa.array(utc.clip(_EARLIEST, _LATEST) // 900)
+        return utc + _each(quarters, lambda quarter: _offset(self._zone, quarter * 900))
+
+    def _spelled(self, text: pa.Array, place: Callable[[int], str]) -> Seconds:
+        text = pc.utf8_trim_whitespace(text.fill_null(""))
+        numeric = pc.match_substring_regex(text, r"^(\d{5}|\d{9,19})([.,]\d+)?$")
+        is_number = numeric.to_numpy(zero_copy_only=False)
+        seconds = np.empty(len(text), np.int64)
+        digits = pc.replace_substring(text.filter(numeric), ",", ".")
+        seconds[is_number] = self._counted(digits.cast(pa.float64()).to_numpy())
+
+        rows = np.flatnonzero(~is_number)
+        parts = pc.extract_regex(text.take(rows), _PARTS)
+        days = parts.field("day")
+
+        def day_start(day: str) -> int:
+            found = self._day(day, lambda: place(int(rows[pc.index(days, day).as_py()])))
+            return (found - date(1970, 1, 1)).days * _DAY if found else UNREADABLE
+
+        def clock(text: str) -> tuple[int, int]:
+            since_midnight, offset = _parse_clock(text, self._names) or (UNREADABLE, None)
+            return since_midnight - (offset or 0), offset is not None
+
+        clocks = pc.binary_join_element_wise(parts.field("clock"), parts.field("rest"), " ")
+        of_day, is_utc = _each(pc.utf8_trim_whitespace(clocks), clock).reshape(-1, 2).T
+        moments = _each(days, day_start) + of_day
+        moments += _each(parts.field("second"), lambda second: min(int(second or 0), 59))
+        seconds[rows] = np.where(is_utc, self._local(moments), moments)
+        return seconds
+
+    def _counted(self, numbers: NDArray[np.float64]) -> Seconds:
+        """Excel's days, or Unix time in any unit: in this century their sizes tell them apart."""
+        unit = np.select([numbers > 1e17, numbers > 1e14, numbers > 1e11], [1e9, 1e6, 1e3], 1)
+        unix = self._local((numbers / unit).astype(np.int64))
+        excel = np.rint((np.minimum(numbers, 1e5) - _EXCEL_1970) * _DAY).astype(np.int64)
+        return np.where(numbers < 1e5, excel, unix)
+
+    def _day(self, text: str, place: Callable[[], str]) -> date | None:
+        days = _readings(text)
+        if None in days or not days:
+            return days.get(None)
+        if len(days) == 2 and len(set(days.values())) == 1:
+            return days["day_first"]
+        if self._order is None and not self._settle([text]):
+            texts = (one for column in self._rescan() for one in _day_texts(column))
+            if not self._settle(texts):
+                raise InputError(
+                    f"{text!r} may be {days['day_first']:%d %B} or {days['month_first']:%d %B}, "
+                    "and no other date settles it.",
+                    f"Set {self._setting} to day_first or month_first.",
+                    place(),
+                )
+        if self._order not in days:
+            cause = f"{text!r} is {str(next(iter(days))).replace('_', ' ')}, but {self._why}."
+            mend = f"Write all dates in one order, and name it in {self._setting}."
+            raise InputError(cause, mend, place())
+        return days[self._order]
+
+    def _settle(self, texts: Iterable[str]) -> bool:
+        for text in texts:
+            if len(days := _readings(text)) == 1 and (order := next(iter(days))):
+                self._order, self._why = order, f"{text!r} is {order.replace('_', ' ')}"
+                return True
+        return False
+
+
+def _iso(text: pa.Array) -> pa.Array | None:
+    """The fast way: every time is ISO 8601, and all or none have an offset."""
+    for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
+        try:
+            text[:8].cast(kind)  # a cast that fails is slow on a long column
+            return text.cast(kind)
+        except pa.ArrowInvalid:
+            continue
+    return None
+
+
+def _day_texts(column: pa.Array) -> list[str]:
+    text = pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
+    return list(pc.extract_regex(text, _PARTS).field("day").unique().to_pylist())
+
+
+def _each(column: pa.Array, convert: Callable[[Any], object]) -> Seconds:
+    """Convert each distinct value once."""
+    coded = column.dictionary_encode()
+    values = np.array([convert(value) for value in coded.dictionary.to_pylist()], np.int64)
+    converted: Seconds = values[coded.indices.to_numpy()]
+    return converted
+
+
+@lru_cache(maxsize=65_536)
+def _offset(zone: ZoneInfo, utc: int) -> int:
+    offset = datetime.fromtimestamp(utc, zone).utcoffset()
+    return int(offset.total_seconds()) if offset else 0
