@@ -52,6 +52,9 @@ class Reply:
 
 
 class Model(Protocol):
+    async def open(self) -> None:
+        """Do the slow start-up, such as loading a local model. Call it before the first `ask`."""
+
     async def ask(self, chat: Chat, number: int) -> Reply:
         """Ask, with retries. `number` counts a fixture's draws from 0, and keys the cache.
 

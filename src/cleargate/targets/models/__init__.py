@@ -1,0 +1,59 @@
+"""Chat models by name. A provider is one file, and one line in `PROVIDERS`."""
+
+from pathlib import Path
+
+from cleargate.credentials import Environment
+from cleargate.errors import InputError, suggest
+from cleargate.suite.model import ModelSpec, Price
+from cleargate.targets.models.anthropic import Anthropic
+from cleargate.targets.models.hosted import Hosted
+from cleargate.targets.models.local import Local
+from cleargate.targets.models.openai import OpenAI
+from cleargate.targets.models.protocol import Model
+
+__all__ = ["check_model", "open_model", "price_of"]
+
+PROVIDERS: dict[str, Hosted | Local] = {
+    "openai": Hosted(OpenAI),
+    "anthropic": Hosted(Anthropic),
+    "local": Local(),
+}
+
+
+def check_model(spec: ModelSpec) -> None:
+    """Raise InputError for what cannot work whatever the keys."""
+    provider, name = _provider(spec)
+    provider.check(name, spec)
+
+
+def open_model(
+    spec: ModelSpec,
+    environment: Environment,
+    folder: Path,
+    *,
+    concurrency: int,
+    cache: Path | None = None,
+) -> Model:
+    """Does no I/O, and needs no event loop. `folder` is the suite's, for a local model's path."""
+    provider, name = _provider(spec)
+    provider.check(name, spec)
+    return provider.model(name, spec, environment, folder, concurrency, cache)
+
+
+def price_of(spec: ModelSpec) -> Price | None:
+    """None when it is unknown."""
+    provider, name = _provider(spec)
+    return provider.tariff(name, spec).price()
+
+
+def _provider(spec: ModelSpec) -> tuple[Hosted | Local, str]:
+    forms = "Write openai/NAME (for any compatible server too), anthropic/NAME or local/NAME."
+    if not spec.model:
+        raise InputError("no model is named.", forms)
+    prefix, slash, name = spec.model.partition("/")
+    if not slash or not name.strip():
+        raise InputError(f"the model {spec.model!r} needs a provider and a name.", forms)
+    if prefix not in PROVIDERS:
+        mend = f"{suggest(prefix, PROVIDERS)} For a compatible server, write openai/NAME"
+        raise InputError(f"{prefix!r} is not a provider.", f"{mend} and set `base_url`.")
+    return PROVIDERS[prefix], name

@@ -1,0 +1,106 @@
+"""What every model does around a call: the cache, the cost, and what counts as a flaw."""
+
+import json
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from cleargate import limits
+from cleargate.answer import Answer
+from cleargate.suite.model import ModelSpec
+from cleargate.targets.models.cache import Entry
+from cleargate.targets.models.dialect import Completion, Dialect
+from cleargate.targets.models.faults import explain, holds_error
+from cleargate.targets.models.http import NoAnswer, Response, Retry, clean
+from cleargate.targets.models.http.response import excerpt
+from cleargate.targets.models.prices import Tariff
+from cleargate.targets.models.protocol import Chat, Message, Reply, ToolResult
+
+Received = tuple[Completion, Any]
+"""An answer, and the response to cache for it, if any."""
+
+
+class ChatModel(ABC):
+    def __init__(
+        self, spec: ModelSpec, dialect: Dialect, tariff: Tariff, cache: Path | None
+    ) -> None:
+        self._timeout = spec.timeout
+        self._dialect = dialect
+        self._tariff = tariff
+        self._cache = cache
+
+    @abstractmethod
+    async def open(self) -> None: ...
+
+    @abstractmethod
+    async def aclose(self) -> None: ...
+
+    @abstractmethod
+    async def _call(self, body: bytes, timeout: float) -> tuple[Received, float]:
+        """The answer and its latency. Raises NoAnswer or Outage."""
+
+    @abstractmethod
+    def _identity(self) -> str:
+        """Who answers, for the cache."""
+
+    async def ask(self, chat: Chat, number: int) -> Reply:
+        body = json.dumps(self._dialect.body(chat), separators=(",", ":")).encode()
+        entry = Entry.of(self._cache, self._identity(), body, number) if self._cache else None
+        if entry and (kept := entry.read()):
+            return _reply(chat, self._dialect.read(clean(kept[0])), kept[1], 0.0, cached=True)
+        try:
+            (completion, data), latency = await self._call(body, chat.timeout or self._timeout)
+        except NoAnswer as fault:
+            return Reply(Answer(error=str(fault)))
+        if entry and data is not None:
+            entry.write(data, latency)
+        return _reply(chat, completion, latency, self._tariff.cost(completion.tokens))
+
+    def results(self, results: Sequence[ToolResult]) -> list[Message]:
+        return self._dialect.results(results)
+
+    def _read(self, response: Response, server: object) -> Received:
+        """Raises Retry, NoAnswer or Outage."""
+        good = 200 <= response.status < 300
+        if good and response.oversized:
+            flaw = f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MB} MB"
+            return Completion(None, flaw), None
+        try:
+            data = response.json()
+        except ValueError:
+            data = None
+        if good and not holds_error(data):
+            try:
+                return self._dialect.read(data), data
+            except ValueError as error:
+                why = "it is not JSON" if data is None else error
+                shown = response.excerpt() if data is None else excerpt(json.dumps(data))
+                raise Retry(f"the response is no answer, as {why}: {shown or 'empty'}") from None
+        return explain(response, data, self._dialect, str(server)), None
+
+
+def _reply(
+    chat: Chat, said: Completion, latency: float, cost: float | None, *, cached: bool = False
+) -> Reply:
+    flaw = said.flaw
+    if not flaw and not (said.requests and chat.tools):
+        if said.requests and not said.text:
+            flaw = "the model called a tool, and gave no text"
+        elif said.text is None:
+            flaw = "the answer is empty: its content is null"
+        elif not said.text.strip():
+            flaw = "the answer is empty"
+    answer = Answer(
+        text=said.text,
+        flaw=flaw,
+        cached=cached,
+        latency=latency,
+        input_tokens=said.tokens.input,
+        output_tokens=said.tokens.output,
+        cost=cost,
+        model=said.model,
+        system_fingerprint=said.system_fingerprint,
+    )
+    # Tool calls that were cut off or refused must not be run.
+    return Reply(answer, said.message, () if said.flaw else said.requests)

@@ -1,0 +1,95 @@
+"""What a provider's file supplies, and the rules for answers that all providers share."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from cleargate.errors import InputError
+from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
+
+CUT_OFF = "the answer was cut off at the token limit"
+FILTERED = "the provider's content filter stopped the answer"
+REFUSED = "the model refused"
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    input: int | None = None
+    """All of them, with those read from or written to the provider's prompt cache."""
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Completion:
+    """A provider's response, in words that suit them all."""
+
+    text: str | None
+    flaw: str | None = None
+    message: Message | None = None
+    requests: tuple[ToolRequest, ...] = ()
+    tokens: Tokens = Tokens()
+    model: str | None = None
+    system_fingerprint: str | None = None
+
+
+class Dialect(ABC):
+    """One provider's wire format, for one model and its parameters. No I/O."""
+
+    base_url: ClassVar[str]
+    key_name: ClassVar[str]
+
+    def __init__(self, name: str, params: dict[str, Any]) -> None:
+        """Raises InputError for parameters that cannot work."""
+        self.name = name
+        self.params = params
+        for key, mend in (("model", "Name it in `model`."), ("messages", "Use a prompt file.")):
+            if key in params:
+                raise InputError(f"`params` cannot set `{key}`.", mend)
+        if params.get("stream") not in (None, False):
+            raise InputError("`params.stream` is set, but answers are read whole.", "Remove it.")
+        if params.get("n") not in (None, 1):
+            mend = "Remove it, and set `gate.draws` or --draws."
+            raise InputError("`params.n` must be 1: each draw is a request of its own.", mend)
+
+    @abstractmethod
+    def path(self, base: str) -> str:
+        """The route, given the path of the base address without a final slash."""
+
+    def headers(self, key: str | None, url: str) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
+
+    @abstractmethod
+    def body(self, chat: Chat) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def read(self, data: Any) -> Completion:
+        """Raises ValueError if this is not the provider's form of an answer."""
+
+    @abstractmethod
+    def results(self, results: Sequence[ToolResult]) -> list[Message]: ...
+
+
+def mapping(value: object) -> dict[str, Any]:
+    """For the optional parts of a response, which may be absent or null."""
+    return value if isinstance(value, dict) else {}
+
+
+def count(value: object) -> int | None:
+    return value if type(value) is int and 0 <= value < 2**31 else None
+
+
+def word(value: object) -> str | None:
+    return value if isinstance(value, str) and value else None
+
+
+def joined_text(parts: list[Any]) -> str | None:
+    """The text of a list of content parts, without the thinking."""
+    if not all(isinstance(part, dict) for part in parts):
+        raise ValueError("a part of its content is no object")
+    texts = [part.get("text") for part in parts if part.get("type") == "text"]
+    if not all(isinstance(text, str) for text in texts):
+        raise ValueError("a text part holds no text")
+    return "".join(texts) if texts else None

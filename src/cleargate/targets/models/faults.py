@@ -1,0 +1,97 @@
+"""What a provider's error means: try again, give up on this draw, or stop the run."""
+
+import re
+from typing import Any
+
+from cleargate.errors import Outage
+from cleargate.targets.models.dialect import FILTERED, Completion, Dialect, mapping, word
+from cleargate.targets.models.http.response import NoAnswer, Response, Retry, excerpt
+
+_QUOTA = re.compile(
+    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded|billing_error"
+    r"|credit balance is too low|reached your specified (\w+ )?API usage limits"
+)
+_KEY = re.compile(r"invalid_api_key|authentication_error|api.key (is )?(not valid|expired)", re.I)
+_FILTER = re.compile(
+    r"content_filter|content_policy_violation|content filtering policy|input was flagged"
+    r"|prompt was flagged"
+)
+_TOO_LONG = re.compile(
+    r"context[ _](length|size|window|limit)|(prompt|input|string|request) (is )?too (long|large)"
+    r"|string_above_max_length|maximum number of tokens|maximum model length",
+    re.I,
+)
+_NO_MODEL = re.compile(
+    r"model_not_found|model_decommissioned|(unknown|invalid|not a valid|no such) model"
+    r"|model\b.{0,120}(not found|not exist)",
+    re.I,
+)
+_PARAMETER = re.compile(r"(unsupported|unknown|unrecognized)[ _](parameter|value|request)", re.I)
+_OURS = ("response_format", "output_config", "tools")
+
+
+def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Completion:
+    """Raises Retry, NoAnswer or Outage; but a filtered prompt is an answer, with a flaw."""
+    error = _error(data)
+    message = word(error.get("message"))
+    said = excerpt(message) if message else response.excerpt()
+    signs = f"{error.get('type')} {error.get('code')} {said}"
+    inside = 200 <= response.status < 300
+    status = error.get("code") if inside else response.status
+    reason = f"{'an error inside ' if inside else ''}HTTP {response.status}"
+    reason += f": {said}" if said else ""
+
+    def outage(cause: str, mend: str) -> Outage:
+        return Outage(f"{server} {cause} ({reason})", mend)
+
+    if status == 402 or _QUOTA.search(signs):
+        raise outage("says that the quota is used up", "Add credit or raise the spending limit.")
+    if inside and status != 401:
+        raise Retry(reason, throttled=status == 429, wait=response.asked_wait())
+    if retry := response.retry(reason):
+        raise retry
+    if status in (400, 403) and _FILTER.search(signs):
+        return Completion(None, f"{FILTERED}: {said}")
+    if status in (401, 403) or _KEY.search(signs):
+        mend = f"Set {dialect.key_name} to a key that may use {dialect.name} on this server."
+        raise outage("refused the key", mend)
+    if status == 413 or _TOO_LONG.search(signs):
+        raise NoAnswer(reason)
+    if status in (404, 405, 410) or _NO_MODEL.search(signs):
+        mend = "Check the name in `model`, and `base_url`, which often ends in /v1."
+        raise outage(f"does not know the model {dialect.name!r}, or this route", mend)
+    if response.status < 400:
+        target = excerpt(response.headers.get("location", "").partition("?")[0])
+        raise outage(f"redirects to {target or 'another address'}", "Correct `base_url`.")
+    if status == 407:
+        raise outage("is behind a proxy that wants a login", "Put it in the proxy's address.")
+    if status in (400, 422) and (name := _refused(error, signs, dialect)):
+        mend = "Change `params` or the model, so that the suite asks as production does."
+        raise outage(f"refused {name}", mend)
+    raise NoAnswer(reason)
+
+
+def holds_error(data: Any) -> bool:
+    return bool(_error(data))
+
+
+def _error(data: Any) -> dict[str, Any]:
+    """The error object, wherever this server puts it."""
+    body = mapping(data[0] if isinstance(data, list) and data else data)
+    choices = body.get("choices")
+    choice = mapping(choices[0] if isinstance(choices, list) and choices else None)
+    error = body.get("error") or choice.get("error")
+    if isinstance(error, str):
+        return {"message": error}
+    return mapping(error) or (body if word(body.get("message")) else {})
+
+
+def _refused(error: dict[str, Any], signs: str, dialect: Dialect) -> str | None:
+    """The setting that the error blames, if it is one that every request shares."""
+    blamed = word(error.get("param")) or ""
+    if blamed.startswith("messages"):
+        return "a parameter" if _PARAMETER.search(signs) else None
+    for name in (*dialect.params, *_OURS):
+        if re.search(rf"\b{re.escape(name)}\b", f"{blamed} {signs}"):
+            return f"the parameter `{name}`"
+    return "a parameter" if blamed or _PARAMETER.search(signs) else None

@@ -1,0 +1,84 @@
+"""A model behind an HTTP server."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from cleargate.credentials import Environment
+from cleargate.errors import InputError
+from cleargate.suite.model import ModelSpec
+from cleargate.targets.models.base import ChatModel, Received
+from cleargate.targets.models.dialect import Dialect
+from cleargate.targets.models.http import Address, Client, Response
+from cleargate.targets.models.http.address import is_loopback
+from cleargate.targets.models.prices import Tariff
+
+_KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
+
+
+@dataclass(frozen=True)
+class Hosted:
+    """The provider that speaks `dialect` over HTTP."""
+
+    dialect: type[Dialect]
+
+    def check(self, name: str, spec: ModelSpec) -> None:
+        _address(self.dialect(name, spec.params), spec, None)
+
+    def tariff(self, name: str, spec: ModelSpec) -> Tariff:
+        return Tariff(name, spec.base_url or self.dialect.base_url, spec.price)
+
+    def model(
+        self,
+        name: str,
+        spec: ModelSpec,
+        environment: Environment,
+        folder: Path,
+        concurrency: int,
+        cache: Path | None,
+    ) -> ChatModel:
+        dialect = self.dialect(name, spec.params)
+        address = _address(dialect, spec, None)
+        if not _KEY_HEADERS & address.headers.keys():
+            key = environment.get(dialect.key_name)
+            if not key and not is_loopback(address.url):
+                raise InputError(
+                    f"{dialect.key_name} is not set, and {spec.model} at {address} needs a key.",
+                    "Set it in the environment, or in a .env file beside the suite. "
+                    "If this server takes no key, set it to `none`.",
+                )
+            address = _address(dialect, spec, key)
+        client = Client(
+            address, concurrency=concurrency, requests_per_minute=spec.requests_per_minute
+        )
+        return HostedModel(spec, dialect, self.tariff(name, spec), cache, client)
+
+
+class HostedModel(ChatModel):
+    def __init__(
+        self, spec: ModelSpec, dialect: Dialect, tariff: Tariff, cache: Path | None, client: Client
+    ) -> None:
+        super().__init__(spec, dialect, tariff, cache)
+        self._client = client
+
+    async def open(self) -> None:
+        self._client.open()
+        self._tariff.price()  # loading the price list later would stall the calls in flight
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def _call(self, body: bytes, timeout: float) -> tuple[Received, float]:
+        return await self._client.post(body, self._received, timeout)
+
+    def _received(self, response: Response) -> Received:
+        return self._read(response, self._client.address)
+
+    def _identity(self) -> str:
+        return self._client.address.identity()
+
+
+def _address(dialect: Dialect, spec: ModelSpec, key: str | None) -> Address:
+    base = urlsplit(spec.base_url or dialect.base_url)
+    url = base._replace(path=dialect.path(base.path.rstrip("/"))).geturl()
+    return Address(url, dialect.headers(key, url) | spec.headers)

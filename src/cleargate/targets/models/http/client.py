@@ -1,0 +1,182 @@
+"""One call: a deadline on each try, retries, and knowing when to stop the whole run."""
+
+import asyncio
+import random
+import socket
+import ssl
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING, NoReturn, TypeVar
+
+from cleargate.errors import Outage
+from cleargate.targets.models.http.address import Address
+from cleargate.targets.models.http.pace import Pace
+from cleargate.targets.models.http.response import NoAnswer, Response, Retry, excerpt
+
+if TYPE_CHECKING:
+    from cleargate.targets.models.http.pool import Pool
+
+T = TypeVar("T")
+
+FIRST_WAIT = 0.2
+"""Seconds before the first retry; each later wait is twice the last. Tests shorten this."""
+TRIES = 5
+THROTTLED_TRIES = 8  # in a row, while no other call is answered
+SLOW_TRIES = 2
+MOST_TRIES = 40
+LONGEST_WAIT = 120.0
+DEAD_AFTER = 50  # different requests that used up their tries, with no answer in between
+
+
+class _Slow(Retry):
+    pass
+
+
+class _Unreachable(Retry):
+    def __init__(self, outage: Outage) -> None:
+        super().__init__(outage.cause)
+        self.outage = outage
+
+
+class Client:
+    """Making one costs nothing and needs no event loop. After `aclose` it can be used again."""
+
+    def __init__(
+        self, address: Address, *, concurrency: int, requests_per_minute: float | None = None
+    ) -> None:
+        self.address = address
+        self._pace = Pace(concurrency, requests_per_minute)
+        self._pool: Pool | None = None
+        self._reached = False
+        self._answers = 0
+        self._failed: set[int] = set()
+        self._dead_after = max(DEAD_AFTER, 2 * concurrency)
+        self._outage: Outage | None = None
+
+    def open(self) -> "Pool":
+        """Import httpx and load certificates now, so that no call's latency includes that."""
+        if self._pool is None:
+            from cleargate.targets.models.http.pool import Pool
+
+            self._pool = Pool(self.address)
+        return self._pool
+
+    async def post(
+        self, body: bytes, read: Callable[[Response], T], timeout: float
+    ) -> tuple[T, float]:
+        """What `read` made of the response, and the seconds that the answering try took.
+
+        `read` sees every response, and may raise Retry, NoAnswer or Outage. So may this, but Retry.
+        """
+        faults = throttles = slow = tries = 0
+        answers = self._answers
+        while True:
+            tries += 1
+            try:
+                return await self._try(body, read, timeout)
+            except Retry as retry:
+                if retry.throttled:
+                    # While others are answered, the server is busy and not down.
+                    throttles = throttles + 1 if answers == self._answers else 1
+                    answers = self._answers
+                else:
+                    faults += 1
+                    slow += isinstance(retry, _Slow)
+                spent = faults >= TRIES or throttles >= THROTTLED_TRIES or slow >= SLOW_TRIES
+                if spent or tries >= MOST_TRIES or retry.wait > LONGEST_WAIT:
+                    self._give_up(body, retry, tries)
+                wait = FIRST_WAIT * 2 ** ((throttles if retry.throttled else faults) - 1)
+                await asyncio.sleep(max(retry.wait, wait * random.uniform(0.75, 1)))
+
+    async def aclose(self) -> None:
+        pool, self._pool, self._outage = self._pool, None, None
+        if pool:
+            await pool.aclose()
+
+    async def _try(
+        self, body: bytes, read: Callable[[Response], T], timeout: float
+    ) -> tuple[T, float]:
+        pool = self.open()
+        await self._pace.enter()
+        started = time.monotonic()
+        try:
+            if self._outage:
+                raise Outage(*self._outage.args)
+            response = await self._send(pool, body, timeout)
+            latency = time.monotonic() - started
+            self._reached = True
+            value = read(response)
+            self._answers += 1
+            self._failed.clear()
+            self._pace.answered()
+            return value, latency
+        except Retry as retry:
+            if retry.throttled:
+                self._pace.throttled(started)
+            raise
+        except Outage as outage:
+            self._stop(outage)
+        finally:
+            self._pace.leave()
+
+    async def _send(self, pool: "Pool", body: bytes, timeout: float) -> Response:
+        import httpx
+
+        try:
+            async with asyncio.timeout(timeout):
+                return await pool.post(body)
+        except TimeoutError:
+            raise _Slow(f"timed out: no whole answer within {timeout:g} s") from None
+        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
+            slow = isinstance(error, httpx.ConnectTimeout)
+            outage = _unreachable(self.address, error, slow=slow, proxied=pool.proxied)
+            if self._reached:
+                raise _Unreachable(outage) from None
+            if slow and not self._failed:  # one lost packet should not end a run
+                self._failed.add(hash(body))
+                raise _Unreachable(outage) from None
+            raise outage from None
+        except httpx.TransportError as error:
+            cause = excerpt(str(error)) or "reset by the server"
+            raise Retry(f"the connection broke: {cause}") from None
+
+    def _give_up(self, body: bytes, last: Retry, tries: int) -> NoReturn:
+        if isinstance(last, _Unreachable):
+            self._stop(last.outage)
+        if last.wait > LONGEST_WAIT:
+            cause = f"{self.address} asks for a wait of {last.wait:,.0f} s ({last})."
+            self._stop(Outage(cause, "Run again after that time, with --resume."))
+        self._failed.add(hash(body))
+        if len(self._failed) >= self._dead_after:
+            cause = f"{self.address} answered none of the last {len(self._failed)} calls ({last})."
+            self._stop(Outage(cause, "Run again with --resume when the service is back."))
+        raise NoAnswer(f"{last} ({tries} tries)") from None
+
+    def _stop(self, outage: Outage) -> NoReturn:
+        """Calls that wait for their turn get the same fault, without asking."""
+        self._outage = self._outage or outage
+        raise outage from None
+
+
+def _unreachable(address: Address, error: Exception, *, slow: bool, proxied: bool) -> Outage:
+    causes = _causes(error)
+    cause, mend = excerpt(str(error)), "Check the address and the network."
+    if slow:
+        cause = "the connection timed out"
+    elif any(isinstance(one, socket.gaierror) for one in causes):
+        cause, mend = "the host name is unknown", "Check the address's spelling, and the network."
+    elif any(isinstance(one, ssl.SSLCertVerificationError) for one in causes):
+        cause = f"its TLS certificate is not trusted ({cause})"
+        mend = "For a private authority, set SSL_CERT_FILE to its certificate."
+    elif any(isinstance(one, ssl.SSLError) for one in causes):
+        cause, mend = f"TLS failed ({cause})", "If the server speaks plain HTTP, write http://."
+    elif any(isinstance(one, ConnectionRefusedError) for one in causes):
+        cause, mend = "connection refused", "Start the server, or correct the address and port."
+    if proxied:
+        mend += " The request went through a proxy: check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+    return Outage(f"cannot connect to {address}: {cause or 'the connection was closed'}.", mend)
+
+
+def _causes(error: BaseException, depth: int = 8) -> list[BaseException]:
+    inner = [error.__cause__ or error.__context__, *getattr(error, "exceptions", ())]
+    return [error, *(one for e in inner if e and depth for one in _causes(e, depth - 1))]

@@ -1,0 +1,55 @@
+"""Holds requests back: how many at once, and how many a minute."""
+
+import asyncio
+import time
+from collections import deque
+
+
+class Pace:
+    """The number at once is halved when the server throttles, and grows back as it answers."""
+
+    def __init__(self, concurrency: int, requests_per_minute: float | None) -> None:
+        self._most = concurrency
+        self._allowed = float(concurrency)
+        self._running = 0
+        self._waiting: deque[asyncio.Future[None]] = deque()
+        self._interval = 60 / requests_per_minute if requests_per_minute else 0
+        self._next_start = 0.0
+        self._halved_at = 0.0
+
+    async def enter(self) -> None:
+        """Wait for a turn. Each turn ends with `leave`."""
+        turn = asyncio.get_running_loop().create_future()
+        self._waiting.append(turn)
+        self._admit()
+        try:
+            await turn
+            if self._interval:
+                now = time.monotonic()
+                start = max(now, self._next_start)
+                self._next_start = start + self._interval
+                await asyncio.sleep(start - now)
+        except asyncio.CancelledError:
+            if not turn.cancelled():
+                self.leave()
+            raise
+
+    def leave(self) -> None:
+        self._running -= 1
+        self._admit()
+
+    def answered(self) -> None:
+        self._allowed = min(self._most, self._allowed + max(1 / self._allowed, 1 / 8))
+
+    def throttled(self, started: float) -> None:
+        # A burst that was sent together is refused together, and counts once.
+        if started >= self._halved_at:
+            self._allowed = max(1, min(self._allowed, self._running) / 2)
+            self._halved_at = time.monotonic()
+
+    def _admit(self) -> None:
+        while self._waiting and self._running < int(self._allowed):
+            turn = self._waiting.popleft()
+            if not turn.done():
+                self._running += 1
+                turn.set_result(None)

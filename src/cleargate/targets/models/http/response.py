@@ -1,0 +1,106 @@
+"""What a server sent, made safe to keep, and the ways in which it can be no answer."""
+
+import json
+import math
+import re
+import time
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from typing import Any, NoReturn
+
+from cleargate import limits
+from cleargate.credentials import redact
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+class NoAnswer(Exception):
+    """This call has failed, and other calls may still succeed."""
+
+
+class Retry(Exception):
+    """This try has failed, and the next may succeed."""
+
+    def __init__(self, reason: str, *, throttled: bool = False, wait: float = 0) -> None:
+        super().__init__(reason)
+        self.throttled = throttled
+        self.wait = wait
+
+
+@dataclass(frozen=True, slots=True)
+class Response:
+    status: int
+    headers: Mapping[str, str]
+    body: bytes
+    oversized: bool = False
+    """The body passed `limits.ANSWER_BYTES`, and was dropped."""
+
+    def json(self) -> Any:
+        """The body's value, without secrets. Raises ValueError."""
+        return parse(self.body.decode("utf-8-sig"))
+
+    def excerpt(self) -> str:
+        return excerpt(self.body.decode(errors="replace"))
+
+    def retry(self, reason: str) -> Retry | None:
+        """The retry that the status and headers call for, if any."""
+        passing = self.status in (408, 409, 429) or self.status >= 500
+        if {"true": True, "false": False}.get(self.headers.get("x-should-retry", ""), passing):
+            return Retry(reason, throttled=self.status in (429, 529), wait=self.asked_wait())
+        return None
+
+    def asked_wait(self) -> float:
+        for name, unit in (("retry-after-ms", 0.001), ("retry-after", 1)):
+            try:
+                seconds = float(self.headers.get(name, "")) * unit
+            except ValueError:
+                continue
+            if math.isfinite(seconds):
+                return max(seconds, 0)
+        try:
+            moment = parsedate_to_datetime(self.headers.get("retry-after", ""))
+        except (ValueError, OverflowError):
+            return 0
+        return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time(), 0)
+
+
+def parse(text: str) -> Any:
+    """JSON from outside, with every string cleaned. Raises ValueError."""
+    try:
+        value = _DECODER.decode(text)
+    except RecursionError:
+        raise ValueError("nested too deeply") from None
+    # The walk is skipped where it could find nothing, which is nearly always.
+    shallow = text.count("{") + text.count("[") <= limits.NESTING
+    if shallow and "\\u" not in text and "\\/" not in text and redact(text) == text:
+        return value
+    return clean(value)
+
+
+def clean(value: Any, depth: int = 0) -> Any:
+    """A JSON value without secrets, and without lone surrogates, which no file can hold."""
+    if isinstance(value, str):
+        return redact(value if value.isascii() else _SURROGATE.sub("\ufffd", value))
+    if depth > limits.NESTING:
+        raise ValueError("nested too deeply")
+    if isinstance(value, list):
+        return [clean(item, depth + 1) for item in value]
+    if isinstance(value, dict):
+        return {clean(key): clean(item, depth + 1) for key, item in value.items()}
+    return value
+
+
+def excerpt(text: str, most: int = 300) -> str:
+    """One printable line. Secrets go first, so that the cut cannot leave half of one."""
+    words = " ".join(clean(text)[: most * 10].split())
+    line = "".join(letter if letter.isprintable() else "\ufffd" for letter in words)
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def _refuse(constant: str) -> NoReturn:
+    raise ValueError(f"{constant} is not JSON")
+
+
+_DECODER = json.JSONDecoder(parse_constant=_refuse)

@@ -1,0 +1,67 @@
+"""What answers cost: at the suite's price, or else by the list that genai-prices ships."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+from cleargate.suite.model import Price
+from cleargate.targets.models.dialect import Tokens
+from cleargate.targets.models.http.address import is_loopback
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+MILLION = 1_000_000
+_SAMPLE = 1000  # tokens: few enough to fall in a price's first tier
+
+
+class Tariff:
+    """`url` is the server's; None for a model on this machine."""
+
+    def __init__(self, name: str, url: str | None, stated: Price | None) -> None:
+        self._name = name
+        self._url = url
+        self._stated = stated
+
+    def price(self) -> Price | None:
+        """The plain rates, without discounts for cached prompts or surcharges for long ones."""
+        if not (listed := self._listed):
+            return self._stated
+        scale = MILLION // _SAMPLE
+        return Price(
+            input=float(listed.input_price * scale), output=float(listed.output_price * scale)
+        )
+
+    def cost(self, tokens: Tokens) -> float | None:
+        if (price := self._stated) and price.input == price.output == 0:
+            return 0.0
+        if tokens.input is None or tokens.output is None:
+            return None
+        if price:
+            return (tokens.input * price.input + tokens.output * price.output) / MILLION
+        if not (listed := self._listed):
+            return None
+        from genai_prices import Usage
+
+        try:
+            usage = Usage(
+                input_tokens=tokens.input,
+                output_tokens=tokens.output,
+                cache_read_tokens=tokens.cache_read or 0,
+                cache_write_tokens=tokens.cache_write or 0,
+            )
+            return float(listed.model.calc_price(usage, listed.provider).total_price)
+        except ValueError:  # the server's counts contradict each other
+            return None
+
+    @cached_property
+    def _listed(self) -> "PriceCalculation | None":
+        if self._stated or self._url is None or is_loopback(self._url):
+            return None
+        from genai_prices import Usage, calc_price
+
+        # By address, since the same model costs more or less on another host.
+        sample = Usage(input_tokens=_SAMPLE, output_tokens=_SAMPLE)
+        try:
+            return calc_price(sample, self._name, provider_api_url=self._url)
+        except LookupError:
+            return None
