@@ -1,0 +1,145 @@
+"""A message, laid out within Slack's limits. All text is given plain, and stays plain."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cleargate.credentials import redact
+
+Block = dict[str, Any]
+
+# Characters after escaping. One block over a limit loses the whole message.
+HEADER = 150
+LINES = 2500  # the lead, and the details; Slack allows 3,000 a section
+LINE = 800
+FIELDS = 10
+FIELD = 240
+TITLE = 120
+ITEM = 500
+ITEMS = 25  # a block each, of Slack's 50
+WHOLE = 11_000  # Slack refuses about 13,000
+_BLOCK = 80  # allowed for the JSON around each text
+
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKUP = re.compile(r"[*~`]|(?<![^\W_])_|_(?![^\W_])|:[\w+-]+:|://|^&gt;", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    title: str
+    """Shown in bold, such as a fixture's id and status."""
+    text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    name: str
+    content: bytes
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """With a bot token, `items`, `details` and `file` go in the thread."""
+
+    header: str
+    lead: Sequence[str] = ()
+    """The reasons and totals, a line each."""
+    fields: Sequence[tuple[str, str]] = ()
+    """Labels and short values, in two columns."""
+    items: Sequence[Item | str] = ()
+    """Give them all, the gravest first. Those that do not fit are counted."""
+    details: Sequence[str] = ()
+    file: File | None = None
+    """A webhook cannot carry it."""
+
+    def whole(self) -> list[Block]:
+        summary = self.summary()
+        return summary + self.thread(WHOLE - _weight(summary))
+
+    def summary(self) -> list[Block]:
+        blocks = [{"type": "header", "text": _plain(fit(self.header, HEADER) or "cleargate")}]
+        blocks += _lines(self.lead)
+        fields = [_titled(label, value, FIELD) for label, value in self.fields[:FIELDS]]
+        return [*blocks, {"type": "section", "fields": fields}] if fields else blocks
+
+    def thread(self, room: int = WHOLE) -> list[Block]:
+        spilled = [f"{label}: {value}" for label, value in self.fields[FIELDS:]]
+        details = _lines([*spilled, *self.details])
+        room -= _weight(details) + 2 * _BLOCK
+        blocks = []
+        for one in self.items[:ITEMS]:
+            item = one if isinstance(one, Item) else Item("", one)
+            block = _section(_titled(item.title, item.text, ITEM))
+            room -= _weight([block])
+            if room < 0:
+                break
+            blocks.append(block)
+        if left := len(self.items) - len(blocks):
+            blocks.append(_section(_plain(f"… and {left:,} more")))
+        return blocks + details
+
+    def short(self) -> str:
+        """For notifications, and for a second try when the blocks are refused."""
+        return f"{fit(self.header, HEADER) or 'cleargate'}\n{_joined(self.lead, 1000)}".strip()
+
+
+def fit(text: str, most: int) -> str:
+    """Escaped, and no longer than `most` then. A cut never splits an escape."""
+    text = _UNPRINTABLE.sub("\ufffd", redact(text).replace("\r\n", "\n").strip()[: most + 1])
+    if _length(escaped := text.translate(_ESCAPES)) <= most:
+        return escaped
+    pieces = []
+    for letter in text:
+        piece = letter.translate(_ESCAPES)
+        most -= _length(piece)
+        if most < 1:
+            break
+        pieces.append(piece)
+    return "".join(pieces) + "…"
+
+
+def _length(text: str) -> int:
+    """In UTF-16 units, the stricter way to count an emoji."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _joined(lines: Sequence[str], room: int) -> str:
+    lines = [line for line in lines if line.strip()]
+    kept: list[str] = []
+    for line in lines:
+        fitted = fit(line, LINE)
+        room -= _length(fitted) + 1
+        if room < 0:
+            kept.append(f"… and {len(lines) - len(kept):,} more")
+            break
+        kept.append(fitted)
+    return "\n".join(kept)
+
+
+def _lines(lines: Sequence[str]) -> list[Block]:
+    text = _joined(lines, LINES)
+    return [_section(_plain(text))] if text else []
+
+
+def _titled(title: str, text: str, most: int) -> Block:
+    title = fit(" ".join(title.split()), TITLE)
+    text = fit(text, most - _length(title))
+    # Slack's markup has no escape, so text that it would restyle goes without the bold title.
+    if title and not _MARKUP.search(f"{title}\n{text}"):
+        return {"type": "mrkdwn", "text": f"*{title}*\n{text}".strip(), "verbatim": True}
+    return _plain(f"{title}\n{text}".strip() or "–")
+
+
+def _plain(text: str) -> Block:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def _section(text: Block) -> Block:
+    return {"type": "section", "text": text}
+
+
+def _weight(blocks: list[Block]) -> int:
+    texts = (text for block in blocks for text in block.get("fields") or [block["text"]])
+    return sum(_length(text["text"]) + _BLOCK for text in texts)
