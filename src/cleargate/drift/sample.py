@@ -111,11 +111,11 @@ def draw(candidates: pa.Table, report: DriftReport, watch: Watch) -> Sample:
     for alarm in report.alarms:
         if alarm.level == Level.CRITICAL and alarm.move and len(flagged) < FLAGGED:
             fresh = spare.filter(pc.invert(pc.is_in(spare["key"], flagged["key"])))
-            behind = fresh.filter(_behind(alarm.move, watch)).sort_by("key")
+            behind = fresh.filter(_behind(alarm.move, watch))
             flagged = pa.concat_tables([flagged, behind[: FLAGGED - len(flagged)]])
     if report.level == Level.CRITICAL and not len(flagged):
         # A path that vanished, or a failed replay, has no executions of its own to show.
-        flagged = spare.sort_by("key")[:FLAGGED]
+        flagged = spare[:FLAGGED]
     extra = flagged.filter(pc.invert(pc.is_in(flagged["key"], weekly["key"])))
     why = pa.array(["flagged"] * len(extra), pa.string())
     table = pa.concat_tables([extra.set_column(1, "why", why), weekly])

@@ -59,7 +59,8 @@ def select(parts: Iterable[Entries], rows: int, cells: int, watch: Watch) -> Sel
         spare.append(entries[open_[taken[slots] + place < FLAGGED]])
         taken += np.bincount(slots, minlength=len(taken))
     nearest = _nearest(near, size - by_chance, threshold)
-    return Selection(np.concatenate(random), nearest, np.concatenate(spare))
+    spares = np.concatenate(spare)
+    return Selection(np.concatenate(random), nearest, spares.take(np.argsort(spares["key"])))
 
 
 def _nearest(parts: list[Entries], count: int, threshold: int) -> Entries:

@@ -20,7 +20,7 @@ _DAY = 86_400
 _EARLIEST, _LATEST = 946_684_800, 4_102_444_800  # 2000 to 2100; beyond lie only stand-ins for blank
 _EXCEL_1970 = 25_569
 _PARTS = (
-    r"(?s)^(?P<day>.*?)(?:[Tt\s,_]+(?P<clock>\d{1,2}:\d\d)"
+    r"(?s)^(?P<day>.*?)(?:(?:[Tt_]|[\s,]+)(?P<clock>\d{1,2}:\d\d)"
     r"(?::(?P<second>[0-5]\d|60)(?:[.,]\d+)?)?(?P<rest>.*))?$"
 )
 _readings = lru_cache(maxsize=16_384)(readings)
