@@ -102,7 +102,7 @@ def test_a_new_path_is_named(production):
 def test_the_fallback_rate_and_confidence_are_watched(production):
     production.reference().week(50, mix(105, 350)).week(50, {"by_rule": 150}, confidence="0.2")
     shifts = said(production.check(), "shift")
-    assert "by_rule (fallback) rose from 0.0% to 30.0%" in shifts
+    assert "fallback rate (by_rule) rose from 0.0% to 30.0%" in shifts
     assert "mean confidence fell from 0.82 to 0.63" in shifts
 
 

@@ -15,14 +15,15 @@ from cleargate.errors import InputError, some
 from cleargate.store import Store, new_id
 
 SUMMARIES = "drift-summaries"
+SYNTHETIC_SUMMARIES = "drift-summaries-synthetic"
 REPORTS = "drift-reports"
 ACKNOWLEDGEMENTS = "drift-acknowledgements"
 
 W = TypeVar("W", WeekSummary, DriftReport)
 
 
-def summaries(store: Store) -> dict[str, WeekSummary]:
-    found = (store.get(SUMMARIES, name, WeekSummary) for name in _last(store, SUMMARIES).values())
+def summaries(store: Store, kind: str = SUMMARIES) -> dict[str, WeekSummary]:
+    found = (store.get(kind, name, WeekSummary) for name in _last(store, kind).values())
     return {summary.week: summary for summary in found if summary}
 
 
@@ -76,14 +77,15 @@ def acknowledge(store: Store, week: str | None, by: str, reason: str) -> Acknowl
     if not by.strip() or not reason.strip():
         cause = "an acknowledgement needs a person's name and a reason."
         raise InputError(cause, 'Add --by "Your Name" --reason "what was changed, and why".')
-    weeks = [one for one in _last(store, REPORTS) if one in _last(store, SUMMARIES)]
-    week = parse_week(week) if week else max(weeks, default=None)
-    if week not in weeks or week is None:
+    week = week and parse_week(week)
+    if not (report := latest_report(store, week)) or not report.rows:
+        week = report.week if report else week
         raise InputError(
             f"there is no drift report with executions{f' on {week}' if week else ''}.",
             f"Run cleargate drift{f' --week {week}' if week else ''} first, and read what moved.",
         )
-    record = Acknowledgement(week=week, by=by.strip(), reason=reason.strip(), at=datetime.now(UTC))
+    now = datetime.now(UTC)
+    record = Acknowledgement(week=report.week, by=by.strip(), reason=reason.strip(), at=now)
     store.put(ACKNOWLEDGEMENTS, new_id(), record)
     return record
 

@@ -49,6 +49,7 @@ class Intake:
         self.faults: Counter[str] = Counter()
         """The rows that were left out, by reason."""
         self.examples: list[str] = []
+        self.all_synthetic = True
         self.odd_confidence: dict[int, str] = {}
         """By week: one confidence that is off the scale."""
 
@@ -74,6 +75,9 @@ class Intake:
         numbers = seconds // weeks.WEEK
         if not len(entries):
             return entries, numbers, columns
+        if self.all_synthetic:
+            marked = pc.starts_with(columns[spec.id], values.SYNTHETIC_ID)
+            self.all_synthetic = pc.all(marked).as_py()
         entries["second"] = seconds - numbers * weeks.WEEK
         entries["key"] = values.keys_of(columns[spec.id], numbers)
         entries["cell"] = self._cells(columns, numbers)

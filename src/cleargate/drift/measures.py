@@ -108,8 +108,9 @@ def measures_of(watch: Watch, paths: Iterable[str], past: Sequence[WeekSummary])
     """What can be compared with these past weeks."""
     spec = watch.spec
     order = {path: index for index, path in enumerate(watch.paths)}
+    named = {watch.fallback: f"fallback rate ({watch.fallback})"}
     found = [
-        Measure(kind="path", of=path, label=path + " (fallback)" * (path == watch.fallback))
+        Measure(kind="path", of=path, label=named.get(path, path))
         for path in sorted(set(paths), key=lambda path: (order.get(path, len(order)), path))
     ]
     columns = [spec.path, spec.version, *spec.segments]

@@ -5,7 +5,7 @@ from collections.abc import Generator, Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import dataclass, field
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,8 @@ from cleargate.drift.summary import FULL, WeekSummary
 from cleargate.drift.values import as_text
 from cleargate.drift.watch import Watch
 from cleargate.errors import InputError, Outage, some
-from cleargate.files.batch import Batch
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,9 @@ class Reading:
     source: str
     overwrites: bool
     synthetic: bool
+    """Made up on the spot, so nothing is stored."""
+    synthetic_ids: bool
+    """Also true of a file that the generator wrote, whose weeks are kept apart from real ones."""
     summaries: Mapping[str, WeekSummary] = field(repr=False)
     """Of every week in the source."""
     findings: tuple[Finding, ...]
@@ -76,7 +80,7 @@ def _read(watch: Watch, source: Source, week: str, ledger: Ledger, texts: IO[byt
 
     kinds = list(intake.cells)
     rank = np.argsort(np.array(sorted(range(len(kinds)), key=kinds.__getitem__), np.int64))
-    summaries, odd = summarise(ledger.distinct(rank), kinds, watch) if kinds else ({}, {})
+    summaries, odd = summarise(_ahead(ledger.distinct(rank)), kinds, watch) if kinds else ({}, {})
     _require_scale(summaries, odd, intake, watch)
     count = summaries[week].rows if week in summaries else 0
     wanted = np.array([kind.week == number for kind in kinds], bool)
@@ -100,6 +104,7 @@ def _read(watch: Watch, source: Source, week: str, ledger: Ledger, texts: IO[byt
         source=source.name,
         overwrites=source.overwrites,
         synthetic=source.synthetic,
+        synthetic_ids=intake.all_synthetic and readable > 0,
         summaries=summaries,
         findings=tuple(findings),
         unreadable=intake.faults.total(),
@@ -109,8 +114,8 @@ def _read(watch: Watch, source: Source, week: str, ledger: Ledger, texts: IO[byt
     )
 
 
-def _ahead(batches: Iterable[Batch]) -> Generator[Batch, None, None]:
-    """Parses the next batch on another core while this one is counted."""
+def _ahead(batches: Iterable[T]) -> Generator[T, None, None]:
+    """Makes the next batch on another core while this one is counted."""
     source = (batch for batch in batches)
     with closing(source), ThreadPoolExecutor(1) as pool:
         coming = pool.submit(next, source, None)

@@ -81,6 +81,7 @@ class Finding(Part):
         "duplicates",
         "not_deployed",
         "history",
+        "synthetic",
     ]
     message: str
     level: Level = Level.OK

@@ -67,7 +67,9 @@ class Sample:
                     probability=self.probability if row["why"] == "random" else None,
                     time=start + timedelta(seconds=row["second"]),
                     **{name: row[name] for name in _PLAIN},
-                    **{name: _under(name, row) for name in ("segments", "inputs", "personal")},  # type: ignore[arg-type]
+                    segments=_under("segments", row),
+                    inputs=_under("inputs", row),
+                    personal=_under("personal", row),
                 )
 
     @classmethod

@@ -55,6 +55,9 @@ def compare(watch: Watch, reading: Reading, now: datetime | None = None) -> Drif
         watch, week, known, acknowledgement=acknowledgement, deployments=shipped, complete=complete
     )
     notes = list(reading.findings)
+    if reading.synthetic_ids and not reading.synthetic:
+        message = "These executions are SYNTHETIC. They are no part of production's history."
+        notes.insert(0, Finding(kind="synthetic", message=message))
     used = (*report.reference, week) if report.rows else ()
     if stored := [one for one in used if one in fuller or one not in reading.summaries]:
         notes.append(history.from_store(stored))
@@ -99,7 +102,7 @@ def store(
     last = choose_week(watch, None, now)
     _, fuller = _known(watch, reading)
     fresh = [one for week, one in reading.summaries.items() if week <= last and week not in fuller]
-    history.revise(watch.store, history.SUMMARIES, fresh)
+    history.revise(watch.store, _kind(reading), fresh)
     if report.complete:
         if len(picks):
             sampled = report.sampled.model_copy(update={"file": picks.save(watch.store)})
@@ -115,8 +118,12 @@ def choose_week(watch: Watch, week: str | None, now: datetime | None = None) -> 
     return weeks.last_complete(now or datetime.now(UTC), watch.zone)
 
 
+def _kind(reading: Reading) -> str:
+    return history.SYNTHETIC_SUMMARIES if reading.synthetic_ids else history.SUMMARIES
+
+
 def _known(watch: Watch, reading: Reading) -> tuple[dict[str, WeekSummary], list[str]]:
-    stored = {} if reading.synthetic else history.summaries(watch.store)
+    stored = {} if reading.synthetic else history.summaries(watch.store, _kind(reading))
     # The store stands in for a week that the source has outgrown. A source that should have the
     # week and has not, as after a failed export, is NO_DATA.
     if reading.week not in reading.summaries and reading.week >= min(reading.summaries, default=""):

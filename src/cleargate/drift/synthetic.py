@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from cleargate.drift import weeks
 from cleargate.drift.sources.source import Source
+from cleargate.drift.values import SYNTHETIC_ID
 from cleargate.drift.watch import Watch
 from cleargate.errors import InputError, suggest
 from cleargate.files.batch import ROWS, Batch
@@ -139,7 +140,7 @@ def _batch(
         return pc.binary_join_element_wise(before, serial, after, "")
 
     columns = {
-        spec.id: numbered("synthetic-"),
+        spec.id: numbered(SYNTHETIC_ID),
         spec.time: pa.array(times.astype(np.int64), pa.timestamp("s", "UTC")),
         spec.version: pa.array(["synthetic-1", "synthetic-2"]).take(is_new.astype(np.int8)),
         spec.path: pa.array([*names, watch.fallback or "synthetic_path_4"]).take(paths),

@@ -17,6 +17,7 @@ BLANK = -1
 NO_CONFIDENCE = -2
 """Something is written, but it is no number on the confidence's scale."""
 
+SYNTHETIC_ID = "synthetic-"
 LONGEST_ID = 256
 _LONGEST_LABEL = 200
 _BLANKS = frozenset(("", "n/a", "#n/a", "null", "nan", "(no_value)", "undefined", "-", "--"))

@@ -3,11 +3,13 @@
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath
 from typing import IO
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cleargate import limits
 from cleargate.errors import InputError, place
@@ -86,26 +88,48 @@ def _table(file: IO[bytes], suffix: str, columns: Columns, where: str) -> Iterat
 
 
 def _parquet(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
-    import pyarrow.parquet as pq
-
     try:
-        parquet = pq.ParquetFile(file, buffer_size=limits.MB, pre_buffer=False)
+        about = pq.read_metadata(file)
+        parquet = pq.ParquetFile(
+            file,
+            metadata=about,
+            read_dictionary=_categories(about),
+            buffer_size=limits.MB,
+            pre_buffer=False,
+        )
         names = _flat(parquet.schema_arrow.empty_table()).column_names
         read = [names[index] for index in locate(names, columns, where)]
         done = 0
         for part in parquet.iter_batches(ROWS, columns=sorted(set(read)), use_threads=False):
             table = _flat(pa.Table.from_batches([part]))
             arrays = {ours: table[name].chunk(0) for ours, name in zip(columns, read, strict=True)}
-            yield Batch(arrays, lambda row, done=done: f"{where}, row {done + row + 1}")  # type: ignore[misc]
+            yield Batch(arrays, partial(_numbered, where, done + 1))
             done += len(table)
     except (pa.ArrowException, OSError):
         raise damaged(where) from None
+
+
+def _categories(about: pq.FileMetaData) -> list[str]:
+    """Text that takes under two bytes a row has few values, and is fastest left as codes."""
+    if not about.num_row_groups:
+        return []
+    group = about.row_group(0)
+    return [
+        column.path_in_schema
+        for column in map(group.column, range(group.num_columns))
+        if column.physical_type == "BYTE_ARRAY"
+        and column.total_uncompressed_size < 2 * group.num_rows
+    ]
 
 
 def _flat(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     return table
+
+
+def _numbered(where: str, first: int, row: int) -> str:
+    return f"{where}, row {first + row}"
 
 
 def _workbook(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:

@@ -1,0 +1,56 @@
+"""The weekly drift message: level and cause, what moved, what awaits review.
+
+It names no execution and quotes no cell other than a path, a version or a segment's value.
+"""
+
+from cleargate.drift.report import DriftReport
+from cleargate.drift.weeks import span
+from cleargate.slack import Item, Message
+
+# These notes change what the level means, so they cannot wait for the thread.
+_FIRST = ("synthetic", "no_data", "no_reference", "too_small")
+
+
+def drift_message(report: DriftReport) -> Message:
+    alarms = report.alarms
+    if alarms:
+        lead = [alarms[0].message, *alarms[0].evidence]
+    elif report.headline == "OK":
+        lead = ["No move is both real and large."]
+    else:
+        lead = []
+    blind = [one for one in report.notes if one.kind in _FIRST]
+    details = [one.message for one in report.notes if one not in blind]
+    if accepted := report.acknowledgement:
+        details.append(f"The reference starts at {accepted.week}, which was acknowledged.")
+    return Message(
+        header=f"Drift {report.headline}: {report.suite}, {report.week}",
+        lead=[*(one.message for one in blind), *lead],
+        fields=[*_moved(report), *_to_review(report)],
+        items=[Item(f"{one.level}, {one.cause}", one.message) for one in alarms[1:]],
+        details=details,
+    )
+
+
+def _moved(report: DriftReport) -> list[tuple[str, str]]:
+    if not report.rows:
+        return []
+    executions = f"{report.rows:,}"
+    if report.reference:
+        executions += f", against {report.reference_rows:,} in {span(report.reference)}"
+    moves = sorted(report.overall, key=lambda move: -move.level.rank)[:7]
+    shown = [
+        (move.measure.label, f"{move.shown_before} → {move.shown_now}")
+        for move in moves
+        if report.reference
+    ]
+    return [*shown, ("Executions", executions)]
+
+
+def _to_review(report: DriftReport) -> list[tuple[str, str]]:
+    flagged = f", and {len(report.flagged)} flagged" if report.flagged else ""
+    if reviews := report.reviews:
+        waiting = ("Awaiting review", f"{reviews.waiting:,} ({reviews.queued:,} from this week)")
+        held = ("Hold", "Set, until the flagged executions are reviewed")
+        return [waiting, held] if reviews.hold else [waiting]
+    return [("Review sample", f"{len(report.sample):,}{flagged}")] if report.sample else []
