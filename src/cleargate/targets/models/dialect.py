@@ -50,6 +50,8 @@ class Dialect(ABC):
                 raise InputError(f"`params` cannot set `{key}`.", mend)
         if params.get("stream") not in (None, False):
             raise InputError("`params.stream` is set, but answers are read whole.", "Remove it.")
+        if not isinstance(params.get("tools", []), list):
+            raise InputError("`params.tools` must be a list.", "Write it as the provider takes it.")
         if params.get("n") not in (None, 1):
             mend = "Remove it, and set `gate.draws` or --draws."
             raise InputError("`params.n` must be 1: each draw is a request of its own.", mend)

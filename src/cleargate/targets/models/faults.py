@@ -89,7 +89,8 @@ def _error(data: Any) -> dict[str, Any]:
 def _refused(error: dict[str, Any], signs: str, dialect: Dialect) -> str | None:
     """The setting that the error blames, if it is one that every request shares."""
     blamed = word(error.get("param")) or ""
-    if blamed.startswith("messages"):
+    # Anthropic has no such field, and starts its message with the place.
+    if (blamed or str(error.get("message"))).startswith("messages"):
         return "a parameter" if _PARAMETER.search(signs) else None
     for name in (*dialect.params, *_OURS):
         if re.search(rf"\b{re.escape(name)}\b", f"{blamed} {signs}"):

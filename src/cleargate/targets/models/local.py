@@ -3,11 +3,11 @@
 import asyncio
 import json
 import threading
-import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
+from time import monotonic
 from typing import TypeVar
 
 from cleargate.credentials import Environment
@@ -69,14 +69,14 @@ class CpuModel(ChatModel):
     async def _call(self, body: bytes, timeout: float) -> tuple[Received, float]:
         async with self._turn:
             await self.open()
-            started = time.monotonic()
+            started = monotonic()
             try:
                 async with asyncio.timeout(timeout):
                     data = await _in_thread(lambda: self._weights.complete(json.loads(body)))
             except TimeoutError:
                 self._unload()  # or the next call would wait for this one
                 raise NoAnswer(f"timed out: no whole answer within {timeout:g} s") from None
-            latency = time.monotonic() - started
+            latency = monotonic() - started
         status = (count(mapping(data["error"]).get("code")) or 500) if "error" in data else 200
         try:
             response = Response(status, {}, json.dumps(data).encode())

@@ -1,11 +1,12 @@
 """One call: a deadline on each try, retries, and knowing when to stop the whole run."""
 
 import asyncio
-import random
 import socket
 import ssl
 import time
+from asyncio import sleep
 from collections.abc import Callable
+from random import uniform
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from cleargate.errors import Outage
@@ -66,7 +67,8 @@ class Client:
     ) -> tuple[T, float]:
         """What `read` made of the response, and the seconds that the answering try took.
 
-        `read` sees every response, and may raise Retry, NoAnswer or Outage. So may this, but Retry.
+        `read` sees every response, and may raise Retry, NoAnswer or Outage.
+        The last two reach the caller.
         """
         faults = throttles = slow = tries = 0
         answers = self._answers
@@ -81,12 +83,13 @@ class Client:
                     answers = self._answers
                 else:
                     faults += 1
-                    slow += isinstance(retry, _Slow)
+                    never_reached = isinstance(retry, _Unreachable) and not self._reached
+                    slow += never_reached or isinstance(retry, _Slow)
                 spent = faults >= TRIES or throttles >= THROTTLED_TRIES or slow >= SLOW_TRIES
                 if spent or tries >= MOST_TRIES or retry.wait > LONGEST_WAIT:
                     self._give_up(body, retry, tries)
                 wait = FIRST_WAIT * 2 ** ((throttles if retry.throttled else faults) - 1)
-                await asyncio.sleep(max(retry.wait, wait * random.uniform(0.75, 1)))
+                await sleep(max(retry.wait, wait * uniform(0.75, 1)))
 
     async def aclose(self) -> None:
         pool, self._pool, self._outage = self._pool, None, None
@@ -130,10 +133,7 @@ class Client:
         except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
             slow = isinstance(error, httpx.ConnectTimeout)
             outage = _unreachable(self.address, error, slow=slow, proxied=pool.proxied)
-            if self._reached:
-                raise _Unreachable(outage) from None
-            if slow and not self._failed:  # one lost packet should not end a run
-                self._failed.add(hash(body))
+            if self._reached or slow:  # a restart or a lost packet should not end a run
                 raise _Unreachable(outage) from None
             raise outage from None
         except httpx.TransportError as error:

@@ -1,8 +1,9 @@
 """Holds requests back: how many at once, and how many a minute."""
 
 import asyncio
-import time
+from asyncio import sleep
 from collections import deque
+from time import monotonic
 
 
 class Pace:
@@ -25,10 +26,10 @@ class Pace:
         try:
             await turn
             if self._interval:
-                now = time.monotonic()
+                now = monotonic()
                 start = max(now, self._next_start)
                 self._next_start = start + self._interval
-                await asyncio.sleep(start - now)
+                await sleep(start - now)
         except asyncio.CancelledError:
             if not turn.cancelled():
                 self.leave()
@@ -44,8 +45,8 @@ class Pace:
     def throttled(self, started: float) -> None:
         # A burst that was sent together is refused together, and counts once.
         if started >= self._halved_at:
-            self._allowed = max(1, min(self._allowed, self._running) / 2)
-            self._halved_at = time.monotonic()
+            self._allowed = max(1, self._allowed / 2)
+            self._halved_at = monotonic()
 
     def _admit(self) -> None:
         while self._waiting and self._running < int(self._allowed):

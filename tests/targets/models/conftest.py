@@ -1,0 +1,107 @@
+import asyncio
+import os
+import socket
+
+import pytest
+
+from cleargate.credentials import NAMES, Environment
+from cleargate.suite.model import ModelSpec
+from cleargate.targets.models import open_model
+from cleargate.targets.models.http import client, pool
+from cleargate.targets.models.protocol import Chat
+from tests.servers.model import ModelServer
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(client, "FIRST_WAIT", 0.0005)
+    for name in NAMES:
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def offline(monkeypatch):
+    """No host name resolves, and no proxy is set."""
+    real = socket.getaddrinfo
+
+    def resolve(host, *rest, **named):
+        if host not in ("127.0.0.1", b"127.0.0.1"):
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        return real(host, *rest, **named)
+
+    monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
+
+
+@pytest.fixture
+def server():
+    with ModelServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["httpx", "aiohttp"])
+def transport(request, monkeypatch):
+    monkeypatch.setattr(pool, "CROWD", 0 if request.param == "aiohttp" else 1000)
+
+
+@pytest.fixture(params=["openai", "anthropic"])
+def provider(request):
+    """Settings for `ask`."""
+    return {"model": f"{request.param}/small", "params": {"max_tokens": 50}}
+
+
+@pytest.fixture
+def using(server, tmp_path):
+    """Run `work(model)` on an open model, which is the stand-in unless the settings say not."""
+
+    def using(work, *, concurrency=4, cache=None, **settings):
+        spec = ModelSpec(**{"model": "openai/small", "base_url": server.url} | settings)
+        environment = Environment(tmp_path)
+        model = open_model(spec, environment, tmp_path, concurrency=concurrency, cache=cache)
+
+        async def run():
+            try:
+                await model.open()
+                return await work(model)
+            finally:
+                await model.aclose()
+
+        return asyncio.run(run())
+
+    return using
+
+
+@pytest.fixture
+def ask(using):
+    def ask(chat="hello", number=0, **settings):
+        if isinstance(chat, str):
+            chat = Chat([{"role": "user", "content": chat}])
+        return using(lambda model: model.ask(chat, number), **settings).answer
+
+    return ask
+
+
+@pytest.fixture
+def ask_many(using):
+    """Ask "0", "1", … through as many workers as the concurrency, as a run does."""
+
+    def ask_many(count, concurrency=4, **settings):
+        numbers, answers = iter(range(count)), {}
+
+        async def worker(model):
+            for number in numbers:
+                chat = Chat([{"role": "user", "content": str(number)}])
+                answers[number] = (await model.ask(chat, 0)).answer
+
+        async def work(model):
+            workers = (worker(model) for _ in range(concurrency))
+            for fault in await asyncio.gather(*workers, return_exceptions=True):
+                if fault:
+                    raise fault
+
+        using(work, concurrency=concurrency, **settings)
+        return [answers[number] for number in range(count)]
+
+    return ask_many

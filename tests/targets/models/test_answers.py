@@ -1,0 +1,126 @@
+import gzip
+import json
+
+import pytest
+
+from cleargate import limits
+from cleargate.suite.model import ModelSpec, Price
+from cleargate.targets.models import price_of
+from cleargate.targets.models.dialect import Tokens
+from cleargate.targets.models.prices import Tariff
+from tests.servers.model import Fault, Raw, Say, calls
+
+CLAUDE = {"model": "anthropic/small", "params": {"max_tokens": 50}}
+
+
+def completion(message, **rest):
+    return {"choices": [{"message": message, "finish_reason": "eos"}], **rest}
+
+
+def test_an_answer_has_its_text_tokens_model_and_cost(server, ask, provider):
+    server.reply = Say("hi", input_tokens=1000, output_tokens=200, model="small-2026")
+    answer = ask(price={"input": 2, "output": 10}, **provider)
+    assert (answer.text, answer.flaw, answer.error) == ("hi", None, None)
+    assert (answer.input_tokens, answer.output_tokens, answer.model) == (1000, 200, "small-2026")
+    assert answer.cost == pytest.approx(0.004)
+    assert answer.latency > 0
+
+
+def test_the_fingerprint_is_kept_and_an_unknown_price_is_none(ask):
+    answer = ask(model="openai/gpt-4o")
+    assert (answer.system_fingerprint, answer.cost) == ("fp_loopback", None)
+
+
+@pytest.mark.parametrize(
+    ("reply", "words"),
+    [
+        (None, "null"),
+        ("", "empty"),
+        (" \n", "empty"),
+        (Say('{"a": 1}', finish="length"), "cut off"),
+        (Say(refusal="I cannot help."), "refused"),
+        (Say("so", finish="content_filter"), "filter|refused"),
+        (Fault(400, "content_filter: the prompt", "content_filter"), "content filter"),
+        (calls(("lookup", {})), "called a tool"),
+    ],
+)
+def test_an_unusable_answer_is_a_flaw_and_is_not_retried(server, ask, provider, reply, words):
+    server.reply = reply
+    answer = ask(**provider)
+    assert any(word in answer.flaw for word in words.split("|"))
+    assert (answer.error, len(server.requests)) == (None, 1)
+
+
+@pytest.mark.parametrize(
+    "stop", ["pause_turn", "model_context_window_exceeded", "schema_enforcement_failed"]
+)
+def test_anthropics_other_early_stops_are_flaws(server, ask, stop):
+    server.reply = Say("{}", finish=stop)
+    assert ask(**CLAUDE).flaw
+
+
+def test_text_parts_are_joined_without_the_thinking(server, ask):
+    parts = [
+        {"type": "thinking", "thinking": '{"draft": 1}'},
+        {"type": "text", "text": "a"},
+        {"type": "text", "text": "b"},
+    ]
+    server.reply = Raw(completion({"content": parts, "reasoning_content": "hm"}))
+    assert ask().text == "ab"
+    server.reply = Raw({"content": parts, "stop_reason": "end_turn"})
+    assert ask(**CLAUDE).text == "ab"
+
+
+@pytest.mark.parametrize("usage", [None, {}, {"prompt_tokens": "9", "completion_tokens": -1}])
+def test_missing_usage_is_unknown_and_not_zero(server, ask, usage):
+    server.reply = Raw(completion({"content": "a"}, usage=usage, error=None))
+    answer = ask(price={"input": 1, "output": 1})
+    assert (answer.text, answer.input_tokens, answer.cost) == ("a", None, None)
+
+
+def test_anthropics_cache_tokens_are_added_to_the_input(server, ask):
+    usage = {"input_tokens": 1, "cache_read_input_tokens": 20, "cache_creation_input_tokens": 300}
+    server.reply = Raw({"content": [{"type": "text", "text": "a"}], "usage": usage})
+    assert ask(**CLAUDE).input_tokens == 321
+
+
+def test_a_lone_surrogate_is_replaced_and_a_pair_is_kept(server, ask, provider):
+    server.reply = "a\ud83d b 😀"
+    assert ask(**provider).text == "a\ufffd b 😀"
+
+
+@pytest.mark.parametrize("packed", [False, True])
+def test_an_answer_over_the_limit_is_a_flaw(server, ask, transport, packed):
+    body = json.dumps(completion({"content": "x" * limits.ANSWER_BYTES})).encode()
+    zipped = {"content-encoding": "gzip"}
+    server.reply = Raw(gzip.compress(body, 1), 200, zipped) if packed else Raw(body)
+    answer = ask()
+    assert (answer.text, answer.flaw) == (None, "the answer is over the limit of 10 MB")
+
+
+def test_a_compressed_answer_is_read(server, ask, transport):
+    body = gzip.compress(json.dumps(completion({"content": "a"})).encode())
+    server.reply = Raw(body, 200, {"content-encoding": "gzip"})
+    assert ask().text == "a"
+
+
+@pytest.mark.parametrize(
+    ("settings", "price"),
+    [
+        ({"model": "openai/gpt-4o"}, Price(input=2.5, output=10)),
+        ({"model": "anthropic/claude-sonnet-4-5"}, Price(input=3, output=15)),
+        ({"model": "openai/gpt-4o", "price": {"input": 1, "output": 2}}, Price(input=1, output=2)),
+        ({"model": "openai/no-such-model"}, None),
+        ({"model": "openai/gpt-4o", "base_url": "https://gateway.example.test/v1"}, None),
+        ({"model": "local/any"}, Price(input=0, output=0)),
+    ],
+)
+def test_a_price_is_the_suites_or_the_hosts_listed_one(offline, settings, price):
+    assert price_of(ModelSpec(**settings)) == price
+
+
+def test_a_listed_price_discounts_cached_tokens(offline):
+    tariff = Tariff("gpt-4o", "https://api.openai.com/v1", None)
+    # 600 tokens at $2.50 a million, 400 at $1.25, and 100 at $10
+    assert tariff.cost(Tokens(1000, 100, cache_read=400)) == pytest.approx(0.003)
+    assert tariff.cost(Tokens(10, 100, cache_read=400)) is None
