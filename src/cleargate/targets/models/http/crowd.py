@@ -24,8 +24,8 @@ class CrowdTransport(httpx.AsyncBaseTransport):
         try:
             response = await self._session.post(
                 self._url,
-                headers=dict(request.headers.items()),
-                data=request.content,
+                headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
+                data=request.read(),
                 allow_redirects=False,
             )
         except aiohttp.ConnectionTimeoutError as error:

@@ -31,7 +31,8 @@ class Pool:
             self._url = httpx.URL(address.url)
         except (httpx.InvalidURL, ValueError):
             raise InputError(f"{address} is not a valid address.", "Correct it.") from None
-        self._headers = httpx.Headers(address.headers)
+        headers = {"host": self._url.netloc.decode()} | address.headers
+        self._headers = [(name.encode(), value.encode()) for name, value in headers.items()]
         self._proxy = None if is_loopback(address.url) else _proxy(self._url)
         secure = self._url.scheme == "https"
         self._tls = _trusting_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
@@ -47,17 +48,23 @@ class Pool:
         """Raises httpx.TransportError."""
         transport = self._crowd or (self._idle.pop() if self._idle else self._connect())
         waits = {"timeout": {"connect": CONNECT_SECONDS}}
+        # Given a stream, httpx skips working out these headers again for every request.
+        headers = [*self._headers, (b"content-length", b"%d" % len(body))]
         request = httpx.Request(
-            "POST", self._url, headers=self._headers, content=body, extensions=waits
+            "POST", self._url, headers=headers, stream=httpx.ByteStream(body), extensions=waits
         )
         try:
             response = await transport.handle_async_request(request)
+            named = {
+                name.decode("latin-1").lower(): value.decode("latin-1")
+                for name, value in response.headers.raw
+            }
             assert isinstance(response.stream, httpx.AsyncByteStream)
             try:
                 content = bytearray()
                 async for chunk in response.stream:
                     if len(content) + len(chunk) > limits.ANSWER_BYTES:
-                        return Response(response.status_code, response.headers, b"", oversized=True)
+                        return Response(response.status_code, named, b"", oversized=True)
                     content += chunk
             finally:
                 await response.stream.aclose()
@@ -66,7 +73,7 @@ class Pool:
         finally:
             if transport is not self._crowd:
                 self._idle.append(transport)
-        return _unpacked(response, bytes(content))
+        return _unpacked(response.status_code, named, bytes(content))
 
     async def aclose(self) -> None:
         await asyncio.gather(*(transport.aclose() for transport in self._all))
@@ -87,15 +94,15 @@ class Pool:
         return transport
 
 
-def _unpacked(response: httpx.Response, body: bytes) -> Response:
+def _unpacked(status: int, headers: dict[str, str], body: bytes) -> Response:
     """Some gateways compress though they were asked not to. httpx would unpack without a bound."""
-    if response.headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
+    if headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
         try:
             body = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(body, limits.ANSWER_BYTES + 1)
         except zlib.error as error:
             raise httpx.ReadError(f"the body cannot be unpacked: {error}") from None
     oversized = len(body) > limits.ANSWER_BYTES
-    return Response(response.status_code, response.headers, b"" if oversized else body, oversized)
+    return Response(status, headers, b"" if oversized else body, oversized)
 
 
 def _proxy(url: httpx.URL) -> httpx.Proxy | None:

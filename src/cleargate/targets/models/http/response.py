@@ -33,6 +33,7 @@ class Retry(Exception):
 class Response:
     status: int
     headers: Mapping[str, str]
+    """Names are in lower case."""
     body: bytes
     oversized: bool = False
     """The body passed `limits.ANSWER_BYTES`, and was dropped."""
