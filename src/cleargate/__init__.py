@@ -1,1 +1,26 @@
-"""A release gate for prompts in production."""
+"""A release gate for prompts in production.
+
+What `__all__` lists is public. Every other module is internal, and may change.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from cleargate.errors import CleargateError
+
+if TYPE_CHECKING:
+    from cleargate.api import evaluate, record_baseline, render_prompt
+    from cleargate.runs.run import Run
+
+__all__ = ["CleargateError", "Run", "evaluate", "record_baseline", "render_prompt"]
+
+
+def __getattr__(name: str) -> Any:
+    """The engine is imported on first use, so that `cleargate --help` starts at once."""
+    if name not in __all__:
+        raise AttributeError(f"module 'cleargate' has no attribute {name!r}")
+    return getattr(import_module("cleargate.api"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,6 +1,7 @@
 """Every error that cleargate raises on purpose: where it is, why, and the mend."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -43,6 +44,18 @@ class Outage(CleargateError):
     """Something that cleargate depends on is down, so there is no verdict."""
 
     exit_code = 3
+
+
+@contextmanager
+def located(where: Callable[[], str], subject: str = "") -> Iterator[None]:
+    """Give a place to the errors raised inside that have none. Finding a line can be slow."""
+    try:
+        yield
+    except InputError as error:
+        if error.where:
+            raise
+        cause = f"{subject}: {error.cause}" if subject else error.cause
+        raise InputError(cause, error.mend, where()) from None
 
 
 def place(path: Path, line: int | None = None) -> str:

@@ -89,6 +89,10 @@ def read_document(path: Path) -> Document:
         return Document(path, values, lines=[n for n, _ in rows])
     if suffix == ".json" and text.strip():
         return Document(path, parse_json(text, path), text)
+    return parse_yaml(text, path)
+
+
+def parse_yaml(text: str, path: Path) -> Document:
     return Document(path, _Builder(path).build(text), text)
 
 

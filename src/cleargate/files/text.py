@@ -80,3 +80,16 @@ def write_whole(path: Path, data: bytes, *, replace: bool = True) -> None:
             file.flush()
             os.fsync(file.fileno())
         (os.replace if replace else os.link)(draft, path)
+
+
+def write_output(path: Path, content: str | bytes) -> None:
+    """Write a file that a user asked for. It may be a link, or a device such as /dev/stdout."""
+    data = content.encode() if isinstance(content, str) else content
+    try:
+        if path.exists() and not path.is_file():
+            path.write_bytes(data)
+        else:
+            write_whole(path.resolve(), data)
+    except OSError as error:
+        mend = "Name a file in a folder that you may write to, and that has room."
+        raise InputError(f"cannot be written: {error.strerror}.", mend, path) from None

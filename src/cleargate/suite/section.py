@@ -1,10 +1,30 @@
 """What all parts of a suite file share: strictness, and text that stays as written."""
 
-from typing import Annotated
+from functools import cache
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import PydanticCustomError
 
-from cleargate.files.document import as_written
+from cleargate.errors import InputError, suggest
+from cleargate.files.document import Document, Location, as_written
+
+_SHAPES = {
+    "dict_type": "must be a mapping of keys to values",
+    "model_type": "must be a mapping of keys to values",
+    "tuple_type": "must be a list",
+    "list_type": "must be a list",
+    "string_type": "must be text",
+    "string_too_short": "must not be empty",
+    "too_short": "must not be empty",
+}
 
 
 class Section(BaseModel):
@@ -17,6 +37,54 @@ class Section(BaseModel):
         allow_inf_nan=False,
         use_attribute_docstrings=True,
     )
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """The mapping that a shorter way to write this section stands for."""
+        return value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, value: Any) -> Any:
+        value = cls.expand(value)
+        if isinstance(value, dict) and not (known := _keys(cls)).issuperset(value):
+            key = next(key for key in value if key not in known)
+            context = {"key": key, "mend": suggest(str(key), known)}
+            raise PydanticCustomError("unknown_key", "unknown key", context)
+        return value
+
+    @classmethod
+    def read(cls, value: Any, document: Document, at: Location = (), subject: str = "") -> Self:
+        """Validate a value that stands at a location of a document."""
+        try:
+            return cls.model_validate(value)
+        except ValidationError as error:
+            location, cause, mend = explain(error)
+            cause = f"{subject}: {cause}" if subject else cause
+            raise InputError(cause, mend, document.where((*at, *location))) from None
+
+
+@cache
+def _keys(section: type[Section]) -> frozenset[str]:
+    return frozenset(field.alias or name for name, field in section.model_fields.items())
+
+
+def explain(error: ValidationError) -> tuple[Location, str, str]:
+    """The place, cause and mend of the first fault."""
+    first = error.errors()[0]
+    location, context = first["loc"], first.get("ctx", {})
+    name = ".".join(map(str, location))
+    if first["type"] == "unknown_key":
+        under = f" under {name}" if name else ""
+        cause = f"unknown key {context['key']!r}{under}."
+        return (*location, context["key"]), cause, context["mend"]
+    if first["type"] == "missing":
+        return location, f"{name} is missing.", f"Add the key {location[-1]}."
+    rule = _SHAPES.get(first["type"]) or str(context.get("error") or first["msg"])
+    rule, _, mend = rule.replace("Input should", "must").partition("\n")
+    if first["input"] is None:
+        rule, mend = f"{rule}, but is blank", mend or "Give it a value, or remove the key."
+    return location, f"{name} {rule}.".strip(), mend or "Correct the value there."
 
 
 def _number(value: object) -> object:

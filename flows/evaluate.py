@@ -1,0 +1,83 @@
+"""Load fixtures → build prompt → call model → validate contract → compare → report → Slack."""
+
+from dataclasses import dataclass
+
+from prefect import flow, get_run_logger
+from prefect.client.schemas.objects import State
+from prefect.states import Completed
+
+from cleargate.gate.rules import Drawn
+from cleargate.gate.verdict import Decision
+from cleargate.runs.caller import Caller
+from cleargate.runs.options import Options
+from cleargate.runs.run import Run
+from cleargate.runs.steps import Round, first_round
+from cleargate.tasks import evaluation as tasks
+from cleargate.tasks.secrets import load_secret_blocks
+from cleargate.tasks.step import whole
+
+
+@dataclass(frozen=True)
+class Evaluated:
+    run: Run
+    slack: str | None
+    """What became of the post, if one was asked for."""
+
+
+@flow(name="evaluate", persist_result=False)
+def evaluate(
+    suite: str,
+    prompt: str | None = None,
+    model: str | None = None,
+    base_url: str | None = None,
+    draws: int | str | None = None,
+    concurrency: int | None = None,
+    tags: tuple[str, ...] = (),
+    ids: tuple[str, ...] = (),
+    resume: bool = False,
+    cache: bool = False,
+    rejudge: str | None = None,
+    max_calls: int | None = None,
+    max_cost: float | None = None,
+    slack: bool = True,
+) -> State[Evaluated]:
+    """Run a suite against its baseline. It ends as Clear, Blocked or Incomplete."""
+    options = Options(
+        prompt=prompt,
+        model=model,
+        base_url=base_url,
+        draws=draws,
+        concurrency=concurrency,
+        tags=tuple(tags),
+        ids=tuple(ids),
+        resume=resume,
+        cache=cache,
+        rejudge=rejudge,
+        max_calls=max_calls,
+        max_cost=max_cost,
+    )
+    load_secret_blocks()
+    return ended(run_steps(suite, options, slack))
+
+
+def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
+    selection = whole(tasks.load_fixtures(suite, options))
+    plan = tasks.build_prompt(selection)
+    with Caller(plan) as caller:
+        drawn: Drawn = {}
+        outcome: Round | Decision = first_round(plan)
+        while not isinstance(outcome, Decision):
+            answers = tasks.call_model(caller, whole(outcome))
+            drawn = tasks.validate_contract(whole(plan), whole(answers), whole(drawn))
+            outcome = tasks.compare(whole(plan), whole(drawn))
+        run = tasks.build_report(caller, whole(drawn), whole(outcome))
+    return Evaluated(run, tasks.post_to_slack(whole(run), selection).line if slack else None)
+
+
+def ended(result: Evaluated) -> State[Evaluated]:
+    """A blocked prompt is a gate that worked, so the flow completes, and is not retried."""
+    run = result.run
+    if result.slack:
+        get_run_logger().info("%s", result.slack)
+    message = f"{run.headline}: {run.subject}. {run.reasons[0]}"
+    return Completed(name=run.verdict.title(), message=message, data=result)

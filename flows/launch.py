@@ -1,0 +1,132 @@
+"""Runs a flow from the command line: on the configured server or a temporary one, and quietly."""
+
+import logging
+import os
+import re
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+from uuid import UUID
+
+import httpx
+
+from cleargate.credentials import redact
+from cleargate.errors import InputError, Outage
+from cleargate.flows.server import NO_TELEMETRY, TEMPORARY, prefect_server
+from cleargate.runs.options import Options
+from cleargate.runs.run import Run
+from cleargate.suite.load import load_suite
+
+_RECORDING_SECONDS = 5
+
+
+def launch_evaluate(path: Path, options: Options, slack: bool) -> tuple[Run, list[str]]:
+    """The run, and lines about the flow and the post."""
+    suite = load_suite(path, prompt=options.prompt, model=options.model, base_url=options.base_url)
+    if (url := options.base_url) and (redact(url) != url or re.search(r"//[^/]*@", url)):
+        cause = "--base-url holds a secret, which Prefect would store as a flow parameter."
+        raise InputError(cause, "Put the address in the suite, as base_url: ${NAME}.")
+    parameters = {name: value for name, value in asdict(options).items() if name != "kind"}
+    with connected() as temporary:
+        from cleargate.flows.evaluate import evaluate
+
+        state = evaluate(str(suite.path), **parameters, slack=slack, return_state=True)
+        result, line = outcome(state, temporary)
+    return result.run, [line, *filter(None, [result.slack])]
+
+
+@contextmanager
+def connected() -> Iterator[bool]:
+    """Inside, flows can run. Gives whether the server is a temporary one."""
+    for name, value in NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
+    from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
+
+    _quieten()
+    with ExitStack() as stack:
+        if url := get_current_settings().api.url:
+            _require_server(url)
+        else:
+            if sys.stderr.isatty():
+                print("Starting a temporary Prefect server…", file=sys.stderr)
+            address = stack.enter_context(prefect_server(TEMPORARY))
+            stack.enter_context(temporary_settings({PREFECT_API_URL: address}))
+            stack.callback(_flush)
+        try:
+            yield not url
+        except httpx.HTTPError as error:
+            cause = f"Prefect's server failed during the flow: {error!r}."
+            raise Outage(cause, "Check the server, then run again with --resume.") from None
+
+
+def outcome(state: Any, temporary: bool) -> tuple[Any, str]:
+    """A flow's result, and a line that says where it ran. Raises what the flow raised."""
+    from prefect.settings import get_current_settings
+
+    result = state.result()
+    flow_run = state.state_details.flow_run_id
+    where = f"{get_current_settings().ui_url}/runs/flow-run/{flow_run}"
+    if temporary:
+        _await_task_runs(flow_run)
+        where = "on a temporary server; `prefect server start` shows it"
+    return result, f"The Prefect flow ended as {state.name} ({where})."
+
+
+def _require_server(url: str) -> None:
+    """At once: Prefect's own client would retry, and then print a traceback."""
+    from prefect.client.orchestration import get_client
+    from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+
+    mend = "Start it, or correct PREFECT_API_URL; unset that to run without Prefect."
+    try:
+        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+            client = get_client(sync_client=True, httpx_settings={"timeout": 8})
+            client.read_flows(limit=1)
+    except httpx.HTTPStatusError as error:
+        status = error.response.status_code
+        mend = "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY." if status in (401, 403) else mend
+        raise Outage(f"Prefect's server at {url} answered HTTP {status}.", mend) from None
+    except (httpx.HTTPError, ValueError) as error:
+        raise Outage(f"Prefect's server at {url} cannot be reached: {error}.", mend) from None
+
+
+def _quieten() -> None:
+    """Logs still go to the server. The console keeps to the report, unless a level is set."""
+    from prefect.logging.handlers import PrefectConsoleHandler
+
+    loggers = [logging.getLogger(), *logging.Logger.manager.loggerDict.values()]
+    for handler in (one for logger in loggers for one in getattr(logger, "handlers", ())):
+        if isinstance(handler, PrefectConsoleHandler) and "PREFECT_LOGGING_LEVEL" not in os.environ:
+            handler.setLevel(logging.CRITICAL + 1)
+
+
+def _flush() -> None:
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    with suppress(Exception):  # the verdict stands, whatever becomes of the logs
+        APILogWorker.drain_all(timeout=_RECORDING_SECONDS)
+        EventsWorker.drain_all(timeout=_RECORDING_SECONDS)
+
+
+def _await_task_runs(flow_run: UUID) -> None:
+    """The server records task runs in batches, so wait until it has stopped finding more."""
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+
+    _flush()
+    deadline = time.monotonic() + _RECORDING_SECONDS
+    of_flow = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run]))
+    before = None
+    with get_client(sync_client=True) as client:
+        while time.monotonic() < deadline:
+            found = client.read_task_runs(flow_run_filter=of_flow)
+            ended = [one.id for one in found if one.state and one.state.is_final()]
+            if found and len(ended) == len(found) == before:
+                return
+            before = len(ended)
+            time.sleep(1.1 if ended else 0.2)

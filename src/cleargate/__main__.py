@@ -1,0 +1,3 @@
+from cleargate.cli import main
+
+main()

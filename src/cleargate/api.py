@@ -1,0 +1,65 @@
+"""The gate from Python. Each function also works in a notebook, or inside a running event loop."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from cleargate.gate.baseline import Baseline
+from cleargate.runs.options import Options
+from cleargate.runs.pipeline import run_suite
+from cleargate.runs.recording import record
+from cleargate.runs.run import Run
+from cleargate.suite.load import load_suite
+
+
+def evaluate(
+    suite: str | Path,
+    prompt: str | None = None,
+    draws: int | str | None = None,
+    *,
+    model: str | None = None,
+    base_url: str | None = None,
+    tags: Iterable[str] = (),
+    ids: Iterable[str] = (),
+    cache: bool = False,
+    resume: bool = False,
+) -> Run:
+    """Run a suite against its baseline, and store the run. Nothing is printed or posted.
+
+    An outage gives the verdict INCOMPLETE. A bad suite or a refusal raises CleargateError.
+    """
+    options = Options(
+        prompt=prompt,
+        model=model,
+        base_url=base_url,
+        draws=draws,
+        tags=_names(tags),
+        ids=_names(ids),
+        cache=cache,
+        resume=resume,
+    )
+    return run_suite(suite, options)
+
+
+def record_baseline(
+    suite: str | Path,
+    prompt: str | None = None,
+    draws: int | str | None = None,
+    *,
+    model: str | None = None,
+    base_url: str | None = None,
+    accept: str | None = None,
+    new: bool = False,
+) -> Baseline:
+    """Draw afresh and write the baseline. If the draws fell, `accept` must give the reason."""
+    options = Options(prompt=prompt, model=model, base_url=base_url, draws=draws)
+    return record(suite, options, accept=accept, new=new).baseline
+
+
+def render_prompt(suite: str | Path, input: Any, prompt: str | None = None) -> list[dict[str, str]]:
+    """The messages that the gate sends for an input, for production to send too."""
+    return load_suite(suite, prompt=prompt).prompt().render(input)
+
+
+def _names(names: Iterable[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(names)

@@ -1,0 +1,52 @@
+"""Turns whatever happens in a command into a message and an exit code. A crash is never 0 or 1."""
+
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+from typing import NoReturn
+
+from cleargate.errors import CleargateError
+
+NO_VERDICT = 3
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, _interrupt)
+    sys.exit(invoke(sys.argv[1:]))
+
+
+def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
+    raise KeyboardInterrupt
+
+
+def invoke(arguments: Sequence[str]) -> int:
+    try:
+        from cleargate.cli.app import dispatch
+
+        return dispatch(arguments)
+    except CleargateError as error:
+        _complain(f"error: {error}")
+        return error.exit_code
+    except KeyboardInterrupt:
+        resumable = arguments and arguments[0] in ("run", "baseline")
+        kept = " The answers so far are kept: add --resume to go on." if resumable else ""
+        _complain(f"Stopped, with no verdict.{kept}")
+    except BaseException as error:
+        if os.environ.get("CLEARGATE_DEBUG"):
+            import traceback
+
+            _complain(traceback.format_exc())
+        _complain(
+            f"error: a fault in cleargate, so there is no verdict: {error!r}\n"
+            "Please report it, with the output of the same command under CLEARGATE_DEBUG=1."
+        )
+    return NO_VERDICT
+
+
+def _complain(message: str) -> None:
+    from cleargate.credentials import redact
+    from cleargate.reports.plain import visible
+
+    print(visible(redact(message), lines=True), file=sys.stderr)

@@ -1,0 +1,47 @@
+"""Arguments and flags that several commands share, so that they read the same in each."""
+
+import os
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cleargate.errors import InputError
+
+Suite = Annotated[Path, Argument(metavar="SUITE", help="A suite file, or its folder.")]
+Prompt = Annotated[
+    str | None, Option(metavar="VERSION", help="The version, if not the one the suite names.")
+]
+Model = Annotated[
+    str | None, Option(metavar="PROVIDER/NAME", help="A model in place of the suite's.")
+]
+BaseUrl = Annotated[str | None, Option(metavar="URL", help="A server in place of the suite's.")]
+Draws = Annotated[
+    str | None, Option(metavar="N|auto", help="Draws for each fixture, if not the suite's.")
+]
+Concurrency = Annotated[int | None, Option(metavar="N", help="The most calls at once.")]
+Tags = Annotated[
+    list[str] | None, Option("--tag", metavar="TAG", help="Only fixtures with it. Repeatable.")
+]
+Ids = Annotated[list[str] | None, Option("--id", metavar="ID", help="Only this one. Repeatable.")]
+Resume = Annotated[
+    bool, Option("--resume", help="Go on with an unfinished run; ask only for what is missing.")
+]
+MaxCalls = Annotated[int | None, Option(metavar="N", help="Stop after this many calls.")]
+MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")]
+DryRun = Annotated[bool, Option("--dry-run", help="Estimate calls and cost, and call nothing.")]
+AsFlow = Annotated[
+    bool,
+    Option("--prefect", help="Run as a Prefect flow, as it does whenever PREFECT_API_URL is set."),
+]
+NoSlack = Annotated[bool, Option("--no-slack", help="Do not post to Slack.")]
+Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write the result as JSON.")]
+
+
+def require_writable(*paths: Path | None) -> None:
+    """Before any call is paid for."""
+    for path in filter(None, paths):
+        existing = next(one for one in (path, *path.absolute().parents) if one.exists())
+        if (existing is path) == existing.is_dir() or not os.access(existing, os.W_OK):
+            mend = "Name a file in a folder that you may write to."
+            raise InputError("no file can be written there.", mend, path)

@@ -1,0 +1,36 @@
+"""A progress bar on a terminal; nothing when standard error is piped."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+
+from cleargate.runs.progress import listening
+
+
+@contextmanager
+def showing_progress(label: str = "Drawing") -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich import progress
+    from rich.console import Console
+
+    bar = progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn(label),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    task = bar.add_task(label, total=None)
+
+    def show(done: int, total: int) -> None:
+        if not bar.live.is_started:  # not sooner: a model's download has a bar of its own
+            stack.enter_context(bar)
+        bar.update(task, completed=done, total=total)
+
+    with ExitStack() as stack, listening(show):
+        yield

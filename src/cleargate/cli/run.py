@@ -1,0 +1,101 @@
+"""`cleargate run`."""
+
+import os
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from cleargate.cli import options as flags
+
+if TYPE_CHECKING:
+    from cleargate.runs.options import Options
+    from cleargate.runs.run import Run
+
+
+def run(
+    suite: flags.Suite,
+    prompt: flags.Prompt = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    draws: flags.Draws = None,
+    concurrency: flags.Concurrency = None,
+    tag: flags.Tags = None,
+    id: flags.Ids = None,
+    resume: flags.Resume = False,
+    cache: Annotated[
+        bool, Option("--cache", help="Replay stored answers to unchanged model requests.")
+    ] = False,
+    rejudge: Annotated[
+        str | None,
+        Option(metavar="RUN|last", help="Judge a stored run's answers again, with no calls."),
+    ] = None,
+    max_calls: flags.MaxCalls = None,
+    max_cost: flags.MaxCost = None,
+    dry_run: flags.DryRun = False,
+    prefect: flags.AsFlow = False,
+    no_slack: flags.NoSlack = False,
+    json: flags.Json = None,
+    markdown: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a summary for a pull request.")
+    ] = None,
+) -> int:
+    """Run the fixtures against the baseline: CLEAR or BLOCKED.
+
+    Example: cleargate run fixtures/advisory --prompt v1.1
+    """
+    from cleargate.cli.progress import showing_progress
+    from cleargate.files.text import write_output
+    from cleargate.reports.markdown import run_markdown
+    from cleargate.reports.terminal import Terminal, print_run
+    from cleargate.runs.options import Options
+
+    options = Options(
+        prompt=prompt,
+        model=model,
+        base_url=base_url,
+        concurrency=concurrency,
+        draws=draws,
+        tags=tuple(tag or ()),
+        ids=tuple(id or ()),
+        resume=resume,
+        cache=cache,
+        rejudge=rejudge,
+        max_calls=max_calls,
+        max_cost=max_cost,
+    )
+    if dry_run:
+        from cleargate.runs.estimate import estimate
+        from cleargate.runs.plan import build_prompts, load_fixtures
+
+        for line in estimate(build_prompts(load_fixtures(suite, options))).lines:
+            Terminal().line(line)
+        return 0
+    flags.require_writable(json, markdown)
+    as_flow = prefect or bool(os.environ.get("PREFECT_API_URL"))
+    with showing_progress():
+        result, lines = (_as_flow if as_flow else _directly)(suite, options, not no_slack)
+    print_run(result)
+    for line in lines:
+        Terminal().line(line, "dim")
+    if json:
+        write_output(json, result.model_dump_json(indent=2) + "\n")
+    if markdown:
+        write_output(markdown, run_markdown(result))
+    return result.verdict.exit_code
+
+
+def _directly(path: Path, options: "Options", slack: bool) -> tuple["Run", list[str]]:
+    from cleargate.reports.slack import post_run
+    from cleargate.runs.pipeline import run_selection
+    from cleargate.runs.plan import load_fixtures
+
+    selection = load_fixtures(path, options)
+    result = run_selection(selection)
+    return result, [post_run(result, selection.suite).line] if slack else []
+
+
+def _as_flow(path: Path, options: "Options", slack: bool) -> tuple["Run", list[str]]:
+    from cleargate.flows.launch import launch_evaluate
+
+    return launch_evaluate(path, options, slack)

@@ -1,0 +1,52 @@
+"""`cleargate validate`."""
+
+from typing import Annotated
+
+from typer import Option
+
+from cleargate.cli import options as flags
+
+
+def validate(
+    suite: flags.Suite,
+    prompt: flags.Prompt = None,
+    model: flags.Model = None,
+    show: Annotated[
+        str | None, Option(metavar="ID", help="Print what this fixture sends to the target.")
+    ] = None,
+) -> int:
+    """Check the suite, fixtures, prompt and baseline, with no call.
+
+    Example: cleargate validate fixtures/advisory --show F004
+    """
+    from cleargate.errors import some
+    from cleargate.reports.plain import visible
+    from cleargate.reports.terminal import Terminal, write
+    from cleargate.reports.words import plural
+    from cleargate.runs.baseline_file import changes
+    from cleargate.runs.notes import since_baseline
+    from cleargate.runs.options import Options
+    from cleargate.runs.plan import build_prompts, load_fixtures
+    from cleargate.runs.usage import Usage
+    from cleargate.suite.fixture import select
+
+    plan = build_prompts(load_fixtures(suite, Options(prompt=prompt, model=model)))
+    fixtures, out = plan.suite.fixtures, Terminal()
+    if show is not None:
+        [fixture] = select(fixtures, ids=[show])
+        if fixture.rejected:
+            out.line(f"{show} is never sent: it breaks input_contract ({fixture.rejected}).")
+        else:
+            with fixture.blamed():
+                write(visible(str(plan.target.prepare(fixture)), lines=True) + "\n")
+        return 0
+    names = sorted({check.name for fixture in fixtures for check in fixture.checks})
+    subject = " ".join(filter(None, (plan.suite.name, plan.target.identity.version)))
+    out.line(f"{subject} is valid: {plural(len(fixtures), 'fixture')}; checks: {some(names, 10)}.")
+    if rejected := [fixture.id for fixture in fixtures if fixture.rejected]:
+        out.line(f"The input contract sends these to the fallback path: {some(rejected)}.")
+    if plan.gate.skipped:
+        out.line(f"These need another model: {some(one.id for one in plan.gate.skipped)}.")
+    for note in since_baseline(plan, changes(plan.selection.baseline, fixtures), Usage()):
+        out.line(note)
+    return 0

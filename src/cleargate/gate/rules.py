@@ -1,0 +1,114 @@
+"""What a run is held to, and how the false-block rate is shared among its tests."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from cleargate.checks.draw import Draw
+from cleargate.gate.baseline import Count, Entry
+from cleargate.gate.sequential import FIRST_BLOCKING_LOOK, LOOKS, Sequential
+from cleargate.suite.fixture import Fixture
+from cleargate.suite.spec import Draws, GateSpec, Routing
+
+Drawn = Mapping[str, Sequence[Draw]]
+"""Each fixture's draws, in the order of their numbers."""
+Group = tuple[str, str | None]
+"""A check's name, and a tag or None for the whole suite."""
+
+TESTABLE_DRAWS = 10
+_WEIGHTS = {"checks": 12, "scores": 4, "tags": 2, "mix": 1, "watch": 1}
+
+
+@dataclass(frozen=True)
+class Gate:
+    fixtures: Sequence[Fixture]
+    """Those that are drawn."""
+    entries: Mapping[str, Entry]
+    """The baseline's entries that still describe their fixtures."""
+    spec: GateSpec = field(default_factory=GateSpec)
+    draws: Draws = "auto"
+    least: int = LOOKS[0]
+    """Under auto, the draws that every fixture gets."""
+    routing: Routing | None = None
+    skipped: Sequence[Fixture] = ()
+    partial: bool = False
+    """Some of the suite's fixtures were not selected."""
+
+    @cached_property
+    def looks(self) -> tuple[int, ...]:
+        if self.draws != "auto":
+            return (self.draws,)
+        return (self.least, *(look for look in LOOKS if look > self.least))
+
+    @property
+    def group_look(self) -> int:
+        """The draws of each fixture that decide a test across fixtures."""
+        return max(self.least, FIRST_BLOCKING_LOOK) if self.draws == "auto" else self.draws
+
+    def base(self, fixture: Fixture, check: str) -> Count | None:
+        entry = self.entries.get(fixture.id)
+        return entry.checks.get(check) if entry else None
+
+    @cached_property
+    def allowed(self) -> frozenset[str]:
+        """The checks that are judged by their score's allowance alone."""
+        rules = self.spec.scores.items()
+        return frozenset(name for name, rule in rules if rule.allowance is not None)
+
+    @cached_property
+    def tested(self) -> dict[str, dict[str, Count]]:
+        """By fixture, the checks whose baseline has enough draws for statistics."""
+        return {
+            fixture.id: {
+                name: base
+                for name in (fixture.gating if self.draws == "auto" else ())
+                if name not in self.allowed
+                and (base := self.base(fixture, name))
+                and base.draws >= TESTABLE_DRAWS
+            }
+            for fixture in self.fixtures
+        }
+
+    @cached_property
+    def groups(self) -> dict[Group, list[Fixture]]:
+        """The scores that are tested. A group of one is already tested as a fixture."""
+        groups = defaultdict(list)
+        for fixture in self.fixtures:
+            for name in self.tested[fixture.id]:
+                for tag in (None, *fixture.tags):
+                    groups[name, tag].append(fixture)
+        return {
+            (name, tag): members
+            for (name, tag), members in groups.items()
+            if len(members) > 1 and (tag is None or len(members) < len(groups[name, None]))
+        }
+
+    @cached_property
+    def mixed(self) -> list[Fixture]:
+        """The fixtures whose paths are tested as a mix."""
+        return [
+            fixture
+            for fixture in (self.fixtures if self.draws == "auto" and self.routing else ())
+            if (entry := self.entries.get(fixture.id)) and entry.draws >= TESTABLE_DRAWS
+        ]
+
+    @cached_property
+    def sequential(self) -> Sequential:
+        return Sequential(self.alpha("checks"), self.looks)
+
+    def alpha(self, family: str) -> float:
+        """The share of the false-block rate for one test of a family. The shares add up to it."""
+        tests = self._tests
+        weight = _WEIGHTS[family] / (sum(_WEIGHTS[one] for one in tests if tests[one]) or 1)
+        return self.spec.false_block_rate * weight / (tests[family] or 1)
+
+    @cached_property
+    def _tests(self) -> dict[str, int]:
+        return {
+            "checks": sum(b.passes > 0 for each in self.tested.values() for b in each.values()),
+            "scores": sum(tag is None for _, tag in self.groups),
+            "tags": sum(tag is not None for _, tag in self.groups),
+            "mix": bool(self.mixed),
+            "watch": len(self.spec.watch),
+        }

@@ -1,0 +1,152 @@
+"""Has one check's pass rate fallen? A test that looks after a few draws, and again if need be.
+
+The evidence is a likelihood ratio: "the rate fell to 0.3 of itself" against "it is unchanged".
+How much of it blocks is not taken from a bound. It is found by computing, exactly, the chance that
+an unchanged check reaches it, at whichever true pass rate makes that chance highest.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cache
+from itertools import accumulate
+from math import comb, exp, lgamma, log
+
+from cleargate.gate.baseline import Count
+
+LOOKS = (3, 5, 8, 12, 20, 30)
+FIRST_BLOCKING_LOOK = 8  # blocking sooner would save a few calls, and spend most of the budget
+FALL = 0.3
+SETTLED = log(0.04)  # at or under this log ratio, drawing stops
+_PRIOR = 0.5  # Jeffreys'
+_RATES = [step / 50 for step in range(1, 50)]
+
+
+class Finding(Enum):
+    HELD = auto()
+    OPEN = auto()
+    """More draws would tell."""
+    SUSPECT = auto()
+    """At the cap, and the evidence still leans toward a fall."""
+    FELL = auto()
+
+
+@dataclass(frozen=True)
+class Sequential:
+    alpha: float
+    """This test's share of the false-block rate."""
+    looks: tuple[int, ...] = LOOKS
+
+    def weigh(self, base: Count, outcomes: Sequence[bool]) -> Finding:
+        if all(outcomes):
+            return Finding.HELD
+        passes = [0, *accumulate(outcomes)]
+        for look in self.looks:
+            if look <= len(outcomes) and self._blocks(base, passes[look], look):
+                return Finding.FELL
+        draws = min(len(outcomes), self.looks[-1])
+        return self._short_of_blocking(base, passes[draws], draws)
+
+    def catches(self, base: Count, rate: float) -> float:
+        """The chance of finding a fall if the true pass rate is now `rate`."""
+
+        def stop(passes: int, draws: int) -> bool | None:
+            if self._blocks(base, passes, draws):
+                return True
+            return None if self._short_of_blocking(base, passes, draws) is Finding.OPEN else False
+
+        return _chance(_ways(self.looks, stop), rate)
+
+    def _blocks(self, base: Count, passes: int, draws: int) -> bool:
+        if draws == self.looks[-1] and base.passing and not passes:
+            return True
+        if draws < FIRST_BLOCKING_LOOK or (evidence := _evidence(base, passes, draws)) <= 0:
+            return False
+        return evidence >= _threshold(base.draws, self.looks, self.alpha)
+
+    def _short_of_blocking(self, base: Count, passes: int, draws: int) -> Finding:
+        evidence = _evidence(base, passes, draws)
+        if draws >= self.looks[-1]:
+            return Finding.SUSPECT if evidence > 0 else Finding.HELD
+        # For a check that seldom passed, "0.3 of itself" is too near to tell apart quickly.
+        no_worse = passes * base.draws >= base.passes * draws
+        settled = evidence <= SETTLED and (passes or not base.passing)
+        return Finding.HELD if no_worse or settled else Finding.OPEN
+
+
+@cache
+def _evidence(base: Count, passes: int, draws: int) -> float:
+    """The log likelihood ratio. "Unchanged" is averaged over the baseline's Beta posterior."""
+    hits, misses = base.passes + _PRIOR, base.draws - base.passes + _PRIOR
+    unchanged = _log_beta(hits + passes, misses + draws - passes) - _log_beta(hits, misses)
+    fallen = FALL * hits / (hits + misses)
+    return passes * log(fallen) + (draws - passes) * log(1 - fallen) - unchanged
+
+
+def _log_beta(a: float, b: float) -> float:
+    return lgamma(a) + lgamma(b) - lgamma(a + b)
+
+
+@cache
+def _threshold(base_draws: int, looks: tuple[int, ...], alpha: float) -> float:
+    low, high = 0.0, 32.0
+    while high - low > 0.02:
+        middle = (low + high) / 2
+        if worst_false_block(base_draws, looks, middle) <= alpha:
+            high = middle
+        else:
+            low = middle
+    return high
+
+
+def worst_false_block(base_draws: int, looks: tuple[int, ...], threshold: float) -> float:
+    """Over the baseline's draws and the run's. It assumes that drawing never stops early, so
+    draws that another check or a score asked for are covered too."""
+    looks = tuple(look for look in looks if look >= FIRST_BLOCKING_LOOK)
+    chances = [0.0] * len(_RATES)
+    for base_passes in range(1, base_draws + 1):
+        base = Count(base_passes, base_draws)
+        bounds = tuple(_most_passes_that_block(base, look, threshold) for look in looks)
+        both = zip(_binomial(base), _crossing(looks, bounds), chances, strict=True)
+        chances = [so_far + baseline * run for baseline, run, so_far in both]
+    return max(chances)
+
+
+def _most_passes_that_block(base: Count, draws: int, threshold: float) -> int:
+    passes = 0
+    while passes <= draws and _evidence(base, passes, draws) >= threshold:
+        passes += 1
+    return passes - 1
+
+
+@cache
+def _binomial(count: Count) -> list[float]:
+    ways, misses = log(comb(count.draws, count.passes)), count.draws - count.passes
+    return [exp(ways + count.passes * log(rate) + misses * log(1 - rate)) for rate in _RATES]
+
+
+@cache
+def _crossing(looks: tuple[int, ...], bounds: tuple[int, ...]) -> list[float]:
+    bound = dict(zip(looks, bounds, strict=True))
+    ways = _ways(looks, lambda passes, draws: passes <= bound[draws] or None)
+    return [_chance(ways, rate) for rate in _RATES]
+
+
+def _ways(looks: Sequence[int], stop: Callable[[int, int], bool | None]) -> dict[Count, int]:
+    """How many sequences of draws end in a block at each count. `stop` gives None to go on."""
+    going, drawn = [1], 0
+    blocked = {}
+    for look in looks:
+        for _ in range(look - drawn):
+            going = [hit + miss for hit, miss in zip([0, *going], [*going, 0], strict=True)]
+        drawn = look
+        for passes, ways in enumerate(going):
+            if ways and (stopped := stop(passes, look)) is not None:
+                going[passes] = 0
+                if stopped:
+                    blocked[Count(passes, look)] = ways
+    return blocked
+
+
+def _chance(ways: dict[Count, int], rate: float) -> float:
+    return sum(n * rate**at.passes * (1 - rate) ** (at.draws - at.passes) for at, n in ways.items())

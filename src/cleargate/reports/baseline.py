@@ -1,0 +1,40 @@
+"""What was written to a baseline, in a few lines."""
+
+from collections.abc import Iterator
+
+from cleargate.errors import place, some
+from cleargate.gate.result import Status
+from cleargate.reports.words import plural
+from cleargate.runs.recording import Recorded
+
+
+def baseline_lines(recorded: Recorded) -> Iterator[str]:
+    baseline, run, path = recorded.baseline, recorded.run, place(recorded.path)
+    if run is None:
+        yield f"{path} already has every fixture and check. Nothing was drawn."
+        return
+    drawn = {one.id: baseline.fixtures[one.id] for one in run.fixtures if one.draws}
+    failing = [id for id, entry in drawn.items() if not entry.count.passing]
+    yield (
+        f"Wrote {path}: {run.subject}, {len(drawn) - len(failing):,} of "
+        f"{plural(len(drawn), 'fixture')} passing, from {plural(run.calls, 'call')}."
+    )
+    if failing:
+        yield f"Recorded as known failures, which will not block: {some(failing, 10)}."
+    wobbly = [f"{id} ({e.count})" for id, e in drawn.items() if e.draws / 2 < e.passes < e.draws]
+    if wobbly:
+        yield f"Missed some draws: {some(wobbly, 10)}."
+    for result in run.fixtures:
+        if result.status in (Status.CONTRACT_VIOLATION, Status.CRITICAL_FAILURE):
+            count = run.counts[result.status]
+            yield (
+                f"Runs will block on this, whatever the baseline says "
+                f"({result.status.counted(count)}). {result.id}: {result.reasons[0]}."
+            )
+            break
+    if skipped := [one.id for one in run.fixtures if one.status is Status.SKIPPED]:
+        yield f"Skipped, as they need another model: {some(skipped)}."
+    if baseline.accepted and baseline.accepted[-1].at == run.started_at:
+        last = baseline.accepted[-1]
+        yield f"Accepted {plural(len(last.fell), 'fall')}: {last.reason}"
+    yield "Review the file, and commit it."

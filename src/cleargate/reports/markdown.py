@@ -1,0 +1,45 @@
+"""Markdown, for Prefect's artifacts and for pull requests."""
+
+import re
+
+from cleargate.reports import words
+from cleargate.reports.plain import visible
+from cleargate.reports.tables import Table, run_tables
+from cleargate.runs.run import Run
+
+_MARKS = {"CLEAR": "✅", "BLOCKED": "⛔", "INCOMPLETE": "⚠️"}
+_SPECIAL = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)\.")
+_LINKING = re.compile(r"@|:(?=//)|(?<=www)\.", re.IGNORECASE)
+
+
+def escape(text: str) -> str:
+    """Text that makes no markup, link or mention."""
+    text = visible(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _LINKING.sub("\\g<0>\u200b", _SPECIAL.sub(r"\\\g<0>", text))
+
+
+def table_markdown(table: Table) -> str:
+    detailed = any(row.details for row in table.rows)
+    header = [*table.header, *["Why"] * detailed]
+    lines = [_row(header), "|" + "---|" * len(header)] if table.rows else []
+    for row in table.rows:
+        why = words.shorten(" · ".join(row.details), 600)
+        lines.append(_row([*row.cells, *[why] * detailed]))
+    parts = [f"### {escape(table.title)}", "\n".join(lines), *map(escape, table.footer)]
+    return "\n\n".join(filter(None, parts))
+
+
+def _row(cells: list[str]) -> str:
+    return "| " + " | ".join(map(escape, cells)) + " |"
+
+
+def run_markdown(run: Run) -> str:
+    parts = [
+        f"## {_MARKS[run.verdict]} {escape(run.headline)}: {escape(run.subject)}",
+        "\n".join(f"- {escape(words.shorten(reason, 700))}" for reason in run.reasons),
+        escape(words.context(run)),
+        *map(table_markdown, run_tables(run)),
+        "\n".join(f"- {escape(note)}" for note in (*run.notes, run.sensitivity.text)),
+        escape(" · ".join(filter(None, (f"Run {run.run_id}", words.usage(run))))),
+    ]
+    return "\n\n".join(parts) + "\n"

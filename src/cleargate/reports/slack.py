@@ -1,0 +1,44 @@
+"""A run as a Slack message: the verdict first, then true totals, then what needs a look."""
+
+from cleargate.gate.result import FixtureResult, Status
+from cleargate.reports import words
+from cleargate.runs.run import Run
+from cleargate.slack import Delivery, Item, Message, post
+from cleargate.suite.load import Suite
+
+
+def post_run(run: Run, suite: Suite) -> Delivery:
+    return post(run_message(run), suite.environment)
+
+
+def run_message(run: Run) -> Message:
+    scores = [
+        (one.name, words.moved(words.percent(one.baseline), words.percent(one.value)))
+        for one in sorted(run.scores, key=lambda score: not score.blocks)
+        if one.tag is None
+    ]
+    totals = [] if any(run.summary in reason for reason in run.reasons) else [f"{run.summary}."]
+    lost = [tag for tag in run.tags if tag.passing < (tag.baseline_passing or 0) and not tag.errors]
+    tags = ", ".join(f"{t.tag} {t.baseline_passing} → {t.passing} of {t.fixtures}" for t in lost)
+    bands = run.calibration.bands if run.calibration else ()
+    off = [f"{band.label} is {band.reading}" for band in bands if "confident" in band.reading]
+    return Message(
+        header=f"{run.headline}: {run.subject}",
+        lead=[*totals, *run.reasons],
+        fields=scores[:6],
+        items=[_item(one) for one in words.by_urgency(run) if one.status is not Status.PASS],
+        details=[
+            *[f"Tags that lost fixtures: {tags}."] * bool(lost),
+            *[f"Calibration: {'; '.join(off)}."] * bool(off),
+            *run.notes,
+            run.sensitivity.text,
+            f"{words.context(run)} · run {run.run_id}",
+        ],
+    )
+
+
+def _item(result: FixtureResult) -> Item:
+    lines = [words.shorten(reason, 240) for reason in result.reasons[:2]]
+    if result.rationale and result.passes + result.errors < result.draws:
+        lines.append(f"Rationale: {result.rationale}")
+    return Item(f"{result.id} · {result.status}", "\n".join(lines))

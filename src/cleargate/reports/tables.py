@@ -1,0 +1,132 @@
+"""A run's tables as plain text cells, for the terminal and for Markdown."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from cleargate.gate.result import FixtureResult, Score, Status
+from cleargate.reports import words
+from cleargate.runs.run import Run
+
+Tone = Literal["bad", "warn", "good", "plain"]
+MOST_ROWS = 30
+
+TONES: dict[str, Tone] = {
+    **dict.fromkeys(("BLOCKED", "CONTRACT_VIOLATION", "CRITICAL_FAILURE", "REGRESSION"), "bad"),
+    **dict.fromkeys(("CLEAR", "PASS", "FIXED"), "good"),
+}
+
+
+def tone_of(verdict_or_status: str) -> Tone:
+    return TONES.get(verdict_or_status, "warn")
+
+
+@dataclass(frozen=True)
+class Row:
+    cells: Sequence[str]
+    tone: Tone = "plain"
+    details: Sequence[str] = ()
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Sequence[Row]
+    footer: Sequence[str] = ()
+
+
+def run_tables(run: Run) -> list[Table]:
+    tables = (_fixtures(run), _scores(run), _tags(run), _paths(run), _calibration(run))
+    return [table for table in tables if table and (table.rows or table.footer)]
+
+
+def _fixtures(run: Run) -> Table:
+    shown = words.by_urgency(run)
+    if len(shown) > MOST_ROWS:
+        shown = [result for result in shown if result.status is not Status.PASS][:MOST_ROWS]
+    footer = []
+    if left := len(run.fixtures) - len(shown):
+        all_pass = left == run.counts.get(Status.PASS)
+        footer = [f"{left:,} {'passed' if all_pass else 'more'}; --json and --html list them all."]
+    path = ["Baseline → now"] if run.paths else []
+    header = ["Fixture", "Status", "Expected", *path, "Passes"]
+    return Table(run.summary, header, [_fixture(one, bool(path)) for one in shown], footer)
+
+
+def _fixture(result: FixtureResult, with_path: bool) -> Row:
+    path = [words.path_taken(result)] if with_path else []
+    expected = words.shorten(result.expected, 36)
+    details = list(result.reasons)
+    if result.rationale and result.passes + result.errors < result.draws:
+        details.append(f"Rationale: {result.rationale}")
+    cells = [result.id, result.status, expected, *path, words.passes(result)]
+    return Row(cells, tone_of(result.status), details)
+
+
+def _scores(run: Run) -> Table:
+    def row(score: Score) -> Row:
+        name = f"{score.name}, tag {score.tag}" if score.tag else score.name
+        change = words.moved(words.percent(score.baseline), words.percent(score.value))
+        note = "blocks" if score.blocks else "" if score.gating else "reports only"
+        cells = [name, f"{score.fixtures:,}", change, words.interval(score.interval), note]
+        return Row(cells, "bad" if score.blocks else "plain")
+
+    shown = [score for score in run.scores if score.tag is None or score.blocks]
+    shown.sort(key=lambda score: not score.blocks)
+    header = ["Check", "Fixtures", "Baseline → now", "95% interval", ""]
+    return _capped("Scores", header, [row(score) for score in shown])
+
+
+def _tags(run: Run) -> Table:
+    rows = []
+    for tag in sorted(run.tags, key=lambda tag: (not tag.blocking, not tag.errors)):
+        before = None if tag.baseline_passing is None else f"{tag.baseline_passing:,}"
+        notes = [f"{tag.blocking:,} blocking"] * bool(tag.blocking)
+        notes += [words.plural(tag.errors, "error")] * bool(tag.errors)
+        cells = [tag.tag, f"{tag.fixtures:,}", words.moved(before, f"{tag.passing:,}")]
+        tone: Tone = "bad" if tag.blocking else "warn" if tag.errors else "plain"
+        rows.append(Row([*cells, ", ".join(notes)], tone))
+    return _capped("By tag", ["Tag", "Fixtures", "Passing", ""], rows)
+
+
+def _paths(run: Run) -> Table:
+    rows = [
+        Row(
+            [
+                one.path,
+                words.moved(words.percent(one.baseline), words.percent(one.share)),
+                "blocks" if one.fell else "",
+            ],
+            "bad" if one.fell else "plain",
+        )
+        for one in run.paths
+    ]
+    return _capped("Mix of paths", ["Path", "Baseline → now", ""], rows)
+
+
+def _calibration(run: Run) -> Table | None:
+    if not run.calibration:
+        return None
+    rows = [
+        Row(
+            [
+                band.label,
+                f"{band.answers:,}",
+                f"{band.fixtures:,}",
+                words.percent(band.accuracy),
+                words.interval(band.interval),
+                band.reading,
+            ],
+            "warn" if band.reading.endswith("confident") else "plain",
+        )
+        for band in run.calibration.bands
+        if band.answers
+    ]
+    header = ["Confidence", "Answers", "Fixtures", "Accuracy", "95% interval", ""]
+    return Table("Calibration", header, rows)
+
+
+def _capped(title: str, header: Sequence[str], rows: Sequence[Row]) -> Table:
+    more = [f"{len(rows) - MOST_ROWS:,} more; --json lists them all."] * (len(rows) > MOST_ROWS)
+    return Table(title, header, rows[:MOST_ROWS], more)

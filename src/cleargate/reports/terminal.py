@@ -1,0 +1,93 @@
+"""Reports on a terminal: coloured and wrapped there, plain lines when piped."""
+
+import os
+import sys
+import textwrap
+
+from rich.cells import cell_len
+from rich.console import Console
+from rich.text import Text
+
+from cleargate.reports import words
+from cleargate.reports.plain import visible
+from cleargate.reports.tables import Table, Tone, run_tables, tone_of
+from cleargate.runs.run import Run
+
+_COLOURS: dict[Tone, str] = {"bad": "red", "warn": "yellow", "good": "green", "plain": ""}
+
+
+class Terminal:
+    """All text is printed as text: neither markup nor escape codes in it have any effect."""
+
+    def __init__(self) -> None:
+        self._console = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
+
+    def banner(self, word: str, tone: Tone, subject: str) -> None:
+        badge = f" {word} " if self._console.is_terminal else word
+        style = f"bold reverse {_COLOURS[tone]}"
+        self._print(Text.assemble((badge, style), "  ", (visible(subject), "bold")))
+
+    def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
+        text, pad = visible(text), " " * indent
+        lines = [pad + text if text else ""]
+        if self._console.is_terminal and text:
+            width = max(40, min(self._console.width, 120))
+            lines = textwrap.wrap(
+                text,
+                width,
+                initial_indent=pad,
+                subsequent_indent=pad + "  ",
+                break_long_words=False,
+                break_on_hyphens=False,
+            )
+        self._print(Text("\n".join(lines), style))
+
+    def table(self, table: Table) -> None:
+        self.line()
+        self.line(table.title, "bold")
+        rows = [[visible(cell) for cell in row.cells] for row in table.rows]
+        widths = [max(map(cell_len, column)) for column in zip(table.header, *rows, strict=True)]
+
+        def aligned(cells: list[str]) -> str:
+            pairs = zip(cells, widths, strict=True)
+            return "".join(f"  {cell}{' ' * (n - cell_len(cell))}" for cell, n in pairs).rstrip()
+
+        if rows:
+            self._print(Text(aligned(list(table.header)), "dim"))
+        for row, cells in zip(table.rows, rows, strict=True):
+            self._print(Text(aligned(cells), _COLOURS[row.tone]))
+            for detail in row.details:
+                self.line(words.shorten(detail, 500), indent=6)
+        for note in table.footer:
+            self.line(note, indent=2)
+
+    def _print(self, text: Text) -> None:
+        with self._console.capture() as captured:
+            self._console.print(text)
+        write(captured.get())
+
+
+def write(text: str) -> None:
+    """To standard output. A reader that left, as `head` does, must not change the exit code."""
+    encoding = sys.stdout.encoding or "utf-8"
+    if "utf" not in encoding.lower():
+        text = text.translate({ord("→"): "->", ord("–"): "-", ord("·"): "|", ord("…"): "..."})
+    try:
+        sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
+def print_run(run: Run) -> None:
+    out = Terminal()
+    out.banner(run.headline, tone_of(run.verdict), run.subject)
+    for reason in run.reasons:
+        out.line(words.shorten(reason, 700), indent=2)
+    out.line(words.context(run), "dim", indent=2)
+    for table in run_tables(run):
+        out.table(table)
+    out.line()
+    for note in (*run.notes, run.sensitivity.text):
+        out.line(note)
+    out.line(" · ".join(filter(None, (f"Run {run.run_id}", words.usage(run)))), "dim")

@@ -1,0 +1,136 @@
+"""Gets the answers that the gate asks for: from the journal, or else from the target."""
+
+import asyncio
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict
+from types import TracebackType
+from typing import Self
+
+from cleargate.answer import Answer
+from cleargate.errors import Outage
+from cleargate.runs import progress
+from cleargate.runs.journal import Journal, Key
+from cleargate.runs.loop import Loop
+from cleargate.runs.plan import Plan
+from cleargate.runs.spending import Spending
+from cleargate.runs.stored_draws import stored_answers
+
+NOT_ASKED = Answer(error="not asked, as the run had stopped", asked=False)
+_REJECTED = Answer(asked=False)
+_IN_FLIGHT_SECONDS = 3  # after a fault that cannot recover, for answers that are already paid for
+
+
+class Caller:
+    """Lives for one run. Every draw that it is asked for comes back, as an error if need be."""
+
+    def __init__(self, plan: Plan, spending: Spending | None = None) -> None:
+        self.plan = plan
+        self.spending = spending or Spending(plan.options.max_calls, plan.options.max_cost)
+        self.stop: Outage | None = None
+        """Why no more calls are made."""
+        self.resumed = 0
+        """The answers that an earlier attempt had paid for."""
+        self._known: dict[Key, Answer] = {}
+        self._journal: Journal | None = None
+        self._loop: Loop | None = None
+        self._finished = False
+        self._done = self._total = 0
+
+    def __enter__(self) -> Self:
+        plan, options = self.plan, self.plan.options
+        if options.rejudge:
+            self._known = stored_answers(plan.suite.store, options.rejudge, plan.fixtures)
+            return self
+        about = {
+            "kind": options.kind,
+            "version": plan.target.identity.version,
+            **asdict(plan.fingerprints),
+            "selection": [sorted(options.tags), sorted(options.ids)],
+            "draws": [plan.gate.draws, plan.gate.looks[0]],
+        }
+        folder = plan.suite.store.local / "journals"
+        self._journal = Journal.resume(folder, about) if options.resume else None
+        self._journal = self._journal or Journal.start(folder, about)
+        self._known = dict(self._journal.answers)
+        return self
+
+    def finish(self) -> None:
+        """The run is stored with every draw answered, so there is nothing left to resume."""
+        self._finished = True
+
+    def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
+        if self._loop:
+            self._loop.close(self.plan.target.aclose())
+        if self._journal:
+            self._journal.close(keep=not self._finished and self._journal.used)
+
+    def call(self, wanted: Mapping[str, Sequence[int]]) -> dict[Key, Answer]:
+        """Each fixture's first draw is asked before anyone's second."""
+        keys = [(id, number) for id, numbers in wanted.items() for number in numbers]
+        keys.sort(key=lambda key: key[1])
+        asking = [key for key in keys if key[0] in self.plan.requests]
+        missing = [key for key in asking if not self._answered(key)]
+        self.resumed += len(asking) - len(missing)
+        self._total += len(asking)
+        self._done += len(asking) - len(missing)
+        if missing and self.plan.options.rejudge:
+            cause = "the stored run lacks draws that the gate now needs."
+            self.stop = Outage(cause, "Run it afresh; or judge it by fixed draws, with --draws.")
+        if missing and not self.stop:
+            self.fetch(missing)
+        answers = dict.fromkeys(keys, _REJECTED)
+        return answers | {key: self._known.get(key, NOT_ASKED) for key in asking}
+
+    def fetch(self, keys: Sequence[Key]) -> None:
+        """Ask for these draws, and `keep` each answer."""
+        options = self.plan.options
+        report = progress.listener.get()
+        if self._loop is None:
+            self._loop = Loop()
+            cached = options.cache and options.kind in ("run", "drill")
+            cache = self.plan.suite.store.local / "cache" if cached else None
+            try:
+                self._loop.run(self.plan.target.open(cache))
+            except Outage as outage:
+                self.stop = outage
+                return
+        report(self._done, self._total)
+        self._loop.run(self._ask_all(keys, report))
+
+    def keep(self, key: Key, answer: Answer) -> None:
+        self._known[key] = answer
+        if self._journal:
+            self._journal.add(key, answer)
+
+    def _answered(self, key: Key) -> bool:
+        return key in self._known and self._known[key].error is None
+
+    async def _ask_all(self, keys: Sequence[Key], report: progress.Listener) -> None:
+        queue = iter(keys)
+        count = min(len(keys), self.plan.suite.spec.target.concurrency)
+        workers = [asyncio.create_task(self._work(queue, report)) for _ in range(count)]
+        try:
+            await asyncio.gather(*workers)
+        except Outage as outage:
+            self.stop = outage
+            await asyncio.wait(workers, timeout=_IN_FLIGHT_SECONDS)
+        finally:
+            for worker in workers:
+                worker.cancel()
+            await asyncio.gather(*workers, return_exceptions=True)
+
+    async def _work(self, queue: Iterator[Key], report: progress.Listener) -> None:
+        for key in queue:
+            self.stop = self.stop or self.spending.reserve()
+            if self.stop:
+                return
+            self._known[key] = Answer(error="no answer before the run stopped")
+            try:
+                answer = await self.plan.target.answer(self.plan.requests[key[0]], key[1])
+            except Outage as outage:
+                self._known[key] = Answer(error=outage.cause.removesuffix("."))
+                raise
+            self.spending.record(answer)
+            self.keep(key, answer)
+            self._done += 1
+            report(self._done, self._total)

@@ -1,0 +1,62 @@
+"""What a run would take, worked out with no calls."""
+
+from dataclasses import dataclass
+from itertools import islice
+
+from cleargate.runs.plan import Plan
+from cleargate.runs.run import runs
+from cleargate.targets.models import price_of
+
+CHARACTERS_A_TOKEN = 4
+GUESSED_OUTPUT_TOKENS = 500
+
+
+@dataclass(frozen=True)
+class Estimate:
+    least_calls: int
+    most_calls: int
+    cost_a_call: float | None
+    basis: str
+
+    @property
+    def lines(self) -> list[str]:
+        calls = f"Calls: {self.least_calls:,}."
+        if self.most_calls > self.least_calls:
+            calls = (
+                f"Calls: {self.least_calls:,} if nothing wobbles, more where the evidence is "
+                f"undecided, and at most {self.most_calls:,}."
+            )
+        cost = f"Cost: unknown; {self.basis}."
+        if (each := self.cost_a_call) is not None:
+            most = f", and ${each * self.most_calls:,.4f} at the most calls"
+            most *= self.most_calls > self.least_calls
+            cost = f"Cost: about ${each * self.least_calls:,.4f}{most}; {self.basis}."
+        return [calls, cost, "Nothing was called."]
+
+
+def estimate(plan: Plan) -> Estimate:
+    gate = plan.gate
+    asked = [id for id in plan.fixtures if id in plan.requests]
+    adaptive = {fixture.id for fixture in gate.mixed} | {id for id in asked if gate.tested[id]}
+    most = sum(gate.looks[-1 if id in adaptive or gate.spec.watch else 0] for id in asked)
+    return Estimate(len(asked) * gate.looks[0], most, *_cost_a_call(plan))
+
+
+def _cost_a_call(plan: Plan) -> tuple[float | None, str]:
+    now = plan.fingerprints
+    for run in islice(runs(plan.suite.store), 20):
+        before = run.fingerprints
+        same = (before.prompt, before.model, before.params) == (now.prompt, now.model, now.params)
+        if same and run.calls and run.usage.cost and not run.cached:
+            return run.usage.cost / run.calls, f"from run {run.run_id}"
+    model = plan.target.identity.model
+    if model is None:
+        return None, "the target is not a model, and no stored run has a cost"
+    if (price := price_of(model)) is None:
+        return None, f"set target.price for {model.model}"
+    sizes = [len(str(request)) for request in plan.requests.values()] or [0]
+    sent = sum(sizes) / len(sizes) / CHARACTERS_A_TOKEN
+    cap = model.params.get("max_tokens") or model.params.get("max_completion_tokens")
+    written = cap if isinstance(cap, int) else GUESSED_OUTPUT_TOKENS
+    basis = f"from about {sent:,.0f} tokens in and {written:,} out for each call"
+    return (sent * price.input + written * price.output) / 1e6, basis

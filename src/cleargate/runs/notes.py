@@ -1,0 +1,94 @@
+"""What a reader of a run should know beside its verdict."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from cleargate.checks.draw import Draw
+from cleargate.errors import some
+from cleargate.gate.verdict import Decision
+from cleargate.runs.baseline_file import Changes
+from cleargate.runs.plan import Plan
+from cleargate.runs.usage import Usage
+
+
+def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
+    gate, options, own = plan.gate, plan.options, plan.suite.spec.gate.draws
+    if options.kind != "run":
+        yield f"it was made for a {options.kind}"
+    if gate.partial:
+        yield f"it saw {len(plan.selection.fixtures):,} of {len(plan.suite.fixtures):,} fixtures"
+    if gate.skipped:
+        yield f"it skipped {some(fixture.id for fixture in gate.skipped)}"
+    if cached:
+        yield "it replayed cached answers"
+    if options.rejudge:
+        yield "it judged stored answers again"
+    if gate.draws != own:
+        yield f"it was made with draws: {gate.draws}, and the suite's are {own}"
+    if plan.target.identity.scripted:
+        yield "a scripted model answered"
+
+
+def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
+    baseline, suite = plan.selection.baseline, plan.suite
+    if baseline is None:
+        yield (
+            "There is no baseline, so every failing fixture blocks. "
+            f"Record one: cleargate baseline {suite.argument}"
+        )
+        return
+    before, now = baseline.fingerprints, plan.fingerprints
+    if before.model != now.model:
+        yield f"The model changed: {before.model} → {now.model}."
+    elif baseline.answered_by and set(usage.answered_by) - set(baseline.answered_by):
+        names = f"{some(baseline.answered_by)} → {some(usage.answered_by)}"
+        yield f"The provider now answers with another model: {names}."
+    for name in sorted({*before.params, *now.params}):
+        old, new = (
+            json.dumps(p[name]) if name in p else "unset" for p in (before.params, now.params)
+        )
+        if before.params.get(name) != now.params.get(name):
+            yield f"The parameter {name} changed: {old[:80]} → {new[:80]}."
+    if before.target != now.target:
+        yield "The target's address, code or set-up changed since the baseline."
+    elif before.prompt != now.prompt and baseline.prompt_version == plan.target.identity.version:
+        yield "The version's files changed since the baseline."
+    checks = [name for name in now.checks if before.checks.get(name) != now.checks[name]]
+    for label, names_of in (
+        ("New fixtures", changes.new),
+        ("Edited fixtures", changes.edited),
+        ("New or edited checks", checks),
+    ):
+        if names_of:
+            yield f"{label}, not in the baseline: {some(names_of)}."
+    if changes.new or changes.edited or checks:
+        yield f"Add them to it: cleargate baseline {suite.argument} --new"
+    if changes.removed:
+        yield f"Removed fixtures, still in the baseline: {some(changes.removed)}."
+    if gone := [name for name in before.checks if name not in now.checks]:
+        yield f"Removed checks, still in the baseline: {some(gone)}."
+
+
+def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator[str]:
+    gate = plan.gate
+    if plan.target.identity.scripted:
+        yield "A scripted model answered: this run says nothing about a real model."
+    if cached := sum(draw.answer.cached for draw in draws):
+        yield f"{cached:,} of {len(draws):,} answers were replayed from the cache."
+    if waiting := [result.id for result in decision.fixtures if result.needs_approval]:
+        yield f"A deploy needs approval for: {some(waiting)}."
+    if suspect := [result.id for result in decision.fixtures if result.suspect]:
+        yield f"Still suspect after {gate.looks[-1]} draws: {some(suspect)}."
+    broken = Counter(
+        (name, outcome.reason)
+        for draw in draws
+        if draw.error is None
+        for name, outcome in draw.outcomes.items()
+        if outcome.passed is None
+    )
+    for (name, reason), count in broken.most_common(3):
+        yield f"The check {name}, which only reports, had an error in {count:,} draws: {reason}"
+    floors = [name for name, rule in gate.spec.scores.items() if rule.floor is not None]
+    if floors and (gate.partial or gate.skipped):
+        yield f"Floors on scores apply only when every fixture runs: {some(floors)}."

@@ -1,0 +1,25 @@
+"""What a caller may choose about a run. Plain values only, so that they can be flow parameters."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Kind = Literal["run", "baseline", "wobble", "drill", "replay"]
+
+
+@dataclass(frozen=True)
+class Options:
+    prompt: str | None = None
+    model: str | None = None
+    base_url: str | None = None
+    concurrency: int | None = None
+    draws: int | str | None = None
+    tags: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    resume: bool = False
+    cache: bool = False
+    rejudge: str | None = None
+    """The id of a stored run, or "last", whose answers are judged again with no calls."""
+    max_calls: int | None = None
+    max_cost: float | None = None
+    kind: Kind = "run"
+    """Only a "run" can ship."""

@@ -1,0 +1,118 @@
+"""One evaluation: the result that every report renders, and that the store keeps."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from cleargate.errors import InputError, some
+from cleargate.gate.baseline import Fingerprints
+from cleargate.gate.calibration import Calibration
+from cleargate.gate.result import (
+    Distribution,
+    FixtureResult,
+    PathShare,
+    Score,
+    Sensitivity,
+    Status,
+    TagResult,
+    Verdict,
+)
+from cleargate.runs.baseline_file import Changes
+from cleargate.runs.options import Kind, Options
+from cleargate.runs.usage import Usage
+from cleargate.store import Record, Store
+from cleargate.suite.spec import Draws
+
+KIND = "runs"
+
+
+@dataclass(frozen=True)
+class ComparedWith:
+    """The baseline that a run was held to."""
+
+    prompt_version: str | None
+    run_id: str
+    recorded_at: datetime
+    fingerprints: Fingerprints
+    prompt_text: str | None = None
+    """None if that version's text is no longer at hand."""
+
+
+class Run(Record):
+    run_id: str
+    suite: str
+    kind: Kind
+    prompt_version: str | None
+    verdict: Verdict
+    headline: str
+    """The verdict, qualified if need be: "CLEAR (5 of 50 fixtures)"."""
+    reasons: tuple[str, ...]
+    summary: str
+    notes: tuple[str, ...]
+    """What changed since the baseline, and whatever else a reader should know."""
+    cannot_ship: tuple[str, ...]
+    """Why this run could not authorise a deploy even if it were CLEAR."""
+    calls: int
+    """The draws that asked the target, retries and cached answers aside."""
+    cached: int
+    draws: Draws
+    selected_tags: tuple[str, ...]
+    selected_ids: tuple[str, ...]
+    started_at: datetime
+    seconds: float
+    counts: dict[Status, int]
+    scores: tuple[Score, ...]
+    tags: tuple[TagResult, ...]
+    paths: tuple[PathShare, ...]
+    distributions: tuple[Distribution, ...]
+    calibration: Calibration | None
+    sensitivity: Sensitivity
+    usage: Usage
+    changes: Changes
+    fingerprints: Fingerprints
+    baseline: ComparedWith | None
+    prompt_text: str | None
+    fixtures: tuple[FixtureResult, ...]
+
+    @property
+    def subject(self) -> str:
+        """Such as "advisory v1.1"."""
+        return f"{self.suite} {self.prompt_version}" if self.prompt_version else self.suite
+
+    def options_to_repeat(self, options: Options) -> dict[str, Any]:
+        """What was run, and the selection and draws unless `options` names others."""
+        selected = options.tags or options.ids
+        return {
+            "prompt": self.prompt_version,
+            "model": self.fingerprints.model,
+            "draws": options.draws or self.draws,
+            "tags": options.tags if selected else self.selected_tags,
+            "ids": options.ids if selected else self.selected_ids,
+        }
+
+    def __repr__(self) -> str:
+        return f"<Run of {self.subject}: {self.headline}; {self.summary}>"
+
+    def __str__(self) -> str:
+        return "\n".join([f"{self.headline}: {self.subject}", *self.reasons])
+
+
+def runs(store: Store) -> Iterator[Run]:
+    """Newest first, each read only when it is reached."""
+    for name in reversed(store.names(KIND)):
+        if run := store.get(KIND, name, Run):
+            yield run
+
+
+def find_run(store: Store, run_id: str) -> Run:
+    """By its id, or "last"."""
+    if run_id == "last":
+        run = next((one for one in runs(store) if one.kind == "run"), None)
+    else:
+        run = store.get(KIND, run_id, Run)
+    if run is None:
+        newest = some(reversed(store.names(KIND)), 3)
+        mend = f"The newest are: {newest}." if newest else "Make one with `cleargate run`."
+        raise InputError(f"the store has no run {run_id!r} of {store.suite}.", mend)
+    return run

@@ -1,0 +1,46 @@
+"""When to stop asking: a limit that the caller set, or a target that answers nothing."""
+
+from dataclasses import dataclass
+
+from cleargate.answer import Answer
+from cleargate.errors import Outage
+
+ERRORS_IN_A_ROW = 40
+
+
+@dataclass
+class Spending:
+    """Of this attempt alone: answers from a journal or the cache cost nothing now."""
+
+    max_calls: int | None = None
+    max_cost: float | None = None
+    calls: int = 0
+    cost: float = 0.0
+    _unpriced: bool = False
+    _errors: int = 0
+    _last_error: str = ""
+
+    def reserve(self) -> Outage | None:
+        """Count a call that is about to be made, or say why it must not be."""
+        again = "then run again with --resume."
+        if self.max_calls is not None and self.calls >= self.max_calls:
+            cause = f"the limit of {self.max_calls:,} calls was reached."
+            return Outage(cause, f"Raise --max-calls, {again}")
+        if self.max_cost is not None and self._unpriced:
+            cause = "an answer's cost is unknown, so the limit on cost cannot be kept."
+            return Outage(cause, f"Set target.price, or use --max-calls; {again}")
+        if self.max_cost is not None and self.cost >= self.max_cost:
+            cause = f"the limit of ${self.max_cost:g} was reached."
+            return Outage(cause, f"Raise --max-cost, {again}")
+        if self._errors >= ERRORS_IN_A_ROW:
+            cause = f"{self._errors} calls in a row brought no answer: {self._last_error}"
+            return Outage(cause, f"Mend the target, {again}")
+        self.calls += 1
+        return None
+
+    def record(self, answer: Answer) -> None:
+        self.calls -= answer.cached
+        self.cost += sum(one.cost or 0 for one in (answer, *answer.opinions.values()))
+        self._unpriced |= answer.cost is None and answer.error is None
+        self._errors = 0 if answer.error is None else self._errors + 1
+        self._last_error = answer.error or ""

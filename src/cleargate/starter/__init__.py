@@ -1,0 +1,77 @@
+"""The small working suite that `cleargate init` writes."""
+
+import json
+import re
+from importlib.resources import files
+from pathlib import Path
+
+from pydantic import TypeAdapter
+
+from cleargate.errors import InputError, some
+from cleargate.files.text import write_output
+from cleargate.suite.fixture_spec import FixtureSpec
+from cleargate.suite.model import ModelSpec
+from cleargate.suite.spec import SuiteSpec
+from cleargate.targets.models import check_model
+
+_FUNCTION = """\
+  # A stand-in that needs no key. For your own prompt, replace the next line with:
+  #   model: openai/NAME        (or anthropic/NAME, or local/NAME)
+  #   params: {temperature: 0}
+  #   prompt: v1                (the file prompts/v1.md)
+  python: app.py:answer
+"""
+
+
+def write_starter(folder: Path, model: str | None, base_url: str | None) -> list[Path]:
+    """Nothing is written if any of the files exists."""
+    name = re.sub(r"[^\w.-]+", "-", folder.resolve().name).strip("-.")[:100] or "suite"
+    suite = _template("suite.yaml").replace("@NAME@", json.dumps(name, ensure_ascii=False))
+    texts = {
+        "suite.yaml": suite.replace("@TARGET@\n", _target(model, base_url)),
+        "fixtures.yaml": _template("fixtures.yaml"),
+        "prompts/v1.md": _template("v1.md"),
+        **({} if model else {"app.py": _template("app.py.txt")}),
+    }
+    if taken := [file for file in texts if (folder / file).exists()]:
+        raise InputError(f"it already has {some(taken)}.", "Name a new folder.", folder)
+    texts |= schemas()
+    if not (folder / ".gitignore").exists():
+        texts[".gitignore"] = ".cleargate/\n.env\n"
+    for file, text in texts.items():
+        write_output(folder / file, text)
+    return [folder / file for file in texts]
+
+
+def schemas() -> dict[str, str]:
+    """JSON Schemas that let an editor complete and check the files."""
+    made = {
+        "suite.schema.json": SuiteSpec.model_json_schema(),
+        "fixtures.schema.json": TypeAdapter(list[FixtureSpec]).json_schema(),
+    }
+    for schema in made.values():
+        # A matcher may also be a bare value.
+        matcher = schema["$defs"]["Matcher"]
+        schema["$defs"]["Matcher"] = {"if": {"type": "object"}, "then": matcher}
+        if watch := schema["$defs"].get("Watch"):
+            schema["$defs"]["Watch"] = {"anyOf": [{"type": "string"}, watch]}
+    return {file: json.dumps(schema, indent=1) + "\n" for file, schema in made.items()}
+
+
+def _target(model: str | None, base_url: str | None) -> str:
+    if model is None:
+        if base_url:
+            raise InputError("--base-url needs a model.", "Add --model openai/NAME.")
+        return _FUNCTION
+    local = model.startswith("local/")
+    params = {"max_tokens": 300} if local or model.startswith("anthropic/") else {}
+    check_model(ModelSpec.model_construct(model=model, base_url=base_url, params=params))
+    lines = [f"model: {json.dumps(model)}"]
+    lines += [f"base_url: {json.dumps(base_url)}"] if base_url else []
+    lines += [f"params: {json.dumps(params)}  # sent as written: give production's"]
+    lines += ["structured_output: true  # only if production asks for it too"] if local else []
+    return "".join(f"  {line}\n" for line in (*lines, "prompt: v1  # the file prompts/v1.md"))
+
+
+def _template(file: str) -> str:
+    return (files(__name__) / "files" / file).read_text(encoding="utf-8")

@@ -1,0 +1,83 @@
+"""Users' own Python, named as `file.py:name`."""
+
+import hashlib
+import sys
+import traceback
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from cleargate.credentials import redact
+from cleargate.errors import InputError, place, suggest
+from cleargate.files.text import read_bytes
+
+_loaded: dict[Path, tuple[bytes, ModuleType]] = {}
+_imported: dict[str, tuple[Path, Path, int]] = {}
+
+
+def code_file(reference: str, folder: Path) -> Path:
+    file, _, name = reference.rpartition(":")
+    if not file.endswith(".py") or not name.isidentifier():
+        raise InputError(f"{reference!r} names no Python object.", "Write it as file.py:name.")
+    return (folder / file).resolve()
+
+
+def load_code(reference: str, folder: Path) -> Any:
+    path, name = code_file(reference, folder), reference.rpartition(":")[2]
+    module = _module(path)
+    if not hasattr(module, name):
+        public = (one for one in vars(module) if not one.startswith("_"))
+        raise InputError(f"has no {name!r}.", suggest(name, public), path)
+    return getattr(module, name)
+
+
+def describe(error: BaseException) -> str:
+    """An exception from users' code in one line, with the place that raised it."""
+    frames = traceback.extract_tb(error.__traceback__)
+    own = [frame for frame in frames if Path(frame.filename) in _loaded]
+    at = f" ({place(Path(own[-1].filename), own[-1].lineno)})" if own else ""
+    return redact(f"{type(error).__name__}: {error}")[:500] + at
+
+
+def _module(path: Path) -> ModuleType:
+    """The file as it is now. In a notebook, a stale module would be gated in place of the edit."""
+    source = read_bytes(path)
+    _forget_stale_neighbours(path.parent)
+    if path in _loaded and _loaded[path][0] == source:
+        return _loaded[path][1]
+    module = ModuleType(f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module
+    _loaded[path] = (source, module)
+    sys.path[:] = [str(path.parent), *(one for one in sys.path if one != str(path.parent))]
+    before = set(sys.modules)
+    try:
+        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+    except (Exception, SystemExit) as error:
+        cause = f"cannot be imported: {describe(error)}"
+        del _loaded[path]
+        raise InputError(cause, "Mend the file, or install what it imports.", path) from None
+    finally:
+        _remember_neighbours(set(sys.modules) - before, path.parent)
+    return module
+
+
+def _remember_neighbours(names: set[str], folder: Path) -> None:
+    for name in names:
+        file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
+        if file.is_relative_to(folder / name.partition(".")[0]) or file == folder / f"{name}.py":
+            _imported[name] = (folder, file, file.stat().st_mtime_ns)
+
+
+def _forget_stale_neighbours(folder: Path) -> None:
+    """Drop the modules that users' files imported, once one is edited or has a namesake here."""
+
+    def stale(name: str, home: Path, file: Path, changed: int) -> bool:
+        shadowed = home != folder and ((folder / name).is_dir() or (folder / f"{name}.py").exists())
+        return shadowed or not file.exists() or file.stat().st_mtime_ns != changed
+
+    if any(stale(name, *entry) for name, entry in _imported.items()):
+        for name in _imported:
+            sys.modules.pop(name, None)
+        _imported.clear()
+        _loaded.clear()

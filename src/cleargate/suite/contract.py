@@ -1,0 +1,148 @@
+"""The shape that an input or an answer must have."""
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jsonschema_rs
+from pydantic import BaseModel, PydanticUserError, ValidationError
+
+from cleargate.errors import InputError, suggest
+from cleargate.files.document import plain, read_document
+from cleargate.suite.code import load_code
+
+# JSON Schema ignores a key that it does not know, so a misspelt `requird` would check nothing.
+_NESTED = "items additionalProperties not if then else contains propertyNames additionalItems"
+_LISTED = "allOf anyOf oneOf prefixItems"
+_NAMED = "properties patternProperties $defs definitions dependentSchemas"
+_KEYWORDS = frozenset(
+    f"""{_NESTED} {_LISTED} {_NAMED} $schema $id $ref $anchor $comment $dynamicRef $dynamicAnchor
+    type enum const required dependentRequired dependencies format pattern title description
+    default examples example deprecated readOnly writeOnly minimum maximum exclusiveMinimum
+    exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems minContains
+    maxContains minProperties maxProperties unevaluatedItems unevaluatedProperties discriminator
+    contentEncoding contentMediaType contentSchema propertyOrdering""".split()
+)
+
+
+@dataclass(frozen=True)
+class Contract:
+    schema: dict[str, Any]
+    breach: Callable[[Any], str | None]
+    """Why a value breaks the contract, or None."""
+
+    def field(self, name: str) -> dict[str, Any]:
+        """The schema of a dotted field; empty if the contract does not describe it."""
+        schema = self._resolved(self.schema)
+        for part in name.split("."):
+            schema = self._resolved(schema.get("properties", {}).get(part))
+        return schema
+
+    def types(self, name: str) -> set[str]:
+        schema = self.field(name)
+        found: set[str] = set()
+        for one in (schema, *map(self._resolved, schema.get("anyOf", ()))):
+            written = one.get("type", [])
+            found.update([written] if isinstance(written, str) else written)
+            if "enum" in one and all(isinstance(choice, str) for choice in one["enum"]):
+                found.add("string")
+        return found - {"null"}
+
+    @property
+    def names(self) -> list[str]:
+        return list(self._resolved(self.schema).get("properties", ()))
+
+    def _resolved(self, schema: Any) -> dict[str, Any]:
+        if not isinstance(schema, dict):
+            return {}
+        if (reference := schema.get("$ref", "")).startswith("#/"):
+            target: Any = self.schema
+            for part in reference.split("/")[1:]:
+                target = target.get(part) if isinstance(target, dict) else None
+            return target if isinstance(target, dict) else {}
+        return schema
+
+
+def load_contract(written: dict[str, Any] | str, folder: Path) -> Contract:
+    """From a schema, the path of one, or `file.py:Model`."""
+    if isinstance(written, dict):
+        return _from_schema(written)
+    if ".py:" in written:
+        return _from_model(load_code(written, folder), written)
+    schema = plain(read_document(folder / written).value)
+    try:
+        return _from_schema(schema)
+    except InputError as error:
+        raise InputError(error.cause, error.mend, folder / written) from None
+
+
+def _from_schema(schema: Any) -> Contract:
+    if not isinstance(schema, dict):
+        raise InputError("this is no JSON Schema.", "Write a mapping, such as {type: object}.")
+    _require_keywords(schema)
+    try:
+        validator = jsonschema_rs.validator_for(schema, retriever=_refuse, validate_formats=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        cause = f"the schema is not valid: {str(error).splitlines()[0]}."
+        mend = "Follow JSON Schema, with every $ref inside the schema."
+        raise InputError(cause, mend) from None
+
+    def breach(value: Any) -> str | None:
+        if validator.is_valid(value):
+            return None
+        first = next(iter(validator.iter_errors(value)))
+        if isinstance(first.kind, jsonschema_rs.ValidationErrorKind.Required):
+            name = ".".join(map(str, [*first.instance_path, first.kind.property]))
+            return f"the field {name} is missing"
+        return _worded(first.instance_path, first.message)
+
+    return Contract(schema, breach)
+
+
+def _from_model(model: Any, name: str) -> Contract:
+    if not (isinstance(model, type) and issubclass(model, BaseModel)):
+        raise InputError(f"{name} is not a pydantic model.", "Name a subclass of BaseModel.")
+
+    def breach(value: Any) -> str | None:
+        try:
+            model.model_validate_json(json.dumps(value), strict=True)
+        except ValidationError as error:
+            first = error.errors()[0]
+            if first["type"] == "missing":
+                return f"the field {'.'.join(map(str, first['loc']))} is missing"
+            return _worded(first["loc"], f"{first['msg']}, not {json.dumps(first['input'])}")
+        return None
+
+    try:
+        return Contract(model.model_json_schema(), breach)
+    except PydanticUserError as error:
+        cause = f"{name} has no JSON Schema: {error.message.splitlines()[0]}"
+        raise InputError(cause, "Give its fields JSON types.") from None
+
+
+def _worded(location: Any, message: str) -> str:
+    if len(message) > 200:
+        message = f"{message[:100]} … {message[-100:]}"
+    return f"{'.'.join(map(str, location))}: {message}" if location else message
+
+
+def _refuse(uri: str) -> Any:
+    raise ValueError(f"{uri} is outside the schema")
+
+
+def _require_keywords(schema: Any) -> None:
+    if not isinstance(schema, dict):
+        return
+    for key, value in schema.items():
+        if key not in _KEYWORDS and not key.startswith("x-"):
+            mend = f"{suggest(key, _KEYWORDS)} Start a key of your own with x-."
+            raise InputError(f"{key!r} is no JSON Schema keyword, so it would check nothing.", mend)
+        inner: Any = ()
+        if key in _NAMED.split() and isinstance(value, dict):
+            inner = value.values()
+        elif key in f"{_NESTED} {_LISTED}".split():
+            inner = value if isinstance(value, list) else [value]
+        for one in inner:
+            _require_keywords(one)

@@ -1,0 +1,79 @@
+"""Finds the fixtures in a suite's files, whatever their format."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from cleargate.errors import InputError, located, suggest
+from cleargate.files.document import Document, Location, read_document
+from cleargate.files.table import read_table
+from cleargate.store.records import require_format
+from cleargate.suite.flat import COLUMNS, Spelling
+
+DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
+TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+_FILE_KEYS = ("fixtures", "format", "version", "description", "$schema")
+
+
+class Found(NamedTuple):
+    """A fixture in the nested spelling, not yet validated."""
+
+    value: dict[str, Any]
+    document: Document
+    at: Location
+
+    def where(self) -> str:
+        return self.document.where(self.at)
+
+
+def find_fixtures(suite: Document, entries: tuple[Any, ...], spelling: Spelling) -> Iterator[Found]:
+    for number, entry in enumerate(entries):
+        if not isinstance(entry, str):
+            yield _found(entry, suite, ("fixtures", number), spelling)
+            continue
+        path = suite.path.parent / entry
+        with located(lambda at=number: suite.where(("fixtures", at))):  # type: ignore[misc]
+            found = _in_file(path, spelling)
+        if not found:
+            mend = "Add one with an id, an input and what to expect."
+            raise InputError("the file holds no fixtures.", mend, path)
+        yield from found
+
+
+def _in_file(path: Path, spelling: Spelling) -> list[Found]:
+    if path.suffix.lower() in TABLES:
+        return _in_table(path, spelling)
+    if path.suffix.lower() not in DOCUMENTS:
+        mend = f"Use one of: {', '.join(DOCUMENTS + TABLES)}."
+        raise InputError(f"{path.name} is in no format that holds fixtures.", mend)
+    document = read_document(path)
+    items, at = document.value or [], ()
+    if isinstance(items, dict) and "fixtures" in items:
+        require_format(items.get("format"), path)
+        for key in items:
+            if key not in _FILE_KEYS:
+                cause = f"unknown key {key!r}."
+                raise InputError(cause, suggest(key, _FILE_KEYS), document.where([key]))
+        items, at = items["fixtures"] or [], ("fixtures",)  # type: ignore[assignment]
+    if not isinstance(items, list):
+        mend = "Start each fixture with '- id: …'."
+        raise InputError("this is no list of fixtures.", mend, document.where(at))
+    return [_found(item, document, (*at, n), spelling) for n, item in enumerate(items)]
+
+
+def _found(item: Any, document: Document, at: Location, spelling: Spelling) -> Found:
+    with located(lambda: document.where(at)):
+        if not isinstance(item, dict):
+            raise InputError("this is no fixture.", "Write a mapping with id, input and expect.")
+        return Found(spelling.nested(item), document, at)
+
+
+def _in_table(path: Path, spelling: Spelling) -> list[Found]:
+    table = read_table(path, COLUMNS)
+    document = Document(path, None, lines=[row.line for row in table.rows])
+    found = []
+    for number, row in enumerate(table.rows):
+        found.append(one := Found({}, document, (number,)))
+        with located(one.where):
+            one.value.update(spelling.row(table, row.cells, row.line))
+    return found

@@ -1,0 +1,211 @@
+"""One application under test: its target, contracts, fixtures and baseline."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from cleargate.credentials import Environment
+from cleargate.errors import InputError, located, place, some, suggest
+from cleargate.files.document import Document, Location, read_document, scalar
+from cleargate.store import Store, open_store
+from cleargate.store.records import require_format
+from cleargate.suite.contract import Contract, load_contract
+from cleargate.suite.fixture import PIN, Fixture
+from cleargate.suite.fixture_builder import FixtureBuilder
+from cleargate.suite.fixture_files import find_fixtures
+from cleargate.suite.flat import Spelling
+from cleargate.suite.prompt import Prompt, load_prompt
+from cleargate.suite.section import explain
+from cleargate.suite.spec import SuiteSpec, TargetSpec
+
+_FILES = ("suite.yaml", "suite.yml", "suite.json")
+_VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+
+@dataclass(frozen=True)
+class Suite:
+    """Prompts, contracts and fixtures are read when first used: drift needs none of them."""
+
+    document: Document
+    spec: SuiteSpec
+    environment: Environment
+    changed: frozenset[str] = frozenset()
+    """The keys of the target that the caller replaced."""
+    edits: Mapping[Path, str] | None = None
+    """Texts that stand in for prompt files, in a drill."""
+
+    @property
+    def name(self) -> str:
+        return self.spec.name
+
+    @property
+    def path(self) -> Path:
+        return self.document.path
+
+    @property
+    def folder(self) -> Path:
+        return self.path.parent
+
+    @property
+    def argument(self) -> str:
+        """How to name it on the command line, for commands that a message suggests."""
+        return shlex.quote(place(self.folder if self.path.name == _FILES[0] else self.path))
+
+    @property
+    def baseline_path(self) -> Path:
+        return self.folder / self.spec.baseline
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.folder, self.name, self.environment)
+
+    def at(self, *location: str | int) -> AbstractContextManager[None]:
+        """Errors raised inside point at this key of the suite file."""
+        return located(lambda: self.document.where(location))
+
+    def prompt(self, folder: str | None = None) -> Prompt:
+        """This version's prompt, from the target's folder of prompts or from another."""
+        target = self.spec.target
+        with located(str) if "prompt" in self.changed else self.at("target", "prompt"):
+            prompt = load_prompt(self.folder / (folder or target.prompts), target.prompt)
+        edits = self.edits or {}
+        return prompt.edited(edits[prompt.path]) if prompt.path in edits else prompt
+
+    @cached_property
+    def input_contract(self) -> Contract | None:
+        return self._contract("input_contract")
+
+    @cached_property
+    def output_contract(self) -> Contract | None:
+        contract, routing = self._contract("output_contract"), self.spec.routing
+        for key in ("path", "confidence") if contract and routing and contract.names else ():
+            name = getattr(routing, key)
+            if contract and name.partition(".")[0] not in contract.names:
+                with self.at("routing", key):
+                    cause = f"output_contract has no field {name!r}."
+                    raise InputError(cause, suggest(name, contract.names))
+        return contract
+
+    @cached_property
+    def fixtures(self) -> list[Fixture]:
+        contracts = (self.input_contract, self.output_contract)
+        spelling = Spelling(*contracts, self.spec.routing)
+        written = find_fixtures(self.document, self.spec.fixtures, spelling)
+        fixtures = FixtureBuilder(self.spec, self.folder, *contracts).build(written)
+        self._require_rules_apply(fixtures)
+        return fixtures
+
+    def _contract(self, key: str) -> Contract | None:
+        written = getattr(self.spec, key)
+        with self.at(key):
+            return None if written is None else load_contract(written, self.folder)
+
+    def _require_rules_apply(self, fixtures: list[Fixture]) -> None:
+        """A rule that names nothing would never fail."""
+        if not fixtures:
+            with self.at("fixtures"):
+                raise InputError("the suite has no fixtures.", "Name a file of fixtures.")
+        gate = self.spec.gate
+        tags = {tag for fixture in fixtures for tag in fixture.tags}
+        if missing := [tag for tag in gate.required_tags if tag not in tags]:
+            with self.at("gate", "required_tags"):
+                cause = f"no fixture has the required tag {some(missing)}."
+                raise InputError(cause, "Add fixtures with that tag.")
+        used: list[tuple[str | None, Location]] = [
+            *((rule.tag, ("gate", "bounds", n)) for n, rule in enumerate(gate.bounds)),
+            *((t, ("checks", n)) for n, check in self.spec.checks.items() for t in check.tags),
+        ]
+        for tag, location in used:
+            if tag is not None and tag not in tags:
+                with self.at(*location):
+                    raise InputError(f"no fixture has the tag {tag!r}.", suggest(tag, tags))
+        names = {check.name for fixture in fixtures for check in fixture.checks}
+        names |= {PIN} if any(fixture.pin for fixture in fixtures) else set()
+        for name in gate.scores:
+            if name not in names:
+                with self.at("gate", "scores", name):
+                    raise InputError(f"no check is named {name!r}.", suggest(name, names))
+
+
+def load_suite(path: str | Path, **target: Any) -> Suite:
+    """Read a suite file or its folder. Keywords replace keys of its target; None leaves one be."""
+    path = _suite_file(Path(path).expanduser().resolve())
+    document = read_document(path)
+    if not isinstance(document.value, dict):
+        mend = "Name a suite.yaml or its folder. `cleargate init` writes one."
+        raise InputError("this is no suite file.", mend, path)
+    require_format(document.value.get("format"), path)
+    environment = Environment(path.parent)
+    value = {
+        key: item if key == "fixtures" else _expand(item, (key,), document, environment)
+        for key, item in document.value.items()
+    }
+    spec = SuiteSpec.read(value, document)
+    if isinstance(target.get("prompt"), float):
+        cause = f"the version {target['prompt']} is a number, and 1.10 would be read as 1.1."
+        raise InputError(cause, "Give it as text, in quotes.")
+    if changes := {key: one for key, one in target.items() if one is not None}:
+        spec = spec.model_copy(update={"target": _changed(value["target"], changes)})
+    return Suite(document, spec, environment, frozenset(changes))
+
+
+def _suite_file(path: Path) -> Path:
+    if not path.is_dir():
+        return path
+    for name in _FILES:
+        if (path / name).is_file():
+            return path / name
+    inner = [str(one.parent.relative_to(path)) for one in sorted(path.glob("*/suite.yaml"))]
+    mend = f"These folders in it do: {some(inner)}." if inner else "`cleargate init` writes one."
+    raise InputError("the folder has no suite.yaml.", mend, path)
+
+
+def _changed(written: dict[str, Any], changes: dict[str, Any]) -> TargetSpec:
+    """Mappings such as params are merged, key by key."""
+    merged = written | {
+        key: written[key] | new if isinstance(new, dict) and key in written else new
+        for key, new in changes.items()
+    }
+    old, new = (str(one.get("model")).partition("/")[0] for one in (written, merged))
+    if old != new:  # one provider's address and headers are no use to another, nor its keys
+        merged = {k: v for k, v in merged.items() if k in changes or k not in _PROVIDER_KEYS}
+    if written.get("model") != merged.get("model") and "price" not in changes:
+        merged.pop("price", None)
+    try:
+        return TargetSpec.model_validate(merged)
+    except ValidationError as error:
+        location, cause, mend = explain(error)
+        raise InputError(cause if location else f"the target {cause}", mend) from None
+
+
+_PROVIDER_KEYS = ("base_url", "headers")
+
+
+def _expand(value: Any, at: Location, document: Document, environment: Environment) -> Any:
+    """`${NAME}` and `${NAME:-default}` read the environment; `$${` is a literal `${`."""
+    if isinstance(value, dict):
+        return {k: _expand(one, (*at, k), document, environment) for k, one in value.items()}
+    if isinstance(value, list):
+        return [_expand(one, (*at, n), document, environment) for n, one in enumerate(value)]
+    if not isinstance(value, str) or "${" not in value:
+        return value
+
+    def read(match: re.Match[str]) -> str:
+        escaped, name, default = match.groups()
+        if escaped:
+            return match[0][1:]
+        if (found := environment.get(name) or default) is None:
+            mend = f"Set it, add it to .env, or give a default: ${{{name}:-value}}."
+            raise InputError(f"{name} is not set.", mend, document.where(at))
+        return found
+
+    text = _VARIABLE.sub(read, value)
+    whole = _VARIABLE.fullmatch(value)
+    return scalar(text) if whole and (not text or {"params", "settings"} & set(at)) else text

@@ -1,0 +1,120 @@
+"""A version's prompt file, and the messages that it makes of an input."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from cleargate import limits
+from cleargate.errors import InputError, place, suggest
+from cleargate.files.document import Document, parse_yaml
+from cleargate.files.text import read_text
+from cleargate.suite.section import Section, Text
+
+SUFFIXES = (".md", ".txt", ".yaml", ".yml")
+
+
+class _Sandbox(ImmutableSandboxedEnvironment):
+    def getattr(self, obj: Any, attribute: str) -> Any:
+        # An input's own `items` or `values` key must win over the method of that name.
+        if isinstance(obj, dict) and attribute in obj:
+            return obj[attribute]
+        return super().getattr(obj, attribute)
+
+
+_JINJA = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
+_JINJA.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
+
+
+class _MessageSpec(Section):
+    role: Literal["system", "developer", "user", "assistant"]
+    content: Text
+
+
+@dataclass(frozen=True)
+class Prompt:
+    version: str
+    path: Path
+    text: str
+
+    def edited(self, text: str) -> "Prompt":
+        return replace(self, text=text)
+
+    def render(self, input: Any) -> list[dict[str, str]]:
+        """The input's keys are the variables, and `input` is the whole of it."""
+        variables = {"input": input, **input} if isinstance(input, dict) else {"input": input}
+        return [
+            {"role": role, "content": self._fill(template, variables)}
+            for role, template in self.templates
+        ]
+
+    @cached_property
+    def templates(self) -> list[tuple[str, Template]]:
+        if not self.text.strip():
+            raise InputError("the prompt is empty.", "Write it.", self.path)
+        if self.path.suffix in (".md", ".txt"):
+            return [("user", self._compile(self.text, None))]
+        document = parse_yaml(self.text, self.path)
+        if not isinstance(document.value, list) or not document.value:
+            mend = "Write a list of {role: user, content: …}, or name the file <version>.md."
+            raise InputError("this is no list of messages.", mend, self.path)
+        messages = [_MessageSpec.read(one, document, [n]) for n, one in enumerate(document.value)]
+        return [(m.role, self._compile(m.content, (document, n))) for n, m in enumerate(messages)]
+
+    def _compile(self, source: str, message: tuple[Document, int] | None) -> Template:
+        try:
+            return _JINJA.from_string(source)
+        except TemplateSyntaxError as error:
+            where, line = place(self.path, error.lineno), ""
+            if message:
+                where = message[0].where([message[1], "content"])
+                line = f" on line {error.lineno} of this message"
+            mend = "Mend the template. Put literal {{, {% or {# between {% raw %} and {% endraw %}."
+            raise InputError(f"template error{line}: {error.message}", mend, where) from None
+
+    def _fill(self, template: Template, variables: dict[str, Any]) -> str:
+        parts, size = [], 0
+        try:
+            for part in template.generate(variables):
+                parts.append(part)
+                if (size := size + len(part)) > limits.PROMPT_BYTES:
+                    raise OverflowError(f"the text is over {limits.PROMPT_BYTES // limits.MB} MB")
+        except UndefinedError as error:
+            mend = "Add it to the input, or give it a default: {{ name | default('') }}."
+            cause = f"{place(self.path)} needs a value that the input lacks: {error.message}."
+            raise InputError(cause, mend) from None
+        except Exception as error:  # a template can raise whatever its expressions raise
+            cause = f"{place(self.path)} cannot be rendered: {error}."
+            raise InputError(cause, "Mend the template or the input.") from None
+        return "".join(parts)
+
+
+def versions(folder: Path) -> dict[str, list[Path]]:
+    found: dict[str, list[Path]] = {}
+    for path in sorted(folder.glob("[!.]*")):
+        if path.suffix in SUFFIXES and path.is_file():
+            found.setdefault(path.stem, []).append(path)
+    return found
+
+
+def load_prompt(folder: Path, version: str | None) -> Prompt:
+    """The version is looked up among the folder's files, so it can never name a path."""
+    known = versions(folder)
+    if not known:
+        cause = f"there is no prompt in {place(folder)}."
+        raise InputError(cause, "Add <version>.md there, or set target.prompts to their folder.")
+    if version is None:
+        mend = f"Set target.prompt, or pass --prompt. {suggest('', known)}"
+        raise InputError("no prompt version is named.", mend)
+    if version not in known:
+        cause = f"there is no prompt version {version!r} in {place(folder)}."
+        raise InputError(cause, suggest(version, known))
+    path, *others = known[version]
+    if others:
+        raise InputError(f"{others[0].name} has the same version.", "Keep one of them.", path)
+    prompt = Prompt(version, path, read_text(path))
+    prompt.templates  # noqa: B018 - a broken template is reported when it is loaded
+    return prompt

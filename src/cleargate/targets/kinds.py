@@ -1,0 +1,18 @@
+"""The kinds of target, by the key of the suite's target that selects each."""
+
+from collections.abc import Callable
+from typing import Any
+
+from cleargate.suite.load import Suite
+from cleargate.targets.function import Function
+from cleargate.targets.prompted import PromptedModel
+from cleargate.targets.protocol import Target
+
+KINDS: dict[str, Callable[[Suite], Target[Any]]] = {
+    "python": Function,
+    "model": PromptedModel,
+}
+
+
+def make_target(suite: Suite) -> Target[Any]:
+    return next(kind for key, kind in KINDS.items() if getattr(suite.spec.target, key))(suite)

@@ -1,0 +1,39 @@
+"""The text of a version that is code or a workflow, and not a prompt."""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+
+from cleargate.errors import InputError
+from cleargate.files.text import read_bytes
+from cleargate.suite.load import Suite
+
+
+def version_text(suite: Suite) -> str | None:
+    """A line with the hash of each file that `version_files` names, as `sha256sum` prints them."""
+    lines = {}
+    for pattern in suite.spec.target.version_files:
+        with suite.at("target", "version_files"):
+            if not (paths := list(_matching(suite.folder, pattern))):
+                raise InputError(f"{pattern!r} matches no file.", "Correct it, or remove it.")
+        for path in paths:
+            name = path.relative_to(suite.folder).as_posix()
+            lines[name] = f"{file_hash(path)}  {name}\n"
+    return "".join(lines[name] for name in sorted(lines)) or None
+
+
+def file_hash(path: Path) -> str:
+    """The same for a checkout with Windows line ends."""
+    return hashlib.sha256(read_bytes(path).replace(b"\r\n", b"\n")).hexdigest()
+
+
+def _matching(folder: Path, pattern: str) -> Iterator[Path]:
+    if Path(pattern).is_absolute():
+        raise InputError(
+            f"{pattern!r} is an absolute path.", "Write it relative to the suite file."
+        )
+    for match in folder.glob(pattern) if Path(pattern).parts else [folder]:
+        for path in match.rglob("*") if match.is_dir() else [match]:
+            inner = path.relative_to(match).parts
+            if path.is_file() and not any(one.startswith((".", "__pycache__")) for one in inner):
+                yield path

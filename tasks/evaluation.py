@@ -1,0 +1,63 @@
+"""One task for each step of an evaluation. Each only calls the engine."""
+
+from pathlib import Path
+
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
+
+from cleargate.answer import Answer
+from cleargate.gate.rules import Drawn
+from cleargate.gate.verdict import Decision
+from cleargate.reports import words
+from cleargate.reports.markdown import run_markdown
+from cleargate.reports.slack import post_run
+from cleargate.runs import plan, steps
+from cleargate.runs.caller import Caller
+from cleargate.runs.journal import Key
+from cleargate.runs.options import Options
+from cleargate.runs.run import Run
+from cleargate.slack import Delivery
+from cleargate.tasks.step import artifact_key, step
+
+_ARTIFACT_ROWS = 500
+
+
+@step
+def load_fixtures(suite: str | Path, options: Options) -> plan.Selection:
+    return plan.load_fixtures(suite, options)
+
+
+@step
+def build_prompt(selection: plan.Selection) -> plan.Plan:
+    return plan.build_prompts(selection)
+
+
+@step
+def call_model(caller: Caller, wanted: steps.Round) -> dict[Key, Answer]:
+    return caller.call(wanted)
+
+
+@step
+def validate_contract(plan: plan.Plan, answers: dict[Key, Answer], drawn: Drawn) -> Drawn:
+    return steps.validate_contract(plan, answers, drawn)
+
+
+@step
+def compare(plan: plan.Plan, drawn: Drawn) -> steps.Round | Decision:
+    return steps.compare(plan, drawn)
+
+
+@step
+def build_report(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
+    run = steps.build_report(caller, drawn, decision)
+    create_markdown_artifact(run_markdown(run), artifact_key(run.suite, "report"), run.verdict)
+    rows = [
+        {"id": one.id, "status": one.status, "passes": words.passes(one), "why": one.reasons}
+        for one in words.by_urgency(run)[:_ARTIFACT_ROWS]
+    ]
+    create_table_artifact(rows, artifact_key(run.suite, "fixtures"), run.summary)
+    return run
+
+
+@step
+def post_to_slack(run: Run, selection: plan.Selection) -> Delivery:
+    return post_run(run, selection.suite)

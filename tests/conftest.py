@@ -1,0 +1,111 @@
+import os
+import socket
+import subprocess
+import sys
+import time
+
+import pytest
+
+from cleargate.cli import invoke
+from cleargate.credentials import NAMES
+from cleargate.flows.server import NO_TELEMETRY, prefect_server
+from cleargate.targets.models.http import client
+from tests.servers.model import ModelServer
+from tests.servers.slack import SlackServer
+from tests.workshop import Printed, say, write_suite
+
+# The tests must never reach a developer's own keys, store or Prefect server.
+for _name in list(os.environ):
+    if _name in NAMES or _name.startswith(("PREFECT_", "SLACK_", "HUBSPOT_", "GITHUB_STEP")):
+        del os.environ[_name]
+os.environ.pop("CLEARGATE_STORE", None)
+os.environ.update(NO_TELEMETRY)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _prefect_home(tmp_path_factory):
+    os.environ["PREFECT_HOME"] = str(tmp_path_factory.mktemp("prefect"))
+
+
+@pytest.fixture(autouse=True)
+def _in_own_folder(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(client, "FIRST_WAIT", 0.0005)
+
+
+@pytest.fixture
+def model():
+    with ModelServer(say()) as server:
+        yield server
+
+
+@pytest.fixture
+def slack(monkeypatch):
+    """Posts go to it, by webhook."""
+    with SlackServer() as server:
+        monkeypatch.setenv("SLACK_WEBHOOK_URL", server.webhook_url)
+        yield server
+
+
+@pytest.fixture
+def shop(tmp_path, model):
+    """Writes the suite `shop` on the stand-in model: see `write_suite`."""
+    return lambda fixtures, **keys: write_suite(tmp_path / "shop", model.url, fixtures, **keys)
+
+
+@pytest.fixture
+def cli(capsys):
+    """The command line, inside this process."""
+
+    def run(*arguments):
+        capsys.readouterr()
+        code = invoke([str(one) for one in arguments])
+        return Printed(code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def command():
+    """The command line, as a process of its own. Keywords are environment variables."""
+
+    def run(*arguments, **environment):
+        done = subprocess.run(
+            [sys.executable, "-m", "cleargate", *map(str, arguments)],
+            env=os.environ | environment,
+            capture_output=True,
+            text=True,
+            timeout=300,
+        )
+        return Printed(done.returncode, done.stdout, done.stderr)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def prefect_url(_prefect_home):
+    """One real server, with all its services, for the whole test run."""
+    with prefect_server({"PREFECT_UI_ENABLED": "0"}) as url:
+        yield url
+
+
+@pytest.fixture
+def closed_port():
+    """Bound for the length of the test, but never listening."""
+    with socket.socket() as held:
+        held.bind(("127.0.0.1", 0))
+        yield held.getsockname()[1]
+
+
+@pytest.fixture
+def eventually():
+    """Waits for another process to make something true, and gives it."""
+
+    def wait(look, seconds=120):
+        deadline = time.monotonic() + seconds
+        while not (found := look()):
+            assert time.monotonic() < deadline, "it never happened"
+            time.sleep(0.1)
+        return found
+
+    return wait
