@@ -44,6 +44,13 @@ def test_a_pruned_week_does_not_replace_the_whole_one(production):
     assert (again.rows, again.sample) == (500, whole.sample)
 
 
+def test_a_few_strays_do_not_replace_a_stored_week(production):
+    production.reference().check(week="2026-W49")
+    production.rows.clear()
+    production.week(47, {"standard": 3}).week(48, {"standard": 3}).week(50)
+    assert production.check().reference_rows == 2000
+
+
 def test_a_failed_export_is_no_data_though_the_store_knows_the_week(production):
     production.reference().week(50).check()
     assert production.check(production.save([])).level == "NO_DATA"

@@ -2,7 +2,8 @@
 
 import json
 import zipfile
-from datetime import datetime
+from datetime import date, datetime
+from decimal import Decimal
 
 import openpyxl
 import pandas as pd
@@ -115,6 +116,31 @@ def test_a_missing_column_is_refused_with_the_nearest_name(small, save):
     small.configure(version="versoin")
     with pytest.raises(InputError, match=r"'versoin' \(drift.version\).\nDid you mean 'version'"):
         small.check(save(small))
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        {"record_id": pa.array([123456789012.0]), "at": pa.array([1796637600.5])},
+        {"record_id": pa.array([123456789012]), "at": pa.array([1796637600000])},
+        {"record_id": pa.array(["123456789012.0"]), "at": pa.array([20261207])},
+        {"confidence": pa.array([Decimal("0.70")]), "at": pa.array([date(2026, 12, 7)])},
+        {"message": pa.array(["a"], pa.string_view()), "path": pa.array(["A"], pa.large_string())},
+        {"message": pa.array([["a", "b"]]), "kind": pa.array([True]), "email": pa.nulls(1)},
+    ],
+)
+def test_parquet_columns_of_any_type_are_read(production, typed):
+    production.week(50, {"a": 1}, record_id="123456789012")
+    columns = {name: [value] for name, value in production.rows[0].items()} | typed
+    pq.write_table(pa.table(columns), production.folder / "e.parquet")
+    production.check(production.folder / "e.parquet")
+    picks = [(pick.id, pick.time.day, pick.path, pick.confidence) for pick in production.sample]
+    assert picks == [("123456789012", 7, "a", 0.7)]
+
+
+def test_ids_that_a_spreadsheet_rounded_are_not_taken_for_duplicates(production):
+    with pytest.raises(InputError, match="must not be rounded"):
+        production.week(50, record_id="1.23457E+11").check()
 
 
 def test_unreadable_rows_are_counted_and_shown(small):

@@ -46,12 +46,17 @@ def revise(store: Store, kind: str, records: list[W]) -> None:
 
 
 def merge(
-    stored: Mapping[str, WeekSummary], read: Mapping[str, WeekSummary], *, overwrites: bool
+    stored: Mapping[str, WeekSummary],
+    read: Mapping[str, WeekSummary],
+    under_test: str,
+    *,
+    overwrites: bool,
 ) -> tuple[dict[str, WeekSummary], list[str]]:
     """Every known week, and those of which the store knows more than the source does now.
 
     The source has the last word, so that late rows and corrections count. But an export may
-    start or end in mid-week, and a source that `overwrites` loses old executions anywhere.
+    start or end in mid-week or hold just a few strays of another week, and a source that
+    `overwrites` loses old executions anywhere.
     """
     fuller = [
         week
@@ -60,6 +65,7 @@ def merge(
         and old.rows > new.rows
         and (
             overwrites
+            or (week != under_test and old.rows > 2 * new.rows)
             or (week == min(read) and new.first - old.first > DAY / 4)
             or (week == max(read) and old.last - new.last > DAY / 4)
         )

@@ -74,7 +74,8 @@ def _read(watch: Watch, source: Source, week: str, ledger: Ledger, texts: IO[byt
     if not readable and intake.faults.total() > intake.faults[UNDATED]:
         raise InputError(
             f"none of its {intake.faults.total():,} rows can be read ({intake.examples[0]}).",
-            "Check drift.id and drift.time. A time may be written like 2026-12-07T09:30:00Z.",
+            "Check drift.id and drift.time. A time may be written like 2026-12-07T09:30:00Z, "
+            "and an id must not be rounded like 1.23E+11.",
             source.name,
         )
 

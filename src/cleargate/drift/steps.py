@@ -128,4 +128,4 @@ def _known(watch: Watch, reading: Reading) -> tuple[dict[str, WeekSummary], list
     # week and has not, as after a failed export, is NO_DATA.
     if reading.week not in reading.summaries and reading.week >= min(reading.summaries, default=""):
         stored.pop(reading.week, None)
-    return history.merge(stored, reading.summaries, overwrites=reading.overwrites)
+    return history.merge(stored, reading.summaries, reading.week, overwrites=reading.overwrites)

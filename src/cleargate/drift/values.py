@@ -3,6 +3,7 @@
 import json
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -28,11 +29,10 @@ Keys = NDArray[np.uint64]
 
 def as_text(column: pa.Array) -> pa.Array:
     """Text with no nulls."""
-    if pa.types.is_floating(column.type):  # pandas turns whole numbers into these, given a blank
-        texts = [
-            "" if x is None or x != x else f"{x!r}".removesuffix(".0") for x in column.to_pylist()
-        ]
-        return pa.array(texts, pa.string())
+    if pa.types.is_floating(column.type):
+        column = pc.if_else(pc.is_nan(column), None, column)
+        with suppress(pa.ArrowInvalid):  # given one blank, pandas makes floats of whole numbers
+            column = column.cast(pa.int64())
     try:
         return column.cast(pa.string()).fill_null("")
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
@@ -68,15 +68,10 @@ def coded(column: pa.Array, label: Callable[[str], str]) -> tuple[NDArray[np.int
 
 def confidences(column: pa.Array, top: float) -> NDArray[np.int16]:
     """In ten-thousandths of `top`, rounded down so that none crosses the threshold."""
-    try:
-        if pa.types.is_boolean(column.type):
-            column = as_text(column)
-        column[:8].cast(pa.float64())  # a cast that fails is slow on a long column
+    if pa.types.is_floating(column.type):
         numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False) / top
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        distinct = as_text(column).dictionary_encode()
-        parsed = [_confidence(text, top) for text in distinct.dictionary.to_pylist()]
-        numbers = np.array(parsed, float)[distinct.indices.to_numpy()]
+    else:
+        numbers = _parsed(as_text(column), top)
     on_scale = (numbers >= 0) & (numbers <= 1)
     # The allowance is for binary noise: as a 32-bit float, 0.65 is 0.64999998.
     steps = (np.where(on_scale, numbers, 0) * FULL + 0.001).astype(np.int16)
@@ -84,8 +79,14 @@ def confidences(column: pa.Array, top: float) -> NDArray[np.int16]:
 
 
 def ids_of(column: pa.Array) -> pa.Array:
+    """Text. An id that a spreadsheet rounded to `1.23E+11` names many executions, and is blank."""
     text = as_text(column)
-    return text if pa.types.is_integer(column.type) else pc.utf8_trim_whitespace(text)
+    if pa.types.is_integer(column.type):
+        return text
+    text = pc.utf8_trim_whitespace(text)
+    if b"." in text.buffers()[2].to_pybytes():
+        text = pc.replace_substring_regex(text, r"^(?:(\d+)\.0|\d\.\d{1,5}E\+\d\d)$", r"\1")
+    return text
 
 
 def keys_of(ids: pa.Array, weeks: NDArray[np.int64]) -> Keys:
@@ -114,9 +115,24 @@ def _mix(x: Keys) -> Keys:
     return x ^ (x >> np.uint64(31))
 
 
-def _confidence(text: str, top: float) -> float:
+def _parsed(text: pa.Array, top: float) -> NDArray[np.float64]:
+    """Arrow reads the plain numbers, and Python each distinct value among the rest."""
+    with suppress(pa.ArrowInvalid):
+        text[:8].cast(pa.float64())  # a cast that fails is slow on a long column
+        return np.asarray(text.cast(pa.float64())) / top
     # No confidence reaches a thousand, so a comma in one is a decimal comma.
-    number = parse_number(text.replace(",", "."), ".")
+    text = pc.replace_substring(text, ",", ".")
+    plain = np.asarray(pc.match_substring_regex(text, r"^\d+(\.\d+)?$"))
+    numbers = np.empty(len(text))
+    numbers[plain] = np.asarray(text.filter(plain).cast(pa.float64())) / top
+    rest = text.filter(~plain).dictionary_encode()
+    parsed = [_confidence(one, top) for one in rest.dictionary.to_pylist()]
+    numbers[~plain] = np.array(parsed, float)[rest.indices.to_numpy()]
+    return numbers
+
+
+def _confidence(text: str, top: float) -> float:
+    number = parse_number(text, ".")
     if number is None:
         return float("inf" if label_of(text) else "nan")
     return number if "%" in text else number / top

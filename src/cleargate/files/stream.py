@@ -102,7 +102,9 @@ def _parquet(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
         done = 0
         for part in parquet.iter_batches(ROWS, columns=sorted(set(read)), use_threads=False):
             table = _flat(pa.Table.from_batches([part]))
-            arrays = {ours: table[name].chunk(0) for ours, name in zip(columns, read, strict=True)}
+            arrays = {
+                ours: _plain(table[name].chunk(0)) for ours, name in zip(columns, read, strict=True)
+            }
             yield Batch(arrays, partial(_numbered, where, done + 1))
             done += len(table)
     except (pa.ArrowException, OSError):
@@ -126,6 +128,11 @@ def _flat(table: pa.Table) -> pa.Table:
     while any(pa.types.is_struct(field.type) for field in table.schema):
         table = table.flatten()
     return table
+
+
+def _plain(column: pa.Array) -> pa.Array:
+    """Most of Arrow's functions do not take views."""
+    return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
 
 
 def _numbered(where: str, first: int, row: int) -> str:

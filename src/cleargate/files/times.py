@@ -55,6 +55,9 @@ class Times:
             column = column.cast(pa.timestamp("s"))
         if pa.types.is_timestamp(column.type):
             seconds = self._stamps(column)
+        elif pa.types.is_floating(column.type) or _is_unix(column):
+            numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
+            seconds = self._counted(np.nan_to_num(numbers).clip(0, 9e18))
         else:
             text = column.cast(pa.string())
             stamps = _iso(text)
@@ -136,8 +139,15 @@ class Times:
         return False
 
 
+def _is_unix(column: pa.Array) -> bool:
+    """A smaller whole number may be a date, such as 20261213."""
+    return bool(pa.types.is_integer(column.type) and (pc.min(column).as_py() or 0) > 10**8)
+
+
 def _iso(text: pa.Array) -> pa.Array | None:
     """The fast way: every time is ISO 8601, and all or none have an offset."""
+    if pc.any(blank := pc.equal(text, "")).as_py():
+        text = pc.if_else(blank, None, text)
     for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
         try:
             text[:8].cast(kind)  # a cast that fails is slow on a long column
