@@ -3,23 +3,21 @@
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-import typer
+from typer import Option
 
+from cleargate.cli import options as flags
 from cleargate.errors import InputError
 
 if TYPE_CHECKING:
     from cleargate.drift.report import DriftReport
     from cleargate.drift.watch import Watch
 
-_TRY = "Try it without executions"
-_ACCEPT = "Accept an intended shift"
-
 
 def drift(
-    suite: Annotated[Path, typer.Argument(metavar="SUITE", help="A suite file or its folder.")],
+    suite: flags.Suite,
     executions: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="PATH",
             help="CSV, XLSX, JSON Lines or Parquet (a file, folder or zip), or 'hubspot'. "
             "By default, the suite's drift.executions.",
@@ -27,46 +25,41 @@ def drift(
     ] = None,
     week: Annotated[
         str | None,
-        typer.Option(metavar="2026-W50", help="An ISO week. By default, the last complete one."),
+        Option(metavar="2026-W50", help="An ISO week. By default, the last complete one."),
     ] = None,
-    json: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="Write the report as JSON.")
-    ] = None,
-    no_slack: Annotated[bool, typer.Option("--no-slack", help="Do not post to Slack.")] = False,
+    json: flags.Json = None,
+    no_slack: flags.NoSlack = False,
     synthetic: Annotated[
         str | None,
-        typer.Option(
+        Option(
             metavar="STORY",
             help="Made-up executions: quiet, model, prompt, input-mix or slow. "
             "Nothing is stored or posted.",
-            rich_help_panel=_TRY,
         ),
     ] = None,
     write: Annotated[
         Path | None,
-        typer.Option(
+        Option(
             metavar="FILE",
             help="Also write them to a new .csv, .jsonl or .parquet file.",
-            rich_help_panel=_TRY,
         ),
     ] = None,
     acknowledge: Annotated[
         bool,
-        typer.Option(
+        Option(
             "--acknowledge",
-            help="Start the reference afresh at --week, or at the last week reported.",
-            rich_help_panel=_ACCEPT,
+            help="Accept a shift as intended: the reference starts afresh at --week.",
         ),
     ] = False,
-    by: Annotated[
-        str, typer.Option(metavar="NAME", help="Who accepts it.", rich_help_panel=_ACCEPT)
-    ] = "",
-    reason: Annotated[
-        str, typer.Option(metavar="TEXT", help="Why it is intended.", rich_help_panel=_ACCEPT)
-    ] = "",
-) -> None:
-    """Compare a week of production with the four before it."""
+    by: Annotated[str, Option(metavar="NAME", help="Who accepts it.")] = "",
+    reason: Annotated[str, Option(metavar="TEXT", help="Why it is intended.")] = "",
+) -> int:
+    """Compare a week of production with the four before it.
+
+    Example: cleargate drift fixtures/advisory --synthetic model
+    """
     from cleargate.drift.watch import watch
+    from cleargate.reports.terminal import Terminal
     from cleargate.suite.load import load_suite
 
     if acknowledge and (executions or synthetic or json):
@@ -82,13 +75,14 @@ def drift(
         from cleargate.drift import history
 
         accepted = history.acknowledge(watched.store, week, by, reason)
-        typer.echo(f"Acknowledged: the reference now starts at {accepted.week}.")
-        return
+        Terminal().line(f"Acknowledged: the reference now starts at {accepted.week}.")
+        return 0
+    flags.require_writable(json)
     report = _check(watched, executions, week, synthetic, write)
     _tell(watched, report, json, slack=not no_slack and not report.synthetic)
     if write:
-        typer.echo(f"The synthetic executions are in {write}.")
-    raise typer.Exit(report.exit_code)
+        Terminal().line(f"The synthetic executions are in {write}.")
+    return report.exit_code
 
 
 def _check(
@@ -105,19 +99,14 @@ def _check(
 
 
 def _tell(watch: "Watch", report: "DriftReport", json: Path | None, *, slack: bool) -> None:
-    from rich.console import Console
-
     from cleargate.drift.announce import post_once
-    from cleargate.files.text import write_whole
+    from cleargate.files.text import write_output
     from cleargate.reports.drift_slack import drift_message
     from cleargate.reports.drift_terminal import print_drift
+    from cleargate.reports.terminal import Terminal
 
-    print_drift(report, Console(highlight=False))
+    print_drift(report)
     if json:
-        try:
-            write_whole(json, report.model_dump_json(indent=2).encode() + b"\n")
-        except OSError as error:
-            mend = "Name a file that you may write."
-            raise InputError(f"cannot be written: {error.strerror}.", mend, json) from None
+        write_output(json, report.model_dump_json(indent=2) + "\n")
     if slack:
-        typer.echo(post_once(watch, report, drift_message(report)).line, err=True)
+        Terminal().line(post_once(watch, report, drift_message(report)).line, "dim")

@@ -7,7 +7,16 @@ from datetime import datetime
 from cleargate.drift import alarms, weeks
 from cleargate.drift.alarms import Alarm
 from cleargate.drift.measures import FEWEST, UNREAD, Change, Executions, aligned, measures_of
-from cleargate.drift.report import DriftReport, Finding, Histogram, Level, Measure, Move, WeekMix
+from cleargate.drift.report import (
+    RARE,
+    DriftReport,
+    Finding,
+    Histogram,
+    Level,
+    Measure,
+    Move,
+    WeekMix,
+)
 from cleargate.drift.summary import Acknowledgement, WeekSummary
 from cleargate.drift.watch import Watch
 from cleargate.errors import some
@@ -168,13 +177,16 @@ def _blank_columns(blanks: Sequence[Change], found: Sequence[Alarm]) -> list[Fin
 
 
 def _not_deployed(now: Executions, deployments: Mapping[str, datetime]) -> list[Finding]:
-    strays = [
-        f"{version} ({rows:,} execution{'s' * (rows != 1)})"
-        for version, rows in sorted(now.versions.items())
-        if version not in deployments
+    strays: dict[bool, list[str]] = {False: [], True: []}
+    for version, rows in sorted(now.versions.items()):
+        if version not in deployments:
+            strays[rows < RARE].append(f"{version} ({rows:,} execution{'s' * (rows != 1)})")
+    said = "Seen in production, but never deployed through cleargate"
+    return [
+        Finding(kind="not_deployed", message=f"{said}: {some(versions)}.", private=rare)
+        for rare, versions in strays.items()
+        if versions
     ]
-    message = f"Seen in production, but never deployed through cleargate: {some(strays)}."
-    return [Finding(kind="not_deployed", message=message)] if strays else []
 
 
 def _mix(week: str, executions: Executions) -> WeekMix:

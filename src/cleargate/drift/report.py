@@ -9,6 +9,9 @@ from pydantic import BaseModel, ConfigDict
 from cleargate.drift.summary import Acknowledgement
 from cleargate.store import Record
 
+RARE = 3
+"""A value in fewer executions may be another column's, from a row whose cells slipped."""
+
 
 class Level(StrEnum):
     OK = "OK"
@@ -64,9 +67,15 @@ class Move(Part):
     shown_change: str
     level: Level = Level.OK
 
+    @property
+    def rare(self) -> bool:
+        """Whether this is a path that hardly any execution took."""
+        taken = (self.now or 0) * self.rows_now + (self.before or 0) * self.rows_before
+        return self.measure.kind == "path" and round(taken) < RARE
+
 
 class Finding(Part):
-    """An alarm, or with the level OK a note. Its words hold no personal field."""
+    """An alarm, or with the level OK a note. It quotes no personal column."""
 
     kind: Literal[
         "shift",
@@ -89,6 +98,8 @@ class Finding(Part):
     evidence: tuple[str, ...] = ()
     move: Move | None = None
     p_value: float | None = None
+    private: bool = False
+    """It quotes a rare value, and stays out of Slack."""
 
 
 class WeekMix(Part):
@@ -165,6 +176,12 @@ class DriftReport(Record):
     @property
     def notes(self) -> tuple[Finding, ...]:
         return tuple(finding for finding in self.findings if not finding.level.rank)
+
+    @property
+    def caveats(self) -> tuple[Finding, ...]:
+        """The notes that change what the level means, and so stand beside it."""
+        kinds = ("synthetic", "no_data", "no_reference", "too_small")
+        return tuple(note for note in self.notes if note.kind in kinds)
 
     @property
     def exit_code(self) -> int:

@@ -119,7 +119,7 @@ def _parsed(text: pa.Array, top: float) -> NDArray[np.float64]:
     """Arrow reads the plain numbers, and Python each distinct value among the rest."""
     with suppress(pa.ArrowInvalid):
         text[:8].cast(pa.float64())  # a cast that fails is slow on a long column
-        return np.asarray(text.cast(pa.float64())) / top
+        return np.asarray(text.cast(pa.float64()), np.float64) / top
     # No confidence reaches a thousand, so a comma in one is a decimal comma.
     text = pc.replace_substring(text, ",", ".")
     plain = np.asarray(pc.match_substring_regex(text, r"^\d+(\.\d+)?$"))

@@ -7,9 +7,6 @@ from cleargate.drift.report import DriftReport
 from cleargate.drift.weeks import span
 from cleargate.slack import Item, Message
 
-# These notes change what the level means, so they cannot wait for the thread.
-_FIRST = ("synthetic", "no_data", "no_reference", "too_small")
-
 
 def drift_message(report: DriftReport) -> Message:
     alarms = report.alarms
@@ -19,13 +16,12 @@ def drift_message(report: DriftReport) -> Message:
         lead = ["No move is both real and large."]
     else:
         lead = []
-    blind = [one for one in report.notes if one.kind in _FIRST]
-    details = [one.message for one in report.notes if one not in blind]
+    details = [one.message for one in report.notes if one not in report.caveats and not one.private]
     if accepted := report.acknowledgement:
         details.append(f"The reference starts at {accepted.week}, which was acknowledged.")
     return Message(
         header=f"Drift {report.headline}: {report.suite}, {report.week}",
-        lead=[*(one.message for one in blind), *lead],
+        lead=[*(one.message for one in report.caveats), *lead],
         fields=[*_moved(report), *_to_review(report)],
         items=[Item(f"{one.level}, {one.cause}", one.message) for one in alarms[1:]],
         details=details,
@@ -38,7 +34,8 @@ def _moved(report: DriftReport) -> list[tuple[str, str]]:
     executions = f"{report.rows:,}"
     if report.reference:
         executions += f", against {report.reference_rows:,} in {span(report.reference)}"
-    moves = sorted(report.overall, key=lambda move: -move.level.rank)[:7]
+    usual = (move for move in report.overall if not move.rare)
+    moves = sorted(usual, key=lambda move: -move.level.rank)[:7]
     shown = [
         (move.measure.label, f"{move.shown_before} → {move.shown_now}")
         for move in moves

@@ -1,115 +1,91 @@
-"""A drift report for the terminal. All text is `Text`, so that none is read as markup."""
+"""A drift report for the terminal: the level and cause, the evidence, then every measure."""
 
-from collections.abc import Iterator
-
-from rich.console import Console, RenderableType
-from rich.table import Table
-from rich.text import Text
-
-from cleargate.drift.report import DriftReport, Level
+from cleargate.drift.report import DriftReport, Level, Move
 from cleargate.drift.weeks import span
+from cleargate.reports import words
+from cleargate.reports.tables import Row, Table, Tone
+from cleargate.reports.terminal import Terminal
 
 _MOST_ALARMS = 8
 _MOST_MOVES = 20
-_COLOURS = {
-    Level.OK: "green",
-    Level.WARNING: "yellow",
-    Level.CRITICAL: "red",
-    Level.NO_DATA: "magenta",
+_TONES: dict[Level, Tone] = {
+    Level.OK: "good",
+    Level.WARNING: "warn",
+    Level.CRITICAL: "bad",
+    Level.NO_DATA: "warn",
 }
 
 
-def print_drift(report: DriftReport, console: Console) -> None:
-    sections = (_heading, _alarms, _measures, _notes, _next)
-    for number, parts in enumerate(filter(None, (list(part(report)) for part in sections))):
-        if number:
-            console.print()
-        for part in parts:
-            console.print(part)
-
-
-def _heading(report: DriftReport) -> Iterator[RenderableType]:
-    yield Text.assemble(
-        _text(report.headline, f"bold {_COLOURS[report.level]}"),
-        _text(f"  {report.suite}, {report.week}"),
-    )
+def print_drift(report: DriftReport) -> None:
+    out = Terminal()
+    out.banner(report.headline, _TONES[report.level], f"{report.suite}, {report.week}")
     if report.synthetic:
-        yield Text("SYNTHETIC executions: nothing is stored or posted.", "cyan")
+        out.line("SYNTHETIC executions: nothing is stored or posted.", "cyan", indent=2)
+    for note in report.caveats:
+        out.line(note.message, indent=2)
     if report.rows:
-        line = f"{report.rows:,} execution{'s' * (report.rows != 1)}"
+        line = words.plural(report.rows, "execution")
         if report.reference:
             line += f", against {report.reference_rows:,} in {span(report.reference)}"
-        yield Text(line, "dim")
+        out.line(line, "dim", indent=2)
+    _alarms(report, out)
+    if report.overall:
+        out.table(_measures(report))
+    if closing := [*_notes(report), *_next(report)]:
+        out.line()
+    for line in closing:
+        out.line(line)
 
 
-def _alarms(report: DriftReport) -> Iterator[RenderableType]:
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(no_wrap=True)
-    grid.add_column(overflow="fold")
-    said: set[str] = set()
+def _alarms(report: DriftReport, out: Terminal) -> None:
+    told = None
     for alarm in report.alarms[:_MOST_ALARMS]:
-        level = Text(alarm.level, f"bold {_COLOURS[alarm.level]}")
-        grid.add_row(level, _text(alarm.message))
+        if told is None:
+            out.line()
+        out.line(f"{alarm.level}  {alarm.message}", "bold")
         # One shift moves two paths, and its evidence needs telling only once.
-        first = str(alarm.cause) not in said or alarm.kind not in ("shift", "slow_drift")
-        for number, line in enumerate(alarm.evidence if first else ()):
-            grid.add_row(Text("" if number else str(alarm.cause), "dim"), _text(line, "dim"))
-        if alarm.kind in ("shift", "slow_drift"):
-            said.add(str(alarm.cause))
+        story = (alarm.kind, alarm.cause, alarm.move and alarm.move.group)
+        for number, line in enumerate(alarm.evidence if story != told else ()):
+            out.line(line if number else f"{alarm.cause}: {line}", indent=2)
+        told = story
     if (more := len(report.alarms) - _MOST_ALARMS) > 0:
-        grid.add_row("", Text(f"and {more:,} more; --json has them all."))
-    if report.alarms:
-        yield grid
+        out.line(f"And {more:,} more, which --json lists.")
 
 
-def _measures(report: DriftReport) -> Iterator[RenderableType]:
-    if not report.overall:
-        return
-    table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("", overflow="fold")
-    for name in ("before", "", "this week", "change"):
-        table.add_column(name, justify="right", no_wrap=True)
-    # Where there are too many paths to show, the ones that raised an alarm stay.
-    quiet = [move for move in report.overall if not move.level.rank]
-    hidden = quiet[_MOST_MOVES:]
-    for move in report.overall:
-        if move not in hidden:
-            cells = (move.measure.label, move.shown_before, "→", move.shown_now, move.shown_change)
-            table.add_row(*map(_text, cells), style=_COLOURS[move.level] if move.level.rank else "")
-    if hidden:
-        table.add_row(Text(f"and {len(hidden):,} more", "dim"))
-    yield table
+def _measures(report: DriftReport) -> Table:
+    gravest = sorted(report.overall, key=lambda move: -move.level.rank)[:_MOST_MOVES]
+    hidden = len(report.overall) - len(gravest)
+    return Table(
+        title="All executions",
+        header=("Measure", "Before", "This week", "Change"),
+        rows=tuple(_row(move) for move in report.overall if move in gravest),
+        footer=(f"And {hidden:,} more, which --json lists.",) if hidden else (),
+    )
 
 
-def _notes(report: DriftReport) -> Iterator[RenderableType]:
-    lines = [note.message for note in report.notes]
+def _row(move: Move) -> Row:
+    label = words.shorten(move.measure.label, 50)
+    tone = _TONES[move.level] if move.level.rank else "plain"
+    return Row(cells=(label, move.shown_before, move.shown_now, move.shown_change), tone=tone)
+
+
+def _notes(report: DriftReport) -> list[str]:
+    lines = [note.message for note in report.notes if note not in report.caveats]
     if accepted := report.acknowledgement:
         lines.append(f"{accepted.by} acknowledged {accepted.week}: {accepted.reason}")
-    grid = Table.grid(padding=(0, 2))
-    grid.add_column(no_wrap=True, style="dim")
-    grid.add_column(overflow="fold")
-    for line in lines:
-        grid.add_row("note", _text(line))
-    for example in report.unreadable_examples:
-        grid.add_row("left out", _text(example))
-    if grid.row_count:
-        yield grid
+    return lines + [f"Left out: {example}" for example in report.unreadable_examples]
 
 
-def _next(report: DriftReport) -> Iterator[RenderableType]:
+def _next(report: DriftReport) -> list[str]:
+    lines = []
     if report.sample:
         sampled = report.sampled
         line = f"Review sample: {len(report.sample):,}"
         line += f" ({sampled.near_threshold:,} near the threshold, {sampled.random:,} at random)"
-        yield Text(line + (f", and {len(report.flagged)} flagged." if report.flagged else "."))
+        lines.append(line + (f", and {len(report.flagged)} flagged." if report.flagged else "."))
     if reviews := report.reviews:
-        held = " A hold is set." if reviews.hold else ""
-        yield Text(f"Awaiting review: {reviews.waiting:,}.{held}")
+        lines.append(f"Awaiting review: {reviews.waiting:,}.{' A hold is set.' * reviews.hold}")
     if report.complete and not report.synthetic and any(alarm.move for alarm in report.alarms):
         options = f"--acknowledge --week {report.week} --by NAME --reason TEXT"
-        yield Text(f"If the shift is intended, run cleargate drift SUITE\n  {options}", "dim")
-
-
-def _text(words: str, style: str = "") -> Text:
-    """With no escape codes, which would let a file's cell take over the terminal."""
-    return Text("".join(char if char.isprintable() else " " for char in words), style)
+        lines.append(f"If it is intended: cleargate drift SUITE {options}")
+    return lines

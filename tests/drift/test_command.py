@@ -1,0 +1,169 @@
+import json
+from datetime import timedelta
+from pathlib import Path
+
+import pytest
+
+from cleargate.drift import announce, history
+from cleargate.reports.drift_slack import drift_message
+from tests.drift.production import NOW
+from tests.servers.loopback import Raw
+
+ADVISORY = Path(__file__).parents[2] / "fixtures" / "advisory"
+SHIFTED = {"fast_track": 275, "standard": 225}
+
+
+@pytest.fixture
+def drift(cli, production):
+    """On 2026-W20, which is over whenever the tests run."""
+
+    def run(*more):
+        path = production.save()
+        return cli("drift", production.folder, "--executions", path, "--week", "2026-W20", *more)
+
+    production.week(18).week(19)
+    return run
+
+
+@pytest.mark.parametrize(
+    ("paths", "code", "level", "cause"),
+    [
+        ({"fast_track": 150, "standard": 350}, 0, "OK", None),
+        ({"fast_track": 225, "standard": 275}, 0, "WARNING", "MODEL"),
+        (SHIFTED, 1, "CRITICAL", "MODEL"),
+        ({}, 3, "NO_DATA", None),
+    ],
+)
+def test_the_exit_code_and_the_json_follow_the_level(production, drift, paths, code, level, cause):
+    production.week(20, paths)
+    printed = drift("--json", "drift.json")
+    result = json.loads(Path("drift.json").read_text())
+    assert (printed.code, printed.out.split()[0].rstrip(",")) == (code, level)
+    expected = {"format": 1, "week": "2026-W20", "level": level, "cause": cause}
+    assert {name: result[name] for name in expected} == expected
+    assert (result["rows"], len(result["sample"])) == ((500, 25) if paths else (0, 0))
+    assert all(finding["message"] in printed.out for finding in result["findings"])
+
+
+def test_the_suite_can_name_the_executions(cli, production, monkeypatch):
+    production.week(20).save()
+    assert "drift.executions" in cli("drift", production.folder).err
+    production.configure(executions="executions.csv")
+    monkeypatch.chdir(production.folder.parent)
+    assert "500 executions" in cli("drift", production.folder, "--week", "2026-W20").out
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--week", "50"], "like 2026-W50"),
+        (["--executions", "execution.csv"], "Did you mean 'executions.csv'"),
+        (["--executions", "hubspot"], "HUBSPOT_TOKEN"),
+        (["--synthetic", "model"], "Give one of them"),
+        (["--by", "Your Name"], "Add --acknowledge"),
+    ],
+)
+def test_bad_usage_is_exit_2_with_the_mend(drift, arguments, message):
+    printed = drift(*arguments)
+    assert (printed.code, message in printed.err) == (2, True)
+
+
+def test_a_person_acknowledges_a_shift(cli, production, drift):
+    production.week(20, SHIFTED).week(21, SHIFTED)
+    assert drift("--week", "2026-W21").code == 1
+    assert drift().code == 1
+    accept = ["drift", production.folder, "--acknowledge", "--week", "2026-W20"]
+    assert cli(*accept).code == 2
+    assert cli(*accept, "--by", "Your Name", "--reason", "A new policy").code == 0
+    printed = drift("--week", "2026-W21")
+    assert (printed.code, "Your Name acknowledged 2026-W20" in printed.out) == (0, True)
+
+
+def test_slack_gets_the_level_and_cause_first_and_no_personal_field(production, drift, slack):
+    production.week(20, SHIFTED).week(20, {"standard": 1}, at="someone@example.com")
+    drift()
+    assert slack.text.startswith("Drift CRITICAL, likely cause MODEL: intake, 2026-W20\nfast_track")
+    assert slack.text.index("30.0% → 55.0%") < slack.text.index("25, and 25 flagged")
+    assert "1 row of 1,501 could not be read" in slack.text
+    assert "example.com" not in slack.text
+    assert "Inquiry" not in slack.text
+
+
+def test_a_row_whose_cells_slipped_leaks_nothing_to_slack(production, drift, slack):
+    production.week(20).week(20, {"a@example.com": 1}, version="b@example.com")
+    assert "b@example.com (1 execution)" in drift().out
+    assert "1.10 (500 executions)" in slack.text
+    assert "example.com" not in slack.text
+
+
+def test_a_cells_text_stays_text(production, drift, slack):
+    production.week(20, {f"<!channel> [red]{n}": 3 for n in range(200)}, version="\x1b[2J<!here>")
+    printed = drift()
+    assert "[red]" in printed.out
+    assert "\x1b" not in printed.out
+    assert (len(slack.posts), slack.refused, slack.pings) == (1, [], [])
+
+
+def test_a_week_is_posted_once_unless_its_level_changes(production, drift, slack):
+    production.week(20)
+    drift("--no-slack")
+    assert slack.posts == []
+    drift()
+    assert "already posted" in drift().out
+    assert len(slack.posts) == 1
+    production.week(20, {"fast_track": 400})
+    drift()
+    assert [post["text"].split()[1] for post in slack.posts] == ["OK:", "CRITICAL,"]
+
+
+def test_a_post_that_failed_is_tried_again(production, drift, slack):
+    production.week(20)
+    slack.faults += [Raw("no_service", 404)] * 2
+    assert (drift().code, slack.posts) == (0, [])
+    drift()
+    assert len(slack.posts) == 1
+
+
+def test_a_run_that_died_while_posting_is_taken_over(production, slack, monkeypatch):
+    report = production.week(50).check()
+    arguments = (production.watch, report, drift_message(report))
+    with monkeypatch.context() as patch:
+        patch.setattr(announce, "post", lambda *_: 1 / 0)
+        with pytest.raises(ZeroDivisionError):
+            announce.post_once(*arguments, NOW)
+    assert "Another run" in announce.post_once(*arguments, NOW + timedelta(minutes=1)).line
+    assert announce.post_once(*arguments, NOW + timedelta(hours=1)).posted
+
+
+def test_the_message_tells_what_awaits_review(production):
+    report = production.week(50).check().with_reviews(queued=25, waiting=40, hold=True)
+    fields = dict(drift_message(report).fields)
+    assert (fields["Awaiting review"], "Hold" in fields) == ("40 (25 from this week)", True)
+
+
+@pytest.mark.parametrize(
+    ("story", "headline"),
+    [
+        ("quiet", "OK  "),
+        ("model", "WARNING, likely cause MODEL"),
+        ("slow", "WARNING, likely cause MODEL"),
+        ("prompt", "CRITICAL, likely cause PROMPT"),
+        ("input-mix", "WARNING, likely cause INPUT_MIX"),
+    ],
+)
+def test_a_synthetic_story_is_neither_stored_nor_posted(cli, slack, monkeypatch, story, headline):
+    monkeypatch.setenv("CLEARGATE_STORE", "store")
+    printed = cli("drift", ADVISORY, "--synthetic", story)
+    assert printed.out.startswith(headline)
+    assert "SYNTHETIC" in printed.out
+    assert (slack.posts, Path("store").exists()) == ([], False)
+
+
+@pytest.mark.parametrize("name", ["made.csv", "made.jsonl", "made.parquet"])
+def test_a_synthetic_file_stays_out_of_productions_history(cli, production, slack, name):
+    command = ["drift", production.folder, "--week", "2026-W20"]
+    cli(*command, "--synthetic", "model", "--write", name)
+    assert cli(*command, "--executions", name).out.startswith("WARNING, likely cause MODEL")
+    assert "SYNTHETIC" in slack.posts[0]["text"]
+    assert history.summaries(production.watch.store) == {}
+    assert "File exists" in cli(*command, "--synthetic", "quiet", "--write", name).err
