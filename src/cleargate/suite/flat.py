@@ -58,7 +58,7 @@ class Spelling:
                 item.setdefault("input", input)
                 field = _field(label.partition(".")[2].strip(), self.input)
                 if cell.strip():
-                    input[field] = _typed(cell, self.input, field, number)
+                    input[field] = typed_cell(cell, self.input, field, number)
             elif cell.strip():
                 item[name] = _cell(name, cell, table, line)
         if input and item["input"] is not input:
@@ -82,7 +82,7 @@ class Spelling:
         if isinstance(value, str):
             choices = re.split(r"\s+OR\s+", value.strip())
             if number:
-                choices = [_typed(one, self.output, field, number) for one in choices]
+                choices = [typed_cell(one, self.output, field, number) for one in choices]
         rule = {"one_of": choices} if len(choices) > 1 else {"equals": choices[0]}
         expect.setdefault(field, {}).update(rule)
 
@@ -110,7 +110,7 @@ def _cell(name: str, cell: str, table: Table, line: int) -> Any:
     return parse_json(text, table.path, line) if name in ("expect", "checks", "turns") else text
 
 
-def _typed(cell: str, contract: Contract | None, field: str, number: ReadNumber) -> Any:
+def typed_cell(cell: str, contract: Contract | None, field: str, number: ReadNumber) -> Any:
     """A cell as the contract types it; with no type there, as unquoted YAML would read it."""
     types = contract.types(field) if contract else set()
     text = cell.strip()

@@ -1,0 +1,1 @@
+"""People check a sample of production, and what they find becomes fixtures."""

@@ -1,0 +1,90 @@
+"""A CRITICAL week holds production until its flagged executions are reviewed, or it is released."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from cleargate.errors import InputError
+from cleargate.review.decisions import decisions
+from cleargate.store import Record, Store
+
+HOLDS = "holds"
+RELEASES = "hold-releases"
+
+
+class Release(Record):
+    by: str
+    reason: str
+    at: datetime
+
+
+class Placed(Record):
+    week: str
+    reason: str
+    at: datetime
+    flagged: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Hold:
+    name: str
+    week: str
+    reason: str
+    at: datetime
+    flagged: tuple[str, ...]
+    """Refs."""
+    waiting: int
+    """Of the flagged, those not yet reviewed."""
+    release: Release | None
+    active: bool
+
+
+def hold_name(week: str, synthetic: bool) -> str:
+    """A week has one hold at most. One on made-up executions must not use up the real one."""
+    return f"{week}.synthetic" if synthetic else week
+
+
+def was_placed(store: Store, name: str) -> bool:
+    return name in store.names(HOLDS)
+
+
+def place(store: Store, name: str, week: str, reason: str, flagged: Sequence[str]) -> None:
+    at = datetime.now(UTC)
+    store.put(HOLDS, name, Placed(week=week, reason=reason, at=at, flagged=tuple(flagged)))
+
+
+def holds(store: Store, decided: Collection[str] | None = None) -> list[Hold]:
+    """All that were ever set, oldest week first. One that flagged nothing needs a release."""
+    found = []
+    for name in store.names(HOLDS):
+        if placed := store.get(HOLDS, name, Placed):
+            decided = decisions(store) if decided is None else decided
+            waiting = sum(ref not in decided for ref in placed.flagged)
+            freed = store.get(RELEASES, name, Release)
+            active = freed is None and (waiting > 0 or not placed.flagged)
+            about = (placed.week, placed.reason, placed.at, placed.flagged)
+            found.append(Hold(name, *about, waiting, freed, active))
+    return found
+
+
+def active_holds(store: Store) -> list[Hold]:
+    return [hold for hold in holds(store) if hold.active]
+
+
+def release(store: Store, by: str, reason: str, week: str | None = None) -> list[Hold]:
+    """Release the active hold. Where several weeks have one, `week` says which."""
+    if not by.strip() or not reason.strip():
+        cause = "releasing a hold needs a person's name and a reason."
+        raise InputError(cause, 'Add --by "Your Name" --reason "why production may go on".')
+    active = active_holds(store)
+    weeks = sorted({hold.week for hold in active})
+    if not active:
+        raise InputError("there is no hold to release.")
+    if week not in weeks and (week or len(weeks) > 1):
+        cause = f"{week} has no hold." if week else f"{len(weeks)} weeks have a hold."
+        raise InputError(cause, f"Name one with --week: {', '.join(weeks)}.")
+    chosen = [hold for hold in active if week in (None, hold.week)]
+    record = Release(by=by.strip(), reason=reason.strip(), at=datetime.now(UTC))
+    for hold in chosen:
+        store.put(RELEASES, hold.name, record)
+    return chosen

@@ -1,0 +1,83 @@
+"""The queue as a reviewer sees it."""
+
+from dataclasses import dataclass
+
+from cleargate.review import queue
+from cleargate.review.decisions import Decision, decisions
+from cleargate.review.holds import holds
+from cleargate.review.queue import Item
+from cleargate.store import Record, Store
+
+PROMOTIONS = "review-promotions"
+
+
+class Promoted(Record):
+    refs: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    item: Item
+    decision: Decision | None
+    flagged: bool
+    """Behind a CRITICAL alarm."""
+    promoted: bool
+
+
+@dataclass(frozen=True)
+class Counts:
+    queued: int
+    waiting: int
+    flagged: int
+    """Of those waiting."""
+    agreed: int
+    disagreed: int
+    to_promote: int
+
+
+def promoted(store: Store) -> set[str]:
+    return {ref for record in store.all(PROMOTIONS, Promoted) for ref in record.refs}
+
+
+def counts(store: Store) -> Counts:
+    refs, decided = queue.queued(store), decisions(store)
+    flagged = {ref for hold in holds(store, decided) for ref in hold.flagged}
+    against = {ref for ref, one in decided.items() if not one.agree}
+    return Counts(
+        queued=len(refs),
+        waiting=len(refs - decided.keys()),
+        flagged=len(flagged - decided.keys()),
+        agreed=len(decided) - len(against),
+        disagreed=len(against),
+        to_promote=len(against - promoted(store)),
+    )
+
+
+def entries(
+    store: Store, *, waiting: bool | None = True, week: str | None = None, limit: int | None = None
+) -> list[Entry]:
+    """Those that wait; with `waiting=False` the reviewed, and with None all.
+
+    What lifts a hold comes first, then the newest week. Within a week the order is that of a hash,
+    so a reviewer who stops halfway has still seen a fair part of the random share.
+    """
+    decided, done = decisions(store), promoted(store)
+    known = holds(store, decided)
+    flagged = {ref for hold in known for ref in hold.flagged}
+    urgent = {ref for hold in known if hold.active for ref in hold.flagged}
+    refs = [
+        ref
+        for ref in queue.queued(store)
+        if waiting in (None, ref not in decided) and week in (None, queue.week_of(ref))
+    ]
+    refs = sorted(refs, key=lambda ref: (ref in urgent, ref), reverse=True)[:limit]
+    items = queue.load(store, refs)
+    return [Entry(items[ref], decided.get(ref), ref in flagged, ref in done) for ref in refs]
+
+
+def entry(store: Store, name: str) -> Entry:
+    """By its ref or its id."""
+    [ref] = queue.find(store, [name])
+    decided = decisions(store)
+    flagged = any(ref in hold.flagged for hold in holds(store, decided))
+    return Entry(queue.load(store, [ref])[ref], decided.get(ref), flagged, ref in promoted(store))

@@ -1,0 +1,78 @@
+"""Takes personal data out of text that is about to enter git."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from cleargate.credentials import redact
+from cleargate.files.labels import key
+
+EMAIL = "masked@example.com"
+"""Still an address, for a contract that wants one."""
+PHONE = "[phone]"
+
+_EMAIL = re.compile(
+    r"(?<![\w.%+-])[\w.%+'-]{1,64}(?:@|%40|\uff20)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
+)
+_DIGITS = re.compile(r"(?<![\d$€£])\(?\+?\(?\d(?:[ \u00a0]?[-–./()]?[ \u00a0]?\(?\d){6,}", re.ASCII)
+_NO_PHONE = re.compile(
+    r"""(19|20)\d\d([-./])\d\d?\2\d\d?(\ \d\d?)?   # 2026-12-07, and the hour after it
+      | \d\d?([-./])\d\d?\4(19|20)\d\d(\ \d\d?)?   # 07.12.2026
+      | (19|20)\d\d\ ?[-–/]\ ?(19|20)\d\d          # 2025-2026
+      | [1-9]\d{0,2}([.\s]\d{3})*[.\s]000          # 1.250.000
+      | [1-9]\d{0,5}000                            # 1250000
+      | \d{1,7}\.\d\d? | \d\.\d+                   # 12500.50
+      | [1-9]\d*00\ ?[-–]\ ?[1-9]\d*000            # 5000-10000""",
+    re.VERBOSE,
+)
+_NOTHING = frozenset(("", "n/a", "null", "none", "nan", "unknown", "-", "--"))
+
+
+def stand_in(column: str, value: str) -> str:
+    """What takes the place of a personal column's whole value."""
+    return EMAIL if _EMAIL.fullmatch(value.strip()) else f"[{key(column)}]"
+
+
+def mask(value: Any, personal: Mapping[str, str]) -> Any:
+    """Without the values of personal columns, e-mail addresses, phone numbers and known keys."""
+    if isinstance(value, dict):
+        return {mask(name, personal): mask(one, personal) for name, one in value.items()}
+    if isinstance(value, list):
+        return [mask(one, personal) for one in value]
+    if not isinstance(value, str):
+        return value
+    known = sorted(_patterns(personal), key=lambda one: -len(one[0]))
+    # One pass, so that a stand-in is never masked again by a value that is also a word in it.
+    anything = "|".join([f"({_EMAIL.pattern})", *(f"({pattern})" for pattern, _ in known)])
+    stand_ins = [EMAIL, *(instead for _, instead in known)]
+    text = re.sub(anything, lambda m: stand_ins[(m.lastindex or 1) - 1], redact(value), flags=re.I)
+    return _DIGITS.sub(_phone, text)
+
+
+def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    for column, value in personal.items():
+        if (value := value.strip()).lower() in _NOTHING:
+            continue
+        instead = stand_in(column, value)
+        for spelling in {value, json.dumps(value)[1:-1]}:
+            yield _whole(r"\s+".join(map(re.escape, spelling.split()))), instead
+        digits = re.sub(r"\D", "", value)
+        if len(digits) >= 5 and not re.search(r"[^\W\d]", value):
+            yield r"(?<!\d)\+?" + r"[\s./()-]{0,3}".join(digits) + r"(?!\d)", instead
+        elif "name" in key(column):  # people sign with one part of their name
+            for word in re.findall(r"[^\W\d_]{3,}", value):
+                yield _whole(re.escape(word)), instead
+
+
+def _whole(pattern: str) -> str:
+    """Not inside a longer word. Only Latin letters count: Chinese and Japanese leave no spaces."""
+    letter = "[0-9A-Za-zÀ-ɏ]"
+    return f"(?<!{letter}){pattern}(?!{letter})"
+
+
+def _phone(found: re.Match[str]) -> str:
+    number = found[0].lstrip("(")
+    if _NO_PHONE.fullmatch(number):
+        return found[0]
+    return f"({PHONE}" if found[0].count("(") > found[0].count(")") else PHONE
