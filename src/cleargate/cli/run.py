@@ -36,6 +36,7 @@ def run(
     prefect: flags.AsFlow = False,
     no_slack: flags.NoSlack = False,
     json: flags.Json = None,
+    junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[
         Path | None, Option(metavar="FILE", help="Write a summary for a pull request.")
     ] = None,
@@ -46,7 +47,9 @@ def run(
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.files.text import write_output
+    from cleargate.reports.junit import run_junit
     from cleargate.reports.markdown import run_markdown
+    from cleargate.reports.step_summary import add_to_step_summary
     from cleargate.reports.terminal import Terminal, print_run
     from cleargate.runs.options import Options
 
@@ -71,7 +74,7 @@ def run(
         for line in estimate(build_prompts(load_fixtures(suite, options))).lines:
             Terminal().line(line)
         return 0
-    flags.require_writable(json, markdown)
+    flags.require_writable(json, junit, markdown)
     as_flow = prefect or bool(os.environ.get("PREFECT_API_URL"))
     with showing_progress():
         result, lines = (_as_flow if as_flow else _directly)(suite, options, not no_slack)
@@ -80,8 +83,12 @@ def run(
         Terminal().line(line, "dim")
     if json:
         write_output(json, result.model_dump_json(indent=2) + "\n")
+    if junit:
+        write_output(junit, run_junit(result))
+    summary = run_markdown(result)
+    add_to_step_summary(summary)
     if markdown:
-        write_output(markdown, run_markdown(result))
+        write_output(markdown, summary)
     return result.verdict.exit_code
 
 

@@ -8,14 +8,17 @@ from cleargate.reports.tables import Table, run_tables
 from cleargate.runs.run import Run
 
 _MARKS = {"CLEAR": "✅", "BLOCKED": "⛔", "INCOMPLETE": "⚠️"}
-_SPECIAL = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]|(?<=^\d)\.")
-_LINKING = re.compile(r"@|:(?=//)|(?<=www)\.", re.IGNORECASE)
+_SPECIAL = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
+_NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
+# GitHub finds mentions, addresses, issue numbers and emoji in the rendered text, escaped or not.
+_LINKING = re.compile(r"@|:(?=//|[a-z+][\w+-]*:)|(?<=www)\.|(?:#|\bGH-)(?=\d)", re.IGNORECASE)
 
 
 def escape(text: str) -> str:
     """Text that makes no markup, link or mention."""
-    text = visible(text).replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
-    return _LINKING.sub("\\g<0>\u200b", _SPECIAL.sub(r"\\\g<0>", text))
+    text = _LINKING.sub("\\g<0>\u200b", visible(text).strip())
+    text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+    return _NUMBERED.sub(r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", text))
 
 
 def table_markdown(table: Table) -> str:
