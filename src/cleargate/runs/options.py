@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Kind = Literal["run", "baseline", "wobble", "drill", "replay"]
+Kind = Literal["run", "baseline", "wobble", "drill", "compare", "replay"]
 
 
 @dataclass(frozen=True)
