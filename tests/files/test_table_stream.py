@@ -67,6 +67,16 @@ def test_an_unclosed_quote_costs_only_its_own_row(tmp_path, block):
     assert [fault.rpartition("csv:")[2][0] for fault in broken] == ["2", "5"]
 
 
+def test_bad_rows_in_a_large_block_keep_their_lines(tmp_path):
+    rows = [f'{n},"{"a, b" * 20}\nc",1{",extra" * (n % 2500 == 7)}\n' for n in range(6000)]
+    (tmp_path / "large.csv").write_text("id,note,score\n" + "".join(rows))
+    batches = list(stream_table(tmp_path / "large.csv", COLUMNS, pytest.fail))
+    ids = [int(one) for batch in batches for one in batch.columns["id"].to_pylist()]
+    assert ids == [n for n in range(6000) if n not in (7, 2507, 5007)]
+    lines = [fault.split(":")[-2] for batch in batches for fault in batch.broken]
+    assert lines == ["16", "5016", "10016"]
+
+
 def test_an_endless_line_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(limits, "ROW_BYTES", 100)
     with pytest.raises(InputError, match="a line is longer than the limit"):

@@ -23,6 +23,7 @@ from cleargate.files.blocks import read_blocks
 from cleargate.files.layout import Layout, is_empty, repeats, sniff
 
 _HEAD_BYTES = 256 * 1024
+_CAREFUL_BYTES = 64 * 1024
 _QUOTE = ord('"')
 _NEWLINE = ord("\n")
 
@@ -37,10 +38,17 @@ def read_separated(file: IO[bytes], columns: Columns, where: str) -> Iterator[Ba
     head = b"".join(head.split(b"\n", line - 1)[line - 1 :])
     rest = b""
     for block in chain([head], blocks):
-        data = rest + block
-        batch, rest = parser.quickly(data, line) or parser.carefully(data, line, last=False)
-        line += _lines(data) - _lines(rest)
-        yield batch
+        pieces = [block]
+        while pieces:
+            data = rest + (piece := pieces.pop())
+            parsed = parser.quickly(data, line)
+            # Halving closes in on a bad row, so that the rows around it keep the fast way.
+            if not parsed and (cut := piece.rfind(b"\n", 0, len(piece) // 2) + 1) > _CAREFUL_BYTES:
+                pieces += [piece[cut:], piece[:cut]]
+                continue
+            batch, rest = parsed or parser.carefully(data, line, last=False)
+            line += _lines(data) - _lines(rest)
+            yield batch
     if rest:
         yield parser.carefully(rest, line, last=True)[0]
 
@@ -84,8 +92,10 @@ class _Parser:
             return None
         arrays = [table[str(index)].combine_chunks() for index in self.indexes]
         first = pc.ascii_lower(pc.ascii_trim_whitespace(arrays[0]))
-        if pc.any(pc.is_in(first, pa.array(["", header[self.indexes[0]].lower()]))).as_py():
-            return None  # an empty row, or the header again
+        odd = pc.is_in(first, pa.array(["", header[self.indexes[0]].lower()]))
+        for cells in zip(*(array.filter(odd).to_pylist() for array in arrays), strict=True):
+            if is_empty(cells) or repeats(cells, [header[index] for index in self.indexes]):
+                return None
         again = cache(partial(self.carefully, data, line, last=False))
         named = dict(zip(self.columns, arrays, strict=True))
         return Batch(named, lambda row: again()[0].place(row)), data[end:]
