@@ -23,7 +23,8 @@ from cleargate.suite.fixture_files import find_fixtures
 from cleargate.suite.flat import Spelling
 from cleargate.suite.prompt import Prompt, load_prompt
 from cleargate.suite.section import explain
-from cleargate.suite.spec import SuiteSpec, TargetSpec
+from cleargate.suite.spec import SuiteSpec
+from cleargate.suite.target import TargetSpec
 
 _FILES = ("suite.yaml", "suite.yml", "suite.json")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
@@ -70,11 +71,11 @@ class Suite:
         """Errors raised inside point at this key of the suite file."""
         return located(lambda: self.document.where(location))
 
-    def prompt(self, folder: str | None = None) -> Prompt:
+    def prompt(self, folder: str | None = None, version: str | None = None) -> Prompt:
         """This version's prompt, from the target's folder of prompts or from another."""
         target = self.spec.target
         with located(str) if "prompt" in self.changed else self.at("target", "prompt"):
-            prompt = load_prompt(self.folder / (folder or target.prompts), target.prompt)
+            prompt = load_prompt(self.folder / (folder or target.prompts), version or target.prompt)
         edits = self.edits or {}
         return prompt.edited(edits[prompt.path]) if prompt.path in edits else prompt
 

@@ -25,8 +25,8 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return super().getattr(obj, attribute)
 
 
-_JINJA = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
-_JINJA.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
+JINJA = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
+JINJA.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
 
 
 class _MessageSpec(Section):
@@ -43,13 +43,18 @@ class Prompt:
     def edited(self, text: str) -> "Prompt":
         return replace(self, text=text)
 
-    def render(self, input: Any) -> list[dict[str, str]]:
-        """The input's keys are the variables, and `input` is the whole of it."""
-        variables = {"input": input, **input} if isinstance(input, dict) else {"input": input}
+    def render(self, input: Any, steps: dict[str, Any] | None = None) -> list[dict[str, str]]:
+        """`steps` holds a chain's earlier outputs."""
+        variables = variables_of(input) | (steps or {})
         return [
             {"role": role, "content": self._fill(template, variables)}
             for role, template in self.templates
         ]
+
+    def follow_up(self, input: Any) -> dict[str, str]:
+        """A later turn of a conversation: the last message again, filled with that turn's input."""
+        role, template = self.templates[-1]
+        return {"role": role, "content": self._fill(template, variables_of(input))}
 
     @cached_property
     def templates(self) -> list[tuple[str, Template]]:
@@ -66,7 +71,7 @@ class Prompt:
 
     def _compile(self, source: str, message: tuple[Document, int] | None) -> Template:
         try:
-            return _JINJA.from_string(source)
+            return JINJA.from_string(source)
         except TemplateSyntaxError as error:
             where, line = place(self.path, error.lineno), ""
             if message:
@@ -90,6 +95,11 @@ class Prompt:
             cause = f"{place(self.path)} cannot be rendered: {error}."
             raise InputError(cause, "Mend the template or the input.") from None
         return "".join(parts)
+
+
+def variables_of(input: Any) -> dict[str, Any]:
+    """The input's keys are a template's variables, and `input` is the whole of it."""
+    return {"input": input, **input} if isinstance(input, dict) else {"input": input}
 
 
 def versions(folder: Path) -> dict[str, list[Path]]:

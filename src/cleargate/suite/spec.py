@@ -2,14 +2,15 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
+from pydantic import BeforeValidator, Field, PlainValidator, model_validator
 
 from cleargate import limits
-from cleargate.files.document import plain
 from cleargate.suite.checks import CheckSpec
 from cleargate.suite.drift import DriftSpec
-from cleargate.suite.model import Data, ModelSpec
-from cleargate.suite.section import Number, Section, Share, Text, Texts, Whole, one_or_many
+from cleargate.suite.drill import DrillSpec
+from cleargate.suite.section import Number, Section, Share, Text, Texts, one_or_many
+from cleargate.suite.target import ContractSpec, TargetSpec
+from cleargate.suite.target import Name as Name
 
 Draws = int | Literal["auto"]
 
@@ -20,58 +21,6 @@ def read_draws(value: object) -> Draws:
     if str(value).isdecimal() and 1 <= int(str(value)) <= limits.DRAWS:
         return int(str(value))
     raise ValueError(f"must be auto, or a whole number from 1 to {limits.DRAWS}")
-
-
-def _contract(value: object) -> object:
-    if isinstance(value, dict | str | None):
-        return plain(value)
-    raise ValueError("must be a JSON Schema, the path of one, or file.py:Model")
-
-
-def _one_line(text: str) -> str:
-    if not text.isprintable() or len(text) > 100:
-        raise ValueError("must be one line of at most 100 characters")
-    return text
-
-
-Name = Annotated[Text, AfterValidator(_one_line)]
-ContractSpec = Annotated[
-    dict[str, Any] | str | None,
-    PlainValidator(_contract, json_schema_input_type=dict[str, Any] | str),
-]
-
-
-class TargetSpec(ModelSpec):
-    """What answers."""
-
-    prompts: Text = "prompts"
-    """The folder of <version>.md (one user message) or <version>.yaml (a list of messages)."""
-    prompt: Name | None = None
-    """The version that runs unless --prompt names another."""
-    structured_output: bool = False
-    """Send the output contract to the model as a schema. Set it only if production does."""
-    parse: Literal["strict", "lenient"] = "strict"
-    """lenient is for applications that unwrap code fences and thinking text."""
-    concurrency: Annotated[Whole, Field(ge=1, le=1024)] = 8
-    python: Text | None = None
-    """file.py:function, in place of a model."""
-    settings: Data = Field(default_factory=dict)
-    """Keyword arguments for the function."""
-    version_files: Texts = ()
-    """Files or patterns whose hash is the version's text."""
-
-    @model_validator(mode="after")
-    def _one_kind(self) -> Self:
-        if not self.model and not self.python:
-            raise ValueError("names nothing to call\nAdd model: openai/NAME, or python: app.py:f.")
-        if self.python:
-            for key in ("model", "base_url", "params", "headers", "structured_output", "price"):
-                if getattr(self, key):
-                    mend = "Remove one of them. A function takes its own options from settings."
-                    raise ValueError(f"has python, so {key} would do nothing\n{mend}")
-        elif self.settings:
-            raise ValueError("has settings, which only a function takes\nFor a model, use params.")
-        return self
 
 
 class Routing(Section):
@@ -158,3 +107,4 @@ class SuiteSpec(Section):
     """Named checks for every fixture."""
     gate: GateSpec = Field(default_factory=GateSpec)
     drift: DriftSpec | None = None
+    drill: DrillSpec = Field(default_factory=DrillSpec)

@@ -5,6 +5,7 @@ import copy
 import inspect
 import json
 import time
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -18,18 +19,24 @@ from cleargate.errors import InputError
 from cleargate.suite.code import code_file, describe, load_code
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
+from cleargate.targets.conversation import conversation_id, converse, history
+from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import Identity
 from cleargate.targets.threads import call
 from cleargate.targets.version_files import file_hash, version_text
 
+_MEMORY = ("history", "conversation")
+_GETS = "It gets the fixture's input, and each of target.settings as a keyword."
+
 
 @dataclass(frozen=True, slots=True)
 class Argument:
-    input: Any
+    inputs: tuple[Any, ...]
+    """One for each turn."""
     timeout: float
 
     def __str__(self) -> str:
-        return json.dumps(self.input, indent=2, ensure_ascii=False)
+        return "\n\n".join(json.dumps(one, indent=2, ensure_ascii=False) for one in self.inputs)
 
 
 class Function:
@@ -38,30 +45,52 @@ class Function:
         assert spec.python
         with suite.at("target", "python"):
             self._function = load_code(spec.python, suite.folder)
-            _require_signature(self._function, spec.python, spec.settings)
-        rest = [spec.python, file_hash(code_file(spec.python, suite.folder))]
+            named = keywords_of(self._function, spec.python)
+            self._memory = [one for one in _MEMORY if one in named and one not in spec.settings]
+            require_signature(self._function, spec.python, [*spec.settings, *self._memory], _GETS)
+        rest: list[Any] = [spec.python, file_hash(code_file(spec.python, suite.folder))]
+        if spec.response.model_fields_set:
+            rest.append(spec.response.model_dump())
         self.identity = Identity(spec.prompt, version_text(suite), params=spec.settings, rest=rest)
 
     def prepare(self, fixture: Fixture) -> Argument:
-        return Argument(fixture.input, fixture.timeout or self._spec.timeout)
+        if fixture.follow_ups and not self._memory:
+            cause = f"it has turns, but {self._spec.python} could not remember the earlier ones."
+            raise InputError(cause, "Give the function a parameter history, or conversation.")
+        return Argument((fixture.input, *fixture.follow_ups), fixture.timeout or self._spec.timeout)
 
     async def open(self, cache: Path | None) -> None:
         """A function always runs live."""
 
     async def answer(self, request: Argument, number: int) -> Answer:
-        # Copies, so that a function which changes its arguments cannot change the next draw.
-        input, settings = copy.deepcopy((request.input, self._spec.settings))
-        started = time.perf_counter()
-        try:
-            async with asyncio.timeout(request.timeout) as deadline:
-                result = await call(self._function, input, **settings)
-        except Exception as error:
-            if deadline.expired():
-                return Answer(error=f"no answer within {request.timeout:g} s")
-            return Answer(error=f"the function raised {describe(error)}")
-        return answer_of(result, time.perf_counter() - started)
+        conversation = conversation_id()
+
+        async def ask(earlier: Sequence[Answer]) -> Answer:
+            memory = {"history": history(request.inputs, earlier), "conversation": conversation}
+            keywords = self._spec.settings | {name: memory[name] for name in self._memory}
+            input = request.inputs[len(earlier)]
+            answer = await ask_function(self._function, input, keywords, request.timeout)
+            return with_own_report(answer, self._spec.response)
+
+        return await converse(len(request.inputs), ask)
 
     async def aclose(self) -> None: ...
+
+
+async def ask_function(
+    function: Any, input: Any, keywords: dict[str, Any], timeout: float
+) -> Answer:
+    # Copies, so that a function which changes its arguments cannot change the next draw.
+    input, keywords = copy.deepcopy((input, keywords))
+    started = time.perf_counter()
+    try:
+        async with asyncio.timeout(timeout) as deadline:
+            result = await call(function, input, **keywords)
+    except Exception as error:
+        if deadline.expired():
+            return Answer(error=f"no answer within {timeout:g} s")
+        return Answer(error=f"the function raised {describe(error)}")
+    return answer_of(result, time.perf_counter() - started)
 
 
 def answer_of(result: Any, latency: float) -> Answer:
@@ -83,9 +112,17 @@ def _jsonable(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value)
 
 
-def _require_signature(function: Any, name: str, settings: dict[str, Any]) -> None:
+def keywords_of(function: Any, name: str) -> list[str]:
+    """The parameters after the input; `**` stands for any other."""
     try:
-        inspect.signature(function).bind(None, **settings)
-    except (TypeError, ValueError) as error:
-        mend = "It gets the fixture's input, and each of target.settings as a keyword."
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is not a function.", "Name one that takes the input.") from None
+    return ["**" if one.kind is one.VAR_KEYWORD else one.name for one in parameters[1:]]
+
+
+def require_signature(function: Any, name: str, keywords: Iterable[str], mend: str) -> None:
+    try:
+        inspect.signature(function).bind(None, **dict.fromkeys(keywords))
+    except TypeError as error:
         raise InputError(f"{name} cannot be called: {error}.", mend) from None

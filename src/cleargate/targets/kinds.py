@@ -4,12 +4,14 @@ from collections.abc import Callable
 from typing import Any
 
 from cleargate.suite.load import Suite
+from cleargate.targets.chain import Chain
 from cleargate.targets.function import Function
 from cleargate.targets.prompted import PromptedModel
 from cleargate.targets.protocol import Target
 
 KINDS: dict[str, Callable[[Suite], Target[Any]]] = {
     "python": Function,
+    "chain": Chain,
     "model": PromptedModel,
 }
 

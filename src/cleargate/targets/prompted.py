@@ -1,5 +1,6 @@
 """A prompt on a model."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,8 +9,11 @@ from cleargate.answer import Answer
 from cleargate.errors import InputError
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
+from cleargate.suite.prompt import Prompt
+from cleargate.targets.conversation import converse
 from cleargate.targets.models import check_model, open_model
-from cleargate.targets.models.protocol import Chat, Model
+from cleargate.targets.models.protocol import Chat, Message, Model
+from cleargate.targets.models.scripted import script_hash
 from cleargate.targets.protocol import Identity
 
 
@@ -17,9 +21,11 @@ from cleargate.targets.protocol import Identity
 class Rendered:
     messages: list[dict[str, str]]
     timeout: float | None
+    follow_ups: tuple[dict[str, str], ...] = ()
+    """The message that opens each later turn."""
 
     def __str__(self) -> str:
-        return "\n\n".join(f"[{one['role']}]\n{one['content'].rstrip()}" for one in self.messages)
+        return transcript([*self.messages, *self.follow_ups])
 
 
 class PromptedModel:
@@ -27,33 +33,72 @@ class PromptedModel:
 
     def __init__(self, suite: Suite) -> None:
         self._suite = suite
-        spec = suite.spec.target
-        with suite.at("target", "model"):
-            check_model(spec)
         self._prompt = prompt = suite.prompt()
         self._schema = output_schema(suite)
-        rest = [spec.base_url, self._schema]
-        self.identity = Identity(prompt.version, prompt.text, (prompt,), spec, spec.params, rest)
+        self.identity = identity_of(suite, prompt.text, (prompt,), [self._schema])
 
     def prepare(self, fixture: Fixture) -> Rendered:
-        return Rendered(self._prompt.render(fixture.input), fixture.timeout)
+        later = tuple(self._follow_up(fixture.input, input) for input in fixture.follow_ups)
+        return Rendered(self._prompt.render(fixture.input), fixture.timeout, later)
 
     async def open(self, cache: Path | None) -> None:
-        suite, spec = self._suite, self._suite.spec.target
-        with suite.at("target", "model"):
-            self._model = open_model(
-                spec, suite.environment, suite.folder, concurrency=spec.concurrency, cache=cache
-            )
+        with self._suite.at("target", "model"):
+            self._model = model_of(self._suite, cache)
             await self._model.open()
 
     async def answer(self, request: Rendered, number: int) -> Answer:
-        assert self._model
-        chat = Chat(request.messages, self._schema, timeout=request.timeout)
-        return (await self._model.ask(chat, number)).answer
+        messages: list[Message] = list(request.messages)
+
+        async def ask(earlier: Sequence[Answer]) -> Answer:
+            if earlier:
+                messages.append({"role": "assistant", "content": earlier[-1].text})
+                messages.append(request.follow_ups[len(earlier) - 1])
+            return await self._turn(messages, request.timeout, number)
+
+        return await converse(1 + len(request.follow_ups), ask)
 
     async def aclose(self) -> None:
         if self._model:
             await self._model.aclose()
+
+    async def _turn(self, messages: list[Message], timeout: float | None, number: int) -> Answer:
+        assert self._model
+        return (await self._model.ask(Chat(messages, self._schema, timeout=timeout), number)).answer
+
+    def _follow_up(self, first: Any, input: Any) -> dict[str, str]:
+        if isinstance(input, str) and not isinstance(first, str):
+            return {"role": "user", "content": input}
+        message = self._prompt.follow_up(input)
+        if message["role"] != "user":
+            cause = "it has turns, but the prompt's last message is not the user's."
+            raise InputError(cause, "End the prompt with the user's message.")
+        return message
+
+
+def transcript(messages: Sequence[dict[str, str]]) -> str:
+    return "\n\n".join(f"[{one['role']}]\n{one['content'].rstrip()}" for one in messages)
+
+
+def model_of(suite: Suite, cache: Path | None) -> Model:
+    spec = suite.spec.target
+    return open_model(
+        spec, suite.environment, suite.folder, concurrency=spec.concurrency, cache=cache
+    )
+
+
+def identity_of(
+    suite: Suite, text: str | None, prompts: tuple[Prompt, ...], rest: list[Any]
+) -> Identity:
+    """Of a target that may ask the suite's model. Refuses a model that cannot work."""
+    spec, script = suite.spec.target, None
+    if spec.model:
+        with suite.at("target", "model"):
+            check_model(spec)
+            script = script_hash(spec, suite.folder)
+    params = spec.params | {f"settings.{name}": value for name, value in spec.settings.items()}
+    rest = [spec.base_url, *rest, *filter(None, [script])]
+    model = spec if spec.model else None
+    return Identity(spec.prompt, text, prompts, model, params, rest, scripted=script is not None)
 
 
 def output_schema(suite: Suite) -> dict[str, Any] | None:

@@ -10,13 +10,15 @@ from cleargate.targets.models.hosted import Hosted
 from cleargate.targets.models.local import Local
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.protocol import Model
+from cleargate.targets.models.scripted import Scripted
 
 __all__ = ["check_model", "open_model", "price_of"]
 
-PROVIDERS: dict[str, Hosted | Local] = {
+PROVIDERS: dict[str, Hosted | Local | Scripted] = {
     "openai": Hosted(OpenAI),
     "anthropic": Hosted(Anthropic),
     "local": Local(),
+    "scripted": Scripted(),
 }
 
 
@@ -46,7 +48,7 @@ def price_of(spec: ModelSpec) -> Price | None:
     return provider.tariff(name, spec).price()
 
 
-def _provider(spec: ModelSpec) -> tuple[Hosted | Local, str]:
+def _provider(spec: ModelSpec) -> tuple[Hosted | Local | Scripted, str]:
     forms = "Write openai/NAME (for any compatible server too), anthropic/NAME or local/NAME."
     if not spec.model:
         raise InputError("no model is named.", forms)

@@ -1,0 +1,196 @@
+"""A chain: prompts and functions in order, each of which sees the outputs before it."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cleargate.answer import Answer
+from cleargate.checks.matchers import show
+from cleargate.checks.parse import Violation, parse_json, parse_text
+from cleargate.errors import InputError, suggest
+from cleargate.suite.code import code_file, describe, load_code
+from cleargate.suite.contract import Contract, load_contract
+from cleargate.suite.fixture import Fixture
+from cleargate.suite.load import Suite
+from cleargate.suite.prompt import Prompt
+from cleargate.suite.target import StepSpec
+from cleargate.targets.function import ask_function, keywords_of, require_signature
+from cleargate.targets.models.protocol import Chat, Model
+from cleargate.targets.own_report import as_value, with_own_report
+from cleargate.targets.prompted import identity_of, model_of, output_schema, transcript
+from cleargate.targets.protocol import Identity
+from cleargate.targets.rehearsal import rehearse
+from cleargate.targets.totals import blamed, failed, total
+from cleargate.targets.version_files import file_hash, version_text
+
+_GETS = "It gets the input, then by name any earlier step's output and any of target.settings."
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    spec: StepSpec
+    contract: Contract | None
+    prompt: Prompt | None = None
+    function: Any = None
+    keywords: tuple[str, ...] = ()
+    """The earlier steps and the settings that the function takes."""
+
+
+@dataclass(frozen=True, slots=True)
+class Start:
+    input: Any
+    timeout: float
+    preview: str
+
+    def __str__(self) -> str:
+        return self.preview
+
+
+class Chain:
+    _model: Model | None = None
+
+    def __init__(self, suite: Suite) -> None:
+        self._suite = suite
+        self._spec = spec = suite.spec.target
+        self._steps = [_load_step(suite, index) for index in range(len(spec.chain))]
+        taken = {name for step in self._steps for name in step.keywords}
+        for name in spec.settings.keys() - taken:
+            with suite.at("target", "settings", name):
+                mend = f"Add it as a parameter of a step's function. {suggest(name, taken)}"
+                raise InputError(f"no step takes the setting {name!r}.", mend)
+        sends = self._steps[-1].prompt and not self._steps[-1].contract
+        self._schema = output_schema(suite) if sends else None
+        self.identity = _identity(suite, self._steps, self._schema)
+
+    def prepare(self, fixture: Fixture) -> Start:
+        if fixture.follow_ups:
+            mend = "Give it one input, or use a function target that takes history."
+            raise InputError("it has turns, but a chain answers one input.", mend)
+        shown: dict[str, str] = {}
+        for step in self._steps:
+            name = step.spec.name
+            if step.prompt:
+                shown[name] = transcript(rehearse(step.prompt, fixture.input, list(shown)))
+            else:
+                arguments = [json.dumps(fixture.input, ensure_ascii=False), *step.keywords]
+                shown[name] = f"{step.spec.python}({', '.join(arguments)})"
+        for name in list(shown)[:-1]:
+            if isinstance(fixture.input, dict) and name in fixture.input:
+                cause = f"its input has {name}, which the step of that name would hide."
+                raise InputError(cause, "Rename the step.")
+        preview = "\n\n".join(f"== {name} ==\n{text}" for name, text in shown.items())
+        return Start(fixture.input, fixture.timeout or self._spec.timeout, preview)
+
+    async def open(self, cache: Path | None) -> None:
+        if self._spec.model:
+            with self._suite.at("target", "model"):
+                self._model = model_of(self._suite, cache)
+                await self._model.open()
+
+    async def answer(self, request: Start, number: int) -> Answer:
+        outputs: dict[str, Any] = {}
+        parts: dict[str, Answer] = {}
+        for step in self._steps:
+            name = step.spec.name
+            part = await self._ask(step, request, outputs, number)
+            if not failed(part):
+                part, outputs[name] = self._held_to_contract(step, part)
+            parts[name] = blamed(part, f"step {name}")
+            if failed(part):
+                break
+        ran = list(parts.values())
+        paid = [part for step, part in zip(self._steps, ran, strict=False) if step.prompt]
+        earlier = {name: part.text or "" for name, part in list(parts.items())[:-1]}
+        answer = replace(total(ran, paid), steps=earlier)
+        # A chain that ended before its first prompt has cost nothing, which is not "unknown".
+        return replace(answer, cost=0.0) if self._spec.model and not paid else answer
+
+    async def aclose(self) -> None:
+        if self._model:
+            await self._model.aclose()
+
+    async def _ask(self, step: Step, start: Start, outputs: dict[str, Any], number: int) -> Answer:
+        last = step is self._steps[-1]
+        if not step.prompt:
+            known = self._spec.settings | outputs
+            keywords = {name: known[name] for name in step.keywords}
+            answer = await ask_function(step.function, start.input, keywords, start.timeout)
+            return with_own_report(answer, self._spec.response) if last else answer
+        assert self._model
+        try:
+            messages = step.prompt.render(start.input, outputs)
+        except InputError as error:
+            why = error.__context__ or error.cause
+            return Answer(flaw=f"its prompt cannot be filled from the earlier steps: {why}", cost=0)
+        schema = self._schema if last else None
+        if self._spec.structured_output and step.contract:
+            schema = step.contract.schema
+        return (await self._model.ask(Chat(messages, schema, timeout=start.timeout), number)).answer
+
+    def _held_to_contract(self, step: Step, answer: Answer) -> tuple[Answer, Any]:
+        """The step's answer, and its output as later steps see it."""
+        try:
+            output = _output(step, answer.text or "", lenient=self._spec.parse == "lenient")
+            if step.contract and (breach := step.contract.breach(output)):
+                raise Violation(breach)
+            if step.spec.sources:
+                answer = replace(answer, sources=_passages(output))
+        except Violation as violation:
+            return replace(answer, flaw=str(violation)), None
+        except Exception as fault:  # a user's pydantic validator
+            return replace(answer, error=f"its contract raised {describe(fault)}"), None
+        return answer, output
+
+
+def _output(step: Step, text: str, *, lenient: bool) -> Any:
+    if step.contract and step.contract.schema.get("type") == "string":
+        return parse_text(text, lenient=lenient) if step.prompt else text
+    if step.contract or step.spec.sources:
+        return parse_json(text, lenient=lenient)
+    return parse_text(text, lenient=lenient) if step.prompt else as_value(text)
+
+
+def _passages(output: Any) -> tuple[Any, ...]:
+    if not isinstance(output, list):
+        raise Violation(f"its output is {show(output)}, not a list of passages")
+    for one in output:
+        if not isinstance(one, dict) or "id" not in one or not isinstance(one.get("text"), str):
+            raise Violation(f"the passage {show(one)} needs an id and a text")
+    return tuple(output)
+
+
+def _load_step(suite: Suite, index: int) -> Step:
+    target = suite.spec.target
+    spec = target.chain[index]
+    with suite.at("target", "chain", index, "contract"):
+        contract = None if spec.contract is None else load_contract(spec.contract, suite.folder)
+    with suite.at("target", "chain", index):
+        if not spec.python:
+            return Step(spec, contract, suite.prompt(spec.prompts, spec.prompt))
+        function = load_code(spec.python, suite.folder)
+        named = keywords_of(function, spec.python)
+        offered = [*(one.name for one in target.chain[:index]), *target.settings]
+        keywords = tuple(name for name in offered if name in named or "**" in named)
+        require_signature(function, spec.python, keywords, _GETS)
+    return Step(spec, contract, None, function, keywords)
+
+
+def _identity(suite: Suite, steps: Sequence[Step], schema: Any) -> Identity:
+    spec = suite.spec.target
+    prompts = {step.spec.name: step.prompt for step in steps if step.prompt}
+    texts = [f"== {name} ==\n{prompt.text}" for name, prompt in prompts.items()]
+    if len(prompts) == 1:
+        texts = [prompt.text for prompt in prompts.values()]
+    text = "\n".join(filter(None, [*texts, version_text(suite)])) or None
+    layout = [
+        [
+            step.spec.model_dump(include={"name", "python", "sources"}),
+            step.contract and step.contract.schema,
+            step.spec.python and file_hash(code_file(step.spec.python, suite.folder)),
+        ]
+        for step in steps
+    ]
+    rest = [schema, spec.structured_output, spec.response.model_dump(), layout]
+    return identity_of(suite, text, tuple(prompts.values()), rest)
