@@ -96,12 +96,14 @@ def _require_server(url: str) -> None:
 
 def _quieten() -> None:
     """Logs still go to the server. The console keeps to the report, unless a level is set."""
+    from prefect.logging.configuration import ensure_logging_setup
     from prefect.logging.handlers import PrefectConsoleHandler
 
+    ensure_logging_setup()
     loggers = [logging.getLogger(), *logging.Logger.manager.loggerDict.values()]
     for handler in (one for logger in loggers for one in getattr(logger, "handlers", ())):
         if isinstance(handler, PrefectConsoleHandler) and "PREFECT_LOGGING_LEVEL" not in os.environ:
-            handler.setLevel(logging.CRITICAL + 1)
+            handler.addFilter(lambda record: False)  # Prefect sets the level again on each import
 
 
 def _flush() -> None:

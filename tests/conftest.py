@@ -109,3 +109,13 @@ def eventually():
         return found
 
     return wait
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share something slow to start run in one process."""
+    for item in items:
+        for name in ("prefect", "model", "browser"):
+            if item.get_closest_marker(name):
+                item.add_marker(pytest.mark.xdist_group(name))
+                break

@@ -1,29 +1,25 @@
 """Does stated confidence match how often the answer is right?"""
 
 from bisect import bisect_right
-from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from statistics import fmean
-from typing import Literal, NamedTuple
+from math import hypot, sqrt
+from typing import Literal
 
-from cleargate.gate.intervals import wilson
+from cleargate.gate.intervals import Z_95, wilson
+from cleargate.gate.observation import Observation, effective_size, shared_out
 from cleargate.gate.rules import Drawn
+from cleargate.gate.threshold import ENOUGH, Advice, advise
 from cleargate.suite.fixture import Fixture
+
+__all__ = ["Advice", "Band", "Calibration", "Estimate", "Observation", "calibrate", "observations"]
 
 EDGES = (0.6, 0.7, 0.8, 0.9)
 LABELS = ("under 0.60", "0.60–0.69", "0.70–0.79", "0.80–0.89", "0.90 and up")
 TOLERANCE = 0.10
-ENOUGH = 10  # fixtures in a band
+_CHI_SQUARED_95 = (3.8415, 5.9915, 7.8147, 9.4877, 11.0705)  # for one to five bands
 
 Reading = Literal["calibrated", "overconfident", "underconfident", "too few to tell"]
-
-
-class Observation(NamedTuple):
-    case: str
-    """Draws of one fixture are not independent, so cases are the sample."""
-    confidence: float
-    right: bool
 
 
 @dataclass(frozen=True)
@@ -38,9 +34,50 @@ class Band:
 
 
 @dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: tuple[float, float]
+    """95%, with cases as the sample."""
+
+    def __str__(self) -> str:
+        return f"{self.value:.3f} ({self.interval[0]:.3f}–{self.interval[1]:.3f})"
+
+
+@dataclass(frozen=True)
 class Calibration:
     bands: tuple[Band, ...]
     threshold: float
+    ece: Estimate | None = None
+    """Expected calibration error: the mean gap between a band's confidence and its accuracy."""
+    brier: Estimate | None = None
+    advice: Advice | None = None
+
+    @property
+    def lines(self) -> list[str]:
+        """What goes under the table of bands."""
+        scores = f"Calibration error {self.ece}, Brier score {self.brier}; lower is better."
+        return [scores] * bool(self.ece) + ([self.advice.text] if self.advice else [])
+
+
+@dataclass(frozen=True)
+class _Sums:
+    """One band's."""
+
+    weight: float
+    size: float
+    confidence: float
+    accuracy: float
+
+    @classmethod
+    def of(cls, seen: Sequence[Observation]) -> "_Sums":
+        weight = sum(one.weight for one in seen)
+        confidence = sum(one.weight * one.confidence for one in seen) / weight
+        accuracy = sum(one.weight for one in seen if one.right) / weight
+        return cls(weight, effective_size(seen), confidence, accuracy)
+
+    @property
+    def gap(self) -> float:
+        return abs(self.confidence - self.accuracy)
 
 
 def observations(fixtures: Iterable[Fixture], drawn: Drawn) -> list[Observation]:
@@ -57,24 +94,63 @@ def observations(fixtures: Iterable[Fixture], drawn: Drawn) -> list[Observation]
     ]
 
 
-def calibrate(seen: Sequence[Observation], threshold: float) -> Calibration:
-    bands: list[dict[str, list[Observation]]] = [defaultdict(list) for _ in LABELS]
+def calibrate(
+    seen: Sequence[Observation], threshold: float, target_accuracy: float = 0.9
+) -> Calibration:
+    weighted = shared_out(seen)
+    answers = [0] * len(LABELS)
+    members: list[list[Observation]] = [[] for _ in LABELS]
     for one in seen:
-        bands[bisect_right(EDGES, one.confidence)][one.case].append(one)
-    return Calibration(tuple(map(_band, LABELS, bands)), threshold)
+        answers[bisect_right(EDGES, one.confidence)] += 1
+    for one in weighted:
+        members[bisect_right(EDGES, one.confidence)].append(one)
+    sums = [_Sums.of(each) if each else None for each in members]
+    bands = tuple(map(_band, LABELS, answers, members, sums))
+    if not seen:
+        return Calibration(bands, threshold)
+    if stray := [one.confidence for one in weighted if not 0 <= one.confidence <= 1]:
+        text = f"The data cannot tell: a confidence of {stray[0]:g} is not between 0 and 1."
+        return Calibration(bands, threshold, advice=Advice("cannot tell", target_accuracy, text))
+    size = effective_size(weighted)
+    loss = sum(one.weight * (one.confidence - one.right) ** 2 for one in weighted)
+    brier = min(1.0, loss / sum(one.weight for one in weighted))
+    return Calibration(
+        bands,
+        threshold,
+        _ece([one for one in sums if one], size),
+        # No loss between 0 and 1 varies more than a yes or no with the same mean.
+        Estimate(brier, wilson(brier, size)),
+        advise(weighted, threshold, target_accuracy),
+    )
 
 
-def _band(label: str, cases: dict[str, list[Observation]]) -> Band:
-    if not cases:
+def _band(label: str, answers: int, seen: Sequence[Observation], sums: _Sums | None) -> Band:
+    if sums is None:
         return Band(label)
-    confidence = fmean([fmean([one.confidence for one in case]) for case in cases.values()])
-    accuracy = fmean([fmean([one.right for one in case]) for case in cases.values()])
-    gap = round(confidence - accuracy, 9)
+    gap = round(sums.confidence - sums.accuracy, 9)
     reading: Reading = "calibrated"
-    if len(cases) < ENOUGH:
+    if round(sums.size) < ENOUGH:
         reading = "too few to tell"
     elif abs(gap) > TOLERANCE:
         reading = "overconfident" if gap > 0 else "underconfident"
-    answers = sum(map(len, cases.values()))
-    interval = wilson(accuracy, len(cases))
-    return Band(label, answers, len(cases), confidence, accuracy, interval, reading)
+    cases, interval = len({one.case for one in seen}), wilson(sums.accuracy, sums.size)
+    return Band(label, answers, cases, sums.confidence, sums.accuracy, interval, reading)
+
+
+def _ece(bands: Sequence[_Sums], size: float) -> Estimate:
+    """The bands' own intervals, added in quadrature.
+
+    Noise widens a gap whichever way it points, so the estimate runs high, and a bootstrap would
+    never reach 0. The lower end therefore allows for every band's noise at once (Scheffé).
+    """
+    total = sum(band.weight for band in bands)
+    ece = sum(band.weight * band.gap for band in bands) / total
+    of_shares = sqrt(sum(band.weight * (band.gap - ece) ** 2 for band in bands) / total / size)
+    down, up = [Z_95 * of_shares], [Z_95 * of_shares]
+    for band in bands:
+        low, high = wilson(band.accuracy, band.size, sqrt(_CHI_SQUARED_95[len(bands) - 1]))
+        toward = high if band.confidence > band.accuracy else low
+        widest = max(abs(band.confidence - end) for end in wilson(band.accuracy, band.size))
+        down.append(band.weight / total * (toward - band.accuracy))
+        up.append(band.weight / total * (widest - band.gap))
+    return Estimate(ece, (max(0.0, ece - hypot(*down)), min(1.0, ece + hypot(*up))))

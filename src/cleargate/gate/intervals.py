@@ -5,9 +5,9 @@ from math import sqrt
 Z_95 = 1.959963984540054
 
 
-def wilson(share: float, size: float) -> tuple[float, float]:
-    """The 95% score interval."""
-    pull = Z_95**2 / size
+def wilson(share: float, size: float, z: float = Z_95) -> tuple[float, float]:
+    """The score interval, at 95% unless `z` says otherwise."""
+    pull = z**2 / size
     centre = (share + pull / 2) / (1 + pull)
     half = sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
     return max(0.0, centre - half), min(1.0, centre + half)

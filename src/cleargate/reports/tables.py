@@ -124,7 +124,7 @@ def _calibration(run: Run) -> Table | None:
         if band.answers
     ]
     header = ["Confidence", "Answers", "Fixtures", "Accuracy", "95% interval", ""]
-    return Table("Calibration", header, rows)
+    return Table("Calibration", header, rows, run.calibration.lines)
 
 
 def _capped(title: str, header: Sequence[str], rows: Sequence[Row]) -> Table:

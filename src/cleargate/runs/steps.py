@@ -98,7 +98,10 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         tags=decision.tags,
         paths=decision.paths,
         distributions=decision.distributions,
-        calibration=routing and calibrate(observations(gate.fixtures, drawn), routing.threshold),
+        calibration=routing
+        and calibrate(
+            observations(gate.fixtures, drawn), routing.threshold, gate.spec.target_accuracy
+        ),
         sensitivity=sensitivity(gate),
         usage=usage,
         changes=changed,
