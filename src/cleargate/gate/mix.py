@@ -7,7 +7,7 @@ from functools import partial
 
 from cleargate.checks.draw import Draw
 from cleargate.gate.result import PathShare
-from cleargate.gate.rules import Gate
+from cleargate.gate.rules import Gate, all_answered
 from cleargate.gate.stratified import Stratum
 from cleargate.gate.trials import Evidence, Trial, trial
 from cleargate.suite.fixture import Fixture
@@ -75,9 +75,10 @@ def path_mix(evidence: Evidence) -> list[PathShare]:
         for (path, rise), found in mix_trials(evidence).items()
         if found.fell
     }
+    shown = {*now, *before} if now and all_answered(evidence.drawn) else blocks
     return [
         PathShare(path, now.get(path, 0), before.get(path, 0) if before else None, blocks.get(path))
-        for path in sorted({*now, *before} if now else ())
+        for path in sorted(shown)
     ]
 
 

@@ -20,6 +20,11 @@ TESTABLE_DRAWS = 10
 _WEIGHTS = {"checks": 12, "scores": 4, "tags": 2, "mix": 1, "watch": 1}
 
 
+def all_answered(drawn: Drawn) -> bool:
+    """Rates over a suite are given only then: one pass beside nine errors is not 100%."""
+    return all(any(draw.error is None for draw in draws) for draws in drawn.values())
+
+
 @dataclass(frozen=True)
 class Gate:
     fixtures: Sequence[Fixture]

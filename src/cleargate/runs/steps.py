@@ -10,7 +10,7 @@ from cleargate.checks.draw import Draw
 from cleargate.errors import InputError
 from cleargate.fingerprint import sha256
 from cleargate.gate.calibration import calibrate, observations
-from cleargate.gate.rules import Drawn
+from cleargate.gate.rules import Drawn, all_answered
 from cleargate.gate.sensitivity import sensitivity
 from cleargate.gate.verdict import Decision, decide, next_round
 from cleargate.runs import notes
@@ -74,7 +74,10 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
     qualifiers = [f"{len(gate.fixtures):,} of {len(suite.fixtures):,} fixtures"]
     qualifiers = qualifiers * (len(gate.fixtures) < len(suite.fixtures))
     qualifiers += ["scripted model"] * identity.scripted
-    routing = suite.spec.routing
+    calibration = None
+    if (routing := suite.spec.routing) and all_answered(drawn):
+        seen = observations(gate.fixtures, drawn)
+        calibration = calibrate(seen, routing.threshold, gate.spec.target_accuracy)
     return Run(
         run_id=new_id(),
         suite=suite.name,
@@ -98,10 +101,7 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         tags=decision.tags,
         paths=decision.paths,
         distributions=decision.distributions,
-        calibration=routing
-        and calibrate(
-            observations(gate.fixtures, drawn), routing.threshold, gate.spec.target_accuracy
-        ),
+        calibration=calibration,
         sensitivity=sensitivity(gate),
         usage=usage,
         changes=changed,
