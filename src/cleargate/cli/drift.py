@@ -1,5 +1,6 @@
 """`cleargate drift`: has production drifted?"""
 
+import os
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,6 +12,7 @@ from cleargate.errors import InputError
 if TYPE_CHECKING:
     from cleargate.drift.report import DriftReport
     from cleargate.drift.watch import Watch
+    from cleargate.suite.load import Suite
 
 
 def drift(
@@ -28,6 +30,10 @@ def drift(
         Option(metavar="2026-W50", help="An ISO week. By default, the last complete one."),
     ] = None,
     json: flags.Json = None,
+    no_replay: Annotated[
+        bool, Option("--no-replay", help="Do not replay the baseline, so call no model.")
+    ] = False,
+    prefect: flags.AsFlow = False,
     no_slack: flags.NoSlack = False,
     synthetic: Annotated[
         str | None,
@@ -54,11 +60,14 @@ def drift(
     by: Annotated[str, Option(metavar="NAME", help="Who accepts it.")] = "",
     reason: Annotated[str, Option(metavar="TEXT", help="Why it is intended.")] = "",
 ) -> int:
-    """Compare a week of production with the four before it.
+    """Compare a week of production with the four before it, and queue its reviews.
 
     Example: cleargate drift fixtures/advisory --synthetic model
     """
+    from cleargate.cli.progress import showing_progress
     from cleargate.drift.watch import watch
+    from cleargate.files.text import write_output
+    from cleargate.reports.drift_terminal import print_drift
     from cleargate.reports.terminal import Terminal
     from cleargate.suite.load import load_suite
 
@@ -70,43 +79,70 @@ def drift(
         raise InputError("--synthetic stands in for --executions.", "Give one of them.")
     if write and not synthetic:
         raise InputError("--write saves synthetic executions.", "Add --synthetic STORY.")
-    watched = watch(load_suite(suite))
+    if prefect and (synthetic or acknowledge):
+        raise InputError("--synthetic and --acknowledge run no flow.", "Leave out --prefect.")
+    loaded = load_suite(suite)
+    watched = watch(loaded)
     if acknowledge:
-        from cleargate.drift import history
-
-        accepted = history.acknowledge(watched.store, week, by, reason)
-        Terminal().line(f"Acknowledged: the reference now starts at {accepted.week}.")
-        return 0
+        return _acknowledge(loaded, week, by, reason)
     flags.require_writable(json)
-    report = _check(watched, executions, week, synthetic, write)
-    _tell(watched, report, json, slack=not no_slack and not report.synthetic)
-    if write:
-        Terminal().line(f"The synthetic executions are in {write}.")
+    if synthetic:
+        report = _synthetic(watched, week, synthetic, write)
+        lines = [f"The synthetic executions are in {write}."] if write else []
+    else:
+        check = _as_flow if prefect or os.environ.get("PREFECT_API_URL") else _directly
+        with showing_progress():
+            report, lines = check(loaded, executions, week, not no_slack, not no_replay)
+    print_drift(report, loaded.argument)
+    for line in lines:
+        Terminal().line(line, "dim")
+    if json:
+        write_output(json, report.model_dump_json(indent=2) + "\n")
     return report.exit_code
 
 
-def _check(
-    watch: "Watch", executions: str | None, week: str | None, story: str | None, write: Path | None
-) -> "DriftReport":
+def _acknowledge(suite: "Suite", week: str | None, by: str, reason: str) -> int:
+    from cleargate.drift import history
+    from cleargate.reports.terminal import Terminal
+    from cleargate.review.holds import active_holds
+
+    accepted = history.acknowledge(suite.store, week, by, reason)
+    Terminal().line(f"Acknowledged: the reference now starts at {accepted.week}.")
+    if active_holds(suite.store):
+        command = f"cleargate review release {suite.argument} --by NAME --reason TEXT"
+        Terminal().line(f"The hold is still set. To end it without reviews: {command}")
+    return 0
+
+
+def _synthetic(watch: "Watch", week: str | None, story: str, write: Path | None) -> "DriftReport":
     from cleargate.drift import steps, synthetic
 
-    if story is None:
-        return steps.check_drift(watch, executions, week)[0]
     plans, week = synthetic.story(story, watch), steps.choose_week(watch, week)
     if write:
         synthetic.write(synthetic.generate(watch, plans, week), write)
     return steps.check_drift(watch, synthetic.from_plans(watch, plans, week), week)[0]
 
 
-def _tell(watch: "Watch", report: "DriftReport", json: Path | None, *, slack: bool) -> None:
+def _directly(
+    suite: "Suite", executions: str | None, week: str | None, slack: bool, replay: bool
+) -> tuple["DriftReport", list[str]]:
     from cleargate.drift.announce import post_once
-    from cleargate.files.text import write_output
+    from cleargate.drift.watch import watch
+    from cleargate.drift.weekly import check_week
     from cleargate.reports.drift_slack import drift_message
-    from cleargate.reports.drift_terminal import print_drift
-    from cleargate.reports.terminal import Terminal
 
-    print_drift(report)
-    if json:
-        write_output(json, report.model_dump_json(indent=2) + "\n")
-    if slack:
-        Terminal().line(post_once(watch, report, drift_message(report)).line, "dim")
+    report = check_week(suite, executions, week, replay=replay)
+    return report, [post_once(watch(suite), report, drift_message(report)).line] if slack else []
+
+
+def _as_flow(
+    suite: "Suite", executions: str | None, week: str | None, slack: bool, replay: bool
+) -> tuple["DriftReport", list[str]]:
+    from cleargate.flows.launch import connected, outcome
+
+    with connected() as temporary:
+        from cleargate.flows.weekly_drift import weekly_drift
+
+        state = weekly_drift(str(suite.path), executions, week, slack, replay, return_state=True)
+        result, line = outcome(state, temporary)
+    return result.report, [line, *filter(None, [result.slack])]

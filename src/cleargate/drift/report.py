@@ -83,6 +83,7 @@ class Finding(Part):
         "missing",
         "volume",
         "replay",
+        "no_replay",
         "no_data",
         "too_small",
         "no_reference",
@@ -180,7 +181,7 @@ class DriftReport(Record):
     @property
     def caveats(self) -> tuple[Finding, ...]:
         """The notes that change what the level means, and so stand beside it."""
-        kinds = ("synthetic", "no_data", "no_reference", "too_small")
+        kinds = ("synthetic", "no_data", "no_reference", "too_small", "no_replay")
         return tuple(note for note in self.notes if note.kind in kinds)
 
     @property
@@ -193,9 +194,10 @@ class DriftReport(Record):
         if self.cause and self.level.rank:
             return f"{self.level}, likely cause {self.cause}"
         kinds = {finding.kind for finding in self.findings}
-        if "no_reference" in kinds:
-            return f"{self.level} (nothing to compare with)"
-        return f"{self.level} (too small to tell)" if "too_small" in kinds else str(self.level)
+        doubts = ["too small to tell"] * ("too_small" in kinds)
+        doubts = ["nothing to compare with"] if "no_reference" in kinds else doubts
+        doubts += ["the replay failed"] * ("no_replay" in kinds)
+        return f"{self.level} ({'; '.join(doubts)})" if doubts else str(self.level)
 
     def with_findings(self, added: Iterable[Finding]) -> Self:
         """With more findings, and the level and cause that all of them give."""
@@ -220,6 +222,11 @@ class DriftReport(Record):
         )
         others = tuple(one for one in self.findings if one.kind != "replay")
         return self.model_copy(update={"findings": others}).with_findings([finding])
+
+    def without_replay(self, why: str) -> Self:
+        """An outage is no alarm, but the level then says less."""
+        message = f"The replay of the baseline failed, so today's model is unchecked: {why}"
+        return self.with_findings([Finding(kind="no_replay", message=message)])
 
     def with_reviews(self, *, queued: int, waiting: int, hold: bool) -> Self:
         reviews = Reviews(queued=queued, waiting=waiting, hold=hold)

@@ -12,7 +12,7 @@ def drift_message(report: DriftReport) -> Message:
     alarms = report.alarms
     if alarms:
         lead = [alarms[0].message, *alarms[0].evidence]
-    elif report.headline == "OK":
+    elif report.headline in ("OK", "OK (the replay failed)"):
         lead = ["No move is both real and large."]
     else:
         lead = []
@@ -48,6 +48,6 @@ def _to_review(report: DriftReport) -> list[tuple[str, str]]:
     flagged = f", and {len(report.flagged)} flagged" if report.flagged else ""
     if reviews := report.reviews:
         waiting = ("Awaiting review", f"{reviews.waiting:,} ({reviews.queued:,} from this week)")
-        held = ("Hold", "Set, until the flagged executions are reviewed")
+        held = ("Hold", "Set, until the flagged executions are reviewed or it is released")
         return [waiting, held] if reviews.hold else [waiting]
     return [("Review sample", f"{len(report.sample):,}{flagged}")] if report.sample else []

@@ -16,7 +16,8 @@ _TONES: dict[Level, Tone] = {
 }
 
 
-def print_drift(report: DriftReport) -> None:
+def print_drift(report: DriftReport, suite: str = "SUITE") -> None:
+    """`suite` is its name on the command line."""
     out = Terminal()
     out.banner(report.headline, _TONES[report.level], f"{report.suite}, {report.week}")
     if report.synthetic:
@@ -31,7 +32,7 @@ def print_drift(report: DriftReport) -> None:
     _alarms(report, out)
     if report.overall:
         out.table(_measures(report))
-    if closing := [*_notes(report), *_next(report)]:
+    if closing := [*_notes(report), *_next(report, suite)]:
         out.line()
     for line in closing:
         out.line(line)
@@ -76,16 +77,18 @@ def _notes(report: DriftReport) -> list[str]:
     return lines + [f"Left out: {example}" for example in report.unreadable_examples]
 
 
-def _next(report: DriftReport) -> list[str]:
+def _next(report: DriftReport, suite: str) -> list[str]:
     lines = []
     if report.sample:
         sampled = report.sampled
         line = f"Review sample: {len(report.sample):,}"
         line += f" ({sampled.near_threshold:,} near the threshold, {sampled.random:,} at random)"
         lines.append(line + (f", and {len(report.flagged)} flagged." if report.flagged else "."))
-    if reviews := report.reviews:
-        lines.append(f"Awaiting review: {reviews.waiting:,}.{' A hold is set.' * reviews.hold}")
+    if (reviews := report.reviews) and reviews.waiting:
+        lines.append(f"Awaiting review: {reviews.waiting:,}. List them: cleargate review {suite}")
+    if reviews and reviews.hold:
+        lines.append(f"A hold is set: cleargate status {suite} exits 1 until it ends.")
     if report.complete and not report.synthetic and any(alarm.move for alarm in report.alarms):
         options = f"--acknowledge --week {report.week} --by NAME --reason TEXT"
-        lines.append(f"If it is intended: cleargate drift SUITE {options}")
+        lines.append(f"If it is intended: cleargate drift {suite} {options}")
     return lines

@@ -76,7 +76,7 @@ def _insertions(text: str, items: Sequence[Any], unicode: bool) -> list[tuple[in
     """Where to insert what, to extend the document's list or the one under `fixtures`."""
     # YAML's parser reads JSON, but for these escapes. Their stand-ins keep every position.
     events = _list_events(re.sub(r"\\u[dD][89a-fA-F]", r"\\u00", text))
-    first, last = events[0], events[-1]
+    first = events[0]
     if len(events) == 1:  # fixtures: one-file.csv
         new = "".join(f", {_as_json(item, unicode)}" for item in items)
         return [(first.start_mark.index, "["), (first.end_mark.index, f"{new}]")]

@@ -142,7 +142,7 @@ def _require_only_added(suite: Suite, wanted: dict[str, str], drafts: Sequence[D
     if found != wanted:
         path = place(appending.destination(suite)[0])
         raise InputError(
-            f"{len(drafts)} fixtures could not be added to {path} as it is laid out. It is as it was.",
+            f"nothing could be added to {path} as it is laid out, so it is as it was.",
             f"Put these in a new file, and add that to fixtures in {suite.path.name}:\n"
             + "".join(appending.as_yaml(one.fixture) for one in drafts),
         )

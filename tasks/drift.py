@@ -1,0 +1,57 @@
+"""One task for each step of the weekly drift check. Each only calls the engine."""
+
+from prefect.artifacts import create_markdown_artifact, create_table_artifact
+
+from cleargate.drift import steps
+from cleargate.drift.announce import post_once
+from cleargate.drift.reading import Reading
+from cleargate.drift.replay import replay
+from cleargate.drift.report import DriftReport
+from cleargate.drift.sample import Sample
+from cleargate.drift.watch import Watch
+from cleargate.reports.drift_markdown import drift_markdown, measure_rows
+from cleargate.reports.drift_slack import drift_message
+from cleargate.review.intake import queue_week
+from cleargate.slack import Delivery
+from cleargate.suite.load import Suite
+from cleargate.tasks.step import artifact_key, step
+
+
+@step
+def read_executions(watch: Watch, executions: str | None, week: str | None) -> Reading:
+    return steps.read(watch, executions, week)
+
+
+@step
+def compare_weeks(watch: Watch, reading: Reading) -> DriftReport:
+    return steps.compare(watch, reading)
+
+
+@step
+def replay_baseline(suite: Suite, report: DriftReport) -> DriftReport:
+    return replay(suite, report)
+
+
+@step
+def draw_sample(watch: Watch, reading: Reading, report: DriftReport) -> tuple[DriftReport, Sample]:
+    return steps.sample(watch, reading, report)
+
+
+@step
+def queue_reviews(watch: Watch, report: DriftReport, picks: Sample) -> DriftReport:
+    return queue_week(watch.store, report, picks)
+
+
+@step
+def store_report(watch: Watch, reading: Reading, report: DriftReport, picks: Sample) -> DriftReport:
+    report = steps.store(watch, reading, report, picks)
+    about = f"{report.week}: {report.headline}"
+    create_markdown_artifact(drift_markdown(report), artifact_key(report.suite, "drift"), about)
+    if rows := measure_rows(report):
+        create_table_artifact(rows, artifact_key(report.suite, "drift-measures"), about)
+    return report
+
+
+@step
+def post_to_slack(watch: Watch, report: DriftReport) -> Delivery:
+    return post_once(watch, report, drift_message(report))
