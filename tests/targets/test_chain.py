@@ -87,7 +87,7 @@ def test_a_prompt_may_compute_with_an_earlier_output(chain, draw):
         ({"steps": (KIND, {"name": "x"})}, "either a prompt or a function"),
         ({"steps": (KIND | {"prompt": "v1"},)}, "holds every step to a version"),
         ({"fixtures": [{"input": {"q": "a", "kind": "b"}}]}, "would hide"),
-        ({"fixtures": [{"turns": [{"input": "a"}, {"input": "b"}]}]}, "answers one input"),
+        ({"fixtures": [{"turns": [{"input": "a"}, {"input": "b"}]}]}, "could remember"),
     ],
 )
 def test_mistakes_are_found_before_any_call(chain, model, changes, said):

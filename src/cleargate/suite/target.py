@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, PlainValidator, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
+from cleargate import limits
 from cleargate.files.document import plain
 from cleargate.suite.model import Data, ModelSpec
-from cleargate.suite.section import Section, Text, Texts, Whole
+from cleargate.suite.remote import HttpSpec, McpSpec, Staging
+from cleargate.suite.section import Section, Text, Texts, Whole, one_or_many
 
 
 def _contract(value: object) -> object:
@@ -84,25 +86,48 @@ class TargetSpec(ModelSpec):
     """file.py:function, in place of a model."""
     chain: tuple[StepSpec, ...] = ()
     """Steps in order. The last one's output is the answer."""
+    http: HttpSpec | None = None
+    """An endpoint, in place of a model."""
+    tools: Texts = ()
+    """file.py:function for each tool that the model may call."""
+    mcp: Annotated[
+        tuple[McpSpec, ...],
+        BeforeValidator(one_or_many, json_schema_input_type=list[McpSpec] | McpSpec),
+    ] = ()
+    """One MCP server or several, whose tools the model may call."""
+    max_steps: Annotated[Whole, Field(ge=2, le=limits.AGENT_STEPS)] = 10
+    """The most model calls that an agent may take for one answer."""
+    staging: Annotated[
+        tuple[Staging, ...], BeforeValidator(one_or_many, json_schema_input_type=list[str] | str)
+    ] = ()
+    """The only addresses at which an endpoint or an MCP tool that may write is called."""
     settings: Data = Field(default_factory=dict)
-    """Keyword arguments for the target's Python functions."""
+    """Keyword arguments for the target's Python functions, or values for its request."""
     response: ResponseSpec = Field(default_factory=ResponseSpec)
     version_files: Texts = ()
     """Files or patterns whose hash is the version's text."""
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        if not self.http and not self.mcp:
+            self._unused("no http or mcp", "staging")
         if self.python:
-            self._unused("python", *_MODEL_KEYS, "chain")
+            self._unused("python", *_MODEL_KEYS, *_AGENT_KEYS, "chain", "http")
+        elif self.http:
+            self._unused("http", *_MODEL_KEYS, *_AGENT_KEYS, "chain")
         elif self.chain:
+            self._unused("a chain", *_AGENT_KEYS)
             self._sound_chain()
         elif not self.model:
-            mend = "Add model: openai/NAME, or python: app.py:f."
+            mend = "Add model: openai/NAME, python: app.py:f, or http: ADDRESS."
             raise ValueError(f"names nothing to call\n{mend}")
+        elif self.tools or self.mcp:
+            self._unused("a model", "response")
         elif self.settings:
             raise ValueError("has settings, which only a function takes\nFor a model, use params.")
         else:
             self._unused("a model", "response")
+            self._unused("no tools", "max_steps")
         return self
 
     def _sound_chain(self) -> None:
@@ -127,7 +152,10 @@ class TargetSpec(ModelSpec):
                 mend = "Remove one of them."
                 if self.python and key == "params":
                     mend += " A function takes its own options from settings."
+                if self.http and key == "headers":
+                    mend = "Move them under http."
                 raise ValueError(f"has {kind}, so {key} would do nothing\n{mend}")
 
 
 _MODEL_KEYS = ("model", "base_url", "params", "headers", "structured_output", "price")
+_AGENT_KEYS = ("tools", "mcp", "max_steps")

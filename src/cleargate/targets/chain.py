@@ -1,6 +1,7 @@
 """A chain: prompts and functions in order, each of which sees the outputs before it."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -16,6 +17,7 @@ from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.suite.target import StepSpec
+from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
 from cleargate.targets.function import ask_function, keywords_of, require_signature
 from cleargate.targets.models.protocol import Chat, Model
 from cleargate.targets.own_report import as_value, with_own_report
@@ -26,6 +28,7 @@ from cleargate.targets.totals import blamed, failed, total
 from cleargate.targets.version_files import file_hash, version_text
 
 _GETS = "It gets the input, then by name any earlier step's output and any of target.settings."
+_TAGS = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -35,17 +38,20 @@ class Step:
     prompt: Prompt | None = None
     function: Any = None
     keywords: tuple[str, ...] = ()
-    """The earlier steps and the settings that the function takes."""
+    """The earlier steps, the settings and the memory that the function takes."""
+
+    @property
+    def remembers(self) -> bool:
+        if not self.prompt:
+            return any(name in MEMORY for name in self.keywords)
+        return any(re.search(r"\bhistory\b", one) for one in _TAGS.findall(self.prompt.text))
 
 
 @dataclass(frozen=True, slots=True)
-class Start:
+class Turn:
     input: Any
+    memory: dict[str, Any]
     timeout: float
-    preview: str
-
-    def __str__(self) -> str:
-        return self.preview
 
 
 class Chain:
@@ -64,24 +70,30 @@ class Chain:
         self._schema = output_schema(suite) if sends else None
         self.identity = _identity(suite, self._steps, self._schema)
 
-    def prepare(self, fixture: Fixture) -> Start:
-        if fixture.follow_ups:
-            mend = "Give it one input, or use a function target that takes history."
-            raise InputError("it has turns, but a chain answers one input.", mend)
+    def prepare(self, fixture: Fixture) -> Turns:
+        if fixture.follow_ups and not any(step.remembers for step in self._steps):
+            mend = "Use history in a step's prompt, or as a parameter of a step's function."
+            raise InputError("it has turns, but no step could remember the earlier ones.", mend)
+        inputs = (fixture.input, *fixture.follow_ups)
+        preview = "\n\n".join(self._preview(one, n > 0) for n, one in enumerate(inputs))
+        return Turns(inputs, fixture.timeout or self._spec.timeout, preview)
+
+    def _preview(self, input: Any, later: bool) -> str:
+        memory = _unless_in(input, {"history": [], "conversation": "<conversation>"})
+        pending = ["history"] if later and "history" in memory else []
         shown: dict[str, str] = {}
         for step in self._steps:
             name = step.spec.name
             if step.prompt:
-                shown[name] = transcript(rehearse(step.prompt, fixture.input, list(shown)))
+                shown[name] = transcript(rehearse(step.prompt, input, [*pending, *shown], memory))
             else:
-                arguments = [json.dumps(fixture.input, ensure_ascii=False), *step.keywords]
+                arguments = [json.dumps(input, ensure_ascii=False), *step.keywords]
                 shown[name] = f"{step.spec.python}({', '.join(arguments)})"
         for name in list(shown)[:-1]:
-            if isinstance(fixture.input, dict) and name in fixture.input:
+            if isinstance(input, dict) and name in input:
                 cause = f"its input has {name}, which the step of that name would hide."
                 raise InputError(cause, "Rename the step.")
-        preview = "\n\n".join(f"== {name} ==\n{text}" for name, text in shown.items())
-        return Start(fixture.input, fixture.timeout or self._spec.timeout, preview)
+        return "\n\n".join(f"== {name} ==\n{text}" for name, text in shown.items())
 
     async def open(self, cache: Path | None) -> None:
         if self._spec.model:
@@ -89,12 +101,22 @@ class Chain:
                 self._model = model_of(self._suite, cache)
                 await self._model.open()
 
-    async def answer(self, request: Start, number: int) -> Answer:
+    async def answer(self, request: Turns, number: int) -> Answer:
+        conversation = conversation_id()
+
+        async def ask(earlier: Sequence[Answer]) -> Answer:
+            memory = {"history": history(request.inputs, earlier), "conversation": conversation}
+            turn = Turn(request.inputs[len(earlier)], memory, request.timeout)
+            return await self._turn(turn, number)
+
+        return await converse(len(request.inputs), ask)
+
+    async def _turn(self, turn: Turn, number: int) -> Answer:
         outputs: dict[str, Any] = {}
         parts: dict[str, Answer] = {}
         for step in self._steps:
             name = step.spec.name
-            part = await self._ask(step, request, outputs, number)
+            part = await self._ask(step, turn, outputs, number)
             if not failed(part):
                 part, outputs[name] = self._held_to_contract(step, part)
             parts[name] = blamed(part, f"step {name}")
@@ -111,23 +133,23 @@ class Chain:
         if self._model:
             await self._model.aclose()
 
-    async def _ask(self, step: Step, start: Start, outputs: dict[str, Any], number: int) -> Answer:
+    async def _ask(self, step: Step, turn: Turn, outputs: dict[str, Any], number: int) -> Answer:
         last = step is self._steps[-1]
         if not step.prompt:
-            known = self._spec.settings | outputs
+            known = turn.memory | self._spec.settings | outputs
             keywords = {name: known[name] for name in step.keywords}
-            answer = await ask_function(step.function, start.input, keywords, start.timeout)
+            answer = await ask_function(step.function, turn.input, keywords, turn.timeout)
             return with_own_report(answer, self._spec.response) if last else answer
         assert self._model
         try:
-            messages = step.prompt.render(start.input, outputs)
+            messages = step.prompt.render(turn.input, _unless_in(turn.input, turn.memory) | outputs)
         except InputError as error:
             why = error.__context__ or error.cause
             return Answer(flaw=f"its prompt cannot be filled from the earlier steps: {why}", cost=0)
         schema = self._schema if last else None
         if self._spec.structured_output and step.contract:
             schema = step.contract.schema
-        return (await self._model.ask(Chat(messages, schema, timeout=start.timeout), number)).answer
+        return (await self._model.ask(Chat(messages, schema, timeout=turn.timeout), number)).answer
 
     def _held_to_contract(self, step: Step, answer: Answer) -> tuple[Answer, Any]:
         """The step's answer, and its output as later steps see it."""
@@ -142,6 +164,11 @@ class Chain:
         except Exception as fault:  # a user's pydantic validator
             return replace(answer, error=f"its contract raised {describe(fault)}"), None
         return answer, output
+
+
+def _unless_in(input: Any, memory: dict[str, Any]) -> dict[str, Any]:
+    """In a prompt, an input's own `history` keeps its name."""
+    return {k: one for k, one in memory.items() if not (isinstance(input, dict) and k in input)}
 
 
 def _output(step: Step, text: str, *, lenient: bool) -> Any:
@@ -173,6 +200,7 @@ def _load_step(suite: Suite, index: int) -> Step:
         named = keywords_of(function, spec.python)
         offered = [*(one.name for one in target.chain[:index]), *target.settings]
         keywords = tuple(name for name in offered if name in named or "**" in named)
+        keywords += tuple(name for name in MEMORY if name in named and name not in offered)
         require_signature(function, spec.python, keywords, _GETS)
     return Step(spec, contract, None, function, keywords)
 

@@ -2,12 +2,25 @@
 
 import uuid
 from collections.abc import Awaitable, Callable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cleargate.answer import Answer
 from cleargate.targets.own_report import as_value
 from cleargate.targets.totals import blamed, failed, total
+
+MEMORY = ("history", "conversation")
+"""The names under which an application gets the earlier turns, and an id for the draw."""
+
+
+@dataclass(frozen=True, slots=True)
+class Turns:
+    inputs: tuple[Any, ...]
+    timeout: float
+    preview: str
+
+    def __str__(self) -> str:
+        return self.preview
 
 
 async def converse(turns: int, ask: Callable[[Sequence[Answer]], Awaitable[Answer]]) -> Answer:

@@ -6,7 +6,6 @@ import inspect
 import json
 import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,24 +18,13 @@ from cleargate.errors import InputError
 from cleargate.suite.code import code_file, describe, load_code
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
-from cleargate.targets.conversation import conversation_id, converse, history
+from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import Identity
 from cleargate.targets.threads import call
 from cleargate.targets.version_files import file_hash, version_text
 
-_MEMORY = ("history", "conversation")
 _GETS = "It gets the fixture's input, and each of target.settings as a keyword."
-
-
-@dataclass(frozen=True, slots=True)
-class Argument:
-    inputs: tuple[Any, ...]
-    """One for each turn."""
-    timeout: float
-
-    def __str__(self) -> str:
-        return "\n\n".join(json.dumps(one, indent=2, ensure_ascii=False) for one in self.inputs)
 
 
 class Function:
@@ -46,23 +34,25 @@ class Function:
         with suite.at("target", "python"):
             self._function = load_code(spec.python, suite.folder)
             named = keywords_of(self._function, spec.python)
-            self._memory = [one for one in _MEMORY if one in named and one not in spec.settings]
+            self._memory = [one for one in MEMORY if one in named and one not in spec.settings]
             require_signature(self._function, spec.python, [*spec.settings, *self._memory], _GETS)
         rest: list[Any] = [spec.python, file_hash(code_file(spec.python, suite.folder))]
         if spec.response.model_fields_set:
             rest.append(spec.response.model_dump())
         self.identity = Identity(spec.prompt, version_text(suite), params=spec.settings, rest=rest)
 
-    def prepare(self, fixture: Fixture) -> Argument:
+    def prepare(self, fixture: Fixture) -> Turns:
         if fixture.follow_ups and not self._memory:
             cause = f"it has turns, but {self._spec.python} could not remember the earlier ones."
             raise InputError(cause, "Give the function a parameter history, or conversation.")
-        return Argument((fixture.input, *fixture.follow_ups), fixture.timeout or self._spec.timeout)
+        inputs = (fixture.input, *fixture.follow_ups)
+        preview = "\n\n".join(json.dumps(one, indent=2, ensure_ascii=False) for one in inputs)
+        return Turns(inputs, fixture.timeout or self._spec.timeout, preview)
 
     async def open(self, cache: Path | None) -> None:
         """A function always runs live."""
 
-    async def answer(self, request: Argument, number: int) -> Answer:
+    async def answer(self, request: Turns, number: int) -> Answer:
         conversation = conversation_id()
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
@@ -100,8 +90,9 @@ def answer_of(result: Any, latency: float) -> Answer:
         text = result
         if not isinstance(result, str):
             text = json.dumps(result, ensure_ascii=False, default=_jsonable)
-    except (TypeError, ValueError, RecursionError) as error:
-        return Answer(flaw=f"the function's result is not JSON: {error}", latency=latency)
+    except Exception as error:  # the result's own methods run here
+        flaw = f"the function's result is not JSON: {redact(str(error))[:200]}"
+        return Answer(flaw=flaw, latency=latency)
     if len(text) > limits.ANSWER_BYTES:
         flaw = f"the answer is over {limits.ANSWER_BYTES // limits.MB} MB"
         return Answer(flaw=flaw, latency=latency)

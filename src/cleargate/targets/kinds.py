@@ -4,14 +4,19 @@ from collections.abc import Callable
 from typing import Any
 
 from cleargate.suite.load import Suite
+from cleargate.targets.agent import Agent
 from cleargate.targets.chain import Chain
+from cleargate.targets.endpoint import Endpoint
 from cleargate.targets.function import Function
 from cleargate.targets.prompted import PromptedModel
 from cleargate.targets.protocol import Target
 
 KINDS: dict[str, Callable[[Suite], Target[Any]]] = {
     "python": Function,
+    "http": Endpoint,
     "chain": Chain,
+    "tools": Agent,
+    "mcp": Agent,
     "model": PromptedModel,
 }
 

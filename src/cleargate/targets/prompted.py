@@ -10,11 +10,12 @@ from cleargate.errors import InputError
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
-from cleargate.targets.conversation import converse
+from cleargate.targets.conversation import conversation_id, converse
 from cleargate.targets.models import check_model, open_model
 from cleargate.targets.models.protocol import Chat, Message, Model
 from cleargate.targets.models.scripted import script_hash
 from cleargate.targets.protocol import Identity
+from cleargate.targets.version_files import version_text
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +29,13 @@ class Rendered:
         return transcript([*self.messages, *self.follow_ups])
 
 
+@dataclass(frozen=True, slots=True)
+class Draw:
+    number: int
+    timeout: float | None
+    conversation: str
+
+
 class PromptedModel:
     _model: Model | None = None
 
@@ -35,7 +43,8 @@ class PromptedModel:
         self._suite = suite
         self._prompt = prompt = suite.prompt()
         self._schema = output_schema(suite)
-        self.identity = identity_of(suite, prompt.text, (prompt,), [self._schema])
+        text = "\n".join(filter(None, [prompt.text, version_text(suite)]))
+        self.identity = identity_of(suite, text, (prompt,), [self._schema])
 
     def prepare(self, fixture: Fixture) -> Rendered:
         later = tuple(self._follow_up(fixture.input, input) for input in fixture.follow_ups)
@@ -48,12 +57,13 @@ class PromptedModel:
 
     async def answer(self, request: Rendered, number: int) -> Answer:
         messages: list[Message] = list(request.messages)
+        draw = Draw(number, request.timeout, conversation_id())
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
             if earlier:
                 messages.append({"role": "assistant", "content": earlier[-1].text})
                 messages.append(request.follow_ups[len(earlier) - 1])
-            return await self._turn(messages, request.timeout, number)
+            return await self._turn(messages, draw)
 
         return await converse(1 + len(request.follow_ups), ask)
 
@@ -61,9 +71,10 @@ class PromptedModel:
         if self._model:
             await self._model.aclose()
 
-    async def _turn(self, messages: list[Message], timeout: float | None, number: int) -> Answer:
+    async def _turn(self, messages: list[Message], draw: Draw) -> Answer:
         assert self._model
-        return (await self._model.ask(Chat(messages, self._schema, timeout=timeout), number)).answer
+        chat = Chat(messages, self._schema, timeout=draw.timeout)
+        return (await self._model.ask(chat, draw.number)).answer
 
     def _follow_up(self, first: Any, input: Any) -> dict[str, str]:
         if isinstance(input, str) and not isinstance(first, str):

@@ -26,10 +26,12 @@ class _Pending(str):
         yield self[0]
 
 
-def rehearse(prompt: Prompt, input: Any, earlier: Iterable[str]) -> list[dict[str, str]]:
+def rehearse(
+    prompt: Prompt, input: Any, earlier: Iterable[str], known: dict[str, Any]
+) -> list[dict[str, str]]:
     """The messages with `<step>` for each earlier output. Raises InputError for a missing name."""
     try:
-        return prompt.render(input, {name: _Pending(f"<{name}>") for name in earlier})
+        return prompt.render(input, known | {name: _Pending(f"<{name}>") for name in earlier})
     except InputError as error:
         fault = error.__context__
         lacking = " is undefined" in str(fault) or str(fault).startswith("'dict object'")

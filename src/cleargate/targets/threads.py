@@ -20,6 +20,11 @@ async def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> 
         return await result if inspect.isawaitable(result) else result
     except SystemExit as exit:
         raise Exited(f"sys.exit({exit.code!r})") from exit
+    except asyncio.CancelledError as error:
+        task = asyncio.current_task()
+        if task and task.cancelling():
+            raise
+        raise RuntimeError("a task of its own was cancelled") from error
 
 
 def _in_thread(work: Callable[[], Any]) -> Future[Any]:

@@ -43,9 +43,16 @@ class Client:
     """Making one costs nothing and needs no event loop. After `aclose` it can be used again."""
 
     def __init__(
-        self, address: Address, *, concurrency: int, requests_per_minute: float | None = None
+        self,
+        address: Address,
+        *,
+        concurrency: int,
+        requests_per_minute: float | None = None,
+        repeatable: bool = True,
     ) -> None:
+        """Unless `repeatable`, a request is sent again only if the server cannot have acted."""
         self.address = address
+        self._repeatable = repeatable
         self._pace = Pace(concurrency, requests_per_minute)
         self._pool: Pool | None = None
         self._reached = False
@@ -86,6 +93,9 @@ class Client:
                     never_reached = isinstance(retry, _Unreachable) and not self._reached
                     slow += never_reached or isinstance(retry, _Slow)
                 spent = faults >= TRIES or throttles >= THROTTLED_TRIES or slow >= SLOW_TRIES
+                spent |= not (
+                    self._repeatable or retry.throttled or isinstance(retry, _Unreachable)
+                )
                 if spent or tries >= MOST_TRIES or retry.wait > LONGEST_WAIT:
                     self._give_up(body, retry, tries)
                 wait = FIRST_WAIT * 2 ** ((throttles if retry.throttled else faults) - 1)
@@ -150,7 +160,8 @@ class Client:
         if len(self._failed) >= self._dead_after:
             cause = f"{self.address} answered none of the last {len(self._failed)} calls ({last})."
             self._stop(Outage(cause, "Run again with --resume when the service is back."))
-        raise NoAnswer(f"{last} ({tries} tries)") from None
+        note = f"{tries} tries" if tries > 1 else "not sent again, as it may have written"
+        raise NoAnswer(f"{last} ({note})") from None
 
     def _stop(self, outage: Outage) -> NoReturn:
         """Calls that wait for their turn get the same fault, without asking."""

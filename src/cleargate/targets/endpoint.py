@@ -1,0 +1,156 @@
+"""An HTTP endpoint, such as an n8n webhook. It is always asked live."""
+
+import json
+import re
+from collections.abc import Sequence
+from email.message import Message
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from cleargate import limits
+from cleargate.answer import Answer
+from cleargate.errors import InputError, Outage
+from cleargate.suite.fixture import Fixture
+from cleargate.suite.load import Suite
+from cleargate.suite.prompt import variables_of
+from cleargate.targets import sandbox
+from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
+from cleargate.targets.models.http import Address, Client, NoAnswer, Response, clean
+from cleargate.targets.models.http.response import excerpt
+from cleargate.targets.own_report import with_own_report
+from cleargate.targets.protocol import Identity
+from cleargate.targets.request_template import RequestTemplate
+from cleargate.targets.version_files import version_text
+
+_VERSION = re.compile(r"\{\{\s*version\s*\}\}")
+_CREDENTIALS = "Check the credentials in target.http.headers."
+_HOPELESS = {
+    401: _CREDENTIALS,
+    403: _CREDENTIALS,
+    404: "Correct the address. In n8n, publish the workflow and use its /webhook/ address.",
+    405: "Make the endpoint accept POST.",
+}
+
+
+class Endpoint:
+    def __init__(self, suite: Suite) -> None:
+        self._spec = spec = suite.spec.target
+        http = spec.http
+        assert http
+        with suite.at("target", "http", "body"):
+            self._body = RequestTemplate(http.body)
+        with suite.at("target", "http"):
+            self._require_all_is_sent([http.url, *http.headers.values()])
+            url = _with_version(http.url, quote(spec.prompt or "", safe=""))
+            headers = {k: _with_version(one, spec.prompt or "") for k, one in http.headers.items()}
+            # A kept connection may be closed just as it is used, and a write cannot be sent again.
+            fresh = {} if http.read_only else {"connection": "close"}
+            self._address = Address(url, sandbox.marked(fresh | headers))
+        declare = "If a request changes nothing, set http.read_only: true."
+        objection = sandbox.objection(suite, "http", url, headers, "the endpoint", declare)
+        if objection and not http.read_only:
+            raise objection
+        self._client = Client(
+            self._address,
+            concurrency=spec.concurrency,
+            requests_per_minute=spec.requests_per_minute,
+            repeatable=http.read_only,
+        )
+        rest = [Address(http.url, http.headers).identity(), http.body, spec.response.model_dump()]
+        self.identity = Identity(spec.prompt, version_text(suite), params=spec.settings, rest=rest)
+
+    def prepare(self, fixture: Fixture) -> Turns:
+        if fixture.follow_ups and self._body.names.isdisjoint(MEMORY):
+            cause = "it has turns, but the endpoint could not remember the earlier ones."
+            mend = "Send {{ conversation }} or {{ history }} in target.http.body."
+            raise InputError(cause, mend)
+        inputs = (fixture.input, *fixture.follow_ups)
+        shown = []
+        for number in range(len(inputs)):
+            try:
+                body = self._fill(inputs, [Answer("<answer>")] * number, "<conversation>")
+            except InputError:
+                if not number or "history" not in self._body.names:
+                    raise
+                body = "<made from the earlier answers>"
+            shown.append(f"POST {self._address}\n{json.dumps(body, indent=2, ensure_ascii=False)}")
+        return Turns(inputs, fixture.timeout or self._spec.timeout, clean("\n\n".join(shown)))
+
+    async def open(self, cache: Path | None) -> None:
+        self._client.open()
+
+    async def answer(self, request: Turns, number: int) -> Answer:
+        conversation = conversation_id()
+
+        async def ask(earlier: Sequence[Answer]) -> Answer:
+            try:
+                body = json.dumps(self._fill(request.inputs, earlier, conversation)).encode()
+                (text, flaw), latency = await self._client.post(body, self._read, request.timeout)
+            except InputError as error:
+                return Answer(error=error.cause.removesuffix("."))
+            except NoAnswer as fault:
+                return Answer(error=str(fault))
+            return with_own_report(Answer(text, flaw, latency=latency), self._spec.response)
+
+        return await converse(len(request.inputs), ask)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    def _fill(self, inputs: Sequence[Any], earlier: Sequence[Answer], conversation: str) -> Any:
+        own = {
+            "version": self._spec.prompt,
+            "settings": self._spec.settings,
+            "history": history(inputs, earlier),
+            "conversation": conversation,
+        }
+        return self._body.render(variables_of(inputs[len(earlier)]) | own)
+
+    def _read(self, response: Response) -> tuple[str | None, str | None]:
+        """The text and the flaw."""
+        if 200 <= response.status < 300:
+            return _text(response)
+        reason = f"HTTP {response.status}: {response.excerpt() or 'no body'}"
+        if 300 <= response.status < 400:
+            to = excerpt(response.headers.get("location", "another address").partition("?")[0])
+            cause = f"{self._address} redirects to {to}, and redirects are never followed."
+            raise Outage(cause, "If that is the endpoint, put its address in target.http.url.")
+        if mend := _HOPELESS.get(response.status):
+            raise Outage(f"{self._address} answered {reason.removesuffix('.')}.", mend)
+        raise response.retry(reason) or NoAnswer(reason)
+
+    def _require_all_is_sent(self, fixed: Sequence[str]) -> None:
+        """A run must not bear the name of a version or setting that the endpoint never heard of."""
+        spec = self._spec
+        if any("{{" in _VERSION.sub("", one) for one in fixed):
+            cause = "the url and the headers can hold only {{ version }}."
+            raise InputError(cause, "Send the input in the body.")
+        carried = "version" in self._body.names or any(map(_VERSION.search, fixed))
+        if carried and spec.prompt is None:
+            cause = "the request carries the version, but none is named."
+            raise InputError(cause, "Set target.prompt, or pass --prompt.")
+        if spec.prompt and not carried and not spec.version_files:
+            cause = f"nothing ties the version {spec.prompt} to what the endpoint runs."
+            mend = "Send {{ version }} in the request, list version_files, or name no version."
+            raise InputError(cause, mend)
+        if spec.settings and "settings" not in self._body.names:
+            cause = "the target has settings, but the request does not carry them."
+            raise InputError(cause, "Send {{ settings }} or {{ settings.name }} in the body.")
+
+
+def _with_version(text: str, version: str) -> str:
+    return _VERSION.sub(lambda _: version, text)
+
+
+def _text(response: Response) -> tuple[str | None, str | None]:
+    if response.oversized:
+        return None, f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MB} MB"
+    header = Message()
+    header["content-type"] = excerpt(response.headers.get("content-type", ""))
+    charset = header.get_content_charset("utf-8")
+    try:
+        text = clean(response.body.decode(charset).removeprefix("\ufeff"))
+    except (LookupError, ValueError):
+        return None, f"the response is not {charset} text"
+    return text, None if text.strip() else f"the response is empty (HTTP {response.status})"

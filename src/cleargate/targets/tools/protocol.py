@@ -1,0 +1,31 @@
+"""Where an agent's tools come from."""
+
+from typing import Any, NamedTuple, Protocol
+
+from cleargate.targets.models.protocol import Tool
+
+
+class Returned(NamedTuple):
+    text: str
+    """What the model reads."""
+    value: Any
+    """What checks read."""
+    failed: bool = False
+
+
+def refused(why: str) -> Returned:
+    return Returned(why, why, failed=True)
+
+
+class Toolbox(Protocol):
+    """Making one calls nothing."""
+
+    identity: Any
+    """JSON values that change when its tools do, as far as that can be known."""
+
+    async def open(self) -> list[Tool]: ...
+
+    async def call(self, name: str, arguments: dict[str, Any], conversation: str) -> Returned:
+        """A tool's refusal is a result. Raises NoAnswer, Outage, or the sandbox guard's Refusal."""
+
+    async def aclose(self) -> None: ...
