@@ -1,11 +1,15 @@
 """The small interface behind the store, and its folder on a disk."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from cleargate.errors import Outage
 from cleargate.files.text import write_whole
+
+_ABSENT = (FileNotFoundError, NotADirectoryError)
 
 
 class Blobs(Protocol):
@@ -18,6 +22,9 @@ class Blobs(Protocol):
 
     def names(self, folder: str) -> list[str]:
         """The sorted names of the blobs directly in a folder."""
+
+    def remove(self, key: str) -> None:
+        """For what shards pass on its way to a run. Records are never removed."""
 
 
 @dataclass(frozen=True)
@@ -35,13 +42,30 @@ class Folder:
         return True
 
     def read(self, key: str) -> bytes | None:
-        try:
+        with self._reading(), suppress(*_ABSENT):
             return (self.root / key).read_bytes()
-        except (FileNotFoundError, NotADirectoryError):
-            return None
+        return None
 
     def names(self, folder: str) -> list[str]:
-        return sorted(path.name for path in (self.root / folder).glob("[!.]*") if path.is_file())
+        with self._reading(), suppress(*_ABSENT):
+            files = (path.name for path in (self.root / folder).iterdir() if path.is_file())
+            return sorted(name for name in files if not name.startswith("."))
+        return []
+
+    def remove(self, key: str) -> None:
+        try:
+            (self.root / key).unlink(missing_ok=True)
+        except OSError as error:
+            raise unwritable(self.root, error) from None
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        """A store that cannot be read must not pass for an empty one, which has no holds."""
+        try:
+            yield
+        except OSError as error:
+            cause = f"the store cannot be read: {error.strerror}."
+            raise Outage(cause, "Check its disk and its permissions.", self.root) from None
 
     def __str__(self) -> str:
         return str(self.root)

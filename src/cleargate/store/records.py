@@ -12,9 +12,11 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
+from cleargate.fingerprint import fingerprint
 from cleargate.store.blobs import Blobs, Folder
 
 FORMAT = 1
+_LONGEST = 255  # of a file's name, on most disks
 
 
 def require_format(found: object, where: str | Path) -> None:
@@ -68,29 +70,38 @@ class Store:
 
     def names(self, kind: str) -> list[str]:
         """Sorted, and so oldest first for names made by `new_id`."""
-        files = self.blobs.names(f"{_safe(self.suite)}/{kind}")
-        return [unquote(file.removesuffix(".json")) for file in files if file.endswith(".json")]
+        files = self.blobs.names(f"{_folder(self.suite)}/{kind}")
+        names = (unquote(file, errors="surrogateescape") for file in files)
+        return [name.removesuffix(".json") for name in names if name.endswith(".json")]
 
     def all(self, kind: str, model: type[R]) -> list[R]:
         return [record for name in self.names(kind) if (record := self.get(kind, name, model))]
 
     def put_bytes(self, kind: str, file: str, data: bytes) -> bool:
+        if len(_safe(file)) > _LONGEST:
+            raise InputError(f"the name {file[:40]!r}… is too long to store.", "Shorten it.")
         return self.blobs.create(self._key(kind, file), data)
 
     def get_bytes(self, kind: str, file: str) -> bytes | None:
-        return self.blobs.read(self._key(kind, file))
+        return None if len(_safe(file)) > _LONGEST else self.blobs.read(self._key(kind, file))
+
+    def discard(self, kind: str, name: str) -> None:
+        """Only for what passes between a run and its shards."""
+        self.blobs.remove(self._key(kind, f"{name}.json"))
 
     def _key(self, kind: str, file: str) -> str:
-        return f"{_safe(self.suite)}/{kind}/{_safe(file)}"
+        return f"{_folder(self.suite)}/{kind}/{_safe(file)}"
 
 
 def open_store(folder: Path, suite: str, environment: Environment) -> Store:
-    """`CLEARGATE_STORE`, or `.cleargate/` in the suite's folder."""
-    address = environment.get("CLEARGATE_STORE")
+    """`CLEARGATE_STORE`, a folder or an S3 address; or `.cleargate/` in the suite's folder."""
+    address, root = environment.get("CLEARGATE_STORE"), folder / ".cleargate"
     if address and "://" in address:
-        raise InputError("CLEARGATE_STORE is not a folder.", "Set it to a folder's path.")
-    root = Path(address).expanduser().resolve() if address else folder / ".cleargate"
-    return Store(Folder(root), suite, root / _safe(suite))
+        from cleargate.store.bucket import open_bucket
+
+        return Store(open_bucket(address, environment), suite, root / _folder(suite))
+    root = Path(address).expanduser().resolve() if address else root
+    return Store(Folder(root), suite, root / _folder(suite))
 
 
 def new_id() -> str:
@@ -100,5 +111,11 @@ def new_id() -> str:
 
 def _safe(name: str) -> str:
     """One file name, whatever the text: an id from outside cannot name another folder."""
-    quoted = quote(name, safe="")
+    quoted = quote(name, safe="", errors="surrogateescape")
     return "%2E" + quoted[1:] if quoted.startswith(".") else quoted
+
+
+def _folder(suite: str) -> str:
+    """A name in another script is up to twelve times as long once it is quoted."""
+    safe = _safe(suite)
+    return safe if len(safe) <= _LONGEST else f"{safe[:200]}-{fingerprint(suite)}"
