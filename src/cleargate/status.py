@@ -64,7 +64,7 @@ def status(suite: Suite) -> SuiteStatus:
     live = last_run = drift = None
     if shipped := deployments(store):
         last = shipped[-1]
-        live = Live(last.version, last.deployed_at, getattr(last, "override_authorized_by", None))
+        live = Live(last.version, last.deployed_at, last.override_authorized_by)
     if run := next((one for one in runs(store) if one.kind == "run"), None):
         about = (run.verdict, run.headline, run.summary, run.started_at)
         last_run = LastRun(run.run_id, run.prompt_version, *about)

@@ -83,7 +83,7 @@ def test_slack_gets_the_level_and_cause_first_and_no_personal_field(production, 
     production.week(20, SHIFTED).week(20, {"standard": 1}, at="someone@example.com")
     drift()
     assert slack.text.startswith("Drift CRITICAL, likely cause MODEL: intake, 2026-W20\nfast_track")
-    assert slack.text.index("30.0% → 55.0%") < slack.text.index("25, and 25 flagged")
+    assert slack.text.index("30.0% → 55.0%") < slack.text.index("Awaiting review")
     assert "1 row of 1,501 could not be read" in slack.text
     assert "example.com" not in slack.text
     assert "Inquiry" not in slack.text

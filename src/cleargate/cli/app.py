@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from cleargate.cli import baseline, drift, init, run, validate
+from cleargate.cli import baseline, drift, init, review, run, status, validate
 
 app = typer.Typer(
     help="A release gate for prompts in production: may this version ship, and has production "
@@ -24,6 +24,8 @@ app.command()(validate.validate)
 app.command()(run.run)
 app.command()(baseline.baseline)
 app.command()(drift.drift)
+app.add_typer(review.review, name="review")
+app.command()(status.status)
 
 
 def _print_version(wanted: bool) -> None:

@@ -225,7 +225,7 @@ class DriftReport(Record):
 
     def without_replay(self, why: str) -> Self:
         """An outage is no alarm, but the level then says less."""
-        message = f"The replay of the baseline failed, so today's model is unchecked: {why}"
+        message = f"The replay of the baseline failed, so a change of model may go unseen: {why}"
         return self.with_findings([Finding(kind="no_replay", message=message)])
 
     def with_reviews(self, *, queued: int, waiting: int, hold: bool) -> Self:

@@ -71,7 +71,7 @@ def decision_on(
     if not agree and not right:
         others = [one for one in paths if one != item.path]
         mend = f"Give one of: {', '.join(others)}." if others else "Give the path it should take."
-        raise InputError("a disagreement needs the right path.", mend)
+        raise InputError("a disagreement needs the right path (--path, or right_path).", mend)
     if not agree and same:
         cause = f"it disagrees, yet {right} is the path that production took."
         raise InputError(cause, "Agree, or give another path.")
@@ -102,4 +102,4 @@ def decide(
 
 def _text(written: str) -> str:
     """A terminal in another encoding hands over bytes that JSON cannot hold."""
-    return written.strip().encode(errors="replace").decode()
+    return "\n".join(written.strip().splitlines()).encode(errors="replace").decode()

@@ -23,6 +23,10 @@ class Entry:
     """Behind a CRITICAL alarm."""
     promoted: bool
 
+    @property
+    def why(self) -> str:
+        return "flagged" if self.flagged else self.item.why.replace("_", " ")
+
 
 @dataclass(frozen=True)
 class Counts:

@@ -73,7 +73,8 @@ def queued(store: Store) -> set[str]:
 
 def load(store: Store, refs: Collection[str]) -> dict[str, Item]:
     """These items, by ref. Only the weeks that hold one are read."""
-    wanted, found = set(refs), {}
+    wanted = set(refs)
+    found: dict[str, Item] = {}
     for batch in batches(store):
         if not wanted.isdisjoint(batch.refs):
             if (copies := store.get(COPIES, batch.copies, Copies)) is None:

@@ -1,0 +1,267 @@
+"""`cleargate review`: people judge a sample of production."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option, Typer
+from typer.core import TyperGroup
+
+from cleargate.cli import options as flags
+from cleargate.errors import InputError
+
+if TYPE_CHECKING:
+    from cleargate.suite.load import Suite
+
+
+class _ListsByDefault(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        """`review SUITE` lists. A word that is no path is left to be a misspelt command."""
+        if args and args[0] not in (*self.commands, *ctx.help_option_names):
+            word = args[0]
+            if word.startswith("-") or not word.isalpha() or Path(word).exists():
+                args = ["list", *args]
+        return super().parse_args(ctx, args)
+
+
+review = Typer(
+    cls=_ListsByDefault,
+    help="Judge a sample of production, and turn its mistakes into fixtures.\n\n"
+    "Example: cleargate review fixtures/advisory",
+    rich_markup_mode=None,
+    no_args_is_help=True,
+)
+
+Names = Annotated[list[str], Argument(metavar="ID...", help="Executions, by id or by ref.")]
+Sheet = Annotated[Path, Argument(metavar="FILE", help="The sheet.")]
+By = Annotated[str, Option(metavar="NAME", help="Your name.")]
+Note = Annotated[str, Option(metavar="TEXT", help="Why.")]
+Week = Annotated[str | None, Option(metavar="2026-W50", help="Only this week.")]
+All = Annotated[bool, Option("--all", help="With those that are already reviewed.")]
+
+
+@review.command("list")
+def list_queue(
+    suite: flags.Suite,
+    week: Week = None,
+    all: All = False,
+    limit: Annotated[int, Option(metavar="N", min=1, help="The most to list.")] = 30,
+) -> int:
+    """List what waits, the flagged executions first.
+
+    Example: cleargate review fixtures/advisory --limit 10
+    """
+    from cleargate.reports.review_terminal import print_queue
+    from cleargate.review.holds import active_holds
+    from cleargate.review.listing import counts, entries
+
+    loaded = _load(suite)
+    store = loaded.store
+    found = entries(store, waiting=None if all else True, week=_week(week), limit=limit + 1)
+    more = len(found) > limit
+    print_queue(loaded.argument, found[:limit], counts(store), active_holds(store), more)
+    return 0
+
+
+@review.command()
+def show(
+    suite: flags.Suite, name: Annotated[str, Argument(metavar="ID", help="An id or a ref.")]
+) -> int:
+    """Show one execution with its whole input.
+
+    Example: cleargate review show fixtures/advisory 8841
+    """
+    from cleargate.reports.review_terminal import print_entry
+    from cleargate.review.listing import entry
+
+    print_entry(entry(_load(suite).store, name))
+    return 0
+
+
+@review.command()
+def agree(suite: flags.Suite, names: Names, by: By = "", note: Note = "") -> int:
+    """Record that production took the right path.
+
+    Example: cleargate review agree fixtures/advisory 8841 8852 --by "Your Name"
+    """
+    from cleargate.review.decisions import decide
+
+    with _reviewing(suite) as loaded:
+        made = decide(loaded, *names, agree=True, note=note, by=by)
+        _say(f"Agreed with {len(made):,}.")
+    return 0
+
+
+@review.command()
+def disagree(
+    suite: flags.Suite,
+    names: Names,
+    path: Annotated[str, Option("--path", metavar="PATH", help="The right path.")] = "",
+    by: By = "",
+    note: Note = "",
+) -> int:
+    """Record that production took the wrong path, and which is right.
+
+    Example: cleargate review disagree fixtures/advisory 8841 --path decline --by "Your Name"
+    """
+    from cleargate.review.decisions import decide
+
+    with _reviewing(suite) as loaded:
+        made = decide(loaded, *names, agree=False, right_path=path, note=note, by=by)
+        _say(f"Disagreed with {len(made):,}: the right path is {made[0].right_path}.")
+    return 0
+
+
+@review.command()
+def export(suite: flags.Suite, file: Sheet, week: Week = None, all: All = False) -> int:
+    """Write what waits to a new CSV or TSV sheet.
+
+    Example: cleargate review export fixtures/advisory reviews.csv
+    """
+    from shlex import quote
+
+    from cleargate.reports.words import plural
+    from cleargate.review.listing import entries
+    from cleargate.review.sheet import export_sheet
+
+    loaded = _load(suite)
+    if not (found := entries(loaded.store, waiting=None if all else True, week=_week(week))):
+        cause = f"nothing{f' of {week}' if week else ''} {'is queued' if all else 'waits'}."
+        raise InputError(cause, f"See the queue: cleargate review {loaded.argument} --all")
+    export_sheet(found, file)
+    _say(f"Wrote {plural(len(found), 'execution')} to {file}. It holds inputs: keep it out of git.")
+    _say("Fill in decision (agree or disagree), right_path, note and by.")
+    _say(f"Then: cleargate review import {loaded.argument} {quote(str(file))}")
+    return 0
+
+
+@review.command("import")
+def import_(
+    suite: flags.Suite,
+    file: Sheet,
+    by: Annotated[str, Option(metavar="NAME", help="Signs the rows that have no name.")] = "",
+    replace: Annotated[
+        bool, Option("--replace", help="Let rows change reviews that are already recorded.")
+    ] = False,
+) -> int:
+    """Record the filled rows of a CSV, TSV or XLSX sheet: all of them, or none.
+
+    Example: cleargate review import fixtures/advisory reviews.csv --by "Your Name"
+    """
+    from cleargate.reports.words import plural
+    from cleargate.review.sheet import import_sheet
+
+    with _reviewing(suite) as loaded:
+        done = import_sheet(loaded, file, by, change=replace)
+        agreed = sum(one.agree for one in done.recorded)
+        _say(
+            f"Recorded {plural(len(done.recorded), 'review')}: {agreed:,} agree, "
+            f"{len(done.recorded) - agreed:,} disagree. "
+            f"Already recorded: {done.unchanged:,}. Blank: {done.blank:,}."
+        )
+    return 0
+
+
+@review.command()
+def promote(
+    suite: flags.Suite,
+    names: Annotated[
+        list[str] | None,
+        Argument(metavar="[ID...]", help="By default, every disagreement not yet promoted."),
+    ] = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the text; write nothing.")] = False,
+) -> int:
+    """Turn disagreements into regression fixtures, with personal data masked.
+
+    Example: cleargate review promote fixtures/advisory --dry-run
+    """
+    from cleargate.reports.review_terminal import print_promotion
+    from cleargate.review import promotion
+
+    loaded = _load(suite)
+    planned = promotion.preview(loaded, names or ())
+    if planned.drafts and not dry_run:
+        promotion.promote(loaded, planned)
+    print_promotion(planned, written=not dry_run)
+    return 2 if planned.skipped and not planned.drafts else 0
+
+
+@review.command()
+def release(
+    suite: flags.Suite,
+    by: By = "",
+    reason: Annotated[str, Option(metavar="TEXT", help="Why production may go on.")] = "",
+    week: Annotated[
+        str | None, Option(metavar="2026-W50", help="Which hold, if there are several.")
+    ] = None,
+) -> int:
+    """End a hold without its reviews.
+
+    Example: cleargate review release fixtures/advisory --by "Your Name" --reason "Rolled back"
+    """
+    from cleargate.review import holds
+
+    with _reviewing(suite) as loaded:
+        holds.release(loaded.store, by, reason, _week(week))
+    return 0
+
+
+@review.command()
+def accuracy(
+    suite: flags.Suite,
+    prompt: Annotated[str | None, Option(metavar="VERSION", help="Only this version.")] = None,
+    since: Annotated[str | None, Option(metavar="2026-W50", help="From this week on.")] = None,
+    json: flags.Json = None,
+) -> int:
+    """Estimate production's accuracy from the reviews, and advise on the threshold.
+
+    Example: cleargate review accuracy fixtures/advisory --since 2026-W47
+    """
+    from cleargate.files.text import write_output
+    from cleargate.reports.review_terminal import print_accuracy
+    from cleargate.review.accuracy import accuracy as estimate
+
+    flags.require_writable(json)
+    found = estimate(_load(suite), prompt, _week(since))
+    print_accuracy(found)
+    if json:
+        write_output(json, found.model_dump_json(indent=2) + "\n")
+    return 0
+
+
+@contextmanager
+def _reviewing(path: Path) -> Iterator["Suite"]:
+    """Afterwards, says what became of the queue and of each hold that was set."""
+    from cleargate.reports.review_terminal import hold_line, queue_line
+    from cleargate.review.holds import active_holds, holds
+    from cleargate.review.listing import counts
+
+    suite = _load(path)
+    held = {hold.name for hold in active_holds(suite.store)}
+    yield suite
+    for hold in holds(suite.store):
+        if hold.name in held:
+            _say(hold_line(hold))
+    now = counts(suite.store)
+    _say(f"Review queue: {queue_line(now)}.")
+    if now.to_promote:
+        _say(f"Make fixtures of the disagreements: cleargate review promote {suite.argument}")
+
+
+def _load(path: Path) -> "Suite":
+    from cleargate.suite.load import load_suite
+
+    return load_suite(path)
+
+
+def _week(text: str | None) -> str | None:
+    from cleargate.drift.weeks import parse_week
+
+    return None if text is None else parse_week(text)
+
+
+def _say(line: str) -> None:
+    from cleargate.reports.terminal import Terminal
+
+    Terminal().line(line)
