@@ -165,11 +165,11 @@ class _Builder:
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
             problem = getattr(error, "problem", None) or getattr(error, "reason", "")
-            raise InputError(
-                f"not valid YAML: {problem}.",
-                "Indent with spaces, and put quotes around text that holds ': ', '#' or '{'.",
-                place(self._path, mark and mark.line + 1 + self._offset),
-            ) from None
+            where = place(self._path, mark and mark.line + 1 + self._offset)
+            if "nesting depth" in str(problem):  # libyaml reads ahead, and has a limit of its own
+                raise _too_deep(where) from None
+            mend = "Indent with spaces, and put quotes around text that holds ': ', '#' or '{'."
+            raise InputError(f"not valid YAML: {problem}.", mend, where) from None
         if self._aliased and too_deep(documents[0]):
             raise _too_deep(place(self._path))
         return documents[0] if documents else None

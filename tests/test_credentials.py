@@ -1,0 +1,82 @@
+import gzip
+
+import pyarrow.parquet
+import pytest
+
+from cleargate.credentials import Environment
+from cleargate.errors import InputError
+from tests.servers.model import Fault, Raw
+from tests.workshop import answering, fixture, say
+
+KEY = "sk-test-0123456789abcdef"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        b"SHOP=a b\n",
+        b'\xef\xbb\xbfSHOP="a b"\r\n',
+        b"# a note\n\nexport SHOP = 'a b'  # another\n",
+        "SHOP=a b\r\n".encode("utf-16"),
+        b"SHOP=a b  \nSHOP=a b",
+    ],
+)
+def test_a_dotenv_file_reads_the_same_however_it_was_saved(tmp_path, content):
+    (tmp_path / ".env").write_bytes(content)
+    assert Environment(tmp_path).get("SHOP") == "a b"
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [(f"A=1\n\n{KEY}\n", r"\.env:3: this line is no"), (f"A=1\nA={KEY}", "also set on line 1")],
+)
+def test_a_bad_line_is_named_but_not_quoted(tmp_path, content, said):
+    (tmp_path / ".env").write_text(content)
+    with pytest.raises(InputError, match=said) as raised:
+        Environment(tmp_path)
+    assert KEY not in str(raised.value)
+
+
+def test_the_process_wins_then_the_suites_folder_then_the_working_one(tmp_path, monkeypatch):
+    (tmp_path / "suite").mkdir()
+    (tmp_path / ".env").write_text("ONE=working\nTWO=working\nTHREE=working")
+    (tmp_path / "suite" / ".env").write_text("ONE=suite\nTWO=suite")
+    monkeypatch.setenv("ONE", "process")
+    found = Environment(tmp_path / "suite")
+    assert [found.get(name) for name in ("ONE", "TWO", "THREE")] == ["process", "suite", "working"]
+
+
+def everything_written(folder):
+    for path in folder.rglob("*"):
+        if path.suffix == ".parquet":
+            yield str(pyarrow.parquet.ParquetFile(path).read().to_pylist())
+        elif path.is_file():
+            data = path.read_bytes()
+            yield (gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data).decode("latin-1")
+
+
+@pytest.mark.parametrize(
+    "echo",
+    [
+        lambda secret: Fault(401, f"Incorrect API key: {secret}"),
+        lambda secret: Fault(500, f"upstream saw {secret}"),
+        lambda secret: Raw(f"<html>{secret}</html>"),
+        lambda secret: f"Your key is {secret}",
+        lambda secret: say(secret),
+        lambda secret: say(note=secret),
+    ],
+    ids=["401", "500", "garbage", "prose", "path", "field"],
+)
+def test_a_secret_that_a_server_echoes_is_written_nowhere(
+    shop, model, slack, cli, tmp_path, monkeypatch, echo
+):
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    model.reply = answering({"A": echo(KEY), "B": echo(slack.webhook_url)})
+    suite = shop([fixture(id) for id in "ABC"], target={"concurrency": 1})
+    outputs = [part for kind in ("json", "junit", "markdown") for part in (f"--{kind}", kind)]
+    printed = cli("run", suite, "--cache", *outputs)
+    assert model.requests[0].headers["authorization"] == f"Bearer {KEY}"
+    texts = [printed.text, repr(slack.posts), *everything_written(tmp_path)]
+    assert any("[secret]" in text for text in texts)
+    for secret in (KEY, slack.webhook_url.removeprefix(slack.origin)):
+        assert [text for text in texts if secret in text] == []
