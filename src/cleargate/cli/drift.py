@@ -30,6 +30,7 @@ def drift(
         Option(metavar="2026-W50", help="An ISO week. By default, the last complete one."),
     ] = None,
     json: flags.Json = None,
+    html: flags.Html = None,
     no_replay: Annotated[
         bool, Option("--no-replay", help="Do not replay the baseline, so call no model.")
     ] = False,
@@ -71,7 +72,7 @@ def drift(
     from cleargate.reports.terminal import Terminal
     from cleargate.suite.load import load_suite
 
-    if acknowledge and (executions or synthetic or json):
+    if acknowledge and (executions or synthetic or json or html):
         raise InputError("--acknowledge reads no executions.", "Give it --week, --by and --reason.")
     if (by or reason) and not acknowledge:
         raise InputError("--by and --reason belong to --acknowledge.", "Add --acknowledge.")
@@ -85,7 +86,7 @@ def drift(
     watched = watch(loaded)
     if acknowledge:
         return _acknowledge(loaded, week, by, reason)
-    flags.require_writable(json)
+    flags.require_writable(json, html)
     if synthetic:
         report = _synthetic(watched, week, synthetic, write)
         lines = [f"The synthetic executions are in {write}."] if write else []
@@ -98,6 +99,11 @@ def drift(
         Terminal().line(line, "dim")
     if json:
         write_output(json, report.model_dump_json(indent=2) + "\n")
+    if html:
+        from cleargate.deploy.records import deployments
+        from cleargate.reports.html import drift_html
+
+        write_output(html, drift_html(report, deployments(loaded.store)))
     return report.exit_code
 
 
@@ -126,13 +132,12 @@ def _synthetic(watch: "Watch", week: str | None, story: str, write: Path | None)
 def _directly(
     suite: "Suite", executions: str | None, week: str | None, slack: bool, replay: bool
 ) -> tuple["DriftReport", list[str]]:
-    from cleargate.drift.announce import post_once
     from cleargate.drift.watch import watch
     from cleargate.drift.weekly import check_week
-    from cleargate.reports.drift_slack import drift_message
+    from cleargate.reports.drift_slack import post_drift
 
     report = check_week(suite, executions, week, replay=replay)
-    return report, [post_once(watch(suite), report, drift_message(report)).line] if slack else []
+    return report, [post_drift(watch(suite), report).line] if slack else []
 
 
 def _as_flow(

@@ -36,6 +36,7 @@ AsFlow = Annotated[
 ]
 NoSlack = Annotated[bool, Option("--no-slack", help="Do not post to Slack.")]
 Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write the result as JSON.")]
+Html = Annotated[Path | None, Option(metavar="FILE", help="Write the report as one HTML file.")]
 
 
 def require_writable(*paths: Path | None) -> None:

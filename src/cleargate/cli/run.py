@@ -36,6 +36,7 @@ def run(
     prefect: flags.AsFlow = False,
     no_slack: flags.NoSlack = False,
     json: flags.Json = None,
+    html: flags.Html = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
     markdown: Annotated[
         Path | None, Option(metavar="FILE", help="Write a summary for a pull request.")
@@ -74,7 +75,7 @@ def run(
         for line in estimate(build_prompts(load_fixtures(suite, options))).lines:
             Terminal().line(line)
         return 0
-    flags.require_writable(json, junit, markdown)
+    flags.require_writable(json, html, junit, markdown)
     as_flow = prefect or bool(os.environ.get("PREFECT_API_URL"))
     with showing_progress():
         result, lines = (_as_flow if as_flow else _directly)(suite, options, not no_slack)
@@ -89,6 +90,11 @@ def run(
     add_to_step_summary(summary)
     if markdown:
         write_output(markdown, summary)
+    if html:
+        from cleargate.reports.html import run_html
+        from cleargate.suite.load import load_suite
+
+        write_output(html, run_html(result, load_suite(suite).store))
     return result.verdict.exit_code
 
 

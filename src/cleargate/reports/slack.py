@@ -1,14 +1,22 @@
 """A run as a Slack message: the verdict first, then true totals, then what needs a look."""
 
+from dataclasses import replace
+
 from cleargate.gate.result import FixtureResult, Status
 from cleargate.reports import words
 from cleargate.runs.run import Run
-from cleargate.slack import Delivery, Item, Message, post
+from cleargate.slack import Delivery, File, Item, Message, carries_files, post
 from cleargate.suite.load import Suite
 
 
 def post_run(run: Run, suite: Suite) -> Delivery:
-    return post(run_message(run), suite.environment)
+    message = run_message(run)
+    if carries_files(suite.environment):
+        from cleargate.reports.html import run_html
+
+        file = File.html(f"{run.subject} {run.verdict}", run_html(run, suite.store))
+        message = replace(message, file=file)
+    return post(message, suite.environment)
 
 
 def run_message(run: Run) -> Message:

@@ -21,6 +21,11 @@ class Delivery:
     """For the user. It holds no secret, and starts with "Warning" if anything went wrong."""
 
 
+def carries_files(environment: Environment) -> bool:
+    """Only a bot can upload, so for a webhook no file need be made."""
+    return bool(environment.get("SLACK_BOT_TOKEN") and environment.get("SLACK_CHANNEL"))
+
+
 def post(message: Message, environment: Environment) -> Delivery:
     """Blocks, and never raises. A bot token with a channel wins over a webhook."""
     token, channel = environment.get("SLACK_BOT_TOKEN"), environment.get("SLACK_CHANNEL")

@@ -38,6 +38,10 @@ class File:
     name: str
     content: bytes
 
+    @classmethod
+    def html(cls, about: str, page: str) -> "File":
+        return cls(re.sub(r"[^\w.]+", "-", about)[:100].strip("-.") + ".html", page.encode())
+
 
 @dataclass(frozen=True, slots=True)
 class Message:
