@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import date, datetime
 from typing import Any
 
 from cleargate.errors import InputError, some
@@ -37,6 +37,8 @@ class ComparedWith:
     fingerprints: Fingerprints
     prompt_text: str | None = None
     """None if that version's text is no longer at hand."""
+    digest: str | None = None
+    """Of the whole file, so that a deploy can tell if it has been edited since."""
 
 
 class Run(Record):
@@ -74,6 +76,8 @@ class Run(Record):
     baseline: ComparedWith | None
     prompt_text: str | None
     fixtures: tuple[FixtureResult, ...]
+    today: date | None = None
+    """What the suite's relative dates counted from, if it has any."""
 
     @property
     def subject(self) -> str:

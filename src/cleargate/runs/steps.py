@@ -108,6 +108,7 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         fingerprints=plan.fingerprints,
         baseline=_compared_with(plan),
         prompt_text=identity.text,
+        today=plan.today,
         fixtures=decision.fixtures,
     )
 
@@ -131,6 +132,7 @@ def _compared_with(plan: Plan) -> ComparedWith | None:
     before = ComparedWith(
         baseline.prompt_version, baseline.run_id, baseline.recorded_at, baseline.fingerprints
     )
+    before = replace(before, digest=sha256(baseline.text()))
     text = plan.target.identity.text
     if baseline.fingerprints.prompt != plan.fingerprints.prompt:
         folder = plan.suite.folder / plan.suite.spec.target.prompts
