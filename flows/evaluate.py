@@ -6,6 +6,7 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from cleargate.flows.trouble import report_trouble
 from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
 from cleargate.runs.caller import Caller
@@ -24,7 +25,9 @@ class Evaluated:
     """What became of the post, if one was asked for."""
 
 
-@flow(name="evaluate", persist_result=False)
+@flow(
+    name="evaluate", persist_result=False, on_failure=[report_trouble], on_crashed=[report_trouble]
+)
 def evaluate(
     suite: str,
     prompt: str | None = None,

@@ -5,7 +5,18 @@ from typing import Annotated
 
 import typer
 
-from cleargate.cli import baseline, drift, init, review, run, status, validate
+from cleargate.cli import (
+    approve,
+    baseline,
+    deploy,
+    drift,
+    init,
+    review,
+    run,
+    serve,
+    status,
+    validate,
+)
 
 app = typer.Typer(
     help="A release gate for prompts in production: may this version ship, and has production "
@@ -23,7 +34,10 @@ app.command()(init.init)
 app.command()(validate.validate)
 app.command()(run.run)
 app.command()(baseline.baseline)
+app.command()(approve.approve)
+app.command()(deploy.deploy)
 app.command()(drift.drift)
+app.command()(serve.serve)
 app.add_typer(review.review, name="review")
 app.command()(status.status)
 

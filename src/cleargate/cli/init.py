@@ -7,26 +7,71 @@ from typing import Annotated
 from typer import Argument, Option
 
 from cleargate.cli import options as flags
+from cleargate.errors import InputError
 
 
 def init(
-    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where the suite goes.")] = Path(),
+    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where the files go.")] = Path(),
     model: Annotated[
         str | None,
         Option(metavar="PROVIDER/NAME", help="Gate a prompt on it, not a stand-in function."),
     ] = None,
     base_url: flags.BaseUrl = None,
+    prefect: Annotated[
+        list[Path] | None,
+        Option(metavar="SUITE", help="Write only prefect.yaml, for this suite. Repeatable."),
+    ] = None,
+    git: Annotated[
+        str | None, Option(metavar="URL", help="With --prefect: workers pull this for each run.")
+    ] = None,
+    branch: Annotated[str, Option(metavar="NAME", help="The branch of --git.")] = "main",
+    store: Annotated[
+        str | None, Option(metavar="FOLDER|URL", help="With --prefect: the workers' store.")
+    ] = None,
 ) -> int:
-    """Write a small working suite to start from.
+    """Write a small working suite to start from, or prefect.yaml for your own suites.
 
     Example: cleargate init my-suite --model openai/NAME
     """
     from cleargate.reports.terminal import Terminal
+
+    if prefect and (model or base_url):
+        raise InputError("--prefect writes no suite, so it takes no model.", "Leave one out.")
+    if not prefect and (git or store):
+        raise InputError("--git and --store are for prefect.yaml.", "Add --prefect SUITE.")
+    if prefect:
+        lines = _prefect_file(folder, prefect, git, branch, store)
+    else:
+        lines = _starter(folder, model, base_url)
+    for line in lines:
+        Terminal().line(line)
+    return 0
+
+
+def _starter(folder: Path, model: str | None, base_url: str | None) -> list[str]:
     from cleargate.starter import write_starter
 
-    written, out = write_starter(folder, model, base_url), Terminal()
-    name = shlex.quote(str(folder))
-    out.line(f"Wrote in {name}: {', '.join(str(one.relative_to(folder)) for one in written)}.")
-    out.line(f"Record today's behaviour:  cleargate baseline {name}")
-    out.line(f"Then gate any change:      cleargate run {name}")
-    return 0
+    written, name = write_starter(folder, model, base_url), shlex.quote(str(folder))
+    return [
+        f"Wrote in {name}: {', '.join(str(one.relative_to(folder)) for one in written)}.",
+        f"Record today's behaviour:  cleargate baseline {name}",
+        f"Then gate any change:      cleargate run {name}",
+    ]
+
+
+def _prefect_file(
+    folder: Path, paths: list[Path], git: str | None, branch: str, store: str | None
+) -> list[str]:
+    from cleargate.starter import prefect_file
+
+    suites = prefect_file.load_suites(paths)
+    checkout = prefect_file.Checkout(git, branch) if git else None
+    file = prefect_file.write_prefect_file(folder, suites, checkout, store)
+    return [
+        f"Wrote {file}, with evaluate, on_prompt_version and weekly_drift.",
+        *prefect_file.unscheduled(suites),
+        "With PREFECT_API_URL set, in that folder:",
+        f"  prefect work-pool create {prefect_file.POOL} --type process",
+        "  prefect deploy --all",
+        f"  prefect worker start --pool {prefect_file.POOL}",
+    ]

@@ -16,6 +16,8 @@ class Deployment(Record):
     run_id: str | None = None
     """The run that allowed it, or the BLOCKED one that was overridden."""
     fingerprints: Fingerprints | None = None
+    baseline_version: str | None = None
+    """The version whose baseline was in force."""
     approved_by: tuple[str, ...] = ()
     override_authorized_by: str | None = None
     override_reason: str | None = None

@@ -1,0 +1,56 @@
+"""Pause → a person fills in the form in Prefect → record the approval."""
+
+import re
+
+from prefect import flow
+from prefect.client.schemas.objects import State
+from prefect.flow_runs import pause_flow_run
+from prefect.input import RunInput
+from prefect.states import Completed
+from pydantic import Field
+
+from cleargate.deploy.approvals import awaiting_approval, person
+from cleargate.errors import InputError
+from cleargate.runs.run import find_run
+from cleargate.suite.load import load_suite
+from cleargate.tasks.deployment import record_approval
+from cleargate.tasks.step import whole
+
+HOURS = 24
+_POLL_SECONDS = 1
+_LISTED = 50
+
+
+class Form(RunInput):
+    name: str = Field(title="Your name")
+    approve: bool = Field(title="Approve all of these", default=False)
+    note: str = ""
+
+
+@flow(name="approval", persist_result=False)
+def approval(suite: str, run_id: str) -> State[None]:
+    """Ask for approval of a run's shifts. Ends as Approved, or as Declined with who declined."""
+    store = load_suite(suite).store
+    run = find_run(store, run_id)
+    waiting = awaiting_approval(store, run)
+    lines = [f"{run.subject} needs approval for {len(waiting):,} of its fixtures."]
+    lines += [f"{one.id}, {one.status}: {'; '.join(one.reasons)}" for one in waiting[:_LISTED]]
+    problem: list[str] = []
+    while True:
+        text = "\n\n".join(re.sub(r"([^\w\s.,:]|_)", r"\\\1", line) for line in [*problem, *lines])
+        answer = pause_flow_run(
+            wait_for_input=Form.with_initial_data(description=text),
+            timeout=HOURS * 3600,
+            poll_interval=_POLL_SECONDS,
+        )
+        try:
+            by = person(answer.name)
+            break
+        except InputError as error:
+            problem = [f"{error.cause} {error.mend}"]
+    if not answer.approve:
+        declined = f"{by} declined" + (f": {answer.note}" if answer.note.strip() else ".")
+        return Completed(name="Declined", message=declined)
+    if awaiting_approval(store, run):  # someone may have approved by command meanwhile
+        record_approval(whole(store), whole(run), by, answer.note)
+    return Completed(name="Approved", message=f"{by} approved {run.subject}.")

@@ -1,0 +1,48 @@
+"""A flow that nobody watches must not fail in silence.
+
+Give a flow `on_failure=[report_trouble], on_crashed=[report_trouble]`.
+"""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from prefect import Flow
+from prefect.client.schemas.objects import FlowRun, State
+from prefect.logging.loggers import flow_run_logger
+from prefect.settings import get_current_settings
+
+from cleargate.credentials import Environment
+from cleargate.errors import CleargateError
+from cleargate.slack import Message, post
+from cleargate.tasks.secrets import load_secret_blocks
+
+
+def report_trouble(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
+    """Posts to Slack. After a `kill -9`, the worker calls it in a process of its own."""
+    given = flow_run.parameters
+    if not given.get("slack", True) or (not flow_run.deployment_id and _seen_by_caller(state)):
+        return
+    with suppress(Exception):  # the server may be the very thing that is down
+        load_secret_blocks()
+    about = " ".join(str(given[name]) for name in ("suite", "version", "prompt") if given.get(name))
+    message = Message(
+        f"{'CRASHED' if state.is_crashed() else 'FAILED'}: {flow.name} {about}",
+        ["The flow ended with no verdict.", state.message or ""],
+        details=[f"{get_current_settings().ui_url or ''}/runs/flow-run/{flow_run.id}"],
+    )
+    flow_run_logger(flow_run, flow).info("%s", post(message, _environment(given)).line)
+
+
+def _seen_by_caller(state: State[Any]) -> bool:
+    """Ctrl-C, or an error that the command line prints with its mend."""
+    return state.is_crashed() or isinstance(state.result(raise_on_failure=False), CleargateError)
+
+
+def _environment(given: dict[str, Any]) -> Environment:
+    """The suite may be what is broken, so only its folder's `.env` is read."""
+    # Where there is a list of suites, `suite` is a name from an event, and no path.
+    paths = given["suites"] if "suites" in given else [given.get("suite") or "."]
+    found = [Environment(one if one.is_dir() else one.parent) for one in map(Path, paths or ["."])]
+    posting = (one for one in found if one.get("SLACK_WEBHOOK_URL") or one.get("SLACK_BOT_TOKEN"))
+    return next(posting, found[0])

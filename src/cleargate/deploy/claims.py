@@ -1,0 +1,86 @@
+"""Lets one attempt act on an event, however often it comes and whoever dies on the way.
+
+An event has a numbered log in the store. A record is written once, so of all who try to write the
+next number only one can, and that one has the event until it ends, or its heartbeat stops.
+"""
+
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Literal
+
+from cleargate.errors import Outage
+from cleargate.store import Record, Store
+
+REMEMBERED = timedelta(hours=24)
+"""After this, the same event is news again, such as a rollback."""
+SILENCE = timedelta(minutes=3)
+BEAT_SECONDS = 45.0
+POLL_SECONDS = 1.0
+
+Stage = Literal["working", "open", "done"]
+
+
+class Mark(Record):
+    stage: Stage
+    at: datetime
+    run_id: str | None = None
+    """A run that is paid for. While the event is open, only its post is owed."""
+
+
+@dataclass
+class Claim:
+    store: Store
+    kind: str
+    number: int
+    run_id: str | None
+    done: bool = False
+    """Set it once nothing is owed. Otherwise the next duplicate tries again."""
+    ended: threading.Event = field(default_factory=threading.Event)
+
+    def mark(self, stage: Stage) -> bool:
+        """False if someone else wrote that number, and so has the event."""
+        mark = Mark(stage=stage, at=datetime.now(UTC), run_id=self.run_id)
+        written = self.store.put(self.kind, f"{self.number + 1:08}", mark)
+        self.number += written
+        return written
+
+    def beat(self) -> None:
+        while not self.ended.wait(BEAT_SECONDS):
+            with suppress(Outage):  # the next beat may get through
+                self.mark("working")
+
+
+@contextmanager
+def claimed(store: Store, key: str) -> Iterator[Claim | None]:
+    """None for a duplicate. It waits for an attempt in progress, so as to take over if that dies."""
+    if (claim := _take(store, f"events/{key}")) is None:
+        yield None
+        return
+    heart = threading.Thread(target=claim.beat, daemon=True)
+    heart.start()
+    try:
+        yield claim
+    finally:
+        claim.ended.set()
+        heart.join()
+        claim.mark("done" if claim.done else "open")
+
+
+def _take(store: Store, kind: str) -> Claim | None:
+    while True:
+        names = store.names(kind)
+        last = store.get(kind, names[-1], Mark) if names else None
+        if last and abs(datetime.now(UTC) - last.at) > REMEMBERED:
+            last = None
+        if last and last.stage == "done":
+            return None
+        if last and last.stage == "working" and datetime.now(UTC) - last.at < SILENCE:
+            time.sleep(POLL_SECONDS)
+            continue
+        claim = Claim(store, kind, int(names[-1]) if names else 0, last.run_id if last else None)
+        if claim.mark("working"):
+            return claim

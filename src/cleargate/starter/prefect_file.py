@@ -1,0 +1,137 @@
+"""The three deployments of some suites: for `prefect.yaml`, and for `cleargate serve`."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cleargate.deploy.event import EVENT
+from cleargate.errors import InputError
+from cleargate.files.text import write_output
+from cleargate.fingerprint import fingerprint
+from cleargate.suite.load import Suite, load_suite
+
+POOL = "cleargate"
+WEEKLY = "0 7 * * 1"
+_HEAD = f"""\
+# cleargate's three deployments. With PREFECT_API_URL set, in this folder:
+#   prefect work-pool create {POOL} --type process
+#   prefect deploy --all
+#   prefect worker start --pool {POOL}
+"""
+
+
+@dataclass(frozen=True)
+class Checkout:
+    """Where a worker gets the suites for each run."""
+
+    repository: str
+    branch: str
+
+
+def load_suites(paths: Sequence[Path]) -> list[Suite]:
+    """An event names its suite, so no two may share a name."""
+    named: dict[str, Suite] = {}
+    for suite in map(load_suite, paths):
+        if (first := named.setdefault(suite.name, suite)).path != suite.path:
+            cause = f"{first.argument} is also named {suite.name!r}."
+            raise InputError(cause, "Give each suite a name of its own.", suite.path)
+    return list(named.values())
+
+
+def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> list[dict[str, Any]]:
+    """A suite gets a schedule if it says where its executions are."""
+    schedules = [
+        {
+            "slug": _slug(suite.name),
+            "cron": WEEKLY,
+            "timezone": drift.timezone,
+            "active": bool(drift.executions),
+            "parameters": {"suite": path(suite)},
+        }
+        for suite in suites
+        if (drift := suite.spec.drift)
+    ]
+    payload = {
+        key: f"{{{{ event.payload.get('{key}') }}}}"
+        for key in ("suite", "version", "prompt_sha256")
+    }
+    watched = next((suite for suite in suites if suite.spec.drift), suites[0])
+    return [
+        _deployment("evaluate", parameters={"suite": path(suites[0])}),
+        _deployment(
+            "on_prompt_version",
+            parameters={"suites": [path(suite) for suite in suites]},
+            triggers=[{"type": "event", "expect": [EVENT], "parameters": payload}],
+        ),
+        _deployment("weekly_drift", parameters={"suite": path(watched)}, schedules=schedules),
+    ]
+
+
+def unscheduled(suites: Sequence[Suite]) -> list[str]:
+    """A line for each suite whose drift would not be checked."""
+    return [
+        f"The weekly check of {suite.name} is off, as the suite has no drift.executions."
+        for suite in suites
+        if not (suite.spec.drift and suite.spec.drift.executions)
+    ]
+
+
+def write_prefect_file(
+    folder: Path, suites: Sequence[Suite], checkout: Checkout | None, store: str | None
+) -> Path:
+    """Paths are relative to the folder, which with a checkout is the repository's root."""
+    file, root = folder / "prefect.yaml", folder.resolve()
+    if file.exists():
+        raise InputError("it exists already.", "Move it away, then merge the two.", file)
+    content: dict[str, Any] = {"name": "cleargate"}
+    if checkout:
+        _require_shareable(root, suites, checkout, store)
+        content["pull"] = [{"prefect.deployments.steps.git_clone": vars(checkout)}]
+
+    def relative(suite: Suite) -> str:
+        return Path(os.path.relpath(suite.path, root)).as_posix()
+
+    pool: dict[str, Any] = {"name": POOL}
+    if store:
+        address = store if "://" in store else str(Path(store).expanduser().resolve())
+        pool["job_variables"] = {"env": {"CLEARGATE_STORE": address}}
+    content["deployments"] = [one | {"work_pool": pool} for one in deployments_of(suites, relative)]
+    text = yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    write_output(file, _HEAD + text)
+    return file
+
+
+class _Dumper(yaml.SafeDumper):
+    def ignore_aliases(self, data: Any) -> bool:
+        return True
+
+
+def _require_shareable(
+    root: Path, suites: Sequence[Suite], checkout: Checkout, store: str | None
+) -> None:
+    if not store:
+        cause = "a worker's checkout is deleted after each run, and the store would go with it."
+        raise InputError(cause, "Add --store with the folder or address that the team shares.")
+    if re.match(r"https?://[^/]*@", checkout.repository):
+        cause = "the repository's address holds a secret, which would enter git and Prefect."
+        raise InputError(cause, "Leave it out, and give the worker a deploy key.")
+    for suite in suites:
+        if not suite.path.is_relative_to(root):
+            mend = "Run this in the repository's root."
+            raise InputError(f"it is outside {root}, so no checkout has it.", mend, suite.path)
+
+
+def _deployment(name: str, **keys: Any) -> dict[str, Any]:
+    # By module, so that it is found wherever cleargate is installed.
+    return {"name": name, "entrypoint": f"cleargate.flows.{name}.{name}", **keys}
+
+
+def _slug(name: str) -> str:
+    """Prefect takes only lower-case letters, digits and dashes."""
+    slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
+    return slug if slug == name else f"{slug or 'suite'}-{fingerprint(name)[:6]}"
