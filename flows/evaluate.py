@@ -9,12 +9,13 @@ from prefect.states import Completed
 from cleargate.flows.trouble import report_trouble
 from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
-from cleargate.runs.caller import Caller
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
+from cleargate.runs.sharding import ShardedCaller
 from cleargate.runs.steps import Round, first_round
 from cleargate.tasks import evaluation as tasks
 from cleargate.tasks.secrets import load_secret_blocks
+from cleargate.tasks.shards import caller_for
 from cleargate.tasks.step import whole
 
 
@@ -23,6 +24,8 @@ class Evaluated:
     run: Run
     slack: str | None
     """What became of the post, if one was asked for."""
+    shards: str | None = None
+    """What became of the shards, if any were asked for."""
 
 
 @flow(
@@ -42,6 +45,7 @@ def evaluate(
     rejudge: str | None = None,
     max_calls: int | None = None,
     max_cost: float | None = None,
+    shards: int | None = None,
     slack: bool = True,
 ) -> State[Evaluated]:
     """Run a suite against its baseline. It ends as Clear, Blocked or Incomplete."""
@@ -58,6 +62,7 @@ def evaluate(
         rejudge=rejudge,
         max_calls=max_calls,
         max_cost=max_cost,
+        shards=shards,
     )
     load_secret_blocks()
     return ended(run_steps(suite, options, slack))
@@ -66,7 +71,7 @@ def evaluate(
 def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
     selection = whole(tasks.load_fixtures(suite, options))
     plan = tasks.build_prompt(selection)
-    with Caller(plan) as caller:
+    with caller_for(plan) as caller:
         drawn: Drawn = {}
         outcome: Round | Decision = first_round(plan)
         while not isinstance(outcome, Decision):
@@ -74,13 +79,14 @@ def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
             drawn = tasks.validate_contract(whole(plan), whole(answers), whole(drawn))
             outcome = tasks.compare(whole(plan), whole(drawn))
         run = tasks.build_report(caller, whole(drawn), whole(outcome))
-    return Evaluated(run, tasks.post_to_slack(whole(run), selection).line if slack else None)
+    posted = tasks.post_to_slack(whole(run), selection).line if slack else None
+    return Evaluated(run, posted, caller.line if isinstance(caller, ShardedCaller) else None)
 
 
 def ended(result: Evaluated) -> State[Evaluated]:
     """A blocked prompt is a gate that worked, so the flow completes, and is not retried."""
     run = result.run
-    if result.slack:
-        get_run_logger().info("%s", result.slack)
+    for line in filter(None, (result.shards, result.slack)):
+        get_run_logger().info("%s", line)
     message = f"{run.headline}: {run.subject}. {run.reasons[0]}"
     return Completed(name=run.verdict.title(), message=message, data=result)

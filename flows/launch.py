@@ -36,7 +36,7 @@ def launch_evaluate(path: Path, options: Options, slack: bool) -> tuple[Run, lis
 
         state = evaluate(str(suite.path), **parameters, slack=slack, return_state=True)
         result, line = outcome(state, temporary)
-    return result.run, [line, *filter(None, [result.slack])]
+    return result.run, [line, *filter(None, [result.shards, result.slack])]
 
 
 @contextmanager

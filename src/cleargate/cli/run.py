@@ -34,6 +34,9 @@ def run(
     max_cost: flags.MaxCost = None,
     dry_run: flags.DryRun = False,
     prefect: flags.AsFlow = False,
+    shards: Annotated[
+        int | None, Option(metavar="N", help="Spread large rounds over a Prefect pool's workers.")
+    ] = None,
     no_slack: flags.NoSlack = False,
     json: flags.Json = None,
     html: flags.Html = None,
@@ -67,6 +70,7 @@ def run(
         rejudge=rejudge,
         max_calls=max_calls,
         max_cost=max_cost,
+        shards=shards,
     )
     if dry_run:
         from cleargate.runs.estimate import estimate
@@ -76,7 +80,7 @@ def run(
             Terminal().line(line)
         return 0
     flags.require_writable(json, html, junit, markdown)
-    as_flow = prefect or bool(os.environ.get("PREFECT_API_URL"))
+    as_flow = prefect or shards not in (None, 1) or bool(os.environ.get("PREFECT_API_URL"))
     with showing_progress():
         result, lines = (_as_flow if as_flow else _directly)(suite, options, not no_slack)
     print_run(result)

@@ -35,6 +35,7 @@ class Journal:
         self.answers = answers
         """What an earlier attempt left."""
         self.used = bool(answers)
+        self.name = path.stem
         self._path = path
         self._lock = lock
         self._file = path.open("ab", buffering=0)
@@ -95,6 +96,13 @@ class Journal:
         if not keep:
             with suppress(OSError):
                 Path(self._lock.lock_file).unlink()
+
+
+def unfinished(folder: Path) -> Iterator[dict[str, Any]]:
+    """What each unfinished run is about, newest first."""
+    for path in sorted(folder.glob("*.jsonl"), reverse=True):
+        with suppress(FileNotFoundError):
+            yield _about(path)
 
 
 def _lock(path: Path) -> BaseFileLock:

@@ -21,5 +21,7 @@ class Options:
     """The id of a stored run, or "last", whose answers are judged again with no calls."""
     max_calls: int | None = None
     max_cost: float | None = None
+    shards: int | None = None
+    """The most workers that share a large round, in a flow."""
     kind: Kind = "run"
     """Only a "run" can ship."""

@@ -3,7 +3,22 @@
 import asyncio
 from asyncio import sleep
 from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from time import monotonic
+
+_sharers: ContextVar[int] = ContextVar("sharers", default=1)
+
+
+@contextmanager
+def sharing_rates(shards: int) -> Iterator[None]:
+    """Each rate limit inside, a judge's too, is shared with this many shards in all."""
+    token = _sharers.set(shards)
+    try:
+        yield
+    finally:
+        _sharers.reset(token)
 
 
 class Pace:
@@ -28,7 +43,7 @@ class Pace:
             if self._interval:
                 now = monotonic()
                 start = max(now, self._next_start)
-                self._next_start = start + self._interval
+                self._next_start = start + self._interval * _sharers.get()
                 await sleep(start - now)
         except asyncio.CancelledError:
             if not turn.cancelled():

@@ -1,0 +1,16 @@
+"""One part of a round's *call model* step, started by `evaluate` as a child flow run."""
+
+from prefect import flow
+from prefect.client.schemas.objects import State
+from prefect.states import Completed
+
+from cleargate.runs.shard_mail import Errand
+from cleargate.tasks import shards as tasks
+from cleargate.tasks.secrets import load_secret_blocks
+
+
+@flow(name="shard", persist_result=False)
+def shard(errand: Errand) -> State[None]:
+    """Make some of a run's draws, and send it the answers. The run alone decides."""
+    load_secret_blocks()
+    return Completed(message=f"Sent {tasks.call_model(errand):,} answers.")

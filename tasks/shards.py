@@ -1,0 +1,82 @@
+"""Shards as child flow runs, on whichever workers serve the `shard` deployment's pool."""
+
+from contextlib import suppress
+from typing import cast
+from uuid import UUID
+
+import httpx
+from prefect.client.orchestration import get_client
+from prefect.client.schemas.objects import FlowRun
+from prefect.deployments import run_deployment
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Crashed
+
+from cleargate.errors import InputError
+from cleargate.runs.caller import Caller
+from cleargate.runs.plan import Plan
+from cleargate.runs.shard import run_shard
+from cleargate.runs.shard_mail import Errand
+from cleargate.runs.sharding import ShardedCaller, Spread
+from cleargate.tasks.step import step
+
+DEPLOYMENT = "shard/shard"
+
+
+@step
+def call_model(errand: Errand) -> int:
+    return run_shard(errand)
+
+
+def caller_for(plan: Plan) -> Caller:
+    spread = Spread.of(plan)
+    return ShardedCaller(plan, spread, Pool()) if spread.applies_to(plan) else Caller(plan)
+
+
+class Pool:
+    """Answers travel through the store, so a shard outlasts a restart of Prefect's server."""
+
+    def __init__(self) -> None:
+        self._flow_runs: dict[str, UUID] = {}
+        try:
+            with get_client(sync_client=True) as client:
+                self._deployment = client.read_deployment_by_name(DEPLOYMENT).id
+        except ObjectNotFound:
+            raise InputError(
+                f"shards need the deployment {DEPLOYMENT}, which Prefect's server does not have.",
+                "Make it as deployments/servers.md says, or run with --shards 1.",
+            ) from None
+
+    def start(self, errand: Errand) -> None:
+        flow_run = run_deployment(
+            self._deployment,
+            parameters={"errand": errand.model_dump(mode="json")},
+            flow_run_name=f"shard-{errand.shard}",
+            idempotency_key=f"{errand.mailbox}/{errand.shard}",
+            timeout=0,
+        )
+        self._flow_runs[errand.shard] = cast(FlowRun, flow_run).id
+
+    def failure(self, shard: str) -> str | None:
+        try:
+            with get_client(sync_client=True) as client:
+                state = client.read_flow_run(self._flow_runs[shard]).state
+        except ObjectNotFound:
+            return "its flow run was deleted"
+        except httpx.HTTPError:
+            return None
+        return (
+            " ".join((state.message or str(state.name)).split())
+            if state and state.is_final()
+            else None
+        )
+
+    def give_up(self, shard: str, why: str) -> None:
+        """Or a dead worker's flow run would stay Running, and hold its place in the pool."""
+        with (
+            suppress(KeyError, ObjectNotFound, httpx.HTTPError),
+            get_client(sync_client=True) as client,
+        ):
+            flow_run = client.read_flow_run(self._flow_runs[shard])
+            if flow_run.state and not flow_run.state.is_final():
+                end = Crashed if flow_run.state.is_running() else Cancelled
+                client.set_flow_run_state(flow_run.id, end(message=f"Given up: {why}."), force=True)
