@@ -5,7 +5,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from cleargate.suite.model import Address, Data, ModelSpec
-from cleargate.suite.section import Section, Text
+from cleargate.suite.section import Section, Text, Texts
 
 
 class Break(Section):
@@ -35,5 +35,7 @@ class Break(Section):
 class DrillSpec(Section):
     breaks: dict[Text, Break] = Field(default_factory=dict)
     """By name. The drill fails if one of them gets through."""
+    rephrase: Texts = ()
+    """The input fields that `drill --rephrase` changes; by default, any text of several words."""
     paraphraser: ModelSpec | None = None
     """The model that rewords inputs for `drill --rephrase`."""

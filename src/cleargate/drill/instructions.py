@@ -1,0 +1,124 @@
+"""Finds a prompt's instructions, and makes the prompt that lacks each one."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from cleargate.errors import place
+from cleargate.files.document import as_written, parse_yaml
+from cleargate.suite.prompt import Prompt
+
+Span = tuple[int, int]
+
+_VALUE, _TAG = "\x01", "\x02"  # stand over template code, so that no rule looks inside it
+_TEMPLATE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+_FENCED = re.compile(r"^ *```.*?^ *``` *$", re.DOTALL | re.MULTILINE)
+_BULLET = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+")
+_HEADING = re.compile(r"\s*(?:#+ |</?[\w -]+>\s*$)")
+_CLOSED = re.compile(r"[.!?。！？][\"'”’)*_]*\s*$")  # noqa: RUF001
+_BETWEEN = re.compile(
+    r"(?<=[.!?])(?<!e\.g\.)(?<!i\.e\.)(?<!vs\.)\s+(?![a-z\s])"
+    rf"|(?<=[.!?][\"”)])\s+(?=[A-Z])|(?<=[。！？])\s*|\s*{_TAG}+\s*"  # noqa: RUF001
+)
+_WRAPPED = 70  # a line this long that ends mid-sentence goes on in the next
+
+
+@dataclass(frozen=True)
+class Instruction:
+    text: str
+    where: str
+    without: str
+    """The prompt file's text, less this instruction."""
+
+
+def instructions_of(prompt: Prompt) -> list[Instruction]:
+    found, cursor = [], 0
+    for text, without in _removals(prompt):
+        at = prompt.text.find(text.partition("\n")[0], cursor)
+        cursor = max(cursor, at + 1)
+        line = prompt.text.count("\n", 0, at) + 1 if at >= 0 else None
+        if without.strip() not in ("", "[]"):
+            found.append(Instruction(" ".join(text.split()), place(prompt.path, line), without))
+    return found
+
+
+def _removals(prompt: Prompt) -> Iterator[tuple[str, str]]:
+    """An answer, and the user's message that it answers, are an example and no instruction."""
+    if prompt.path.suffix in (".md", ".txt"):
+        yield from _cuts(prompt.text)
+        return
+    written = parse_yaml(prompt.text, prompt.path).value
+    messages = [{key: as_written(value) for key, value in one.items()} for one in written]
+    roles = [*(one["role"] for one in messages), None]
+    for index, message in enumerate(messages):
+        if roles[index] == "assistant" or roles[index : index + 2] == ["user", "assistant"]:
+            continue
+        for text, rest in _cuts(message["content"]):
+            kept = [message | {"content": rest}] if rest.strip() else []
+            edited = [*messages[:index], *kept, *messages[index + 1 :]]
+            yield text, json.dumps(edited, ensure_ascii=False)
+
+
+def _cuts(text: str) -> Iterator[tuple[str, str]]:
+    masked = _TEMPLATE.sub(lambda m: (_VALUE if m[0][1] == "{" else _TAG) * len(m[0]), text)
+    fenced = [match.span() for match in _FENCED.finditer(masked)]
+    spans = [(start, end) for start, end in fenced if not {_VALUE, _TAG} & {*masked[start:end]}]
+    masked = _FENCED.sub(lambda match: "\n" * len(match[0]), masked)
+    spans += [span for block in _blocks(masked) for span in _sentences(masked, *block)]
+    for start, end in sorted(spans):
+        yield text[start:end], _without(text, start, end)
+
+
+def _blocks(text: str) -> list[Span]:
+    """Lines, with wrapped ones joined, and without their bullets."""
+    blocks: list[Span] = []
+    before, start = "", 0
+    for line in text.split("\n"):
+        bullet, end = _BULLET.match(line), start + len(line.rstrip())
+        if not line.strip() or _HEADING.match(line):
+            before = ""
+        elif before and not bullet and _runs_on(before, line):
+            blocks[-1], before = (blocks[-1][0], end), line
+        else:
+            blocks.append(
+                (start + (bullet.end() if bullet else len(line) - len(line.lstrip())), end)
+            )
+            before = line
+        start += len(line) + 1
+    return blocks
+
+
+def _runs_on(before: str, line: str) -> bool:
+    if _CLOSED.search(before) or before.rstrip()[-1] in f":{_VALUE}{_TAG}":
+        return False
+    first = line.lstrip()[0]
+    labelled = re.match(r"\s*[\w ]{1,30}:", line) and _VALUE in line
+    return not labelled and (first.islower() or (len(before) >= _WRAPPED and first != _VALUE))
+
+
+def _sentences(text: str, start: int, end: int) -> Iterator[Span]:
+    gaps = [match.span() for match in _BETWEEN.finditer(text, start, end)]
+    for stop, resume in [*gaps, (end, end)]:
+        sentence = text[start:stop]
+        words = len(re.findall(r"[^\W\d_]+", sentence))
+        # Beside template code, whatever is no full sentence lays out the input.
+        templated = _VALUE in sentence or _TAG in text[max(0, start - 1) : resume]
+        if _CLOSED.search(sentence):
+            counts = words > (1 if _VALUE in sentence else 0)
+        else:
+            counts = not templated and words > (3 if sentence.endswith(":") else 1)
+        if counts:
+            yield start, stop
+        start = resume
+
+
+def _without(text: str, start: int, end: int) -> str:
+    """A line that is left with nothing, or with a bullet alone, goes too."""
+    head, tail = text[:start], text[end:].lstrip(" \t")
+    line = head.rpartition("\n")[2]
+    if tail.partition("\n")[0].strip():
+        return head + tail
+    if not line.strip() or _BULLET.fullmatch(line):
+        return head.removesuffix(line) + tail.partition("\n")[2]
+    return head.rstrip(" \t") + tail
