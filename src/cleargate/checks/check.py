@@ -1,7 +1,7 @@
 """One named yes/no question about a draw."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cleargate.answer import Answer
@@ -25,6 +25,10 @@ class Seen:
     output: Any
     """The parsed answer, with the path as routing left it; or the text, if JSON is not expected."""
     answer: Answer
+    earlier: tuple["Seen", ...] = ()
+    """A conversation's turns before this one."""
+    opinions: Mapping[str, Answer] = field(default_factory=dict)
+    """The replies of judges to the whole draw."""
 
 
 Test = Callable[[Seen], Outcome]
@@ -40,3 +44,17 @@ class Check:
     critical: bool = False
     turn: int = -1
     """The answer of a conversation that it looks at."""
+    every_turn: bool = False
+    """A fixture with turns gets it once for each."""
+    kind: str = "fields"
+
+
+def for_turns(checks: list[Check], turns: int, *, answered: bool) -> list[Check]:
+    """A fixture's checks, turn by turn. A rejected input has a path, but no answer to look at."""
+    spread: list[Check] = []
+    for check in checks:
+        if check.every_turn and turns > 1:
+            spread += [replace(check, turn=turn) for turn in range(turns)]
+        else:
+            spread.append(check)
+    return spread if answered else [one for one in spread if one.kind in ("fields", "python")]

@@ -3,10 +3,18 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import Field
+
+from cleargate.checks.budget import LimitsCheck
 from cleargate.checks.check import Test
+from cleargate.checks.judge import JudgeCheck
 from cleargate.checks.matchers import Matcher, fields_test
+from cleargate.checks.own_code import PythonCheck
+from cleargate.checks.retrieval import RetrievalCheck
+from cleargate.checks.text import TextCheck
+from cleargate.checks.tools import ToolsCheck
 
 
 @dataclass(frozen=True)
@@ -20,6 +28,16 @@ class Kind:
 
 KINDS = {
     "fields": Kind(
-        dict[str, Matcher], lambda value, _: fields_test(value), "Matchers, as in `expect`."
+        Annotated[dict[str, Matcher], Field(min_length=1)],
+        lambda value, _: fields_test(value),
+        "Matchers, as in `expect`.",
+    ),
+    "text": Kind(TextCheck, TextCheck.build, "What the answer says."),
+    "tools": Kind(ToolsCheck, ToolsCheck.build, "Which tools were called, and how."),
+    "retrieval": Kind(RetrievalCheck, RetrievalCheck.build, "Which passages were found and cited."),
+    "limits": Kind(LimitsCheck, LimitsCheck.build, "The most seconds and dollars for an answer."),
+    "python": Kind(PythonCheck, PythonCheck.build, "file.py:function, a check of your own."),
+    "judge": Kind(
+        JudgeCheck, JudgeCheck.build, "A model with a rubric. By default it only reports."
     ),
 }

@@ -1,6 +1,6 @@
 """From an answer to a draw: parse it, hold it to the contract, route it, run the checks."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 from cleargate.answer import Answer
@@ -79,7 +79,13 @@ class Rules:
         if answer.flaw:
             raise Violation(answer.flaw)
         turns = zip(inputs, answer.turns or [answer], strict=True)
-        return [self._read(input, turn) for input, turn in turns]
+        reads = [self._read(input, turn) for input, turn in turns]
+        if len(reads) > 1 or answer.opinions:
+            for number, read in enumerate(reads):
+                earlier = tuple(one.seen for one in reads[:number])
+                seen = replace(read.seen, earlier=earlier, opinions=answer.opinions)
+                reads[number] = read._replace(seen=seen)
+        return reads
 
     def _read(self, input: Any, answer: Answer) -> _Read:
         if answer.flaw:
@@ -132,7 +138,7 @@ class Rules:
         try:
             outcome = check.test(read.seen)
         except (Exception, SystemExit) as error:  # users' own checks run here
-            return Outcome(None, describe(error))
+            outcome = Outcome(None, describe(error))
         if outcome.passed:
             return outcome
         reason = outcome.reason

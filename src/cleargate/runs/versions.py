@@ -17,7 +17,7 @@ def fingerprints_of(suite: Suite, identity: Identity) -> Fingerprints:
     contracts = [one and one.schema for one in (suite.input_contract, suite.output_contract)]
     routing = spec.routing and spec.routing.model_dump()
     fixtures = {f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.fixtures}
-    flags = {name: [check.gate, check.critical, check.tags] for name, check in spec.checks.items()}
+    flags = {name: [one.gating, one.critical, one.tags] for name, one in spec.checks.items()}
     gate = spec.gate.model_dump(mode="json", exclude_defaults=True)
     return Fingerprints(
         prompt=None if identity.text is None else sha256(identity.text),
@@ -25,7 +25,7 @@ def fingerprints_of(suite: Suite, identity: Identity) -> Fingerprints:
         params=_without_secrets(identity.params),
         target=fingerprint(_without_secrets([identity.rest, identity.scripted])),
         contracts=fingerprint([contracts, routing, spec.target.parse]),
-        checks={name: fingerprint(check.question) for name, check in spec.checks.items()},
+        checks={name: fingerprint(one.question(suite.folder)) for name, one in spec.checks.items()},
         fixtures=fingerprint(fixtures),
         gate=fingerprint([gate, flags]),
     )

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cleargate import limits
-from cleargate.checks.check import Check
+from cleargate.checks.check import Check, for_turns
 from cleargate.checks.matchers import WHOLE, Matcher, fields_test, same, show
 from cleargate.errors import InputError, located, suggest
 from cleargate.files.document import as_written, plain
@@ -47,7 +47,7 @@ class FixtureBuilder:
     @cached_property
     def _shared(self) -> list[tuple[set[str], list[Check]]]:
         named = self.suite.checks.items()
-        return [(set(spec.tags), spec.build(name, self.folder)) for name, spec in named]
+        return [(set(one.tags), one.build(name, self.folder, turns="every")) for name, one in named]
 
     def _fixture(self, spec: FixtureSpec, found: Found) -> Fixture:
         routing = self.suite.routing
@@ -64,12 +64,14 @@ class FixtureBuilder:
             checks += self._checks(turn, earlier[number], number)
         for tags, shared in self._shared:
             checks += shared if not tags or not tags.isdisjoint(spec.tags) else []
+        rejected = self._rejection(inputs)
+        checks = for_turns(checks, len(inputs), answered=not rejected)
         self._require_judgeable(spec, checks, bounds)
         path = expect.get(routing.path) if routing else None
         turns = (spec, *spec.turns)
         written = [
             [{name: _rules(one) for name, one in each.items()} for each in (expect, *earlier)],
-            [{name: _rules(one) for name, one in turn.checks.items()} for turn in turns],
+            [{n: c.question(self.folder, whole=True) for n, c in t.checks.items()} for t in turns],
         ]
         return Fixture(
             id=spec.id,
@@ -86,7 +88,7 @@ class FixtureBuilder:
             rationale=spec.rationale.strip(),
             timeout=spec.timeout,
             models=spec.models,
-            rejected=self._rejection(inputs),
+            rejected=rejected,
             fingerprint=fingerprint([inputs, written, spec.pin]),
             where=Found({}, found.document, found.at).where,
         )

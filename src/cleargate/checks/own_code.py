@@ -1,0 +1,73 @@
+"""`python`: a user's own function as a check."""
+
+import copy
+import inspect
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from cleargate.checks.check import PASSED, Outcome, Seen, Test
+from cleargate.checks.matchers import show
+from cleargate.credentials import redact
+from cleargate.errors import InputError
+from cleargate.files.text import read_bytes
+from cleargate.fingerprint import sha256
+from cleargate.suite.code import code_file, load_code
+from cleargate.suite.model import Data
+from cleargate.suite.section import Section, Text
+
+_OFFERED = ("input", "text", "tool_calls", "sources", "steps")
+_GETS = f"It gets the output, then by name any of {', '.join(_OFFERED)} and its own settings."
+
+
+class PythonCheck(Section):
+    function: Text
+    """file.py:name. It returns True; or False, or the reason for a failure as text."""
+    settings: Data = Field(default_factory=dict)
+    """Keyword arguments for it."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"function": value} if isinstance(value, str) else value
+
+    def build(self, folder: Path) -> Test:
+        function = load_code(self.function, folder)
+        wanted = self._parameters(function)
+
+        def test(seen: Seen) -> Outcome:
+            offered = {n: getattr(seen if n == "input" else seen.answer, n) for n in wanted}
+            # Copies, so that a check cannot change what the next one sees.
+            output, keywords = copy.deepcopy((seen.output, offered | self.settings))
+            return self._outcome(function(output, **keywords))
+
+        return test
+
+    def _parameters(self, function: Any) -> list[str]:
+        if inspect.iscoroutinefunction(function):
+            raise InputError(f"{self.function} is async.", "Write a check as a plain function.")
+        try:
+            signature = inspect.signature(function)
+            wanted = [name for name in list(signature.parameters)[1:] if name in _OFFERED]
+            signature.bind(None, **dict.fromkeys([*wanted, *self.settings]))
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{self.function} cannot be called: {error}.", _GETS) from None
+        return wanted
+
+    def _outcome(self, result: Any) -> Outcome:
+        if getattr(result, "shape", None) == ():  # numpy's booleans
+            result = result.item()
+        if result is True:
+            return PASSED
+        if result is False:
+            return Outcome(False, f"{self.function} returned False")
+        if isinstance(result, str) and result.strip():
+            return Outcome(False, redact(result.encode(errors="replace").decode())[:500])
+        said = redact(show(result))
+        return Outcome(None, f"{self.function} returned {said}, not True, False or a reason")
+
+
+def code_hash(reference: str, folder: Path) -> str:
+    """Of the whole file, since a function's helpers decide its result too."""
+    source = read_bytes(code_file(reference, folder)).replace(b"\r\n", b"\n")
+    return sha256(source.decode(errors="surrogateescape"))

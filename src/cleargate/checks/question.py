@@ -1,0 +1,93 @@
+"""What the kinds of check share: rules that must all hold, and the answer's words."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import model_validator
+
+from cleargate.answer import Answer
+from cleargate.checks.check import PASSED, Outcome, Seen, Test
+from cleargate.checks.matchers import MISSING, field_of
+from cleargate.suite.section import Section, Text
+
+
+class CannotTell(Exception):
+    """The check has no way to know: an error, never a pass."""
+
+
+class NoSuchField(Exception):
+    """A failure even of a rule that forbids something, which would otherwise hold for nothing."""
+
+
+class Question(Section):
+    """The value of a kind of check. Every rule that is given must hold."""
+
+    OPTIONS: ClassVar[frozenset[str]] = frozenset({"field"})
+    """The keys that are no rule."""
+
+    @model_validator(mode="after")
+    def _has_a_rule(self) -> Self:
+        rules = [key for key in type(self).model_fields if key not in self.OPTIONS]
+        if all(getattr(self, key) is None or getattr(self, key) is False for key in rules):
+            raise ValueError(f"has no rule\nAdd one of: {', '.join(rules)}.")
+        return self
+
+    def faults(self, seen: Seen) -> Iterator[str]:
+        """A rule that may raise CannotTell comes last, so that it never hides a failure."""
+        raise NotImplementedError
+
+    def build(self, folder: Path) -> Test:
+        return self.test
+
+    def test(self, seen: Seen) -> Outcome:
+        try:
+            fault = next(self.faults(seen), None)
+        except NoSuchField as missing:
+            return Outcome(False, str(missing))
+        except CannotTell as doubt:
+            return Outcome(None, str(doubt))
+        return PASSED if fault is None else Outcome(False, fault)
+
+
+class ProseQuestion(Question):
+    field: Text | None = None
+    """The output field that holds the prose. Without it: every value of the answer."""
+
+    def prose(self, seen: Seen) -> str:
+        return prose_of(seen, self.field)
+
+
+def prose_of(seen: Seen, field: str | None = None) -> str:
+    value = seen.output if field is None else field_of(seen.output, field)
+    if value is MISSING or (field and value is None):
+        raise NoSuchField(f"{field} is missing")
+    if field is None and not isinstance(value, str | dict | list):
+        return (seen.answer.text or "").strip()  # 1.10 stays as it was written
+    return "\n".join(map(str, values_in(value, None if field else seen.answer)))
+
+
+def values_in(value: Any, besides: Answer | None = None) -> Iterator[str | int | float]:
+    """The texts and numbers inside a JSON value, without the sources and calls of `besides`."""
+    if isinstance(value, dict):
+        value = tuple(value.values())
+    if isinstance(value, list) and besides and _is_report(value, besides):
+        return
+    if isinstance(value, list | tuple):
+        for item in value:
+            yield from values_in(item, besides)
+    elif isinstance(value, str | int | float) and not isinstance(value, bool):
+        yield value
+
+
+def _is_report(items: list[Any], answer: Answer) -> bool:
+    """A passage that the application lists is not something that it said."""
+    calls = answer.tool_calls
+    return tuple(items) == answer.sources or (
+        len(items) == len(calls)
+        and all(
+            json.dumps(call.name) in json.dumps(item)
+            for call, item in zip(calls, items, strict=True)
+        )
+    )
