@@ -144,7 +144,7 @@ def trial(case: Case, random: Random) -> tuple[list[bool], float]:
     now = CHANGES[case.change](before)
     fixtures = [fixture_of(number) for number in range(len(before))]
     entries = {str(n): counted(passes_of(rate, DRAWS, random)) for n, rate in enumerate(before)}
-    decision = replay(
+    _, decision = replay(
         Gate(fixtures, entries, routing=ROUTING if case.routed else None),
         lambda id, count: [draw_of(random.random() < now[int(id)]) for _ in range(count)],
     )

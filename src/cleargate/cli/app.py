@@ -10,12 +10,14 @@ from cleargate.cli import (
     baseline,
     deploy,
     drift,
+    drill,
     init,
     review,
     run,
     serve,
     status,
     validate,
+    wobble,
 )
 
 app = typer.Typer(
@@ -36,6 +38,7 @@ app.command()(run.run)
 app.command()(baseline.baseline)
 app.command()(approve.approve)
 app.command()(deploy.deploy)
+app.command()(wobble.wobble)
 app.command()(drill.drill)
 app.command()(drift.drift)
 app.command()(serve.serve)

@@ -1,0 +1,79 @@
+"""The real draws that wobble is measured on: new ones, or those of a stored run."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cleargate.answer import Answer
+from cleargate.errors import InputError, Outage, Refusal, some
+from cleargate.gate.rules import Drawn
+from cleargate.runs.caller import Caller
+from cleargate.runs.options import Options
+from cleargate.runs.pipeline import draw_rounds
+from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.run import Run, find_run, runs
+from cleargate.runs.steps import build_report
+from cleargate.runs.stored_draws import stored_answers
+from cleargate.suite.load import Suite, load_suite
+
+LEAST_DRAWS = 2
+
+
+def plan_wobble(path: str | Path, options: Options, values: dict[str, Any]) -> Plan:
+    """`values` replace parameters of the model, or settings of a function."""
+    changes = {key: getattr(options, key) for key in ("prompt", "model", "base_url", "concurrency")}
+    target = load_suite(path, **changes).spec.target
+    for name, value in values.items():
+        key = "params" if target.model and name not in target.settings else "settings"
+        changes[key] = changes.get(key, {}) | {name: value}
+    options = replace(options, kind="wobble", cache=False)
+    plan = build_prompts(load_fixtures(load_suite(path, **changes), options))
+    if plan.gate.draws == "auto" or plan.gate.draws < LEAST_DRAWS:
+        cause = f"wobble needs a fixed number of draws, and at least {LEAST_DRAWS}."
+        raise InputError(cause, "Leave out --draws, or give a number such as 20.")
+    if not plan.requests:
+        raise InputError("no selected fixture reaches the target.", "Select others.")
+    return plan
+
+
+def draw(plan: Plan) -> Run:
+    with Caller(plan) as caller:
+        run = build_report(caller, *draw_rounds(caller))
+    if any(result.errors for result in run.fixtures):
+        raise Outage("some draws brought no answer, so wobble was not measured.", run.reasons[-1])
+    return run
+
+
+def stored_run(suite: Suite, run_id: str) -> Run:
+    """By its id; or "last", the newest that drew many times: a wobble or a baseline."""
+    if run_id != "last":
+        run = find_run(suite.store, run_id)
+    elif found := next((r for r in runs(suite.store) if r.kind in ("wobble", "baseline")), None):
+        run = found
+    else:
+        cause = f"the store has no draws of a wobble or a baseline of {suite.name}."
+        raise InputError(cause, "Leave out --from, or name a run by its id.")
+    if run.cached:
+        cause = f"run {run.run_id} replayed cached answers, which may be older than the rest."
+        raise Refusal(cause, "Name another run, or leave out --from.")
+    return run
+
+
+def pool_of(plan: Plan, run: Run) -> Drawn:
+    """The run's answers, judged by today's checks and with no pin."""
+    answers = stored_answers(plan.suite.store, run.run_id, plan.fixtures)
+    pool = {
+        id: [plan.rules.judge(fixture, 0, Answer(asked=False))] if fixture.rejected else []
+        for id, fixture in plan.fixtures.items()
+    }
+    for (id, number), answer in answers.items():
+        if id in plan.requests:
+            pool[id].append(plan.rules.judge(plan.fixtures[id], number, answer))
+    mend = "Leave out --from, to draw afresh."
+    if errors := [draw for draws in pool.values() for draw in draws if draw.error]:
+        cause = f"run {run.run_id} has draws with errors, such as {errors[0].fixture}: "
+        raise Outage(f"{cause}{errors[0].error}.", mend)
+    if short := [id for id in plan.requests if len(pool[id]) < LEAST_DRAWS]:
+        cause = f"run {run.run_id} has under {LEAST_DRAWS} draws of {some(short)}, as they are now."
+        raise InputError(cause, mend)
+    return pool
