@@ -10,6 +10,7 @@ from cleargate.answer import Answer
 from cleargate.errors import Outage
 from cleargate.runs import progress
 from cleargate.runs.journal import Journal, Key
+from cleargate.runs.judges import Judges, with_opinion
 from cleargate.runs.loop import Loop
 from cleargate.runs.plan import Plan
 from cleargate.runs.spending import Spending
@@ -33,6 +34,7 @@ class Caller:
         self._known: dict[Key, Answer] = {}
         self._journal: Journal | None = None
         self._loop: Loop | None = None
+        self._judges = Judges(plan.suite, plan.rules)
         self._finished = False
         self._done = self._total = 0
 
@@ -48,6 +50,8 @@ class Caller:
             "selection": [sorted(options.tags), sorted(options.ids)],
             "draws": [plan.gate.draws, plan.gate.looks[0]],
         }
+        if plan.today:
+            about["today"] = plan.today.isoformat()
         folder = plan.suite.store.local / "journals"
         self._journal = Journal.resume(folder, about) if options.resume else None
         self._journal = self._journal or Journal.start(folder, about)
@@ -60,7 +64,7 @@ class Caller:
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         if self._loop:
-            self._loop.close(self.plan.target.aclose())
+            self._loop.close(self._aclose())
         if self._journal:
             self._journal.close(keep=not self._finished and self._journal.used)
 
@@ -71,6 +75,8 @@ class Caller:
         asking = [key for key in keys if key[0] in self.plan.requests]
         missing = [key for key in asking if not self._answered(key)]
         self.resumed += len(asking) - len(missing)
+        if self.plan.options.resume and not self.plan.options.rejudge:
+            missing += [key for key in asking if self._unjudged(key)]
         self._total += len(asking)
         self._done += len(asking) - len(missing)
         if missing and self.plan.options.rejudge:
@@ -90,6 +96,7 @@ class Caller:
             cached = options.cache and options.kind in ("run", "drill")
             cache = self.plan.suite.store.local / "cache" if cached else None
             try:
+                self._loop.run(self._judges.open(self.plan.gate.fixtures))
                 self._loop.run(self.plan.target.open(cache))
             except Outage as outage:
                 self.stop = outage
@@ -104,6 +111,13 @@ class Caller:
 
     def _answered(self, key: Key) -> bool:
         return key in self._known and self._known[key].error is None
+
+    def _unjudged(self, key: Key) -> bool:
+        fixture = self.plan.fixtures[key[0]]
+        return self._answered(key) and bool(self._judges.wanted(fixture, self._known[key]))
+
+    async def _aclose(self) -> None:
+        await asyncio.gather(self.plan.target.aclose(), self._judges.aclose())
 
     async def _ask_all(self, keys: Sequence[Key], report: progress.Listener) -> None:
         queue = iter(keys)
@@ -121,16 +135,29 @@ class Caller:
 
     async def _work(self, queue: Iterator[Key], report: progress.Listener) -> None:
         for key in queue:
-            self.stop = self.stop or self.spending.reserve()
+            answered = self._answered(key)
+            self.stop = self.stop or self.spending.reserve(call=not answered)
             if self.stop:
                 return
-            self._known[key] = Answer(error="no answer before the run stopped")
-            try:
-                answer = await self.plan.target.answer(self.plan.requests[key[0]], key[1])
-            except Outage as outage:
-                self._known[key] = Answer(error=outage.cause.removesuffix("."))
-                raise
-            self.spending.record(answer)
-            self.keep(key, answer)
+            if not answered:
+                await self._ask_target(key)
+            await self._ask_judges(key)
             self._done += 1
             report(self._done, self._total)
+
+    async def _ask_target(self, key: Key) -> None:
+        self._known[key] = Answer(error="no answer before the run stopped")
+        try:
+            answer = await self.plan.target.answer(self.plan.requests[key[0]], key[1])
+        except Outage as outage:
+            self._known[key] = Answer(error=outage.cause.removesuffix("."))
+            raise
+        self.spending.record(answer)
+        self.keep(key, answer)
+
+    async def _ask_judges(self, key: Key) -> None:
+        """The answer is in the journal already, so a judge's failure cannot lose it."""
+        for request in self._judges.wanted(self.plan.fixtures[key[0]], self._known[key]):
+            opinion = await self._judges.ask(request, key[1])
+            self.spending.pay(opinion)
+            self.keep(key, with_opinion(self._known[key], request.key, opinion))

@@ -8,6 +8,7 @@ from cleargate.checks.draw import Draw
 from cleargate.errors import some
 from cleargate.gate.verdict import Decision
 from cleargate.runs.baseline_file import Changes
+from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
 from cleargate.runs.usage import Usage
 
@@ -28,6 +29,8 @@ def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
         yield f"it was made with draws: {gate.draws}, and the suite's are {own}"
     if plan.target.identity.scripted:
         yield "a scripted model answered"
+    if any(scripted_judges(plan.suite, gate.fixtures).values()):
+        yield "a scripted judge took part in the verdict"
 
 
 def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
@@ -74,6 +77,8 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
     gate = plan.gate
     if plan.target.identity.scripted:
         yield "A scripted model answered: this run says nothing about a real model."
+    if scripted := scripted_judges(plan.suite, gate.fixtures):
+        yield f"A scripted judge, not a real model, scored: {some(scripted)}."
     if cached := sum(draw.answer.cached for draw in draws):
         yield f"{cached:,} of {len(draws):,} answers were replayed from the cache."
     if waiting := [result.id for result in decision.fixtures if result.needs_approval]:

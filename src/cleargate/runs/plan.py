@@ -1,7 +1,7 @@
 """Everything that is settled, and refused, before the first call."""
 
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
@@ -12,8 +12,10 @@ from cleargate.errors import InputError
 from cleargate.gate.baseline import Baseline, Fingerprints
 from cleargate.gate.rules import Gate
 from cleargate.runs.baseline_file import read_baseline, require_fresh, usable_entries
+from cleargate.runs.judges import require_judges
 from cleargate.runs.options import Options
 from cleargate.runs.run import find_run
+from cleargate.runs.same_day import on_its_day
 from cleargate.runs.versions import fingerprints_of, require_own_text
 from cleargate.suite.fixture import Fixture, select
 from cleargate.suite.load import Suite, load_suite
@@ -51,6 +53,11 @@ class Plan:
     def options(self) -> Options:
         return self.selection.options
 
+    @property
+    def today(self) -> date | None:
+        """What relative dates count from, if there are any."""
+        return self.suite.today if any(one.dated for one in self.suite.fixtures) else None
+
     @cached_property
     def fixtures(self) -> dict[str, Fixture]:
         return {fixture.id: fixture for fixture in self.gate.fixtures}
@@ -64,6 +71,7 @@ def load_fixtures(suite: str | Path | Suite, options: Options) -> Selection:
             options = replace(options, rejudge=stored.run_id, **stored.options_to_repeat(options))
         changes = ("prompt", "model", "base_url", "concurrency")
         suite = load_suite(suite, **{name: getattr(options, name) for name in changes})
+    suite = on_its_day(suite, options)
     for name in ("max_calls", "max_cost"):
         if (limit := getattr(options, name)) is not None and not limit >= 0:
             raise InputError(f"{name.replace('_', '-')} is {limit}.", "Give 0 or more.")
@@ -92,6 +100,7 @@ def build_prompts(selection: Selection) -> Plan:
         cause = f"the price of {model.model} is unknown, so a limit on cost cannot be kept."
         raise InputError(cause, "Set target.price, or use --max-calls.")
     drawn, skipped = _by_model(selection.fixtures, fingerprints.model)
+    require_judges(suite, drawn, priced=selection.options.max_cost is not None)
     requests = {}
     for fixture in drawn:
         if not fixture.rejected:

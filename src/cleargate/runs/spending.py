@@ -20,10 +20,10 @@ class Spending:
     _errors: int = 0
     _last_error: str = ""
 
-    def reserve(self) -> Outage | None:
-        """Count a call that is about to be made, or say why it must not be."""
+    def reserve(self, *, call: bool = True) -> Outage | None:
+        """Count a call that is about to be made, or say why it must not be. A judge's is none."""
         again = "then run again with --resume."
-        if self.max_calls is not None and self.calls >= self.max_calls:
+        if call and self.max_calls is not None and self.calls >= self.max_calls:
             cause = f"the limit of {self.max_calls:,} calls was reached."
             return Outage(cause, f"Raise --max-calls, {again}")
         if self.max_cost is not None and self._unpriced:
@@ -35,12 +35,15 @@ class Spending:
         if self._errors >= ERRORS_IN_A_ROW:
             cause = f"{self._errors} calls in a row brought no answer: {self._last_error}"
             return Outage(cause, f"Mend the target, {again}")
-        self.calls += 1
+        self.calls += call
         return None
+
+    def pay(self, answer: Answer) -> None:
+        self.cost += answer.cost or 0
+        self._unpriced |= answer.cost is None and answer.error is None
 
     def record(self, answer: Answer) -> None:
         self.calls -= answer.cached
-        self.cost += sum(one.cost or 0 for one in (answer, *answer.opinions.values()))
-        self._unpriced |= answer.cost is None and answer.error is None
+        self.pay(answer)
         self._errors = 0 if answer.error is None else self._errors + 1
         self._last_error = answer.error or ""

@@ -17,6 +17,7 @@ from cleargate.runs import notes
 from cleargate.runs.baseline_file import changes
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
+from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import KIND, ComparedWith, Run
 from cleargate.runs.stored_draws import save_draws
@@ -74,6 +75,8 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
     qualifiers = [f"{len(gate.fixtures):,} of {len(suite.fixtures):,} fixtures"]
     qualifiers = qualifiers * (len(gate.fixtures) < len(suite.fixtures))
     qualifiers += ["scripted model"] * identity.scripted
+    if not identity.scripted and any(scripted_judges(suite, gate.fixtures).values()):
+        qualifiers.append("scripted judge")
     calibration = None
     if (routing := suite.spec.routing) and all_answered(drawn):
         seen = observations(gate.fixtures, drawn)
