@@ -5,9 +5,16 @@ import pytest
 
 from cleargate.runs.options import Options
 from cleargate.runs.plan import build_prompts, load_fixtures
+from tests.servers.webhook import Webhook
 from tests.workshop import write_yaml
 
 ANYTHING = {"$": {"pattern": "."}}
+
+
+@pytest.fixture
+def webhook():
+    with Webhook() as server:
+        yield server
 
 
 @pytest.fixture

@@ -15,10 +15,14 @@ _WHOLE = re.compile(rf"{_STEP}(?: {_STEP})*")
 _INSIDE = re.compile(r"<today((?: ?[+-][^<>:]*)?)(?:: ?([^<>]+))?>")
 
 
-def today(environment: Environment) -> date:
+def local_date() -> date:
     """By this machine's time zone, as an application on it would see it."""
+    return datetime.now().astimezone().date()
+
+
+def today(environment: Environment) -> date:
     if (given := environment.get(VARIABLE)) is None:
-        return datetime.now().astimezone().date()
+        return local_date()
     try:
         return date.fromisoformat(given)
     except ValueError:

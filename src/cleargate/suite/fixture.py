@@ -34,6 +34,8 @@ class Fixture:
     """Patterns for the models that it needs; none if any will do."""
     rejected: str | None = None
     """Why the input contract sends it to the fallback path, if it does."""
+    dated: bool = False
+    """It, or a check of it, holds a relative date."""
     fingerprint: str = ""
     """Of the input and expectations as written. Tags and the rationale are no part of it."""
     where: Callable[[], str] = field(default=str, compare=False, repr=False)

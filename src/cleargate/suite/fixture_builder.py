@@ -1,7 +1,8 @@
 """Turns fixtures as written into fixtures to run, and refuses those that could not be judged."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from datetime import date
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -15,10 +16,13 @@ from cleargate.files.document import as_written, plain
 from cleargate.files.labels import key
 from cleargate.fingerprint import fingerprint
 from cleargate.suite.contract import Contract
+from cleargate.suite.dates import dated, local_date
 from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.fixture_files import Found
 from cleargate.suite.fixture_spec import FixtureSpec, TurnSpec
 from cleargate.suite.spec import SuiteSpec
+
+_DATED = ("input", "turns", "expect", "checks")
 
 
 @dataclass(frozen=True)
@@ -27,13 +31,17 @@ class FixtureBuilder:
     folder: Path
     input: Contract | None
     output: Contract | None
+    today: date = field(default_factory=local_date)
 
     def build(self, written: Iterable[Found]) -> list[Fixture]:
         fixtures: dict[str, Fixture] = {}
         for found in written:
             name = as_written(found.value.get("id"))
             subject = f"fixture {name}" if name else "fixture"
-            spec = FixtureSpec.read(found.value, found.document, found.at, subject)
+            asked = {key: found.value[key] for key in _DATED if key in found.value}
+            with located(found.where, subject):
+                now = self._dated(asked)
+            spec = FixtureSpec.read(found.value | now, found.document, found.at, subject)
             with located(found.where, subject):
                 if spec.id in fixtures:
                     cause = f"this id is also at {fixtures[spec.id].where()}."
@@ -42,11 +50,27 @@ class FixtureBuilder:
                     cause = f"the suite has over {limits.FIXTURES:,} fixtures."
                     raise InputError(cause, "Split it into several suites.")
                 fixtures[spec.id] = self._fixture(spec, found)
+            if now is not asked:  # by the dates as written, so that tomorrow it is the same fixture
+                stable = fingerprint([plain(asked), spec.pin])
+                fixtures[spec.id] = replace(fixtures[spec.id], dated=True, fingerprint=stable)
         return list(fixtures.values())
+
+    def _dated(self, value: Any) -> Any:
+        return dated(value, self.today) if self.suite.relative_dates else value
+
+    @cached_property
+    def _dated_checks(self) -> dict[str, Any]:
+        """The suite's checks that hold a relative date, as of today."""
+        checks = {}
+        for name, spec in self.suite.checks.items():
+            written = spec.model_dump(exclude_unset=True, by_alias=True)
+            if (now := self._dated(written)) is not written:
+                checks[name] = spec.model_validate(now)
+        return checks
 
     @cached_property
     def _shared(self) -> list[tuple[set[str], list[Check]]]:
-        named = self.suite.checks.items()
+        named = (self.suite.checks | self._dated_checks).items()
         return [(set(one.tags), one.build(name, self.folder, turns="every")) for name, one in named]
 
     def _fixture(self, spec: FixtureSpec, found: Found) -> Fixture:
@@ -89,6 +113,7 @@ class FixtureBuilder:
             timeout=spec.timeout,
             models=spec.models,
             rejected=rejected,
+            dated=bool(self._dated_checks),
             fingerprint=fingerprint([inputs, written, spec.pin]),
             where=Found({}, found.document, found.at).where,
         )

@@ -4,7 +4,8 @@ import re
 import shlex
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,7 @@ from cleargate.files.document import Document, Location, read_document, scalar
 from cleargate.store import Store, open_store
 from cleargate.store.records import require_format
 from cleargate.suite.contract import Contract, load_contract
+from cleargate.suite.dates import local_date, today
 from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.fixture_builder import FixtureBuilder
 from cleargate.suite.fixture_files import find_fixtures
@@ -41,6 +43,8 @@ class Suite:
     """The keys of the target that the caller replaced."""
     edits: Mapping[Path, str] | None = None
     """Texts that stand in for prompt files, in a drill."""
+    today: date = field(default_factory=local_date)
+    """What relative dates count from."""
 
     @property
     def name(self) -> str:
@@ -99,7 +103,7 @@ class Suite:
         contracts = (self.input_contract, self.output_contract)
         spelling = Spelling(*contracts, self.spec.routing)
         written = find_fixtures(self.document, self.spec.fixtures, spelling)
-        fixtures = FixtureBuilder(self.spec, self.folder, *contracts).build(written)
+        fixtures = FixtureBuilder(self.spec, self.folder, *contracts, self.today).build(written)
         self._require_rules_apply(fixtures)
         return fixtures
 
@@ -154,7 +158,7 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
         raise InputError(cause, "Give it as text, in quotes.")
     if changes := {key: one for key, one in target.items() if one is not None}:
         spec = spec.model_copy(update={"target": _changed(value["target"], changes)})
-    return Suite(document, spec, environment, frozenset(changes))
+    return Suite(document, spec, environment, frozenset(changes), today=today(environment))
 
 
 def _suite_file(path: Path) -> Path:

@@ -102,6 +102,8 @@ class SuiteSpec(Section):
         BeforeValidator(one_or_many, json_schema_input_type=list[str | dict[str, Any]] | str),
     ] = ("fixtures.yaml",)
     """A file, or a list of files and of fixtures: YAML, JSON, JSON Lines, CSV, TSV or XLSX."""
+    relative_dates: bool = True
+    """False: +6 weeks and <today> in fixtures and checks are plain text."""
     baseline: Text = "baseline.json"
     checks: dict[str, CheckSpec] = Field(default_factory=dict)
     """Named checks for every fixture."""
