@@ -81,7 +81,7 @@ def bench(cases, at_once, latency):
 
 
 def measure(command, url=None, cases=0):
-    """Seconds and peak megabytes. This process imports nothing heavy: a child's peak starts at its."""
+    """Seconds and peak megabytes. A child starts from its parent's peak, so keep this small."""
     environment = {k: v for k, v in os.environ.items() if not k.startswith(("PREFECT", "SLACK"))}
     began = time.perf_counter()
     child = subprocess.Popen(map(str, command), stdout=subprocess.DEVNULL, env=environment | QUIET)
