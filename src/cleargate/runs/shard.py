@@ -50,7 +50,7 @@ def run_shard(errand: Errand) -> int:
 
 def _plan(suite: Suite, order: Order) -> Plan:
     target = suite.spec.target.model_copy(update={"concurrency": order.concurrency})
-    suite = replace(suite, spec=suite.spec.model_copy(update={"target": target}))
+    suite = replace(suite, spec=suite.spec.model_copy(update={"target": target}), today=order.today)
     ids = {id for id, _ in order.keys}
     fixtures = [one for one in suite.fixtures if one.id in ids] or suite.fixtures
     options = Options(cache=order.cache, max_cost=order.max_cost)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from datetime import date
 
 from cleargate.answer import Answer
 from cleargate.gate.baseline import Fingerprints
@@ -26,6 +27,8 @@ class Order(Record):
 
     keys: tuple[Key, ...]
     fingerprints: Fingerprints
+    today: date
+    """What relative dates count from, whatever the worker's clock says."""
     concurrency: int
     shards: int
     """How many share each rate limit."""

@@ -147,6 +147,7 @@ class ShardedCaller(Caller):
             Order(
                 keys=tuple(keys[number::count]),
                 fingerprints=self.plan.fingerprints,
+                today=self.plan.suite.today,
                 concurrency=len(range(number, concurrency, count)),
                 shards=count,
                 max_cost=cost,
