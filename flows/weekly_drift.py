@@ -8,6 +8,7 @@ from prefect.states import Completed
 
 from cleargate.drift.report import DriftReport
 from cleargate.drift.watch import watch
+from cleargate.flows.trouble import report_trouble
 from cleargate.suite.load import load_suite
 from cleargate.tasks import drift as tasks
 from cleargate.tasks.secrets import load_secret_blocks
@@ -21,7 +22,12 @@ class Checked:
     """What became of the post, if one was asked for."""
 
 
-@flow(name="weekly_drift", persist_result=False)
+@flow(
+    name="weekly_drift",
+    persist_result=False,
+    on_failure=[report_trouble],
+    on_crashed=[report_trouble],
+)
 def weekly_drift(
     suite: str,
     executions: str | None = None,

@@ -152,5 +152,18 @@ def _batch(
         columns.setdefault(column, numbered("synthetic-", "@example.com"))
     for name, column in spec.inputs.items():
         if column not in columns:
-            columns[column] = numbered(f"Synthetic {name} ")
+            fixed = _fixed_input(watch, name)
+            columns[column] = pa.repeat(fixed, rows) if fixed else numbered(f"Synthetic {name} ")
     return pa.record_batch({name: column for name, column in columns.items() if name})
+
+
+def _fixed_input(watch: Watch, name: str) -> str | None:
+    """For an input that is no free text, a value that lets the execution become a fixture."""
+    if not (contract := watch.suite and watch.suite.input_contract):
+        return None
+    schema, types = contract.field(name), contract.types(name)
+    if schema.get("enum"):
+        return str(schema["enum"][0])
+    if "string" not in types and types & {"number", "integer"}:
+        return str(schema.get("maximum", schema.get("minimum", 1)))
+    return "false" if types == {"boolean"} else None

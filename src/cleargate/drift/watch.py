@@ -1,6 +1,6 @@
 """What drift needs to know of a suite, with every default filled in."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
@@ -26,6 +26,8 @@ class Watch:
     fallback: str | None = None
     paths: tuple[str, ...] = ()
     """The paths that the suite knows, as it spells them."""
+    suite: "Suite | None" = field(default=None, repr=False, compare=False)
+    """Only made-up executions ask it anything: what their inputs must look like."""
 
     @property
     def zone(self) -> ZoneInfo:
@@ -78,13 +80,14 @@ def watch(suite: "Suite") -> Watch:
         routing.threshold,
         routing.fallback,
         tuple(dict.fromkeys([*paths, routing.fallback])),
+        suite,
     )
 
 
-def _choices(schema: Any, field: str) -> list[str]:
+def _choices(schema: Any, name: str) -> list[str]:
     root = schema
     try:
-        for part in field.split("."):
+        for part in name.split("."):
             schema = schema["properties"][part]
             if "$ref" in schema:
                 schema = root["$defs"][schema["$ref"].rpartition("/")[2]]

@@ -60,9 +60,12 @@ def _moved(report: DriftReport) -> list[tuple[str, str]]:
 
 
 def _to_review(report: DriftReport) -> list[tuple[str, str]]:
-    flagged = f", and {len(report.flagged)} flagged" if report.flagged else ""
+    flagged = f", {len(report.flagged)} flagged" if report.flagged else ""
     if reviews := report.reviews:
-        waiting = ("Awaiting review", f"{reviews.waiting:,} ({reviews.queued:,} from this week)")
+        waiting = (
+            "Awaiting review",
+            f"{reviews.waiting:,} ({reviews.queued:,} from this week{flagged})",
+        )
         held = ("Hold", "Set, until the flagged executions are reviewed or it is released")
         return [waiting, held] if reviews.hold else [waiting]
-    return [("Review sample", f"{len(report.sample):,}{flagged}")] if report.sample else []
+    return [("Review sample", f"{len(report.sample):,}")] if report.sample else []

@@ -110,7 +110,7 @@ def _built(suite: Suite, made: Draft) -> Fixture:
     contract, name, routing = suite.output_contract, path_field(suite), suite.spec.routing
     if name is None or (not routing and contract and contract.names and not contract.field(name)):
         raise InputError("the suite does not say which field holds the path.", "Add routing.")
-    builder = FixtureBuilder(suite.spec, suite.folder, suite.input_contract, contract)
+    builder = FixtureBuilder(suite.spec, suite.folder, suite.input_contract, contract, suite.today)
     [fixture] = builder.build([Found(made.fixture, Document(suite.path, None), ())])
     if fixture.rejected and routing and fixture.paths != (routing.fallback,):
         raise InputError(

@@ -1,0 +1,68 @@
+import json
+import shutil
+from pathlib import Path
+
+import httpx
+import pytest
+
+from cleargate import record_baseline
+from tests.review.desk import SHIFTED, WEEK, Desk
+from tests.workshop import answering, say
+
+pytestmark = pytest.mark.prefect
+
+STEPS = ["read_executions", "compare_weeks", "replay_baseline", "draw_sample", "queue_reviews"]
+
+
+def ask(url, kind, **filters):
+    return httpx.post(f"{url}/{kind}/filter", json=filters, trust_env=False).json()
+
+
+def test_the_flow_gives_the_direct_result_and_a_second_firing_adds_nothing(
+    tmp_path, model, slack, cli, command, prefect_url, eventually
+):
+    desk = Desk(tmp_path / "shop", model.url, cli)
+    desk.configure(name="Weekly Flow")
+    record_baseline(desk.folder)
+    model.reply = answering({"A": say("slow")})
+    desk.week(SHIFTED, version="v2").week({"slow": 1}, at="someone@example.com").drift("--no-slack")
+    direct, queue = desk.report, desk.entries()
+    shutil.rmtree(desk.folder / ".cleargate")
+
+    source = ("--executions", desk.production.save(), "--week", WEEK)
+    printed = command(
+        "drift", desk.folder, *source, "--json", "flow.json", PREFECT_API_URL=prefect_url
+    )
+
+    assert (printed.code, printed.err) == (1, "")
+    assert json.loads(Path("flow.json").read_text()) == direct
+    desk.drift()
+    assert (desk.entries(), len(desk.status()[1]["holds"])) == (queue, 1)
+    header = "Drift CRITICAL, likely cause MODEL: Weekly Flow, 2026-W20"
+    assert [post["text"].splitlines()[0] for post in slack.posts] == [header]
+    like = {"key": {"like_": "weekly-flow-drift"}}
+    report, table = ask(prefect_url, "artifacts", artifacts=like, sort="KEY_ASC")
+    assert report["data"].startswith(f"## {header}")
+    assert json.loads(table["data"])[0]["level"] == "CRITICAL"
+    of_flow = {"id": {"any_": [report["flow_run_id"]]}}
+    [flow_run] = ask(prefect_url, "flow_runs", flow_runs=of_flow)
+    assert (flow_run["state_type"], flow_run["state_name"]) == ("COMPLETED", "Critical")
+    kept = json.dumps([flow_run, report, table, ask(prefect_url, "logs")])
+    assert [one for one in ("example.com", "Inquiry 2", slack.webhook_url) if one in kept] == []
+
+    def tasks():
+        found = ask(prefect_url, "task_runs", flow_runs=of_flow, sort="EXPECTED_START_TIME_ASC")
+        return [one["name"].rpartition("-")[0] for one in found]
+
+    eventually(lambda: tasks() == [*STEPS, "store_report", "post_to_slack"])
+
+
+def test_a_missing_column_inside_the_flow_is_exit_2_with_the_nearest_name(
+    tmp_path, model, cli, command, prefect_url
+):
+    desk = Desk(tmp_path / "shop", model.url, cli)
+    desk.configure(drift={"version": "versoin"})
+    source = desk.production.save()
+    printed = command("drift", desk.folder, "--executions", source, PREFECT_API_URL=prefect_url)
+    assert (printed.code, "Did you mean 'version'" in printed.err) == (2, True)
+    assert "Traceback" not in printed.text
