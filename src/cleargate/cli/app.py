@@ -12,6 +12,7 @@ from cleargate.cli import (
     drift,
     drill,
     init,
+    judge,
     review,
     run,
     serve,
@@ -40,6 +41,7 @@ app.command()(approve.approve)
 app.command()(deploy.deploy)
 app.command()(wobble.wobble)
 app.command()(drill.drill)
+app.command()(judge.judge)
 app.command()(drift.drift)
 app.command()(serve.serve)
 app.add_typer(review.review, name="review")

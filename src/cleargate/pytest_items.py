@@ -1,0 +1,151 @@
+"""A suite as pytest sees it: a test for each fixture, and one for the verdict."""
+
+import os
+from collections.abc import Iterator
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pytest
+from filelock import FileLock
+
+from cleargate.errors import CleargateError, suggest
+from cleargate.fingerprint import fingerprint
+from cleargate.gate.result import FixtureResult, Status, Verdict
+from cleargate.pytest_plugin import LIVE
+from cleargate.reports.plain import visible
+from cleargate.runs.options import Options
+from cleargate.runs.pipeline import run_suite
+from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.run import Run, find_run
+from cleargate.suite.fixture import Fixture
+
+
+class SuiteFile(pytest.File):
+    plan: Plan
+    selected: tuple[str, ...] = ()
+
+    @property
+    def live(self) -> bool:
+        return bool(self.config.getoption(LIVE, False))
+
+    def collect(self) -> Iterator[pytest.Item]:
+        prompt, model = map(self.config.getoption, ("cleargate_prompt", "cleargate_model"))
+        try:
+            self.plan = build_prompts(load_fixtures(self.path, Options(prompt=prompt, model=model)))
+        except CleargateError as error:
+            raise self.CollectError(visible(str(error), lines=True)) from None
+        self.add_marker("cleargate")
+        self.extra_keyword_matches.add(self.plan.suite.name)
+        for fixture in self.plan.suite.fixtures:
+            yield FixtureTest.from_parent(self, name=fixture.id, fixture=fixture)
+        yield self.verdict
+
+    @cached_property
+    def verdict(self) -> "VerdictTest":
+        return VerdictTest.from_parent(self, name="verdict" if self.live else "valid")
+
+    def run(self) -> Run:
+        """One run serves all the tests, since scores need every fixture."""
+        if isinstance(self._outcome, Run):
+            return self._outcome
+        pytest.fail(self._outcome, pytrace=False)
+
+    @cached_property
+    def results(self) -> dict[str, FixtureResult]:
+        return {result.id: result for result in self.run().fixtures}
+
+    @cached_property
+    def _outcome(self) -> Run | str:
+        suite, given = self.plan.suite, self.plan.options
+        ids = self.selected if len(self.selected) < len(suite.fixtures) else ()
+        options = Options(prompt=given.prompt, model=given.model, ids=ids)
+        try:
+            if workers := getattr(self.config, "workerinput", None):
+                return self._run_once(options, workers["testrunuid"])
+            return run_suite(suite, options)
+        except CleargateError as error:
+            return visible(str(error), lines=True)
+        except Exception as error:  # kept, or each test would pay for the run again
+            return f"a fault in cleargate, so there is no verdict: {error!r}"
+
+    def _run_once(self, options: Options, session: str) -> Run:
+        """Under xdist, the first worker makes the run and the others read it."""
+        suite = self.plan.suite
+        note = suite.store.local / "pytest" / fingerprint([session, os.fspath(self.path)])
+        note.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(note.with_suffix(".lock")):
+            if note.exists():
+                return find_run(suite.store, note.read_text())
+            run = run_suite(suite, options)
+            note.write_text(run.run_id)
+            return run
+
+
+class _SuiteTest(pytest.Item):
+    parent: SuiteFile
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"{self.parent.plan.suite.name}: {self.name}"
+
+
+class FixtureTest(_SuiteTest):
+    def __init__(self, *, fixture: Fixture, **keywords: Any) -> None:
+        super().__init__(**keywords)
+        self.fixture = fixture
+        # Not markers: a tag named skip or xfail would then switch its fixtures off.
+        self.extra_keyword_matches.update(fixture.tags)
+        if not self.parent.live:
+            self.add_marker(pytest.mark.skip(reason=f"not run without {LIVE}"))
+
+    def runtest(self) -> None:
+        result = self.parent.results[self.fixture.id]
+        said = f"{result.status}: {'; '.join(result.reasons)}"
+        if result.status.blocks or result.status is Status.ERROR:
+            about = {"Expected": result.expected, "Rationale": result.rationale}
+            lines = [said, *(f"{name}: {value}" for name, value in about.items() if value)]
+            pytest.fail("\n".join(map(visible, lines)), pytrace=False)
+        if result.status is Status.SKIPPED:
+            pytest.skip(visible(said))
+        if 2 * result.passes <= result.draws:  # known, or within its score's allowance
+            pytest.xfail(visible(said))
+
+
+class VerdictTest(_SuiteTest):
+    """A score, a floor or the mix of paths can block while every fixture passes."""
+
+    def runtest(self) -> None:
+        if not self.parent.live:
+            return  # collecting the suite has validated it
+        run = self.parent.run()
+        lines = [f"{run.headline}: {run.subject}", *run.reasons, *run.notes, f"Run {run.run_id}"]
+        said = "\n".join(map(visible, lines))
+        if run.verdict is not Verdict.CLEAR:
+            pytest.fail(said, pytrace=False)
+        self.add_report_section("call", "cleargate", said)
+
+
+def select(config: pytest.Config, items: list[pytest.Item]) -> None:
+    """By tag. Verdicts are set aside, so that nothing deselects one while its fixtures run."""
+    fixtures = [item for item in items if isinstance(item, FixtureTest)]
+    suites = {item.parent for item in fixtures}
+    tags = config.getoption("cleargate_tag") or ()
+    known = {tag for suite in suites for one in suite.plan.suite.fixtures for tag in one.tags}
+    for tag in tags:
+        if tag not in known:
+            raise pytest.UsageError(f"no fixture has the tag {tag!r}. {suggest(tag, known)}")
+    untagged = [item for item in fixtures if tags and set(tags).isdisjoint(item.fixture.tags)]
+    config.hook.pytest_deselected(items=untagged)
+    aside = {*untagged, *(suite.verdict for suite in suites)}
+    items[:] = [item for item in items if item not in aside]
+
+
+def add_verdicts(items: list[pytest.Item]) -> None:
+    """After the last of each suite's fixtures that is still selected."""
+    chosen: dict[SuiteFile, list[FixtureTest]] = {}
+    for item in items:
+        if isinstance(item, FixtureTest):
+            chosen.setdefault(item.parent, []).append(item)
+    for suite, tests in chosen.items():
+        suite.selected = tuple(dict.fromkeys(test.fixture.id for test in tests))
+        items.insert(items.index(tests[-1]) + 1, suite.verdict)
