@@ -16,7 +16,8 @@ from cleargate.runs.caller import Caller
 from cleargate.runs.plan import Plan
 from cleargate.runs.shard import run_shard
 from cleargate.runs.shard_mail import Errand
-from cleargate.runs.sharding import ShardedCaller, Spread
+from cleargate.runs.sharding import ShardedCaller
+from cleargate.runs.spread import Spread
 from cleargate.tasks.step import step
 
 DEPLOYMENT = "shard/shard"

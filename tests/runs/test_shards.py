@@ -1,5 +1,6 @@
 """Shards on threads, which stand in for a pool's workers. tests/integration has real ones."""
 
+import json
 import threading
 import time
 from collections import Counter
@@ -10,17 +11,19 @@ from datetime import date
 import pytest
 
 from cleargate import evaluate, record_baseline
+from cleargate.answer import Answer
 from cleargate.errors import InputError
 from cleargate.runs import shard, sharding
 from cleargate.runs.options import Options
 from cleargate.runs.pipeline import draw_rounds
 from cleargate.runs.plan import build_prompts, load_fixtures
 from cleargate.runs.shard_mail import Letter, Mailbox
-from cleargate.runs.sharding import ShardedCaller, Spread
+from cleargate.runs.sharding import ShardedCaller
+from cleargate.runs.spread import Spread
 from cleargate.runs.steps import build_report
 from cleargate.suite.load import load_suite
 from cleargate.targets.models.http import pace
-from tests.servers.model import Fault
+from tests.servers.model import Fault, ModelServer
 from tests.workshop import answering, fixture, say, write_suite
 
 FIXTURES = [fixture(f"F{number}") for number in range(12)]
@@ -209,6 +212,32 @@ def test_a_refused_key_on_a_worker_stops_the_run(shop, model):
     assert run.verdict == "INCOMPLETE"
     assert "on a worker" in run.reasons[-1]
     assert len(workers.futures) == 3
+
+
+def judged_by(judge, **more):
+    rubric = {"model": "openai/judge", "base_url": judge.url, "rubric": "It is polite."}
+    return {"polite": {"judge": rubric | more}}
+
+
+def test_judges_are_asked_on_the_workers_and_paid_from_the_same_limit(shop, model):
+    with ModelServer({"reason": "It is.", "pass": True}) as judge:
+        target = {"price": A_DOLLAR_A_CALL, "concurrency": 3}
+        suite = shop(FIXTURES, target=target, checks=judged_by(judge, price=A_DOLLAR_A_CALL))
+        run = run_sharded(suite, Threads(), max_cost=12)
+        assert (run.summary, run.usage.cost) == ("6 passed, 6 errors of 12", 12)
+        assert len(model.requests) == len(judge.requests) == 6
+
+
+def test_an_answer_whose_shard_died_before_its_judge_is_judged_and_not_asked_again(shop, model):
+    def dies_before_judging(errand):
+        mailbox = Mailbox(load_suite(errand.suite[-1]).store, errand.mailbox)
+        answers = [(key, Answer(json.dumps(say()))) for key in mailbox.order(errand.shard).keys]
+        mailbox.send(0, Letter(shard=errand.shard, answers=answers))
+        raise RuntimeError("out of memory")
+
+    with ModelServer({"reason": "It is.", "pass": True}) as judge:
+        run = run_sharded(shop(FIXTURES, checks=judged_by(judge)), Threads(dies_before_judging))
+    assert (run.verdict, len(model.requests), len(judge.requests)) == ("CLEAR", 8, 12)
 
 
 def test_the_limit_on_calls_is_for_all_shards_together(shop, model):

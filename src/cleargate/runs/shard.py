@@ -45,7 +45,7 @@ def run_shard(errand: Errand) -> int:
             courier.send()
         raise
     courier.send(last=True)
-    return courier.sent
+    return len(courier.sent)
 
 
 def _plan(suite: Suite, order: Order) -> Plan:
@@ -78,7 +78,7 @@ class _Courier:
         self.outbox: deque[tuple[Key, Answer]] = deque()
         self.caller: Caller | None = None
         self.recalled: Outage | None = None
-        self.sent = 0
+        self.sent: set[Key] = set()
         self._mailbox = mailbox
         self._shard = shard
         self._numbers = itertools.count()
@@ -90,7 +90,7 @@ class _Courier:
         self._mailbox.send(next(self._numbers), letter)
         for _ in answers:
             self.outbox.popleft()
-        self.sent += len(answers)
+        self.sent.update(key for key, _ in answers)
 
     @contextmanager
     def beating(self) -> Iterator[None]:
@@ -127,14 +127,16 @@ class _ShardCaller(Caller):
     def __init__(self, plan: Plan, courier: _Courier) -> None:
         super().__init__(plan)
         self._courier = courier
+        self._told: set[Key] = set()
 
     def __enter__(self) -> "_ShardCaller":
         return self
 
     def keep(self, key: Key, answer: Answer) -> None:
-        self._known.pop(key, None)
+        super().keep(key, answer)
+        self._told.add(key)
         self._courier.outbox.append((key, answer))
 
     def send_unanswered(self) -> None:
         """The calls that a fault cut off. They count as calls, as they do in one process."""
-        self._courier.outbox.extend(self._known.items())
+        self._courier.outbox.extend(one for one in self._known.items() if one[0] not in self._told)

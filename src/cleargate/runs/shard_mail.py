@@ -37,7 +37,10 @@ class Order(Record):
 
 
 class Letter(Record):
-    """The answers since the letter before. One with none says that the shard is alive."""
+    """The answers since the letter before. One with none says that the shard is alive.
+
+    An answer comes again with each opinion that a judge adds to it.
+    """
 
     shard: str
     answers: tuple[tuple[Key, Answer], ...] = ()

@@ -12,13 +12,15 @@ from dataclasses import dataclass, field, replace
 from types import TracebackType
 from typing import Protocol, Self
 
-from cleargate.credentials import Environment, redact
-from cleargate.errors import CleargateError, InputError, Outage, place
+from cleargate.answer import Answer
+from cleargate.credentials import redact
+from cleargate.errors import CleargateError, Outage, place
 from cleargate.runs import progress
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
 from cleargate.runs.plan import Plan
 from cleargate.runs.shard_mail import Errand, Mailbox, Order
+from cleargate.runs.spread import Spread
 
 POLL_SECONDS = 0.5
 ATTEMPTS = 3
@@ -36,42 +38,11 @@ class Workers(Protocol):
     def give_up(self, shard: str, why: str) -> None: ...
 
 
-@dataclass(frozen=True)
-class Spread:
-    shards: int
-    least_draws: int
-    """For a shard to be worth the seconds that it takes to start."""
-    start_seconds: int
-    silent_seconds: int
-
-    @classmethod
-    def of(cls, plan: Plan) -> Self:
-        environment, shards = plan.suite.environment, plan.options.shards
-        if shards is not None and shards < 1:
-            raise InputError(f"shards is {shards}.", "Give 1 or more.")
-        return cls(
-            shards or _number(environment, "CLEARGATE_SHARDS", 1),
-            _number(environment, "CLEARGATE_SHARD_DRAWS", 250),
-            _number(environment, "CLEARGATE_SHARD_START", 120),
-            _number(environment, "CLEARGATE_SHARD_SILENCE", 60, least=5),
-        )
-
-    def applies_to(self, plan: Plan) -> bool:
-        return self.shards > 1 and not plan.options.rejudge
-
-
-def _number(environment: Environment, name: str, default: int, least: int = 1) -> int:
-    text = environment.get(name) or str(default)
-    if not text.isdecimal() or int(text) < least:
-        raise InputError(f"{name} is {text!r}.", f"Give a whole number, {least} or more.")
-    return int(text)
-
-
 @dataclass
 class _Shard:
     order: Order
     heard: float | None = None
-    answered: set[Key] = field(default_factory=set)
+    answers: dict[Key, Answer] = field(default_factory=dict)
     cost: float = 0.0
     done: bool = False
     lost: str | None = None
@@ -117,22 +88,36 @@ class ShardedCaller(Caller):
             super().__exit__(kind, error, trace)
 
     def fetch(self, keys: Sequence[Key]) -> None:
+        fresh = [key for key in keys if not self._answered(key)]
+        own = [key for key in keys if self._answered(key)] + self._spread_out(fresh)
+        cut_short = [key for key in fresh if self._lacks_opinion(key)]
+        self._done -= len(cut_short)
+        if (own or cut_short) and not self.stop:
+            super().fetch(own + cut_short)
+
+    def _spread_out(self, keys: list[Key]) -> list[Key]:
+        """Gives the draws that are left."""
         attempts = 0
         while keys and not self.stop:
             self.stop = replace(self.spending).reserve()  # on a copy: only to see if any is left
-            if self.stop:
-                return
-            if not (orders := self._orders(keys)):
-                super().fetch(keys)
-                return
+            if self.stop or not (orders := self._orders(keys)):
+                break
             shards = self._run_wave(orders)
-            answered = {key for shard in shards for key in shard.answered}
-            keys = [key for key in keys if key not in answered and not self._answered(key)]
+            brought = {key for shard in shards for key in shard.answers}
+            keys = [key for key in keys if key not in brought and not self._answered(key)]
             why = next((shard.lost for shard in shards if shard.lost), None)
-            attempts += bool(why or not answered) and not self._unmanned
+            attempts += bool(why or not brought) and not self._unmanned
             if keys and attempts == ATTEMPTS and not self.stop:
                 cause = f"shards were lost {ATTEMPTS} times; last, {why or 'none answered'}."
                 self.stop = Outage(cause, "Mend the workers, then run again with --resume.")
+        return keys
+
+    def _lacks_opinion(self, key: Key) -> bool:
+        """Its shard was lost between the answer and its judge."""
+        if not self._answered(key):
+            return False
+        wanted = self._judges.wanted(self.plan.fixtures[key[0]], self._known[key])
+        return any(request.key not in self._known[key].opinions for request in wanted)
 
     def _orders(self, keys: Sequence[Key]) -> list[Order]:
         """None where the run had better draw by itself."""
@@ -209,15 +194,10 @@ class ShardedCaller(Caller):
         for letter in self._mailbox.collect():
             shard = self._wave.get(letter.shard)
             for key, answer in letter.answers:
-                if shard and key not in shard.answered:
-                    before = self.spending.cost
-                    self.spending.calls += 1
-                    self.spending.record(answer)
-                    shard.cost += self.spending.cost - before
-                    shard.answered.add(key)
-                    self._brought += 1
-                    self._done += 1
-                if not self._answered(key):  # else a shard that was given up for lost came back
+                if shard:
+                    self._charge(shard, key, answer)
+                # The first answer stands, should a shard that was given up for lost come back.
+                if not self._answered(key) or _adds_opinions(self._known[key], answer):
                     self.keep(key, answer)
             if shard:
                 shard.heard, shard.done = time.monotonic(), letter.last
@@ -243,8 +223,24 @@ class ShardedCaller(Caller):
         for name in self._out():
             self._workers.give_up(name, why)
 
+    def _charge(self, shard: _Shard, key: Key, answer: Answer) -> None:
+        before, earlier = self.spending.cost, shard.answers.get(key)
+        if earlier is None:
+            self.spending.calls += 1
+            self.spending.record(answer)
+            self._brought += 1
+            self._done += 1
+        for name in answer.opinions.keys() - (earlier.opinions if earlier else ()):
+            self.spending.pay(answer.opinions[name])
+        shard.cost += self.spending.cost - before
+        shard.answers[key] = answer
+
     def _charge_untold(self, shard: _Shard) -> None:
         """A lost shard may have spent all of its part, and the limits must hold even so."""
-        if untold := len(shard.order.keys) - len(shard.answered):
-            self.spending.calls += untold
-            self.spending.cost += max(0.0, (shard.order.max_cost or 0) - shard.cost)
+        self.spending.calls += len(shard.order.keys) - len(shard.answers)
+        self.spending.cost += max(0.0, (shard.order.max_cost or 0) - shard.cost)
+
+
+def _adds_opinions(known: Answer, answer: Answer) -> bool:
+    more = known.opinions.keys() < answer.opinions.keys()
+    return more and replace(known, opinions=answer.opinions) == answer
