@@ -18,6 +18,7 @@ from cleargate.cli import (
     serve,
     status,
     validate,
+    view,
     wobble,
 )
 
@@ -46,6 +47,7 @@ app.command()(drift.drift)
 app.command()(serve.serve)
 app.add_typer(review.review, name="review")
 app.command()(status.status)
+app.command()(view.view)
 
 
 def _print_version(wanted: bool) -> None:

@@ -1,0 +1,1 @@
+"""`cleargate view`: pages over the store, for people, and its status, for programs."""

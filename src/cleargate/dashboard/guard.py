@@ -1,0 +1,90 @@
+"""Who may ask: the Host and Origin checks, and the token."""
+
+import hmac
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from ipaddress import ip_address
+from urllib.parse import urlsplit
+
+from starlette.requests import Request
+
+from cleargate.errors import InputError, Refusal
+
+SETTING = "CLEARGATE_VIEW_TOKEN"
+SHORTEST = 16
+_MAKE = 'python -c "import secrets; print(secrets.token_urlsafe())"'
+
+
+@dataclass(frozen=True)
+class Guard:
+    names: frozenset[str] = frozenset()
+    """What a request's Host may be, beside loopback."""
+    token: str | None = field(default=None, repr=False)
+
+    @classmethod
+    def of(cls, host: str, allowed: Sequence[str], token: str | None) -> "Guard":
+        """A further name means a proxy, which opens a loopback server to others too."""
+        names = {_name(one) for one in allowed}
+        if "" in names:
+            raise InputError("--allow-host takes a host's name.", "Such as gate.example.com.")
+        if token and not (len(token) >= SHORTEST and token.isascii() and token.isprintable()):
+            cause = f"{SETTING} needs at least {SHORTEST} characters, all of them ASCII."
+            raise InputError(cause, f"Make one: {_MAKE}")
+        if not token and (names or not _is_loopback(host)):
+            cause = "others could reach this dashboard, and so decide reviews, without a token."
+            raise Refusal(cause, f"Set {SETTING} in the environment or .env. Make one: {_MAKE}")
+        return cls(frozenset({*names, host.lower()} - {""}), token)
+
+    def objection(self, request: Request) -> str | None:
+        """Why this request may come from another site's page."""
+        host, origin = request.headers.get("host", ""), request.headers.get("origin")
+        name = _name(host)
+        # Another site can point its own name at this machine, but never a bare address.
+        if not (_is_loopback(name) or name in self.names or (self.token and _is_address(name))):
+            return "This Host is not allowed. Start cleargate view with --allow-host NAME."
+        if origin is not None and origin.lower().partition("://")[2] != host.lower():
+            return "This request comes from another site."
+        if origin is None and request.method not in ("GET", "HEAD"):
+            return "A request that changes something needs this dashboard's own Origin."
+        return None
+
+    def admits(self, request: Request) -> bool:
+        if not self.token:
+            return True
+        scheme, _, given = request.headers.get("authorization", "").partition(" ")
+        name, proof = self.cookie
+        bearer = scheme.lower() == "bearer" and self.is_token(given)
+        return bearer or _same(request.cookies.get(name, ""), proof)
+
+    def is_token(self, given: str) -> bool:
+        return self.token is not None and _same(given.strip(), self.token)
+
+    @property
+    def cookie(self) -> tuple[str, str]:
+        """Not the token itself. Its name differs by token, as ports share their cookies."""
+        digest = hmac.new((self.token or "").encode(), b"cleargate view", "sha256").hexdigest()
+        return f"cleargate-{digest[:8]}", digest[8:]
+
+
+def _same(given: str, wanted: str) -> bool:
+    return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
+
+
+def _name(host: str) -> str:
+    try:
+        parts = urlsplit(f"//{host}")
+    except ValueError:
+        return ""
+    return parts.hostname or "" if parts.netloc == host and "@" not in host else ""
+
+
+def _is_address(name: str) -> bool:
+    try:
+        ip_address(name)
+    except ValueError:
+        return False
+    return True
+
+
+def _is_loopback(name: str) -> bool:
+    return name.lower() == "localhost" or (_is_address(name) and ip_address(name).is_loopback)

@@ -1,0 +1,123 @@
+"""Stored runs in brief. A run never changes, so each is read in full once on a machine."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from pydantic import ValidationError
+
+from cleargate.errors import InputError
+from cleargate.files.text import write_whole
+from cleargate.fingerprint import fingerprint, sha256
+from cleargate.gate.baseline import Count
+from cleargate.gate.calibration import Estimate
+from cleargate.gate.result import FixtureResult, Score, Status, Verdict
+from cleargate.runs.options import Kind
+from cleargate.runs.run import KIND, Run
+from cleargate.runs.usage import Usage
+from cleargate.store import Record, Store
+
+_CACHE = "briefs-1"
+
+
+class Brief(Record):
+    run_id: str
+    kind: Kind
+    prompt_version: str | None
+    model: str | None
+    verdict: Verdict
+    headline: str
+    summary: str
+    started_at: datetime
+    partial: bool
+    """It left out some fixtures, so its figures are not those of the suite."""
+    fresh: bool
+    """All its answers were asked for anew."""
+    behaviour: str
+    """Equal for runs of the same target, fixtures and checks."""
+    passing: int
+    answered: int
+    needs_approval: bool
+    scores: tuple[Score, ...]
+    ece: Estimate | None
+    usage: Usage
+
+    @classmethod
+    def of(cls, run: Run) -> "Brief":
+        counts = [count for one in run.fixtures if (count := tally(one)).draws]
+        prints = run.fingerprints
+        # Only the headline tells of a selection that no flag made, as in `baseline --new`.
+        selected = run.selected_tags or run.selected_ids or " fixtures" in run.headline
+        return cls(
+            **{name: getattr(run, name) for name in _AS_IS},
+            model=prints.model,
+            partial=bool(selected or run.counts.get(Status.SKIPPED)),
+            fresh=run.calls > 0 and not run.cached,
+            behaviour=fingerprint([vars(prints) | {"gate": None}, str(run.today)]),
+            passing=sum(count.passing for count in counts),
+            answered=len(counts),
+            needs_approval=any(one.needs_approval for one in run.fixtures) and not run.cannot_ship,
+            scores=tuple(score for score in run.scores if score.tag is None),
+            ece=run.calibration.ece if run.calibration else None,
+        )
+
+    @property
+    def pass_rate(self) -> float | None:
+        return self.passing / self.answered if self.answered else None
+
+    @property
+    def whole(self) -> bool:
+        return not self.partial and self.verdict is not Verdict.INCOMPLETE
+
+
+_AS_IS = (
+    "run_id",
+    "kind",
+    "prompt_version",
+    "verdict",
+    "headline",
+    "summary",
+    "started_at",
+    "usage",
+)
+
+
+def tally(result: FixtureResult) -> Count:
+    """Errors are neither passes nor failures."""
+    return Count(result.passes, result.draws - result.errors)
+
+
+@dataclass(frozen=True)
+class Listed:
+    briefs: Sequence[Brief]
+    """Newest first."""
+    faults: Sequence[str]
+    """One damaged run must not hide the rest."""
+
+
+class History:
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self._known: dict[str, Brief] = {}
+
+    def read(self) -> Listed:
+        briefs, faults = [], []
+        for name in reversed(self.store.names(KIND)):
+            try:
+                if brief := self._known.get(name) or self._load(name):
+                    briefs.append(self._known.setdefault(name, brief))
+            except InputError as error:
+                faults.append(str(error))
+        return Listed(briefs, faults)
+
+    def _load(self, name: str) -> Brief | None:
+        path = self.store.local / _CACHE / f"{sha256(name)[:32]}.json"
+        with suppress(OSError, ValidationError):
+            return Brief.model_validate_json(path.read_bytes())
+        if (run := self.store.get(KIND, name, Run)) is None:
+            return None
+        brief = Brief.of(run)
+        with suppress(OSError):  # a store that may only be read is merely slower
+            write_whole(path, brief.model_dump_json().encode())
+        return brief
