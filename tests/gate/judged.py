@@ -1,0 +1,38 @@
+"""Draws that are judged already, for tests of the gate alone."""
+
+from itertools import cycle, islice
+
+from cleargate.answer import Answer
+from cleargate.checks.check import PASSED, Check, Outcome
+from cleargate.checks.draw import Draw
+from cleargate.gate.baseline import entry_of
+from cleargate.gate.rules import Gate
+from cleargate.suite.fixture import Fixture
+from cleargate.wobble.replay import replay
+
+
+def fixtures(count, paths=("a", "b")):
+    return [
+        Fixture(str(n), checks=(Check("path", lambda _: PASSED),), paths=paths)
+        for n in range(count)
+    ]
+
+
+def draw(path="a", passed=True, **values):
+    return Draw("", 0, Answer(), passed, {"path": Outcome(passed)}, path=path, values=values)
+
+
+def gate_of(members, before, **keys):
+    """`before` has a list of draws for each fixture, repeated to make the baseline's 20."""
+    watched = [one.field for one in keys["spec"].watch] if "spec" in keys else []
+    entries = {
+        one.id: entry_of(one, list(islice(cycle(draws), 20)), watched)
+        for one, draws in zip(members, before, strict=True)
+    }
+    return Gate(members, entries, **keys)
+
+
+def played(gate, now):
+    """Each fixture's list of draws comes round again for as long as the gate asks."""
+    streams = [cycle(draws) for draws in now]
+    return replay(gate, lambda id, count: list(islice(streams[int(id)], count)))
