@@ -56,7 +56,7 @@ class Claim:
 
 @contextmanager
 def claimed(store: Store, key: str) -> Iterator[Claim | None]:
-    """None for a duplicate. It waits for an attempt in progress, so as to take over if that dies."""
+    """None for a duplicate. It waits for an attempt in progress, to take over if that dies."""
     if (claim := _take(store, f"events/{key}")) is None:
         yield None
         return

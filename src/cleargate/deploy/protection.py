@@ -21,6 +21,9 @@ def require_protection(candidate: Candidate, shipped: Sequence[Deployment]) -> N
     live = shipped[-1]
     if is_of_live(baseline.prompt_version, baseline.fingerprints, live):
         return
+    again = is_of_live(candidate.named, candidate.fingerprints, live)
+    if again and baseline.prompt_version == live.baseline_version:
+        return  # it is live already, and this is the baseline that it shipped against
     of_live = f"cleargate baseline {suite.argument} --prompt {shlex.quote(live.version)}"
     mend = f"Record the live version's, with the settings that it shipped with: {of_live}"
     if candidate.named is None:
@@ -53,7 +56,7 @@ def held_to_another(run: Run, candidate: Candidate, live: Deployment | None) -> 
     # Run, then baseline the candidate, then deploy: recording refuses a fall, so nothing is lost.
     moved_on = today.run_id > run.run_id and is_of_candidate(today, candidate)
     sound = live is None or (then and is_of_live(then.prompt_version, then.fingerprints, live))
-    if moved_on and sound:
+    if moved_on and (sound or (live and live.run_id == run.run_id)):
         return None
     return "the baseline changed since" if then else "it was made with no baseline"
 

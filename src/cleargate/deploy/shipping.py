@@ -87,8 +87,8 @@ def record(candidate: Candidate, deployment: Deployment) -> bool:
     ):
         return False
     # The last name is the live version, so it must sort last even if this machine's clock is slow.
-    last = max(store.names(KIND), default="")
-    return store.put(KIND, max(new_id(), f"{last}a"), deployment)
+    name = max([new_id(), *(f"{last}_{new_id()[-4:]}" for last in store.names(KIND)[-1:])])
+    return store.put(KIND, name, deployment)
 
 
 def cautions(candidate: Candidate, evidence: Evidence) -> Iterator[str]:
