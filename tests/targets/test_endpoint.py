@@ -101,9 +101,10 @@ def test_a_named_charset_is_honoured(endpoint, webhook, draw):
     assert draw(endpoint()).text == "café"
 
 
-def test_half_a_surrogate_pair_does_not_lose_the_run(endpoint, webhook):
+def test_half_a_surrogate_pair_is_a_violation_and_not_a_crash(endpoint, webhook):
     webhook.reply = '{"a": "x\\ud83d", "tool_calls": [{"name": "f", "result": "\\ud83d"}]}'
-    assert cleargate.evaluate(endpoint(response={"answer": "a"})).verdict == "CLEAR"
+    [result] = cleargate.evaluate(endpoint(response={"answer": "a"})).fixtures
+    assert result.status == "CONTRACT_VIOLATION"
 
 
 def test_secrets_reach_only_the_endpoint(endpoint, webhook, cli, monkeypatch, tmp_path):
