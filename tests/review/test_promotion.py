@@ -124,6 +124,8 @@ def test_a_review_that_changed_after_its_promotion_is_pointed_out(desk):
     ("text", "personal", "masked"),
     [
         ("Thanks, ADA", {"Full Name": "Ada Example"}, "Thanks, [full_name]"),
+        ("From Zoe\u0308", {"name": "Zo\u00eb Example"}, "From [name]"),
+        ("From Zo\u00eb", {"name": "Zoe\u0308 Example"}, "From [name]"),
         ("Adamant", {"name": "Ada"}, "Adamant"),
         ("ref 12 34 56", {"account": "123456"}, "ref [account]"),
         ("(555) 010-0199", {}, "[phone]"),
@@ -134,3 +136,16 @@ def test_a_review_that_changed_after_its_promotion_is_pointed_out(desk):
 )
 def test_masking(text, personal, masked):
     assert mask(text, personal) == masked
+
+
+def test_a_newcomer_can_promote_a_made_up_execution(desk):
+    kinds = {"score": {"type": "integer", "maximum": 30}, "tier": {"enum": ["gold", "tin"]}}
+    inputs = {"text": "message", "score": "score", "tier": "tier"}
+    desk.configure(drift={"inputs": inputs}, input_contract={"properties": kinds})
+    drift = ("drift", desk.folder, "--week", "2026-W10")
+    desk.cli(*drift, "--synthetic", "quiet", "--write", "s.csv")
+    desk.cli(*drift, "--executions", "s.csv")
+    ref = next(one.item.ref for one in desk.entries() if one.item.path != "no")
+    desk.review("disagree", ref, "--path", "no", *ME)
+    assert desk.review("promote").code == 0
+    assert desk.suite.fixtures[-1].input | {"text": ""} == {"text": "", "score": 30, "tier": "gold"}

@@ -92,6 +92,11 @@ def test_a_misspelt_column_is_refused_rather_than_lost(queued):
     assert (printed.code, "no column 'note'" in printed.err) == (2, True)
 
 
+def test_a_sheet_that_lost_its_rows_is_refused(queued):
+    Path("cut.csv").write_text("ref,decision,right_path,note,by\n")
+    assert "no rows" in queued.review("import", "cut.csv").err
+
+
 def test_an_old_sheet_does_not_undo_a_newer_review(queued):
     rows = queued.exported()
     rows[0]["decision"] = "agree"

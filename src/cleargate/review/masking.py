@@ -2,6 +2,7 @@
 
 import json
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -52,17 +53,22 @@ def mask(value: Any, personal: Mapping[str, str]) -> Any:
 
 def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for column, value in personal.items():
-        if (value := value.strip()).lower() in _NOTHING:
+        if (value := unicodedata.normalize("NFC", value.strip())).lower() in _NOTHING:
             continue
         instead = stand_in(column, value)
-        for spelling in {value, json.dumps(value)[1:-1]}:
+        for spelling in {*_forms(value), json.dumps(value)[1:-1]}:
             yield _whole(r"\s+".join(map(re.escape, spelling.split()))), instead
         digits = re.sub(r"\D", "", value)
         if len(digits) >= 5 and not re.search(r"[^\W\d]", value):
             yield r"(?<!\d)\+?" + r"[\s./()-]{0,3}".join(digits) + r"(?!\d)", instead
         elif "name" in key(column):  # people sign with one part of their name
             for word in re.findall(r"[^\W\d_]{3,}", value):
-                yield _whole(re.escape(word)), instead
+                yield from ((_whole(re.escape(form)), instead) for form in _forms(word))
+
+
+def _forms(text: str) -> set[str]:
+    """An accent may be part of its letter, or follow it."""
+    return {text, unicodedata.normalize("NFD", text)}
 
 
 def _whole(pattern: str) -> str:

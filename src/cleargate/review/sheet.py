@@ -134,6 +134,8 @@ def _rows(table: Table) -> dict[int, dict[str, str]]:
             mend = f"Keep the columns that `cleargate review export` wrote. {suggest(name, names)}"
             where = place(table.path, table.header_line)
             raise InputError(f"the sheet has no column {name!r}.", mend, where)
+    if not table.rows:
+        raise InputError("the sheet has no rows.", "Check that it was saved whole.", table.path)
     return {
         row.line: dict(zip(names, map(_as_written, row.cells), strict=True)) for row in table.rows
     }
