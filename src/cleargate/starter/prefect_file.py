@@ -44,20 +44,19 @@ def load_suites(paths: Sequence[Path]) -> list[Suite]:
 
 
 def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> list[dict[str, Any]]:
-    """A suite gets a schedule if it says where its executions are."""
+    """Each suite with a `drift` section gets a schedule, in its own time zone."""
     schedules = [
         {
             "slug": _slug(suite.name),
             "cron": WEEKLY,
             "timezone": drift.timezone,
-            "active": bool(drift.executions),
             "parameters": {"suite": path(suite)},
         }
         for suite in suites
         if (drift := suite.spec.drift)
     ]
     payload = {
-        key: f"{{{{ event.payload.get('{key}') }}}}"
+        key: f'{{{{ event.payload.get("{key}") }}}}'
         for key in ("suite", "version", "prompt_sha256")
     }
     watched = next((suite for suite in suites if suite.spec.drift), suites[0])
@@ -75,7 +74,9 @@ def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> lis
 def unscheduled(suites: Sequence[Suite]) -> list[str]:
     """A line for each suite whose drift would not be checked."""
     return [
-        f"The weekly check of {suite.name} is off, as the suite has no drift.executions."
+        f"The weekly check of {suite.name} will fail until the suite sets drift.executions."
+        if suite.spec.drift
+        else f"There is no weekly check of {suite.name}, as the suite has no drift section."
         for suite in suites
         if not (suite.spec.drift and suite.spec.drift.executions)
     ]
