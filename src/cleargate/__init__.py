@@ -9,10 +9,18 @@ from typing import TYPE_CHECKING, Any
 from cleargate.errors import CleargateError
 
 if TYPE_CHECKING:
-    from cleargate.api import evaluate, record_baseline, render_prompt
+    from cleargate.api import draws_frame, evaluate, history_frame, record_baseline, render_prompt
     from cleargate.runs.run import Run
 
-__all__ = ["CleargateError", "Run", "evaluate", "record_baseline", "render_prompt"]
+__all__ = [
+    "CleargateError",
+    "Run",
+    "draws_frame",
+    "evaluate",
+    "history_frame",
+    "record_baseline",
+    "render_prompt",
+]
 
 
 def __getattr__(name: str) -> Any:

@@ -2,14 +2,18 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cleargate.gate.baseline import Baseline
 from cleargate.runs.options import Options
 from cleargate.runs.pipeline import run_suite
 from cleargate.runs.recording import record
-from cleargate.runs.run import Run
+from cleargate.runs.run import Run, find_run, runs
+from cleargate.runs.stored_draws import draws_table
 from cleargate.suite.load import load_suite
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def evaluate(
@@ -59,6 +63,22 @@ def record_baseline(
 def render_prompt(suite: str | Path, input: Any, prompt: str | None = None) -> list[dict[str, str]]:
     """The messages that the gate sends for an input, for production to send too."""
     return load_suite(suite, prompt=prompt).prompt().render(input)
+
+
+def draws_frame(suite: str | Path, run: Run | str = "last") -> "pd.DataFrame":
+    """A row for each draw of a stored run. `run` is a Run, its id, or "last"."""
+    from cleargate.reports.frames import of_draws
+
+    store = load_suite(suite).store
+    found = run if isinstance(run, Run) else find_run(store, run)
+    return of_draws(found, draws_table(store, found.run_id))
+
+
+def history_frame(suite: str | Path) -> "pd.DataFrame":
+    """A row for each of the suite's stored runs, oldest first."""
+    from cleargate.reports.frames import of_history
+
+    return of_history(runs(load_suite(suite).store))
 
 
 def _names(names: Iterable[str]) -> tuple[str, ...]:

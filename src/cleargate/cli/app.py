@@ -8,6 +8,7 @@ import typer
 from cleargate.cli import (
     approve,
     baseline,
+    compare,
     deploy,
     drift,
     drill,
@@ -38,6 +39,7 @@ app.command()(init.init)
 app.command()(validate.validate)
 app.command()(run.run)
 app.command()(baseline.baseline)
+app.command()(compare.compare)
 app.command()(approve.approve)
 app.command()(deploy.deploy)
 app.command()(wobble.wobble)

@@ -1,0 +1,1 @@
+"""One suite over several models or prompt versions."""

@@ -1,0 +1,153 @@
+"""From each variant's draws to the comparison. No I/O."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import combinations
+
+from cleargate.checks.draw import Draw
+from cleargate.compare.paired import ALPHA, adjusted_chances
+from cleargate.compare.result import (
+    Comparison,
+    Conclusion,
+    Difference,
+    Disagreement,
+    Rate,
+    Showing,
+    Variant,
+)
+from cleargate.gate.intervals import wilson
+from cleargate.gate.result import Status
+from cleargate.gate.rules import Drawn
+from cleargate.runs.run import Run
+from cleargate.suite.fixture import PIN
+
+
+@dataclass(frozen=True)
+class Entrant:
+    """Every entrant has the same fixtures, and the same number of draws of each."""
+
+    name: str
+    run: Run
+    drawn: Drawn
+
+    @cached_property
+    def errors(self) -> int:
+        return sum(result.errors for result in self.run.fixtures)
+
+    @cached_property
+    def passes(self) -> dict[str | None, list[int] | None]:
+        """By check, each of its fixtures' passes; None if the check broke on any draw."""
+        results = self.run.fixtures
+        found: dict[str | None, list[int] | None] = {None: [one.passes for one in results]}
+        for name in dict.fromkeys(name for one in results for name in one.checks if name != PIN):
+            counts = [(one.checks[name].now, one.draws) for one in results if name in one.checks]
+            whole = all(count.draws == draws for count, draws in counts)
+            found[name] = [count.passes for count, _ in counts] if whole else None
+        return found
+
+
+def weigh(entrants: Sequence[Entrant], draws: int, notes: Sequence[str]) -> Comparison:
+    """Calls may fail just where a variant is weak, so one with errors is not scored on the rest."""
+    whole = [one for one in entrants if not one.errors]
+    differences = _differences(whole, draws)
+    conclusion = Conclusion.NO_CLEAR_DIFFERENCE
+    if len(whole) < len(entrants):
+        conclusion = Conclusion.INCOMPLETE
+    elif any(one.clear for one in differences):
+        conclusion = Conclusion.DIFFERENT
+    return Comparison(
+        suite=entrants[0].run.suite,
+        conclusion=conclusion,
+        fixtures=len(entrants[0].drawn),
+        draws=draws,
+        calls=sum(one.run.calls for one in entrants),
+        variants=tuple(_variant(one, draws) for one in entrants),
+        differences=tuple(differences),
+        disagreements=tuple(sorted(_disagreements(whole), key=_gap, reverse=True)),
+        notes=tuple(notes),
+    )
+
+
+def _variant(entrant: Entrant, draws: int) -> Variant:
+    run = entrant.run
+    variant = Variant(
+        entrant.name,
+        run.fingerprints.model,
+        run.prompt_version,
+        run.run_id,
+        run.calls,
+        entrant.errors,
+    )
+    if entrant.errors:
+        return replace(variant, problem=run.reasons[-1])
+    made = [draw for each in entrant.drawn.values() for draw in each]
+    costs = [draw.answer.cost for draw in made if draw.answer.asked]
+    cost = sum(filter(None, costs)) if costs and None not in costs else None
+    return replace(
+        variant,
+        scores=tuple(_rates(entrant, draws)),
+        violations=sum(draw.violation is not None for draw in made),
+        critical_failures=run.counts.get(Status.CRITICAL_FAILURE, 0),
+        latency_median=run.usage.latency_median,
+        latency_p95=run.usage.latency_p95,
+        cost=cost,
+        cost_per_1000_calls=None if cost is None else 1000 * cost / len(costs),
+    )
+
+
+def _rates(entrant: Entrant, draws: int) -> Iterator[Rate]:
+    for check, passes in entrant.passes.items():
+        if passes is None:
+            yield Rate(check, sum(check in one.checks for one in entrant.run.fixtures), None, None)
+        else:
+            value = sum(passes) / (draws * len(passes))
+            yield Rate(check, len(passes), value, wilson(value, len(passes)))
+
+
+def _differences(entrants: Sequence[Entrant], draws: int) -> list[Difference]:
+    tests = []
+    for first, second in combinations(entrants, 2):
+        for check, mine in first.passes.items():
+            if mine is not None and (theirs := second.passes.get(check)) is not None:
+                ahead, behind = (first, second) if sum(mine) >= sum(theirs) else (second, first)
+                sign = 1 if ahead is first else -1
+                gaps = [sign * (a - b) for a, b in zip(mine, theirs, strict=True)]
+                tests.append((check, ahead.name, behind.name, gaps))
+    chances = adjusted_chances([gaps for *_, gaps in tests])
+    return [
+        Difference(
+            check,
+            leader,
+            other,
+            by=sum(gaps) / (draws * len(gaps)),
+            better_on=sum(gap > 0 for gap in gaps),
+            worse_on=sum(gap < 0 for gap in gaps),
+            p_value=chance,
+            clear=chance <= ALPHA,
+        )
+        for (check, leader, other, gaps), chance in zip(tests, chances, strict=True)
+    ]
+
+
+def _disagreements(entrants: Sequence[Entrant]) -> Iterator[Disagreement]:
+    for result in entrants[0].run.fixtures if entrants else ():
+        shown = {one.name: _showing(one.drawn[result.id]) for one in entrants}
+        if len({(one.passes, one.path) for one in shown.values()}) > 1:
+            yield Disagreement(result.id, result.expected, shown)
+
+
+def _showing(draws: Sequence[Draw]) -> Showing:
+    paths = Counter(sorted(draw.path for draw in draws if draw.path is not None))
+    reason = None
+    if miss := next((draw for draw in draws if not draw.passed), None):
+        failed = (one.reason for one in miss.outcomes.values() if one.passed is False)
+        reason = miss.violation or "; ".join(failed)
+    path = paths.most_common(1)[0][0] if paths else None
+    return Showing(sum(bool(draw.passed) for draw in draws), path, reason)
+
+
+def _gap(disagreement: Disagreement) -> int:
+    passes = [one.passes for one in disagreement.variants.values()]
+    return max(passes) - min(passes)

@@ -1,0 +1,82 @@
+"""Stored runs as pandas DataFrames. What is unknown is missing, and never 0 or False."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+from pydantic_core import from_json
+
+from cleargate.gate.result import Status
+from cleargate.runs.run import Run
+
+_NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}
+_HISTORY = {
+    "run_id": "string",
+    "started_at": "datetime64[us, UTC]",
+    "kind": "string",
+    "prompt_version": "string",
+    "model": "string",
+    "verdict": "string",
+    "full": "bool",
+    "fixtures": "int64",
+    "blocking": "int64",
+    "errors": "int64",
+    "pass_rate": "float64",
+    "calls": "int64",
+    "seconds": "float64",
+    "latency_median": "float64",
+    "latency_p95": "float64",
+    "input_tokens": "Int64",
+    "output_tokens": "Int64",
+    "cost": "float64",
+}
+
+
+def of_draws(run: Run, table: pa.Table) -> pd.DataFrame:
+    frame: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get)
+    checks, values = (
+        [from_json(text) for text in frame.pop(name)] for name in ("checks", "values")
+    )
+    for name in ("input", "details"):
+        frame[name] = pd.Series([from_json(text) for text in frame[name]], dtype=object)
+    results = {result.id: result for result in run.fixtures}
+    frame.insert(2, "status", [str(results[id].status) for id in frame["fixture"]])
+    frame["tags"] = pd.Series([list(results[id].tags) for id in frame["fixture"]], dtype=object)
+    frame["reasons"] = pd.Series(
+        [{name: one["reason"] for name, one in each.items() if one["reason"]} for each in checks],
+        dtype=object,
+    )
+    passed = [{name: one["passed"] for name, one in each.items()} for each in checks]
+    outcomes = pd.DataFrame(passed, dtype="boolean").add_prefix("check.")
+    return pd.concat([frame, outcomes, pd.DataFrame(values).add_prefix("value.")], axis=1)
+
+
+def of_history(runs: Iterable[Run]) -> pd.DataFrame:
+    rows = sorted(map(_row, runs), key=lambda row: row["run_id"])
+    types = _HISTORY | {name: "float64" for row in rows for name in row if name not in _HISTORY}
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
+
+
+def _row(run: Run) -> dict[str, Any]:
+    drawn = [one for one in run.fixtures if one.status is not Status.SKIPPED]
+    errors = sum(one.errors for one in drawn)
+    rates = [one.passes / one.draws for one in drawn]
+    usage = ("latency_median", "latency_p95", "input_tokens", "output_tokens", "cost")
+    return {
+        "run_id": run.run_id,
+        "started_at": run.started_at,
+        "kind": run.kind,
+        "prompt_version": run.prompt_version,
+        "model": run.fingerprints.model,
+        "verdict": str(run.verdict),
+        "full": not run.cannot_ship,
+        "fixtures": len(drawn),
+        "blocking": sum(one.status.blocks for one in drawn),
+        "errors": errors,
+        "pass_rate": sum(rates) / len(rates) if rates and not errors else None,
+        "calls": run.calls,
+        "seconds": run.seconds,
+        **{name: getattr(run.usage, name) for name in usage},
+        **{f"score.{one.name}": one.value for one in run.scores if one.tag is None},
+    }
