@@ -39,8 +39,6 @@ def wobble(
 
     Example: cleargate wobble fixtures/advisory --param temperature=0.7
     """
-    from dataclasses import replace
-
     from cleargate.cli.progress import showing_progress
     from cleargate.files.text import write_output
     from cleargate.reports.terminal import Terminal
@@ -48,8 +46,7 @@ def wobble(
     from cleargate.runs.estimate import estimate
     from cleargate.runs.options import Options
     from cleargate.runs.recording import DRAWS
-    from cleargate.suite.load import load_suite
-    from cleargate.wobble.drawing import draw, plan_wobble, stored_run
+    from cleargate.wobble.drawing import draw, plan_stored, plan_wobble
     from cleargate.wobble.measure import measure
 
     if stored and (param or draws or prompt or model or base_url or resume or dry_run):
@@ -69,8 +66,7 @@ def wobble(
     )
     flags.require_writable(json)
     if stored:
-        run = stored_run(load_suite(suite), stored)
-        plan = plan_wobble(suite, replace(options, **run.options_to_repeat(options)), {})
+        plan, run = plan_stored(suite, options, stored)
     else:
         plan = plan_wobble(suite, options, dict(map(_assignment, param or ())))
         if dry_run:

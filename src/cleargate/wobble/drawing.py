@@ -36,6 +36,13 @@ def plan_wobble(path: str | Path, options: Options, values: dict[str, Any]) -> P
     return plan
 
 
+def plan_stored(path: str | Path, options: Options, run_id: str) -> tuple[Plan, Run]:
+    """What that run ran, with relative dates counted from its day."""
+    run = _stored_run(load_suite(path), run_id)
+    repeated = replace(options, rejudge=run.run_id, **run.options_to_repeat(options))
+    return plan_wobble(path, repeated, {}), run
+
+
 def draw(plan: Plan) -> Run:
     with Caller(plan) as caller:
         run = build_report(caller, *draw_rounds(caller))
@@ -44,7 +51,7 @@ def draw(plan: Plan) -> Run:
     return run
 
 
-def stored_run(suite: Suite, run_id: str) -> Run:
+def _stored_run(suite: Suite, run_id: str) -> Run:
     """By its id; or "last", the newest that drew many times: a wobble or a baseline."""
     if run_id != "last":
         run = find_run(suite.store, run_id)

@@ -5,11 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
+from scipy.special import betaincinv
+
 from cleargate.checks.check import Outcome
 from cleargate.checks.draw import Draw
 from cleargate.gate.baseline import entry_of
 from cleargate.gate.fields import field_limits
-from cleargate.gate.intervals import wilson
 from cleargate.gate.result import Status
 from cleargate.gate.rules import Drawn, Gate
 from cleargate.gate.trials import Evidence
@@ -60,7 +61,7 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
     return FalseBlocks(
         gate.draws,
         blocked / simulated,
-        wilson(blocked / simulated, 1 / (1 / worth + 1 / simulated)),
+        _interval(blocked / simulated, 1 / (1 / worth + 1 / simulated)),
         worth,
         simulated,
         calls / simulated,
@@ -69,6 +70,14 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
             for rule, count in sorted(rules.items(), key=lambda item: (-item[1], item[0]))
         ),
     )
+
+
+def _interval(share: float, size: float) -> tuple[float, float]:
+    """Clopper and Pearson's. From a handful of runs, Wilson's would cover less than 95%."""
+    hits, misses = share * size, (1 - share) * size
+    low = betaincinv(hits, misses + 1, 0.025) if hits else 0
+    high = betaincinv(hits + 1, misses, 0.975) if misses else 1
+    return float(low), float(high)
 
 
 def _simulate(gate: Gate, pool: Drawn, random: Random) -> tuple[Evidence, Decision]:
