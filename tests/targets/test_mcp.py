@@ -147,6 +147,14 @@ def test_a_server_that_does_not_start_gives_no_verdict(agent, cli, closed_port, 
     assert "Traceback" not in printed.text
 
 
+def test_a_program_that_never_speaks_gives_no_verdict(agent, monkeypatch):
+    monkeypatch.setattr(mcp_server, "START_SECONDS", 0)
+    silent = {"command": ["python", "-c", "import sys; sys.stdin.read()"], "read_only": True}
+    run = cleargate.evaluate(agent(silent, timeout=0.1))
+    assert run.verdict == "INCOMPLETE"
+    assert "did not list its tools within 0.1 s" in run.reasons[-1]
+
+
 def test_a_misspelt_or_doubled_tool_is_refused(agent, server):
     with pytest.raises(InputError, match="Did you mean 'look'"):
         cleargate.evaluate(agent({"url": server.url, "read_only_tools": "lok"}))

@@ -29,6 +29,8 @@ if TYPE_CHECKING:
 _DECLARE = "If it changes nothing, declare that with read_only: true or read_only_tools."
 _INVALID_PARAMS = -32602
 _LAST_WORDS = 2000
+START_SECONDS = 60.0
+"""The least time that a server gets to start, however short the timeout of a call."""
 
 # The SDK logs a traceback for each fault that it also raises, and Python would print it.
 for _name in ("mcp", "client"):
@@ -56,7 +58,7 @@ class McpServer:
         self._closing = asyncio.Event()
         ready: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
         self._session = asyncio.create_task(self._hold(ready))
-        timeout = self._suite.spec.target.timeout
+        timeout = max(START_SECONDS, self._suite.spec.target.timeout)
         if not (await asyncio.wait([ready], timeout=timeout))[0]:
             self._session.cancel()
             cause = f"{self._name} did not list its tools within {timeout:g} s."
