@@ -84,7 +84,8 @@ def _require_server(url: str) -> None:
     mend = "Start it, or correct PREFECT_API_URL; unset that to run without Prefect."
     try:
         with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
-            client = get_client(sync_client=True, httpx_settings={"timeout": 8})
+            once = {"timeout": 8, "limits": httpx.Limits(max_keepalive_connections=0)}
+            client = get_client(sync_client=True, httpx_settings=once)
             client.read_flows(limit=1)
     except httpx.HTTPStatusError as error:
         status = error.response.status_code
