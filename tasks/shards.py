@@ -44,7 +44,8 @@ class Pool:
         except ObjectNotFound:
             raise InputError(
                 f"shards need the deployment {DEPLOYMENT}, which Prefect's server does not have.",
-                "Make it as deployments/servers.md says, or run with --shards 1.",
+                "Set PREFECT_API_URL to a server set up as in deployments/servers.md, or use "
+                "--shards 1.",
             ) from None
 
     def start(self, errand: Errand) -> None:

@@ -54,7 +54,7 @@ def test_more_draws_neither_narrow_the_interval_nor_make_few_fixtures_clear(comp
 
 def test_a_check_that_does_not_gate_is_tested_too(compare, shop, model):
     model.reply = lambda request: say(note=request.text[:2])
-    checks = {"new": {"expect": {"note": "v2"}, "gate": False}}
+    checks = {"new": {"fields": {"note": "v2"}, "gate": False}}
     printed, result = compare(shop(TEN, checks=checks), *VERSIONS)
     assert result["conclusion"] == "DIFFERENT"
     assert "v2 beats v1 on new by 100 points" in printed.out

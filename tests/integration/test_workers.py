@@ -9,6 +9,7 @@ import sys
 import threading
 from collections import Counter
 from contextlib import ExitStack, suppress
+from datetime import UTC, datetime
 
 import httpx
 import pytest
@@ -70,6 +71,16 @@ def workers(api):
         yield started
 
 
+def test_shards_without_their_deployment_are_refused_before_any_call(servers, shop, model, command):
+    printed = command(
+        *("run", shop([fixture("A")]), "--shards", 2),
+        PREFECT_API_URL=servers["PREFECT_URL"],
+        PREFECT_API_AUTH_STRING=servers["PREFECT_AUTH"],
+    )
+    assert (printed.code, model.requests) == (2, [])
+    assert "shards need the deployment shard/shard" in printed.err
+
+
 def test_a_worker_is_killed_mid_run_and_the_verdict_is_right(
     shop, model, slack, api, workers, eventually, tmp_path
 ):
@@ -96,6 +107,7 @@ def test_a_worker_is_killed_mid_run_and_the_verdict_is_right(
         return sum(len(path.read_text().splitlines()) - 1 for path in journals)
 
     model.reply = reply
+    since = {"flow_runs": {"expected_start_time": {"after_": datetime.now(UTC).isoformat()}}}
     arguments = ["run", suite, "--prompt", "v2", "--shards", "2", "--json", "run.json"]
     run = subprocess.Popen(
         [sys.executable, "-m", "cleargate", *arguments],
@@ -130,7 +142,7 @@ def test_a_worker_is_killed_mid_run_and_the_verdict_is_right(
     assert [text for text in times if times[text] > 1] == asked["doomed"][-1:]
 
     def flow_runs():
-        found = api.post("/flow_runs/filter", json={}).json()
+        found = api.post("/flow_runs/filter", json=since).json()
         return found if all(one["end_time"] for one in found) else None
 
     found = eventually(flow_runs)

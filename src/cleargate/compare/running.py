@@ -21,6 +21,7 @@ from cleargate.runs.versions import require_own_text
 
 DRAWS = 3
 """In place of `auto`, which draws more where a fixture misses, and so treats variants unequally."""
+_THE_SUITES = (None,)
 
 
 @dataclass(frozen=True)
@@ -45,7 +46,7 @@ def plan_contest(
         mend = "Give --model or --prompt at least twice, with different names."
         raise InputError("there is nothing to compare.", mend)
     plans = {}
-    for model, prompt in product(models or [None], prompts or [None]):
+    for model, prompt in product(models or _THE_SUITES, prompts or _THE_SUITES):
         name = " ".join([str(model)] * (len(models) > 1) + [str(prompt)] * (len(prompts) > 1))
         plans[name] = _plan(suite, replace(options, model=model, prompt=prompt, kind="compare"))
     left_out = {one.id for plan in plans.values() for one in plan.gate.skipped}

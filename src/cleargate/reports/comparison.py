@@ -43,8 +43,11 @@ def _headline(comparison: Comparison) -> str:
 
 
 def _context(comparison: Comparison) -> str:
-    size = f"{words.plural(comparison.fixtures, 'fixture')}, {words.plural(comparison.draws, 'draw')} each"
-    return f"{size} · {words.plural(comparison.calls, 'call')}"
+    size, draws = (
+        words.plural(comparison.fixtures, "fixture"),
+        words.plural(comparison.draws, "draw"),
+    )
+    return f"{size}, {draws} each · {words.plural(comparison.calls, 'call')}"
 
 
 def _findings(comparison: Comparison) -> Iterator[str]:
