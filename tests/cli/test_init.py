@@ -48,3 +48,10 @@ class _Loader(yaml.CSafeLoader):
 
 
 _Loader.add_constructor("tag:yaml.org,2002:timestamp", _Loader.construct_scalar)
+
+
+def test_the_schema_describes_own_and_inherited_keys(cli, tmp_path):
+    cli("init")
+    keys = json.loads((tmp_path / "suite.schema.json").read_text())["$defs"]["TargetSpec"]
+    assert keys["properties"]["timeout"]["description"] == "Seconds for a whole call."
+    assert "--prompt" in keys["properties"]["prompt"]["description"]

@@ -1,5 +1,6 @@
 """Turns whatever happens in a command into a message and an exit code. A crash is never 0 or 1."""
 
+import gc
 import os
 import signal
 import sys
@@ -14,7 +15,11 @@ NO_VERDICT = 3
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
-    sys.exit(invoke(sys.argv[1:]))
+    # Nearly all that a run allocates lives to its end, so frequent collections find nothing.
+    gc.set_threshold(200_000)
+    code = invoke(sys.argv[1:])
+    gc.freeze()  # nor does the one at exit
+    sys.exit(code)
 
 
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from cleargate.deploy.candidate import Candidate, behaviour
 from cleargate.deploy.records import Deployment
 from cleargate.errors import Refusal
-from cleargate.fingerprint import sha256
 from cleargate.gate.baseline import Baseline, Fingerprints
 from cleargate.runs.run import Run
 
@@ -51,7 +50,7 @@ def held_to_another(run: Run, candidate: Candidate, live: Deployment | None) -> 
     """Why the baseline that a run was compared with is not good enough, if it is not."""
     today, then = candidate.plan.selection.baseline, run.baseline
     assert today
-    if then and then.digest == sha256(today.text()):
+    if then and then.digest == today.digest():
         return None
     # Run, then baseline the candidate, then deploy: recording refuses a fall, so nothing is lost.
     moved_on = today.run_id > run.run_id and is_of_candidate(today, candidate)

@@ -10,6 +10,7 @@ from statistics import median
 from typing import Any
 
 from cleargate.checks.draw import Draw
+from cleargate.fingerprint import sha256
 from cleargate.store.records import Record
 from cleargate.suite.fixture import PIN, Fixture
 
@@ -114,6 +115,10 @@ class Baseline(Record):
     """The text's SHA-256 of every version that was ever baselined."""
     accepted: tuple[Acceptance, ...] = ()
     fixtures: dict[str, Entry]
+
+    def digest(self) -> str:
+        """Tells whether the file has been edited."""
+        return sha256(self.model_dump_json())
 
     def text(self) -> str:
         """Sorted JSON with one line for each fixture, so that a diff shows what moved."""

@@ -135,7 +135,7 @@ def _compared_with(plan: Plan) -> ComparedWith | None:
     before = ComparedWith(
         baseline.prompt_version, baseline.run_id, baseline.recorded_at, baseline.fingerprints
     )
-    before = replace(before, digest=sha256(baseline.text()))
+    before = replace(before, digest=baseline.digest())
     text = plan.target.identity.text
     if baseline.fingerprints.prompt != plan.fingerprints.prompt:
         folder = plan.suite.folder / plan.suite.spec.target.prompts

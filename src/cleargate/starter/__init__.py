@@ -5,13 +5,10 @@ import re
 from importlib.resources import files
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from cleargate.errors import InputError, some
 from cleargate.files.text import write_output
-from cleargate.suite.fixture_spec import FixtureSpec
+from cleargate.starter.schemas import schemas
 from cleargate.suite.model import ModelSpec
-from cleargate.suite.spec import SuiteSpec
 from cleargate.targets.models import check_model
 
 _FUNCTION = """\
@@ -41,21 +38,6 @@ def write_starter(folder: Path, model: str | None, base_url: str | None) -> list
     for file, text in texts.items():
         write_output(folder / file, text)
     return [folder / file for file in texts]
-
-
-def schemas() -> dict[str, str]:
-    """JSON Schemas that let an editor complete and check the files."""
-    made = {
-        "suite.schema.json": SuiteSpec.model_json_schema(),
-        "fixtures.schema.json": TypeAdapter(list[FixtureSpec]).json_schema(),
-    }
-    for schema in made.values():
-        # A matcher may also be a bare value.
-        matcher = schema["$defs"]["Matcher"]
-        schema["$defs"]["Matcher"] = {"if": {"type": "object"}, "then": matcher}
-        if watch := schema["$defs"].get("Watch"):
-            schema["$defs"]["Watch"] = {"anyOf": [{"type": "string"}, watch]}
-    return {file: json.dumps(schema, indent=1) + "\n" for file, schema in made.items()}
 
 
 def _target(model: str | None, base_url: str | None) -> str:

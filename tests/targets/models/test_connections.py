@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from cleargate.errors import Outage
-from cleargate.targets.models.http import client, pool
+from cleargate.targets.models.http import client, wire
 from cleargate.targets.models.protocol import Chat
 from tests.servers.model import ModelServer
 
@@ -31,10 +31,10 @@ def tls_server(tmp_path):
     (tmp_path / "own.pem").write_bytes(certificate.public_bytes(pem) + private)
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     context.load_cert_chain(tmp_path / "own.pem")
-    pool._trusting_context.cache_clear()
+    wire.trusting_context.cache_clear()
     with ModelServer(tls=context) as server:
         yield server
-    pool._trusting_context.cache_clear()
+    wire.trusting_context.cache_clear()
 
 
 def test_connections_are_reused(server, ask_many):
@@ -42,10 +42,7 @@ def test_connections_are_reused(server, ask_many):
     assert server.connections <= 4
 
 
-def test_every_answer_goes_to_its_own_question_across_the_change_of_transport(
-    server, ask_many, monkeypatch
-):
-    monkeypatch.setattr(pool, "CROWD", 3)
+def test_every_answer_goes_to_its_own_question(server, ask_many):
     server.reply = lambda request: request.text
     assert [answer.text for answer in ask_many(60, concurrency=12)] == list(map(str, range(60)))
 
@@ -84,7 +81,7 @@ def test_an_unknown_host_is_an_outage(ask):
 
 
 def test_a_connection_that_never_opens_is_an_outage(ask, monkeypatch):
-    monkeypatch.setattr(pool, "CONNECT_SECONDS", 0.05)
+    monkeypatch.setattr(wire, "CONNECT_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(Outage, match="timed out"):
         ask(base_url=f"https://127.0.0.1:{deaf.getsockname()[1]}/v1")
 

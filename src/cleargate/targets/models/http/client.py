@@ -7,15 +7,13 @@ import time
 from asyncio import sleep
 from collections.abc import Callable
 from random import uniform
-from typing import TYPE_CHECKING, NoReturn, TypeVar
+from typing import NoReturn, TypeVar
 
 from cleargate.errors import Outage
+from cleargate.targets.models.http import wire
 from cleargate.targets.models.http.address import Address
 from cleargate.targets.models.http.pace import Pace
 from cleargate.targets.models.http.response import NoAnswer, Response, Retry, excerpt
-
-if TYPE_CHECKING:
-    from cleargate.targets.models.http.pool import Pool
 
 T = TypeVar("T")
 
@@ -27,6 +25,7 @@ SLOW_TRIES = 2
 MOST_TRIES = 40
 LONGEST_WAIT = 120.0
 DEAD_AFTER = 50  # different requests that used up their tries, with no answer in between
+CROWD = 16  # past this many requests at once, httpx spends longer on them than a fast server does
 
 
 class _Slow(Retry):
@@ -54,20 +53,27 @@ class Client:
         self.address = address
         self._repeatable = repeatable
         self._pace = Pace(concurrency, requests_per_minute)
-        self._pool: Pool | None = None
+        self._concurrency = concurrency
+        self._wire: wire.Wire | None = None
         self._reached = False
         self._answers = 0
         self._failed: set[int] = set()
         self._dead_after = max(DEAD_AFTER, 2 * concurrency)
         self._outage: Outage | None = None
 
-    def open(self) -> "Pool":
-        """Import httpx and load certificates now, so that no call's latency includes that."""
-        if self._pool is None:
-            from cleargate.targets.models.http.pool import Pool
+    def open(self) -> wire.Wire:
+        """Import and load certificates now, so that no call's latency includes that."""
+        if self._wire is None:
+            proxy = wire.proxy_for(self.address.url)
+            if self._concurrency > CROWD and not proxy:
+                from cleargate.targets.models.http.crowd import Crowd
 
-            self._pool = Pool(self.address)
-        return self._pool
+                self._wire = Crowd(self.address)
+            else:
+                from cleargate.targets.models.http.pool import Pool
+
+                self._wire = Pool(self.address, proxy)
+        return self._wire
 
     async def post(
         self, body: bytes, read: Callable[[Response], T], timeout: float
@@ -102,20 +108,20 @@ class Client:
                 await sleep(max(retry.wait, wait * uniform(0.75, 1)))
 
     async def aclose(self) -> None:
-        pool, self._pool, self._outage = self._pool, None, None
-        if pool:
-            await pool.aclose()
+        opened, self._wire, self._outage = self._wire, None, None
+        if opened:
+            await opened.aclose()
 
     async def _try(
         self, body: bytes, read: Callable[[Response], T], timeout: float
     ) -> tuple[T, float]:
-        pool = self.open()
+        opened = self.open()
         await self._pace.enter()
         started = time.monotonic()
         try:
             if self._outage:
                 raise Outage(*self._outage.args)
-            response = await self._send(pool, body, timeout)
+            response = await self._send(opened, body, timeout)
             latency = time.monotonic() - started
             self._reached = True
             value = read(response)
@@ -132,21 +138,19 @@ class Client:
         finally:
             self._pace.leave()
 
-    async def _send(self, pool: "Pool", body: bytes, timeout: float) -> Response:
-        import httpx
-
+    async def _send(self, opened: wire.Wire, body: bytes, timeout: float) -> Response:
         try:
             async with asyncio.timeout(timeout):
-                return await pool.post(body)
+                return await opened.post(body)
         except TimeoutError:
             raise _Slow(f"timed out: no whole answer within {timeout:g} s") from None
-        except (httpx.ConnectError, httpx.ConnectTimeout, httpx.ProxyError) as error:
-            slow = isinstance(error, httpx.ConnectTimeout)
-            outage = _unreachable(self.address, error, slow=slow, proxied=pool.proxied)
+        except wire.Unconnected as error:
+            slow = isinstance(error, wire.TooSlowToConnect)
+            outage = _unreachable(self.address, error, slow=slow)
             if self._reached or slow:  # a restart or a lost packet should not end a run
                 raise _Unreachable(outage) from None
             raise outage from None
-        except httpx.TransportError as error:
+        except wire.Broken as error:
             cause = excerpt(str(error)) or "reset by the server"
             raise Retry(f"the connection broke: {cause}") from None
 
@@ -169,7 +173,7 @@ class Client:
         raise outage from None
 
 
-def _unreachable(address: Address, error: Exception, *, slow: bool, proxied: bool) -> Outage:
+def _unreachable(address: Address, error: Exception, *, slow: bool) -> Outage:
     causes = _causes(error)
     cause, mend = excerpt(str(error)), "Check the address and the network."
     if slow:
@@ -183,7 +187,7 @@ def _unreachable(address: Address, error: Exception, *, slow: bool, proxied: boo
         cause, mend = f"TLS failed ({cause})", "If the server speaks plain HTTP, write http://."
     elif any(isinstance(one, ConnectionRefusedError) for one in causes):
         cause, mend = "connection refused", "Start the server, or correct the address and port."
-    if proxied:
+    if wire.proxy_for(address.url):
         mend += " The request went through a proxy: check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
     return Outage(f"cannot connect to {address}: {cause or 'the connection was closed'}.", mend)
 

@@ -1,60 +1,50 @@
-"""An httpx transport over aiohttp, for many requests at once."""
-
-import ssl
-from collections.abc import AsyncIterator
+"""Requests over aiohttp, which takes a third of httpx's time for each when there are many."""
 
 import aiohttp
-import httpx
 import yarl
 
+from cleargate import limits
+from cleargate.errors import InputError
+from cleargate.targets.models.http import wire
+from cleargate.targets.models.http.address import Address
+from cleargate.targets.models.http.response import Response
 
-class CrowdTransport(httpx.AsyncBaseTransport):
-    """Serves one address, so that it is parsed once."""
 
-    def __init__(self, url: httpx.URL, tls: ssl.SSLContext, connect_seconds: float) -> None:
-        self._url = yarl.URL(str(url), encoded=True)
+class Crowd:
+    def __init__(self, address: Address) -> None:
+        try:
+            # A signed query must go out as it was written.
+            as_written = address.url.isascii() and " " not in address.url
+            self._url = yarl.URL(address.url, encoded=as_written)
+        except ValueError:
+            raise InputError(f"{address} is not a valid address.", "Correct it.") from None
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, ssl=tls, keepalive_timeout=5),
+            connector=aiohttp.TCPConnector(
+                limit=0, ssl=wire.tls_for(address.url), keepalive_timeout=5
+            ),
+            headers=address.headers,
             cookie_jar=aiohttp.DummyCookieJar(),
-            timeout=aiohttp.ClientTimeout(sock_connect=connect_seconds),
+            timeout=aiohttp.ClientTimeout(sock_connect=wire.CONNECT_SECONDS),
             auto_decompress=False,
         )
 
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+    async def post(self, body: bytes) -> Response:
+        content = bytearray()
         try:
-            response = await self._session.post(
-                self._url,
-                headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
-                data=request.read(),
-                allow_redirects=False,
-            )
+            async with self._session.post(self._url, data=body, allow_redirects=False) as response:
+                while len(content) <= limits.ANSWER_BYTES and not response.content.at_eof():
+                    content += await response.content.readany()
         except aiohttp.ConnectionTimeoutError as error:
-            raise httpx.ConnectTimeout(str(error)) from error
+            raise wire.TooSlowToConnect from error
         except aiohttp.ClientConnectorError as error:
-            raise httpx.ConnectError(str(error)) from error
-        except aiohttp.ClientError as error:
-            raise httpx.ReadError(_cause(error)) from error
-        return httpx.Response(response.status, headers=response.raw_headers, stream=_Body(response))
+            raise wire.Unconnected(str(error)) from error
+        except aiohttp.ClientResponseError as error:
+            # This kind's own text ends with the address, whose query may hold a key.
+            raise wire.Broken(error.message) from error
+        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError, OSError) as error:
+            raise wire.Broken(str(error)) from error
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        return wire.unpacked(response.status, headers, bytes(content))
 
     async def aclose(self) -> None:
         await self._session.close()
-
-
-class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: aiohttp.ClientResponse) -> None:
-        self._response = response
-
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        try:
-            while chunk := await self._response.content.readany():
-                yield chunk
-        except (aiohttp.ClientError, aiohttp.http.HttpProcessingError) as error:
-            raise httpx.ReadError(_cause(error)) from error
-
-    async def aclose(self) -> None:
-        self._response.release()
-
-
-def _cause(error: Exception) -> str:
-    # This kind's own text ends with the address, whose query may hold a key.
-    return error.message if isinstance(error, aiohttp.ClientResponseError) else str(error)

@@ -1,10 +1,6 @@
-"""Connections to one address, kept open between requests."""
+"""Requests over httpx."""
 
 import asyncio
-import ssl
-import urllib.request
-import zlib
-from functools import cache
 from urllib.parse import unquote, urlsplit
 
 import httpx
@@ -12,12 +8,9 @@ import httpx
 from cleargate import limits
 from cleargate.credentials import hide
 from cleargate.errors import InputError
-from cleargate.targets.models.http.address import Address, is_loopback
+from cleargate.targets.models.http import wire
+from cleargate.targets.models.http.address import Address
 from cleargate.targets.models.http.response import Response
-
-CONNECT_SECONDS = 4.0
-CROWD = 16
-"""Past this many requests at once, aiohttp's cheaper requests repay the time to import it."""
 
 
 class Pool:
@@ -26,106 +19,68 @@ class Pool:
     Transports are used without httpx's client, whose cookies would carry from draw to draw.
     """
 
-    def __init__(self, address: Address) -> None:
+    def __init__(self, address: Address, proxy: str | None) -> None:
         try:
             self._url = httpx.URL(address.url)
         except (httpx.InvalidURL, ValueError):
             raise InputError(f"{address} is not a valid address.", "Correct it.") from None
         headers = {"host": self._url.netloc.decode()} | address.headers
         self._headers = [(name.encode(), value.encode()) for name, value in headers.items()]
-        self._proxy = None if is_loopback(address.url) else _proxy(self._url)
-        secure = self._url.scheme == "https"
-        self._tls = _trusting_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        self._crowd: httpx.AsyncBaseTransport | None = None
+        self._proxy = _proxy(proxy, self._url.scheme) if proxy else None
+        self._tls = wire.tls_for(address.url)
         self._all: list[httpx.AsyncBaseTransport] = []
         self._idle = [self._connect()]
 
-    @property
-    def proxied(self) -> bool:
-        return self._proxy is not None
-
     async def post(self, body: bytes) -> Response:
-        """Raises httpx.TransportError."""
-        transport = self._crowd or (self._idle.pop() if self._idle else self._connect())
-        waits = {"timeout": {"connect": CONNECT_SECONDS}}
+        transport = self._idle.pop() if self._idle else self._connect()
+        try:
+            return await self._exchange(transport, body)
+        except httpx.ConnectTimeout as error:
+            raise wire.TooSlowToConnect from error
+        except (httpx.ConnectError, httpx.ProxyError) as error:
+            raise wire.Unconnected(str(error)) from error
+        except (httpx.TransportError, OSError) as error:  # httpx lets mid-stream TLS faults through
+            raise wire.Broken(str(error)) from error
+        finally:
+            self._idle.append(transport)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(transport.aclose() for transport in self._all))
+
+    async def _exchange(self, transport: httpx.AsyncBaseTransport, body: bytes) -> Response:
+        waits = {"timeout": {"connect": wire.CONNECT_SECONDS}}
         # Given a stream, httpx skips working out these headers again for every request.
         headers = [*self._headers, (b"content-length", b"%d" % len(body))]
         request = httpx.Request(
             "POST", self._url, headers=headers, stream=httpx.ByteStream(body), extensions=waits
         )
+        response = await transport.handle_async_request(request)
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        content = bytearray()
         try:
-            response = await transport.handle_async_request(request)
-            named = {
-                name.decode("latin-1").lower(): value.decode("latin-1")
-                for name, value in response.headers.raw
-            }
-            assert isinstance(response.stream, httpx.AsyncByteStream)
-            try:
-                content = bytearray()
-                async for chunk in response.stream:
-                    if len(content) + len(chunk) > limits.ANSWER_BYTES:
-                        return Response(response.status_code, named, b"", oversized=True)
-                    content += chunk
-            finally:
-                await response.stream.aclose()
-        except OSError as error:  # httpx lets TLS faults in mid-stream through
-            raise httpx.ReadError(str(error)) from error
+            async for chunk in response.stream:
+                content += chunk
+                if len(content) > limits.ANSWER_BYTES:
+                    break
         finally:
-            if transport is not self._crowd:
-                self._idle.append(transport)
-        return _unpacked(response.status_code, named, bytes(content))
-
-    async def aclose(self) -> None:
-        await asyncio.gather(*(transport.aclose() for transport in self._all))
+            await response.stream.aclose()
+        return wire.unpacked(response.status_code, dict(response.headers.items()), bytes(content))
 
     def _connect(self) -> httpx.AsyncBaseTransport:
-        transport: httpx.AsyncBaseTransport
-        if len(self._all) >= CROWD and not self._proxy:
-            from cleargate.targets.models.http.crowd import CrowdTransport
-
-            transport = self._crowd = CrowdTransport(self._url, self._tls, CONNECT_SECONDS)
-        else:
-            try:
-                transport = httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy)
-            except ImportError:
-                mend = "Install it: pip install 'httpx[socks]'."
-                raise InputError("a SOCKS proxy needs one more package.", mend) from None
-        self._all.append(transport)
-        return transport
-
-
-def _unpacked(status: int, headers: dict[str, str], body: bytes) -> Response:
-    """Some gateways compress though they were asked not to. httpx would unpack without a bound."""
-    if headers.get("content-encoding", "").lower() in ("gzip", "deflate"):
         try:
-            body = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(body, limits.ANSWER_BYTES + 1)
-        except zlib.error as error:
-            raise httpx.ReadError(f"the body cannot be unpacked: {error}") from None
-    oversized = len(body) > limits.ANSWER_BYTES
-    return Response(status, headers, b"" if oversized else body, oversized)
+            self._all.append(httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy))
+        except ImportError:
+            mend = "Install it: pip install 'httpx[socks]'."
+            raise InputError("a SOCKS proxy needs one more package.", mend) from None
+        return self._all[-1]
 
 
-def _proxy(url: httpx.URL) -> httpx.Proxy | None:
-    proxies = urllib.request.getproxies()
-    found = proxies.get(url.scheme) or proxies.get("all")
-    if not found or urllib.request.proxy_bypass(url.netloc.decode()):
-        return None
-    found = found if "://" in found else f"http://{found}"
+def _proxy(address: str, scheme: str) -> httpx.Proxy:
     try:
-        hide(unquote(urlsplit(found).password or ""))
-        return httpx.Proxy(found)
+        hide(unquote(urlsplit(address).password or ""))
+        return httpx.Proxy(address)
     except (httpx.InvalidURL, ValueError):
         raise InputError(
             "the proxy's address cannot be used.",
-            f"Set {url.scheme.upper()}_PROXY (or ALL_PROXY) to http://host:port, or unset it.",
+            f"Set {scheme.upper()}_PROXY (or ALL_PROXY) to http://host:port, or unset it.",
         ) from None
-
-
-@cache
-def _trusting_context() -> ssl.SSLContext:
-    """Shared, because loading the certificates takes far longer than a request."""
-    try:
-        return httpx.create_ssl_context()
-    except OSError as error:
-        mend = "Point SSL_CERT_FILE at a PEM file, or unset it."
-        raise InputError(f"the trusted certificates cannot be loaded: {error}", mend) from None
