@@ -7,7 +7,7 @@ from urllib.parse import quote
 from cleargate.dashboard.history import Brief
 from cleargate.reports import words
 from cleargate.reports.html import plot
-from cleargate.reports.html.plot import Axis, Key, Line, Mark, Plot
+from cleargate.reports.html.plot import Key, Line, Mark, Plot
 from cleargate.reports.html.site import decimal, when
 
 RUNS = 100
@@ -43,9 +43,9 @@ def trends(briefs: Sequence[Brief]) -> list[Trend]:
 
     ece: dict[int, Figure] = {x: (r.ece.value, r.ece.interval) for x, r in enumerate(runs) if r.ece}
     found = [
-        _trend("Fixtures passing", runs, each(lambda r: r.pass_rate), words.percent, plot.shares()),
+        _trend("Fixtures passing", runs, each(lambda r: r.pass_rate), words.percent),
         *(
-            _trend(f"Score: {name}", runs, figures, words.percent, plot.shares())
+            _trend(f"Score: {name}", runs, figures, words.percent)
             for name, figures in scores.items()
         ),
         _trend("Calibration error", runs, ece, decimal),
@@ -60,7 +60,6 @@ def _trend(
     runs: Sequence[Brief],
     figures: Mapping[int, Figure],
     show: Callable[[float], str],
-    axis: Axis | None = None,
 ) -> Trend | None:
     marks, line = [], []
     for x, (value, interval) in figures.items():
@@ -75,10 +74,11 @@ def _trend(
             line.append((x, value))
     if not marks:
         return None
-    highest = max(mark.interval[1] if mark.interval else mark.y for mark in marks)
-    days = plot.in_turn([f"{run.started_at:%d %b}" for run in runs], 4)
+    ends = [end for mark in marks for end in (mark.y, *(mark.interval or ()))]
+    y = plot.high_shares(min(ends)) if show is words.percent else plot.from_zero(max(ends), show)
+    style = "%H:%M" if runs[0].started_at.date() == runs[-1].started_at.date() else "%d %b"
+    days = plot.in_turn([f"{run.started_at:{style}}" for run in runs], 4)
     said = f"{title} over {words.plural(len(marks), 'run')}, which the history lists."
-    y = axis or plot.from_zero(highest, show)
     return Trend(title, show(line[-1][1]) if line else "", Plot(said, days, y, marks, [Line(line)]))
 
 

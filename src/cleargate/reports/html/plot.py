@@ -92,6 +92,12 @@ def shares(highest: float = 1, title: str = "") -> Axis:
     return from_zero(max(highest, 0.05), "{:.0%}".format, title)
 
 
+def high_shares(lowest: float) -> Axis:
+    """Up to 100%, from just under the lowest share, so that a fall of a few points shows."""
+    down = shares(1 - lowest)
+    return Axis(1 - down.high, 1, [(1 - step, f"{1 - step:.0%}") for step, _ in down.ticks])
+
+
 def confidences(title: str) -> Axis:
     return from_zero(1, "{:.1f}".format, title)
 

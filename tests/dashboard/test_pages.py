@@ -1,0 +1,143 @@
+import html
+import re
+
+import pytest
+
+from cleargate.dashboard.history import History
+from cleargate.dashboard.trends import trends
+from cleargate.runs.options import Options
+from cleargate.runs.pipeline import run_suite
+from cleargate.store import Store
+from cleargate.suite.load import load_suite
+from tests.review.desk import SHIFTED
+from tests.workshop import answering, fixture, say
+
+
+def text(response):
+    main = response.text.partition("<main")[2].partition("</main>")[0]
+    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main)).split())
+
+
+@pytest.fixture
+def suite(shop, model, cli):
+    """A baseline; then v1, v2 (which breaks B), v2 on A alone, and a drill."""
+    folder = shop([fixture(id) for id in "ABCD"])
+    model.reply = answering({"v2 B": say("slow")})
+    cli("baseline", folder)
+    for options in ({}, {"prompt": "v2"}, {"prompt": "v2", "ids": ("A",)}, {"kind": "drill"}):
+        run_suite(folder, Options(**options))
+    return load_suite(folder)
+
+
+def test_an_empty_store_has_every_page_and_bad_addresses_are_told_so(view, shop):
+    client = view(shop([fixture("A")]))
+    paths = ["/", "/compare", "/flaky", "/drift", "/review", "/review/approvals", "/review/promote"]
+    paths += ["/?from=-1&kind=x", "/review?at=²"]
+    assert {client.get(path).status_code for path in paths} == {200}
+    for path in ("/nothing", "/runs/x", "/runs/..%2F..", "/drift?week=x", "/runs/" + "x" * 300):
+        assert client.get(path).status_code == 404
+    assert "no execution 'x'" in text(client.get("/review?ref=x"))
+    assert client.post("/review", content=b"x" * 4_000_001).status_code == 413
+
+
+def test_trends_join_only_full_runs(suite):
+    found = {one.title: one for one in trends(History(suite.store).read().briefs)}
+    assert [*found][:4] == [
+        "Fixtures passing",
+        "Score: path",
+        "Calibration error",
+        "Median latency",
+    ]
+    passing = found["Fixtures passing"]
+    assert [(mark.y, mark.shape, "hollow" in mark.look) for mark in passing.plot.marks] == [
+        (1, "square", False),
+        (1, "circle", False),
+        (0.75, "cross", False),
+        (1, "circle", True),
+        (1, "square", False),
+    ]
+    assert (passing.plot.lines[0].points, passing.latest) == ([(1, 1), (2, 0.75)], "75%")
+
+
+def test_history_keeps_drills_apart_and_survives_a_damaged_run(view, suite):
+    client = view(suite.folder)
+    assert "Showing 4 of 4" in text(client.get("/"))
+    assert "Showing 1 of 1" in text(client.get("/?kind=drill"))
+    suite.store.put_bytes("runs", "3000.json", b"{")
+    page = text(client.get("/?kind=all"))
+    assert "3000.json: the record is damaged" in page
+    assert "Showing 5 of 5" in page
+    broken = client.get("/status")
+    assert (broken.status_code, [*broken.json()]) == (503, ["error"])
+
+
+def test_a_run_is_read_in_full_only_once(suite, monkeypatch):
+    first = History(suite.store).read()
+    next((suite.store.local / "briefs-1").iterdir()).write_text("torn")
+    read, get = [], Store.get
+    monkeypatch.setattr(Store, "get", lambda *given: read.append(given) or get(*given))
+    assert (History(suite.store).read(), len(read)) == (first, 1)
+
+
+def test_any_two_runs_stand_side_by_side(view, suite):
+    _, v1, v2, partial, _ = suite.store.names("runs")
+    client = view(suite.folder)
+    page = text(client.get("/compare", params={"b": v2}))
+    assert page == text(client.get("/compare", params={"a": v1, "b": v2}))
+    assert "1 of 4, in outcome or path Fixture A B B 1/1 passed · fast 0/1 passed · slow" in page
+    assert "Fixtures passing 4 of 4 3 of 4" in page
+    assert "they share 1" in text(client.get("/compare", params={"a": v1, "b": partial}))
+
+
+def test_a_fixture_is_flaky_only_if_nothing_changed(view, suite, model):
+    client = view(suite.folder)
+    assert "None so far" in text(client.get("/flaky"))
+    model.reply = answering({"C": [say(), say("no")], "D": [say(), say(), say(), say("no")]})
+    run_suite(suite.folder, Options(draws=4))
+    run_suite(suite.folder, Options(draws=4, rejudge="last"))
+    # One draw each in the baseline, v1 and v2, then four. The drill and the replay do not count.
+    assert re.findall(r"(\w) 4 (\d of \d)", text(client.get("/flaky"))) == [
+        ("C", "2 of 7"),
+        ("D", "1 of 7"),
+    ]
+
+
+def test_the_status_route_tells_of_a_hold_until_it_is_reviewed(view, desk):
+    desk.week(SHIFTED).drift("--no-replay")
+    client = view(desk.folder)
+    assert client.get("/status").json() == desk.status()[1]
+    assert client.get("/status").json()["hold"] is True
+    assert "CRITICAL" in text(client.get("/drift?week=2026-W20"))
+    for entry in desk.entries():
+        if entry.flagged:
+            client.post("/review", data={"ref": entry.item.ref, "agree": "", "by": "Your Name"})
+    assert client.get("/status").json()["hold"] is False
+
+
+def test_a_refused_review_keeps_its_note_and_no_page_shows_a_personal_column(view, queued):
+    client, ref = view(queued.folder), queued.entries()[3].item.ref
+    refused = client.post("/review", data={"ref": ref, "right_path": "x", "by": "Me", "note": "Hm"})
+    assert (refused.status_code, queued.reviews()) == (400, {})
+    assert "'x' is no path of this suite" in text(refused)
+    assert ">Hm</textarea>" in refused.text
+    assert f'value="{ref}"' in refused.text
+    assert not re.search(r"person\d+@", refused.text)
+
+
+def test_only_text_that_was_shown_is_promoted(view, queued):
+    client = view(queued.folder)
+    form = {"ref": queued.entries()[0].item.ref, "right_path": "no", "by": "Your Name"}
+    client.post("/review", data=form)
+    [seal] = re.findall(r'name="draft" value="([^"]+)"', client.get("/review/promote").text)
+    assert "no disagreement is ticked" in text(client.post("/review/promote"))
+    client.post("/review", data=form | {"note": "Added since"})
+    assert "changed after this page" in text(client.post("/review/promote", data={"draft": seal}))
+    assert len(queued.suite.fixtures) == 2
+
+
+def test_ticking_nothing_approves_nothing(view, suite, model):
+    model.reply = say(confidence=0.7)
+    run = run_suite(suite.folder, Options())
+    refused = view(suite.folder).post("/review/approvals", data={"run": run.run_id, "by": "Me"})
+    assert "no fixture is ticked" in text(refused)
+    assert ("Approvals 4" in text(refused), suite.store.names("approvals")) == (True, [])
