@@ -49,7 +49,7 @@ def _removals(prompt: Prompt) -> Iterator[tuple[str, str]]:
         yield from _cuts(prompt.text)
         return
     written = parse_yaml(prompt.text, prompt.path).value
-    messages = [{key: as_written(value) for key, value in one.items()} for one in written]
+    messages = [{key: str(as_written(value)) for key, value in one.items()} for one in written]
     roles = [*(one["role"] for one in messages), None]
     for index, message in enumerate(messages):
         if roles[index] == "assistant" or roles[index : index + 2] == ["user", "assistant"]:
