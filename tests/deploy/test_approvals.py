@@ -25,7 +25,8 @@ def test_every_shift_needs_a_named_approval(suite, shifted, cli, refused, shippe
 def test_a_fixture_still_suspect_at_the_cap_needs_approval(shop, model, refused):
     suite = shop([fixture("A")], gate=None)
     record_baseline(suite)
-    model.reply = answering({"A": [say("slow"), *[say()] * 5]})
+    eighteen_of_thirty = [say("slow"), say(), say()] * 9 + [say("slow")] * 3
+    model.reply = answering({"A": eighteen_of_thirty})
     run = evaluate(suite, "v2")
     assert (run.verdict, run.fixtures[0].suspect) == ("CLEAR", True)
     assert "needs approval for A" in refused()

@@ -227,6 +227,12 @@ def test_correcting_the_fixture_that_blocked_lifts_the_block_and_is_shown(suite,
     assert f"This text was BLOCKED before the suite last changed: {run.run_id}." in out
 
 
+def test_a_mended_version_is_another_candidate(suite, cli, model):
+    block(model, suite)
+    (suite / "prompts/v2.md").write_text("v2, mended {{ text }}")
+    assert "BLOCKED" not in ship(cli, suite, "v2")
+
+
 def test_a_partial_block_is_no_full_one(suite, cli, model):
     model.reply = say("slow")
     assert cli("run", suite, "--prompt", "v2", "--id", "A").code == 1

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
-from cleargate.deploy.candidate import Candidate
+from cleargate.deploy.candidate import Candidate, behaviour
 from cleargate.deploy.protection import held_to_another, is_of_live, require_protection
 from cleargate.deploy.records import Deployment
 from cleargate.errors import Refusal
@@ -47,8 +47,8 @@ def weigh(
     for run in runs:
         if run.kind != "run":
             continue
-        same_text = run.fingerprints.prompt == candidate.fingerprints.prompt
-        if same_text and run.verdict is Verdict.BLOCKED and not run.cannot_ship:
+        same = behaviour(run.fingerprints) == behaviour(candidate.fingerprints)
+        if same and run.verdict is Verdict.BLOCKED and not run.cannot_ship:
             blocked.append(run)
         if chosen or run.prompt_version != candidate.named:
             continue

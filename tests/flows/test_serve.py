@@ -1,0 +1,82 @@
+import os
+import re
+import signal
+import socket
+import subprocess
+import sys
+from pathlib import Path
+
+import httpx
+import pytest
+
+from cleargate import evaluate, record_baseline
+from tests.workshop import fixture
+
+DRIFT = {"id": "id", "time": "at", "timezone": "Asia/Tokyo"}
+
+
+def test_beyond_loopback_it_needs_a_password(shop, cli):
+    printed = cli("serve", shop([fixture("A")]), "--host", "0.0.0.0")
+    assert (printed.code, "PREFECT_SERVER_API_AUTH_STRING" in printed.err) == (2, True)
+
+
+def test_a_port_in_use_is_named(shop, cli):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        port = taken.getsockname()[1]
+        printed = cli("serve", shop([fixture("A")]), "--port", port)
+    assert (printed.code, f"cannot listen on 127.0.0.1:{port}" in printed.err) == (3, True)
+
+
+def running_in(folder):
+    """The processes that work in this test's own folder, other than the test."""
+    found = []
+    for process in Path("/proc").glob("[0-9]*"):
+        if os.path.realpath(process / "cwd") == str(folder) and process.name != str(os.getpid()):
+            found.append(process.name)
+    return found
+
+
+@pytest.mark.integration
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks for processes in /proc")
+@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGKILL])
+def test_it_serves_events_and_leaves_no_process_even_in_mid_run(
+    shop, cli, slack, tmp_path, monkeypatch, eventually, stop
+):
+    target = {"python": "app.py:answer", "model": None, "base_url": None}
+    suite = shop([fixture("A")], target=target, drift=DRIFT)
+    (suite / "app.py").write_text(
+        "import os, time\n"
+        "def answer(input):\n"
+        "    if os.path.exists('hang'):\n"
+        "        os.mkdir('hanging')\n"
+        "        time.sleep(600)\n"
+        "    return {'path': 'fast', 'confidence': 0.9}\n"
+    )
+    record_baseline(suite)
+    evaluate(suite)
+    command = [sys.executable, "-m", "cleargate", "serve", str(suite), "--port", "0"]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as serve:
+        try:
+            said = next(line for line in serve.stdout if "PREFECT_API_URL" in line)
+            url = re.search(r"http://127\.0\.0\.1:\d+/api", said)[0]
+            monkeypatch.setenv("PREFECT_API_URL", url)
+            assert f"delivered to {url}.\n" in cli("deploy", suite).out
+            [post] = eventually(lambda: slack.posts, 300)
+            assert post["text"].startswith("CLEAR: shop v1")
+            with httpx.Client(base_url=url, trust_env=False, timeout=60) as api:
+                listed = api.post("deployments/filter", headers={"Origin": "http://page.example"})
+                assert "access-control-allow-origin" not in listed.headers
+                served = {one["name"]: one for one in listed.json()}
+                [weekly] = served["weekly_drift"]["schedules"]
+                assert weekly["schedule"]["timezone"] == "Asia/Tokyo"
+                assert "being served already" in cli("serve", suite).err
+                (tmp_path / "hang").touch()
+                api.post(f"deployments/{served['evaluate']['id']}/create_flow_run", json={})
+            eventually((tmp_path / "hanging").exists, 300)
+            assert len(running_in(tmp_path)) >= 4
+        finally:
+            serve.send_signal(stop)
+        last = serve.stdout.read()
+    if stop == signal.SIGINT:
+        assert (serve.returncode, last.splitlines()[-1]) == (0, "Stopped.")
+    eventually(lambda: not running_in(tmp_path), 60)
