@@ -70,9 +70,8 @@ def status(suite: Suite) -> SuiteStatus:
         last_run = LastRun(run.run_id, run.prompt_version, *about)
     if report := latest_report(store):
         alarms = tuple(alarm.message for alarm in report.alarms)
-        made_up = any(finding.kind == "synthetic" for finding in report.findings)
         found = (report.level, report.cause, report.headline, report.rows)
-        drift = Drift(report.week, *found, alarms, made_up)
+        drift = Drift(report.week, *found, alarms, report.made_up)
     known = holds(store)
     return SuiteStatus(
         suite=suite.name,

@@ -1,6 +1,7 @@
 import json
 import shutil
 from pathlib import Path
+from uuid import uuid4
 
 import httpx
 import pytest
@@ -66,3 +67,24 @@ def test_a_missing_column_inside_the_flow_is_exit_2_with_the_nearest_name(
     printed = command("drift", desk.folder, "--executions", source, PREFECT_API_URL=prefect_url)
     assert (printed.code, "Did you mean 'version'" in printed.err) == (2, True)
     assert "Traceback" not in printed.text
+
+
+def test_an_export_with_no_header_fails_aloud_and_quotes_no_cell_in_slack(
+    tmp_path, model, cli, slack, on_server
+):
+    from prefect.client.orchestration import get_client
+
+    from cleargate.flows.weekly_drift import weekly_drift
+
+    desk = Desk(tmp_path / "shop", model.url, cli)
+    source = desk.production.save()
+    source.write_text(source.read_text().partition("\n")[2])
+    state = weekly_drift(str(desk.folder), str(source), return_state=True)
+    with get_client(sync_client=True) as client:
+        flow_run = client.read_flow_run(state.state_details.flow_run_id)
+    # Only a deployment's run posts its failure: a person sees the command's.
+    [hook] = weekly_drift.on_failure_hooks
+    hook(weekly_drift, flow_run.model_copy(update={"deployment_id": uuid4()}), state)
+    assert "person1@example.com" in state.message
+    assert slack.text.startswith("FAILED: weekly_drift")
+    assert ("executions.csv" in slack.text, "example.com" in slack.text) == (True, False)

@@ -1,5 +1,10 @@
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
 import pytest
 
+from cleargate.drift.weekly import check_week
+from cleargate.review.queue import batches
 from tests.review.desk import ME, SHIFTED, WEEK
 
 
@@ -149,3 +154,27 @@ def test_a_damaged_hold_is_never_taken_for_none(desk):
     record.write_text("{")
     printed = desk.cli("status", desk.folder)
     assert (printed.code, "damaged" in printed.err) == (2, True)
+
+
+def test_a_trial_on_made_up_executions_silences_nothing_real(desk, slack):
+    trial = ("drift", desk.folder, "--week", WEEK)
+    desk.week(SHIFTED).production.save()
+    with Path("s.csv").open("w") as file:
+        header, *rows = (desk.folder / "executions.csv").read_text().splitlines()
+        print(header, *(f"synthetic-{row}" for row in rows), sep="\n", file=file)
+    assert desk.cli(*trial, "--executions", "s.csv").code == 1
+    assert "SYNTHETIC" in desk.status()[0].out
+    desk.cli(*trial, "--acknowledge", *ME, "--reason", "A trial")
+    desk.review("release", *ME, "--reason", "A trial")
+    assert (desk.drift().code, desk.status()[0].code) == (1, 1)
+    assert len(slack.posts) == 2
+
+
+def test_firings_at_the_same_moment_give_one_sample_and_one_hold(desk):
+    source, suite = desk.week(SHIFTED).production.save(), desk.suite
+    with ThreadPoolExecutor(4) as pool:
+        reports = list(pool.map(lambda _: check_week(suite, source, WEEK), range(4)))
+    [batch] = batches(suite.store)
+    assert len(batch.refs) == len({*reports[0].sample, *reports[0].flagged})
+    assert all(report == reports[0] for report in reports)
+    assert len(desk.status()[1]["holds"]) == 1

@@ -33,8 +33,9 @@ def post_once(
     if not any(map(watch.environment.get, ("SLACK_WEBHOOK_URL", "SLACK_BOT_TOKEN"))):
         return post(message, watch.environment)  # which only says how to set Slack up
     store, now = watch.store, now or datetime.now(UTC)
+    week = report.week + ".synthetic" * report.made_up  # a trial must not silence the real post
     for attempt in count(1):
-        name = f"{report.week}.{report.level}.{report.cause or 'none'}.{attempt}"
+        name = f"{week}.{report.level}.{report.cause or 'none'}.{attempt}"
         if store.put(POSTS, name, Claim(at=now)):
             break
         outcome, claim = store.get(POSTS, f"{name}.done", Outcome), store.get(POSTS, name, Claim)

@@ -91,14 +91,17 @@ def acknowledge(store: Store, week: str | None, by: str, reason: str) -> Acknowl
             f"Run cleargate drift{f' --week {week}' if week else ''} first, and read what moved.",
         )
     now = datetime.now(UTC)
-    record = Acknowledgement(week=report.week, by=by.strip(), reason=reason.strip(), at=now)
+    record = Acknowledgement(
+        week=report.week, by=by.strip(), reason=reason.strip(), at=now, synthetic=report.made_up
+    )
     store.put(ACKNOWLEDGEMENTS, new_id(), record)
     return record
 
 
-def acknowledgement_for(store: Store, week: str) -> Acknowledgement | None:
+def acknowledgement_for(store: Store, week: str, synthetic: bool) -> Acknowledgement | None:
     """The acknowledgement at which this week's reference starts."""
-    earlier = [one for one in store.all(ACKNOWLEDGEMENTS, Acknowledgement) if one.week <= week]
+    given = store.all(ACKNOWLEDGEMENTS, Acknowledgement)
+    earlier = [one for one in given if one.week <= week and one.synthetic == synthetic]
     return max(earlier, key=lambda one: (one.week, one.at), default=None)
 
 

@@ -185,6 +185,11 @@ class DriftReport(Record):
         return tuple(note for note in self.notes if note.kind in kinds)
 
     @property
+    def made_up(self) -> bool:
+        """Whether the executions are synthetic, be they a story's or a file's."""
+        return self.synthetic or any(finding.kind == "synthetic" for finding in self.findings)
+
+    @property
     def exit_code(self) -> int:
         return {Level.CRITICAL: 1, Level.NO_DATA: 3}.get(self.level, 0)
 

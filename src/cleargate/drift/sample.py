@@ -61,16 +61,16 @@ class Sample:
     def __iter__(self) -> Iterator[Pick]:
         start = weeks.start(self.week, ZoneInfo(self.timezone))
         for batch in self.table.to_batches(4096):
-            for row in batch.to_pylist():
-                yield Pick(
-                    week=self.week,
-                    probability=self.probability if row["why"] == "random" else None,
-                    time=start + timedelta(seconds=row["second"]),
-                    **{name: row[name] for name in _PLAIN},
-                    segments=_under("segments", row),
-                    inputs=_under("inputs", row),
-                    personal=_under("personal", row),
-                )
+            columns = batch.to_pydict()
+            rows = zip(
+                *(columns[name] for name in _PLAIN),
+                *(_under(name, columns) for name in ("segments", "inputs", "personal")),
+                strict=True,
+            )
+            for id, why, flagged, second, *rest in rows:
+                chance = self.probability if why == "random" else None
+                time = start + timedelta(seconds=second)
+                yield Pick(id, self.week, why, flagged, chance, time, *rest)
 
     @classmethod
     def load(cls, store: Store, report: DriftReport) -> Self | None:
@@ -101,7 +101,7 @@ class Sample:
         return report.model_copy(update=update)
 
 
-_PLAIN = ("id", "why", "flagged", "version", "path", "confidence")
+_PLAIN = ("id", "why", "flagged", "second", "version", "path", "confidence")
 
 
 def draw(candidates: pa.Table, report: DriftReport, watch: Watch) -> Sample:
@@ -147,6 +147,10 @@ def _behind(move: Move, watch: Watch) -> pc.Expression:
     return test
 
 
-def _under(prefix: str, row: dict[str, Any]) -> dict[str, str]:
+def _under(prefix: str, columns: dict[str, list[Any]]) -> list[dict[str, str]]:
+    """Each row's cells in the columns with this prefix."""
     start = f"{prefix}."
-    return {name[len(start) :]: value for name, value in row.items() if name.startswith(start)}
+    chosen = {name[len(start) :]: one for name, one in columns.items() if name.startswith(start)}
+    if not chosen:
+        return [{} for _ in columns["id"]]
+    return [dict(zip(chosen, row, strict=True)) for row in zip(*chosen.values(), strict=True)]

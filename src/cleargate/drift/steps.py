@@ -1,7 +1,7 @@
 """A drift check, step by step: read, compare, sample, store. A Prefect task may wrap each one.
 
 A flow may add to the report on the way: `with_replay` before `sample`, which flags executions for
-a CRITICAL report, and `with_reviews` before `store`.
+a CRITICAL report, and `with_reviews` before `store`. `weekly.check_week` does both.
 """
 
 from datetime import UTC, datetime
@@ -48,7 +48,7 @@ def compare(watch: Watch, reading: Reading, now: datetime | None = None) -> Drif
     known, fuller = _known(watch, reading)
     acknowledgement, shipped = None, {}
     if not reading.synthetic:
-        acknowledgement = history.acknowledgement_for(watch.store, week)
+        acknowledgement = history.acknowledgement_for(watch.store, week, reading.synthetic_ids)
         shipped = {one.version: one.deployed_at for one in deployments(watch.store)}
     complete = week <= choose_week(watch, None, now)
     report = compare_weeks(
@@ -86,7 +86,8 @@ def sample(watch: Watch, reading: Reading, report: DriftReport) -> tuple[DriftRe
     """The executions to review, and the report with their ids."""
     picks = None
     read_rows = reading.summaries[report.week].rows if report.week in reading.summaries else 0
-    if report.rows > read_rows and (earlier := history.latest_report(watch.store, report.week)):
+    earlier = history.latest_report(watch.store, report.week) if report.rows > read_rows else None
+    if earlier and earlier.made_up == report.made_up:
         picks = Sample.load(watch.store, earlier)  # drawn when the source still had the whole week
     if picks is None:
         picks = draw(reading.candidates, report.model_copy(update={"rows": read_rows}), watch)

@@ -51,3 +51,5 @@ class Acknowledgement(Record):
     by: str
     reason: str
     at: datetime
+    synthetic: bool = False
+    """Given for made-up executions, so production's reference stays."""

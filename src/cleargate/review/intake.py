@@ -11,7 +11,7 @@ def queue_week(store: Store, report: DriftReport, sample: Sample) -> DriftReport
     """The report with what awaits review. A week that is run again adds no second hold."""
     if report.synthetic or not report.complete:
         return report
-    made_up = any(finding.kind == "synthetic" for finding in report.findings)
+    made_up = report.made_up
     name = holds.hold_name(report.week, made_up)
     grave = [alarm for alarm in report.alarms if alarm.level == Level.CRITICAL]
     holding = bool(grave) and not holds.was_placed(store, name)

@@ -5,8 +5,9 @@ copies, and then a small index. Counting the queue reads the indexes alone.
 """
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from datetime import datetime
+from operator import attrgetter
 from typing import TYPE_CHECKING, Literal
 
 from cleargate.errors import InputError
@@ -52,6 +53,9 @@ class Batch(Record):
     rows: int
     random: tuple[str, ...]
     """The week's whole random share, drawn from `rows` executions. The last batch's counts."""
+
+
+_copied = attrgetter(*(one.name for one in fields(Item)[1:]))
 
 
 def ref_of(week: str, id: str) -> str:
@@ -142,5 +146,4 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
 
 
 def _item(ref: str, pick: "Pick") -> Item:
-    names = (name for name in Item.__dataclass_fields__ if name != "ref")
-    return Item(ref, **{name: getattr(pick, name) for name in names})
+    return Item(ref, *_copied(pick))
