@@ -49,7 +49,7 @@ class Matcher(Section):
     """The number of items."""
     each: "Matcher | None" = None
     """Holds for each item of the list."""
-    fields: "dict[str, Matcher] | None" = None
+    fields: "Annotated[dict[str, Matcher], Field(min_length=1)] | None" = None
     """Matchers for the fields of an object, such as each item of a list."""
 
     @classmethod

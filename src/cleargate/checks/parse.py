@@ -51,7 +51,8 @@ def parse_json(text: str, *, lenient: bool) -> Any:
     except json.JSONDecodeError as error:
         if not lenient:
             raise Violation(_why_not_json(text, error)) from None
-    text = _after_thinking(text)
+    if not text.lstrip().startswith("```"):  # inside a fence, a closing tag is part of the answer
+        text = _after_thinking(text)
     try:
         return _decode(text)
     except json.JSONDecodeError:

@@ -27,6 +27,14 @@ class Question(Section):
     OPTIONS: ClassVar[frozenset[str]] = frozenset({"field"})
     """The keys that are no rule."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _none_blank(cls, value: Any) -> Any:
+        for key in cls.model_fields if isinstance(value, dict) else ():
+            if key in value and value[key] is None:
+                raise ValueError(f"has {key} with no value\nGive it one, or remove the key.")
+        return value
+
     @model_validator(mode="after")
     def _has_a_rule(self) -> Self:
         rules = [key for key in type(self).model_fields if key not in self.OPTIONS]

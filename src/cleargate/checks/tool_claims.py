@@ -19,7 +19,7 @@ _LABEL = re.compile(r"\b(?:(?P<PASS>PASS)|(?P<FAIL>FAIL)|(?P<UNKNOWN>UNKNOWN))\b
 _WORDING = re.compile(
     r"\b(?:(?P<UNKNOWN>unknown|unclear|inconclusive|undetermined|no data|not enough \w+"
     r"|insufficient (?:data|information)"
-    r"|(?:can't|cannot|can not|couldn't|could not|unable to|don't|do not)"
+    r"|(?:can't|cannot|can not|couldn't|could not|unable to|failed to|don't|do not)"
     r" (?:be )?(?:tell|say|know|determined?|find|found|verify|confirm))"
     r"|(?P<FAIL>fail(?:s|ed)?|exceed(?:s|ed)?|miss(?:es|ed)|too (?:slow|large|big|high))"
     r"|(?P<PASS>pass(?:es|ed)?|meets?|met|fits?|within|satisf(?:y|ies|ied)))\b",

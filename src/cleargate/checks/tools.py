@@ -1,6 +1,7 @@
 """`tools`: which tools were called, how, and what the answer made of their results."""
 
 from collections.abc import Iterator
+from itertools import product
 from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
@@ -64,9 +65,8 @@ class ToolsCheck(ProseQuestion):
                 yield f"it called {some(names) if name == ANY_TOOL else name}, which it must not"
         if self.order and not _in_order(names, self.order):
             yield f"{called}, not in the order {', '.join(self.order)}"
-        for call in calls:
-            rules = self.arguments or {}
-            for name, matcher in (rules.get(ANY_TOOL, {}) | rules.get(call.name, {})).items():
+        for call, (tool, matchers) in product(calls, (self.arguments or {}).items()):
+            for name, matcher in matchers.items() if tool in (call.name, ANY_TOOL) else ():
                 if why := matcher.mismatch(field_of(call.arguments, name)):
                     yield f"in a call of {call.name}, {name} {why}"
         if self.verdict:
