@@ -11,7 +11,7 @@ from concurrent.futures import wait
 from typing import Any, TypeVar
 
 T = TypeVar("T")
-_GRACE_SECONDS = 3
+_GRACE_SECONDS = 6  # the MCP SDK takes over 4 to kill a server that will not stop
 
 
 class Loop:
