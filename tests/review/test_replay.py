@@ -69,6 +69,22 @@ def test_one_critical_fixture_is_critical(desk, model):
     assert result(desk) == ("CRITICAL", "MODEL")
 
 
+def test_a_critical_check_that_the_baseline_never_saw_is_no_alarm(baselined):
+    checks = {"declines": {"fields": {"path": "no"}, "critical": True}}
+    baselined.configure(TEN, checks=checks)
+    baselined.week().drift()
+    assert next(runs(baselined.suite.store)).counts == {"CRITICAL_FAILURE": 10}
+    assert result(baselined) == ("OK", None)
+
+
+def test_an_answer_that_breaks_the_contract_for_the_first_time_is_an_alarm(desk, model):
+    desk.configure(TEN, gate=None)
+    record_baseline(desk.folder)
+    model.reply = answering({"A": "Sure! Here is the JSON"})
+    desk.week().drift()
+    assert result(desk) == ("WARNING", "MODEL")
+
+
 def test_an_outage_is_said_and_the_rest_of_the_week_goes_on(baselined, model, slack):
     model.reply = lambda request: Raw("down", 401)
     printed = baselined.week().drift()

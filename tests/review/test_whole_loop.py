@@ -8,6 +8,7 @@ def test_drift_leads_to_a_review_and_a_fixture_that_blocks_the_bad_version(desk,
     shop, cli = desk.folder, desk.cli
     assert cli("baseline", shop).code == 0
     assert cli("run", shop, "--prompt", "v2", "--no-slack").code == 0
+    assert cli("deploy", shop, "--prompt", "v2").code == 0
 
     desk.week(SHIFTED, version="v2")
     for row in desk.production.rows[200:]:
@@ -30,5 +31,7 @@ def test_drift_leads_to_a_review_and_a_fixture_that_blocks_the_bad_version(desk,
     assert cli("run", shop, "--no-slack").code == 0
     printed = cli("run", shop, "--prompt", "v2", "--no-slack")
     assert (printed.code, f"R-{rows[0]['ref']} regressed" in printed.out) == (1, True)
-    last = desk.status()[1]["last_run"]
-    assert (last["prompt_version"], last["verdict"]) == ("v2", "BLOCKED")
+    assert cli("deploy", shop, "--prompt", "v2").code != 0
+    printed, status = desk.status()
+    assert (status["live"]["version"], status["last_run"]["verdict"]) == ("v2", "BLOCKED")
+    assert "Last run  BLOCKED for v2" in printed.out

@@ -10,6 +10,7 @@ from dataclasses import replace
 from cleargate.credentials import redact
 from cleargate.drift.report import Cause, DriftReport, Level
 from cleargate.errors import CleargateError, Refusal, some
+from cleargate.gate.baseline import Count
 from cleargate.gate.result import FixtureResult, Status
 from cleargate.reports.words import plural, shorten
 from cleargate.runs.baseline_file import read_baseline
@@ -70,8 +71,14 @@ def _fell(result: FixtureResult) -> bool:
     if any(check.fell and check.baseline for check in result.checks.values()):
         return True
     # A critical failure or a violation ends the drawing before a fall can be established.
-    hard = result.status in (Status.CONTRACT_VIOLATION, Status.CRITICAL_FAILURE)
-    return hard and result.baseline is not None and result.baseline.passes == result.baseline.draws
+    if result.status is Status.CRITICAL_FAILURE:
+        checks = result.checks.values()
+        return any(_perfect(one.baseline) and not _perfect(one.now) for one in checks)
+    return result.status is Status.CONTRACT_VIOLATION and _perfect(result.baseline)
+
+
+def _perfect(count: Count | None) -> bool:
+    return count is not None and count.passes == count.draws
 
 
 def _alarm(
