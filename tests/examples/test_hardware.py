@@ -40,7 +40,7 @@ def test_every_report_says_that_it_is_scripted(cli, slack, tmp_path):
     assert "CLEAR (5 of 15 fixtures; scripted model)" in printed.out
     for path in files.values():
         assert "scripted model" in path.read_text()
-    assert "scripted model" in json.dumps(slack.messages, default=str)
+    assert "scripted model" in json.dumps(slack.posts, default=str)
 
 
 @pytest.mark.parametrize(
