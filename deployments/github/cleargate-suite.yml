@@ -53,7 +53,8 @@ jobs:
           cleargate run "$SUITE" \
             --json cleargate-results/run.json \
             --junit cleargate-results/junit.xml \
-            --markdown cleargate-results/summary.md
+            --markdown cleargate-results/summary.md \
+            --html cleargate-results/report.html
       - name: Upload the results, whatever the verdict
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6

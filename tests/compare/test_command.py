@@ -47,6 +47,7 @@ def test_more_draws_neither_narrow_the_interval_nor_make_few_fixtures_clear(comp
 
     assert result["conclusion"] == "NO_CLEAR_DIFFERENCE"
     assert "No clear difference overall between v2 and v1" in printed.out
+    assert "This is not the gate" in printed.out
     assert "They differ on 3 of 10 fixtures" in printed.out
     wilson = stats.binomtest(7, 10).proportion_ci(method="wilson")
     assert result["variants"][0]["scores"][0]["interval"] == pytest.approx(list(wilson))
@@ -124,6 +125,12 @@ def test_a_fixture_that_one_model_cannot_take_is_left_out_for_all(compare, shop,
     _, result = compare(suite, "--model", "openai/test", "--model", "openai/other")
     assert {request.text for request in model.requests} == {"v1 A"}
     assert result["notes"] == ["Left out, as they need a certain model: B."]
+
+
+def test_two_names_for_one_text_are_pointed_out(compare, shop):
+    suite = shop(TEN[:1])
+    (suite / "prompts/v2.md").write_text("v1 {{ text }}")
+    assert "v1 and v2 differ only in name" in compare(suite, *VERSIONS)[0].out
 
 
 def test_violations_are_shown_and_text_stays_text(compare, shop, model, tmp_path):

@@ -1,9 +1,12 @@
+import re
+
 import pandas as pd
 import pytest
 
+import cleargate
 from cleargate import CleargateError, draws_frame, evaluate, history_frame, record_baseline
 from tests.servers.model import Fault
-from tests.workshop import answering, fixture, say
+from tests.workshop import ROOT, answering, fixture, say
 
 
 def test_a_draw_is_a_row_and_an_error_is_neither_a_pass_nor_a_failure(shop, model):
@@ -52,3 +55,12 @@ def test_the_history_has_a_row_for_each_run_and_no_rate_for_one_with_errors(shop
 def test_an_unknown_run_is_an_error_that_says_so(shop):
     with pytest.raises(CleargateError, match="no run 'last'"):
         draws_frame(shop([fixture("A")]))
+
+
+def test_the_docs_cover_the_public_names_and_their_example_runs(tmp_path, monkeypatch, capsys):
+    page = (ROOT / "docs/python.md").read_text()
+    assert sorted(re.findall(r"^## (.+)", page, re.MULTILINE)) == sorted(cleargate.__all__)
+    monkeypatch.setenv("CLEARGATE_STORE", str(tmp_path))
+    monkeypatch.chdir(ROOT)
+    exec(re.search(r"```python\n(.+?)```", page, re.DOTALL)[1], {})
+    assert "power-fail" in capsys.readouterr().out

@@ -3,7 +3,8 @@
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import product
+from datetime import UTC, datetime
+from itertools import combinations, product
 from pathlib import Path
 from typing import Self
 
@@ -83,7 +84,8 @@ def _without(plan: Plan, ids: set[str]) -> Plan:
 
 def run_contest(contest: Contest) -> Comparison:
     entrants, spent = [], 0.0
-    for name, plan in contest.plans.items():
+    for name, planned in contest.plans.items():
+        plan = replace(planned, selection=replace(planned.selection, started_at=datetime.now(UTC)))
         with _VariantCaller(plan, Spending(max_cost=plan.options.max_cost, cost=spent)) as caller:
             drawn, decision = draw_rounds(caller)
             entrants.append(Entrant(name, build_report(caller, drawn, decision), drawn))
@@ -116,6 +118,9 @@ def _resuming(plan: Plan, resume: bool) -> Plan:
 
 def _notes(contest: Contest) -> Iterator[str]:
     first = next(iter(contest.plans.values()))
+    for (name, plan), (other, its) in combinations(contest.plans.items(), 2):
+        if plan.fingerprints == its.fingerprints:
+            yield f"{name} and {other} differ only in name, as far as the suite's files show."
     if contest.left_out:
         yield f"Left out, as they need a certain model: {some(contest.left_out)}."
     if scripted := [name for name, plan in contest.plans.items() if plan.target.identity.scripted]:

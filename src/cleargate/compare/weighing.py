@@ -57,6 +57,8 @@ def weigh(entrants: Sequence[Entrant], draws: int, notes: Sequence[str]) -> Comp
         conclusion = Conclusion.INCOMPLETE
     elif any(one.clear for one in differences):
         conclusion = Conclusion.DIFFERENT
+    elif any(one.better_on for one in differences):
+        notes = [*notes, "This is not the gate: `cleargate run` blocks on one fixture that fell."]
     return Comparison(
         suite=entrants[0].run.suite,
         conclusion=conclusion,
