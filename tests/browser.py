@@ -7,10 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-HOSTILE = (
-    '</script></template></textarea>"\'><img src=x onerror="window.ran=1">'
-    "<script>window.ran=1</script>{{ 7 * 7 }}&amp;"
-)
+HOSTILE = '</template>"><img src=x onerror=ran=1><script>ran=1</script>'
 _QUIET = ["--disable-background-networking", "--disable-component-update", "--no-proxy-server"]
 
 

@@ -30,7 +30,7 @@ def impersonal(report: DriftReport) -> DriftReport:
 
     def safe(move: Move) -> bool:
         odd_path = move.measure.kind == "path" and move.measure.of not in usual
-        return not odd_path and (not move.group or move.rows_now + move.rows_before >= RARE)
+        return not odd_path and (not move.group or move.rows_now >= RARE)
 
     history = [
         week.model_copy(
