@@ -9,6 +9,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from cleargate.answer import Answer
+from cleargate.credentials import redact
 from cleargate.errors import CleargateError, InputError, Outage, Refusal, some
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
@@ -85,7 +86,7 @@ class _Courier:
 
     def send(self, *, last: bool = False, stop: CleargateError | None = None) -> None:
         answers = tuple(self.outbox.copy())
-        why = (stop.cause, stop.mend) if stop else None
+        why = (redact(stop.cause), redact(stop.mend)) if stop else None
         letter = Letter(shard=self._shard, answers=answers, last=last, stop=why)
         self._mailbox.send(next(self._numbers), letter)
         for _ in answers:
