@@ -1,8 +1,11 @@
+from datetime import UTC, datetime
+
 import pytest
 from playwright.sync_api import expect
 
 from cleargate.dashboard.guard import Guard
 from cleargate.deploy.approvals import approvals
+from cleargate.deploy.records import Deployment
 from cleargate.runs.run import find_run
 from cleargate.suite.load import load_suite
 from tests.browser import HOSTILE, assert_inert
@@ -76,7 +79,9 @@ def test_a_confidence_shift_is_approved_behind_the_token(page, view, shop, model
 
 def test_hostile_text_stays_text_on_every_page(page, view, desk, model, cli):
     desk.configure([fixture("A"), fixture(HOSTILE, input={"text": "B"})])
-    desk.week({HOSTILE: 200}, message=HOSTILE).drift("--no-replay")
+    desk.week(version=HOSTILE, message=HOSTILE).drift("--no-replay")
+    live = Deployment(version=HOSTILE, prompt_sha256=None, deployed_at=datetime.now(UTC))
+    desk.suite.store.put("deployments", "only", live)
     cli("baseline", desk.folder)
     model.reply = answering({"B": say("slow", why=HOSTILE)})
     cli("run", desk.folder)

@@ -78,11 +78,11 @@ def test_hostile_text_stays_text_on_a_phone(browser, shop, model, cli):
         expect(page.locator(".added code")).to_have_text(["v2 {{ text }}", HOSTILE])
 
 
-def test_a_hostile_path_stays_text_in_a_drift_report(page, desk):
-    desk.week({HOSTILE: 100, "slow": 100}).drift("--no-replay", "--html", "drift.html")
+def test_a_hostile_version_stays_text_in_a_drift_report(page, desk):
+    desk.week(version=HOSTILE).drift("--no-replay", "--html", "drift.html")
     page.goto(Path("drift.html").resolve().as_uri())
     assert_inert(page)
-    expect(page.locator("#paths .legend li")).to_have_text([HOSTILE, "fast", "slow"])
+    expect(page.locator("#paths .legend li")).to_have_text(["fast", "slow"])
 
 
 @pytest.mark.parametrize(("ci", "outcome"), [("", pytest.skip), ("true", pytest.fail)])
