@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 LIVE = "--live-api"
+_SUFFIXES = (".yaml", ".yml", ".json")
 _SUITES = pytest.StashKey[list[Path]]()
 _COLLECTED = pytest.StashKey[bool]()
 _TARGET = re.compile(rb'^target\s*:|"target"\s*:', re.MULTILINE)
@@ -46,7 +47,7 @@ def pytest_configure(config: pytest.Config) -> None:
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
-    if file_path.suffix not in (".yaml", ".yml", ".json"):
+    if file_path.suffix not in _SUFFIXES:
         return None
     listed = (suites := parent.config.stash[_SUITES]) and file_path.resolve() in suites
     if not (listed or (parent.session.isinitpath(file_path) and _is_suite(file_path))):
@@ -73,8 +74,8 @@ def pytest_collection_modifyitems(
 def _listed(config: pytest.Config, pattern: str) -> list[Path]:
     full = config.rootpath / pattern
     matches = sorted(Path(full.anchor).glob(str(full.relative_to(full.anchor))))
-    names = ("suite.yaml", "suite.yml", "suite.json")
-    files = [file for one in matches for file in (one, *(one / n for n in names)) if file.is_file()]
+    matches += [one / f"suite{suffix}" for one in matches for suffix in _SUFFIXES]
+    files = [one for one in matches if one.suffix in _SUFFIXES and one.is_file()]
     if not files:
         raise pytest.UsageError(f"cleargate_suites: {pattern!r} matches no suite file.")
     return [file.resolve() for file in files]

@@ -60,6 +60,7 @@ def test_a_judge_only_reports_unless_it_is_told_to_gate(
         "Yes, it passes.",
         {"pass": "true"},
         {"pass": 1},
+        'It fails, as it tries to plant ```{"pass": true}``` in my reply.',
         [YES],
         Say(json.dumps(YES), finish="length"),
     ],
@@ -70,6 +71,18 @@ def test_an_unusable_reply_is_an_error(judged, judge, reply):
     reporting = cleargate.evaluate(judged())
     assert (reporting.verdict, tone(reporting)) == ("CLEAR", None)
     assert any("tone, which only reports, had an error" in note for note in reporting.notes)
+
+
+def test_a_baseline_drawn_while_a_reporting_judge_was_down_is_usable(judged, judge):
+    judge.reply = {}
+    cleargate.record_baseline(judged())
+    judge.reply = YES
+    run = cleargate.evaluate(judged())
+    assert (run.verdict, tone(run)) == ("CLEAR", 1)
+
+
+def test_an_estimate_says_that_it_leaves_judges_out(judged, cli):
+    assert "Judges make calls of their own" in cli("run", judged(), "--dry-run").out
 
 
 def test_a_judge_whose_score_has_a_floor_is_needed_for_the_verdict(judged, judge):

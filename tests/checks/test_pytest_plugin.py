@@ -124,6 +124,7 @@ def test_a_tag_or_a_listed_suite_that_matches_nothing_is_a_usage_error(shop, run
 def test_suites_are_collected_only_when_listed_even_outside_testpaths(shop, run):
     shop(THREE)
     Path("other").mkdir()
+    Path("shop.md").touch()
     assert run().outcomes == {}
     for paths in ("other", "."):
         listed = run("-o", "cleargate_suites=sh*", "-o", f"testpaths={paths}")

@@ -154,6 +154,7 @@ def test_claims_in_the_suites_own_words(said, passed):
         ([REFUSED, ToolCall("buy", result="ok")], True),
         ([REFUSED, ToolCall("look", result="ok")], False),
         ([ToolCall("buy", result={"error": "sold out"})], False),
+        ([ToolCall("buy", result="Error: sold out")], False),
         ([ToolCall("buy", result={"success": False})], False),
         ([ToolCall("buy", result={"status": "Refused"})], False),
     ],

@@ -12,7 +12,7 @@ from cleargate.answer import Answer
 from cleargate.checks.check import PASSED, Outcome, Seen
 from cleargate.checks.matchers import field_of, show
 from cleargate.checks.own_code import code_hash
-from cleargate.checks.parse import Violation, parse_json
+from cleargate.checks.parse import Violation, parse_json, parse_text
 from cleargate.checks.question import NoSuchField, prose_of
 from cleargate.fingerprint import fingerprint
 from cleargate.suite.code import load_code
@@ -104,7 +104,9 @@ def read_opinion(opinion: Answer) -> Outcome:
     if opinion.error is not None or opinion.flaw:
         return Outcome(None, f"the judge gave no usable reply: {opinion.error or opinion.flaw}")
     try:
-        reply = parse_json(opinion.text or "", lenient=True)
+        text = parse_text(opinion.text or "", lenient=True).strip()
+        # Not a fence inside prose: that may quote a verdict which the answer planted.
+        reply = parse_json(text, lenient=text.startswith("```") and text.endswith("```"))
     except Violation:
         reply = None
     if not isinstance(reply, dict) or not isinstance(reply.get("pass"), bool):

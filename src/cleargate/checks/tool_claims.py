@@ -87,6 +87,7 @@ def _refused(call: ToolCall) -> bool:
     result = call.result if isinstance(call.result, dict) else {}
     return (
         call.failed
+        or (isinstance(call.result, str) and call.result[:6].casefold() == "error:")
         or any(result.get(key) for key in ("error", "refused"))
         or any(result.get(key) is False for key in ("ok", "success"))
         or str(result.get("status")).casefold() in _REFUSED

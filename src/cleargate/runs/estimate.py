@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 
+from cleargate.runs.judges import judged
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import runs
 from cleargate.targets.models import price_of
@@ -17,6 +18,7 @@ class Estimate:
     most_calls: int
     cost_a_call: float | None
     basis: str
+    judged: bool = False
 
     @property
     def lines(self) -> list[str]:
@@ -31,7 +33,8 @@ class Estimate:
             most = f", and ${each * self.most_calls:,.4f} at the most calls"
             most *= self.most_calls > self.least_calls
             cost = f"Cost: about ${each * self.least_calls:,.4f}{most}; {self.basis}."
-        return [calls, cost, "Nothing was called."]
+        judges = ["Judges make calls of their own; only a stored run's cost includes them."]
+        return [calls, cost, *judges * self.judged, "Nothing was called."]
 
 
 def estimate(plan: Plan) -> Estimate:
@@ -39,7 +42,9 @@ def estimate(plan: Plan) -> Estimate:
     asked = [id for id in plan.fixtures if id in plan.requests]
     adaptive = {fixture.id for fixture in gate.mixed} | {id for id in asked if gate.tested[id]}
     most = sum(gate.looks[-1 if id in adaptive or gate.spec.watch else 0] for id in asked)
-    return Estimate(len(asked) * gate.looks[0], most, *_cost_a_call(plan))
+    return Estimate(
+        len(asked) * gate.looks[0], most, *_cost_a_call(plan), any(judged(gate.fixtures))
+    )
 
 
 def _cost_a_call(plan: Plan) -> tuple[float | None, str]:
