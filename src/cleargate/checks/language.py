@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 QUESTION = "question"
 # All 75 of lingua's languages take 900 MB, and blur short texts.
-COMMON = ("en", "de", "fr", "es", "it", "pt", "nl", "pl", "sv", "tr")
+COMMON: tuple[str, ...] = ("en", "de", "fr", "es", "it", "pt", "nl", "pl", "sv", "tr")
 COMMON += ("ru", "uk", "el", "ar", "he", "hi", "th", "zh", "ja", "ko")
 LEAD = 2.0
 """How many times likelier one language must be than another, to tell them apart."""
