@@ -40,18 +40,19 @@ gate: {draws: 3}
 TEXT = "My order has not arrived after three weeks, and the tracking page shows nothing. " * 3
 # Reading the height makes the browser lay the rows out.
 FILTER = """(words) => {
-  const find = document.getElementById("find"), start = performance.now();
+  const find = document.getElementById("find");
   find.value = words;
   find.dispatchEvent(new Event("input"));
-  document.body.offsetHeight;
-  return performance.now() - start;
+  return document.body.offsetHeight;
 }"""
 
 
-def timed(label: str, work: Callable[[], Any]) -> Any:
-    wall, cpu = time.perf_counter(), time.process_time()
+def timed(
+    label: str, work: Callable[[], Any], clock: Callable[[], float] = time.process_time
+) -> Any:
+    wall, cpu = time.perf_counter(), clock()
     result = work()
-    print(f"{label}: {time.perf_counter() - wall:.2f} s, {time.process_time() - cpu:.2f} s of CPU")
+    print(f"{label}: {time.perf_counter() - wall:.2f} s, {clock() - cpu:.3f} s of CPU")
     return result
 
 
@@ -70,11 +71,16 @@ def in_browser(file: Path) -> None:
         page = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--disable-background-networking"]
         ).new_page()
-        start = time.perf_counter()
-        page.goto(file.as_uri(), timeout=0)
-        print(f"open it: {time.perf_counter() - start:.2f} s")
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def busy() -> float:
+            metrics = session.send("Performance.getMetrics")["metrics"]
+            return next(one["value"] for one in metrics if one["name"] == "TaskDuration")
+
+        timed("open it", partial(page.goto, file.as_uri(), timeout=0), busy)
         for words in ("refund", "order 4321", "slow", ""):
-            print(f"filter by {words!r}: {page.evaluate(FILTER, words):.0f} ms")
+            timed(f"filter by {words!r}", partial(page.evaluate, FILTER, words), busy)
 
 
 def on_dashboard(suite: Suite, *paths: str) -> None:

@@ -74,8 +74,8 @@ def test_history_keeps_drills_apart_and_survives_a_damaged_run(view, suite):
 def test_a_run_is_read_in_full_only_once(suite, monkeypatch):
     first = History(suite.store).read()
     next((suite.store.local / "briefs-1").iterdir()).write_text("torn")
-    read, get = [], Store.get
-    monkeypatch.setattr(Store, "get", lambda *given: read.append(given) or get(*given))
+    read, get = [], Store.get_bytes
+    monkeypatch.setattr(Store, "get_bytes", lambda *given: read.append(given) or get(*given))
     assert (History(suite.store).read(), len(read)) == (first, 1)
 
 

@@ -143,3 +143,9 @@ def test_the_drift_file_in_slack_has_no_personal_fields(tmp_path, model, cli, bo
     assert [one for one in (*personal, "@example", "Inquiry") if one in sent + bot.text] == []
     assert "CRITICAL" in text(sent)
     assert "Mix of paths" in text(sent)
+
+
+def test_a_watched_field_shows_its_spread(shop, model, cli):
+    suite = shop([fixture(id) for id in "ABC"], gate={"draws": 1, "watch": ["price"]})
+    model.reply = answering({"A": say(price=10), "B": say(price=20), "C": say(price=1000)})
+    assert "price 3 10 15 20 510 1,000" in report(cli, suite)

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from cleargate.dashboard.history import Brief, tally
+from cleargate.dashboard.history import Brief
 from cleargate.gate.baseline import Count
 from cleargate.gate.intervals import wilson
-from cleargate.runs.run import find_run
-from cleargate.store import Store
 
 RUNS = 30
 
@@ -35,10 +33,6 @@ class Flaky:
 def evidence(briefs: Iterable[Brief]) -> list[Brief]:
     """Replayed answers would count twice, and a drill breaks the target on purpose."""
     return [one for one in briefs if one.fresh and one.kind != "drill"][:RUNS]
-
-
-def tallies(store: Store, run_id: str) -> dict[str, Count]:
-    return {result.id: tally(result) for result in find_run(store, run_id).fixtures}
 
 
 def flakiest(runs: Sequence[tuple[Brief, Mapping[str, Count]]]) -> list[Flaky]:

@@ -17,8 +17,37 @@ from cleargate.runs.options import Kind
 from cleargate.runs.run import KIND, Run
 from cleargate.runs.usage import Usage
 from cleargate.store import Record, Store
+from cleargate.store.records import FORMAT
 
 _CACHE = "briefs-1"
+
+
+@dataclass(frozen=True, slots=True)
+class _Counted:
+    id: str
+    draws: int
+    passes: int
+    errors: int
+    needs_approval: bool
+
+
+class _Outline(Run):
+    """Most of the time that a large run takes to read goes to details of its fixtures."""
+
+    fixtures: tuple[_Counted, ...]  # type: ignore[assignment]
+
+
+def _outline(store: Store, name: str) -> Run | None:
+    with suppress(ValidationError):
+        run = _Outline.model_validate_json(store.get_bytes(KIND, f"{name}.json") or b"")
+        if run.format <= FORMAT:
+            return run
+    return store.get(KIND, name, Run)  # which says what is wrong with it
+
+
+def tallies(store: Store, name: str) -> dict[str, Count]:
+    run = _outline(store, name)
+    return {result.id: tally(result) for result in run.fixtures} if run else {}
 
 
 class Brief(Record):
@@ -115,7 +144,7 @@ class History:
         path = self.store.local / _CACHE / f"{sha256(name)[:32]}.json"
         with suppress(OSError, ValidationError):
             return Brief.model_validate_json(path.read_bytes())
-        if (run := self.store.get(KIND, name, Run)) is None:
+        if (run := _outline(self.store, name)) is None:
             return None
         brief = Brief.of(run)
         with suppress(OSError):  # a store that may only be read is merely slower

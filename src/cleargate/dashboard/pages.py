@@ -10,7 +10,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from cleargate.dashboard import flaky
-from cleargate.dashboard.history import History
+from cleargate.dashboard.history import History, tallies
 from cleargate.reports.html.site import REPORTS, Site
 from cleargate.runs.run import find_run
 from cleargate.suite.load import Suite
@@ -23,7 +23,7 @@ class Pages:
         self.suite, self.store = suite, suite.store
         self.history = History(suite.store)
         self.site = Site(REPORTS, "cleargate.dashboard", forms=True)
-        self.tallies = lru_cache(flaky.RUNS)(partial(flaky.tallies, suite.store))
+        self.tallies = lru_cache(flaky.RUNS)(partial(tallies, suite.store))
         self.run = lru_cache(4)(partial(find_run, suite.store))
 
 

@@ -11,7 +11,7 @@ from cleargate.reports.html.answers import Answers, shown, written
 from cleargate.reports.html.diff import DiffLine, hunks
 from cleargate.reports.html.plot import Key, Line, Mark, Plot, Rule
 from cleargate.reports.html.site import decimal, reports
-from cleargate.reports.tables import run_tables
+from cleargate.reports.tables import Row, Table, run_tables
 from cleargate.runs.run import Run
 from cleargate.store import Store
 
@@ -40,6 +40,7 @@ def run_values(run: Run, store: Store) -> dict[str, Any]:
         "tags": {tag: place for place, tag in enumerate(tags)},
         "scores": sorted(run.scores, key=lambda score: not score.blocks),
         "tables": [table for title, table in tables.items() if title not in drawn_here],
+        "spread": _spread(run),
         "bands": tables.get("Calibration"),
         "reliability": run.calibration and reliability(run.calibration),
         "diff": prompt_diff(run.baseline.prompt_text if run.baseline else None, run.prompt_text),
@@ -51,6 +52,21 @@ def prompt_diff(before: str | None, now: str | None) -> list[list[DiffLine]] | N
     """None if either text is not at hand."""
     # Redacted first, because marking words cuts a secret into pieces.
     return None if before is None or now is None else hunks(redact(before), redact(now))
+
+
+def _spread(run: Run) -> Table:
+    rows = [
+        Row(
+            [
+                f"{one.field}, tag {one.tag}" if one.tag else one.field,
+                f"{one.fixtures:,}",
+                *(f"{value:,g}" for value in (one.lowest, *one.quartiles, one.highest)),
+            ]
+        )
+        for one in run.distributions
+    ]
+    header = ["Field", "Fixtures", "Lowest", "25%", "Median", "75%", "Highest"]
+    return Table("Numeric fields", header, rows)
 
 
 def reliability(calibration: Calibration) -> Plot | None:

@@ -71,7 +71,8 @@ def when(time: datetime) -> str:
 
 def _as_text(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return visible(redact(value).replace("\r\n", "\n"), lines=True)
+        text = redact(value)
+        return text if text.isprintable() else visible(text.replace("\r\n", "\n"), lines=True)
     return words.UNKNOWN if value is None else value
 
 

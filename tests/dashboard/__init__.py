@@ -1,0 +1,1 @@
+"""A package, so that its browser closes when its last test is over."""
