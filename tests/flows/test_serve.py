@@ -4,6 +4,7 @@ import signal
 import socket
 import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import httpx
@@ -31,8 +32,9 @@ def running_in(folder):
     """The processes that work in this test's own folder, other than the test."""
     found = []
     for process in Path("/proc").glob("[0-9]*"):
-        if os.path.realpath(process / "cwd") == str(folder) and process.name != str(os.getpid()):
-            found.append(process.name)
+        with suppress(OSError):  # it has ended, or is another user's
+            if (process / "cwd").readlink() == folder and process.name != str(os.getpid()):
+                found.append(process.name)
     return found
 
 
@@ -71,7 +73,9 @@ def test_it_serves_events_and_leaves_no_process_even_in_mid_run(
                 assert weekly["schedule"]["timezone"] == "Asia/Tokyo"
                 assert "being served already" in cli("serve", suite).err
                 (tmp_path / "hang").touch()
-                api.post(f"deployments/{served['evaluate']['id']}/create_flow_run", json={})
+                address = f"deployments/{served['evaluate']['id']}/create_flow_run"
+                started = api.post(address, json={"parameters": {"slack": False}})
+                assert started.is_success, started.text
             eventually((tmp_path / "hanging").exists, 300)
             assert len(running_in(tmp_path)) >= 4
         finally:
