@@ -1,7 +1,6 @@
 """Shards on threads, which stand in for a pool's workers. tests/integration has real ones."""
 
 import json
-import threading
 import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -160,18 +159,19 @@ def test_answers_sent_after_the_run_died_are_found_by_a_resume(shop, model, monk
     assert "Resumed with 12 answers from an unfinished run." in run.notes
 
 
-def test_an_interrupted_run_recalls_its_shards_and_keeps_their_answers(shop, model, monkeypatch):
+def test_an_interrupted_run_recalls_its_shards_and_keeps_their_answers(
+    shop, model, monkeypatch, eventually
+):
     suite, workers = shop(FIXTURES, target={"concurrency": 3}), Threads()
-    interrupted = threading.Event()
 
     def interrupt(name):
         if model.requests:
-            interrupted.set()
             raise KeyboardInterrupt
 
     def slowly(request):
-        interrupted.wait(60)
-        time.sleep(0.2)
+        # Until the orders are withdrawn, and a shard has had the time to see that.
+        eventually(lambda: not list(suite.glob(".cleargate/shop/shards/*/orders/*.json")))
+        time.sleep(0.3)
         return say()
 
     model.reply = slowly
