@@ -48,14 +48,20 @@ def test_the_queue_is_worked_with_single_keys_and_a_disagreement_promoted(page, 
     assert (added.input, added.paths) == ({"text": "Call me at masked@example.com"}, ("no",))
 
 
-def test_a_held_key_decides_once(page, view, queued):
+def test_a_held_key_decides_once_and_an_unlisted_path_is_typed(page, view, queued):
+    queued.configure(output_contract=None)
     page.goto(view(queued.folder).url + "/review?by=Your+Name")
     with page.expect_navigation():
         page.keyboard.down("a")
     page.keyboard.down("a")  # a second down without an up is a repeat
     page.keyboard.up("a")
     press(page, "j")
-    assert len(queued.reviews()) == 1
+    page.keyboard.type("rby post\n")
+    press(page, "d")
+    assert sorted(one[:2] for one in queued.reviews().values()) == [
+        (False, "by post"),
+        (True, "slow"),
+    ]
 
 
 def test_a_confidence_shift_is_approved_behind_the_token(page, view, shop, model, cli):

@@ -7,6 +7,7 @@ from cleargate.dashboard.history import History
 from cleargate.dashboard.trends import trends
 from cleargate.runs.options import Options
 from cleargate.runs.pipeline import run_suite
+from cleargate.runs.usage import Usage
 from cleargate.store import Store
 from cleargate.suite.load import load_suite
 from tests.review.desk import SHIFTED
@@ -57,6 +58,14 @@ def test_trends_join_only_full_runs(suite):
         (1, "square", False),
     ]
     assert (passing.plot.lines[0].points, passing.latest) == ([(1, 1), (2, 0.75)], "75%")
+
+
+def test_cost_has_a_trend_only_where_it_is_known(suite):
+    briefs = History(suite.store).read().briefs
+    assert "Cost" not in [one.title for one in trends(briefs)]
+    paid = briefs[2].model_copy(update={"usage": Usage(cost=0.25)})
+    cost = trends([*briefs[:2], paid])[-1]
+    assert (cost.title, cost.latest, len(cost.plot.marks)) == ("Cost", "$0.2500", 1)
 
 
 def test_history_keeps_drills_apart_and_survives_a_damaged_run(view, suite):

@@ -16,7 +16,7 @@ from cleargate.runs.run import Run
 from cleargate.store import Store
 
 PAGE = 100
-"""Fixtures laid out at once. The rest wait in a template, which costs a browser little."""
+"""Fixtures shown with no script, and added by "Show more". The rest wait in a cheap template."""
 
 
 def run_html(run: Run, store: Store) -> str:
@@ -58,12 +58,13 @@ def _spread(run: Run) -> Table:
     rows = [
         Row(
             [
-                f"{one.field}, tag {one.tag}" if one.tag else one.field,
+                one.field,
                 f"{one.fixtures:,}",
                 *(f"{value:,g}" for value in (one.lowest, *one.quartiles, one.highest)),
             ]
         )
         for one in run.distributions
+        if one.tag is None
     ]
     header = ["Field", "Fixtures", "Lowest", "25%", "Median", "75%", "Highest"]
     return Table("Numeric fields", header, rows)

@@ -13,6 +13,7 @@
     status: element.dataset.status,
     tags: element.dataset.tags.split(" "),
   }));
+  const FIRST = 20; // more would bury the sections below
   let status = "";
   let found = [];
 
@@ -25,7 +26,7 @@
 
   function showMore() {
     const from = list.children.length;
-    list.append(...found.slice(from, from + page).map((row) => row.element));
+    list.append(...found.slice(from, from ? from + page : FIRST).map((row) => row.element));
     const [count, total] = [list.children.length, found.length].map((n) => n.toLocaleString("en"));
     shown.textContent = found.length ? `Showing ${count} of ${total}` : "No fixture matches.";
     more.hidden = list.children.length === found.length;
