@@ -33,7 +33,9 @@ def run(monkeypatch, capsys):
     def run(*arguments):
         session = Session()
         flags = ["-p", "cleargate.pytest_plugin", "--strict-markers", "--assert=plain", "-s"]
-        session.code = pytest.main([*flags, "-p", "no:faulthandler", *arguments], [session])
+        # These belong to the outer session, and the second collects all garbage at each exit.
+        flags += ["-p", "no:faulthandler", "-p", "no:unraisableexception"]
+        session.code = pytest.main([*flags, *arguments], [session])
         session.text = "".join(capsys.readouterr())
         return session
 
