@@ -10,6 +10,7 @@ import sys
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from uuid import uuid4
 
 import httpx
 import pytest
@@ -20,6 +21,7 @@ from cleargate.deploy.records import Deployment, deployments
 from cleargate.runs.run import runs
 from cleargate.suite.load import load_suite
 from tests.servers.model import ModelServer
+from tests.servers.prefect_api import write
 from tests.servers.slack import SlackServer
 from tests.workshop import ROOT, fixture, say, write_suite
 
@@ -166,7 +168,7 @@ def test_the_weekly_deployment_runs_on_the_worker_as_its_schedule_says(team, eve
     assert schedule["schedule"]["cron"] == "0 7 * * 1"
     assert schedule["schedule"]["timezone"] == "Europe/Berlin"
     now = {"parameters": schedule["parameters"]}
-    team.api.post(f"deployments/{weekly['id']}/create_flow_run", json=now).raise_for_status()
+    write(team.api, f"deployments/{weekly['id']}/create_flow_run", now)
     [ended] = eventually(lambda: team.flow_runs("weekly_drift"), 300)
     assert ended["state_name"] == "Ok", json.dumps(ended["state"])
     [post] = team.slack.posts
@@ -180,7 +182,7 @@ def test_a_flow_that_is_killed_is_reported_in_slack(team, eventually):
     (suite / "app.py").write_text("import os\ndef answer(input):\n    os.kill(os.getpid(), 9)\n")
     push(team.laptop)
     address = f"deployments/{team.deployment('evaluate')['id']}/create_flow_run"
-    team.api.post(address, json={"parameters": {"suite": "doomed"}}).raise_for_status()
+    write(team.api, address, {"parameters": {"suite": "doomed"}})
     [post] = eventually(lambda: team.slack.posts, 300)
     assert post["text"].startswith("CRASHED: evaluate doomed")
 
@@ -188,8 +190,8 @@ def test_a_flow_that_is_killed_is_reported_in_slack(team, eventually):
 @pytest.mark.integration
 def test_a_version_sent_as_a_number_or_not_at_all_is_reported(team, eventually):
     event = event_of("shop", Deployment(version="", prompt_sha256=None, deployed_at=0))
-    for number, payload in enumerate([{"suite": "shop", "version": 1.10}, {}], 1):
-        sent = event | {"id": event["id"][:-1] + str(number), "payload": payload}
+    for payload in ({"suite": "shop", "version": 1.10}, {}):
+        sent = event | {"id": str(uuid4()), "payload": payload}
         team.api.post("events", json=[sent]).raise_for_status()
     eventually(lambda: len(team.slack.posts) == 2, 300)
     assert "An event gave the version 1.1." in team.slack.text

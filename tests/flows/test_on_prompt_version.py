@@ -10,6 +10,7 @@ from cleargate import evaluate, record_baseline
 from cleargate.deploy.records import deployments
 from cleargate.suite.load import load_suite
 from tests.servers.loopback import Raw
+from tests.servers.prefect_api import write
 from tests.workshop import fixture, say
 
 pytestmark = pytest.mark.prefect
@@ -110,7 +111,7 @@ def test_a_deploy_waits_for_the_form_in_prefect(
                 eventually(lambda page=page: api.get(page).is_success)
                 shown = api.get(page).json()
                 answer = {"name": name, "approve": approve, "note": "as meant"}
-                resumed = api.post(f"{run['id']}/resume", json={"run_input": answer})
+                resumed = write(api, f"{run['id']}/resume", {"run_input": answer})
                 assert resumed.json()["status"] == "ACCEPT"
         return shown
 

@@ -11,6 +11,7 @@ import httpx
 import pytest
 
 from cleargate import evaluate, record_baseline
+from tests.servers.prefect_api import write
 from tests.workshop import fixture
 
 DRIFT = {"id": "id", "time": "at", "timezone": "Asia/Tokyo"}
@@ -74,8 +75,7 @@ def test_it_serves_events_and_leaves_no_process_even_in_mid_run(
                 assert "being served already" in cli("serve", suite).err
                 (tmp_path / "hang").touch()
                 address = f"deployments/{served['evaluate']['id']}/create_flow_run"
-                started = api.post(address, json={"parameters": {"slack": False}})
-                assert started.is_success, started.text
+                write(api, address, {"parameters": {"slack": False}})
             eventually((tmp_path / "hanging").exists, 300)
             assert len(running_in(tmp_path)) >= 4
         finally:
