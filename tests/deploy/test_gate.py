@@ -367,3 +367,12 @@ def test_code_with_no_version_ships_by_its_hash(shop, cli, refused, shipped):
     first, second = (one.version for one in shipped())
     assert first.startswith("unversioned-")
     assert first != second
+
+
+def test_resuming_does_not_make_old_answers_fresh(suite, cli):
+    assert cli("run", suite, "--prompt", "v2", "--max-calls", 1).code == 3
+    [journal] = (suite / ".cleargate/shop/journals").glob("*.jsonl")
+    then = datetime.now(UTC) - timedelta(days=8)
+    journal.rename(journal.with_name(f"{then:%Y%m%dT%H%M%S%f}-0000.jsonl"))
+    assert evaluate(suite, "v2", resume=True).verdict == "CLEAR"
+    assert "over 7 days ago" in cli("deploy", suite, "--prompt", "v2").err

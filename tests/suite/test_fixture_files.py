@@ -153,6 +153,7 @@ def test_a_slip_names_the_fixture_and_the_line_before_any_call(
         ("f.csv", "id,input.text,expected_path\nA,a,fast\nA,b,slow", "also at shop/f.csv:2"),
         ("f.csv", "id,input.text,expcted_path\nA,a,fast", "expcted_path"),
         ("f.csv", "id,input.text,expected_path\nA,a,fast\nB,b,", "f.csv:3: fixture B"),
+        ("f.csv", "id,input.text,expected_confidence_min\nA,a,65", "a share from 0 to 1"),
         ("f.xlsx", "not a workbook", "f.xlsx"),
         ("f.pdf", "%PDF", "no format that holds fixtures"),
     ],

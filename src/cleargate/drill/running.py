@@ -70,6 +70,8 @@ def run_drill(plan: DrillPlan) -> Drill:
         if unchanged.verdict == "BLOCKED":
             suite = plan.unchanged.suite.argument
             reasons.append(f"Mend it, or accept its behaviour: cleargate baseline {suite}")
+    if plan.unchanged.target.identity.scripted:
+        reasons.append("A scripted model answered: this says nothing about a real model.")
     return Drill(
         suite=plan.unchanged.suite.name,
         prompt_version=plan.unchanged.target.identity.version,

@@ -45,8 +45,8 @@ def print_queue(
     for hold in holds:
         out.line(hold_line(hold), "red")
     if entries:
-        header = ("Ref", "Id", "Why", "Version", "Path", "Confidence", "Review")
-        header = header[: None if any(one.decision for one in entries) else -1]
+        header = ["Ref", "Id", "Why", "Version", "Path", "Confidence"]
+        header += ["Review"] * any(one.decision for one in entries)
         footer = ["There are more: --limit N lists further ones."] * more
         out.table(Table("Executions", header, [_row(one, len(header)) for one in entries], footer))
         out.line()

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
+from datetime import datetime
 from types import TracebackType
 from typing import Self
 
@@ -57,6 +58,12 @@ class Caller:
         self._journal = self._journal or Journal.start(folder, about)
         self._known = dict(self._journal.answers)
         return self
+
+    @property
+    def started_at(self) -> datetime:
+        """A resumed run is as old as its first answers, so resuming cannot make them fresh."""
+        start = self.plan.selection.started_at
+        return min(start, self._journal.started_at) if self._journal else start
 
     def finish(self) -> None:
         """The run is stored with every draw answered, so there is nothing left to resume."""

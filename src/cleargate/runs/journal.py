@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
+from datetime import datetime
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,10 +15,11 @@ from cleargate.answer import Answer
 from cleargate.errors import Refusal
 from cleargate.files.text import write_whole
 from cleargate.store.blobs import unwritable
-from cleargate.store.records import FORMAT, new_id, require_format
+from cleargate.store.records import FORMAT, new_id, require_format, time_of
 
 Key = tuple[str, int]
 """A fixture's id and a draw's number."""
+_NAMES = f"{'[0-9]' * 8}T{'[0-9]' * 12}-*.jsonl"
 
 
 @cache
@@ -56,7 +58,7 @@ class Journal:
     def resume(cls, folder: Path, about: dict[str, Any]) -> "Journal | None":
         """The newest unfinished run of the same thing. Refuses if there are only others."""
         differences = []
-        for path in sorted(folder.glob("*.jsonl"), reverse=True):
+        for path in sorted(folder.glob(_NAMES), reverse=True):
             lock = _lock(path)
             with suppress(Timeout, FileNotFoundError):
                 lock.acquire(blocking=False)
@@ -77,6 +79,11 @@ class Journal:
                 "Undo the change and repeat that run's options, or run afresh without --resume.",
             )
         return None
+
+    @property
+    def started_at(self) -> datetime:
+        """Of the first attempt."""
+        return time_of(self.name)
 
     def add(self, key: Key, answer: Answer) -> None:
         # The line break comes first, so that a torn line can never swallow the next one.
@@ -100,7 +107,7 @@ class Journal:
 
 def unfinished(folder: Path) -> Iterator[dict[str, Any]]:
     """What each unfinished run is about, newest first."""
-    for path in sorted(folder.glob("*.jsonl"), reverse=True):
+    for path in sorted(folder.glob(_NAMES), reverse=True):
         with suppress(FileNotFoundError):
             yield _about(path)
 

@@ -97,7 +97,7 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         draws=gate.draws,
         selected_tags=options.tags,
         selected_ids=options.ids,
-        started_at=plan.selection.started_at,
+        started_at=caller.started_at,
         seconds=(datetime.now(UTC) - plan.selection.started_at).total_seconds(),
         counts=decision.counts,
         scores=decision.scores,

@@ -109,6 +109,10 @@ def new_id() -> str:
     return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
 
 
+def time_of(id: str) -> datetime:
+    return datetime.strptime(id.partition("-")[0], "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
+
+
 def _safe(name: str) -> str:
     """One file name, whatever the text: an id from outside cannot name another folder."""
     quoted = quote(name, safe="", errors="surrogateescape")

@@ -80,6 +80,9 @@ class FixtureBuilder:
         bounds = expect.get(routing.confidence) if routing else None
         if routing and bounds and bounds.rules <= {"min", "max"}:
             del expect[routing.confidence]
+            if bounds.min is not None and bounds.min > 1:
+                cause = f"its minimum confidence is {bounds.min:g}, which no answer can reach."
+                raise InputError(cause, "Write a share from 0 to 1, such as 0.65.")
         else:
             bounds = None
         checks = self._checks(spec, expect, -1)
