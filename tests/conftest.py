@@ -6,6 +6,7 @@ import time
 
 import pytest
 
+from cleargate import credentials
 from cleargate.cli import invoke
 from cleargate.credentials import NAMES
 from cleargate.flows.server import NO_TELEMETRY, prefect_server
@@ -31,6 +32,7 @@ def _prefect_home(tmp_path_factory):
 def _in_own_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(client, "FIRST_WAIT", 0.0005)
+    monkeypatch.setattr(credentials, "_from_blocks", {})
 
 
 @pytest.fixture

@@ -1,6 +1,5 @@
 """The flows around a deploy, called in this process against the real server."""
 
-import logging
 from concurrent.futures import ThreadPoolExecutor
 
 import httpx
@@ -22,20 +21,6 @@ def suite(shop, model):
     record_baseline(folder)
     model.requests.clear()
     return folder
-
-
-@pytest.fixture
-def on_server(prefect_url):
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-    from prefect.settings import PREFECT_API_URL, temporary_settings
-
-    handlers = logging.root.handlers[:]
-    with temporary_settings({PREFECT_API_URL: prefect_url}):
-        yield
-        APILogWorker.drain_all()
-        EventsWorker.drain_all()
-    logging.root.handlers[:] = handlers
 
 
 @pytest.fixture
