@@ -200,3 +200,17 @@ def test_an_id_is_never_a_path(shop, model, tmp_path):
         "prompts",
         "suite.yaml",
     }
+
+
+def test_expect_under_input_is_caught_after_a_fixture_with_only_checks(suite_of, cli):
+    first = "- {id: A, input: {text: a}, checks: {c: {fields: {path: fast}}}}\n"
+    second = "- {id: B, pin: true, input: {text: b, expect: {path: fast}}}\n"
+    assert "expect under input" in cli("run", suite_of("f.yaml", first + second)).err
+
+
+def test_expectations_that_only_look_alike_are_kept_apart(suite_of, model):
+    rows = [("A", "1.10"), ("B", "1.1"), ("C", "1.10"), ("D", "true"), ("E", "1")]
+    text = "".join(f"- {{id: {id}, input: {{text: a}}, expect: {{v: {v}}}}}\n" for id, v in rows)
+    model.reply = say(v="1.10")
+    passed = [one.id for one in evaluate(suite_of("f.yaml", text)).fixtures if one.passes]
+    assert passed == ["A", "C"]

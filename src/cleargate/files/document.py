@@ -39,6 +39,9 @@ class Written(float):
         number.text = str(text)
         return number
 
+    def __repr__(self) -> str:
+        return self.text
+
 
 def as_written(value: object) -> object:
     """A number as the text that it was written with; anything else unchanged."""
@@ -96,23 +99,31 @@ def parse_yaml(text: str, path: Path) -> Document:
     return Document(path, _Builder(path).build(text), text)
 
 
+class _KeyTwice(ValueError):
+    pass
+
+
+def _pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
+    if len(mapping := dict(items)) < len(items):
+        raise _KeyTwice("a key is given twice")
+    return mapping
+
+
+def _constant(name: str) -> None:
+    raise ValueError(f"{name} is not a JSON value")
+
+
+_DECODER = json.JSONDecoder(object_pairs_hook=_pairs, parse_float=Written, parse_constant=_constant)
+
+
 def parse_json(text: str, path: Path, line: int = 1) -> Any:
     """Strict JSON that starts on the given line of a file."""
-
-    def pairs(items: list[tuple[str, Any]]) -> dict[str, Any]:
-        mapping = dict(items)
-        if len(mapping) < len(items):
-            _Builder(path, line - 1).build(text)  # finds both places
-            raise ValueError("a key is given twice")
-        return mapping
-
-    def constant(name: str) -> None:
-        raise ValueError(f"{name} is not a JSON value")
-
     try:
-        value = json.loads(
-            text, object_pairs_hook=pairs, parse_float=Written, parse_constant=constant
-        )
+        try:
+            value = _DECODER.decode(text)
+        except _KeyTwice:
+            _Builder(path, line - 1).build(text)  # finds both places
+            raise
     except ValueError as error:
         if isinstance(error, json.JSONDecodeError):
             line += error.lineno - 1

@@ -144,8 +144,8 @@ def median_confidence(draws: Sequence[Draw]) -> float | None:
 
 def commonest(paths: Iterable[str | None]) -> str | None:
     """Ties go to the first in the alphabet, so the order of draws changes nothing."""
-    counts = Counter(path for path in paths if path is not None)
-    return min(counts, key=lambda path: (-counts[path], path), default=None)
+    known = [path for path in paths if path is not None]
+    return max(sorted(set(known)), key=known.count, default=None)
 
 
 def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = ()) -> Entry:

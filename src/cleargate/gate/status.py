@@ -15,7 +15,7 @@ CONFIDENCE_MOVE = 0.10
 def findings(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> dict[str, Finding]:
     """The gating checks that did not simply hold. An error is given the benefit of the doubt."""
     found: dict[str, Finding] = {}
-    for name in fixture.gating:
+    for name in () if all(draw.passed for draw in draws) else fixture.gating:
         outcomes = [draw.holds(name) is not False for draw in draws]
         if all(outcomes):
             continue
@@ -56,17 +56,17 @@ def fixture_result(
     shift, new_shift = _confidence_shift(fixture, entry, confidence)
     status, reasons = _status(gate, fixture, draws, checks, violations_block, bool(shift))
     suspects = [name for name, finding in found.items() if finding is Finding.SUSPECT]
-    passing = Count.of([draw.passed for draw in draws]).passing
+    count = Count.of([draw.passed for draw in draws])
     open_to_approval = not status.blocks and status is not Status.ERROR
     if open_to_approval:
-        reasons += [shift] if shift and passing else []
+        reasons += [shift] if shift and count.passing else []
         reasons += [f"{name} is still suspect after {len(draws)} draws" for name in suspects]
     return FixtureResult(
         fixture.id,
         status,
         draws=len(draws),
-        passes=sum(draw.passed is True for draw in draws),
-        errors=sum(draw.passed is None for draw in draws),
+        passes=count.passes,
+        errors=len(draws) - count.draws,
         reasons=tuple(dict.fromkeys(reasons)),
         expected=fixture.expected,
         baseline=entry.count if entry else None,
@@ -123,7 +123,7 @@ def _critical_failures(fixture: Fixture, draws: Sequence[Draw]) -> list[str]:
 
 
 def _explained(
-    names: list[str], draws: Sequence[Draw], checks: dict[str, CheckResult]
+    names: Sequence[str], draws: Sequence[Draw], checks: dict[str, CheckResult]
 ) -> list[str]:
     """For each check, its commonest reason and the evidence."""
     reasons = []

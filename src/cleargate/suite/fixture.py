@@ -39,12 +39,12 @@ class Fixture:
     fingerprint: str = ""
     """Of the input and expectations as written. Tags and the rationale are no part of it."""
     where: Callable[[], str] = field(default=str, compare=False, repr=False)
+    gating: tuple[str, ...] = field(init=False)
+    """The names of the checks that a draw must pass."""
 
-    @property
-    def gating(self) -> list[str]:
-        """The names of the checks that a draw must pass."""
-        names = [check.name for check in self.checks if check.gating]
-        return list(dict.fromkeys([*names, PIN] if self.pin else names))
+    def __post_init__(self) -> None:
+        names = [check.name for check in self.checks if check.gating] + [PIN] * self.pin
+        object.__setattr__(self, "gating", tuple(dict.fromkeys(names)))
 
     def blamed(self) -> AbstractContextManager[None]:
         """Errors raised inside name this fixture, and its file and line."""

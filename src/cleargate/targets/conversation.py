@@ -1,6 +1,6 @@
 """A fixture's turns, one after another."""
 
-import uuid
+import os
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -43,4 +43,4 @@ def history(inputs: Sequence[Any], answers: Sequence[Answer]) -> list[dict[str, 
 
 def conversation_id() -> str:
     """New for each draw, so that an application's memory cannot carry from one to the next."""
-    return f"cleargate-{uuid.uuid4()}"
+    return f"cleargate-{os.urandom(16).hex()}"

@@ -35,6 +35,9 @@ class Pace:
 
     async def enter(self) -> None:
         """Wait for a turn. Each turn ends with `leave`."""
+        if not self._waiting and not self._interval and self._running < int(self._allowed):
+            self._running += 1
+            return
         turn = asyncio.get_running_loop().create_future()
         self._waiting.append(turn)
         self._admit()

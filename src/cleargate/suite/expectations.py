@@ -1,0 +1,87 @@
+"""A fixture's `expect`, in the contract's spelling. What no answer can meet is a typing slip."""
+
+from dataclasses import dataclass
+from difflib import get_close_matches
+from typing import Any
+
+from cleargate.checks.check import Check
+from cleargate.checks.matchers import WHOLE, Matcher, fields_test, same, show
+from cleargate.errors import InputError, suggest
+from cleargate.files.document import as_written
+from cleargate.files.labels import key
+from cleargate.suite.contract import Contract
+from cleargate.suite.spec import Routing
+
+
+@dataclass(frozen=True)
+class Expected:
+    checks: tuple[Check, ...]
+    """One for each field."""
+    confidence: Matcher | None
+    """Bounds on the routing confidence, which fail no draw."""
+    paths: tuple[str, ...]
+    words: str
+    rules: dict[str, Any]
+    """As JSON values, for the fingerprint."""
+
+
+def expected(
+    expect: dict[str, Matcher], contract: Contract | None, routing: Routing | None, turn: int = -1
+) -> Expected:
+    fields = {name: _possible(name, one, contract, routing) for name, one in expect.items()}
+    confidence = None
+    if routing and turn < 0 and _only_bounds(fields.get(routing.confidence)):
+        confidence = fields.pop(routing.confidence)
+        if confidence.min is not None and confidence.min > 1:
+            cause = f"its minimum confidence is {confidence.min:g}, which no answer can reach."
+            raise InputError(cause, "Write a share from 0 to 1, such as 0.65.")
+    path = fields.get(routing.path) if routing else None
+    bare = (WHOLE, routing and routing.path)
+    return Expected(
+        tuple(
+            Check("answer" if name == WHOLE else name, fields_test({name: one}), turn=turn)
+            for name, one in fields.items()
+        ),
+        confidence,
+        tuple(map(str, path.choices or ())) if path else (),
+        "; ".join(str(one) if name in bare else f"{name}: {one}" for name, one in fields.items()),
+        {name: one.model_dump(mode="json", exclude_unset=True) for name, one in fields.items()},
+    )
+
+
+def _only_bounds(matcher: Matcher | None) -> bool:
+    return matcher is not None and matcher.rules <= {"min", "max"}
+
+
+def _possible(
+    name: str, matcher: Matcher, contract: Contract | None, routing: Routing | None
+) -> Matcher:
+    if not contract or name == WHOLE:
+        return matcher
+    schema, known = contract.field(name), contract.names
+    if not schema and "." not in name and name not in known:
+        closed = contract.schema.get("additionalProperties") is False
+        if closed or get_close_matches(name, known, cutoff=0.85):
+            cause = f"it expects {name!r}, which output_contract does not have."
+            raise InputError(cause, suggest(name, known))
+    if not matcher.choices:
+        return matcher
+    if "enum" in schema:
+        allowed = schema["enum"] + ([routing.fallback] if routing and name == routing.path else [])
+        choices = [_among(allowed, choice, name) for choice in matcher.choices]
+    elif schema.get("type") == "string":
+        choices = [as_written(choice) for choice in matcher.choices]
+    else:
+        return matcher
+    rule = {"equals": choices[0]} if "equals" in matcher.rules else {"one_of": choices}
+    return matcher.model_copy(update=rule)
+
+
+def _among(allowed: list[Any], choice: Any, name: str) -> Any:
+    if isinstance(choice, str) and choice in allowed:
+        return choice
+    for value in allowed:
+        if same(choice, value) or (isinstance(value, str) and key(str(choice)) == key(value)):
+            return value
+    cause = f"it expects {name} to be {show(choice)}, which output_contract does not allow."
+    raise InputError(cause, suggest(str(choice), map(str, allowed)))
