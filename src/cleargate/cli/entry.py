@@ -17,6 +17,8 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
     # Nearly all that a run allocates lives to its end, so frequent collections find nothing.
     gc.set_threshold(200_000)
+    # httpx imports a command line of its own, with click and pygments, unless that import fails.
+    sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     code = invoke(sys.argv[1:])
     gc.freeze()  # nor does the one at exit
     sys.exit(code)
