@@ -1,0 +1,66 @@
+"""What users' programs can depend on, as lines of text.
+
+After an addition: python -m tests.contract.surface > tests/contract/surface.txt
+"""
+
+import inspect
+import json
+from importlib import import_module
+
+import cleargate
+from cleargate.dashboard import app
+from cleargate.drift.report import DriftReport
+from cleargate.starter.schemas import schemas
+from cleargate.status import SuiteStatus
+from tests.commands import commands, flags
+
+FLOWS = ("evaluate", "on_prompt_version", "weekly_drift")
+
+
+def parameters(prefix, function):
+    for number, one in enumerate(inspect.signature(function).parameters.values()):
+        place = "keyword" if one.kind is one.KEYWORD_ONLY else f"place {number}"
+        default = "required" if one.default is one.empty else f"default {one.default!r}"
+        yield f"{prefix} {one.name}: {place}, {default}"
+
+
+def keys(prefix, schema, node=None, within=()):
+    """Every dotted key that a JSON Schema has."""
+    node = schema if node is None else node
+    if not isinstance(node, dict):
+        return
+    if (reference := node.get("$ref")) and reference not in within:
+        inner = schema["$defs"][reference.rpartition("/")[2]]
+        yield from keys(prefix, schema, inner, (*within, reference))
+    for name, inner in node.get("properties", {}).items():
+        yield f"{prefix}.{name}"
+        yield from keys(f"{prefix}.{name}", schema, inner, within)
+    around = [node.get(key, False) for key in ("items", "additionalProperties", "then")]
+    for inner in (*around, *node.get("anyOf", ())):
+        yield from keys(prefix, schema, inner, within)
+
+
+def surface():
+    lines = set()
+    for name in cleargate.__all__:
+        lines.add(f"export {name}")
+        if inspect.isfunction(function := getattr(cleargate, name)):
+            lines.update(parameters(f"export {name}", function))
+    for name, command in commands().items():
+        taken = [one for one in command.params if one.param_type_name == "argument"]
+        words = [*flags(command), *(f"argument {n}" for n in range(len(taken)))]
+        lines.update(" ".join(f"cleargate {name} {word}".split()) for word in ["", *words])
+    for name in FLOWS:
+        flow = getattr(import_module(f"cleargate.flows.{name}"), name)
+        lines.update(parameters(f"flow {flow.name}", flow.fn))
+    for route in app.ROUTES:
+        lines.update(f"route {method} {route.path}" for method in route.methods - {"HEAD"})
+    for file, text in schemas().items():
+        lines.update(keys(f"key {file.partition('.')[0]}", json.loads(text)))
+    for name, model in {"run": cleargate.Run, "drift": DriftReport, "status": SuiteStatus}.items():
+        lines.update(keys(f"json {name}", model.model_json_schema(mode="serialization")))
+    return sorted(lines)
+
+
+if __name__ == "__main__":
+    print(*surface(), sep="\n")
