@@ -56,7 +56,7 @@ def test_the_suite_is_still_what_its_baseline_and_its_deployment_describe(suite,
         "either": ("PASS", "20 of 20"),
         "vague": ("KNOWN_FAILURE", "0 of 20"),
         "empty": ("PASS", "20 of 20"),
-        **{one: ("REGRESSION", "None") for one in run.changes.new},
+        **dict.fromkeys(run.changes.new, ("REGRESSION", "None")),
     }
     changed = run.fingerprints.differences(run.baseline.fingerprints)
     assert (changed, len(run.changes.new)) == (["fixtures"], 1)  # the one that a review added
