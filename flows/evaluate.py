@@ -11,8 +11,8 @@ from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
-from cleargate.runs.sharding import ShardedCaller
 from cleargate.runs.steps import Round, first_round
+from cleargate.shards.caller import ShardedCaller
 from cleargate.tasks import evaluation as tasks
 from cleargate.tasks.secrets import load_secret_blocks
 from cleargate.tasks.shards import caller_for

@@ -4,7 +4,7 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
-from cleargate.runs.shard_mail import Errand
+from cleargate.shards.mail import Errand
 from cleargate.tasks import shards as tasks
 from cleargate.tasks.secrets import load_secret_blocks
 

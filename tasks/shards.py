@@ -14,10 +14,10 @@ from prefect.states import Cancelled, Crashed
 from cleargate.errors import InputError
 from cleargate.runs.caller import Caller
 from cleargate.runs.plan import Plan
-from cleargate.runs.shard import run_shard
-from cleargate.runs.shard_mail import Errand
-from cleargate.runs.sharding import ShardedCaller
-from cleargate.runs.spread import Spread
+from cleargate.shards.caller import ShardedCaller
+from cleargate.shards.mail import Errand
+from cleargate.shards.spread import Spread
+from cleargate.shards.worker import run_shard
 from cleargate.tasks.step import step
 
 DEPLOYMENT = "shard/shard"

@@ -28,9 +28,9 @@ def judge(
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.files.text import write_output
+    from cleargate.judge_trial import try_judge
     from cleargate.reports.judge import print_trial
     from cleargate.reports.terminal import Terminal
-    from cleargate.runs.judge_trial import try_judge
     from cleargate.suite.load import load_suite
 
     if min_kappa is not None and not -1 <= min_kappa <= 1:

@@ -11,7 +11,7 @@ from cleargate.answer import Answer
 from cleargate.errors import Outage
 from cleargate.runs import progress
 from cleargate.runs.journal import Journal, Key
-from cleargate.runs.judges import Judges, with_opinion
+from cleargate.runs.judges import Judges, Request, with_opinion
 from cleargate.runs.loop import Loop
 from cleargate.runs.plan import Plan
 from cleargate.runs.spending import Spending
@@ -32,8 +32,8 @@ class Caller:
         """Why no more calls are made."""
         self.resumed = 0
         """The answers that an earlier attempt had paid for."""
-        self._known: dict[Key, Answer] = {}
-        self._journal: Journal | None = None
+        self.answers: dict[Key, Answer] = {}
+        self.journal: Journal | None = None
         self._loop: Loop | None = None
         self._judges = Judges(plan.suite, plan.rules)
         self._finished = False
@@ -42,7 +42,7 @@ class Caller:
     def __enter__(self) -> Self:
         plan, options = self.plan, self.plan.options
         if options.rejudge:
-            self._known = stored_answers(plan.suite.store, options.rejudge, plan.fixtures)
+            self.answers = stored_answers(plan.suite.store, options.rejudge, plan.fixtures)
             return self
         about = {
             "kind": options.kind,
@@ -54,16 +54,16 @@ class Caller:
         if plan.today:
             about["today"] = plan.today.isoformat()
         folder = plan.suite.store.local / "journals"
-        self._journal = Journal.resume(folder, about) if options.resume else None
-        self._journal = self._journal or Journal.start(folder, about)
-        self._known = dict(self._journal.answers)
+        self.journal = Journal.resume(folder, about) if options.resume else None
+        self.journal = self.journal or Journal.start(folder, about)
+        self.answers = dict(self.journal.answers)
         return self
 
     @property
     def started_at(self) -> datetime:
         """A resumed run is as old as its first answers, so resuming cannot make them fresh."""
         start = self.plan.selection.started_at
-        return min(start, self._journal.started_at) if self._journal else start
+        return min(start, self.journal.started_at) if self.journal else start
 
     def finish(self) -> None:
         """The run is stored with every draw answered, so there is nothing left to resume."""
@@ -72,18 +72,18 @@ class Caller:
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         if self._loop:
             self._loop.close(self._aclose())
-        if self._journal:
-            self._journal.close(keep=not self._finished and self._journal.used)
+        if self.journal:
+            self.journal.close(keep=not self._finished and self.journal.used)
 
     def call(self, wanted: Mapping[str, Sequence[int]]) -> dict[Key, Answer]:
         """Each fixture's first draw is asked before anyone's second."""
         keys = [(id, number) for id, numbers in wanted.items() for number in numbers]
         keys.sort(key=lambda key: key[1])
         asking = [key for key in keys if key[0] in self.plan.requests]
-        missing = [key for key in asking if not self._answered(key)]
+        missing = [key for key in asking if not self.answered(key)]
         self.resumed += len(asking) - len(missing)
         if self.plan.options.resume and not self.plan.options.rejudge:
-            missing += [key for key in asking if self._unjudged(key)]
+            missing += [key for key in asking if self.unjudged(key)]
         self._total += len(asking)
         self._done += len(asking) - len(missing)
         if missing and self.plan.options.rejudge:
@@ -92,7 +92,7 @@ class Caller:
         if missing and not self.stop:
             self.fetch(missing)
         answers = dict.fromkeys(keys, _REJECTED)
-        return answers | {key: self._known.get(key, NOT_ASKED) for key in asking}
+        return answers | {key: self.answers.get(key, NOT_ASKED) for key in asking}
 
     def fetch(self, keys: Sequence[Key]) -> None:
         """Ask for these draws, and `keep` each answer."""
@@ -112,16 +112,23 @@ class Caller:
         self._loop.run(self._ask_all(keys, report))
 
     def keep(self, key: Key, answer: Answer) -> None:
-        self._known[key] = answer
-        if self._journal:
-            self._journal.add(key, answer)
+        self.answers[key] = answer
+        if self.journal:
+            self.journal.add(key, answer)
 
-    def _answered(self, key: Key) -> bool:
-        return key in self._known and self._known[key].error is None
+    def answered(self, key: Key) -> bool:
+        return key in self.answers and self.answers[key].error is None
 
-    def _unjudged(self, key: Key) -> bool:
-        fixture = self.plan.fixtures[key[0]]
-        return self._answered(key) and bool(self._judges.wanted(fixture, self._known[key]))
+    def unjudged(self, key: Key) -> list[Request]:
+        """The judges that have no usable reply to this draw's answer."""
+        if not self.answered(key):
+            return []
+        return self._judges.wanted(self.plan.fixtures[key[0]], self.answers[key])
+
+    def advance(self, draws: int) -> None:
+        """Count draws that were made elsewhere, and show the progress."""
+        self._done += draws
+        progress.listener.get()(self._done, self._total)
 
     async def _aclose(self) -> None:
         await asyncio.gather(self.plan.target.aclose(), self._judges.aclose())
@@ -142,7 +149,7 @@ class Caller:
 
     async def _work(self, queue: Iterator[Key], report: progress.Listener) -> None:
         for key in queue:
-            answered = self._answered(key)
+            answered = self.answered(key)
             self.stop = self.stop or self.spending.reserve(call=not answered)
             if self.stop:
                 return
@@ -153,18 +160,18 @@ class Caller:
             report(self._done, self._total)
 
     async def _ask_target(self, key: Key) -> None:
-        self._known[key] = Answer(error="no answer before the run stopped")
+        self.answers[key] = Answer(error="no answer before the run stopped")
         try:
             answer = await self.plan.target.answer(self.plan.requests[key[0]], key[1])
         except Outage as outage:
-            self._known[key] = Answer(error=outage.cause.removesuffix("."))
+            self.answers[key] = Answer(error=outage.cause.removesuffix("."))
             raise
         self.spending.record(answer)
         self.keep(key, answer)
 
     async def _ask_judges(self, key: Key) -> None:
         """The answer is in the journal already, so a judge's failure cannot lose it."""
-        for request in self._judges.wanted(self.plan.fixtures[key[0]], self._known[key]):
+        for request in self.unjudged(key):
             opinion = await self._judges.ask(request, key[1])
             self.spending.pay(opinion)
-            self.keep(key, with_opinion(self._known[key], request.key, opinion))
+            self.keep(key, with_opinion(self.answers[key], request.key, opinion))

@@ -15,7 +15,7 @@ from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, Selection, build_prompts
-from cleargate.runs.shard_mail import Errand, Letter, Mailbox, Order
+from cleargate.shards.mail import Errand, Letter, Mailbox, Order
 from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.models.http.pace import sharing_rates
 
@@ -140,4 +140,4 @@ class _ShardCaller(Caller):
 
     def send_unanswered(self) -> None:
         """The calls that a fault cut off. They count as calls, as they do in one process."""
-        self._courier.outbox.extend(one for one in self._known.items() if one[0] not in self._told)
+        self._courier.outbox.extend(one for one in self.answers.items() if one[0] not in self._told)

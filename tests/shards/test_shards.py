@@ -12,14 +12,14 @@ import pytest
 from cleargate import evaluate, record_baseline
 from cleargate.answer import Answer
 from cleargate.errors import InputError
-from cleargate.runs import shard, sharding
 from cleargate.runs.options import Options
 from cleargate.runs.pipeline import draw_rounds
 from cleargate.runs.plan import build_prompts, load_fixtures
-from cleargate.runs.shard_mail import Letter, Mailbox
-from cleargate.runs.sharding import ShardedCaller
-from cleargate.runs.spread import Spread
 from cleargate.runs.steps import build_report
+from cleargate.shards.caller import ShardedCaller
+from cleargate.shards.mail import Letter, Mailbox
+from cleargate.shards.spread import Spread
+from cleargate.shards.worker import run_shard
 from cleargate.suite.load import load_suite
 from cleargate.targets.models.http import pace
 from tests.servers.model import Fault, ModelServer
@@ -40,7 +40,7 @@ class Threads:
         self.given_up = []
 
     def start(self, errand):
-        work = self.fates.pop(0) if self.fates else shard.run_shard
+        work = self.fates.pop(0) if self.fates else run_shard
         self.futures[errand.shard] = self.pool.submit(work, errand)
 
     def failure(self, name):
@@ -67,7 +67,7 @@ def never_starts(errand):
 @pytest.fixture(autouse=True)
 def _brisk(monkeypatch):
     monkeypatch.setattr(shard, "BEAT_SECONDS", 0.05)
-    monkeypatch.setattr(sharding, "POLL_SECONDS", 0.02)
+    monkeypatch.setattr("cleargate.shards.caller.POLL_SECONDS", 0.02)
 
 
 def run_sharded(suite, workers, spread=SPREAD, **options):
@@ -119,7 +119,7 @@ def test_the_draws_of_a_lost_shard_are_made_again(shop, model, fate, why):
 
 def test_shards_that_keep_dying_give_no_verdict_and_a_resume_pays_for_the_rest(shop, model):
     suite = shop(FIXTURES)
-    run = run_sharded(suite, Threads(shard.run_shard, *[crashes] * 20))
+    run = run_sharded(suite, Threads(run_shard, *[crashes] * 20))
     assert (run.verdict, run.calls) == ("INCOMPLETE", 4)
     assert "shards were lost 3 times; last, one failed: out of memory" in run.reasons[-1]
     assert evaluate(suite, resume=True).verdict == "CLEAR"
@@ -137,7 +137,7 @@ def test_a_shard_that_starts_after_it_was_given_up_calls_nothing(shop, model):
     late = []
     run_sharded(shop(FIXTURES), Threads(*[late.append] * 3), replace(SPREAD, start_seconds=0))
     with pytest.raises(InputError, match="order is not in the store"):
-        shard.run_shard(late[0])
+        run_shard(late[0])
     assert len(model.requests) == 12
 
 
@@ -191,7 +191,7 @@ def test_a_worker_with_another_prompt_answers_nothing(shop, model, tmp_path, mon
     (stale / "prompts/v1.md").write_text("old {{ text }}")
 
     def on_stale_files(errand):
-        shard.run_shard(errand.model_copy(update={"suite": [str(stale / "suite.yaml")]}))
+        run_shard(errand.model_copy(update={"suite": [str(stale / "suite.yaml")]}))
 
     run = run_sharded(shop(FIXTURES), Threads(on_stale_files))
 

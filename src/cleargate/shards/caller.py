@@ -15,12 +15,11 @@ from typing import Protocol, Self
 from cleargate.answer import Answer
 from cleargate.credentials import redact
 from cleargate.errors import CleargateError, Outage, place
-from cleargate.runs import progress
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
 from cleargate.runs.plan import Plan
-from cleargate.runs.shard_mail import Errand, Mailbox, Order
-from cleargate.runs.spread import Spread
+from cleargate.shards.mail import Errand, Mailbox, Order
+from cleargate.shards.spread import Spread
 
 POLL_SECONDS = 0.5
 ATTEMPTS = 3
@@ -68,9 +67,9 @@ class ShardedCaller(Caller):
 
     def __enter__(self) -> Self:
         super().__enter__()
-        assert self._journal
+        assert self.journal
         # Named after the journal, so that a resumed run finds what its shards sent after it died.
-        self._mailbox = Mailbox(self.plan.suite.store, self._journal.name)
+        self._mailbox = Mailbox(self.plan.suite.store, self.journal.name)
         try:
             for shard in self._mailbox.in_force():
                 self._mailbox.withdraw(shard)
@@ -88,10 +87,10 @@ class ShardedCaller(Caller):
             super().__exit__(kind, error, trace)
 
     def fetch(self, keys: Sequence[Key]) -> None:
-        fresh = [key for key in keys if not self._answered(key)]
-        own = [key for key in keys if self._answered(key)] + self._spread_out(fresh)
+        fresh = [key for key in keys if not self.answered(key)]
+        own = [key for key in keys if self.answered(key)] + self._spread_out(fresh)
         cut_short = [key for key in fresh if self._lacks_opinion(key)]
-        self._done -= len(cut_short)
+        self.advance(-len(cut_short))
         if (own or cut_short) and not self.stop:
             super().fetch(own + cut_short)
 
@@ -104,7 +103,7 @@ class ShardedCaller(Caller):
                 break
             shards = self._run_wave(orders)
             brought = {key for shard in shards for key in shard.answers}
-            keys = [key for key in keys if key not in brought and not self._answered(key)]
+            keys = [key for key in keys if key not in brought and not self.answered(key)]
             why = next((shard.lost for shard in shards if shard.lost), None)
             attempts += bool(why or not brought) and not self._unmanned
             if keys and attempts == ATTEMPTS and not self.stop:
@@ -114,10 +113,7 @@ class ShardedCaller(Caller):
 
     def _lacks_opinion(self, key: Key) -> bool:
         """Its shard was lost between the answer and its judge."""
-        if not self._answered(key):
-            return False
-        wanted = self._judges.wanted(self.plan.fixtures[key[0]], self._known[key])
-        return any(request.key not in self._known[key].opinions for request in wanted)
+        return any(request.key not in self.answers[key].opinions for request in self.unjudged(key))
 
     def _orders(self, keys: Sequence[Key]) -> list[Order]:
         """None where the run had better draw by itself."""
@@ -142,8 +138,8 @@ class ShardedCaller(Caller):
         ]
 
     def _run_wave(self, orders: Sequence[Order]) -> list[_Shard]:
-        assert self._journal
-        self._journal.used = True  # keep it even if empty: it is the way to the mailbox
+        assert self.journal
+        self.journal.used = True  # keep it even if empty: it is the way to the mailbox
         for order in orders:
             self._start(order)
         stirred = time.monotonic()
@@ -193,15 +189,16 @@ class ShardedCaller(Caller):
     def _collect(self) -> None:
         for letter in self._mailbox.collect():
             shard = self._wave.get(letter.shard)
+            brought = self._brought
             for key, answer in letter.answers:
                 if shard:
                     self._charge(shard, key, answer)
                 # The first answer stands, should a shard that was given up for lost come back.
-                if not self._answered(key) or _adds_opinions(self._known[key], answer):
+                if not self.answered(key) or _adds_opinions(self.answers[key], answer):
                     self.keep(key, answer)
             if shard:
                 shard.heard, shard.done = time.monotonic(), letter.last
-                progress.listener.get()(self._done, self._total)
+                self.advance(self._brought - brought)
                 if letter.stop and not self.stop:
                     self.stop = Outage(f"on a worker, {letter.stop[0]}", letter.stop[1])
 
@@ -229,7 +226,6 @@ class ShardedCaller(Caller):
             self.spending.calls += 1
             self.spending.record(answer)
             self._brought += 1
-            self._done += 1
         for name in answer.opinions.keys() - (earlier.opinions if earlier else ()):
             self.spending.pay(answer.opinions[name])
         shard.cost += self.spending.cost - before

@@ -1,0 +1,1 @@
+"""Spreads the draws of a large run over workers."""
