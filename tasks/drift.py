@@ -3,13 +3,13 @@
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from cleargate.drift import steps
+from cleargate.drift.announce import announce
 from cleargate.drift.reading import Reading
 from cleargate.drift.replay import replay
 from cleargate.drift.report import DriftReport
 from cleargate.drift.sample import Sample
 from cleargate.drift.watch import Watch
 from cleargate.reports.drift_markdown import drift_markdown, measure_rows
-from cleargate.reports.drift_slack import post_drift
 from cleargate.review.intake import queue_week
 from cleargate.slack import Delivery
 from cleargate.suite.load import Suite
@@ -53,4 +53,4 @@ def store_report(watch: Watch, reading: Reading, report: DriftReport, picks: Sam
 
 @step
 def post_to_slack(watch: Watch, report: DriftReport) -> Delivery:
-    return post_drift(watch, report)
+    return announce(watch, report)

@@ -1,12 +1,13 @@
 import json
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
 
-from cleargate.drift import announce, history
+from cleargate.drift import history
+from cleargate.drift.announce import announce
 from cleargate.reports.drift_slack import drift_message
-from tests.drift.production import NOW
+from cleargate.store import claims
 from tests.servers.loopback import Raw
 
 ADVISORY = Path(__file__).parents[2] / "fixtures" / "advisory"
@@ -124,15 +125,45 @@ def test_a_post_that_failed_is_tried_again(production, drift, slack):
     assert len(slack.posts) == 1
 
 
-def test_a_run_that_died_while_posting_is_taken_over(production, slack, monkeypatch):
+def test_slacks_last_word_on_a_week_is_its_level(production, drift, slack):
+    quiet = list(production.rows)
+    for paths in (SHIFTED, {"fast_track": 150, "standard": 350}, SHIFTED):
+        production.rows[:] = quiet
+        production.week(20, paths)
+        drift()
+    assert [post["text"].split()[1] for post in slack.posts] == ["CRITICAL,", "OK:", "CRITICAL,"]
+
+
+def test_a_run_that_has_just_died_while_posting_is_taken_over(production, slack, monkeypatch):
+    monkeypatch.setattr(claims, "SILENCE", timedelta(seconds=0.2))
+    monkeypatch.setattr(claims, "POLL_SECONDS", 0.01)
     report = production.week(50).check()
-    arguments = (production.watch, report, drift_message(report))
-    with monkeypatch.context() as patch:
-        patch.setattr(announce, "post", lambda *_: 1 / 0)
-        with pytest.raises(ZeroDivisionError):
-            announce.post_once(*arguments, NOW)
-    assert "Another run" in announce.post_once(*arguments, NOW + timedelta(minutes=1)).line
-    assert announce.post_once(*arguments, NOW + timedelta(hours=1)).posted
+    left = claims.Mark(stage="working", at=datetime.now(UTC))
+    production.watch.store.put("claims/drift-2026-W50", "00000001", left)
+    assert announce(production.watch, report).posted
+
+
+def test_a_released_hold_does_not_answer_another_alarm_of_its_week(cli, production, drift, slack):
+    quiet = list(production.rows)
+    production.week(20, SHIFTED)
+    drift()
+    cli("review", "release", production.folder, "--by", "Your Name", "--reason", "A wrong export")
+    production.week(20, {"fast_track": 20})
+    assert (drift().code, cli("status", production.folder).code) == (1, 0)
+    production.rows[:] = quiet
+    production.week(20, {"fast_track": 10, "standard": 490})
+    assert (drift().code, cli("status", production.folder).code) == (1, 1)
+    assert len(slack.posts) == 2
+
+
+def test_a_trial_does_not_hide_productions_report(cli, production, drift):
+    production.week(20, SHIFTED)
+    drift()
+    for week in ("2026-W20", "2026-W21"):
+        command = ["drift", production.folder, "--week", week]
+        cli(*command, "--synthetic", "quiet", "--write", f"{week}.csv")
+        cli(*command, "--executions", f"{week}.csv")
+        assert "CRITICAL, likely cause MODEL in 2026-W20" in cli("status", production.folder).out
 
 
 def test_the_message_tells_what_awaits_review(production):

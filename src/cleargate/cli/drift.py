@@ -132,12 +132,12 @@ def _synthetic(watch: "Watch", week: str | None, story: str, write: Path | None)
 def _directly(
     suite: "Suite", executions: str | None, week: str | None, slack: bool, replay: bool
 ) -> tuple["DriftReport", list[str]]:
+    from cleargate.drift.announce import announce
     from cleargate.drift.watch import watch
     from cleargate.drift.weekly import check_week
-    from cleargate.reports.drift_slack import post_drift
 
     report = check_week(suite, executions, week, replay=replay)
-    return report, [post_drift(watch(suite), report).line] if slack else []
+    return report, [announce(watch(suite), report).line] if slack else []
 
 
 def _as_flow(

@@ -9,7 +9,7 @@ from cleargate.dashboard import flaky, trends
 from cleargate.dashboard.pages import Visit
 from cleargate.dashboard.pair import pair_values
 from cleargate.deploy.records import deployments
-from cleargate.drift.history import REPORTS, latest_report
+from cleargate.drift.history import latest_report, reported_weeks
 from cleargate.errors import InputError
 from cleargate.reports.html.drift import drift_values
 from cleargate.reports.html.run import run_values
@@ -82,7 +82,7 @@ def drift(visit: Visit) -> Response:
         return visit.page(
             "message.html", heading="Drift", message="No week has been checked.", command=command
         )
-    weeks = sorted({name.partition(".")[0] for name in store.names(REPORTS)}, reverse=True)
+    weeks = reported_weeks(store)
     return visit.page("week.html", weeks=weeks, **drift_values(report, deployments(store)))
 
 

@@ -1,48 +1,40 @@
 """One Slack post for a week, however often and on however many machines it is run."""
 
-from datetime import UTC, datetime, timedelta
-from itertools import count
+from dataclasses import replace
 
+from cleargate.deploy.records import deployments
 from cleargate.drift.report import DriftReport
 from cleargate.drift.watch import Watch
-from cleargate.slack import Delivery, Message, post
-from cleargate.store import Record
-
-POSTS = "drift-posts"
-ABANDONED = timedelta(minutes=10)
-
-
-class Claim(Record):
-    at: datetime
+from cleargate.reports.drift_slack import drift_message
+from cleargate.review.holds import holds_of
+from cleargate.slack import Delivery, File, Message, carries_files, is_set_up, post
+from cleargate.store.claims import claimed
 
 
-class Outcome(Record):
-    posted: bool
+def announce(watch: Watch, report: DriftReport) -> Delivery:
+    """Post, unless the week's last post said the same. A failed post is tried anew.
 
-
-def post_once(
-    watch: Watch, report: DriftReport, message: Message, now: datetime | None = None
-) -> Delivery:
-    """Post, unless this week was posted with this level and cause. A failed post is tried anew.
-
-    A week whose level changes on a later run, as after late rows, is news and is posted again.
+    Another level or cause, as after late rows, is news, and so is a further hold.
     """
     if report.synthetic or not report.complete:
         why = "the executions are synthetic" if report.synthetic else "the week is not over"
         return Delivery(False, f"Not posted to Slack, as {why}.")
-    if not any(map(watch.environment.get, ("SLACK_WEBHOOK_URL", "SLACK_BOT_TOKEN"))):
-        return post(message, watch.environment)  # which only says how to set Slack up
-    store, now = watch.store, now or datetime.now(UTC)
-    week = report.week + ".synthetic" * report.made_up  # a trial must not silence the real post
-    for attempt in count(1):
-        name = f"{week}.{report.level}.{report.cause or 'none'}.{attempt}"
-        if store.put(POSTS, name, Claim(at=now)):
-            break
-        outcome, claim = store.get(POSTS, f"{name}.done", Outcome), store.get(POSTS, name, Claim)
-        if outcome and outcome.posted:
+    if not is_set_up(watch.environment):
+        return post(drift_message(report), watch.environment)  # which says what is missing
+    news = f"{report.level}, cause {report.cause}, holds {len(holds_of(watch.store, report))}"
+    with claimed(watch.store, f"drift-{report.name}", about=news) as claim:
+        if claim is None:
             return Delivery(False, f"{report.week} was already posted to Slack.")
-        if not outcome and claim and now - claim.at < ABANDONED:
-            return Delivery(False, f"Another run is posting {report.week} to Slack.")
-    delivery = post(message, watch.environment)
-    store.put(POSTS, f"{name}.done", Outcome(posted=delivery.posted))
-    return delivery
+        delivery = post(_message(watch, report), watch.environment)
+        claim.done = delivery.posted
+        return delivery
+
+
+def _message(watch: Watch, report: DriftReport) -> Message:
+    if not carries_files(watch.environment):
+        return drift_message(report)
+    from cleargate.reports.html.drift import drift_html, impersonal
+
+    page = drift_html(impersonal(report), deployments(watch.store))
+    file = File.html(f"{report.suite} drift {report.week}", page)
+    return replace(drift_message(report), file=file)

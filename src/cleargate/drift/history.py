@@ -17,6 +17,7 @@ from cleargate.store import Store, new_id
 SUMMARIES = "drift-summaries"
 SYNTHETIC_SUMMARIES = "drift-summaries-synthetic"
 REPORTS = "drift-reports"
+SYNTHETIC_REPORTS = "drift-reports-synthetic"
 ACKNOWLEDGEMENTS = "drift-acknowledgements"
 
 W = TypeVar("W", WeekSummary, DriftReport)
@@ -28,10 +29,20 @@ def summaries(store: Store, kind: str = SUMMARIES) -> dict[str, WeekSummary]:
 
 
 def latest_report(store: Store, week: str | None = None) -> DriftReport | None:
-    """The last report on a week: by default, on the newest week that has one."""
-    names = _last(store, REPORTS)
-    name = names.get(week or max(names, default=""))
-    return store.get(REPORTS, name, DriftReport) if name else None
+    """The last report on a week: by default, on the newest week that has one.
+
+    One on made-up executions never hides one on production.
+    """
+    for kind in (REPORTS, SYNTHETIC_REPORTS):
+        names = _last(store, kind)
+        if name := names.get(week or max(names, default="")):
+            return store.get(kind, name, DriftReport)
+    return None
+
+
+def reported_weeks(store: Store) -> list[str]:
+    """Newest first."""
+    return sorted({*_last(store, REPORTS), *_last(store, SYNTHETIC_REPORTS)}, reverse=True)
 
 
 def revise(store: Store, kind: str, records: list[W]) -> None:

@@ -102,6 +102,14 @@ class Finding(Part):
     private: bool = False
     """It quotes a rare value, and stays out of Slack."""
 
+    @property
+    def subject(self) -> str:
+        """What moved, and which way. It stays the same when late rows change the numbers."""
+        if (move := self.move) is None:
+            return self.kind
+        way = "rose" if (move.now or 0) > (move.before or 0) else "fell"
+        return f"{move.measure.kind} {move.measure.of}".strip() + f" {way}"
+
 
 class WeekMix(Part):
     """One week in a chart of history."""
@@ -188,6 +196,11 @@ class DriftReport(Record):
     def made_up(self) -> bool:
         """Whether the executions are synthetic, be they a story's or a file's."""
         return self.synthetic or any(finding.kind == "synthetic" for finding in self.findings)
+
+    @property
+    def name(self) -> str:
+        """Of the week in the store. A trial must not use up the real week's post or hold."""
+        return f"{self.week}.synthetic" if self.made_up else self.week
 
     @property
     def exit_code(self) -> int:

@@ -108,7 +108,8 @@ def store(
         if len(picks):
             sampled = report.sampled.model_copy(update={"file": picks.save(watch.store)})
             report = report.model_copy(update={"sampled": sampled})
-        history.revise(watch.store, history.REPORTS, [report])
+        kind = history.SYNTHETIC_REPORTS if report.made_up else history.REPORTS
+        history.revise(watch.store, kind, [report])
     return report
 
 

@@ -3,24 +3,9 @@
 It names no execution and quotes no cell other than a path, a version or a segment's value.
 """
 
-from dataclasses import replace
-
-from cleargate.deploy.records import deployments
-from cleargate.drift.announce import post_once
 from cleargate.drift.report import DriftReport
-from cleargate.drift.watch import Watch
 from cleargate.drift.weeks import span
-from cleargate.slack import Delivery, File, Item, Message, carries_files
-
-
-def post_drift(watch: Watch, report: DriftReport) -> Delivery:
-    message = drift_message(report)
-    if carries_files(watch.environment):
-        from cleargate.reports.html.drift import drift_html, impersonal
-
-        page = drift_html(impersonal(report), deployments(watch.store))
-        message = replace(message, file=File.html(f"{report.suite} drift {report.week}", page))
-    return post_once(watch, report, message)
+from cleargate.slack import Item, Message
 
 
 def drift_message(report: DriftReport) -> Message:

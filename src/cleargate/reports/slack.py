@@ -10,13 +10,17 @@ from cleargate.suite.load import Suite
 
 
 def post_run(run: Run, suite: Suite) -> Delivery:
-    message = run_message(run)
-    if carries_files(suite.environment):
-        from cleargate.reports.html import run_html
+    return post(with_page(run_message(run), run, suite), suite.environment)
 
-        file = File.html(f"{run.subject} {run.verdict}", run_html(run, suite.store))
-        message = replace(message, file=file)
-    return post(message, suite.environment)
+
+def with_page(message: Message, run: Run, suite: Suite) -> Message:
+    """With the run's HTML report, where Slack can take a file."""
+    if not carries_files(suite.environment):
+        return message
+    from cleargate.reports.html import run_html
+
+    file = File.html(f"{run.subject} {run.verdict}", run_html(run, suite.store))
+    return replace(message, file=file)
 
 
 def run_message(run: Run) -> Message:

@@ -1,11 +1,13 @@
 """A CRITICAL week holds production until its flagged executions are reviewed, or it is released."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
+from cleargate.drift.report import DriftReport, Finding, Level
 from cleargate.errors import InputError
 from cleargate.review.decisions import decisions
+from cleargate.review.queue import ref_of
 from cleargate.store import Record, Store
 
 HOLDS = "holds"
@@ -23,6 +25,8 @@ class Placed(Record):
     reason: str
     at: datetime
     flagged: tuple[str, ...]
+    alarms: tuple[str, ...]
+    """The subject of each CRITICAL alarm that it answers."""
 
 
 @dataclass(frozen=True)
@@ -39,18 +43,30 @@ class Hold:
     active: bool
 
 
-def hold_name(week: str, synthetic: bool) -> str:
-    """A week has one hold at most. One on made-up executions must not use up the real one."""
-    return f"{week}.synthetic" if synthetic else week
+def holds_of(store: Store, report: DriftReport) -> list[Placed]:
+    """Those that were set for the report's week, ended or not."""
+    names = [name for name in store.names(HOLDS) if name.rpartition(".")[0] == report.name]
+    return [placed for name in names if (placed := store.get(HOLDS, name, Placed))]
 
 
-def was_placed(store: Store, name: str) -> bool:
-    return name in store.names(HOLDS)
+def unheld(report: DriftReport, earlier: Collection[Placed]) -> list[Finding]:
+    """Ending a hold answers the alarms that set it, not one that a later export brings."""
+    known = {subject for placed in earlier for subject in placed.alarms}
+    grave = (alarm for alarm in report.alarms if alarm.level == Level.CRITICAL)
+    return [alarm for alarm in grave if alarm.subject not in known]
 
 
-def place(store: Store, name: str, week: str, reason: str, flagged: Sequence[str]) -> None:
-    at = datetime.now(UTC)
-    store.put(HOLDS, name, Placed(week=week, reason=reason, at=at, flagged=tuple(flagged)))
+def place(store: Store, report: DriftReport, earlier: Collection[Placed]) -> None:
+    """Of two runs at once, only one takes the next number."""
+    alarms = unheld(report, earlier)
+    placed = Placed(
+        week=report.week,
+        reason="SYNTHETIC executions: " * report.made_up + alarms[0].message,
+        at=datetime.now(UTC),
+        flagged=tuple(ref_of(report.week, id) for id in report.flagged),
+        alarms=tuple(dict.fromkeys(alarm.subject for alarm in alarms)),
+    )
+    store.put(HOLDS, f"{report.name}.{len(earlier) + 1:04}", placed)
 
 
 def holds(store: Store, decided: Collection[str] | None = None) -> list[Hold]:

@@ -21,6 +21,10 @@ class Delivery:
     """For the user. It holds no secret, and starts with "Warning" if anything went wrong."""
 
 
+def is_set_up(environment: Environment) -> bool:
+    return bool(environment.get("SLACK_WEBHOOK_URL")) or carries_files(environment)
+
+
 def carries_files(environment: Environment) -> bool:
     """Only a bot can upload, so for a webhook no file need be made."""
     return bool(environment.get("SLACK_BOT_TOKEN") and environment.get("SLACK_CHANNEL"))
@@ -30,7 +34,7 @@ def post(message: Message, environment: Environment) -> Delivery:
     """Blocks, and never raises. A bot token with a channel wins over a webhook."""
     token, channel = environment.get("SLACK_BOT_TOKEN"), environment.get("SLACK_CHANNEL")
     webhook = environment.get("SLACK_WEBHOOK_URL")
-    if not webhook and not (token and channel):
+    if not is_set_up(environment):
         if not token and not channel:
             return Delivery(False, _NOT_SET_UP)
         missing = "SLACK_CHANNEL" if token else "SLACK_BOT_TOKEN"

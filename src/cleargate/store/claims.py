@@ -1,7 +1,7 @@
-"""Lets one attempt act on an event, however often it comes and whoever dies on the way.
+"""Lets one attempt do a job, however often it is asked for and whoever dies on the way.
 
-An event has a numbered log in the store. A record is written once, so of all who try to write the
-next number only one can, and that one has the event until it ends, or its heartbeat stops.
+A job has a numbered log in the store. A record is written once, so of all who try to write the
+next number only one can, and that one has the job until it ends, or its heartbeat stops.
 """
 
 import threading
@@ -13,10 +13,9 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from cleargate.errors import Outage
-from cleargate.store import Record, Store
+from cleargate.store.records import Record, Store
 
-REMEMBERED = timedelta(hours=24)
-"""After this, the same event is news again, such as a rollback."""
+CLAIMS = "claims"
 SILENCE = timedelta(minutes=3)
 BEAT_SECONDS = 45.0
 POLL_SECONDS = 1.0
@@ -27,14 +26,16 @@ Stage = Literal["working", "open", "done"]
 class Mark(Record):
     stage: Stage
     at: datetime
+    about: str = ""
     run_id: str | None = None
-    """A run that is paid for. While the event is open, only its post is owed."""
+    """A run that is paid for. While the job is open, only its post is owed."""
 
 
 @dataclass
 class Claim:
     store: Store
     kind: str
+    about: str
     number: int
     run_id: str | None
     done: bool = False
@@ -42,8 +43,8 @@ class Claim:
     ended: threading.Event = field(default_factory=threading.Event)
 
     def mark(self, stage: Stage) -> bool:
-        """False if someone else wrote that number, and so has the event."""
-        mark = Mark(stage=stage, at=datetime.now(UTC), run_id=self.run_id)
+        """False if someone else wrote that number, and so has the job."""
+        mark = Mark(stage=stage, at=datetime.now(UTC), about=self.about, run_id=self.run_id)
         written = self.store.put(self.kind, f"{self.number + 1:08}", mark)
         self.number += written
         return written
@@ -55,9 +56,14 @@ class Claim:
 
 
 @contextmanager
-def claimed(store: Store, key: str) -> Iterator[Claim | None]:
-    """None for a duplicate. It waits for an attempt in progress, to take over if that dies."""
-    if (claim := _take(store, f"events/{key}")) is None:
+def claimed(
+    store: Store, job: str, *, about: str = "", remembered: timedelta = timedelta.max
+) -> Iterator[Claim | None]:
+    """None for a duplicate. It waits for an attempt in progress, to take over if that dies.
+
+    A job that is done is due again when it is `about` something else, or no longer `remembered`.
+    """
+    if (claim := _take(store, f"{CLAIMS}/{job}", about, remembered)) is None:
         yield None
         return
     heart = threading.Thread(target=claim.beat, daemon=True)
@@ -70,17 +76,18 @@ def claimed(store: Store, key: str) -> Iterator[Claim | None]:
         claim.mark("done" if claim.done else "open")
 
 
-def _take(store: Store, kind: str) -> Claim | None:
+def _take(store: Store, kind: str, about: str, remembered: timedelta) -> Claim | None:
     while True:
         names = store.names(kind)
         last = store.get(kind, names[-1], Mark) if names else None
-        if last and abs(datetime.now(UTC) - last.at) > REMEMBERED:
+        if last and abs(datetime.now(UTC) - last.at) > remembered:
             last = None
-        if last and last.stage == "done":
+        if last and last.stage == "done" and last.about == about:
             return None
         if last and last.stage == "working" and datetime.now(UTC) - last.at < SILENCE:
             time.sleep(POLL_SECONDS)
             continue
-        claim = Claim(store, kind, int(names[-1]) if names else 0, last.run_id if last else None)
+        number = int(names[-1]) if names else 0
+        claim = Claim(store, kind, about, number, last.run_id if last else None)
         if claim.mark("working"):
             return claim

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cleargate.credentials import Environment
-from cleargate.deploy import claims
-from cleargate.deploy.claims import Mark, claimed
-from cleargate.store import open_store
+from cleargate.deploy.duplicates import REMEMBERED
+from cleargate.store import claims, open_store
+from cleargate.store.claims import Mark, claimed
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def store(tmp_path, monkeypatch):
 
 
 def attempt(store, key="event"):
-    with claimed(store, key) as claim:
+    with claimed(store, key, remembered=REMEMBERED) as claim:
         if claim:
             claim.done = True
         return claim is not None
@@ -53,13 +53,13 @@ def test_a_duplicate_that_waits_takes_over_from_an_attempt_that_fails(store):
     ],
 )
 def test_no_event_is_swallowed_for_good(store, stage, age, acts):
-    store.put("events/event", "00000001", Mark(stage=stage, at=datetime.now(UTC) - age))
+    store.put("claims/event", "00000001", Mark(stage=stage, at=datetime.now(UTC) - age))
     assert attempt(store) == acts
 
 
 def test_a_long_attempt_keeps_showing_that_it_is_alive(store, monkeypatch, eventually):
     monkeypatch.setattr(claims, "BEAT_SECONDS", 0.01)
     with claimed(store, "event") as claim:
-        eventually(lambda: len(store.names("events/event")) > 2)
+        eventually(lambda: len(store.names("claims/event")) > 2)
         claim.done = True
     assert not attempt(store)
