@@ -376,3 +376,64 @@ def test_resuming_does_not_make_old_answers_fresh(suite, cli):
     journal.rename(journal.with_name(f"{then:%Y%m%dT%H%M%S%f}-0000.jsonl"))
     assert evaluate(suite, "v2", resume=True).verdict == "CLEAR"
     assert "over 7 days ago" in cli("deploy", suite, "--prompt", "v2").err
+
+
+@pytest.mark.parametrize(
+    ("first", "gate", "bad"),
+    [
+        (fixture("A", critical=True), {}, say("slow")),
+        (fixture("A"), {}, "no JSON"),
+        (fixture("A"), {"scores": {"path": {"allowance": 0.1}}}, say("slow")),
+    ],
+    ids=["critical failure", "contract violation", "score"],
+)
+def test_adding_a_fixture_lifts_no_kind_of_block(shop, model, refused, first, gate, bad):
+    fixtures, gate = [first, fixture("B")], {"draws": 1} | gate
+    suite = shop(fixtures, gate=gate)
+    record_baseline(suite)
+    model.reply = answering({"A": [bad, say()]})
+    assert evaluate(suite, "v2").verdict == "BLOCKED"
+    assert evaluate(shop([*fixtures, fixture("C")], gate=gate), "v2").verdict == "CLEAR"
+    assert "is BLOCKED" in refused()
+
+
+def test_a_corrected_fixture_lifts_its_block_once_it_is_baselined_too(suite, shop, cli, model):
+    block(model, suite)
+    shop([fixture("A", {"path": {"one_of": ["fast", "slow"]}}), FIXTURES[1]])
+    record_baseline(suite, new=True)
+    ship(cli, suite, "v2")
+
+
+def test_a_fall_that_was_accepted_under_another_name_is_shown_until_it_is_live(suite, cli, model):
+    ship(cli, suite, "v1")
+    for version in ("v3", "v4"):
+        (suite / f"prompts/{version}.md").write_text(version + " {{ text }}")
+    model.reply = answering({"A": say("slow")})
+    record_baseline(suite, "v2", accept="only a trial")
+    record_baseline(suite, "v3")
+    assert "accepted a fall: only a trial" in ship(cli, suite, "v3")
+    assert "accepted a fall" not in ship(cli, suite, "v4")
+
+
+def test_a_check_that_a_fixture_lost_with_its_tag_is_shown(shop, cli, model):
+    checks = {"tone": {"fields": {"tone": "kind"}, "tags": ["edge"]}}
+    model.reply = answering({"v2 A": say(tone="rude")}, say(tone="kind"))
+    record_baseline(shop([fixture(id, tags=["edge"]) for id in "AB"], checks=checks))
+    suite = shop([fixture("A"), fixture("B", tags=["edge"])], checks=checks)
+    assert "tone on A" in " ".join(evaluate(suite, "v2").notes)
+    assert "tone on A" in ship(cli, suite, "v2")
+
+
+def test_a_new_fixture_and_a_new_baseline_together_lift_no_block(suite, shop, model, refused):
+    block(model, suite)
+    record_baseline(shop([*FIXTURES, fixture("C")]))
+    evaluate(suite, "v2")
+    assert "is BLOCKED" in refused()
+
+
+def test_a_new_check_that_production_fails_too_stops_blocking_once_baselined(suite, shop, cli):
+    ship(cli, suite, "v1")
+    shop(FIXTURES, checks={"tone": {"fields": {"tone": "kind"}}})
+    assert evaluate(suite, "v2").verdict == "BLOCKED"
+    record_baseline(suite, new=True)
+    ship(cli, suite, "v2")

@@ -130,3 +130,16 @@ def test_a_target_that_answers_nothing_is_not_asked_for_every_fixture(shop, mode
     run = evaluate(shop([fixture(f"F{number}") for number in range(200)]))
     assert "calls in a row brought no answer" in run.reasons[-1]
     assert run.calls < 60
+
+
+@pytest.mark.parametrize("what", ["prompt", "params"])
+def test_stored_answers_cannot_clear_a_version_that_has_changed_since(shop, cli, what):
+    suite = shop([fixture("A")])
+    evaluate(suite)
+    if what == "prompt":
+        (suite / "prompts/v1.md").write_text("edited {{ text }}")
+    else:
+        shop([fixture("A")], target={"params": {"temperature": 2}})
+    printed = cli("run", suite, "--rejudge", "last")
+    assert printed.code == 2
+    assert f"has changed since: {what}" in printed.err

@@ -192,3 +192,21 @@ def test_auto_draws_three_times_and_more_only_where_it_is_undecided(shop, model)
     ]
     assert "passed 20 of 20, now 1 of 8" in run.reasons[0]
     assert run.calls == 8 + 8 + 8 * 3
+
+
+@pytest.mark.parametrize(
+    ("first", "verdict"), [({}, "INCOMPLETE"), ({"models": ["openai/other"]}, "CLEAR")]
+)
+def test_a_watched_field_is_not_lost_if_its_fixtures_gave_no_answer(shop, model, first, verdict):
+    suite = shop([fixture("A", **first), fixture("B")], gate={"draws": 1, "watch": ["size"]})
+    model.reply = answering({"A": say(size=3)})
+    record_baseline(suite)
+    model.reply = answering({"A": Fault(500)})
+    assert evaluate(suite).verdict == verdict
+
+
+def test_a_check_that_was_added_as_failing_is_a_known_failure(shop):
+    record_baseline(shop([fixture("A")]))
+    suite = shop([fixture("A")], checks={"tone": {"fields": {"tone": "kind"}}})
+    record_baseline(suite, new=True)
+    assert statuses(evaluate(suite)) == {"A": "KNOWN_FAILURE"}

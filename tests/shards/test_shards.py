@@ -66,7 +66,7 @@ def never_starts(errand):
 
 @pytest.fixture(autouse=True)
 def _brisk(monkeypatch):
-    monkeypatch.setattr(shard, "BEAT_SECONDS", 0.05)
+    monkeypatch.setattr("cleargate.shards.worker.BEAT_SECONDS", 0.05)
     monkeypatch.setattr("cleargate.shards.caller.POLL_SECONDS", 0.02)
 
 

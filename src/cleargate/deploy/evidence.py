@@ -8,7 +8,7 @@ from cleargate.deploy.candidate import Candidate, behaviour
 from cleargate.deploy.protection import held_to_another, is_of_live, require_protection
 from cleargate.deploy.records import Deployment
 from cleargate.errors import Refusal
-from cleargate.gate.result import Status, Verdict
+from cleargate.gate.result import FixtureResult, Status, Verdict
 from cleargate.runs.run import Run
 
 DAYS = 7
@@ -87,26 +87,29 @@ def _unfit(run: Run, candidate: Candidate, live: Deployment | None, now: datetim
 def _stands(block: Run, chosen: Run, candidate: Candidate, live: Deployment | None) -> bool:
     """A block goes with the text, whatever its name, and does not age."""
     changed = block.fingerprints.differences(candidate.fingerprints)
-    if changed == ["fixtures"]:  # adding or editing some other fixture must not buy a new roll
-        return _regression_unedited(block, candidate)
-    return not changed and not _now_known_failures(block, chosen, candidate, live)
-
-
-def _regression_unedited(block: Run, candidate: Candidate) -> bool:
-    """Whether a fixture that fell is still held to the baseline entry that it fell against."""
-    today = candidate.plan.selection.baseline
-    if block.baseline is None or today is None or block.baseline.run_id != today.run_id:
+    if changed not in ([], ["fixtures"]):
         return False
-    entries = candidate.plan.gate.entries
-    return any(
-        one.status is Status.REGRESSION and one.baseline == entries[one.id].count
-        for one in block.fixtures
-        if one.id in entries
-    )
+    # Adding or editing some other fixture must not buy a new roll.
+    unedited = [one for one in block.fixtures if not changed or _unedited(one, candidate)]
+    if blocking := [one for one in unedited if one.status.blocks]:
+        return not _now_known_failures(blocking, block, chosen, candidate, live)
+    return len(unedited) == len(block.fixtures)  # a score, the mix or a field blocked
+
+
+def _unedited(result: FixtureResult, candidate: Candidate) -> bool:
+    fixture = candidate.plan.fixtures.get(result.id)
+    if fixture is None or result.fingerprint not in (None, fixture.fingerprint):
+        return False
+    critical = fixture.critical or any(check.critical for check in fixture.checks)
+    return critical or result.status is not Status.CRITICAL_FAILURE
 
 
 def _now_known_failures(
-    block: Run, chosen: Run, candidate: Candidate, live: Deployment | None
+    blocking: Sequence[FixtureResult],
+    block: Run,
+    chosen: Run,
+    candidate: Candidate,
+    live: Deployment | None,
 ) -> bool:
     """It blocked only for want of baseline entries, which now show that production fails too."""
     gate, against = candidate.suite.spec.gate, chosen.baseline
@@ -117,8 +120,9 @@ def _now_known_failures(
     if any(score.blocks for score in block.scores) or any(path.fell for path in block.paths):
         return False
     known = {one.id for one in chosen.fixtures if one.status is Status.KNOWN_FAILURE}
-    blocking = [one for one in block.fixtures if one.status.blocks]
-    return bool(blocking) and all(
-        one.status is Status.REGRESSION and one.baseline is None and one.id in known
+    return all(
+        one.status is Status.REGRESSION
+        and one.id in known
+        and not any(check.fell and check.baseline for check in one.checks.values())
         for one in blocking
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
-from cleargate.deploy.approvals import approvals, awaiting_approval, person
+from cleargate.deploy.approvals import approvals, awaiting_approval
 from cleargate.deploy.candidate import Candidate
 from cleargate.deploy.evidence import Evidence, weigh
 from cleargate.deploy.protection import is_of_candidate
@@ -12,7 +12,9 @@ from cleargate.deploy.records import KIND, Deployment, deployments, live
 from cleargate.errors import InputError, Refusal, place, some
 from cleargate.gate.result import Verdict
 from cleargate.review.holds import active_holds
+from cleargate.runs.baseline_file import lost_checks
 from cleargate.runs.run import runs
+from cleargate.signature import person, remark
 from cleargate.store import new_id
 from cleargate.suite.load import load_suite
 
@@ -29,7 +31,7 @@ def read_override(by: str | None, reason: str | None) -> Override | None:
     if by is None or reason is None or not any(map(str.isalnum, reason)):
         mend = 'Give both: --override-by "Your Name" --reason "why it must ship".'
         raise InputError("an override needs a name and a reason.", mend)
-    return Override(person(by), reason.strip())
+    return Override(person(by), remark(reason))
 
 
 def evidence_for(candidate: Candidate) -> Evidence:
@@ -98,11 +100,17 @@ def cautions(candidate: Candidate, evidence: Evidence) -> Iterator[str]:
         yield f"Fixtures removed since the baseline: {some(changes.removed)}."
     if changes.edited:
         yield f"Fixtures edited since the baseline: {some(changes.edited)}."
+    for name, fixtures in lost_checks(baseline, candidate.suite.fixtures).items():
+        yield f"No longer checked since the baseline: {name} on {some(fixtures)}."
     if evidence.lapsed:
         ids = some((run.run_id for run in evidence.lapsed), 2)
         yield f"This text was BLOCKED before the suite last changed: {ids}."
+    # A fall that was accepted for another version is in this one's baseline too.
+    earlier = [
+        one for one in deployments(candidate.suite.store) if one.version != candidate.version
+    ]
     for one in baseline.accepted if baseline else ():
-        if one.version == candidate.named:
+        if one.version == candidate.named or not earlier or one.at > earlier[-1].deployed_at:
             yield f"Its baseline accepted a fall: {one.reason}"
     if held := active_holds(candidate.suite.store):
         weeks = some(hold.week for hold in held)

@@ -22,8 +22,7 @@ class Variation:
 
 
 def listed_breaks(unchanged: Plan) -> Iterator[Variation]:
-    suite, options = unchanged.suite, unchanged.options
-    flags = {key: getattr(options, key) for key in ("prompt", "model", "base_url", "concurrency")}
+    suite, flags = unchanged.suite, unchanged.options.target_changes
     for name, one in suite.spec.drill.breaks.items():
         with suite.at("drill", "breaks", name):
             broken = load_suite(suite.path, **(flags | one.changes))

@@ -92,6 +92,11 @@ class Fingerprints:
     def differences(self, other: "Fingerprints") -> list[str]:
         return [name for name, value in vars(self).items() if value != getattr(other, name)]
 
+    def target_differences(self, other: "Fingerprints") -> list[str]:
+        """In what answers, and not in what judges."""
+        of_target = ("prompt", "model", "params", "target")
+        return [name for name in self.differences(other) if name in of_target]
+
 
 @dataclass(frozen=True)
 class Acceptance:

@@ -10,7 +10,7 @@ from cleargate.checks.draw import Draw
 from cleargate.errors import some
 from cleargate.gate.baseline import exact
 from cleargate.gate.result import Distribution
-from cleargate.gate.rules import Gate
+from cleargate.gate.rules import Gate, all_answered
 from cleargate.gate.stratified import Stratum
 from cleargate.gate.trials import Evidence, Trial, trial
 from cleargate.suite.fixture import Fixture
@@ -66,7 +66,8 @@ def _lost(evidence: Evidence, field: str) -> Iterator[str]:
     """A watched field that no answer has any more, or never had, must not pass for steady."""
     gate = evidence.gate
     valid = [(one, draws) for one in gate.fixtures if (draws := _valid(evidence, one))]
-    expected = not gate.partial or any(_before(gate, field, one) for one, _ in valid)
+    whole = not (gate.partial or gate.skipped) and all_answered(evidence.drawn)
+    expected = whole or any(_before(gate, field, one) for one, _ in valid)
     if valid and expected and not any(field in d.values for _, draws in valid for d in draws):
         yield f"The watched field {field} is a number in no answer."
 

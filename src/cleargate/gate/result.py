@@ -77,6 +77,8 @@ class FixtureResult:
     needs_approval: bool = False
     tags: tuple[str, ...] = ()
     rationale: str = ""
+    fingerprint: str | None = None
+    """So that a deploy can tell whether a fixture that blocked has been edited since."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from cleargate.gate.rules import Gate
 from cleargate.gate.sequential import Finding
 from cleargate.suite.fixture import PIN, Fixture
 
-CONFIDENCE_MOVE = 0.10
+CONFIDENCE_MOVE = exact(0.10)
 
 
 def findings(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> dict[str, Finding]:
@@ -80,6 +80,7 @@ def fixture_result(
         and (bool(suspects) or (status is Status.CONFIDENCE_SHIFT and new_shift)),
         tags=fixture.tags,
         rationale=fixture.rationale,
+        fingerprint=fixture.fingerprint,
     )
 
 
@@ -105,9 +106,9 @@ def _status(
         return Status.REGRESSION, reasons
     if errors := [draw.error for draw in draws if draw.error is not None]:
         return Status.ERROR, [errors[0] + _among(len(errors), len(draws))]
-    if entry and not entry.count.passing:
+    if entry and not (before := _worst_count(fixture, entry)).passing:
         if passing:
-            return Status.FIXED, [f"passed {entry.count} in the baseline, and passes now"]
+            return Status.FIXED, [f"passed {before} in the baseline, and passes now"]
         return Status.KNOWN_FAILURE, reasons
     if passing and shifted:
         return Status.CONFIDENCE_SHIFT, []
@@ -115,6 +116,12 @@ def _status(
         allowed = [f"{name} is judged by its score" for name in missed if name in gate.allowed]
         return Status.UNSTABLE, reasons + allowed
     return Status.PASS, []
+
+
+def _worst_count(fixture: Fixture, entry: Entry) -> Count:
+    """The entry's own count leaves out the checks that `baseline --new` added later."""
+    counts = [entry.checks[name] for name in fixture.gating if name in entry.checks]
+    return next((count for count in (entry.count, *counts) if not count.passing), entry.count)
 
 
 def _critical_failures(fixture: Fixture, draws: Sequence[Draw]) -> list[str]:
@@ -151,7 +158,7 @@ def _confidence_shift(
     before = entry.confidence if entry else None
     if now is None:
         return None, False
-    if before is not None and now != before and abs(exact(now) - exact(before)) > _MOVE:
+    if before is not None and now != before and abs(exact(now) - exact(before)) > CONFIDENCE_MOVE:
         return f"median confidence moved from {before:g} to {now:g}", True
     low, high = fixture.min_confidence, fixture.max_confidence
     if low is not None and now < low:
@@ -161,9 +168,6 @@ def _confidence_shift(
     else:
         return None, False
     return f"median confidence {now:g} is {reason}{'' if new else ', as in the baseline'}", new
-
-
-_MOVE = exact(CONFIDENCE_MOVE)
 
 
 def _baseline_path(entry: Entry | None) -> str | None:

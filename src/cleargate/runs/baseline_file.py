@@ -63,6 +63,18 @@ def usable_entries(
     return entries
 
 
+def lost_checks(baseline: Baseline | None, fixtures: Sequence[Fixture]) -> dict[str, list[str]]:
+    """By check, the unedited fixtures that no longer have it: it was removed, or their tag was."""
+    lost: dict[str, list[str]] = {}
+    for fixture in fixtures:
+        entry = baseline.fixtures.get(fixture.id) if baseline else None
+        if entry and entry.fingerprint == fixture.fingerprint:
+            kept = {*fixture.gating, *(check.name for check in fixture.checks)}
+            for name in sorted(entry.checks.keys() - kept):
+                lost.setdefault(name, []).append(fixture.id)
+    return lost
+
+
 def changes(baseline: Baseline | None, fixtures: Sequence[Fixture]) -> Changes:
     if baseline is None:
         return Changes()

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from cleargate.checks.draw import Draw
 from cleargate.errors import some
 from cleargate.gate.verdict import Decision
-from cleargate.runs.baseline_file import Changes
+from cleargate.runs.baseline_file import Changes, lost_checks
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
 from cleargate.runs.usage import Usage
@@ -71,6 +71,9 @@ def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
         yield f"Removed fixtures, still in the baseline: {some(changes.removed)}."
     if gone := [name for name in before.checks if name not in now.checks]:
         yield f"Removed checks, still in the baseline: {some(gone)}."
+    for name, ids in lost_checks(baseline, suite.fixtures).items():
+        if name not in gone:
+            yield f"No longer checked, though the baseline has it: {name} on {some(ids)}."
 
 
 def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator[str]:

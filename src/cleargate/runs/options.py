@@ -1,7 +1,7 @@
 """What a caller may choose about a run. Plain values only, so that they can be flow parameters."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 Kind = Literal["run", "baseline", "wobble", "drill", "compare", "replay"]
 
@@ -25,3 +25,8 @@ class Options:
     """The most workers that share a large round, in a flow."""
     kind: Kind = "run"
     """Only a "run" can ship."""
+
+    @property
+    def target_changes(self) -> dict[str, Any]:
+        """The keys of the suite's target that these replace, for `load_suite`."""
+        return {key: getattr(self, key) for key in ("prompt", "model", "base_url", "concurrency")}

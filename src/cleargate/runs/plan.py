@@ -16,7 +16,7 @@ from cleargate.runs.judges import require_judges
 from cleargate.runs.options import Options
 from cleargate.runs.run import find_run
 from cleargate.runs.same_day import on_its_day
-from cleargate.runs.versions import fingerprints_of, require_own_text
+from cleargate.runs.versions import fingerprints_of, require_own_text, require_same_version
 from cleargate.suite.fixture import Fixture, select
 from cleargate.suite.load import Suite, load_suite
 from cleargate.suite.spec import Draws, read_draws
@@ -69,8 +69,7 @@ def load_fixtures(suite: str | Path | Suite, options: Options) -> Selection:
         if options.rejudge:
             stored = find_run(load_suite(suite).store, options.rejudge)
             options = replace(options, rejudge=stored.run_id, **stored.options_to_repeat(options))
-        changes = ("prompt", "model", "base_url", "concurrency")
-        suite = load_suite(suite, **{name: getattr(options, name) for name in changes})
+        suite = load_suite(suite, **options.target_changes)
     suite = on_its_day(suite, options)
     for name in ("max_calls", "max_cost"):
         if (limit := getattr(options, name)) is not None and not limit >= 0:
@@ -95,6 +94,8 @@ def build_prompts(selection: Selection) -> Plan:
         require_own_text(suite, target.identity, baseline)
     if selection.options.kind != "baseline":
         require_fresh(suite, baseline, fingerprints)
+    if selection.options.rejudge and selection.options.kind == "run":
+        require_same_version(find_run(suite.store, selection.options.rejudge), fingerprints)
     model = target.identity.model
     if selection.options.max_cost is not None and model and price_of(model) is None:
         cause = f"the price of {model.model} is unknown, so a limit on cost cannot be kept."

@@ -19,7 +19,6 @@ from cleargate.runs.steps import build_report
 from cleargate.suite.fixture import Fixture
 
 DRAWS = 20
-_OF_TARGET = ("prompt", "model", "params", "target")
 
 
 @dataclass(frozen=True)
@@ -96,7 +95,7 @@ def _falls(plan: Plan, decision: Decision) -> list[str]:
     """Editing a fixture along with the target is no way to lose what the baseline knew of it."""
     if (old := plan.selection.baseline) is None:
         return []
-    changed = bool({*old.fingerprints.differences(plan.fingerprints)} & {*_OF_TARGET})
+    changed = old.fingerprints.target_differences(plan.fingerprints)
     fell = []
     for result in decision.fixtures:
         if (before := old.fixtures.get(result.id)) is None:
@@ -123,10 +122,9 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
         raise Refusal(cause, "Leave out --prompt; or leave out --new, to baseline another version.")
     plan = build_prompts(load_fixtures(suite, replace(options, prompt=old.prompt_version)))
     require_fresh(plan.suite, old, plan.fingerprints)
-    differences = old.fingerprints.differences(plan.fingerprints)
+    differences = old.fingerprints.target_differences(plan.fingerprints)
     # A server's address differs from machine to machine; a function's code is its behaviour.
-    of_target = _OF_TARGET[:3] if plan.fingerprints.model else _OF_TARGET
-    if changed := [name for name in differences if name in of_target]:
+    if changed := [name for name in differences if name != "target" or not plan.fingerprints.model]:
         raise Refusal(
             f"--new draws on what was baselined, but this has changed: {some(changed)}.",
             "Undo that change for now; or leave out --new, to record the whole baseline again.",

@@ -5,9 +5,10 @@ from typing import Any
 
 from cleargate.credentials import redact
 from cleargate.deploy.records import deployments
-from cleargate.errors import Refusal
+from cleargate.errors import Refusal, some
 from cleargate.fingerprint import fingerprint, sha256
 from cleargate.gate.baseline import Baseline, Fingerprints
+from cleargate.runs.run import Run
 from cleargate.suite.load import Suite
 from cleargate.targets.protocol import Identity
 
@@ -34,6 +35,15 @@ def fingerprints_of(suite: Suite, identity: Identity) -> Fingerprints:
 def _without_secrets(value: Any) -> Any:
     """A rotated key is no change to the target, and must not be stored."""
     return json.loads(redact(json.dumps(value, ensure_ascii=False)))
+
+
+def require_same_version(stored: Run, now: Fingerprints) -> None:
+    """Its answers say nothing of another text. Code may differ: it can hold the checks too."""
+    if changed := [one for one in stored.fingerprints.target_differences(now) if one != "target"]:
+        raise Refusal(
+            f"what answered in run {stored.run_id} has changed since: {some(changed)}.",
+            "Undo that change; or leave out --rejudge, to ask afresh.",
+        )
 
 
 def require_own_text(suite: Suite, identity: Identity, baseline: Baseline | None) -> None:

@@ -21,7 +21,7 @@ LEAST_DRAWS = 2
 
 def plan_wobble(path: str | Path, options: Options, values: dict[str, Any]) -> Plan:
     """`values` replace parameters of the model, or settings of a function."""
-    changes = {key: getattr(options, key) for key in ("prompt", "model", "base_url", "concurrency")}
+    changes = options.target_changes
     target = load_suite(path, **changes).spec.target
     for name, value in values.items():
         key = "params" if target.model and name not in target.settings else "settings"

@@ -52,8 +52,5 @@ def _notes(plan: Plan, run: Run, draws: int) -> Iterator[str]:
         yield f"These are {part}; the whole suite can block more often."
     if draws < TESTABLE_DRAWS:
         yield f"{draws} draws a fixture understate the wobble, so the allowances are too tight."
-    of_target = ("prompt", "model", "params", "target")
-    if changed := [
-        one for one in run.fingerprints.differences(plan.fingerprints) if one in of_target
-    ]:
+    if changed := run.fingerprints.target_differences(plan.fingerprints):
         yield f"These draws are not of the suite as it is written. What differs: {some(changed)}."
