@@ -1,7 +1,7 @@
 """The commands. Each returns its exit code, and imports the engine only when it runs."""
 
 from collections.abc import Sequence
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import typer
 
@@ -22,12 +22,23 @@ from cleargate.cli import (
     view,
     wobble,
 )
+from cleargate.cli.help import Command, Group
+
+
+class _InOrderOfWork(Group):
+    sections: ClassVar = {
+        "Gate a version": ("init", "validate", "baseline", "run", "approve", "deploy"),
+        "Watch production": ("drift", "review", "status", "view", "serve"),
+        "Measure the suite": ("wobble", "drill", "compare", "judge"),
+    }
+
 
 app = typer.Typer(
+    cls=_InOrderOfWork,
     help="A release gate for prompts in production: may this version ship, and has production "
     "drifted?\n\n"
     "Exit codes: 0 CLEAR, 1 BLOCKED, 2 bad input or a refusal, 3 no verdict.",
-    epilog="Example: cleargate init my-suite && cleargate run my-suite",
+    epilog="Example: cleargate init my-suite && cleargate baseline my-suite",
     rich_markup_mode=None,
     add_completion=False,
     no_args_is_help=True,
@@ -35,21 +46,21 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 
-app.command()(init.init)
-app.command()(validate.validate)
-app.command()(run.run)
-app.command()(baseline.baseline)
-app.command()(compare.compare)
-app.command()(approve.approve)
-app.command()(deploy.deploy)
-app.command()(wobble.wobble)
-app.command()(drill.drill)
-app.command()(judge.judge)
-app.command()(drift.drift)
-app.command()(serve.serve)
+app.command(cls=Command)(init.init)
+app.command(cls=Command)(validate.validate)
+app.command(cls=Command)(run.run)
+app.command(cls=Command)(baseline.baseline)
+app.command(cls=Command)(compare.compare)
+app.command(cls=Command)(approve.approve)
+app.command(cls=Command)(deploy.deploy)
+app.command(cls=Command)(wobble.wobble)
+app.command(cls=Command)(drill.drill)
+app.command(cls=Command)(judge.judge)
+app.command(cls=Command)(drift.drift)
+app.command(cls=Command)(serve.serve)
 app.add_typer(review.review, name="review")
-app.command()(status.status)
-app.command()(view.view)
+app.command(cls=Command)(status.status)
+app.command(cls=Command)(view.view)
 
 
 def _print_version(wanted: bool) -> None:

@@ -28,7 +28,7 @@ def baseline(
 ) -> int:
     """Draw afresh, and write the accepted behaviour to baseline.json.
 
-    Example: cleargate baseline fixtures/advisory --prompt v1.0
+    Example: cleargate baseline my-suite --prompt v2
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.reports.baseline import baseline_lines

@@ -37,7 +37,7 @@ def compare(
 ) -> int:
     """Compare models or prompt versions: scores, latency and cost.
 
-    Example: cleargate compare fixtures/advisory --prompt v1.0 --prompt v1.1
+    Example: cleargate compare my-suite --prompt v1 --prompt v2
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.compare.running import plan_contest, run_contest

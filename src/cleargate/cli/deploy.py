@@ -23,7 +23,7 @@ def deploy(
 ) -> int:
     """Record that a version ships, if a full CLEAR run allows it, and send the event.
 
-    Example: cleargate deploy fixtures/advisory --prompt v1.0
+    Example: cleargate deploy my-suite --prompt v2
     """
     from cleargate.deploy import shipping
     from cleargate.deploy.approvals import awaiting_approval

@@ -63,7 +63,7 @@ def drift(
 ) -> int:
     """Compare a week of production with the four before it, and queue its reviews.
 
-    Example: cleargate drift fixtures/advisory --synthetic model
+    Example: cleargate drift my-suite --executions export.csv
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.drift.watch import watch

@@ -34,7 +34,7 @@ def drill(
 
     Exits 1 if a listed break gets through or a fixture is brittle, and 3 if that is undecided.
 
-    Example: cleargate drill fixtures/advisory --listed
+    Example: cleargate drill my-suite --dry-run
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.drill.plan import plan_drill, plan_rephrasing

@@ -37,7 +37,7 @@ def invoke(arguments: Sequence[str]) -> int:
         _complain(f"error: {error}")
         return error.exit_code
     except KeyboardInterrupt:
-        resumable = arguments and arguments[0] in ("run", "compare", "baseline")
+        resumable = arguments and arguments[0] in ("run", "compare", "baseline", "wobble")
         kept = " The answers so far are kept: add --resume to go on." if resumable else ""
         _complain(f"Stopped, with no verdict.{kept}")
     except BaseException as error:

@@ -6,17 +6,18 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from cleargate.cli import options as flags
 from cleargate.errors import InputError
 
 
 def init(
-    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="Where the files go.")] = Path(),
+    folder: Annotated[Path, Argument(metavar="[FOLDER]", help="By default, this folder.")] = Path(),
     model: Annotated[
         str | None,
         Option(metavar="PROVIDER/NAME", help="Gate a prompt on it, not a stand-in function."),
     ] = None,
-    base_url: flags.BaseUrl = None,
+    base_url: Annotated[
+        str | None, Option(metavar="URL", help="The model's server, if not the provider's own.")
+    ] = None,
     prefect: Annotated[
         list[Path] | None,
         Option(metavar="SUITE", help="Write only prefect.yaml, for this suite. Repeatable."),
@@ -52,10 +53,12 @@ def _starter(folder: Path, model: str | None, base_url: str | None) -> list[str]
     from cleargate.starter import write_starter
 
     written, name = write_starter(folder, model, base_url), shlex.quote(str(folder))
+    edit, flag = ("a copy of v1.md, as v2.md", " --prompt v2") if model else ("app.py", "")
     return [
         f"Wrote in {name}: {', '.join(str(one.relative_to(folder)) for one in written)}.",
-        f"Record today's behaviour:  cleargate baseline {name}",
-        f"Then gate any change:      cleargate run {name}",
+        "It is an example: put in your own prompt, contracts and fixtures. Then:",
+        f"  1. Record today's behaviour: cleargate baseline {name}",
+        f"  2. Edit {edit}, and gate it: cleargate run {name}{flag}",
     ]
 
 

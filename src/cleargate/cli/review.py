@@ -6,21 +6,23 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Option, Typer
-from typer.core import TyperGroup
 
 from cleargate.cli import options as flags
+from cleargate.cli.help import Command, Group
 from cleargate.errors import InputError
 
 if TYPE_CHECKING:
     from cleargate.suite.load import Suite
 
 
-class _ListsByDefault(TyperGroup):
+class _ListsByDefault(Group):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """`review SUITE` lists. A word that is no path is left to be a misspelt command."""
         if args and args[0] not in (*self.commands, *ctx.help_option_names):
             word = args[0]
-            if word.startswith("-") or not word.isalpha() or Path(word).exists():
+            if len(args) > 1 and args[1] in self.commands and Path(word).exists():
+                args = [args[1], word, *args[2:]]  # every other command takes its suite second
+            elif word.startswith("-") or not word.isalpha() or Path(word).exists():
                 args = ["list", *args]
         return super().parse_args(ctx, args)
 
@@ -28,7 +30,8 @@ class _ListsByDefault(TyperGroup):
 review = Typer(
     cls=_ListsByDefault,
     help="Judge a sample of production, and turn its mistakes into fixtures.\n\n"
-    "Example: cleargate review fixtures/advisory",
+    "With a suite and no command, it lists what waits.\n\n"
+    "Example: cleargate review my-suite",
     rich_markup_mode=None,
     no_args_is_help=True,
 )
@@ -41,7 +44,7 @@ Week = Annotated[str | None, Option(metavar="2026-W50", help="Only this week.")]
 All = Annotated[bool, Option("--all", help="With those that are already reviewed.")]
 
 
-@review.command("list")
+@review.command("list", cls=Command)
 def list_queue(
     suite: flags.Suite,
     week: Week = None,
@@ -50,7 +53,7 @@ def list_queue(
 ) -> int:
     """List what waits, the flagged executions first.
 
-    Example: cleargate review fixtures/advisory --limit 10
+    Example: cleargate review my-suite --limit 10
     """
     from cleargate.reports.review_terminal import print_queue
     from cleargate.review.holds import active_holds
@@ -64,13 +67,13 @@ def list_queue(
     return 0
 
 
-@review.command()
+@review.command(cls=Command)
 def show(
     suite: flags.Suite, name: Annotated[str, Argument(metavar="ID", help="An id or a ref.")]
 ) -> int:
     """Show one execution with its whole input.
 
-    Example: cleargate review show fixtures/advisory 8841
+    Example: cleargate review show my-suite 8841
     """
     from cleargate.reports.review_terminal import print_entry
     from cleargate.review.listing import entry
@@ -79,11 +82,11 @@ def show(
     return 0
 
 
-@review.command()
+@review.command(cls=Command)
 def agree(suite: flags.Suite, names: Names, by: By = "", note: Note = "") -> int:
     """Record that production took the right path.
 
-    Example: cleargate review agree fixtures/advisory 8841 8852 --by "Your Name"
+    Example: cleargate review agree my-suite 8841 8852 --by "Your Name"
     """
     from cleargate.review.decisions import decide
 
@@ -93,7 +96,7 @@ def agree(suite: flags.Suite, names: Names, by: By = "", note: Note = "") -> int
     return 0
 
 
-@review.command()
+@review.command(cls=Command)
 def disagree(
     suite: flags.Suite,
     names: Names,
@@ -103,7 +106,7 @@ def disagree(
 ) -> int:
     """Record that production took the wrong path, and which is right.
 
-    Example: cleargate review disagree fixtures/advisory 8841 --path decline --by "Your Name"
+    Example: cleargate review disagree my-suite 8841 --path billing --by "Your Name"
     """
     from cleargate.review.decisions import decide
 
@@ -113,11 +116,11 @@ def disagree(
     return 0
 
 
-@review.command()
+@review.command(cls=Command)
 def export(suite: flags.Suite, file: Sheet, week: Week = None, all: All = False) -> int:
     """Write what waits to a new CSV or TSV sheet.
 
-    Example: cleargate review export fixtures/advisory reviews.csv
+    Example: cleargate review export my-suite reviews.csv
     """
     from shlex import quote
 
@@ -136,7 +139,7 @@ def export(suite: flags.Suite, file: Sheet, week: Week = None, all: All = False)
     return 0
 
 
-@review.command("import")
+@review.command("import", cls=Command)
 def import_(
     suite: flags.Suite,
     file: Sheet,
@@ -147,7 +150,7 @@ def import_(
 ) -> int:
     """Record the filled rows of a CSV, TSV or XLSX sheet: all of them, or none.
 
-    Example: cleargate review import fixtures/advisory reviews.csv --by "Your Name"
+    Example: cleargate review import my-suite reviews.csv --by "Your Name"
     """
     from cleargate.reports.words import plural
     from cleargate.review.sheet import import_sheet
@@ -163,7 +166,7 @@ def import_(
     return 0
 
 
-@review.command()
+@review.command(cls=Command)
 def promote(
     suite: flags.Suite,
     names: Annotated[
@@ -174,7 +177,7 @@ def promote(
 ) -> int:
     """Turn disagreements into regression fixtures, with personal data masked.
 
-    Example: cleargate review promote fixtures/advisory --dry-run
+    Example: cleargate review promote my-suite --dry-run
     """
     from cleargate.reports.review_terminal import print_promotion
     from cleargate.review import promotion
@@ -187,7 +190,7 @@ def promote(
     return 2 if planned.skipped and not planned.drafts else 0
 
 
-@review.command()
+@review.command(cls=Command)
 def release(
     suite: flags.Suite,
     by: By = "",
@@ -198,7 +201,7 @@ def release(
 ) -> int:
     """End a hold without its reviews.
 
-    Example: cleargate review release fixtures/advisory --by "Your Name" --reason "Rolled back"
+    Example: cleargate review release my-suite --by "Your Name" --reason "Rolled back"
     """
     from cleargate.review import holds
 
@@ -207,7 +210,7 @@ def release(
     return 0
 
 
-@review.command()
+@review.command(cls=Command)
 def accuracy(
     suite: flags.Suite,
     prompt: Annotated[str | None, Option(metavar="VERSION", help="Only this version.")] = None,
@@ -216,7 +219,7 @@ def accuracy(
 ) -> int:
     """Estimate production's accuracy from the reviews, and advise on the threshold.
 
-    Example: cleargate review accuracy fixtures/advisory --since 2026-W47
+    Example: cleargate review accuracy my-suite --since 2026-W47
     """
     from cleargate.files.text import write_output
     from cleargate.reports.review_terminal import print_accuracy

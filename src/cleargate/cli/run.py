@@ -47,7 +47,7 @@ def run(
 ) -> int:
     """Run the fixtures against the baseline: CLEAR or BLOCKED.
 
-    Example: cleargate run fixtures/advisory --prompt v1.1
+    Example: cleargate run my-suite --prompt v2
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.files.text import write_output

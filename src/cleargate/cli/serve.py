@@ -15,7 +15,7 @@ def serve(
 ) -> int:
     """Start a Prefect server and the three deployments on this machine, until Ctrl-C.
 
-    Example: cleargate serve fixtures/advisory
+    Example: cleargate serve my-suite
     """
     from cleargate.flows.serving import serving
     from cleargate.reports.terminal import Terminal

@@ -6,7 +6,7 @@ from cleargate.cli import options as flags
 def status(suite: flags.Suite, json: flags.Json = None) -> int:
     """Show the live version, last verdict, drift and queue. Exits 1 during a hold.
 
-    Example: cleargate status fixtures/advisory && ./nightly-batch
+    Example: cleargate status my-suite && ./nightly-batch
     """
     from cleargate.files.text import write_output
     from cleargate.reports.status_terminal import print_status

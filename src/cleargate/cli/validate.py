@@ -17,7 +17,7 @@ def validate(
 ) -> int:
     """Check the suite, fixtures, prompt and baseline, with no call.
 
-    Example: cleargate validate fixtures/advisory --show F004
+    Example: cleargate validate my-suite --show double-charge
     """
     from cleargate.errors import some
     from cleargate.reports.plain import visible

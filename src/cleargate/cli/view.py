@@ -22,7 +22,7 @@ def view(
 ) -> int:
     """Serve a dashboard: history, trends, drift and the review page.
 
-    Example: cleargate view fixtures/advisory --open
+    Example: cleargate view my-suite --open
     """
     from cleargate.dashboard.guard import SETTING, Guard
     from cleargate.dashboard.server import address, listen, server

@@ -37,7 +37,7 @@ def wobble(
 ) -> int:
     """Rerun the unchanged version: what flips, and how often would the gate block it?
 
-    Example: cleargate wobble fixtures/advisory --param temperature=0.7
+    Example: cleargate wobble my-suite --param temperature=0.7
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.files.text import write_output
