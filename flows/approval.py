@@ -1,7 +1,5 @@
 """Pause → a person fills in the form in Prefect → record the approval."""
 
-import re
-
 from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.flow_runs import pause_flow_run
@@ -9,9 +7,11 @@ from prefect.input import RunInput
 from prefect.states import Completed
 from pydantic import Field
 
-from cleargate.deploy.approvals import awaiting_approval, person
+from cleargate.deploy.approvals import awaiting_approval
 from cleargate.errors import InputError
+from cleargate.reports.markdown import escape
 from cleargate.runs.run import find_run
+from cleargate.signature import person
 from cleargate.suite.load import load_suite
 from cleargate.tasks.deployment import record_approval
 from cleargate.tasks.step import whole
@@ -37,7 +37,7 @@ def approval(suite: str, run_id: str) -> State[None]:
     lines += [f"{one.id}, {one.status}: {'; '.join(one.reasons)}" for one in waiting[:_LISTED]]
     problem: list[str] = []
     while True:
-        text = "\n\n".join(re.sub(r"([^\w\s.,:]|_)", r"\\\1", line) for line in [*problem, *lines])
+        text = "\n\n".join(map(escape, [*problem, *lines]))
         answer = pause_flow_run(
             wait_for_input=Form.with_initial_data(description=text),
             timeout=HOURS * 3600,

@@ -15,7 +15,7 @@ from uuid import UUID
 import httpx
 
 from cleargate.credentials import redact
-from cleargate.errors import InputError, Outage
+from cleargate.errors import InputError, Outage, Withheld
 from cleargate.flows.server import NO_TELEMETRY, TEMPORARY, prefect_server
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
@@ -67,7 +67,10 @@ def outcome(state: Any, temporary: bool) -> tuple[Any, str]:
     """A flow's result, and a line that says where it ran. Raises what the flow raised."""
     from prefect.settings import get_current_settings
 
-    result = state.result()
+    try:
+        result = state.result()
+    except Withheld as error:
+        raise error.reason or error from None
     flow_run = state.state_details.flow_run_id
     where = f"{get_current_settings().ui_url}/runs/flow-run/{flow_run}"
     if temporary:

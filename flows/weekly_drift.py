@@ -1,15 +1,13 @@
 """Read executions → compare weeks → replay the baseline → sample → queue → store → Slack."""
 
 from dataclasses import dataclass
-from typing import Any
 
-from prefect import Flow, flow, get_run_logger
-from prefect.client.schemas.objects import FlowRun, State
+from prefect import flow, get_run_logger
+from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
 from cleargate.drift.report import DriftReport
 from cleargate.drift.watch import watch
-from cleargate.errors import InputError
 from cleargate.flows.trouble import report_trouble
 from cleargate.suite.load import load_suite
 from cleargate.tasks import drift as tasks
@@ -24,18 +22,10 @@ class Checked:
     """What became of the post, if one was asked for."""
 
 
-def report_failure(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
-    """An error about executions may quote a cell, which must not reach Slack."""
-    if isinstance(error := state.result(raise_on_failure=False), InputError):
-        message = f"{error.where or 'A setting'} cannot be used. The flow run's log says why."
-        state = state.model_copy(update={"message": message})
-    report_trouble(flow, flow_run, state)
-
-
 @flow(
     name="weekly_drift",
     persist_result=False,
-    on_failure=[report_failure],
+    on_failure=[report_trouble],
     on_crashed=[report_trouble],
 )
 def weekly_drift(

@@ -18,7 +18,7 @@ from cleargate.tasks.step import artifact_key, step
 
 @step
 def read_executions(watch: Watch, executions: str | None, week: str | None) -> Reading:
-    return steps.read(watch, executions, week)
+    return steps.read(watch, executions, week, discreet=True)
 
 
 @step

@@ -46,6 +46,19 @@ class Outage(CleargateError):
     exit_code = 3
 
 
+class Withheld(CleargateError):
+    """Stands in for an error that may quote personal data, wherever errors are kept or posted."""
+
+    def __init__(self, cause: str, mend: str, where: str, reason: Exception | None = None) -> None:
+        super().__init__(cause, mend, where)
+        self.reason = reason
+        """For the person at the terminal."""
+
+    def __reduce__(self) -> tuple[type["Withheld"], tuple[str, ...]]:
+        """Without the reason: Prefect pickles a failed flow's error to its result storage."""
+        return Withheld, self.args
+
+
 @contextmanager
 def located(where: Callable[[], str], subject: str = "") -> Iterator[None]:
     """Give a place to the errors raised inside that have none. Finding a line can be slow."""

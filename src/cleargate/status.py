@@ -6,11 +6,13 @@ from datetime import datetime
 from cleargate.deploy.records import deployments
 from cleargate.drift.history import latest_report
 from cleargate.drift.report import Cause, Level
+from cleargate.errors import InputError
 from cleargate.gate.result import Verdict
 from cleargate.review.holds import Hold, holds
 from cleargate.review.listing import Counts, counts
 from cleargate.runs.run import runs
 from cleargate.store import Record
+from cleargate.store.blobs import Folder
 from cleargate.suite.load import Suite
 
 
@@ -61,6 +63,7 @@ class SuiteStatus(Record):
 
 def status(suite: Suite) -> SuiteStatus:
     store = suite.store
+    _require_store(suite)
     live = last_run = drift = None
     if shipped := deployments(store):
         last = shipped[-1]
@@ -83,3 +86,11 @@ def status(suite: Suite) -> SuiteStatus:
         drift=drift,
         queue=counts(store),
     )
+
+
+def _require_store(suite: Suite) -> None:
+    """A misspelt or unmounted folder must not pass for an empty store, which has no holds."""
+    blobs, named = suite.store.blobs, suite.environment.get("CLEARGATE_STORE")
+    if named and isinstance(blobs, Folder) and not blobs.root.is_dir():
+        mend = "Mount or create it, or correct CLEARGATE_STORE."
+        raise InputError("there is no such folder, so a hold could go unseen.", mend, blobs.root)

@@ -97,6 +97,35 @@ def test_a_row_whose_cells_slipped_leaks_nothing_to_slack(production, drift, sla
     assert "example.com" not in slack.text
 
 
+@pytest.mark.parametrize(("large", "slipped"), [(19, 20), (20, 19)])
+def test_one_slipped_row_beside_a_large_week_raises_no_alarm(
+    production, drift, slack, large, slipped
+):
+    production.week(20).week(large, {"fast_track": 9000, "standard": 21_000}, kind="web")
+    production.week(slipped, {"a@example.com": 1}, kind="web")
+    assert (drift().code, "example.com" in slack.text) == (0, False)
+
+
+def test_three_executions_of_a_new_version_can_raise_an_alarm(production, drift):
+    production.week(20).week(20, {"by_rule": 3}, version="1.11")
+    assert "(by_rule) in version 1.11 rose from 0.0% to 100.0%" in drift().out
+
+
+@pytest.mark.parametrize("command", [("review", "release"), ("drift", "--acknowledge")])
+def test_a_name_and_a_reason_are_checked(cli, production, drift, command):
+    production.week(20, SHIFTED)
+    drift()
+    assert cli(*command, production.folder, "--by", "\u200b", "--reason", "Meant").code == 2
+    latin_1 = b"d\xe9j\xe0 vu".decode(errors="surrogateescape")
+    assert cli(*command, production.folder, "--by", "Your Name", "--reason", latin_1).code == 0
+
+
+def test_a_store_that_is_not_there_does_not_pass_for_no_hold(cli, production, monkeypatch):
+    monkeypatch.setenv("CLEARGATE_STORE", "not-mounted")
+    printed = cli("status", production.folder)
+    assert (printed.code, "CLEARGATE_STORE" in printed.err) == (2, True)
+
+
 def test_a_cells_text_stays_text(production, drift, slack):
     production.week(20, {f"<!channel> [red]{n}": 3 for n in range(200)}, version="\x1b[2J<!here>")
     printed = drift()

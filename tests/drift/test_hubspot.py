@@ -81,3 +81,17 @@ def test_a_refused_token_is_not_echoed(production, server, monkeypatch):
     monkeypatch.setenv("HUBSPOT_TOKEN", "pat-wrong-0123456789")
     with pytest.raises(Outage, match=r"refused the token.*Bearer \[secret\]"):
         production.check("hubspot")
+
+
+@pytest.mark.parametrize(
+    ("name", "value"), [("HUBSPOT_TOKEN", "pat-01234\n56789"), ("HUBSPOT_BASE_URL", "http://[::1")]
+)
+def test_a_setting_that_cannot_be_sent_is_named(production, server, monkeypatch, name, value):
+    monkeypatch.setenv(name, value)
+    with pytest.raises(InputError, match=name):
+        production.check("hubspot")
+
+
+def test_a_property_that_was_cut_inside_an_emoji_is_read(production, server):
+    upload(production.week(50, {"standard": 3}, message="Thanks \ud83d"), server)
+    assert production.check("hubspot").rows == 3

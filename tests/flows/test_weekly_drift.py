@@ -1,4 +1,5 @@
 import json
+import pickle
 import shutil
 from pathlib import Path
 from uuid import uuid4
@@ -69,8 +70,8 @@ def test_a_missing_column_inside_the_flow_is_exit_2_with_the_nearest_name(
     assert "Traceback" not in printed.text
 
 
-def test_an_export_with_no_header_fails_aloud_and_quotes_no_cell_in_slack(
-    tmp_path, model, cli, slack, on_server
+def test_an_export_with_no_header_fails_aloud_and_quotes_no_cell(
+    tmp_path, model, cli, slack, on_server, prefect_url, eventually
 ):
     from prefect.client.orchestration import get_client
 
@@ -85,6 +86,11 @@ def test_an_export_with_no_header_fails_aloud_and_quotes_no_cell_in_slack(
     # Only a deployment's run posts its failure: a person sees the command's.
     [hook] = weekly_drift.on_failure_hooks
     hook(weekly_drift, flow_run.model_copy(update={"deployment_id": uuid4()}), state)
-    assert "person1@example.com" in state.message
+    of_flow = {"id": {"any_": [str(flow_run.id)]}}
+    logs = {"flow_run_id": of_flow["id"]}
+    eventually(lambda: "cannot be read" in json.dumps(ask(prefect_url, "logs", logs=logs)))
+    kept = [ask(prefect_url, "logs", logs=logs), ask(prefect_url, "task_runs", flow_runs=of_flow)]
+    assert "example.com" not in json.dumps([state.message, kept])
+    assert b"example.com" not in pickle.dumps(state.result(raise_on_failure=False))
     assert slack.text.startswith("FAILED: weekly_drift")
     assert ("executions.csv" in slack.text, "example.com" in slack.text) == (True, False)

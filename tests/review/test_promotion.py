@@ -138,6 +138,12 @@ def test_masking(text, personal, masked):
     assert mask(text, personal) == masked
 
 
+def test_a_personal_value_is_masked_as_a_number_too():
+    order = {"call": 4915112345678, "items": [3, 4915112345678.0], "paid": True}
+    masked = {"call": 0, "items": [3, 0.0], "paid": True}
+    assert mask(order, {"phone": "+49 151 12345678", "children": "3"}) == masked
+
+
 def test_a_newcomer_can_promote_a_made_up_execution(desk):
     kinds = {"score": {"type": "integer", "maximum": 30}, "tier": {"enum": ["gold", "tin"]}}
     inputs = {"text": "message", "score": "score", "tier": "tier"}

@@ -20,6 +20,7 @@ from cleargate.review.decisions import decide, known_paths
 from cleargate.review.drafting import Draft
 from cleargate.review.holds import active_holds
 from cleargate.runs.run import Run, find_run
+from cleargate.signature import person
 from cleargate.suite.load import load_suite
 
 YEAR = 365 * 86_400
@@ -81,7 +82,7 @@ def review(visit: Visit) -> Response:
         agree="agree" in visit.fields,
         right_path="" if "agree" in visit.fields else visit.field("right_path"),
         note=visit.field("note"),
-        by=approvals.person(visit.field("by")),
+        by=person(visit.field("by")),
     )
     return go("/review", at=visit.number("at"), done=made.ref)
 

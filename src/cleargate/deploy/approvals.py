@@ -6,10 +6,10 @@ from datetime import UTC, datetime
 from cleargate.errors import InputError, Refusal, suggest
 from cleargate.gate.result import FixtureResult, Verdict
 from cleargate.runs.run import Run
+from cleargate.signature import person, remark
 from cleargate.store import Record, Store, new_id
 
 KIND = "approvals"
-_LONGEST_NAME = 100
 
 
 class Approval(Record):
@@ -52,15 +52,7 @@ def approve(store: Store, run: Run, by: str, note: str = "", ids: Sequence[str] 
         fixtures=tuple(dict.fromkeys(ids or waiting)),
         approved_by=by,
         approved_at=datetime.now(UTC),
-        note=note.strip(),
+        note=remark(note),
     )
     store.put(KIND, f"{run.run_id}.{new_id()}", approval)
     return approval
-
-
-def person(name: str) -> str:
-    name = name.strip()
-    if not any(map(str.isalnum, name)) or not name.isprintable() or len(name) > _LONGEST_NAME:
-        mend = f"Give the name of the person who decides, in at most {_LONGEST_NAME} characters."
-        raise InputError(f"{name[:40]!r} is no name.", mend)
-    return name

@@ -52,7 +52,7 @@ def raised(changes: Sequence[Change], chance: float, *, margin: bool = False) ->
     for change in tests:
         spec = change.now.watch.spec
         size = abs(change.size) - (2 * change.error if margin else 0)
-        if size > spec.warning and change.p_value < chance / len(tests):
+        if size > spec.warning and not change.stray and change.p_value < chance / len(tests):
             alarms.append(Alarm(change, Level.CRITICAL if size > spec.critical else Level.WARNING))
     # What a path gained, the others lost, and the gain is the news.
     return sorted(alarms, key=lambda one: (-one.level.rank, _lost(one), -abs(one.change.size)))

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from cleargate.deploy.records import deployments
+from cleargate.drift.privacy import impersonal
 from cleargate.drift.report import DriftReport
 from cleargate.drift.watch import Watch
 from cleargate.reports.drift_slack import drift_message
@@ -33,7 +34,7 @@ def announce(watch: Watch, report: DriftReport) -> Delivery:
 def _message(watch: Watch, report: DriftReport) -> Message:
     if not carries_files(watch.environment):
         return drift_message(report)
-    from cleargate.reports.html.drift import drift_html, impersonal
+    from cleargate.reports.html.drift import drift_html
 
     page = drift_html(impersonal(report), deployments(watch.store))
     file = File.html(f"{report.suite} drift {report.week}", page)

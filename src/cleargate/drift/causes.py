@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import copysign, sqrt
 
 from cleargate.drift.measures import FEWEST, UNREAD, Change, Executions, value_of
-from cleargate.drift.report import Cause
+from cleargate.drift.report import RARE, Cause
 from cleargate.drift.summary import Cell
 from cleargate.errors import some
 
@@ -53,7 +53,8 @@ def explain(change: Change, deployed: Sequence[str]) -> tuple[Cause, tuple[str, 
     if same and not _vanishes(same, change):
         clear = abs(same.size) > 2.5 * same.error
         if clear or not could_be_prompt:
-            shared = some(sorted(change.now.versions.keys() & change.before.versions.keys()))
+            both = change.now.versions & change.before.versions
+            shared = some(name for name in sorted(both) if both[name] >= RARE)
             moved = change.show_change(same.size)
             evidence = f"On the same prompt version ({shared}), the move is {moved}."
             return Cause.MODEL, (evidence, mix) if shared else (mix,)
@@ -99,6 +100,6 @@ def _mix_moves(change: Change) -> list[str]:
         now, before = change.now.counts(by), change.before.counts(by)
         shares = [(now[v] / now.total(), before[v] / before.total(), v) for v in sorted(now)]
         new, old, value = max(shares, key=lambda share: share[0] - share[1])
-        if new - old >= 0.05 and UNREAD not in before:
+        if new - old >= 0.05 and now[value] >= RARE and UNREAD not in before:
             lines.append(f"{segment} = {value or '(blank)'} went from {old:.0%} to {new:.0%}.")
     return lines

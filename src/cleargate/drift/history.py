@@ -12,6 +12,7 @@ from cleargate.drift.report import DriftReport, Finding
 from cleargate.drift.summary import Acknowledgement, WeekSummary
 from cleargate.drift.weeks import DAY, parse_week
 from cleargate.errors import InputError, some
+from cleargate.signature import person, remark
 from cleargate.store import Store, new_id
 
 SUMMARIES = "drift-summaries"
@@ -103,7 +104,7 @@ def acknowledge(store: Store, week: str | None, by: str, reason: str) -> Acknowl
         )
     now = datetime.now(UTC)
     record = Acknowledgement(
-        week=report.week, by=by.strip(), reason=reason.strip(), at=now, synthetic=report.made_up
+        week=report.week, by=person(by), reason=remark(reason), at=now, synthetic=report.made_up
     )
     store.put(ACKNOWLEDGEMENTS, new_id(), record)
     return record

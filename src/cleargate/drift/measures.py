@@ -7,7 +7,7 @@ from functools import cached_property
 from math import sqrt
 from typing import NamedTuple, TypeVar
 
-from cleargate.drift.report import Group, Measure, Move
+from cleargate.drift.report import RARE, Group, Measure, Move
 from cleargate.drift.significance import normal_p, shares_p
 from cleargate.drift.summary import FULL, Cell, WeekSummary
 from cleargate.drift.watch import Watch
@@ -141,6 +141,12 @@ class Change:
     def comparable(self) -> bool:
         fewest = FEWEST if self.measure.kind == "confidence" else 1
         return all(tally.rows >= fewest for tally in self.tallies)
+
+    @property
+    def stray(self) -> bool:
+        """Whether a row or two make the whole move. Beside a large period, even one is unlikely."""
+        rows = min(tally.rows for tally in self.tallies)
+        return self.measure.kind != "confidence" and round(abs(self.size) * rows) < RARE
 
     @property
     def size(self) -> float:

@@ -4,12 +4,14 @@ A flow may add to the report on the way: `with_replay` before `sample`, which fl
 a CRITICAL report, and `with_reviews` before `store`. `weekly.check_week` does both.
 """
 
+from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
 from cleargate.deploy.records import deployments
 from cleargate.drift import history, weeks
 from cleargate.drift.comparison import compare_weeks
+from cleargate.drift.privacy import withholding
 from cleargate.drift.reading import Reading, read_source
 from cleargate.drift.report import DriftReport, Finding
 from cleargate.drift.sample import Sample, draw
@@ -35,11 +37,17 @@ def read(
     executions: str | Path | Source | None = None,
     week: str | None = None,
     now: datetime | None = None,
+    *,
+    discreet: bool = False,
 ) -> Reading:
-    """By default, the suite's `drift.executions` and the last complete week."""
+    """By default, the suite's `drift.executions` and the last complete week.
+
+    With `discreet`, no error quotes a cell.
+    """
     week = choose_week(watch, week, now)
     source = executions if isinstance(executions, Source) else open_source(watch, executions, week)
-    return read_source(watch, source, week)
+    with withholding() if discreet else nullcontext():
+        return read_source(watch, source, week)
 
 
 def compare(watch: Watch, reading: Reading, now: datetime | None = None) -> DriftReport:

@@ -1,5 +1,6 @@
 """A drift report for Prefect's artifacts. It holds no more of the executions than Slack's does."""
 
+from cleargate.drift.privacy import impersonal
 from cleargate.drift.report import DriftReport
 from cleargate.reports.drift_slack import drift_message
 from cleargate.reports.markdown import escape, table_markdown
@@ -23,7 +24,7 @@ def drift_markdown(report: DriftReport) -> str:
 
 
 def measure_rows(report: DriftReport) -> list[dict[str, str]]:
-    moves = sorted((one for one in report.overall if not one.rare), key=lambda one: -one.level.rank)
+    moves = sorted(impersonal(report).overall, key=lambda one: -one.level.rank)
     return [
         {
             "measure": move.measure.label,

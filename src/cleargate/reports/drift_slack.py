@@ -3,12 +3,14 @@
 It names no execution and quotes no cell other than a path, a version or a segment's value.
 """
 
+from cleargate.drift.privacy import impersonal
 from cleargate.drift.report import DriftReport
 from cleargate.drift.weeks import span
 from cleargate.slack import Item, Message
 
 
 def drift_message(report: DriftReport) -> Message:
+    report = impersonal(report)
     alarms = report.alarms
     if alarms:
         lead = [alarms[0].message, *alarms[0].evidence]
@@ -16,7 +18,7 @@ def drift_message(report: DriftReport) -> Message:
         lead = ["No move is both real and large."]
     else:
         lead = []
-    details = [one.message for one in report.notes if one not in report.caveats and not one.private]
+    details = [one.message for one in report.notes if one not in report.caveats]
     if accepted := report.acknowledgement:
         details.append(f"The reference starts at {accepted.week}, which was acknowledged.")
     return Message(
@@ -34,8 +36,7 @@ def _moved(report: DriftReport) -> list[tuple[str, str]]:
     executions = f"{report.rows:,}"
     if report.reference:
         executions += f", against {report.reference_rows:,} in {span(report.reference)}"
-    usual = (move for move in report.overall if not move.rare)
-    moves = sorted(usual, key=lambda move: -move.level.rank)[:7]
+    moves = sorted(report.overall, key=lambda move: -move.level.rank)[:7]
     shown = [
         (move.measure.label, f"{move.shown_before} → {move.shown_now}")
         for move in moves

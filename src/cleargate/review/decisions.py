@@ -8,6 +8,7 @@ from cleargate.errors import InputError, suggest
 from cleargate.files.labels import key
 from cleargate.review import queue
 from cleargate.review.queue import Item
+from cleargate.signature import person, remark
 from cleargate.store import Record, Store, new_id
 from cleargate.suite.load import Suite
 
@@ -76,7 +77,7 @@ def decision_on(
         cause = f"it disagrees, yet {right} is the path that production took."
         raise InputError(cause, "Agree, or give another path.")
     right = item.path if agree else right
-    return Decision(item.ref, agree, right, _text(note), _text(by), datetime.now(UTC))
+    return Decision(item.ref, agree, right, remark(note), person(by), datetime.now(UTC))
 
 
 def keep(store: Store, made: Sequence[Decision]) -> None:
@@ -98,8 +99,3 @@ def decide(
     ]
     keep(suite.store, made)
     return made
-
-
-def _text(written: str) -> str:
-    """A terminal in another encoding hands over bytes that JSON cannot hold."""
-    return "\n".join(written.strip().splitlines()).encode(errors="replace").decode()

@@ -8,6 +8,7 @@ from cleargate.drift.report import DriftReport, Finding, Level
 from cleargate.errors import InputError
 from cleargate.review.decisions import decisions
 from cleargate.review.queue import ref_of
+from cleargate.signature import person, remark
 from cleargate.store import Record, Store
 
 HOLDS = "holds"
@@ -100,7 +101,7 @@ def release(store: Store, by: str, reason: str, week: str | None = None) -> list
         cause = f"{week} has no hold." if week else f"{len(weeks)} weeks have a hold."
         raise InputError(cause, f"Name one with --week: {', '.join(weeks)}.")
     chosen = [hold for hold in active if week in (None, hold.week)]
-    record = Release(by=by.strip(), reason=reason.strip(), at=datetime.now(UTC))
+    record = Release(by=person(by), reason=remark(reason), at=datetime.now(UTC))
     for hold in chosen:
         store.put(RELEASES, hold.name, record)
     return chosen

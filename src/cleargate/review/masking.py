@@ -27,6 +27,7 @@ _NO_PHONE = re.compile(
       | [1-9]\d*00\ ?[-–]\ ?[1-9]\d*000            # 5000-10000""",
     re.VERBOSE,
 )
+_FEWEST_DIGITS = 5  # a shorter number names nobody, and is met everywhere
 _NOTHING = frozenset(("", "n/a", "null", "none", "nan", "unknown", "-", "--"))
 
 
@@ -42,7 +43,9 @@ def mask(value: Any, personal: Mapping[str, str]) -> Any:
     if isinstance(value, list):
         return [mask(one, personal) for one in value]
     if not isinstance(value, str):
-        return value
+        digits = str(value).removesuffix(".0")
+        numbers = (re.sub(r"\D", "", one).lstrip("0") for one in personal.values())
+        return type(value)() if len(digits) >= _FEWEST_DIGITS and digits in numbers else value
     known = sorted(_patterns(personal), key=lambda one: -len(one[0]))
     # One pass, so that a stand-in is never masked again by a value that is also a word in it.
     anything = "|".join([f"({_EMAIL.pattern})", *(f"({pattern})" for pattern, _ in known)])
@@ -59,7 +62,7 @@ def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         for spelling in {*_forms(value), json.dumps(value)[1:-1]}:
             yield _whole(r"\s+".join(map(re.escape, spelling.split()))), instead
         digits = re.sub(r"\D", "", value)
-        if len(digits) >= 5 and not re.search(r"[^\W\d]", value):
+        if len(digits) >= _FEWEST_DIGITS and not re.search(r"[^\W\d]", value):
             yield r"(?<!\d)\+?" + r"[\s./()-]{0,3}".join(digits) + r"(?!\d)", instead
         elif "name" in key(column):  # people sign with one part of their name
             for word in re.findall(r"[^\W\d_]{3,}", value):

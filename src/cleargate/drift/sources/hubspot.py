@@ -30,8 +30,10 @@ _TOKEN_MEND = "Set HUBSPOT_TOKEN to a private app's token with the scope crm.obj
 
 def from_hubspot(watch: Watch, week: str) -> Source:
     """The week and its reference. Older weeks come from the store."""
-    if not (token := watch.environment.get("HUBSPOT_TOKEN")) or not token.isascii():
+    if not (token := watch.environment.get("HUBSPOT_TOKEN")):
         raise InputError("there is no token for HubSpot.", _TOKEN_MEND)
+    if not (token.isascii() and token.isprintable()):
+        raise InputError("the token holds a line break or a character outside ASCII.", _TOKEN_MEND)
     return Source("HubSpot", partial(_batches, watch, week, token), overwrites=True)
 
 
@@ -39,7 +41,11 @@ def _batches(watch: Watch, week: str, token: str) -> Iterator[Batch]:
     import httpx
 
     address = watch.environment.get("HUBSPOT_BASE_URL") or ADDRESS
-    if not address.startswith(("https://", "http://")):
+    try:
+        usable = httpx.URL(address).scheme in ("https", "http")
+    except (httpx.InvalidURL, ValueError):
+        usable = False
+    if not usable:
         raise InputError("HUBSPOT_BASE_URL is no address.", f"Write one such as {ADDRESS}.")
     headers = {"Authorization": f"Bearer {token}"}
     with httpx.Client(base_url=address, headers=headers, timeout=30) as client:
@@ -54,11 +60,16 @@ def _batches(watch: Watch, week: str, token: str) -> Iterator[Batch]:
         seen: set[str] = set()
         for contacts in _pages(client, window, sorted(set(names.values()))):
             seen.update(name for fields in contacts for name in fields)
-            rows = [[str(one.get(name) or "") for name in names.values()] for one in contacts]
+            rows = [[_text(one.get(name)) for name in names.values()] for one in contacts]
             places = [f"HubSpot contact {one[_RECORD_ID]}" for one in contacts]
             yield of_rows(watch.columns, rows, places, ())
     if seen:  # search passes over an unknown property without a word
         locate(sorted(seen), {names[c]: why for c, why in watch.columns.items()}, "HubSpot")
+
+
+def _text(value: object) -> str:
+    """A property that was cut to length may end in half an emoji, which has no UTF-8."""
+    return "" if value is None else str(value).encode(errors="replace").decode()
 
 
 def _properties(client: "httpx.Client", watch: Watch) -> dict[str, str]:

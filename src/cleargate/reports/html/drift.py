@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 from cleargate.deploy.records import Deployment
 from cleargate.drift import weeks
-from cleargate.drift.report import RARE, DriftReport, Histogram, Move
+from cleargate.drift.report import DriftReport, Histogram, Move
 from cleargate.errors import some
 from cleargate.reports import words
 from cleargate.reports.html import plot
@@ -21,40 +21,6 @@ MOST_COLUMNS = 12
 
 def drift_html(report: DriftReport, deployments: Sequence[Deployment] = ()) -> str:
     return reports().render("drift.html", **drift_values(report, deployments))
-
-
-def impersonal(report: DriftReport) -> DriftReport:
-    """For Slack: without ids, quoted cells, people's names, or values so rare that they may be
-    another column's."""
-    usual = {m.measure.of for m in report.overall if m.measure.kind == "path" and not m.rare}
-
-    def safe(move: Move) -> bool:
-        odd_path = move.measure.kind == "path" and move.measure.of not in usual
-        return not odd_path and (not move.group or move.rows_now >= RARE)
-
-    history = [
-        week.model_copy(
-            update={
-                "paths": {path: share for path, share in week.paths.items() if path in usual},
-                "versions": {name: rows for name, rows in week.versions.items() if rows >= RARE},
-            }
-        )
-        for week in report.history
-    ]
-    accepted = report.acknowledgement
-    return report.model_copy(
-        update={
-            "findings": tuple(one for one in report.findings if not one.private),
-            "sample": (),
-            "flagged": (),
-            "source": "",
-            "unreadable_examples": (),
-            "overall": tuple(filter(safe, report.overall)),
-            "by_group": tuple(filter(safe, report.by_group)),
-            "history": tuple(history),
-            "acknowledgement": accepted and accepted.model_copy(update={"by": "", "reason": ""}),
-        }
-    )
 
 
 def drift_values(report: DriftReport, deployments: Sequence[Deployment]) -> dict[str, Any]:
