@@ -218,3 +218,46 @@ def test_a_baseline_that_cannot_be_trusted_is_refused(shop, cli, damage, message
     assert printed.code == 2
     assert "shop/baseline.json" in printed.err
     assert message in printed.err
+
+
+def test_errors_never_become_a_baseline_even_beside_a_block(shop, model):
+    suite = shop(AB)
+    model.reply = answering({"A": say("slow"), "B": Fault(500)})
+    with pytest.raises(Outage, match="not written"):
+        record_baseline(suite)
+
+
+def test_a_score_that_fell_past_its_allowance_needs_accepting_and_the_reason_stays(shop, model):
+    suite = shop(AB, gate={"draws": 1, "scores": {"path": {"allowance": 0.1}}})
+    record_baseline(suite)
+    model.reply = answering({"A": say("slow")})
+    with pytest.raises(Refusal, match="The score path fell"):
+        record_baseline(suite, "v2")
+    record_baseline(suite, "v2", accept="Intended")
+    assert [one.reason for one in record_baseline(suite, "v2").accepted] == ["Intended"]
+
+
+def test_a_fixture_that_is_made_stricter_alone_is_no_fall(shop):
+    record_baseline(shop(AB))
+    assert record_baseline(shop([fixture("A", "slow"), fixture("B")])).fixtures["A"].passes == 0
+
+
+@pytest.mark.parametrize("before", [[say()], [say("slow")]], ids=["still passes", "never passed"])
+def test_a_critical_miss_is_no_fall_unless_the_fixture_stopped_passing(shop, model, before):
+    suite = shop([fixture("A", critical=True)], gate={"draws": 3})
+    model.reply = answering({"v1 A": before, "v2 A": [say("slow"), *before, *before]})
+    record_baseline(suite)
+    assert record_baseline(suite, "v2").accepted == ()
+
+
+def test_a_skipped_fixture_keeps_its_entry(shop):
+    fixtures = [fixture("A", models=["openai/test"]), fixture("B")]
+    first = record_baseline(shop(fixtures))
+    second = record_baseline(shop(fixtures, target={"model": "openai/other"}))
+    assert second.fixtures["A"] == first.fixtures["A"]
+
+
+def test_new_does_not_freshen_a_stale_baseline(shop):
+    record_baseline(shop(AB))
+    with pytest.raises(Refusal, match="stale"):
+        record_baseline(shop(AB, routing=ROUTING | {"threshold": 0.5}), new=True)
