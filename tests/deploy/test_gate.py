@@ -437,3 +437,81 @@ def test_a_new_check_that_production_fails_too_stops_blocking_once_baselined(sui
     assert evaluate(suite, "v2").verdict == "BLOCKED"
     record_baseline(suite, new=True)
     ship(cli, suite, "v2")
+
+
+def test_a_check_that_starts_to_gate_needs_a_new_run(suite, shop, refused):
+    sure = {"fields": {"path": "fast"}}
+    evaluate(shop(FIXTURES, checks={"sure": sure | {"gate": False}}), "v2")
+    shop(FIXTURES, checks={"sure": sure})
+    assert "the gate's rules changed since" in refused()
+
+
+def test_a_fixture_that_is_no_longer_critical_lifts_its_block(shop, cli, model):
+    suite = shop([fixture("A", critical=True)], gate={"draws": 3})
+    record_baseline(suite)
+    model.reply = answering({"A": [say(), say(), say("slow")]})
+    assert evaluate(suite, "v2").verdict == "BLOCKED"
+    ship(cli, shop([fixture("A")], gate={"draws": 3}), "v2")
+
+
+@pytest.mark.parametrize(
+    ("gate", "other"),
+    [
+        ({"bounds": [{"field": "confidence", "floor": 0.8}]}, say(confidence=0.7)),
+        ({"scores": {"path": {"allowance": 1, "floor": 0.6}}}, say("slow")),
+    ],
+    ids=["bounds", "floor"],
+)
+def test_a_known_failure_does_not_excuse_what_else_blocked(shop, model, refused, gate, other):
+    gate = {"draws": 1} | gate
+    record_baseline(shop(FIXTURES, gate=gate))
+    suite = shop([*FIXTURES, fixture("C", "slow")], gate=gate)
+    model.reply = answering({"v2 A": [other, say()]})
+    assert evaluate(suite, "v2").verdict == "BLOCKED"
+    record_baseline(suite, new=True)
+    assert evaluate(suite, "v2").verdict == "CLEAR"
+    assert "is BLOCKED" in refused()
+
+
+def test_a_new_fixture_that_production_passes_keeps_its_block(suite, shop, model, refused):
+    shop([*FIXTURES, fixture("C")])
+    model.reply = answering({"v2 C": [say("slow"), say()]})
+    assert evaluate(suite, "v2").verdict == "BLOCKED"
+    record_baseline(suite, new=True)
+    assert evaluate(suite, "v2").verdict == "CLEAR"
+    assert "is BLOCKED" in refused()
+
+
+def test_a_run_held_to_an_older_version_than_the_live_one_does_not_count(suite, cli, refused):
+    (suite / "prompts/v3.md").write_text("v3 {{ text }}")
+    ship(cli, suite, "v2")
+    evaluate(suite, "v3")
+    record_baseline(suite, "v3")
+    assert "the baseline changed since" in refused(prompt="v3")
+
+
+def test_an_earlier_baseline_of_the_candidate_cannot_stand_in_for_the_runs(suite, refused):
+    of_v1 = (suite / "baseline.json").read_bytes()
+    record_baseline(suite, "v2")
+    of_v2 = (suite / "baseline.json").read_bytes()
+    (suite / "baseline.json").write_bytes(of_v1)
+    evaluate(suite, "v2")
+    (suite / "baseline.json").write_bytes(of_v2)
+    assert "the baseline changed since" in refused()
+
+
+def test_the_live_version_ships_again_only_against_its_own_baseline(suite, cli, refused):
+    (suite / "prompts/v3.md").write_text("v3 {{ text }}")
+    ship(cli, suite, "v2")
+    record_baseline(suite, "v3")
+    evaluate(suite, "v2")
+    assert "the baseline is of v3, but v2 is live" in refused()
+
+
+def test_a_rollback_may_bring_back_its_old_baseline(suite, cli):
+    of_v1 = (suite / "baseline.json").read_bytes()
+    ship(cli, suite, "v1")
+    record_baseline(suite, "v2")
+    ship(cli, suite, "v2")
+    (suite / "baseline.json").write_bytes(of_v1)
+    ship(cli, suite, "v1")

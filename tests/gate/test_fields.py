@@ -59,3 +59,12 @@ def test_the_distribution_agrees_with_numpy():
     (found,) = decision.distributions
     assert found.quartiles == pytest.approx(np.quantile(numbers, [0.25, 0.5, 0.75]))
     assert (found.lowest, found.mean, found.highest) == (1, 7, 14)
+
+
+@pytest.mark.parametrize(
+    ("value", "verdict"), [(1.9, "BLOCKED"), (2, "CLEAR"), (5, "CLEAR"), (5.1, "BLOCKED")]
+)
+def test_a_field_may_touch_its_bounds(value, verdict):
+    spec = GateSpec.model_validate({"bounds": [{"field": "quality", "floor": 2, "ceiling": 5}]})
+    gate = gate_of(fixtures(1), [values(3)], spec=spec)
+    assert played(gate, [values(value)])[1].verdict == verdict
