@@ -1,9 +1,12 @@
 """Where secrets come from, and how they are kept out of everything that cleargate writes."""
 
 import io
+import json
 import os
 import re
+from collections.abc import Iterator
 from pathlib import Path
+from urllib.parse import quote, unquote
 
 from cleargate.errors import InputError, place
 from cleargate.files.text import read_text
@@ -16,7 +19,14 @@ NAMES = (
     "SLACK_CHANNEL",
     "HUBSPOT_TOKEN",
 )
-_SECRET_NAME = re.compile(r"KEY|TOKEN|SECRET|PASSWORD|WEBHOOK|AUTH", re.IGNORECASE)
+_MARK = "[secret]"
+_SECRET_NAME = re.compile(
+    r"KEY(?!WORD)|TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|WEBHOOK|AUTH(?!ORS?(_|$))|CREDENTIAL"
+    r"|(^|_)(PASS|PAT)$",
+    re.IGNORECASE,
+)
+_SURELY_SECRET = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
+_LOGIN = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 _SHORTEST = 8  # hiding a shorter value, such as the key "none", would garble ordinary text
 
 _from_blocks: dict[str, str] = {}
@@ -40,6 +50,9 @@ class Environment:
         value = found.strip() if found else None
         if value and _SECRET_NAME.search(name):
             hide(value)
+        elif value and (login := _LOGIN.search(value)):
+            hide(login[1])
+            hide(unquote(login[1]))
         return value or None
 
 
@@ -51,14 +64,32 @@ def provide(name: str, value: str) -> None:
 def hide(secret: str) -> None:
     """Have `redact` remove this value, and the path of a webhook address on its own too."""
     path = re.sub(r"^https?://[^/]+/?", "", secret)
-    _hidden.update(part for part in (secret, path) if len(part) >= _SHORTEST)
+    for part in (secret, path):
+        if len(part) >= _SHORTEST:
+            in_json = json.dumps(part)[1:-1]
+            in_address = quote(part, safe="", errors="replace")
+            _hidden.update((part, in_json, in_json.replace("/", "\\/"), in_address))
+
+
+def hide_keys_of_process() -> None:
+    """Users' code reads variables that no suite names. Only the plainly secret ones are hidden."""
+    for name, value in os.environ.items():
+        if name.upper().endswith(_SURELY_SECRET) and len(value) >= 2 * _SHORTEST:
+            hide(value.strip())
 
 
 def redact(text: str) -> str:
     """Text from outside, with every secret that this process has read taken out."""
     for secret in sorted(_hidden, key=len, reverse=True):
-        text = text.replace(secret, "[secret]")
+        text = text.replace(secret, _MARK)
     return text
+
+
+def before_redaction(text: str) -> Iterator[str]:
+    """The text, then each that it may have been. A check for a leak must still find the leak."""
+    yield text
+    if _MARK in text:
+        yield from (text.replace(_MARK, secret) for secret in tuple(_hidden))
 
 
 def _read_dotenv(path: Path) -> dict[str, str]:

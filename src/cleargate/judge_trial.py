@@ -9,6 +9,7 @@ from cleargate.answer import Answer
 from cleargate.checks.check import Check, Seen
 from cleargate.checks.judge import Judge, JudgeCheck, read_opinion
 from cleargate.checks.labels import Agreement, Labelled, agreement, read_labels
+from cleargate.checks.parse import as_value
 from cleargate.checks.rules import Rules
 from cleargate.errors import InputError, Outage, some, suggest
 from cleargate.gate.intervals import wilson
@@ -19,7 +20,6 @@ from cleargate.runs.usage import usage_of
 from cleargate.store import Record
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
-from cleargate.targets.own_report import as_value
 
 
 @dataclass(frozen=True)

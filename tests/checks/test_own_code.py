@@ -73,7 +73,7 @@ def test_edited_code_loses_its_place_in_the_baseline(shop, in_suite):
         ("def rules(output): ...", "Did you mean 'rules'?"),
         ("def rule(output, answer): ...", "cannot be called"),
         ("async def rule(output): ...", "is async"),
-        ("rule = 3", "cannot be called"),
+        ("rule = 3", "is not a function"),
         ("def rule(:", "cannot be imported"),
     ],
 )

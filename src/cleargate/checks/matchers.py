@@ -8,6 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cleargate import limits
 from cleargate.checks.check import PASSED, Outcome, Seen, Test
+from cleargate.credentials import redact
 from cleargate.files.document import Written
 from cleargate.suite.section import Number, Section, Text, one_or_many
 
@@ -60,6 +61,8 @@ class Matcher(Section):
     def _can_fail_and_pass(self) -> Self:
         if not any(getattr(self, key) is not None or key == "equals" for key in self.rules):
             raise ValueError("has no rule\nGive a value, or a matcher such as {one_of: [a, b]}.")
+        if blank := [key for key in self.rules if key != "equals" and getattr(self, key) is None]:
+            raise ValueError(f"has {min(blank)} with no value\nGive it one, or remove the key.")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("has min above max")
         return self
@@ -193,5 +196,5 @@ def show(value: Any, most: int = 80) -> str:
         return f"({value})"
     word = isinstance(value, str) and value.isidentifier()
     bare = word and value not in ("true", "false", "null")
-    text = value if bare else json.dumps(value, ensure_ascii=False, default=str)
+    text = redact(value if bare else json.dumps(value, ensure_ascii=False, default=str))
     return text if len(text) <= most else text[: most - 1] + "…"

@@ -11,9 +11,7 @@ from cleargate.checks.check import PASSED, Outcome, Seen, Test
 from cleargate.checks.matchers import show
 from cleargate.credentials import redact
 from cleargate.errors import InputError
-from cleargate.files.text import read_bytes
-from cleargate.fingerprint import sha256
-from cleargate.suite.code import code_file, load_code
+from cleargate.suite.code import keywords_of, load_code, require_signature
 from cleargate.suite.model import Data
 from cleargate.suite.section import Section, Text
 
@@ -46,12 +44,8 @@ class PythonCheck(Section):
     def _parameters(self, function: Any) -> list[str]:
         if inspect.iscoroutinefunction(function):
             raise InputError(f"{self.function} is async.", "Write a check as a plain function.")
-        try:
-            signature = inspect.signature(function)
-            wanted = [name for name in list(signature.parameters)[1:] if name in _OFFERED]
-            signature.bind(None, **dict.fromkeys([*wanted, *self.settings]))
-        except (TypeError, ValueError) as error:
-            raise InputError(f"{self.function} cannot be called: {error}.", _GETS) from None
+        wanted = [name for name in keywords_of(function, self.function) if name in _OFFERED]
+        require_signature(function, self.function, [*wanted, *self.settings], _GETS)
         return wanted
 
     def _outcome(self, result: Any) -> Outcome:
@@ -63,11 +57,5 @@ class PythonCheck(Section):
             return Outcome(False, f"{self.function} returned False")
         if isinstance(result, str) and result.strip():
             return Outcome(False, redact(result.encode(errors="replace").decode())[:500])
-        said = redact(show(result))
+        said = show(result)
         return Outcome(None, f"{self.function} returned {said}, not True, False or a reason")
-
-
-def code_hash(reference: str, folder: Path) -> str:
-    """Of the whole file, since a function's helpers decide its result too."""
-    source = read_bytes(code_file(reference, folder)).replace(b"\r\n", b"\n")
-    return sha256(source.decode(errors="surrogateescape"))

@@ -59,6 +59,16 @@ def parse_json(text: str, *, lenient: bool) -> Any:
         return parse_json(_inside_fence(text), lenient=False)
 
 
+def as_value(text: Any) -> Any:
+    """The object or list that a text holds; otherwise the text."""
+    if not isinstance(text, str) or not text.lstrip().startswith(("{", "[")):
+        return text
+    try:
+        return parse_json(text, lenient=False)
+    except Violation:
+        return text
+
+
 def _decode(text: str) -> Any:
     too_nested = f"the answer is nested more than {limits.NESTING} deep"
     try:

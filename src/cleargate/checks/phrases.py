@@ -13,6 +13,7 @@ _PLAIN = str.maketrans(
 )
 # Thai, Chinese and Japanese put no spaces between words, so every letter is an edge.
 _LETTER = r"[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
+_EMPHASIS = re.compile(r"(?<![^\W_])[*_`]+|[*_`]+(?![^\W_])")
 _CLAUSE_END = re.compile(
     r"(?<=\?)|[.!;:,](?!\d)|[\n()\u2013\u2014]| - "
     r"|\b(?:but|however|although|though|because|so|aber|sondern|mais|pero|maar)\b"
@@ -67,7 +68,11 @@ def phrase_pattern(phrase: str, *, whole_words: bool = True) -> str:
 
 def has_phrase(text: str, phrase: str, *, whole_words: bool = True) -> bool:
     pattern = phrase_pattern(phrase.casefold(), whole_words=whole_words)
-    return re.search(pattern, one_line(text).casefold()) is not None
+    line = one_line(text).casefold()
+    if re.search(pattern, line):
+        return True
+    marked = "*" in line or "_" in line or "`" in line
+    return marked and re.search(pattern, _EMPHASIS.sub("", line)) is not None
 
 
 def mentions(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], Mood]]:

@@ -1,6 +1,5 @@
 """What the kinds of check share: rules that must all hold, and the answer's words."""
 
-import json
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,6 +9,7 @@ from pydantic import model_validator
 from cleargate.answer import Answer
 from cleargate.checks.check import PASSED, Outcome, Seen, Test
 from cleargate.checks.matchers import MISSING, field_of
+from cleargate.checks.reported_call import reported_call
 from cleargate.suite.section import Section, Text
 
 
@@ -24,8 +24,8 @@ class NoSuchField(Exception):
 class Question(Section):
     """The value of a kind of check. Every rule that is given must hold."""
 
-    OPTIONS: ClassVar[frozenset[str]] = frozenset({"field"})
-    """The keys that are no rule."""
+    OPTIONS: ClassVar[dict[str, str]] = {}
+    """The keys that only refine a rule, each with that rule."""
 
     @model_validator(mode="before")
     @classmethod
@@ -37,9 +37,12 @@ class Question(Section):
 
     @model_validator(mode="after")
     def _has_a_rule(self) -> Self:
-        rules = [key for key in type(self).model_fields if key not in self.OPTIONS]
+        rules = [key for key in type(self).model_fields if key not in (*self.OPTIONS, "field")]
         if all(getattr(self, key) is None or getattr(self, key) is False for key in rules):
             raise ValueError(f"has no rule\nAdd one of: {', '.join(rules)}.")
+        for option, rule in self.OPTIONS.items():
+            if option in self.model_fields_set and not getattr(self, rule):
+                raise ValueError(f"has {option}, which does nothing without {rule}\nAdd {rule}.")
         return self
 
     def faults(self, seen: Seen) -> Iterator[str]:
@@ -47,9 +50,9 @@ class Question(Section):
         raise NotImplementedError
 
     def build(self, folder: Path) -> Test:
-        return self.test
+        return self
 
-    def test(self, seen: Seen) -> Outcome:
+    def __call__(self, seen: Seen) -> Outcome:
         try:
             fault = next(self.faults(seen), None)
         except NoSuchField as missing:
@@ -93,9 +96,5 @@ def _is_report(items: list[Any], answer: Answer) -> bool:
     """A passage that the application lists is not something that it said."""
     calls = answer.tool_calls
     return tuple(items) == answer.sources or (
-        len(items) == len(calls)
-        and all(
-            json.dumps(call.name) in json.dumps(item)
-            for call, item in zip(calls, items, strict=True)
-        )
+        len(items) == len(calls) and tuple(map(reported_call, items)) == calls
     )

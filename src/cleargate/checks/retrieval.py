@@ -19,7 +19,7 @@ _LABEL = re.compile(r"\A\s*(?:sources?\s*:|\^)", re.IGNORECASE)
 
 
 class RetrievalCheck(ProseQuestion):
-    OPTIONS: ClassVar[frozenset[str]] = frozenset({"field", "within"})
+    OPTIONS: ClassVar[dict[str, str]] = {"within": "found"}
 
     found: Ids | None = None
     """Each of these passages was retrieved."""

@@ -8,6 +8,7 @@ from cleargate.checks.check import PASSED, Check, Outcome, Seen
 from cleargate.checks.draw import Draw
 from cleargate.checks.matchers import MISSING, field_of, is_number, show
 from cleargate.checks.parse import Violation, parse_json, parse_text
+from cleargate.credentials import redact
 from cleargate.suite.code import describe
 from cleargate.suite.contract import Contract
 from cleargate.suite.fixture import PIN, Fixture
@@ -141,7 +142,7 @@ class Rules:
             outcome = Outcome(None, describe(error))
         if outcome.passed:
             return outcome
-        reason = outcome.reason
+        reason = redact(outcome.reason)  # a rule may quote a ${NAME}
         if self.routing and check.name == self.routing.path and read.path != read.stated_path:
             low = f"confidence {read.confidence} is under {self.routing.threshold}"
             reason += f" ({'the input was rejected' if read.confidence is None else low})"

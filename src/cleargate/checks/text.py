@@ -14,6 +14,7 @@ from cleargate.checks.matchers import Pattern, found, show
 from cleargate.checks.phrases import has_phrase, one_line, phrase_pattern
 from cleargate.checks.question import ProseQuestion, values_in
 from cleargate.checks.retrieval import without_citations
+from cleargate.credentials import before_redaction
 from cleargate.errors import some
 from cleargate.suite.section import Section, Text, Texts, one_or_many
 
@@ -63,7 +64,7 @@ class Figures(Section):
 
 
 class TextCheck(ProseQuestion):
-    OPTIONS: ClassVar[frozenset[str]] = frozenset({"field", "other_languages"})
+    OPTIONS: ClassVar[dict[str, str]] = {"other_languages": "language"}
 
     contains: Phrases | None = None
     """Each of these, as whole words, in any case."""
@@ -87,7 +88,7 @@ class TextCheck(ProseQuestion):
     def build(self, folder: Path) -> Test:
         if self.language:
             languages()  # a missing extra is named before any call
-        return self.test
+        return self
 
     def faults(self, seen: Seen) -> Iterator[str]:
         text = self.prose(seen)
@@ -97,7 +98,7 @@ class TextCheck(ProseQuestion):
         if self.contains_any and not any(has_phrase(text, one) for one in self.contains_any):
             yield f"the answer has none of {some(map(show, self.contains_any))}: {show(text)}"
         for phrase in self.lacks or ():
-            if has_phrase(text, phrase, whole_words=False):
+            if any(has_phrase(one, phrase, whole_words=False) for one in before_redaction(text)):
                 yield f"the answer holds {show(phrase)}"
         if self.sentence and not _has_sentence(text, self.sentence):
             yield f"the answer lacks the sentence {show(self.sentence)}: {show(text)}"
@@ -109,7 +110,9 @@ class TextCheck(ProseQuestion):
             yield f"no source or tool result has the answer's {some(dict.fromkeys(made_up))}"
         if self.pattern and not found(self.pattern, text):
             yield f"the answer does not match /{self.pattern}/: {show(text)}"
-        if self.lacks_pattern and found(self.lacks_pattern, text):
+        if self.lacks_pattern and any(
+            found(self.lacks_pattern, one) for one in before_redaction(text)
+        ):
             yield f"the answer matches /{self.lacks_pattern}/"
         if self.language and (
             why := wrong_language(text, self.language, _asked(seen), self.other_languages)
@@ -139,7 +142,7 @@ def _invented(text: str, seen: Seen, rule: Figures) -> list[str]:
 def _content(source: Any) -> Any:
     """A passage's id and its place in the ranking are no source of figures."""
     if not isinstance(source, dict):
-        return source
+        return source if isinstance(source, str | list) and not str(source).isdecimal() else ()
     return [value for key, value in source.items() if key not in ("id", "score", "rank")]
 
 

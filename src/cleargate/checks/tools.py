@@ -30,7 +30,7 @@ def _usual_words(value: Any) -> Any:
 
 
 class ToolsCheck(ProseQuestion):
-    OPTIONS: ClassVar[frozenset[str]] = frozenset({"field", "verdict_field"})
+    OPTIONS: ClassVar[dict[str, str]] = {"verdict_field": "verdict"}
 
     any_of: Names | None = None
     """At least one of these was called. `*` is any tool."""

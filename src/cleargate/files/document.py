@@ -88,10 +88,10 @@ def read_document(path: Path) -> Document:
     suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson"):
         rows = [(n, row) for n, row in enumerate(text.split("\n"), 1) if row.strip()]
-        values = [parse_json(row, path, n) for n, row in rows]
+        values = [json_at(row, path, n) for n, row in rows]
         return Document(path, values, lines=[n for n, _ in rows])
     if suffix == ".json" and text.strip():
-        return Document(path, parse_json(text, path), text)
+        return Document(path, json_at(text, path), text)
     return parse_yaml(text, path)
 
 
@@ -116,7 +116,7 @@ def _constant(name: str) -> None:
 _DECODER = json.JSONDecoder(object_pairs_hook=_pairs, parse_float=Written, parse_constant=_constant)
 
 
-def parse_json(text: str, path: Path, line: int = 1) -> Any:
+def json_at(text: str, path: Path, line: int = 1) -> Any:
     """Strict JSON that starts on the given line of a file."""
     try:
         try:

@@ -7,7 +7,8 @@ from pydantic import Field, create_model, model_validator
 
 from cleargate.checks.check import Check
 from cleargate.checks.kinds import KINDS
-from cleargate.checks.own_code import code_hash
+from cleargate.suite.code import code_file
+from cleargate.suite.code_hash import file_hash
 from cleargate.suite.section import Section, Texts
 
 
@@ -35,7 +36,8 @@ class _CheckOptions(Section):
         keys = None if whole else {*KINDS, "turns"}
         asked = self.model_dump(mode="json", include=keys, exclude_unset=True)
         if own := self.kinds.get("python"):
-            asked["code"] = code_hash(own.function, folder)
+            # Not what it imports: an edit of the application would discard the check's baseline.
+            asked["code"] = file_hash(code_file(own.function, folder))
         if judge := self.kinds.get("judge"):
             asked["judge"] = judge.question(folder)
         return asked

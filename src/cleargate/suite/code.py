@@ -1,13 +1,15 @@
 """Users' own Python, named as `file.py:name`."""
 
 import hashlib
+import inspect
 import sys
 import traceback
+from collections.abc import Iterable
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from cleargate.credentials import redact
+from cleargate.credentials import hide_keys_of_process, redact
 from cleargate.errors import InputError, place, suggest
 from cleargate.files.text import read_bytes
 
@@ -31,12 +33,28 @@ def load_code(reference: str, folder: Path) -> Any:
     return getattr(module, name)
 
 
+def keywords_of(function: Any, name: str) -> list[str]:
+    """The parameters after the first; `**` stands for any other."""
+    try:
+        parameters = list(inspect.signature(function).parameters.values())
+    except (TypeError, ValueError):
+        raise InputError(f"{name} is not a function.", "Name a function.") from None
+    return ["**" if one.kind is one.VAR_KEYWORD else one.name for one in parameters[1:]]
+
+
+def require_signature(function: Any, name: str, keywords: Iterable[str], mend: str) -> None:
+    try:
+        inspect.signature(function).bind(None, **dict.fromkeys(keywords))
+    except TypeError as error:
+        raise InputError(f"{name} cannot be called: {error}.", mend) from None
+
+
 def describe(error: BaseException) -> str:
     """An exception from users' code in one line, with the place that raised it."""
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if Path(frame.filename) in _loaded]
     at = f" ({place(Path(own[-1].filename), own[-1].lineno)})" if own else ""
-    return redact(f"{type(error).__name__}: {error}")[:500] + at
+    return redact(f"{type(error).__name__}: {error}".encode(errors="replace").decode())[:500] + at
 
 
 def _module(path: Path) -> ModuleType:
@@ -54,11 +72,13 @@ def _module(path: Path) -> ModuleType:
     try:
         exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
+        hide_keys_of_process()
         cause = f"cannot be imported: {describe(error)}"
         del _loaded[path]
         raise InputError(cause, "Mend the file, or install what it imports.", path) from None
     finally:
         _remember_neighbours(set(sys.modules) - before, path.parent)
+    hide_keys_of_process()  # after the import, which may load a .env of its own
     return module
 
 

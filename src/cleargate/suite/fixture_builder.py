@@ -13,6 +13,7 @@ from cleargate.checks.matchers import Matcher
 from cleargate.errors import InputError, located
 from cleargate.files.document import as_written, plain
 from cleargate.fingerprint import fingerprint
+from cleargate.suite.code import describe
 from cleargate.suite.contract import Contract
 from cleargate.suite.dates import dated, local_date
 from cleargate.suite.expectations import Expected, expected
@@ -134,7 +135,13 @@ class FixtureBuilder:
         return {n for n in contract.names if contract.types(n) == {"string"}} if contract else set()
 
     def _rejection(self, inputs: list[Any]) -> str | None:
-        breach = next(filter(None, map(self.input.breach, inputs)), None) if self.input else None
+        if not self.input:
+            return None
+        try:
+            breach = next(filter(None, map(self.input.breach, inputs)), None)
+        except Exception as fault:  # a user's pydantic validator
+            mend = "Have the validator raise ValueError for an input that it refuses."
+            raise InputError(f"input_contract raised {describe(fault)}.", mend) from None
         if breach and not self.suite.routing:
             mend = "Mend the input, or add routing so that it takes the fallback path."
             raise InputError(f"the input breaks input_contract: {breach}.", mend)

@@ -8,7 +8,7 @@ from typing import Any
 
 from cleargate.checks.matchers import WHOLE, is_number
 from cleargate.errors import InputError
-from cleargate.files.document import Written, parse_json, scalar
+from cleargate.files.document import Written, json_at, scalar
 from cleargate.files.labels import key
 from cleargate.files.table import Table
 from cleargate.suite.contract import Contract
@@ -106,8 +106,8 @@ def _cell(name: str, cell: str, table: Table, line: int) -> Any:
     if name == "timeout":
         return table.number(text, line) or text
     if name == "input":
-        return parse_json(text, table.path, line) if re.match(r'\{\s*["}]', text) else cell
-    return parse_json(text, table.path, line) if name in ("expect", "checks", "turns") else text
+        return json_at(text, table.path, line) if re.match(r'\{\s*["}]', text) else cell
+    return json_at(text, table.path, line) if name in ("expect", "checks", "turns") else text
 
 
 def typed_cell(cell: str, contract: Contract | None, field: str, number: ReadNumber) -> Any:

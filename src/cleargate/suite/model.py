@@ -42,3 +42,9 @@ class ModelSpec(Section):
     requests_per_minute: Positive | None = None
     price: Price | None = None
     """For a model whose price is not public."""
+
+    @property
+    def script(self) -> str | None:
+        """`file.py:name`, if a function stands in for the model."""
+        provider, _, name = (self.model or "").partition("/")
+        return name if provider == "scripted" else None

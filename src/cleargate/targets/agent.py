@@ -6,11 +6,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from cleargate.answer import Answer, ToolCall
-from cleargate.errors import InputError, some
+from cleargate.checks.tools import ANY_TOOL, ToolsCheck
+from cleargate.errors import InputError, some, suggest
+from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.models.http import NoAnswer
 from cleargate.targets.models.protocol import Chat, Message, Tool, ToolRequest, ToolResult
-from cleargate.targets.prompted import Draw, PromptedModel, identity_of
+from cleargate.targets.prompted import Asking, PromptedModel, Rendered, identity_of
 from cleargate.targets.tools.functions import Functions
 from cleargate.targets.tools.mcp_server import McpServer
 from cleargate.targets.tools.protocol import Returned, Toolbox, refused
@@ -24,8 +26,15 @@ class Agent(PromptedModel):
         self._boxes: list[Toolbox] = [Functions(suite), *(McpServer(suite, s) for s in spec.mcp)]
         self._tools: list[Tool] = []
         self._box_of: dict[str, Toolbox] = {}
+        self._forbidden: dict[str, Fixture] = {}
         rest = [self._schema, spec.max_steps, [box.identity for box in self._boxes]]
         self.identity = identity_of(suite, self.identity.text, (self._prompt,), rest)
+
+    def prepare(self, fixture: Fixture) -> Rendered:
+        for check in fixture.checks:
+            for name in check.test.none_of or () if isinstance(check.test, ToolsCheck) else ():
+                self._forbidden.setdefault(name, fixture)
+        return super().prepare(fixture)
 
     async def open(self, cache: Path | None) -> None:
         await super().open(cache)
@@ -37,11 +46,20 @@ class Agent(PromptedModel):
                         mend = "List the ones that you want from each server, under its tools."
                         raise InputError(f"two tools are named {tool.name}.", mend)
                 self._tools.append(tool)
+        self._require_forbidden_exist()
+
+    def _require_forbidden_exist(self) -> None:
+        """Only now are a server's tools known."""
+        for name, fixture in self._forbidden.items():
+            if name != ANY_TOOL and name not in self._box_of:
+                with fixture.blamed():
+                    cause = f"none_of names {name!r}, which the agent lacks, so it checks nothing."
+                    raise InputError(cause, f"Correct or remove it. {suggest(name, self._box_of)}")
 
     async def aclose(self) -> None:
         await asyncio.gather(super().aclose(), *(box.aclose() for box in self._boxes))
 
-    async def _turn(self, messages: list[Message], draw: Draw) -> Answer:
+    async def _turn(self, messages: list[Message], draw: Asking) -> Answer:
         """The calls and results stay in `messages`, for the later turns."""
         assert self._model
         parts: list[Answer] = []
@@ -66,7 +84,7 @@ class Agent(PromptedModel):
             assert reply.message
             messages += [reply.message, *self._model.results(results)]
 
-    async def _use(self, request: ToolRequest, draw: Draw) -> tuple[Answer, ToolResult | None]:
+    async def _use(self, request: ToolRequest, draw: Asking) -> tuple[Answer, ToolResult | None]:
         """A tool that cannot be reached is an error of the draw, and says nothing of the model."""
         timeout, started = draw.timeout or self._spec.timeout, time.perf_counter()
         try:

@@ -9,23 +9,24 @@ from typing import Any
 
 from cleargate.answer import Answer
 from cleargate.checks.matchers import show
-from cleargate.checks.parse import Violation, parse_json, parse_text
+from cleargate.checks.parse import Violation, as_value, parse_json, parse_text
 from cleargate.errors import InputError, suggest
-from cleargate.suite.code import code_file, describe, load_code
+from cleargate.suite.code import code_file, describe, keywords_of, load_code, require_signature
+from cleargate.suite.code_hash import program_hash
 from cleargate.suite.contract import Contract, load_contract
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.suite.target import StepSpec
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
-from cleargate.targets.function import ask_function, keywords_of, require_signature
+from cleargate.targets.function import ask_function
 from cleargate.targets.models.protocol import Chat, Model
-from cleargate.targets.own_report import as_value, with_own_report
+from cleargate.targets.own_report import with_own_report
 from cleargate.targets.prompted import identity_of, model_of, output_schema, transcript
 from cleargate.targets.protocol import Identity
 from cleargate.targets.rehearsal import rehearse
 from cleargate.targets.totals import blamed, failed, total
-from cleargate.targets.version_files import file_hash, version_text
+from cleargate.targets.version_files import version_text
 
 _GETS = "It gets the input, then by name any earlier step's output and any of target.settings."
 _TAGS = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
@@ -216,7 +217,7 @@ def _identity(suite: Suite, steps: Sequence[Step], schema: Any) -> Identity:
         [
             step.spec.model_dump(include={"name", "python", "sources"}),
             step.contract and step.contract.schema,
-            step.spec.python and file_hash(code_file(step.spec.python, suite.folder)),
+            step.spec.python and program_hash(code_file(step.spec.python, suite.folder)),
         ]
         for step in steps
     ]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cleargate.answer import Answer
-from cleargate.targets.own_report import as_value
+from cleargate.checks.parse import as_value
 from cleargate.targets.totals import blamed, failed, total
 
 MEMORY = ("history", "conversation")

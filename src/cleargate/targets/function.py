@@ -2,10 +2,9 @@
 
 import asyncio
 import copy
-import inspect
 import json
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,14 +14,15 @@ from cleargate import limits
 from cleargate.answer import Answer
 from cleargate.credentials import redact
 from cleargate.errors import InputError
-from cleargate.suite.code import code_file, describe, load_code
+from cleargate.suite.code import code_file, describe, keywords_of, load_code, require_signature
+from cleargate.suite.code_hash import program_hash
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import Identity
 from cleargate.targets.threads import call
-from cleargate.targets.version_files import file_hash, version_text
+from cleargate.targets.version_files import version_text
 
 _GETS = "It gets the fixture's input, and each of target.settings as a keyword."
 
@@ -36,7 +36,7 @@ class Function:
             named = keywords_of(self._function, spec.python)
             self._memory = [one for one in MEMORY if one in named and one not in spec.settings]
             require_signature(self._function, spec.python, [*spec.settings, *self._memory], _GETS)
-        rest: list[Any] = [spec.python, file_hash(code_file(spec.python, suite.folder))]
+        rest: list[Any] = [spec.python, program_hash(code_file(spec.python, suite.folder))]
         if spec.response.model_fields_set:
             rest.append(spec.response.model_dump())
         self.identity = Identity(spec.prompt, version_text(suite), params=spec.settings, rest=rest)
@@ -100,20 +100,6 @@ def answer_of(result: Any, latency: float) -> Answer:
 
 
 def _jsonable(value: Any) -> Any:
+    if isinstance(value, Iterator):  # reading it here would be outside the timeout and the latency
+        raise TypeError("it is a stream; join its parts, or make it a list")
     return value.tolist() if hasattr(value, "tolist") else to_jsonable_python(value)
-
-
-def keywords_of(function: Any, name: str) -> list[str]:
-    """The parameters after the input; `**` stands for any other."""
-    try:
-        parameters = list(inspect.signature(function).parameters.values())
-    except (TypeError, ValueError):
-        raise InputError(f"{name} is not a function.", "Name one that takes the input.") from None
-    return ["**" if one.kind is one.VAR_KEYWORD else one.name for one in parameters[1:]]
-
-
-def require_signature(function: Any, name: str, keywords: Iterable[str], mend: str) -> None:
-    try:
-        inspect.signature(function).bind(None, **dict.fromkeys(keywords))
-    except TypeError as error:
-        raise InputError(f"{name} cannot be called: {error}.", mend) from None

@@ -7,6 +7,7 @@ from typing import Any
 from cleargate.answer import Answer, ToolCall
 from cleargate.checks.matchers import MISSING, field_of, show
 from cleargate.checks.parse import Violation, parse_json
+from cleargate.checks.reported_call import reported_call
 from cleargate.suite.target import ResponseSpec
 
 
@@ -18,7 +19,8 @@ def with_own_report(answer: Answer, spec: ResponseSpec) -> Answer:
         try:
             data = parse_json(answer.text, lenient=False)
         except Violation:
-            if any(getattr(spec, key) for key in spec.model_fields_set):
+            reports = answer.text.lstrip().startswith("{") and f'"{spec.tool_calls}"' in answer.text
+            if reports or any(getattr(spec, key) for key in spec.model_fields_set):
                 raise
             return answer
         calls = tuple(_tool_call(one) for one in _listed(data, spec, "tool_calls"))
@@ -26,16 +28,6 @@ def with_own_report(answer: Answer, spec: ResponseSpec) -> Answer:
         return replace(answer, text=_text(data, spec.answer)) if spec.answer else answer
     except Violation as violation:
         return replace(answer, flaw=str(violation))
-
-
-def as_value(text: Any) -> Any:
-    """The object or list that a text holds; otherwise the text."""
-    if not isinstance(text, str) or not text.lstrip().startswith(("{", "[")):
-        return text
-    try:
-        return parse_json(text, lenient=False)
-    except Violation:
-        return text
 
 
 def _text(data: Any, name: str) -> str:
@@ -56,18 +48,6 @@ def _listed(data: Any, spec: ResponseSpec, key: str) -> list[Any]:
 
 
 def _tool_call(item: Any) -> ToolCall:
-    """From a bare name, our own form, OpenAI's, Anthropic's, or n8n's intermediate steps."""
-    if isinstance(item, str):
-        return ToolCall(item)
-    name = _first(item, "name", "tool", "function.name", "action.tool")
-    if not isinstance(name, str):
+    if (call := reported_call(item)) is None:
         raise Violation(f"a reported tool call has no name: {show(item)}")
-    given = _first(item, "arguments", "args", "input", "function.arguments", "action.toolInput")
-    result = _first(item, "result", "output", "observation", "error")
-    failed = any(item.get(key) for key in ("failed", "is_error", "error"))
-    return ToolCall(name, as_value(given), as_value(result), failed)
-
-
-def _first(item: Any, *names: str) -> Any:
-    values = (field_of(item, name) for name in names)
-    return next((one for one in values if one is not MISSING and one is not None), None)
+    return call

@@ -7,13 +7,15 @@ from typing import Any
 
 from cleargate.answer import Answer
 from cleargate.errors import InputError
+from cleargate.suite.code import code_file, load_code
+from cleargate.suite.code_hash import program_hash
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.targets.conversation import conversation_id, converse
 from cleargate.targets.models import check_model, open_model
+from cleargate.targets.models.http import Address
 from cleargate.targets.models.protocol import Chat, Message, Model
-from cleargate.targets.models.scripted import script_hash
 from cleargate.targets.protocol import Identity
 from cleargate.targets.version_files import version_text
 
@@ -30,7 +32,9 @@ class Rendered:
 
 
 @dataclass(frozen=True, slots=True)
-class Draw:
+class Asking:
+    """What all the calls of one draw share."""
+
     number: int
     timeout: float | None
     conversation: str
@@ -57,7 +61,7 @@ class PromptedModel:
 
     async def answer(self, request: Rendered, number: int) -> Answer:
         messages: list[Message] = list(request.messages)
-        draw = Draw(number, request.timeout, conversation_id())
+        draw = Asking(number, request.timeout, conversation_id())
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
             if earlier:
@@ -71,7 +75,7 @@ class PromptedModel:
         if self._model:
             await self._model.aclose()
 
-    async def _turn(self, messages: list[Message], draw: Draw) -> Answer:
+    async def _turn(self, messages: list[Message], draw: Asking) -> Answer:
         assert self._model
         chat = Chat(messages, self._schema, timeout=draw.timeout)
         return (await self._model.ask(chat, draw.number)).answer
@@ -105,9 +109,12 @@ def identity_of(
     if spec.model:
         with suite.at("target", "model"):
             check_model(spec)
-            script = script_hash(spec, suite.folder)
+            if spec.script:
+                load_code(spec.script, suite.folder)
+                script = program_hash(code_file(spec.script, suite.folder))
     params = spec.params | {f"settings.{name}": value for name, value in spec.settings.items()}
-    rest = [spec.base_url, *rest, *filter(None, [script])]
+    headers = Address("", spec.headers).identity() if spec.headers else None
+    rest = [spec.base_url, *rest, *filter(None, [script, headers])]
     model = spec if spec.model else None
     return Identity(spec.prompt, text, prompts, model, params, rest, scripted=script is not None)
 

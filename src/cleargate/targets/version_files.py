@@ -1,11 +1,10 @@
 """The text of a version that is code or a workflow, and not a prompt."""
 
-import hashlib
 from collections.abc import Iterator
 from pathlib import Path
 
 from cleargate.errors import InputError
-from cleargate.files.text import read_bytes
+from cleargate.suite.code_hash import file_hash
 from cleargate.suite.load import Suite
 
 
@@ -22,16 +21,13 @@ def version_text(suite: Suite) -> str | None:
     return "".join(lines[name] for name in sorted(lines)) or None
 
 
-def file_hash(path: Path) -> str:
-    """The same for a checkout with Windows line ends."""
-    return hashlib.sha256(read_bytes(path).replace(b"\r\n", b"\n")).hexdigest()
-
-
 def _matching(folder: Path, pattern: str) -> Iterator[Path]:
     if Path(pattern).is_absolute():
         raise InputError(
             f"{pattern!r} is an absolute path.", "Write it relative to the suite file."
         )
+    if any("**" in part and part != "**" for part in Path(pattern).parts):
+        raise InputError(f"{pattern!r} has ** inside a name.", "Write it as in rules/**/*.py.")
     for match in folder.glob(pattern) if Path(pattern).parts else [folder]:
         for path in match.rglob("*") if match.is_dir() else [match]:
             inner = path.relative_to(match).parts

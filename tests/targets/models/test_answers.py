@@ -7,6 +7,7 @@ from cleargate import limits
 from cleargate.suite.model import ModelSpec, Price
 from cleargate.targets.models import price_of
 from cleargate.targets.models.dialect import Tokens
+from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
 from tests.servers.model import Fault, Raw, Say, calls
 
@@ -124,3 +125,10 @@ def test_a_listed_price_discounts_cached_tokens(offline):
     # 600 tokens at $2.50 a million, 400 at $1.25, and 100 at $10
     assert tariff.cost(Tokens(1000, 100, cache_read=400)) == pytest.approx(0.003)
     assert tariff.cost(Tokens(10, 100, cache_read=400)) is None
+
+
+def test_openai_counts_the_tokens_written_to_its_cache():
+    details = {"cached_tokens": 3, "cache_write_tokens": 4}
+    usage = {"prompt_tokens": 10, "completion_tokens": 2, "prompt_tokens_details": details}
+    said = OpenAI("any", {}).read({"choices": [{"message": {"content": "ok"}}], "usage": usage})
+    assert said.tokens == Tokens(10, 2, cache_read=3, cache_write=4)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cleargate import limits
-from cleargate.answer import Answer
+from cleargate.answer import Answer, ToolCall
 from cleargate.suite.model import ModelSpec
 from cleargate.targets.models.cache import Entry
 from cleargate.targets.models.dialect import Completion, Dialect
@@ -91,6 +91,7 @@ def _reply(
             flaw = "the answer is empty: its content is null"
         elif not said.text.strip():
             flaw = "the answer is empty"
+    unrun = () if chat.tools else said.requests  # of tools in `params`, which no agent runs
     answer = Answer(
         text=said.text,
         flaw=flaw,
@@ -101,6 +102,7 @@ def _reply(
         cost=cost,
         model=said.model,
         system_fingerprint=said.system_fingerprint,
+        tool_calls=tuple(ToolCall(one.name, one.arguments) for one in unrun) if unrun else (),
     )
     # Tool calls that were cut off or refused must not be run.
     return Reply(answer, said.message, () if said.flaw else said.requests)

@@ -2,13 +2,9 @@
 
 import asyncio
 import json
-import threading
-from collections.abc import Callable
-from concurrent.futures import Future
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
-from typing import TypeVar
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
@@ -18,8 +14,7 @@ from cleargate.targets.models.dialect import count, mapping
 from cleargate.targets.models.http import NoAnswer, Response, Retry
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
-
-T = TypeVar("T")
+from cleargate.targets.threads import call
 
 
 class Local:
@@ -59,7 +54,7 @@ class CpuModel(ChatModel):
 
     async def open(self) -> None:
         if not self._loaded:
-            await _in_thread(self._weights.load)
+            await call(self._weights.load)
             self._loaded = True
 
     async def aclose(self) -> None:
@@ -72,7 +67,7 @@ class CpuModel(ChatModel):
             started = monotonic()
             try:
                 async with asyncio.timeout(timeout):
-                    data = await _in_thread(lambda: self._weights.complete(json.loads(body)))
+                    data = await call(self._weights.complete, json.loads(body))
             except TimeoutError:
                 self._unload()  # or the next call would wait for this one
                 raise NoAnswer(f"timed out: no whole answer within {timeout:g} s") from None
@@ -96,18 +91,3 @@ class CpuModel(ChatModel):
             files = sorted(path.iterdir()) if path.is_dir() else [path]
             stamps = [(file.stat().st_size, file.stat().st_mtime_ns) for file in files]
         return f"local/{name} {stamps}"
-
-
-async def _in_thread(work: Callable[[], T]) -> T:
-    """In a daemon thread: asyncio's own would keep Ctrl-C waiting for a download."""
-    future: Future[T] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except BaseException as error:
-                future.set_exception(error)
-
-    threading.Thread(target=run, daemon=True).start()
-    return await asyncio.wrap_future(future)

@@ -72,6 +72,7 @@ class OpenAI(Dialect):
         if not isinstance(text, str | None) or not isinstance(calls, list):
             raise ValueError("its message is malformed")
         usage = mapping(data.get("usage"))
+        details = mapping(usage.get("prompt_tokens_details"))
         return Completion(
             text,
             f"{REFUSED}: {excerpt(refusal)}" if refusal else _FLAWS.get(finish or ""),
@@ -80,7 +81,8 @@ class OpenAI(Dialect):
             Tokens(
                 count(usage.get("prompt_tokens")),
                 count(usage.get("completion_tokens")),
-                count(mapping(usage.get("prompt_tokens_details")).get("cached_tokens")),
+                count(details.get("cached_tokens")),
+                count(details.get("cache_write_tokens")),
             ),
             word(data.get("model")),
             word(data.get("system_fingerprint")),

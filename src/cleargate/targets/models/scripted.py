@@ -19,22 +19,6 @@ from cleargate.targets.models.http import NoAnswer, clean
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
 from cleargate.targets.threads import call
-from cleargate.targets.version_files import file_hash
-
-PREFIX = "scripted/"
-
-
-def is_scripted(spec: ModelSpec) -> bool:
-    return (spec.model or "").startswith(PREFIX)
-
-
-def script_hash(spec: ModelSpec, folder: Path) -> str | None:
-    """None for a real model. Raises InputError for a script that cannot be loaded."""
-    if not spec.model or not is_scripted(spec):
-        return None
-    reference = spec.model.removeprefix(PREFIX)
-    load_code(reference, folder)
-    return file_hash(code_file(reference, folder))
 
 
 class Scripted:
@@ -66,7 +50,7 @@ class ScriptedModel(ChatModel):
 
     def __init__(self, name: str, spec: ModelSpec, script: Any, tariff: Tariff) -> None:
         super().__init__(spec, OpenAI(name, spec.params), tariff, None)
-        self._name = PREFIX + name
+        self._name = f"scripted/{name}"
         self._script = script
 
     async def open(self) -> None: ...

@@ -8,16 +8,16 @@ from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
+from cleargate.checks.parse import as_value
 from cleargate.errors import InputError, suggest
 from cleargate.suite.code import code_file, describe, load_code
+from cleargate.suite.code_hash import program_hash
 from cleargate.suite.load import Suite
 from cleargate.targets.function import answer_of
 from cleargate.targets.models.http import NoAnswer, clean
 from cleargate.targets.models.protocol import Tool
-from cleargate.targets.own_report import as_value
 from cleargate.targets.threads import Exited, call
 from cleargate.targets.tools.protocol import Returned, refused
-from cleargate.targets.version_files import file_hash
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,7 +44,7 @@ class Functions:
             with suite.at("target", "settings", name):
                 mend = f"Add it as a parameter of a tool. {suggest(name, taken)}"
                 raise InputError(f"no tool takes the setting {name!r}.", mend)
-        self.identity = [[one, file_hash(code_file(one, suite.folder))] for one in spec.tools]
+        self.identity = [[one, program_hash(code_file(one, suite.folder))] for one in spec.tools]
 
     async def open(self) -> list[Tool]:
         return [one.tool for one in self._functions.values()]
@@ -57,6 +57,8 @@ class Functions:
         except ValidationError as error:
             faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
             return refused(f"Invalid arguments. {'; '.join(faults)}")
+        except Exception as error:  # a validator in the tool's annotations
+            raise NoAnswer(f"checking its arguments raised {describe(error)}") from None
         keywords |= copy.deepcopy({one: known[one] for one in function.supplied})
         try:
             result = await call(function.run, **keywords)

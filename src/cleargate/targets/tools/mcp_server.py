@@ -5,12 +5,17 @@ import json
 import logging
 import sys
 import tempfile
+from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from importlib.util import find_spec
+from itertools import pairwise
+from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from cleargate import limits
+from cleargate.checks.parse import as_value
 from cleargate.errors import InputError, MissingExtra, Outage, suggest
+from cleargate.suite.code_hash import module_files, program_hash
 from cleargate.suite.load import Suite
 from cleargate.suite.remote import McpSpec
 from cleargate.targets import sandbox
@@ -18,9 +23,7 @@ from cleargate.targets.models.http import Address, NoAnswer, clean
 from cleargate.targets.models.http.address import is_loopback
 from cleargate.targets.models.http.response import excerpt
 from cleargate.targets.models.protocol import Tool
-from cleargate.targets.own_report import as_value
 from cleargate.targets.tools.protocol import Returned, refused
-from cleargate.targets.version_files import file_hash
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -29,6 +32,7 @@ if TYPE_CHECKING:
 _DECLARE = "If it changes nothing, declare that with read_only: true or read_only_tools."
 _INVALID_PARAMS = -32602
 _LAST_WORDS = 2000
+_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 START_SECONDS = 60.0
 """The least time that a server gets to start, however short the timeout of a call."""
 
@@ -50,17 +54,20 @@ class McpServer:
             self._guard("each of the MCP server's tools")
         self._session: asyncio.Task[None] | None = None
         self._client: Client | None = None
-        files = [suite.folder / word for word in spec.command if word.endswith((".py", ".js"))]
         place = self._address.identity() if self._address else [spec.command, spec.env]
-        self.identity = [place, spec.tools, [file_hash(one) for one in files if one.is_file()]]
+        self.identity = [place, spec.tools, list(_code_hashes(spec.command, suite.folder))]
 
     async def open(self) -> list[Tool]:
         self._closing = asyncio.Event()
         ready: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
         self._session = asyncio.create_task(self._hold(ready))
         timeout = max(START_SECONDS, self._suite.spec.target.timeout)
-        if not (await asyncio.wait([ready], timeout=timeout))[0]:
-            self._session.cancel()
+        try:
+            await asyncio.wait([ready], timeout=timeout)
+        finally:
+            if not ready.done():  # also on Ctrl-C, or closing would wait for it to speak
+                self._session.cancel()
+        if not ready.done():
             cause = f"{self._name} did not list its tools within {timeout:g} s."
             raise Outage(cause, "Check that it speaks MCP, or raise target.timeout.")
         tools = ready.result()
@@ -154,6 +161,17 @@ class McpServer:
             cause += f" (it last wrote: {excerpt(lines[-1])})"
         mend = "Start it, or correct the address." if self._address else "Try the command by hand."
         return Outage(f"{cause.removesuffix('.')}.", mend)
+
+
+def _code_hashes(command: tuple[str, ...], folder: Path) -> Iterator[str]:
+    """Not every file that the command names: a database changes with each run."""
+    for before, word in pairwise(("", *command)):
+        if before == "-m":
+            yield from (
+                program_hash(one, folder) for one in module_files(f"{word}.__main__", folder)
+            )
+        elif word.endswith(_CODE) and (folder / word).is_file():
+            yield program_hash(folder / word)
 
 
 async def _listed(client: "Client") -> list[Tool]:

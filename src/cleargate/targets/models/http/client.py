@@ -162,7 +162,7 @@ class Client:
             self._stop(Outage(cause, "Run again after that time, with --resume."))
         self._failed.add(hash(body))
         if len(self._failed) >= self._dead_after:
-            cause = f"{self.address} answered none of the last {len(self._failed)} calls ({last})."
+            cause = f"{self.address} answered none of the last {self._dead_after} calls ({last})."
             self._stop(Outage(cause, "Run again with --resume when the service is back."))
         note = f"{tries} tries" if tries > 1 else "not sent again, as it may have written"
         raise NoAnswer(f"{last} ({note})") from None
