@@ -55,3 +55,33 @@ def test_the_schema_describes_own_and_inherited_keys(cli, tmp_path):
     keys = json.loads((tmp_path / "suite.schema.json").read_text())["$defs"]["TargetSpec"]
     assert keys["properties"]["timeout"]["description"] == "Seconds for a whole call."
     assert "--prompt" in keys["properties"]["prompt"]["description"]
+
+
+def test_the_starter_leads_from_drift_to_a_new_fixture(cli, tmp_path):
+    cli("init", "mine")
+    suite = tmp_path / "mine" / "suite.yaml"
+    assert "inputs:" in cli("drift", "mine").err
+    head, section = suite.read_text().split("# drift:")
+    suite.write_text(head + "drift:" + section.replace("\n# ", "\n"))
+    (tmp_path / "export.csv").write_text(
+        "Ticket ID;Created At;Prompt Version;Team;Confidence;Ticket Text;Email\n"
+        "7;16.12.2025 09:30;v1;Sales;0,8;My voucher is gone;a@example.org\n"
+    )
+    assert cli("drift", "mine", "--executions", "export.csv", "--week", "2025-W51").code == 0
+    assert cli("review", "disagree", "mine", "7", "--path", "billing", "--by", "Me").code == 0
+    assert cli("baseline", "mine").code == 0
+    assert "My voucher is gone" in cli("review", "promote", "mine").out
+    assert "It keeps 4 other fixtures" in cli("baseline", "mine", "--new").out
+
+
+def test_a_deploy_with_a_forgotten_prompt_flag_says_what_it_replaces(cli, model, tmp_path):
+    cli("init", "mine", "--model", "openai/test", "--base-url", model.url)
+    model.reply = {"team": "billing", "confidence": 0.9}
+    (tmp_path / "mine" / "prompts" / "v2.md").write_text("Route this: {{ message }}")
+    assert "restore" not in cli("deploy", "mine").err.lower()
+    cli("baseline", "mine")
+    cli("run", "mine")
+    cli("run", "mine", "--prompt", "v2")
+    assert "replace" not in cli("deploy", "mine", "--prompt", "v2").out
+    assert "It would replace v2." in cli("deploy", "mine", "--dry-run").out
+    assert "It replaces v2." in cli("deploy", "mine").out

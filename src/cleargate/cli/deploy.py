@@ -29,6 +29,7 @@ def deploy(
     from cleargate.deploy.approvals import awaiting_approval
     from cleargate.deploy.candidate import load_candidate
     from cleargate.deploy.event import event_of, send
+    from cleargate.deploy.records import live
     from cleargate.reports.terminal import Terminal
 
     out, override = Terminal(), shipping.read_override(override_by, reason)
@@ -42,11 +43,13 @@ def deploy(
         candidate = load_candidate(suite, prompt)  # the files and the store may have moved on
         evidence = shipping.evidence_for(candidate)
     deployment, run = shipping.decide(candidate, evidence, override), evidence.run
-    word = "MAY SHIP"
+    word, before = "MAY SHIP", live(candidate.suite.store)
     if not dry_run:
         word = "DEPLOYED" if shipping.record(candidate, deployment) else "ALREADY LIVE"
     out.banner(word, "warn" if evidence.blocks else "good", candidate.subject)
     out.line(f"Run {run.run_id} is {run.verdict}: {run.summary}.")
+    if before and before.version != deployment.version:  # a forgotten --prompt is a rollback
+        out.line(f"It {'would replace' if dry_run else 'replaces'} {before.version}.")
     if deployment.approved_by:
         out.line(f"Approved by {', '.join(deployment.approved_by)}.")
     if by := deployment.override_authorized_by:

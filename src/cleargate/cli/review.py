@@ -236,7 +236,7 @@ def accuracy(
 @contextmanager
 def _reviewing(path: Path) -> Iterator["Suite"]:
     """Afterwards, says what became of the queue and of each hold that was set."""
-    from cleargate.reports.review_terminal import hold_line, queue_line
+    from cleargate.reports.review_words import hold_line, queue_line
     from cleargate.review.holds import active_holds, holds
     from cleargate.review.listing import counts
 

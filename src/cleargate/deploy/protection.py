@@ -13,8 +13,9 @@ from cleargate.runs.run import Run
 def require_protection(candidate: Candidate, shipped: Sequence[Deployment]) -> None:
     baseline, suite = candidate.plan.selection.baseline, candidate.suite
     if baseline is None:
-        mend = f"Restore it, or record what production runs: cleargate baseline {suite.argument}"
-        raise Refusal("there is no baseline, so nothing could have fallen.", mend)
+        mend = f"Record what production runs: cleargate baseline {suite.argument}"
+        lost = "\nIf the suite had a baseline, restore that file instead." * bool(shipped)
+        raise Refusal("there is no baseline to hold this version to.", mend + lost)
     if not shipped:
         return
     live = shipped[-1]

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 from zoneinfo import ZoneInfo
 
 from cleargate.credentials import Environment
@@ -58,7 +58,9 @@ def watch(suite: "Suite") -> Watch:
         raise InputError(
             f"the suite {suite.name} has no drift section.",
             "Name the columns of its executions, such as:\n"
-            "  drift: {id: contact_id, time: processed_at, version: prompt_version}",
+            "  drift: {id: ticket_id, time: created_at, version: prompt_version,\n"
+            "          inputs: {message: ticket_text}, personal: [email]}\n"
+            "`inputs` maps a fixture's input to its column, for reviewers and new fixtures.",
             suite.folder,
         )
     if routing is None:
@@ -70,7 +72,9 @@ def watch(suite: "Suite") -> Watch:
         "path": spec.path or routing.path,
         "confidence": spec.confidence or routing.confidence,
     }
-    paths = _choices(suite.output_contract.schema if suite.output_contract else None, routing.path)
+    contract = suite.output_contract
+    choices = contract.field(routing.path).get("enum", ()) if contract else ()
+    paths = [choice for choice in choices if isinstance(choice, str)]
     return Watch(
         suite.name,
         spec.model_copy(update=filled),
@@ -82,15 +86,3 @@ def watch(suite: "Suite") -> Watch:
         tuple(dict.fromkeys([*paths, routing.fallback])),
         suite,
     )
-
-
-def _choices(schema: Any, name: str) -> list[str]:
-    root = schema
-    try:
-        for part in name.split("."):
-            schema = schema["properties"][part]
-            if "$ref" in schema:
-                schema = root["$defs"][schema["$ref"].rpartition("/")[2]]
-        return [choice for choice in schema["enum"] if isinstance(choice, str)]
-    except (KeyError, TypeError):
-        return []

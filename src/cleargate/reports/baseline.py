@@ -19,6 +19,8 @@ def baseline_lines(recorded: Recorded) -> Iterator[str]:
         f"Wrote {path}: {run.subject}, {len(drawn) - len(failing):,} of "
         f"{plural(len(drawn), 'fixture')} passing, from {plural(run.calls, 'call')}."
     )
+    if kept := len(baseline.fixtures) - len(drawn):
+        yield f"It keeps {plural(kept, 'other fixture')} as recorded before."
     if failing:
         yield f"Recorded as known failures, which will not block: {some(failing, 10)}."
     wobbly = [f"{id} ({e.count})" for id, e in drawn.items() if e.draws / 2 < e.passes < e.draws]

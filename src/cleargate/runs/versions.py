@@ -57,6 +57,7 @@ def require_own_text(suite: Suite, identity: Identity, baseline: Baseline | None
             raise Refusal(
                 f"the text of version {identity.version} differs from what was {how} under "
                 "that name.",
-                "Give the edit a new name and run that with --prompt; restore this version's text.",
+                "Save the edit under a new name, restore this version's text, then run with "
+                "--prompt NEW.",
                 identity.prompts[0].path if len(identity.prompts) == 1 else suite.path,
             )

@@ -19,3 +19,10 @@ routing:  # what production does with an unsure answer; remove this if it does n
   threshold: 0.6
   fallback: human
 fixtures: fixtures.yaml
+# For `cleargate drift`, name the columns of production's export, and remove the # from these lines.
+# drift:
+#   id: ticket_id
+#   time: created_at
+#   version: prompt_version
+#   inputs: {message: ticket_text}  # shown to reviewers, and copied into new fixtures
+#   personal: [email]  # kept out of Slack and fixtures
