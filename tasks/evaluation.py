@@ -7,8 +7,7 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from cleargate.answer import Answer
 from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
-from cleargate.reports import words
-from cleargate.reports.markdown import run_markdown
+from cleargate.reports.markdown import fixture_rows, run_markdown
 from cleargate.reports.slack import post_run
 from cleargate.runs import plan, steps
 from cleargate.runs.caller import Caller
@@ -17,8 +16,6 @@ from cleargate.runs.options import Options
 from cleargate.runs.run import Run
 from cleargate.slack import Delivery
 from cleargate.tasks.step import artifact_key, step
-
-_ARTIFACT_ROWS = 500
 
 
 @step
@@ -50,11 +47,7 @@ def compare(plan: plan.Plan, drawn: Drawn) -> steps.Round | Decision:
 def build_report(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
     run = steps.build_report(caller, drawn, decision)
     create_markdown_artifact(run_markdown(run), artifact_key(run.suite, "report"), run.verdict)
-    rows = [
-        {"id": one.id, "status": one.status, "passes": words.passes(one), "why": one.reasons}
-        for one in words.by_urgency(run)[:_ARTIFACT_ROWS]
-    ]
-    create_table_artifact(rows, artifact_key(run.suite, "fixtures"), run.summary)
+    create_table_artifact(fixture_rows(run), artifact_key(run.suite, "fixtures"), run.summary)
     return run
 
 

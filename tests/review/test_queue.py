@@ -136,6 +136,18 @@ def test_each_of_two_holds_needs_its_own_release(desk):
     assert [hold["week"] for hold in desk.status()[1]["holds"]] == ["2026-W21"]
 
 
+def test_reviews_from_before_an_alarm_do_not_end_its_hold(desk):
+    desk.production.rows.clear()
+    desk.week({"fast": 1000, "slow": 1000}, 19).week({"fast": 2000})
+    desk.configure(drift={"critical": 0.6, "sample": 0.1})
+    desk.drift()
+    desk.review("agree", *(one.item.ref for one in desk.entries()), *ME)
+    desk.configure(drift={"sample": 0.1})
+    assert (desk.drift().code, desk.status()[0].code) == (1, 1)
+    desk.review("release", *ME, "--reason", "The reviews agree")
+    assert desk.status()[0].code == 0
+
+
 def test_a_warning_sets_no_hold(desk):
     desk.week({"fast": 98, "slow": 102}).drift()
     assert (desk.report["level"], desk.report["flagged"]) == ("WARNING", [])

@@ -13,7 +13,7 @@ from cleargate.drift.history import latest_report, reported_weeks
 from cleargate.errors import InputError
 from cleargate.reports.html.drift import drift_values
 from cleargate.reports.html.run import run_values
-from cleargate.reports.review_terminal import hold_line
+from cleargate.reports.review_words import hold_line
 from cleargate.runs.run import KIND, Run, find_run
 from cleargate.status import status
 

@@ -14,7 +14,7 @@ from cleargate.deploy.evidence import DAYS
 from cleargate.errors import InputError, Refusal, place
 from cleargate.fingerprint import fingerprint
 from cleargate.gate.result import FixtureResult
-from cleargate.reports.review_terminal import hold_line
+from cleargate.reports.review_words import hold_line
 from cleargate.review import listing, promotion
 from cleargate.review.decisions import decide, known_paths
 from cleargate.review.drafting import Draft

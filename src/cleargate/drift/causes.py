@@ -8,6 +8,7 @@ from cleargate.drift.measures import FEWEST, UNREAD, Change, Executions, value_o
 from cleargate.drift.report import RARE, Cause
 from cleargate.drift.summary import Cell
 from cleargate.errors import some
+from cleargate.reports.words import percent
 
 
 @dataclass(frozen=True)
@@ -60,8 +61,8 @@ def explain(change: Change, deployed: Sequence[str]) -> tuple[Cause, tuple[str, 
             return Cause.MODEL, (evidence, mix) if shared else (mix,)
     if not could_be_prompt:
         return Cause.UNKNOWN, ("Neither the version nor the segments explain it.", mix)
-    now, before = _part(change.now, version), _part(change.before, version)
-    lines = [f"Version {version} ran {now:.0%} of these executions, and {before:.0%} before."]
+    now, before = (percent(_part(one, version)) for one in (change.now, change.before))
+    lines = [f"Version {version} ran {now} of these executions, and {before} before."]
     if same and _vanishes(same, change):
         lines.append(f"Within each version, the move is {change.show_change(same.size)}.")
     return Cause.PROMPT, (*lines, mix)
@@ -101,5 +102,6 @@ def _mix_moves(change: Change) -> list[str]:
         shares = [(now[v] / now.total(), before[v] / before.total(), v) for v in sorted(now)]
         new, old, value = max(shares, key=lambda share: share[0] - share[1])
         if new - old >= 0.05 and now[value] >= RARE and UNREAD not in before:
-            lines.append(f"{segment} = {value or '(blank)'} went from {old:.0%} to {new:.0%}.")
+            name = f"{segment} = {value or '(blank)'}"
+            lines.append(f"{name} went from {percent(old)} to {percent(new)}.")
     return lines

@@ -20,6 +20,7 @@ from cleargate.drift.report import (
 from cleargate.drift.summary import Acknowledgement, WeekSummary
 from cleargate.drift.watch import Watch
 from cleargate.errors import some
+from cleargate.reports.words import plural
 
 REFERENCE_WEEKS = 4
 FIRST_WEEKS = 2
@@ -180,7 +181,7 @@ def _not_deployed(now: Executions, deployments: Mapping[str, datetime]) -> list[
     strays: dict[bool, list[str]] = {False: [], True: []}
     for version, rows in sorted(now.versions.items()):
         if version not in deployments:
-            strays[rows < RARE].append(f"{version} ({rows:,} execution{'s' * (rows != 1)})")
+            strays[rows < RARE].append(f"{version} ({plural(rows, 'execution')})")
     said = "Seen in production, but never deployed through cleargate"
     return [
         Finding(kind="not_deployed", message=f"{said}: {some(versions)}.", private=rare)

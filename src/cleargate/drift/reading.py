@@ -21,6 +21,7 @@ from cleargate.drift.summary import FULL, WeekSummary
 from cleargate.drift.values import as_text
 from cleargate.drift.watch import Watch
 from cleargate.errors import InputError, Outage, some
+from cleargate.reports.words import plural
 
 T = TypeVar("T")
 
@@ -95,7 +96,8 @@ def _read(watch: Watch, source: Source, week: str, ledger: Ledger, texts: IO[byt
         )
         findings.append(Finding(kind="missing", message=message))
     if repeats := in_week - count:
-        message = f"{_rows(repeats)} repeated an id within this week; the latest of each id counts."
+        twice = plural(repeats, "row")
+        message = f"{twice} repeated an id within this week; the latest of each id counts."
         findings.append(Finding(kind="duplicates", message=message))
     if source.skipped:
         message = f"Passed over, as no tables: {some(sorted(source.skipped))}."
@@ -188,14 +190,10 @@ def _unreadable(intake: Intake, readable: int) -> list[Finding]:
     if not (count := intake.faults.total()):
         return []
     reasons = ", ".join(f"{why}: {rows:,}" for why, rows in sorted(intake.faults.items()) if rows)
-    message = f"{_rows(count)} of {count + readable:,} could not be read ({reasons})."
+    message = f"{plural(count, 'row')} of {count + readable:,} could not be read ({reasons})."
     # A row with no time may be a contact that was never processed. Any other is a lost execution.
     lost = count - intake.faults[UNDATED]
     if lost > 0.1 * (lost + readable):
         level, cause = Level.WARNING, Cause.UNKNOWN
         return [Finding(kind="unreadable", message=message, level=level, cause=cause)]
     return [Finding(kind="unreadable", message=message)]
-
-
-def _rows(count: int) -> str:
-    return f"{count:,} row{'s' * (count != 1)}"

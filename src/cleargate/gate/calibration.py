@@ -12,8 +12,6 @@ from cleargate.gate.rules import Drawn
 from cleargate.gate.threshold import ENOUGH, Advice, advise
 from cleargate.suite.fixture import Fixture
 
-__all__ = ["Advice", "Band", "Calibration", "Estimate", "Observation", "calibrate", "observations"]
-
 EDGES = (0.6, 0.7, 0.8, 0.9)
 LABELS = ("under 0.60", "0.60–0.69", "0.70–0.79", "0.80–0.89", "0.90 and up")
 TOLERANCE = 0.10
@@ -31,6 +29,10 @@ class Band:
     accuracy: float | None = None
     interval: tuple[float, float] | None = None
     reading: Reading = "too few to tell"
+
+    @property
+    def off(self) -> bool:
+        return self.reading in ("overconfident", "underconfident")
 
 
 @dataclass(frozen=True)

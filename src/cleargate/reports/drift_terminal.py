@@ -1,25 +1,19 @@
 """A drift report for the terminal: the level and cause, the evidence, then every measure."""
 
-from cleargate.drift.report import DriftReport, Level, Move
+from cleargate.drift.report import DriftReport, Move
 from cleargate.drift.weeks import span
 from cleargate.reports import words
-from cleargate.reports.tables import Row, Table, Tone
+from cleargate.reports.tables import Row, Table, tone_of
 from cleargate.reports.terminal import Terminal
 
 _MOST_ALARMS = 8
 _MOST_MOVES = 20
-_TONES: dict[Level, Tone] = {
-    Level.OK: "good",
-    Level.WARNING: "warn",
-    Level.CRITICAL: "bad",
-    Level.NO_DATA: "warn",
-}
 
 
 def print_drift(report: DriftReport, suite: str = "SUITE") -> None:
     """`suite` is its name on the command line."""
     out = Terminal()
-    out.banner(report.headline, _TONES[report.level], f"{report.suite}, {report.week}")
+    out.banner(report.headline, tone_of(report.level), f"{report.suite}, {report.week}")
     if report.synthetic:
         out.line("SYNTHETIC executions: nothing is stored or posted.", "cyan", indent=2)
     for note in report.caveats:
@@ -66,7 +60,7 @@ def _measures(report: DriftReport) -> Table:
 
 def _row(move: Move) -> Row:
     label = words.shorten(move.measure.label, 50)
-    tone = _TONES[move.level] if move.level.rank else "plain"
+    tone = tone_of(move.level) if move.level.rank else "plain"
     return Row(cells=(label, move.shown_before, move.shown_now, move.shown_change), tone=tone)
 
 

@@ -7,6 +7,7 @@ from cleargate.reports.plain import visible
 from cleargate.reports.tables import Table, run_tables
 from cleargate.runs.run import Run
 
+_ARTIFACT_ROWS = 500
 _MARKS = {"CLEAR": "✅", "BLOCKED": "⛔", "INCOMPLETE": "⚠️"}
 _SPECIAL = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
@@ -46,3 +47,10 @@ def run_markdown(run: Run) -> str:
         escape(" · ".join(filter(None, (f"Run {run.run_id}", words.usage(run))))),
     ]
     return "\n\n".join(parts) + "\n"
+
+
+def fixture_rows(run: Run) -> list[dict[str, object]]:
+    return [
+        {"id": one.id, "status": one.status, "passes": words.passes(one), "why": one.reasons}
+        for one in words.by_urgency(run)[:_ARTIFACT_ROWS]
+    ]

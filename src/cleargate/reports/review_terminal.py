@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 from cleargate.errors import place
 from cleargate.reports import words
+from cleargate.reports.review_words import hold_line, queue_line
 from cleargate.reports.tables import Row, Table
 from cleargate.reports.terminal import Terminal
 from cleargate.review.decisions import Decision
@@ -14,26 +15,6 @@ from cleargate.review.listing import Counts, Entry
 if TYPE_CHECKING:
     from cleargate.review.accuracy import Accuracy
     from cleargate.review.promotion import Promotion
-
-
-def queue_line(counts: Counts) -> str:
-    if not counts.queued:
-        return "nothing has been queued"
-    flagged = f" ({counts.flagged:,} flagged)" if counts.flagged else ""
-    line = f"{counts.waiting:,} waiting{flagged}, {counts.agreed:,} agreed"
-    promote = f" ({counts.to_promote:,} to promote)" if counts.to_promote else ""
-    return f"{line}, {counts.disagreed:,} disagreed{promote}"
-
-
-def hold_line(hold: Hold) -> str:
-    if hold.release:
-        return f"{hold.release.by} released the hold of {hold.week}: {hold.release.reason}"
-    if not hold.active:
-        return f"The hold of {hold.week} has ended: its flagged executions are reviewed."
-    if not hold.flagged:
-        return f"The hold of {hold.week} flagged no execution, so it lasts until it is released."
-    left = f"{hold.waiting:,} of {words.plural(len(hold.flagged), 'flagged execution')}"
-    return f"The hold of {hold.week} waits for the review of {left}."
 
 
 def print_queue(
@@ -151,7 +132,7 @@ def print_accuracy(found: "Accuracy") -> None:
         rows = [
             Row(
                 (band.label, f"{band.fixtures:,}", *shown, band.reading),
-                "warn" if band.reading.endswith("confident") else "plain",
+                "warn" if band.off else "plain",
             )
             for band in calibration.bands
             if band.answers

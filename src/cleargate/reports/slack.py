@@ -33,7 +33,7 @@ def run_message(run: Run) -> Message:
     lost = [tag for tag in run.tags if tag.passing < (tag.baseline_passing or 0) and not tag.errors]
     tags = ", ".join(f"{t.tag} {t.baseline_passing} → {t.passing} of {t.fixtures}" for t in lost)
     bands = run.calibration.bands if run.calibration else ()
-    off = [f"{band.label} is {band.reading}" for band in bands if "confident" in band.reading]
+    off = [f"{band.label} is {band.reading}" for band in bands if band.off]
     return Message(
         header=f"{run.headline}: {run.subject}",
         lead=[*totals, *run.reasons],
@@ -50,7 +50,5 @@ def run_message(run: Run) -> Message:
 
 
 def _item(result: FixtureResult) -> Item:
-    lines = [words.shorten(reason, 240) for reason in result.reasons[:2]]
-    if result.rationale and result.passes + result.errors < result.draws:
-        lines.append(f"Rationale: {result.rationale}")
+    lines = [words.shorten(reason, 240) for reason in result.reasons[:2]] + words.rationale(result)
     return Item(f"{result.id} · {result.status}", "\n".join(lines))

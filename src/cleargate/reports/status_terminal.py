@@ -1,7 +1,7 @@
 """Where a suite stands, for the terminal: the hold first."""
 
 from cleargate.reports import words
-from cleargate.reports.review_terminal import hold_line, queue_line
+from cleargate.reports.review_words import hold_line, queue_line
 from cleargate.reports.terminal import Terminal
 from cleargate.status import SuiteStatus
 

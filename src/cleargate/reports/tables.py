@@ -13,12 +13,14 @@ MOST_ROWS = 30
 
 TONES: dict[str, Tone] = {
     **dict.fromkeys(("BLOCKED", "CONTRACT_VIOLATION", "CRITICAL_FAILURE", "REGRESSION"), "bad"),
-    **dict.fromkeys(("CLEAR", "PASS", "FIXED"), "good"),
+    **dict.fromkeys(("CLEAR", "PASS", "FIXED", "OK"), "good"),
+    "CRITICAL": "bad",
 }
 
 
-def tone_of(verdict_or_status: str) -> Tone:
-    return TONES.get(verdict_or_status, "warn")
+def tone_of(word: str) -> Tone:
+    """Of a verdict, a status or a level of drift."""
+    return TONES.get(word, "warn")
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,8 @@ def _fixtures(run: Run) -> Table:
 def _fixture(result: FixtureResult, with_path: bool) -> Row:
     path = [words.path_taken(result)] if with_path else []
     expected = words.shorten(result.expected, 36)
-    details = list(result.reasons)
-    if result.rationale and result.passes + result.errors < result.draws:
-        details.append(f"Rationale: {result.rationale}")
     cells = [result.id, result.status, expected, *path, words.passes(result)]
-    return Row(cells, tone_of(result.status), details)
+    return Row(cells, tone_of(result.status), [*result.reasons, *words.rationale(result)])
 
 
 def _scores(run: Run) -> Table:
@@ -118,7 +117,7 @@ def _calibration(run: Run) -> Table | None:
                 words.interval(band.interval),
                 band.reading,
             ],
-            "warn" if band.reading.endswith("confident") else "plain",
+            "warn" if band.off else "plain",
         )
         for band in run.calibration.bands
         if band.answers

@@ -1,7 +1,11 @@
 """How numbers and results are put into words, the same in every report."""
 
+from typing import TYPE_CHECKING
+
 from cleargate.gate.result import FixtureResult, Status
-from cleargate.runs.run import Run
+
+if TYPE_CHECKING:
+    from cleargate.runs.run import Run
 
 UNKNOWN = "–"
 _URGENCY = {status: rank for rank, status in enumerate([*list(Status)[1:-1], *list(Status)[:1]])}
@@ -40,7 +44,7 @@ def dollars(cost: float | None) -> str:
     return "unknown" if cost is None else f"${cost:.4f}" if 0 < cost < 1 else f"${cost:,.2f}"
 
 
-def by_urgency(run: Run) -> list[FixtureResult]:
+def by_urgency(run: "Run") -> list[FixtureResult]:
     """What blocks comes first; the suite's own order holds within a status."""
     return sorted(run.fixtures, key=lambda result: _URGENCY.get(result.status, len(_URGENCY)))
 
@@ -50,13 +54,19 @@ def passes(result: FixtureResult) -> str:
     return moved(before, f"{result.passes}/{result.draws}") if result.draws else UNKNOWN
 
 
+def rationale(result: FixtureResult) -> list[str]:
+    """Why the fixture exists, as a line that is worth its room only beside a failed draw."""
+    failed = result.passes + result.errors < result.draws
+    return [f"Rationale: {result.rationale}"] if result.rationale and failed else []
+
+
 def path_taken(result: FixtureResult) -> str:
     if result.path is not None and result.path == result.baseline_path:
         return f"{result.path} (same)"
     return moved(result.baseline_path, result.path or UNKNOWN)
 
 
-def context(run: Run) -> str:
+def context(run: "Run") -> str:
     """Such as "baseline v1.0 · openai/some-model · 9 calls in 4.1 s"."""
     against = "no baseline"
     if run.baseline:
@@ -65,7 +75,7 @@ def context(run: Run) -> str:
     return " · ".join(part for part in (against, run.fingerprints.model, calls) if part)
 
 
-def usage(run: Run) -> str | None:
+def usage(run: "Run") -> str | None:
     used, parts = run.usage, []
     if used.latency_median is not None:
         parts.append(f"latency {seconds(used.latency_median)} (p95 {seconds(used.latency_p95)})")

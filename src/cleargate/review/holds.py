@@ -59,12 +59,14 @@ def unheld(report: DriftReport, earlier: Collection[Placed]) -> list[Finding]:
 
 def place(store: Store, report: DriftReport, earlier: Collection[Placed]) -> None:
     """Of two runs at once, only one takes the next number."""
-    alarms = unheld(report, earlier)
+    alarms, decided = unheld(report, earlier), decisions(store)
+    flagged = tuple(ref_of(report.week, id) for id in report.flagged)
     placed = Placed(
         week=report.week,
         reason="SYNTHETIC executions: " * report.made_up + alarms[0].message,
         at=datetime.now(UTC),
-        flagged=tuple(ref_of(report.week, id) for id in report.flagged),
+        # Reviews from before the alarm would end the hold unseen, so it then needs a release.
+        flagged=() if all(ref in decided for ref in flagged) else flagged,
         alarms=tuple(dict.fromkeys(alarm.subject for alarm in alarms)),
     )
     store.put(HOLDS, f"{report.name}.{len(earlier) + 1:04}", placed)

@@ -11,6 +11,7 @@ from cleargate.errors import InputError, place, suggest
 from cleargate.files.table import Table, key, read_table
 from cleargate.files.text import write_output
 from cleargate.reports.plain import visible
+from cleargate.reports.words import plural
 from cleargate.review import queue
 from cleargate.review.decisions import Decision, decision_on, decisions, keep, known_paths
 from cleargate.review.listing import Entry
@@ -168,6 +169,6 @@ def _refusal(path: Path, faults: Mapping[int, InputError]) -> InputError:
     lines = [f"  line {line}: {one.cause} {one.mend}" for line, one in sorted(faults.items())]
     if len(lines) > _MOST_FAULTS:
         lines[_MOST_FAULTS:] = [f"  and {len(lines) - _MOST_FAULTS:,} more"]
-    count = "1 row" if len(faults) == 1 else f"{len(faults):,} rows"
+    count = plural(len(faults), "row")
     cause = "\n".join([f"{count} cannot be used, so nothing was imported:", *lines])
     return InputError(cause, "Mend the sheet, and import it again.", path)

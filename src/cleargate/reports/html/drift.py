@@ -13,7 +13,7 @@ from cleargate.reports import words
 from cleargate.reports.html import plot
 from cleargate.reports.html.plot import SHAPES, Bar, Key, Line, Mark, Plot, Rule
 from cleargate.reports.html.site import decimal, reports
-from cleargate.reports.tables import Row, Table, Tone
+from cleargate.reports.tables import Row, Table, tone_of
 
 MOST_MOVES = 300
 MOST_COLUMNS = 12
@@ -121,7 +121,6 @@ def _confidence(histogram: Histogram) -> Plot | None:
 
 
 def _moves(title: str, moves: Sequence[Move]) -> Table:
-    tones: tuple[Tone, ...] = ("plain", "warn", "bad")
     rows = [
         Row(
             [
@@ -132,7 +131,7 @@ def _moves(title: str, moves: Sequence[Move]) -> Table:
                 move.shown_change,
                 move.level if move.level.rank else "",
             ],
-            tones[move.level.rank],
+            tone_of(move.level) if move.level.rank else "plain",
         )
         for move in sorted(moves, key=lambda move: -move.level.rank)[:MOST_MOVES]
     ]

@@ -13,10 +13,9 @@ from markupsafe import Markup
 from cleargate.credentials import redact
 from cleargate.reports import words
 from cleargate.reports.plain import visible
-from cleargate.reports.tables import Tone, tone_of
+from cleargate.reports.tables import tone_of
 
 REPORTS = "cleargate.reports.html"
-_TONES: dict[str, Tone] = {"OK": "good", "CRITICAL": "bad"}
 
 
 class Site:
@@ -44,7 +43,7 @@ class Site:
             "policy": self.policy,
         }
         self._templates.filters |= {
-            "tone": lambda word: _TONES.get(word) or tone_of(word),
+            "tone": tone_of,
             "count": "{:,}".format,
             "decimal": decimal,
             "when": when,
