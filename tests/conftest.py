@@ -10,7 +10,7 @@ from cleargate import credentials
 from cleargate.cli import invoke
 from cleargate.credentials import NAMES
 from cleargate.flows.server import NO_TELEMETRY, prefect_server
-from cleargate.targets.models.http import client
+from cleargate.targets.http import client
 from tests.servers.model import ModelServer
 from tests.servers.slack import SlackServer
 from tests.workshop import Printed, say, write_suite

@@ -6,9 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cleargate.answer import Answer
+from cleargate.checks.agreement import Agreement, Labelled, agreement, read_labels
 from cleargate.checks.check import Check, Seen
 from cleargate.checks.judge import Judge, JudgeCheck, read_opinion
-from cleargate.checks.labels import Agreement, Labelled, agreement, read_labels
 from cleargate.checks.parse import as_value
 from cleargate.checks.rules import Rules
 from cleargate.errors import InputError, Outage, some, suggest

@@ -21,7 +21,7 @@ from cleargate.shards.mail import Letter, Mailbox
 from cleargate.shards.spread import Spread
 from cleargate.shards.worker import run_shard
 from cleargate.suite.load import load_suite
-from cleargate.targets.models.http import pace
+from cleargate.targets.http import pace
 from tests.servers.model import Fault, ModelServer
 from tests.workshop import answering, fixture, say, write_suite
 

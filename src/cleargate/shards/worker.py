@@ -17,7 +17,7 @@ from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, Selection, build_prompts
 from cleargate.shards.mail import Errand, Letter, Mailbox, Order
 from cleargate.suite.load import Suite, load_suite
-from cleargate.targets.models.http.pace import sharing_rates
+from cleargate.targets.http.pace import sharing_rates
 
 BEAT_SECONDS = 2.0
 """Between letters. A worker that dies takes no older answers with it."""

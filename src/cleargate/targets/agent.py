@@ -10,7 +10,7 @@ from cleargate.checks.tools import ANY_TOOL, ToolsCheck
 from cleargate.errors import InputError, some, suggest
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
-from cleargate.targets.models.http import NoAnswer
+from cleargate.targets.http import NoAnswer
 from cleargate.targets.models.protocol import Chat, Message, Tool, ToolRequest, ToolResult
 from cleargate.targets.prompted import Asking, PromptedModel, Rendered, identity_of
 from cleargate.targets.tools.functions import Functions

@@ -16,8 +16,8 @@ from cleargate.suite.load import Suite
 from cleargate.suite.prompt import variables_of
 from cleargate.targets import sandbox
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
-from cleargate.targets.models.http import Address, Client, NoAnswer, Response, clean
-from cleargate.targets.models.http.response import excerpt
+from cleargate.targets.http import Address, Client, NoAnswer, Response, clean
+from cleargate.targets.http.response import excerpt
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import Identity
 from cleargate.targets.request_template import RequestTemplate

@@ -13,8 +13,8 @@ from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.targets.conversation import conversation_id, converse
+from cleargate.targets.http import Address
 from cleargate.targets.models import check_model, open_model
-from cleargate.targets.models.http import Address
 from cleargate.targets.models.protocol import Chat, Message, Model
 from cleargate.targets.protocol import Identity
 from cleargate.targets.version_files import version_text

@@ -6,8 +6,8 @@ import pytest
 
 from cleargate.credentials import NAMES, Environment
 from cleargate.suite.model import ModelSpec
+from cleargate.targets.http import client
 from cleargate.targets.models import open_model
-from cleargate.targets.models.http import client
 from cleargate.targets.models.protocol import Chat
 from tests.servers.model import ModelServer
 

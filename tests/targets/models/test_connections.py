@@ -9,7 +9,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from cleargate.errors import Outage
-from cleargate.targets.models.http import client, wire
+from cleargate.targets.http import client, wire
 from cleargate.targets.models.protocol import Chat
 from tests.servers.model import ModelServer
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from cleargate.errors import Outage
-from cleargate.targets.models.http import client
+from cleargate.targets.http import client
 from tests.servers.model import (
     ERROR_IN_200,
     GARBAGE,

@@ -5,8 +5,8 @@ from email.utils import formatdate
 
 import pytest
 
-from cleargate.targets.models.http import Response, client, pace
-from cleargate.targets.models.http.pace import Pace
+from cleargate.targets.http import Response, client, pace
+from cleargate.targets.http.pace import Pace
 from tests.servers.model import Fault, in_turn
 
 

@@ -9,11 +9,11 @@ from typing import Any
 from cleargate import limits
 from cleargate.answer import Answer, ToolCall
 from cleargate.suite.model import ModelSpec
+from cleargate.targets.http import NoAnswer, Response, Retry, clean
+from cleargate.targets.http.response import excerpt
 from cleargate.targets.models.cache import Entry
 from cleargate.targets.models.dialect import Completion, Dialect
 from cleargate.targets.models.faults import explain, holds_error
-from cleargate.targets.models.http import NoAnswer, Response, Retry, clean
-from cleargate.targets.models.http.response import excerpt
 from cleargate.targets.models.prices import Tariff
 from cleargate.targets.models.protocol import Chat, Message, Reply, ToolResult
 

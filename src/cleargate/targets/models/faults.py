@@ -4,8 +4,8 @@ import re
 from typing import Any
 
 from cleargate.errors import Outage
+from cleargate.targets.http.response import NoAnswer, Response, Retry, excerpt
 from cleargate.targets.models.dialect import FILTERED, Completion, Dialect, mapping, word
-from cleargate.targets.models.http.response import NoAnswer, Response, Retry, excerpt
 
 _QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded|billing_error"

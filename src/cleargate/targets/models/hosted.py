@@ -7,10 +7,10 @@ from urllib.parse import urlsplit
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.suite.model import ModelSpec
+from cleargate.targets.http import Address, Client, Response
+from cleargate.targets.http.address import is_loopback
 from cleargate.targets.models.base import ChatModel, Received
 from cleargate.targets.models.dialect import Dialect
-from cleargate.targets.models.http import Address, Client, Response
-from cleargate.targets.models.http.address import is_loopback
 from cleargate.targets.models.prices import Tariff
 
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}

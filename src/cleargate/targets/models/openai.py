@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from cleargate.targets.http.response import excerpt, parse
 from cleargate.targets.models.dialect import (
     CUT_OFF,
     FILTERED,
@@ -16,7 +17,6 @@ from cleargate.targets.models.dialect import (
     mapping,
     word,
 )
-from cleargate.targets.models.http.response import excerpt, parse
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
 
 _FLAWS = {"length": CUT_OFF, "model_length": CUT_OFF, "content_filter": FILTERED}

@@ -4,8 +4,8 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from cleargate.suite.model import Price
+from cleargate.targets.http.address import is_loopback
 from cleargate.targets.models.dialect import Tokens
-from cleargate.targets.models.http.address import is_loopback
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation

@@ -14,8 +14,8 @@ from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.suite.code import code_file, describe, load_code
 from cleargate.suite.model import ModelSpec, Price
+from cleargate.targets.http import NoAnswer, clean
 from cleargate.targets.models.base import ChatModel, Received
-from cleargate.targets.models.http import NoAnswer, clean
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
 from cleargate.targets.threads import call

@@ -14,7 +14,7 @@ from cleargate.suite.code import code_file, describe, load_code
 from cleargate.suite.code_hash import program_hash
 from cleargate.suite.load import Suite
 from cleargate.targets.function import answer_of
-from cleargate.targets.models.http import NoAnswer, clean
+from cleargate.targets.http import NoAnswer, clean
 from cleargate.targets.models.protocol import Tool
 from cleargate.targets.threads import Exited, call
 from cleargate.targets.tools.protocol import Returned, refused

@@ -19,9 +19,9 @@ from cleargate.suite.code_hash import module_files, program_hash
 from cleargate.suite.load import Suite
 from cleargate.suite.remote import McpSpec
 from cleargate.targets import sandbox
-from cleargate.targets.models.http import Address, NoAnswer, clean
-from cleargate.targets.models.http.address import is_loopback
-from cleargate.targets.models.http.response import excerpt
+from cleargate.targets.http import Address, NoAnswer, clean
+from cleargate.targets.http.address import is_loopback
+from cleargate.targets.http.response import excerpt
 from cleargate.targets.models.protocol import Tool
 from cleargate.targets.tools.protocol import Returned, refused
 

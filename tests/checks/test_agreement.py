@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from cleargate.checks.labels import agreement
+from cleargate.checks.agreement import agreement
 from tests.servers.model import Fault
 from tests.workshop import fixture
 

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 
 from cleargate import limits
 from cleargate.errors import InputError
-from cleargate.targets.models.http.address import is_loopback
-from cleargate.targets.models.http.response import Response
+from cleargate.targets.http.address import is_loopback
+from cleargate.targets.http.response import Response
 
 CONNECT_SECONDS = 4.0
 

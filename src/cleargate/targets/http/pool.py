@@ -8,9 +8,9 @@ import httpx
 from cleargate import limits
 from cleargate.credentials import hide
 from cleargate.errors import InputError
-from cleargate.targets.models.http import wire
-from cleargate.targets.models.http.address import Address
-from cleargate.targets.models.http.response import Response
+from cleargate.targets.http import wire
+from cleargate.targets.http.address import Address
+from cleargate.targets.http.response import Response
 
 
 class Pool:

@@ -5,9 +5,9 @@ import yarl
 
 from cleargate import limits
 from cleargate.errors import InputError
-from cleargate.targets.models.http import wire
-from cleargate.targets.models.http.address import Address
-from cleargate.targets.models.http.response import Response
+from cleargate.targets.http import wire
+from cleargate.targets.http.address import Address
+from cleargate.targets.http.response import Response
 
 
 class Crowd:

@@ -10,10 +10,10 @@ from random import uniform
 from typing import NoReturn, TypeVar
 
 from cleargate.errors import Outage
-from cleargate.targets.models.http import wire
-from cleargate.targets.models.http.address import Address
-from cleargate.targets.models.http.pace import Pace
-from cleargate.targets.models.http.response import NoAnswer, Response, Retry, excerpt
+from cleargate.targets.http import wire
+from cleargate.targets.http.address import Address
+from cleargate.targets.http.pace import Pace
+from cleargate.targets.http.response import NoAnswer, Response, Retry, excerpt
 
 T = TypeVar("T")
 
@@ -66,11 +66,11 @@ class Client:
         if self._wire is None:
             proxy = wire.proxy_for(self.address.url)
             if self._concurrency > CROWD and not proxy:
-                from cleargate.targets.models.http.crowd import Crowd
+                from cleargate.targets.http.crowd import Crowd
 
                 self._wire = Crowd(self.address)
             else:
-                from cleargate.targets.models.http.pool import Pool
+                from cleargate.targets.http.pool import Pool
 
                 self._wire = Pool(self.address, proxy)
         return self._wire
