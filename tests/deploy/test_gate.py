@@ -515,3 +515,12 @@ def test_a_rollback_may_bring_back_its_old_baseline(suite, cli):
     ship(cli, suite, "v2")
     (suite / "baseline.json").write_bytes(of_v1)
     ship(cli, suite, "v1")
+
+
+def test_a_known_failure_of_another_check_does_not_excuse_a_block(suite, shop, model, refused):
+    shop([*FIXTURES, fixture("C", {"path": "fast", "tone": "kind"})])
+    model.reply = answering({"v2 C": [say("slow"), say()]})
+    assert evaluate(suite, "v2").verdict == "BLOCKED"
+    record_baseline(suite, new=True)
+    assert evaluate(suite, "v2").verdict == "CLEAR"
+    assert "is BLOCKED" in refused()

@@ -1,6 +1,5 @@
 """From each variant's draws to the comparison. No I/O."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,6 +16,7 @@ from cleargate.compare.result import (
     Showing,
     Variant,
 )
+from cleargate.gate.baseline import commonest
 from cleargate.gate.intervals import wilson
 from cleargate.gate.result import Status
 from cleargate.gate.rules import Drawn
@@ -141,12 +141,11 @@ def _disagreements(entrants: Sequence[Entrant]) -> Iterator[Disagreement]:
 
 
 def _showing(draws: Sequence[Draw]) -> Showing:
-    paths = Counter(sorted(draw.path for draw in draws if draw.path is not None))
     reason = None
     if miss := next((draw for draw in draws if not draw.passed), None):
         failed = (one.reason for one in miss.outcomes.values() if one.passed is False)
         reason = miss.violation or "; ".join(failed)
-    path = paths.most_common(1)[0][0] if paths else None
+    path = commonest(draw.path for draw in draws)
     return Showing(sum(bool(draw.passed) for draw in draws), path, reason)
 
 

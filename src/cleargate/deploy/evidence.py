@@ -119,10 +119,15 @@ def _now_known_failures(
         return False
     if any(score.blocks for score in block.scores) or any(path.fell for path in block.paths):
         return False
-    known = {one.id for one in chosen.fixtures if one.status is Status.KNOWN_FAILURE}
-    return all(
-        one.status is Status.REGRESSION
-        and one.id in known
-        and not any(check.fell and check.baseline for check in one.checks.values())
-        for one in blocking
+    known = {one.id: one for one in chosen.fixtures if one.status is Status.KNOWN_FAILURE}
+    return all(one.id in known and _failed_before(one, known[one.id]) for one in blocking)
+
+
+def _failed_before(blocked: FixtureResult, known: FixtureResult) -> bool:
+    """Each check that blocked had no counts then, and fails in the baseline now."""
+    failing = {n for n, one in known.checks.items() if one.baseline and not one.baseline.passing}
+    return blocked.status is Status.REGRESSION and all(
+        check.baseline is None and name in failing
+        for name, check in blocked.checks.items()
+        if check.fell
     )

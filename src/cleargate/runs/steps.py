@@ -133,9 +133,12 @@ def _compared_with(plan: Plan) -> ComparedWith | None:
     if (baseline := plan.selection.baseline) is None:
         return None
     before = ComparedWith(
-        baseline.prompt_version, baseline.run_id, baseline.recorded_at, baseline.fingerprints
+        baseline.prompt_version,
+        baseline.run_id,
+        baseline.recorded_at,
+        baseline.fingerprints,
+        digest=baseline.digest(),
     )
-    before = replace(before, digest=baseline.digest())
     text = plan.target.identity.text
     if baseline.fingerprints.prompt != plan.fingerprints.prompt:
         folder = plan.suite.folder / plan.suite.spec.target.prompts
