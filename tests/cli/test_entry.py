@@ -5,6 +5,7 @@ import sys
 import pytest
 
 from cleargate.runs import pipeline
+from tests.commands import commands, flags
 from tests.servers.model import Fault
 from tests.workshop import fixture, say
 
@@ -94,3 +95,14 @@ def test_markup_and_escape_codes_stay_text_on_a_terminal(shop, model, cli, monke
     assert r"Rationale: [bold red]x[/] \x1b[2J\x1b]0;title\x07 :smile: \u202e" in printed
     assert not {"\x07", "\u202e"} & set(printed)
     assert "\x1b[2J" not in printed
+
+
+@pytest.mark.parametrize("name", ["run", "baseline", "compare", "wobble", "drill", "drift"])
+def test_ctrl_c_offers_resume_in_the_commands_that_have_it(name, cli, monkeypatch):
+    def interrupted(arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("cleargate.cli.app.dispatch", interrupted)
+    printed = cli(name, "shop")
+    assert printed.code == 3
+    assert ("--resume" in printed.err) == ("--resume" in flags(commands()[name]))
