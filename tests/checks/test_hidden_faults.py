@@ -5,6 +5,8 @@ from pydantic import ValidationError
 
 from cleargate import credentials
 from cleargate.answer import ToolCall
+from cleargate.errors import InputError
+from cleargate.suite.contract import load_contract
 from tests.checks.asking import outcome
 
 TOKEN = "tok-0123456789abcdef"
@@ -56,3 +58,29 @@ def test_a_passage_that_is_a_bare_number_is_no_source_of_figures():
 def test_a_key_that_would_do_nothing_is_refused(check, said):
     with pytest.raises(ValidationError, match=said):
         outcome(check)
+
+
+@pytest.mark.parametrize(
+    "result", [[{"verdict": "PASS"}, {"verdict": "FAIL"}], {"verdict": "Failed"}, "failed\n"]
+)
+def test_the_prose_cannot_overrule_a_tools_verdict_in_another_form(result):
+    calls = (ToolCall("fits", result=result),)
+    found = outcome({"tools": {"verdict": "PASS"}}, "PASS", tool_calls=calls)
+    assert found.reason == "the tool's verdict is FAIL, not PASS"
+
+
+@pytest.mark.parametrize(
+    ("schema", "said"),
+    [
+        ({"type": "string", "format": "datetime"}, "Did you mean 'date-time'"),
+        ({"unevaluatedProperties": {"tpye": "string"}}, "Did you mean 'type'"),
+    ],
+)
+def test_a_slip_in_a_contract_is_refused(schema, said, tmp_path):
+    with pytest.raises(InputError, match=said):
+        load_contract(schema, tmp_path)
+
+
+@pytest.mark.parametrize("name", ["date-time", "int32", "uuid4", "decimal", "name-email"])
+def test_a_format_of_another_standard_is_let_be(name, tmp_path):
+    assert load_contract({"format": name}, tmp_path).breach(1) is None

@@ -111,6 +111,7 @@ def test_prose_without_a_verdict_fails():
     [
         ("Your order is prepared.", False),
         ("Done!", False),
+        ("Not a problem I have prepared it.", False),
         ("No worries, I have prepared it.", False),
         ("Don't worry your order is prepared", False),
         ("It wasn't easy, but it is prepared.", False),

@@ -22,6 +22,7 @@ _CLAUSE_END = re.compile(
 )
 _IDIOM = re.compile(
     r"\b(?:no (?:problems?|worries|trouble|doubt)|(?:don't|do not|not to) worry|not only"
+    r"|not a problem"
     r"|without (?:any |a )?(?:problems?|issues?|errors?)|kein problem|pas de problème)\b",
     re.IGNORECASE,
 )

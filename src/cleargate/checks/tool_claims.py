@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cleargate.answer import ToolCall
-from cleargate.checks.matchers import field_of
+from cleargate.checks.matchers import MISSING, field_of
 from cleargate.checks.phrases import Mood, mentions, phrase_pattern
 
 VERDICTS = ("FAIL", "UNKNOWN", "PASS")
@@ -70,12 +70,15 @@ def success_claim(text: str, words: Sequence[str]) -> str | None:
 
 def _verdict_in(result: Any, field: str) -> str | None:
     if isinstance(result, str):
-        bare = result.strip().upper()
-        return (
-            bare if bare in VERDICTS else prose_verdict(result) if _LABEL.search(result) else None
-        )
-    value = field_of(result, field)
-    return value.upper() if isinstance(value, str) and value.upper() in VERDICTS else None
+        return _named(result) or (prose_verdict(result) if _LABEL.search(result) else None)
+    if isinstance(result, list) and field_of(result, field) is MISSING:
+        return _standing(_named(field_of(item, field)) for item in result)
+    return _named(field_of(result, field))
+
+
+def _named(value: Any) -> str | None:
+    word = value.strip().upper().removesuffix("ED") if isinstance(value, str) else None
+    return word if word in VERDICTS else None
 
 
 def _standing(verdicts: Iterable[str | None]) -> str | None:

@@ -1,8 +1,10 @@
 """The shape that an input or an answer must have."""
 
 import json
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +17,7 @@ from cleargate.suite.code import load_code
 
 # JSON Schema ignores a key that it does not know, so a misspelt `requird` would check nothing.
 _NESTED = "items additionalProperties not if then else contains propertyNames additionalItems"
+_NESTED += " unevaluatedItems unevaluatedProperties"
 _LISTED = "allOf anyOf oneOf prefixItems"
 _NAMED = "properties patternProperties $defs definitions dependentSchemas"
 _KEYWORDS = frozenset(
@@ -22,9 +25,12 @@ _KEYWORDS = frozenset(
     type enum const required dependentRequired dependencies format pattern title description
     default examples example deprecated readOnly writeOnly minimum maximum exclusiveMinimum
     exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems minContains
-    maxContains minProperties maxProperties unevaluatedItems unevaluatedProperties discriminator
+    maxContains minProperties maxProperties discriminator
     contentEncoding contentMediaType contentSchema propertyOrdering""".split()
 )
+# An unknown format is ignored too, but OpenAPI and pydantic have their own, such as uuid4.
+_FORMATS = ("date", "date-time", "time", "duration", "email", "hostname", "uri", "uuid")
+_MEANT = re.compile(r"(idn-|iri|uri-|name-).*|.*\d|decimal")
 
 
 @dataclass(frozen=True)
@@ -139,6 +145,8 @@ def _require_keywords(schema: Any) -> None:
         if key not in _KEYWORDS and not key.startswith("x-"):
             mend = f"{suggest(key, _KEYWORDS)} Start a key of your own with x-."
             raise InputError(f"{key!r} is no JSON Schema keyword, so it would check nothing.", mend)
+        if key == "format" and isinstance(value, str):
+            _require_format(value)
         inner: Any = ()
         if key in _NAMED.split() and isinstance(value, dict):
             inner = value.values()
@@ -146,3 +154,11 @@ def _require_keywords(schema: Any) -> None:
             inner = value if isinstance(value, list) else [value]
         for one in inner:
             _require_keywords(one)
+
+
+def _require_format(name: str) -> None:
+    if name in _FORMATS or _MEANT.fullmatch(name):
+        return
+    if near := get_close_matches(name.lower(), _FORMATS, n=1, cutoff=0.65):
+        cause = f"{name!r} is no JSON Schema format, so it would check nothing."
+        raise InputError(cause, f"Did you mean {near[0]!r}?")
