@@ -7,6 +7,7 @@ import pytest
 from cleargate.answer import Answer
 from cleargate.checks.check import PASSED, Check, Outcome
 from cleargate.checks.draw import Draw
+from cleargate.checks.rules import Rules
 from cleargate.gate.baseline import entry_of
 from cleargate.gate.rules import Gate
 from cleargate.suite.fixture import Fixture
@@ -83,3 +84,9 @@ def test_statistics_need_ten_draws_in_the_baseline(draws, drawn):
 
 def test_a_pin_is_never_a_failing_path():
     assert entry_of(replace(ONE, pin=True), [MISS, MISS, HIT]).pin == "a"
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_checks_of_one_name_must_all_hold(order):
+    checks = (Check("x", lambda _: PASSED), Check("x", lambda _: Outcome(False)))
+    assert Rules().judge(Fixture("0", checks=checks[::order]), 0, Answer("hi")).passed is False

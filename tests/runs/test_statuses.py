@@ -210,3 +210,7 @@ def test_a_check_that_was_added_as_failing_is_a_known_failure(shop):
     suite = shop([fixture("A")], checks={"tone": {"fields": {"tone": "kind"}}})
     record_baseline(suite, new=True)
     assert statuses(evaluate(suite)) == {"A": "KNOWN_FAILURE"}
+
+
+def test_a_pin_holds_nothing_until_the_baseline_has_a_path(shop):
+    assert statuses(evaluate(shop([fixture("A", pin=True)]))) == {"A": "PASS"}
