@@ -9,6 +9,7 @@ from typing import Any
 import pytest
 from filelock import FileLock
 
+from cleargate.credentials import redact
 from cleargate.errors import CleargateError, suggest
 from cleargate.fingerprint import fingerprint
 from cleargate.gate.result import FixtureResult, Status, Verdict
@@ -34,7 +35,7 @@ class SuiteFile(pytest.File):
         try:
             self.plan = build_prompts(load_fixtures(self.path, Options(prompt=prompt, model=model)))
         except CleargateError as error:
-            raise self.CollectError(visible(str(error), lines=True)) from None
+            raise self.CollectError(_safe(str(error))) from None
         self.add_marker("cleargate")
         self.extra_keyword_matches.add(self.plan.suite.name)
         for fixture in self.plan.suite.fixtures:
@@ -65,9 +66,9 @@ class SuiteFile(pytest.File):
                 return self._run_once(options, workers["testrunuid"])
             return run_suite(suite, options)
         except CleargateError as error:
-            return visible(str(error), lines=True)
+            return _safe(str(error))
         except Exception as error:  # kept, or each test would pay for the run again
-            return f"a fault in cleargate, so there is no verdict: {error!r}"
+            return _safe(f"a fault in cleargate, so there is no verdict: {error!r}")
 
     def _run_once(self, options: Options, session: str) -> Run:
         """Under xdist, the first worker makes the run and the others read it."""
@@ -123,6 +124,10 @@ class VerdictTest(_SuiteTest):
         if run.verdict is not Verdict.CLEAR:
             pytest.fail(said, pytrace=False)
         self.add_report_section("call", "cleargate", said)
+
+
+def _safe(message: str) -> str:
+    return visible(redact(message), lines=True)
 
 
 def select(config: pytest.Config, items: list[pytest.Item]) -> None:

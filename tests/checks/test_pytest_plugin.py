@@ -159,3 +159,9 @@ def test_xdists_workers_share_one_run(shop, model):
     done = installed("shop/suite.yaml", "--live-api", "-p", "xdist", "-n", "2")
     assert "4 passed" in done.stdout, done.stdout + done.stderr
     assert len(model.requests) == 3
+
+
+def test_an_error_that_quotes_a_secret_hides_it(shop, run, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "sk-plugin-0123456789")
+    shop(THREE, target={"model": "${SHOP_KEY}"})
+    assert "the model '[secret]' needs a provider" in run("shop/suite.yaml").text

@@ -15,11 +15,15 @@ from cleargate.suite.section import Number, Section, Text, one_or_many
 WHOLE = "$"
 """The field name for the whole answer."""
 MISSING: Any = object()
+_NO_DATA = {"equals", "one_of", "pattern", "fields"}  # an object of only these is a matcher
 
 
 def _compiles(pattern: str) -> str:
     import regex
 
+    if "\b" in pattern:
+        mend = "Between double quotes, \\b is a backspace. Use single quotes, or write \\\\b."
+        raise ValueError(f"holds a backspace, so it would never match\n{mend}")
     try:
         regex.compile(pattern)
     except (regex.error, RecursionError, OverflowError) as error:
@@ -63,6 +67,10 @@ class Matcher(Section):
             raise ValueError("has no rule\nGive a value, or a matcher such as {one_of: [a, b]}.")
         if blank := [key for key in self.rules if key != "equals" and getattr(self, key) is None]:
             raise ValueError(f"has {min(blank)} with no value\nGive it one, or remove the key.")
+        for one in self.excludes or ():
+            if isinstance(one, dict) and one and one.keys() <= _NO_DATA:
+                mend = "List the members; or use a text check with field and lacks_pattern."
+                raise ValueError(f"has excludes, which takes values, not matchers\n{mend}")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("has min above max")
         return self

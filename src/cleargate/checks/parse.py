@@ -6,12 +6,11 @@ import re
 from typing import Any
 
 from cleargate import limits
-from cleargate.files.document import too_deep
+from cleargate.files.document import half_a_character, too_deep
 
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHT_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)
 _FENCE_LABEL = re.compile(r"\A[A-Za-z][\w+-]*(?=\s*[\n{\[])")
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 class Violation(Exception):
@@ -77,11 +76,8 @@ def _decode(text: str) -> Any:
         raise Violation(too_nested) from None
     if text.count("[") + text.count("{") > limits.NESTING and too_deep(value):
         raise Violation(too_nested)
-    if _SURROGATE.search(text):
-        try:
-            json.dumps(value, ensure_ascii=False).encode()
-        except UnicodeEncodeError:
-            raise Violation("the answer holds half of a Unicode character") from None
+    if half_a_character(text, value):
+        raise Violation("the answer holds half of a Unicode character")
     return value
 
 

@@ -22,6 +22,7 @@ Location = Sequence[str | int]
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
     **dict.fromkeys(("true", "True", "TRUE"), True),
@@ -134,7 +135,20 @@ def json_at(text: str, path: Path, line: int = 1) -> Any:
         raise _too_deep(place(path, line)) from None
     if text.count("[") + text.count("{") > limits.NESTING and too_deep(value):
         raise _too_deep(place(path, line))
+    if half_a_character(text, value):
+        cause = "a \\uD… escape is half of a Unicode character."
+        raise InputError(cause, "Add its other half, or remove it.", place(path, line))
     return value
+
+
+def half_a_character(text: str, value: Any) -> bool:
+    """Whether this JSON's escapes gave its value a lone surrogate, which no file can hold."""
+    if _SURROGATE.search(text):
+        try:
+            json.dumps(value, ensure_ascii=False).encode()
+        except UnicodeEncodeError:
+            return True
+    return False
 
 
 def too_deep(value: Any) -> bool:

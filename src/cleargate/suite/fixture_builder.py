@@ -153,6 +153,9 @@ class FixtureBuilder:
             if spec.tags:
                 mend = "Remove them, or move the check to the suite file."
                 raise InputError(f"the check {name} has tags, which would do nothing here.", mend)
+            if spec.turns and number >= 0:
+                cause = f"the check {name} has turns, which would do nothing inside one turn."
+                raise InputError(cause, "Remove it, or move the check to the fixture's own checks.")
             checks += spec.build(name, self.folder, number)
         return checks
 

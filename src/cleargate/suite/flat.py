@@ -75,7 +75,7 @@ class Spelling:
             if isinstance(value, str):
                 read = (number or scalar)(value.strip())
                 value = read if is_number(read) else value
-            expect.setdefault(_field(field, self.output), {})[bound] = value
+            _add(expect, _field(field or WHOLE, self.output), {bound: value})
             return
         field = _field(name, self.output)
         choices = [value]
@@ -84,7 +84,14 @@ class Spelling:
             if number:
                 choices = [typed_cell(one, self.output, field, number) for one in choices]
         rule = {"one_of": choices} if len(choices) > 1 else {"equals": choices[0]}
-        expect.setdefault(field, {}).update(rule)
+        _add(expect, field, rule)
+
+
+def _add(expect: dict[str, Any], field: str, rule: dict[str, Any]) -> None:
+    rules = expect.setdefault(field, {})
+    if rules and not rules.keys().isdisjoint(rule):
+        raise InputError(f"it expects {field} twice.", "Keep one of the two keys.")
+    rules.update(rule)
 
 
 def _field(label: str, contract: Contract | None) -> str:
