@@ -39,6 +39,35 @@ def test_an_alarm_needs_a_move_past_its_bound(production, fast, level, code):
     assert report.reference == ("2026-W46", "2026-W47", "2026-W48", "2026-W49")
 
 
+def test_the_chance_of_a_false_alarm_is_shared_among_the_measures(production):
+    """Two paths, mean confidence and low confidence share 0.8%."""
+    assert 0.008 / 4 < 2 * hypergeom.sf(44, 500, 165, 100) < 0.008
+    assert production.reference(mix(30, 100)).week(50, mix(45, 100)).check().level == "OK"
+
+
+def test_a_segment_must_pass_a_bound_by_two_standard_errors(production):
+    """23 points, less twice sqrt(0.346 * 0.654 * (1/100 + 1/400)), leaves 12."""
+    production.reference().reference(mix(30, 100), kind="web")
+    report = production.week(50).week(50, mix(53, 100), kind="web").check()
+    assert (report.level, report.alarms[0].move.group.value) == ("WARNING", "web")
+
+
+def test_a_warning_overall_does_not_hide_a_critical_segment(production):
+    production.reference().reference(mix(90, 300), kind="web")
+    report = production.week(50).week(50, mix(210, 300), kind="web").check()
+    assert {move.level for move in report.overall} == {"OK", "WARNING"}
+    assert (report.level, report.alarms[0].move.group.value) == ("CRITICAL", "web")
+
+
+def test_a_new_version_is_held_against_those_that_it_replaces(production):
+    report = production.reference().week(50).week(50, mix(40, 40), version="1.11").check()
+    assert (report.level, report.alarms[0].move.group.value) == ("CRITICAL", "1.11")
+
+
+def test_fewer_blanks_are_no_alarm(production):
+    assert production.reference(kind="").week(50).check().alarms == ()
+
+
 def test_the_suite_sets_the_bounds(production):
     production.configure(warning=0.05, critical=0.09)
     assert production.reference().week(50, mix(200)).check().level == "CRITICAL"

@@ -103,7 +103,7 @@ def test_a_deploy_waits_for_the_form_in_prefect(
     with ThreadPoolExecutor(1) as person:
         form = person.submit(fill_in, *[" "] * approve, "Your Name")
         printed = cli("deploy", suite, "--prompt", "v2", "--form")
-    assert r"A, CONFIDENCE\_SHIFT" in form.result()
+    assert "A, CONFIDENCE_SHIFT" in form.result()
     assert "Press Resume at http://127.0.0.1" in printed.out
     approved = [one.approved_by for one in deployments(load_suite(suite).store)]
     if approve:
