@@ -524,3 +524,9 @@ def test_a_known_failure_of_another_check_does_not_excuse_a_block(suite, shop, m
     record_baseline(suite, new=True)
     assert evaluate(suite, "v2").verdict == "CLEAR"
     assert "is BLOCKED" in refused()
+
+
+def test_a_deploy_that_rests_on_a_blocked_run_always_needs_its_override(suite, cli, model, refused):
+    block(model, suite)
+    assert cli("deploy", suite, "--prompt", "v2", *OVERRIDE).code == 0
+    assert "is BLOCKED" in refused()
