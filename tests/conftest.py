@@ -21,6 +21,8 @@ for _name in list(os.environ):
         del os.environ[_name]
 os.environ.pop("CLEARGATE_STORE", None)
 os.environ.update(NO_TELEMETRY)
+# llama.cpp's threads spin while they wait for each other, so beside other tests one is fastest.
+os.environ["CLEARGATE_LOCAL_THREADS"] = "1"
 
 
 @pytest.fixture(scope="session", autouse=True)

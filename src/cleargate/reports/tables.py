@@ -51,7 +51,7 @@ def _fixtures(run: Run) -> Table:
     if left := len(run.fixtures) - len(shown):
         all_pass = left == run.counts.get(Status.PASS)
         footer = [f"{left:,} {'passed' if all_pass else 'more'}; --json and --html list them all."]
-    path = ["Baseline → now"] if run.paths else []
+    path = [_change(run)] if run.paths else []
     header = ["Fixture", "Status", "Expected", *path, "Passes"]
     return Table(run.summary, header, [_fixture(one, bool(path)) for one in shown], footer)
 
@@ -73,7 +73,7 @@ def _scores(run: Run) -> Table:
 
     shown = [score for score in run.scores if score.tag is None or score.blocks]
     shown.sort(key=lambda score: not score.blocks)
-    header = ["Check", "Fixtures", "Baseline → now", "95% interval", ""]
+    header = ["Check", "Fixtures", _change(run), "95% interval", ""]
     return _capped("Scores", header, [row(score) for score in shown])
 
 
@@ -101,7 +101,7 @@ def _paths(run: Run) -> Table:
         )
         for one in run.paths
     ]
-    return _capped("Mix of paths", ["Path", "Baseline → now", ""], rows)
+    return _capped("Mix of paths", ["Path", _change(run), ""], rows)
 
 
 def _calibration(run: Run) -> Table | None:
@@ -124,6 +124,10 @@ def _calibration(run: Run) -> Table | None:
     ]
     header = ["Confidence", "Answers", "Fixtures", "Accuracy", "95% interval", ""]
     return Table("Calibration", header, rows, run.calibration.lines)
+
+
+def _change(run: Run) -> str:
+    return "Baseline → now" if run.baseline else "Now"
 
 
 def _capped(title: str, header: Sequence[str], rows: Sequence[Row]) -> Table:

@@ -3,8 +3,9 @@
 import os
 import sys
 import textwrap
+from itertools import zip_longest
 
-from rich.cells import cell_len
+from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
@@ -14,6 +15,7 @@ from cleargate.reports.tables import Table, Tone, run_tables, tone_of
 from cleargate.runs.run import Run
 
 _COLOURS: dict[Tone, str] = {"bad": "red", "warn": "yellow", "good": "green", "plain": ""}
+_NARROWEST = 8  # a table's columns shrink to this, to fit a terminal
 
 
 class Terminal:
@@ -47,10 +49,19 @@ class Terminal:
         self.line(table.title, "bold")
         rows = [[visible(cell) for cell in row.cells] for row in table.rows]
         widths = [max(map(cell_len, column)) for column in zip(table.header, *rows, strict=True)]
+        room = self._console.width - 2 * len(widths)
+        while self._console.is_terminal and sum(widths) > room and max(widths) > _NARROWEST:
+            widths[widths.index(max(widths))] -= 1
 
         def aligned(cells: list[str]) -> str:
-            pairs = zip(cells, widths, strict=True)
-            return "".join(f"  {cell}{' ' * (n - cell_len(cell))}" for cell, n in pairs).rstrip()
+            columns = [_column(cell, width) for cell, width in zip(cells, widths, strict=True)]
+            return "\n".join(
+                "".join(
+                    f"  {set_cell_size(part, width)}"
+                    for part, width in zip(parts, widths, strict=True)
+                ).rstrip()
+                for parts in zip_longest(*columns, fillvalue="")
+            )
 
         if rows:
             self._print(Text(aligned(list(table.header)), "dim"))
@@ -65,6 +76,12 @@ class Terminal:
         with self._console.capture() as captured:
             self._console.print(text)
         write(captured.get())
+
+
+def _column(cell: str, width: int) -> list[str]:
+    if cell_len(cell) <= width:
+        return [cell]
+    return [part for line in textwrap.wrap(cell, width) for part in chop_cells(line, width)]
 
 
 def write(text: str) -> None:
