@@ -150,6 +150,8 @@ def main():
     parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--at-once", type=int, default=4)
     options = parser.parse_args()
+    # A shell's background job ignores Ctrl-C, and so would the runs.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     seeds, total = range(options.first_seed, options.first_seed + options.runs), Counter()
     with ThreadPoolExecutor(options.at_once) as pool:
         for seed, tally in zip(seeds, pool.map(play, seeds), strict=True):

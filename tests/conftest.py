@@ -1,4 +1,5 @@
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -23,6 +24,8 @@ os.environ.pop("CLEARGATE_STORE", None)
 os.environ.update(NO_TELEMETRY)
 # llama.cpp's threads spin while they wait for each other, so beside other tests one is fastest.
 os.environ["CLEARGATE_LOCAL_THREADS"] = "1"
+# A shell's background job ignores Ctrl-C, and so would every process that a test has to interrupt.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session", autouse=True)
