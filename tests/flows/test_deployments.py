@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -98,6 +99,9 @@ def _team(prefect_url, tmp_path_factory):
                 yield Team(api, model, slack, laptop, store)
             finally:
                 worker.send_signal(signal.SIGTERM)
+                with suppress(subprocess.TimeoutExpired):
+                    worker.wait(10)
+                worker.kill()
         for one in api.post("deployments/filter").json():
             api.delete(f"deployments/{one['id']}")
 
