@@ -31,7 +31,7 @@ class Recorded:
 
 def plan_baseline(suite: str | Path, options: Options, *, new: bool = False) -> Plan:
     """Under auto, the comparison with the old baseline may draw on where it is undecided."""
-    options = replace(options, kind="baseline", cache=False)
+    options = replace(options, kind="baseline")
     plan = _plan_missing(suite, options) if new else build_prompts(load_fixtures(suite, options))
     count = DRAWS if plan.gate.draws == "auto" else plan.gate.draws
     adaptive = plan.suite.spec.gate.draws == "auto" and count >= TESTABLE_DRAWS

@@ -26,7 +26,7 @@ def plan_wobble(path: str | Path, options: Options, values: dict[str, Any]) -> P
     for name, value in values.items():
         key = "params" if target.model and name not in target.settings else "settings"
         changes[key] = changes.get(key, {}) | {name: value}
-    options = replace(options, kind="wobble", cache=False)
+    options = replace(options, kind="wobble")
     plan = build_prompts(load_fixtures(load_suite(path, **changes), options))
     if plan.gate.draws == "auto" or plan.gate.draws < LEAST_DRAWS:
         cause = f"wobble needs a fixed number of draws, and at least {LEAST_DRAWS}."
