@@ -118,3 +118,13 @@ def test_a_run_reports_the_scores_and_advises_on_the_suites_target(shop, model, 
     assert "Calibration error 0.250" in out  # (10 × 0.7 + 30 × 0.1) / 40
     assert "Brier score 0.130" in out  # (10 × 0.49 + 30 × 0.01) / 40
     assert "A threshold of 0.9 reaches 80% accuracy: 25% would fall back" in out
+
+
+def test_the_order_of_draws_changes_no_digit():
+    seen = [
+        Observation(case, 0.9, n > 0)
+        for case, k in zip("AB", (8, 7), strict=True)
+        for n in range(k)
+    ]
+    turned = [seen[n:] + seen[:n] for n in range(len(seen))]
+    assert len({calibrate(each, 0.65) for each in turned}) == 1

@@ -99,7 +99,7 @@ def observations(fixtures: Iterable[Fixture], drawn: Drawn) -> list[Observation]
 def calibrate(
     seen: Sequence[Observation], threshold: float, target_accuracy: float = 0.9
 ) -> Calibration:
-    weighted = shared_out(seen)
+    weighted = shared_out(sorted(seen))  # so that the order of draws changes no rounding
     answers = [0] * len(LABELS)
     members: list[list[Observation]] = [[] for _ in LABELS]
     for one in seen:
