@@ -24,12 +24,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(wrapper=True)
-def pytest_load_initial_conftests(
-    early_config: pytest.Config, parser: pytest.Parser, args: list[str]
-) -> Generator[None]:
+def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
     """A project may have a --live-api of its own, so ours is added late and only on demand."""
     yield
-    if {LIVE, "-h", "--help"} & {*args} and early_config.getoption(LIVE, None) is None:
+    if {LIVE, "-h", "--help"} & {*args} and parser.parse_known_and_unknown_args([LIVE])[1]:
         about = "Call the suites' targets. Without it they are only validated."
         parser.getgroup("cleargate").addoption(LIVE, action="store_true", help=about)
 
