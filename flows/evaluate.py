@@ -1,7 +1,5 @@
 """Load fixtures → build prompt → call model → validate contract → compare → report → Slack."""
 
-from dataclasses import dataclass
-
 from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
@@ -19,13 +17,15 @@ from cleargate.tasks.shards import caller_for
 from cleargate.tasks.step import whole
 
 
-@dataclass(frozen=True)
 class Evaluated:
-    run: Run
-    slack: str | None
-    """What became of the post, if one was asked for."""
-    shards: str | None = None
-    """What became of the shards, if any were asked for."""
+    """No dataclass: Prefect would walk one, fixture by fixture, in search of futures."""
+
+    def __init__(self, run: Run, slack: str | None, shards: str | None = None) -> None:
+        self.run = run
+        self.slack = slack
+        """What became of the post, if one was asked for."""
+        self.shards = shards
+        """What became of the shards, if any were asked for."""
 
 
 @flow(

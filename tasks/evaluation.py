@@ -1,6 +1,8 @@
 """One task for each step of an evaluation. Each only calls the engine."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from types import MappingProxyType
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
@@ -29,13 +31,13 @@ def build_prompt(selection: plan.Selection) -> plan.Plan:
 
 
 @step
-def call_model(caller: Caller, wanted: steps.Round) -> dict[Key, Answer]:
-    return caller.call(wanted)
+def call_model(caller: Caller, wanted: steps.Round) -> Mapping[Key, Answer]:
+    return MappingProxyType(caller.call(wanted))  # Prefect would track each item of a dict
 
 
 @step
-def validate_contract(plan: plan.Plan, answers: dict[Key, Answer], drawn: Drawn) -> Drawn:
-    return steps.validate_contract(plan, answers, drawn)
+def validate_contract(plan: plan.Plan, answers: Mapping[Key, Answer], drawn: Drawn) -> Drawn:
+    return MappingProxyType(steps.validate_contract(plan, answers, drawn))
 
 
 @step
