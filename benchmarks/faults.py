@@ -10,6 +10,7 @@ Every answer bears a serial number, so the stored run shows which ones were kept
 
 import argparse
 import json
+import os
 import random
 import signal
 import subprocess
@@ -79,15 +80,16 @@ def outline(fixtures):
     return [(one["id"], one["status"], one["draws"], one["passes"]) for one in fixtures]
 
 
-def attempt(suite, weather, resume):
+def attempt(suite, weather, key, resume):
     """The exit code, the JSON result if there is one, and what was printed."""
     report = suite / "result.json"
     report.unlink(missing_ok=True)
     command = [sys.executable, "-m", "cleargate", "run", suite, "--prompt", "v2", "--no-slack"]
     command += ["--json", report, *["--resume"] * resume]
+    env = os.environ | {"OPENAI_API_KEY": key}
     with weather.lock:
         weather.process = subprocess.Popen(
-            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+            command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, env=env
         )
     printed, _ = weather.process.communicate()
     result = json.loads(report.read_text()) if report.exists() else None
@@ -118,13 +120,16 @@ def play(seed):
         cleargate.record_baseline(suite)
         server.reply = Weather(chance, broken, 0, Counter(), serials)
         calm = cleargate.evaluate(suite, "v2").model_dump(mode="json")
-        attempts = []
-        for severity in (1, 1, 0.5, 0):
-            server.reply = weather = Weather(
-                random.Random(f"{seed} {len(attempts)}"), broken, severity, tally, serials
+        # A killed process's last request can be served after the next has started, so each
+        # attempt has a key of its own, which says whose request it is.
+        attempts = {}
+        server.reply = lambda request: attempts[request.headers["authorization"].split()[1]]
+        for number, severity in enumerate((1, 1, 0.5, 0)):
+            key = f"key-of-attempt-{number}"
+            attempts[key] = weather = Weather(
+                random.Random(f"{seed} {number}"), broken, severity, tally, serials
             )
-            code, result, printed = attempt(suite, weather, resume=bool(attempts))
-            attempts.append(weather)
+            code, result, printed = attempt(suite, weather, key, resume=number > 0)
             judge(tally, broken, weather, code, result, printed)
             if result and not any(one["errors"] for one in result["fixtures"]):
                 break
@@ -135,7 +140,7 @@ def play(seed):
         drawn = load_draws(load_suite(suite).store, result["run_id"])[0] if result else {}
         texts = [draw.answer.text for draws in drawn.values() for draw in draws]
         kept = {json.loads(text)["serial"] for text in texts if text}
-        for weather in attempts:
+        for weather in attempts.values():
             missing = len(weather.answered - kept)
             in_flight = min(missing, CONCURRENCY) if weather.killed else 0
             tally["answers"] += len(weather.answered)
