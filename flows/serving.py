@@ -1,6 +1,5 @@
 """A server and a runner for one machine, as child processes that end when their parent does."""
 
-import ipaddress
 import json
 import os
 import subprocess
@@ -15,6 +14,7 @@ from filelock import FileLock, Timeout
 
 from cleargate.errors import InputError, Outage, Refusal
 from cleargate.flows.server import NO_TELEMETRY, prefect_server
+from cleargate.listening import is_loopback_host
 from cleargate.starter.prefect_file import deployments_of
 from cleargate.store.blobs import unwritable
 from cleargate.suite.load import Suite
@@ -43,7 +43,7 @@ def serving(
 ) -> Iterator[Served]:
     """Gives the server once an event that is sent to it would start a run."""
     password = suites[0].environment.get(_PASSWORD)
-    if not password and not _is_loopback(host):
+    if not password and not is_loopback_host(host):
         cause = f"whoever can reach {host} could run code here through Prefect."
         raise Refusal(cause, f"Set {_PASSWORD} to user:password, or leave out --host.")
     # A database of its own, so that it never takes over what `prefect deploy` made.
@@ -104,10 +104,3 @@ def _alone(home: Path) -> Iterator[None]:
         yield
     finally:
         lock.release()
-
-
-def _is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"

@@ -73,7 +73,7 @@ class Rules:
         return [turn.seen for turn in self._read_turns(fixture, answer)]
 
     def _read_turns(self, fixture: Fixture, answer: Answer) -> list[_Read]:
-        inputs = (fixture.input, *fixture.follow_ups)
+        inputs = fixture.inputs
         if fixture.rejected and self.routing:
             output = _with_field({}, self.routing.path, self.routing.fallback)
             return [_Read(Seen(one, output, answer), self.routing.fallback) for one in inputs]
@@ -129,9 +129,7 @@ class Rules:
                 if not outcome.passed or check.name not in outcomes:
                     outcomes[check.name] = outcome
         if fixture.pin:
-            moved = pin is not None and turns[-1].path != pin
-            reason = f"the path is {turns[-1].path}, but is pinned to {pin}"
-            outcomes[PIN] = Outcome(False, reason) if moved else PASSED
+            outcomes[PIN] = pin_outcome(turns[-1].path, pin)
         return outcomes
 
     def _run(self, check: Check, turns: list[_Read]) -> Outcome:
@@ -160,3 +158,9 @@ def _with_field(output: Any, name: str, value: Any) -> Any:
         inner[int(index)] = _with_field(inner[int(index)], rest, value) if rest else value
         return {**output, head: inner}
     return {**output, head: _with_field(inner, rest, value)}
+
+
+def pin_outcome(path: str | None, pin: str | None) -> Outcome:
+    if pin in (None, path):
+        return PASSED
+    return Outcome(False, f"the path is {path}, but is pinned to {pin}")

@@ -68,8 +68,7 @@ def compare(
     with showing_progress():
         comparison = run_contest(contest)
     print_comparison(comparison)
-    if json:
-        write_output(json, comparison.model_dump_json(indent=2) + "\n")
+    flags.write_json(json, comparison)
     summary = comparison_markdown(comparison)
     add_to_step_summary(summary)
     if markdown:

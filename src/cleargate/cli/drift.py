@@ -97,8 +97,7 @@ def drift(
     print_drift(report, loaded.argument)
     for line in lines:
         Terminal().line(line, "dim")
-    if json:
-        write_output(json, report.model_dump_json(indent=2) + "\n")
+    flags.write_json(json, report)
     if html:
         from cleargate.deploy.records import deployments
         from cleargate.reports.html import drift_html

@@ -23,9 +23,7 @@ def drill(
     concurrency: flags.Concurrency = None,
     tag: flags.Tags = None,
     id: flags.Ids = None,
-    cache: Annotated[
-        bool, Option("--cache", help="Replay stored answers to unchanged model requests.")
-    ] = False,
+    cache: flags.Cache = False,
     max_calls: flags.MaxCalls = None,
     dry_run: Annotated[bool, Option("--dry-run", help="State the calls, and make none.")] = False,
     json: flags.Json = None,
@@ -39,7 +37,6 @@ def drill(
     from cleargate.cli.progress import showing_progress
     from cleargate.drill.plan import plan_drill, plan_rephrasing
     from cleargate.drill.running import run_drill
-    from cleargate.files.text import write_output
     from cleargate.reports.drill import announcement, print_drill
     from cleargate.reports.terminal import Terminal
     from cleargate.runs.options import Options
@@ -68,6 +65,5 @@ def drill(
     with showing_progress("Drilling"):
         result = run_drill(plan)
     print_drill(result)
-    if json:
-        write_output(json, result.model_dump_json(indent=2) + "\n")
+    flags.write_json(json, result)
     return result.exit_code

@@ -27,7 +27,6 @@ def judge(
     Example: cleargate judge my-suite --labels labels.csv --min-kappa 0.6
     """
     from cleargate.cli.progress import showing_progress
-    from cleargate.files.text import write_output
     from cleargate.judge_trial import try_judge
     from cleargate.reports.judge import print_trial
     from cleargate.reports.terminal import Terminal
@@ -39,8 +38,7 @@ def judge(
     with showing_progress():
         trial = try_judge(load_suite(suite), labels, check)
     print_trial(trial)
-    if json:
-        write_output(json, trial.model_dump_json(indent=2) + "\n")
+    flags.write_json(json, trial)
     if trial.errors or (kappa := trial.agreement.kappa) is None:
         return 3
     if min_kappa is not None and kappa < min_kappa:

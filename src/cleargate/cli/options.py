@@ -2,11 +2,14 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
 
 from cleargate.errors import InputError
+
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 Suite = Annotated[Path, Argument(metavar="SUITE", help="A suite file, or its folder.")]
 Prompt = Annotated[
@@ -27,6 +30,9 @@ Ids = Annotated[list[str] | None, Option("--id", metavar="ID", help="Only this o
 Resume = Annotated[
     bool, Option("--resume", help="Go on with an unfinished run; ask only for what is missing.")
 ]
+Cache = Annotated[
+    bool, Option("--cache", help="Replay stored answers to unchanged model requests.")
+]
 MaxCalls = Annotated[int | None, Option(metavar="N", help="Stop after this many calls.")]
 MaxCost = Annotated[float | None, Option(metavar="USD", help="Stop once this much is spent.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Estimate calls and cost, and call nothing.")]
@@ -46,3 +52,10 @@ def require_writable(*paths: Path | None) -> None:
         if (existing is path) == existing.is_dir() or not os.access(existing, os.W_OK):
             mend = "Name a file in a folder that you may write to."
             raise InputError("no file can be written there.", mend, path)
+
+
+def write_json(path: Path | None, result: "BaseModel") -> None:
+    from cleargate.files.text import write_output
+
+    if path:
+        write_output(path, result.model_dump_json(indent=2) + "\n")

@@ -221,15 +221,13 @@ def accuracy(
 
     Example: cleargate review accuracy my-suite --since 2026-W47
     """
-    from cleargate.files.text import write_output
     from cleargate.reports.review_terminal import print_accuracy
     from cleargate.review.accuracy import accuracy as estimate
 
     flags.require_writable(json)
     found = estimate(_load(suite), prompt, _week(since))
     print_accuracy(found)
-    if json:
-        write_output(json, found.model_dump_json(indent=2) + "\n")
+    flags.write_json(json, found)
     return 0
 
 

@@ -23,9 +23,7 @@ def run(
     tag: flags.Tags = None,
     id: flags.Ids = None,
     resume: flags.Resume = False,
-    cache: Annotated[
-        bool, Option("--cache", help="Replay stored answers to unchanged model requests.")
-    ] = False,
+    cache: flags.Cache = False,
     rejudge: Annotated[
         str | None,
         Option(metavar="RUN|last", help="Judge a stored run's answers again, with no calls."),
@@ -86,8 +84,7 @@ def run(
     print_run(result)
     for line in lines:
         Terminal().line(line, "dim")
-    if json:
-        write_output(json, result.model_dump_json(indent=2) + "\n")
+    flags.write_json(json, result)
     if junit:
         write_output(junit, run_junit(result))
     summary = run_markdown(result)

@@ -8,7 +8,6 @@ def status(suite: flags.Suite, json: flags.Json = None) -> int:
 
     Example: cleargate status my-suite && ./nightly-batch
     """
-    from cleargate.files.text import write_output
     from cleargate.reports.status_terminal import print_status
     from cleargate.status import status as status_of
     from cleargate.suite.load import load_suite
@@ -17,6 +16,5 @@ def status(suite: flags.Suite, json: flags.Json = None) -> int:
     flags.require_writable(json)
     found = status_of(loaded)
     print_status(found, loaded.argument)
-    if json:
-        write_output(json, found.model_dump_json(indent=2) + "\n")
+    flags.write_json(json, found)
     return found.exit_code

@@ -40,7 +40,6 @@ def wobble(
     Example: cleargate wobble my-suite --param temperature=0.7
     """
     from cleargate.cli.progress import showing_progress
-    from cleargate.files.text import write_output
     from cleargate.reports.terminal import Terminal
     from cleargate.reports.wobble import print_wobble
     from cleargate.runs.estimate import estimate
@@ -78,8 +77,7 @@ def wobble(
             run = draw(plan)
     result = measure(plan, run, stored=bool(stored))
     print_wobble(result)
-    if json:
-        write_output(json, result.model_dump_json(indent=2) + "\n")
+    flags.write_json(json, result)
     return 0
 
 

@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 from starlette.requests import Request
 
 from cleargate.errors import InputError, Refusal
+from cleargate.listening import is_loopback_host
 
 SETTING = "CLEARGATE_VIEW_TOKEN"
 SHORTEST = 16
@@ -30,7 +31,7 @@ class Guard:
         if token and not (len(token) >= SHORTEST and token.isascii() and token.isprintable()):
             cause = f"{SETTING} needs at least {SHORTEST} characters, all of them ASCII."
             raise InputError(cause, f"Make one: {_MAKE}")
-        if not token and (names or not _is_loopback(host)):
+        if not token and (names or not is_loopback_host(host.lower())):
             cause = "others could reach this dashboard, and so decide reviews, without a token."
             raise Refusal(cause, f"Set {SETTING} in the environment or .env. Make one: {_MAKE}")
         return cls(frozenset({*names, host.lower()} - {""}), token)
@@ -40,7 +41,7 @@ class Guard:
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
         name = _name(host)
         # Another site can point its own name at this machine, but never a bare address.
-        if not (_is_loopback(name) or name in self.names or (self.token and _is_address(name))):
+        if not (is_loopback_host(name) or name in self.names or (self.token and _is_address(name))):
             return "This Host is not allowed. Start cleargate view with --allow-host NAME."
         if origin is not None and origin.lower().partition("://")[2] != host.lower():
             return "This request comes from another site."
@@ -84,7 +85,3 @@ def _is_address(name: str) -> bool:
     except ValueError:
         return False
     return True
-
-
-def _is_loopback(name: str) -> bool:
-    return name.lower() == "localhost" or (_is_address(name) and ip_address(name).is_loopback)

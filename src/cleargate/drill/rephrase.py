@@ -16,7 +16,7 @@ _Path = tuple[str | int, ...]
 def texts_of(plan: Plan) -> list[str]:
     """Every text that would be reworded, once."""
     named = plan.suite.spec.drill.rephrase
-    every = [path for one in plan.suite.fixtures for path, _ in _strings(_turns(one))]
+    every = [path for one in plan.suite.fixtures for path, _ in _strings(list(one.inputs))]
     known = {name for path in every for name in _names(path)}
     for name in named:
         if name not in known:
@@ -32,7 +32,7 @@ def texts_of(plan: Plan) -> list[str]:
 def rephrased(unchanged: Plan, name: str, reword: Reword) -> Variation:
     fixtures, inputs = [], {}
     for fixture in unchanged.gate.fixtures:
-        turns, changed = _turns(fixture), []
+        turns, changed = list(fixture.inputs), []
         for path, text in _free_texts(unchanged, fixture):
             new = reword(text)
             if new != text and _allowed(unchanged, edited := _with(turns, path, new), path):
@@ -47,13 +47,9 @@ def rephrased(unchanged: Plan, name: str, reword: Reword) -> Variation:
     return Variation("rephrasing", name, plan, inputs=inputs)
 
 
-def _turns(fixture: Fixture) -> list[Any]:
-    return [fixture.input, *fixture.follow_ups]
-
-
 def _free_texts(plan: Plan, fixture: Fixture) -> Iterator[tuple[_Path, str]]:
     named = set(plan.suite.spec.drill.rephrase)
-    for path, text in _strings([] if fixture.rejected else _turns(fixture)):
+    for path, text in _strings([] if fixture.rejected else list(fixture.inputs)):
         whole_turn = len(path) == 1
         if text.strip() and (
             whole_turn or (named & _names(path) if named else " " in text.strip())

@@ -74,7 +74,7 @@ def save_draws(
 
 
 def inputs_of(fixture: Fixture) -> Any:
-    return [fixture.input, *fixture.follow_ups] if fixture.follow_ups else fixture.input
+    return list(fixture.inputs) if fixture.follow_ups else fixture.input
 
 
 def _row(draw: Draw, input: str) -> dict[str, Any]:

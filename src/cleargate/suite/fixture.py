@@ -46,6 +46,11 @@ class Fixture:
         names = [check.name for check in self.checks if check.gating] + [PIN] * self.pin
         object.__setattr__(self, "gating", tuple(dict.fromkeys(names)))
 
+    @property
+    def inputs(self) -> tuple[Any, ...]:
+        """One for each turn."""
+        return (self.input, *self.follow_ups)
+
     def blamed(self) -> AbstractContextManager[None]:
         """Errors raised inside name this fixture, and its file and line."""
         return located(self.where, f"fixture {self.id}")

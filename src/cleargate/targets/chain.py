@@ -75,7 +75,7 @@ class Chain:
         if fixture.follow_ups and not any(step.remembers for step in self._steps):
             mend = "Use history in a step's prompt, or as a parameter of a step's function."
             raise InputError("it has turns, but no step could remember the earlier ones.", mend)
-        inputs = (fixture.input, *fixture.follow_ups)
+        inputs = fixture.inputs
         preview = "\n\n".join(self._preview(one, n > 0) for n, one in enumerate(inputs))
         return Turns(inputs, fixture.timeout or self._spec.timeout, preview)
 

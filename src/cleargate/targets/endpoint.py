@@ -65,7 +65,7 @@ class Endpoint:
             cause = "it has turns, but the endpoint could not remember the earlier ones."
             mend = "Send {{ conversation }} or {{ history }} in target.http.body."
             raise InputError(cause, mend)
-        inputs = (fixture.input, *fixture.follow_ups)
+        inputs = fixture.inputs
         shown = []
         for number in range(len(inputs)):
             try:

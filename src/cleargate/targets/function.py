@@ -45,7 +45,7 @@ class Function:
         if fixture.follow_ups and not self._memory:
             cause = f"it has turns, but {self._spec.python} could not remember the earlier ones."
             raise InputError(cause, "Give the function a parameter history, or conversation.")
-        inputs = (fixture.input, *fixture.follow_ups)
+        inputs = fixture.inputs
         preview = "\n\n".join(json.dumps(one, indent=2, ensure_ascii=False) for one in inputs)
         return Turns(inputs, fixture.timeout or self._spec.timeout, preview)
 

@@ -7,8 +7,8 @@ from random import Random
 
 from scipy.special import betaincinv
 
-from cleargate.checks.check import Outcome
 from cleargate.checks.draw import Draw
+from cleargate.checks.rules import pin_outcome
 from cleargate.gate.baseline import entry_of
 from cleargate.gate.fields import field_limits
 from cleargate.gate.result import Status
@@ -98,7 +98,7 @@ def pinned(fixture: Fixture, draws: Sequence[Draw], pin: str | None) -> Sequence
         return draws
 
     def moved(draw: Draw) -> Draw:
-        outcome = Outcome(False, f"the path is {draw.path}, but is pinned to {pin}")
+        outcome = pin_outcome(draw.path, pin)
         return replace(draw, passed=False, outcomes=draw.outcomes | {PIN: outcome})
 
     return [draw if draw.violation or draw.path == pin else moved(draw) for draw in draws]
