@@ -103,7 +103,7 @@ def _team(prefect_url, tmp_path_factory):
                     worker.wait(10)
                 worker.kill()
         for one in api.post("deployments/filter").json():
-            api.delete(f"deployments/{one['id']}")
+            write(api, f"deployments/{one['id']}", method="DELETE")
 
 
 @pytest.fixture

@@ -4,15 +4,12 @@ import httpx
 import pytest
 
 from cleargate import evaluate, record_baseline
+from tests.servers.prefect_api import ask, write
 from tests.workshop import answering, fixture, say
 
 pytestmark = pytest.mark.prefect
 
 STEPS = ["load_fixtures", "build_prompt", "call_model", "validate_contract", "compare"]
-
-
-def ask(url, kind, **filters):
-    return httpx.post(f"{url}/{kind}/filter", json=filters, trust_env=False).json()
 
 
 def test_the_flow_gives_the_direct_result_with_a_task_for_each_step(
@@ -67,11 +64,11 @@ def test_a_secret_block_supplies_the_key(shop, model, command, prefect_url):
     [schema] = ask(prefect_url, "block_schemas", block_schemas={"block_type_id": {"any_": [kind]}})
     block = {"name": "openai-api-key", "block_type_id": kind, "block_schema_id": schema["id"]}
     with httpx.Client(base_url=f"{prefect_url}/block_documents", trust_env=False) as blocks:
-        made = blocks.post("/", json=block | {"data": {"value": model.key}}).json()
+        made = write(blocks, "/", block | {"data": {"value": model.key}}).json()
         try:
             printed = command("run", shop([fixture("A")]), PREFECT_API_URL=prefect_url)
         finally:
-            blocks.delete(made["id"])
+            write(blocks, made["id"], method="DELETE")
     assert printed.code == 0, printed.text
 
 

@@ -4,20 +4,16 @@ import shutil
 from pathlib import Path
 from uuid import uuid4
 
-import httpx
 import pytest
 
 from cleargate import record_baseline
 from tests.review.desk import SHIFTED, WEEK, Desk
+from tests.servers.prefect_api import ask
 from tests.workshop import answering, say
 
 pytestmark = pytest.mark.prefect
 
 STEPS = ["read_executions", "compare_weeks", "replay_baseline", "draw_sample", "queue_reviews"]
-
-
-def ask(url, kind, **filters):
-    return httpx.post(f"{url}/{kind}/filter", json=filters, trust_env=False).json()
 
 
 def test_the_flow_gives_the_direct_result_and_a_second_firing_adds_nothing(
