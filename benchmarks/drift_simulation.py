@@ -15,12 +15,12 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import binomtest
 
-from cleargate.drift import weeks
-from cleargate.drift.comparison import compare_weeks
-from cleargate.drift.reading import read_source
-from cleargate.drift.report import Cause, DriftReport
-from cleargate.drift.synthetic import Plan, from_plans
-from cleargate.drift.watch import Watch, watch
+from cleargate.monitor.drift import weeks
+from cleargate.monitor.drift.comparison import compare_weeks
+from cleargate.monitor.drift.reading import read_source
+from cleargate.monitor.drift.report import Cause, DriftReport
+from cleargate.monitor.drift.synthetic import Plan, from_plans
+from cleargate.monitor.drift.watch import Watch, watch
 from cleargate.suite.load import load_suite
 
 WEEK = "2026-W50"

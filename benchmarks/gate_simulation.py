@@ -18,16 +18,16 @@ from random import Random
 
 from scipy.stats import binomtest
 
-from cleargate.answer import Answer
-from cleargate.checks.check import PASSED, Check, Outcome
-from cleargate.checks.draw import Draw
-from cleargate.gate.baseline import Entry, entry_of
+from cleargate.analysis.wobble.replay import replay
+from cleargate.gate.entries import entry_of
 from cleargate.gate.result import Verdict
 from cleargate.gate.rules import Gate
-from cleargate.runs.recording import DRAWS
+from cleargate.model.answer import PASSED, Answer, Draw, Outcome
+from cleargate.model.baseline import BaselineEntry
+from cleargate.release.recording import DRAWS
+from cleargate.suite.checks.check import Check
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.spec import Routing
-from cleargate.wobble.replay import replay
 
 RECORDED = Path(__file__).parent / "data" / "advisory-draws.json"
 STEADY = 0.99
@@ -50,7 +50,7 @@ def fixture_of(number: int) -> Fixture:
 
 
 @cache
-def counted(passes: int) -> Entry:
+def counted(passes: int) -> BaselineEntry:
     return entry_of(fixture_of(0), [draw_of(number < passes) for number in range(DRAWS)])
 
 

@@ -20,8 +20,8 @@ from playwright.sync_api import sync_playwright
 import cleargate
 from cleargate.dashboard.guard import Guard
 from cleargate.dashboard.server import address, listen, server
+from cleargate.model.record import new_id
 from cleargate.reports.html import run_html
-from cleargate.store import new_id
 from cleargate.suite.load import Suite, load_suite
 
 APP = """

@@ -7,14 +7,14 @@ from prefect.input import RunInput
 from prefect.states import Completed
 from pydantic import Field
 
-from cleargate.deploy.approvals import awaiting_approval
 from cleargate.errors import InputError
+from cleargate.model.signature import person
+from cleargate.release.approvals import awaiting_approval
 from cleargate.reports.markdown import escape
 from cleargate.runs.run import find_run
-from cleargate.signature import person
 from cleargate.suite.load import load_suite
 from cleargate.tasks.deployment import record_approval
-from cleargate.tasks.step import whole
+from cleargate.tasks.step import quote
 
 HOURS = 24
 _POLL_SECONDS = 1
@@ -47,10 +47,10 @@ def approval(suite: str, run_id: str) -> State[None]:
             by = person(answer.name)
             break
         except InputError as error:
-            problem = [f"{error.cause} {error.mend}"]
+            problem = [f"{error.cause} {error.fix}"]
     if not answer.approve:
         declined = f"{by} declined" + (f": {answer.note}" if answer.note.strip() else ".")
         return Completed(name="Declined", message=declined)
     if awaiting_approval(store, run):  # someone may have approved by command meanwhile
-        record_approval(whole(store), whole(run), by, answer.note)
+        record_approval(quote(store), quote(run), by, answer.note)
     return Completed(name="Approved", message=f"{by} approved {run.subject}.")

@@ -9,12 +9,11 @@ from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
+from cleargate.runs.shards.caller import ShardedCaller
 from cleargate.runs.steps import Round, first_round
-from cleargate.shards.caller import ShardedCaller
 from cleargate.tasks import evaluation as tasks
-from cleargate.tasks.secrets import load_secret_blocks
 from cleargate.tasks.shards import caller_for
-from cleargate.tasks.step import whole
+from cleargate.tasks.step import load_secret_blocks, quote
 
 
 class Evaluated:
@@ -69,17 +68,17 @@ def evaluate(
 
 
 def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
-    selection = whole(tasks.load_fixtures(suite, options))
+    selection = quote(tasks.load_fixtures(suite, options))
     plan = tasks.build_prompt(selection)
     with caller_for(plan) as caller:
         drawn: Drawn = {}
         outcome: Round | Decision = first_round(plan)
         while not isinstance(outcome, Decision):
-            answers = tasks.call_model(caller, whole(outcome))
-            drawn = tasks.validate_contract(whole(plan), whole(answers), whole(drawn))
-            outcome = tasks.compare(whole(plan), whole(drawn))
-        run = tasks.build_report(caller, whole(drawn), whole(outcome))
-    posted = tasks.post_to_slack(whole(run), selection).line if slack else None
+            answers = tasks.call_model(caller, quote(outcome))
+            drawn = tasks.validate_contract(quote(plan), quote(answers), quote(drawn))
+            outcome = tasks.compare(quote(plan), quote(drawn))
+        run = tasks.build_report(caller, quote(drawn), quote(outcome))
+    posted = tasks.post_to_slack(quote(run), selection).line if slack else None
     return Evaluated(run, posted, caller.line if isinstance(caller, ShardedCaller) else None)
 
 

@@ -5,7 +5,7 @@ import os
 import re
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -15,11 +15,11 @@ from uuid import UUID
 import httpx
 
 from cleargate.credentials import redact
-from cleargate.errors import InputError, Outage, Withheld
+from cleargate.errors import InputError, Outage, Refusal, Withheld
 from cleargate.flows.server import NO_TELEMETRY, TEMPORARY, prefect_server
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
-from cleargate.suite.load import load_suite
+from cleargate.suite.load import Suite, load_suite
 
 _RECORDING_SECONDS = 5
 
@@ -84,7 +84,7 @@ def _require_server(url: str) -> None:
     from prefect.client.orchestration import get_client
     from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-    mend = "Start it, or correct PREFECT_API_URL; unset that to run without Prefect."
+    fix = "Start it, or correct PREFECT_API_URL; unset that to run without Prefect."
     try:
         with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
             once = {"timeout": 8, "limits": httpx.Limits(max_keepalive_connections=0)}
@@ -92,10 +92,10 @@ def _require_server(url: str) -> None:
             client.read_flows(limit=1)
     except httpx.HTTPStatusError as error:
         status = error.response.status_code
-        mend = "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY." if status in (401, 403) else mend
-        raise Outage(f"Prefect's server at {url} answered HTTP {status}.", mend) from None
+        fix = "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY." if status in (401, 403) else fix
+        raise Outage(f"Prefect's server at {url} answered HTTP {status}.", fix) from None
     except (httpx.HTTPError, ValueError) as error:
-        raise Outage(f"Prefect's server at {url} cannot be reached: {error}.", mend) from None
+        raise Outage(f"Prefect's server at {url} cannot be reached: {error}.", fix) from None
 
 
 def _quieten() -> None:
@@ -136,3 +136,28 @@ def _await_task_runs(flow_run: UUID) -> None:
                 return
             before = len(ended)
             time.sleep(1.1 if ended else 0.2)
+
+
+def ask_approval(suite: Suite, run: Run, say: Callable[[str], None]) -> None:
+    """Returns once the run is approved."""
+    if not os.environ.get("PREFECT_API_URL"):
+        fix = "Export PREFECT_API_URL, or approve by command: cleargate approve."
+        raise InputError("a form needs a Prefect server, and none is set.", fix)
+    with connected():
+        from prefect.exceptions import FlowPauseTimeout
+        from prefect.settings import get_current_settings
+
+        from cleargate.flows.approval import HOURS, approval
+
+        def point_to_form(flow: Any, flow_run: Any, state: Any) -> None:
+            page = f"{get_current_settings().ui_url}/runs/flow-run/{flow_run.id}"
+            say(f"Waiting up to {HOURS} hours for approval. Press Resume at {page}")
+
+        asking = approval.with_options(on_running=[point_to_form])
+        try:
+            state = asking(str(suite.path), run.run_id, return_state=True)
+            state.result()
+        except FlowPauseTimeout:
+            raise Outage("nobody filled in the form in time.", "Ask again.") from None
+    if state.name != "Approved":
+        raise Refusal(f"{run.subject} was not approved. {state.message}")

@@ -6,13 +6,12 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
-from cleargate.deploy.duplicates import answer_once
 from cleargate.flows.evaluate import Evaluated, ended, run_steps
 from cleargate.flows.trouble import report_trouble
-from cleargate.slack import Message
+from cleargate.reports.event_post import answer_once
+from cleargate.reports.slack import Message
 from cleargate.tasks import deployment as tasks
-from cleargate.tasks.secrets import load_secret_blocks
-from cleargate.tasks.step import whole
+from cleargate.tasks.step import load_secret_blocks, quote
 
 
 # The payload's values may be of any type: a run that Prefect refuses could tell nobody why.
@@ -31,7 +30,7 @@ def on_prompt_version(
     answered = answer_once(
         arrival,
         lambda path, options: run_steps(path, options, slack=False).run,
-        lambda message: tasks.post_to_slack(whole(message), whole(arrival.environment)),
+        lambda message: tasks.post_to_slack(quote(message), quote(arrival.environment)),
     )
     if answered is None:
         return Completed(name="Duplicate", message="This event was already dealt with.")

@@ -4,13 +4,13 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
-from cleargate.shards.mail import Errand
+from cleargate.runs.shards.mail import ShardJob
 from cleargate.tasks import shards as tasks
-from cleargate.tasks.secrets import load_secret_blocks
+from cleargate.tasks.step import load_secret_blocks
 
 
 @flow(name="shard", persist_result=False)
-def shard(errand: Errand) -> State[None]:
+def shard(errand: ShardJob) -> State[None]:
     """Make some of a run's draws, and send it the answers. The run alone decides."""
     load_secret_blocks()
     return Completed(message=f"Sent {tasks.call_model(errand):,} answers.")

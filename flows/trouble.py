@@ -14,8 +14,8 @@ from prefect.settings import get_current_settings
 
 from cleargate.credentials import Environment
 from cleargate.errors import CleargateError
-from cleargate.slack import Message, post
-from cleargate.tasks.secrets import load_secret_blocks
+from cleargate.reports.slack import Message, post
+from cleargate.tasks.step import load_secret_blocks
 
 
 def report_trouble(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -> None:
@@ -35,7 +35,7 @@ def report_trouble(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -
 
 
 def _seen_by_caller(state: State[Any]) -> bool:
-    """Ctrl-C, or an error that the command line prints with its mend."""
+    """Ctrl-C, or an error that the command line prints with its fix."""
     return state.is_crashed() or isinstance(state.result(raise_on_failure=False), CleargateError)
 
 

@@ -6,13 +6,12 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
-from cleargate.drift.report import DriftReport
-from cleargate.drift.watch import watch
 from cleargate.flows.trouble import report_trouble
+from cleargate.monitor.drift.report import DriftReport
+from cleargate.monitor.drift.watch import watch
 from cleargate.suite.load import load_suite
 from cleargate.tasks import drift as tasks
-from cleargate.tasks.secrets import load_secret_blocks
-from cleargate.tasks.step import whole
+from cleargate.tasks.step import load_secret_blocks, quote
 
 
 @dataclass(frozen=True)
@@ -38,15 +37,15 @@ def weekly_drift(
     """Compare a week of production with the four before it: Ok, Warning, Critical or NoData."""
     load_secret_blocks()
     loaded = load_suite(suite)
-    watched = whole(watch(loaded))
-    reading = whole(tasks.read_executions(watched, executions, week))
+    watched = quote(watch(loaded))
+    reading = quote(tasks.read_executions(watched, executions, week))
     report = tasks.compare_weeks(watched, reading)
     if replay:
-        report = tasks.replay_baseline(whole(loaded), whole(report))
-    report, picks = tasks.draw_sample(watched, reading, whole(report))
-    report = tasks.queue_reviews(watched, whole(report), whole(picks))
-    report = tasks.store_report(watched, reading, whole(report), whole(picks))
-    posted = tasks.post_to_slack(watched, whole(report)).line if slack else None
+        report = tasks.replay_baseline(quote(loaded), quote(report))
+    report, picks = tasks.draw_sample(watched, reading, quote(report))
+    report = tasks.queue_reviews(watched, quote(report), quote(picks))
+    report = tasks.store_report(watched, reading, quote(report), quote(picks))
+    posted = tasks.post_to_slack(watched, quote(report)).line if slack else None
     return _ended(Checked(report, posted))
 
 

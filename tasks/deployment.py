@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from cleargate.credentials import Environment
-from cleargate.deploy import approvals, arrival
+from cleargate.release import approvals, arrival
+from cleargate.reports.slack import Delivery, Message, post
 from cleargate.runs.run import Run
-from cleargate.slack import Delivery, Message, post
 from cleargate.store import Store
 from cleargate.tasks.step import step
 

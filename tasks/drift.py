@@ -2,16 +2,16 @@
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from cleargate.drift import steps
-from cleargate.drift.announce import announce
-from cleargate.drift.reading import Reading
-from cleargate.drift.replay import replay
-from cleargate.drift.report import DriftReport
-from cleargate.drift.sample import Sample
-from cleargate.drift.watch import Watch
-from cleargate.reports.drift_markdown import drift_markdown, measure_rows
-from cleargate.review.intake import queue_week
-from cleargate.slack import Delivery
+from cleargate.monitor.drift import steps
+from cleargate.monitor.drift.reading import Reading
+from cleargate.monitor.drift.replay import replay
+from cleargate.monitor.drift.report import DriftReport
+from cleargate.monitor.drift.sample import Sample
+from cleargate.monitor.drift.watch import Watch
+from cleargate.monitor.review.intake import queue_week
+from cleargate.reports.announce import announce
+from cleargate.reports.drift_posts import drift_markdown, measure_rows
+from cleargate.reports.slack import Delivery
 from cleargate.suite.load import Suite
 from cleargate.tasks.step import artifact_key, step
 

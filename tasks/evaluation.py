@@ -6,17 +6,17 @@ from types import MappingProxyType
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from cleargate.answer import Answer
 from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
+from cleargate.model.answer import Answer
 from cleargate.reports.markdown import fixture_rows, run_markdown
-from cleargate.reports.slack import post_run
+from cleargate.reports.run_slack import post_run
+from cleargate.reports.slack import Delivery
 from cleargate.runs import plan, steps
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
-from cleargate.slack import Delivery
 from cleargate.tasks.step import artifact_key, step
 
 

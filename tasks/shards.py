@@ -14,18 +14,17 @@ from prefect.states import Cancelled, Crashed
 from cleargate.errors import InputError
 from cleargate.runs.caller import Caller
 from cleargate.runs.plan import Plan
-from cleargate.shards.caller import ShardedCaller
-from cleargate.shards.mail import Errand
-from cleargate.shards.spread import Spread
-from cleargate.shards.worker import run_shard
+from cleargate.runs.shards.caller import ShardedCaller, Spread
+from cleargate.runs.shards.mail import ShardJob
+from cleargate.runs.shards.worker import run_shard
 from cleargate.tasks.step import step
 
 DEPLOYMENT = "shard/shard"
 
 
 @step
-def call_model(errand: Errand) -> int:
-    return run_shard(errand)
+def call_model(job: ShardJob) -> int:
+    return run_shard(job)
 
 
 def caller_for(plan: Plan) -> Caller:
@@ -48,15 +47,15 @@ class Pool:
                 "--shards 1.",
             ) from None
 
-    def start(self, errand: Errand) -> None:
+    def start(self, job: ShardJob) -> None:
         flow_run = run_deployment(
             self._deployment,
-            parameters={"errand": errand.model_dump(mode="json")},
-            flow_run_name=f"shard-{errand.shard}",
-            idempotency_key=f"{errand.mailbox}/{errand.shard}",
+            parameters={"errand": job.model_dump(mode="json")},
+            flow_run_name=f"shard-{job.shard}",
+            idempotency_key=f"{job.mailbox}/{job.shard}",
             timeout=0,
         )
-        self._flow_runs[errand.shard] = cast(FlowRun, flow_run).id
+        self._flow_runs[job.shard] = cast(FlowRun, flow_run).id
 
     def failure(self, shard: str) -> str | None:
         try:

@@ -1,11 +1,17 @@
-"""What all of cleargate's tasks share."""
+"""What all of cleargate's tasks share: their settings, and secrets from Prefect's blocks."""
 
 import re
+from contextlib import suppress
 from typing import TypeVar, cast
 
 from prefect import task
+from prefect.blocks.system import Secret
 from prefect.cache_policies import NO_CACHE
-from prefect.utilities.annotations import quote
+from prefect.client.orchestration import get_client
+from prefect.exceptions import ObjectNotFound
+from prefect.utilities import annotations
+
+from cleargate import credentials
 
 T = TypeVar("T")
 
@@ -18,6 +24,16 @@ def artifact_key(*parts: str) -> str:
     return re.sub(r"[^a-z0-9]+", "-", "-".join(("cleargate", *parts)).lower())
 
 
-def whole(argument: T) -> T:
+def quote(argument: T) -> T:
     """Hand a large argument to a task without Prefect walking it in search of futures."""
-    return cast(T, quote(argument))
+    return cast(T, annotations.quote(argument))
+
+
+def load_secret_blocks() -> None:
+    """A Secret block named `openai-api-key` stands in for OPENAI_API_KEY, and so on."""
+    with get_client(sync_client=True) as client:
+        for name in credentials.NAMES:
+            with suppress(ObjectNotFound):
+                block = name.lower().replace("_", "-")
+                found = client.read_block_document_by_name(block, Secret.get_block_type_slug())
+                credentials.provide(name, str(found.data["value"]))

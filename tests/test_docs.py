@@ -10,7 +10,7 @@ import pytest
 from markdown_it import MarkdownIt
 
 from cleargate.files.document import parse_yaml
-from cleargate.suite.fixture_spec import FixtureSpec
+from cleargate.suite.fixture_builder import FixtureSpec
 from cleargate.suite.spec import SuiteSpec
 from tests.commands import commands, flags
 from tests.workshop import ROOT

@@ -4,10 +4,10 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from cleargate.gate.baseline import Baseline
+from cleargate.model.baseline import Baseline
+from cleargate.release.recording import record
 from cleargate.runs.options import Options
 from cleargate.runs.pipeline import run_suite
-from cleargate.runs.recording import record
 from cleargate.runs.run import Run, find_run, runs
 from cleargate.runs.stored_draws import draws_table
 from cleargate.suite.load import load_suite

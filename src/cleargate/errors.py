@@ -1,4 +1,4 @@
-"""Every error that cleargate raises on purpose: where it is, why, and the mend."""
+"""Every error that cleargate raises on purpose: where it is, why, and the fix."""
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -14,12 +14,12 @@ class CleargateError(Exception):
     def __init__(self, cause: str, mend: str = "", where: str | Path = "") -> None:
         super().__init__(cause, mend, where)
         self.cause = cause
-        self.mend = mend
+        self.fix = self.mend = mend  # users' programs know it by either name
         self.where = place(where) if isinstance(where, Path) else where
 
     def __str__(self) -> str:
         head = f"{self.where}: {self.cause}" if self.where else self.cause
-        return f"{head}\n{self.mend}" if self.mend else head
+        return f"{head}\n{self.fix}" if self.fix else head
 
 
 class InputError(CleargateError):
@@ -49,8 +49,8 @@ class Outage(CleargateError):
 class Withheld(CleargateError):
     """Stands in for an error that may quote personal data, wherever errors are kept or posted."""
 
-    def __init__(self, cause: str, mend: str, where: str, reason: Exception | None = None) -> None:
-        super().__init__(cause, mend, where)
+    def __init__(self, cause: str, fix: str, where: str, reason: Exception | None = None) -> None:
+        super().__init__(cause, fix, where)
         self.reason = reason
         """For the person at the terminal."""
 
@@ -68,7 +68,7 @@ def located(where: Callable[[], str], subject: str = "") -> Iterator[None]:
         if error.where:
             raise
         cause = f"{subject}: {error.cause}" if subject else error.cause
-        raise InputError(cause, error.mend, where()) from None
+        raise InputError(cause, error.fix, where()) from None
 
 
 def place(path: Path, line: int | None = None) -> str:
@@ -79,7 +79,7 @@ def place(path: Path, line: int | None = None) -> str:
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The mend for an unknown name: the nearest known ones, or else what exists."""
+    """The fix for an unknown name: the nearest known ones, or else what exists."""
     names = sorted(set(known))
     if near := get_close_matches(name, names, n=2, cutoff=0.7):
         return f"Did you mean {' or '.join(repr(one) for one in near)}?"

@@ -11,10 +11,10 @@ from filelock import FileLock
 
 from cleargate.credentials import redact
 from cleargate.errors import CleargateError, suggest
-from cleargate.fingerprint import fingerprint
 from cleargate.gate.result import FixtureResult, Status, Verdict
+from cleargate.model.fingerprint import fingerprint
+from cleargate.model.text import visible
 from cleargate.pytest_plugin import LIVE
-from cleargate.reports.plain import visible
 from cleargate.runs.options import Options
 from cleargate.runs.pipeline import run_suite
 from cleargate.runs.plan import Plan, build_prompts, load_fixtures

@@ -9,9 +9,9 @@ from importlib import import_module
 
 import cleargate
 from cleargate.dashboard import app
-from cleargate.drift.report import DriftReport
+from cleargate.monitor.drift.report import DriftReport
+from cleargate.monitor.status import SuiteStatus
 from cleargate.starter.schemas import schemas
-from cleargate.status import SuiteStatus
 from tests.commands import commands, flags
 
 FLOWS = ("evaluate", "on_prompt_version", "weekly_drift")

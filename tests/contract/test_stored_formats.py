@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 import cleargate
-from cleargate.store import Record
+from cleargate.model.record import Record
 
 SAMPLES = Path(__file__).with_name("format-1")
 RECORDS = [*SAMPLES.glob("*baseline.json"), *SAMPLES.glob("store/**/*.json")]
@@ -25,10 +25,10 @@ def suite(tmp_path, monkeypatch):
 
 @pytest.fixture(scope="module")
 def kinds():
-    for package in ("deploy", "drift", "review", "runs"):
+    for package in ("release", "monitor", "runs", "store"):
         home = import_module(f"cleargate.{package}")
-        for module in pkgutil.iter_modules(home.__path__):
-            import_module(f"{home.__name__}.{module.name}")
+        for module in pkgutil.walk_packages(home.__path__, f"{home.__name__}."):
+            import_module(module.name)
     return Record.__subclasses__()
 
 

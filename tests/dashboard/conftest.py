@@ -8,7 +8,7 @@ from cleargate.dashboard.guard import Guard
 from cleargate.dashboard.server import address, listen, server
 from cleargate.suite.load import load_suite
 from tests.browser import chromium, watched_page
-from tests.review.desk import Desk
+from tests.monitor.review.desk import Desk
 
 
 @pytest.fixture(scope="package")

@@ -7,10 +7,10 @@ from cleargate.dashboard.history import History
 from cleargate.dashboard.trends import trends
 from cleargate.runs.options import Options
 from cleargate.runs.pipeline import run_suite
-from cleargate.runs.usage import Usage
+from cleargate.runs.run import Usage
 from cleargate.store import Store
 from cleargate.suite.load import load_suite
-from tests.review.desk import SHIFTED
+from tests.monitor.review.desk import SHIFTED
 from tests.workshop import answering, fixture, say
 
 

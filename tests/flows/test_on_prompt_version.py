@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from cleargate import evaluate, record_baseline
-from cleargate.deploy.records import deployments
+from cleargate.store.deployments import deployments
 from cleargate.suite.load import load_suite
 from tests.servers.loopback import Raw
 from tests.servers.prefect_api import write

@@ -7,7 +7,7 @@ from uuid import uuid4
 import pytest
 
 from cleargate import record_baseline
-from tests.review.desk import SHIFTED, WEEK, Desk
+from tests.monitor.review.desk import SHIFTED, WEEK, Desk
 from tests.servers.prefect_api import ask
 from tests.workshop import answering, say
 

@@ -2,13 +2,12 @@
 
 from itertools import cycle, islice
 
-from cleargate.answer import Answer
-from cleargate.checks.check import PASSED, Check, Outcome
-from cleargate.checks.draw import Draw
-from cleargate.gate.baseline import entry_of
+from cleargate.analysis.wobble.replay import replay
+from cleargate.gate.entries import entry_of
 from cleargate.gate.rules import Gate
+from cleargate.model.answer import PASSED, Answer, Draw, Outcome
+from cleargate.suite.checks.check import Check
 from cleargate.suite.fixture import Fixture
-from cleargate.wobble.replay import replay
 
 
 def fixtures(count, paths=("a", "b")):

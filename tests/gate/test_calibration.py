@@ -7,7 +7,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
 from cleargate.gate.calibration import calibrate
-from cleargate.gate.observation import Observation
+from cleargate.gate.threshold import Observation
 from tests.workshop import answering, fixture, say
 
 LEVELS = (0.5, 0.65, 0.75, 0.85, 0.95)

@@ -4,9 +4,8 @@ from dataclasses import replace
 
 import pytest
 
-from cleargate.answer import Answer
-from cleargate.checks.draw import Draw
 from cleargate.gate.trials import SCREEN
+from cleargate.model.answer import Answer, Draw
 from cleargate.suite.spec import GateSpec
 from tests.gate.judged import draw, fixtures, gate_of, played
 

@@ -5,9 +5,9 @@ from random import Random
 import pytest
 from scipy.stats import binom, binomtest
 
-from cleargate.gate.intervals import wilson
+from cleargate.analysis.wobble.replay import replay
 from cleargate.gate.sensitivity import sensitivity
-from cleargate.wobble.replay import replay
+from cleargate.gate.stats import wilson
 from tests.gate.judged import draw, fixtures, gate_of
 
 PASS, MISS = draw(), draw("b", passed=False)

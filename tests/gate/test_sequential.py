@@ -6,15 +6,15 @@ import pytest
 from scipy.stats import betabinom, binom
 
 from cleargate.gate import sequential
-from cleargate.gate.baseline import Count
 from cleargate.gate.sequential import Finding, Sequential
+from cleargate.model.baseline import Count
 
 STEADY = Count(20, 20)
 
 
 def drawn_until_decided(test, base, outcomes):
     for look in test.looks:
-        if (finding := test.weigh(base, outcomes[:look])) is not Finding.OPEN:
+        if (finding := test.finding(base, outcomes[:look])) is not Finding.OPEN:
             return finding, look
     raise AssertionError("still open at the cap")
 

@@ -4,13 +4,12 @@ from dataclasses import replace
 
 import pytest
 
-from cleargate.answer import Answer
-from cleargate.checks.check import PASSED, Check, Outcome
-from cleargate.checks.draw import Draw
-from cleargate.checks.rules import Rules
-from cleargate.gate.baseline import entry_of
+from cleargate.gate.entries import entry_of
 from cleargate.gate.rules import Gate
+from cleargate.model.answer import PASSED, Answer, Draw, Outcome
+from cleargate.suite.checks.check import Check
 from cleargate.suite.fixture import Fixture
+from cleargate.suite.grading import Grader
 from tests.gate.judged import draw, fixtures, gate_of, played
 
 [ONE] = fixtures(1)
@@ -73,7 +72,7 @@ def test_a_fixture_that_is_still_suspect_at_the_cap_needs_approval():
 def test_no_pass_at_the_cap_blocks_however_weak_the_baseline():
     members = fixtures(200)
     gate = gate_of(members, [[HIT] * 11 + [MISS] * 9] * 200)
-    assert gate.sequential.weigh(gate.base(members[0], "path"), [False] * 30).name == "FELL"
+    assert gate.sequential.finding(gate.base(members[0], "path"), [False] * 30).name == "FELL"
 
 
 @pytest.mark.parametrize(("draws", "drawn"), [(9, 3), (10, 8)])
@@ -89,4 +88,4 @@ def test_a_pin_is_never_a_failing_path():
 @pytest.mark.parametrize("order", [1, -1])
 def test_checks_of_one_name_must_all_hold(order):
     checks = (Check("x", lambda _: PASSED), Check("x", lambda _: Outcome(False)))
-    assert Rules().judge(Fixture("0", checks=checks[::order]), 0, Answer("hi")).passed is False
+    assert Grader().judge(Fixture("0", checks=checks[::order]), 0, Answer("hi")).passed is False

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact, hypergeom
 
-from cleargate.gate.stratified import Stratum, chance_of_rise
+from cleargate.gate.stats import Stratum, chance_of_rise
 
 
 @pytest.mark.parametrize("one", [Stratum(0, 20, 3, 8), Stratum(4, 20, 5, 8), Stratum(9, 10, 3, 3)])

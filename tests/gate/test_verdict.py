@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cleargate.answer import Answer
-from cleargate.gate.baseline import entry_of
+from cleargate.gate.entries import entry_of
 from cleargate.gate.verdict import Decision
+from cleargate.model.answer import Answer
 from cleargate.runs.options import Options
 from cleargate.runs.plan import build_prompts, load_fixtures
 from cleargate.runs.steps import compare, first_round, validate_contract

@@ -6,18 +6,17 @@ from pathlib import Path
 
 import pytest
 
-from cleargate.answer import Answer, ToolCall
-from cleargate.checks.draw import Draw
-from cleargate.deploy.records import Deployment
+from cleargate.model.answer import Answer, Draw, ToolCall
 from cleargate.reports.html import plot, run_html
 from cleargate.reports.html.diff import hunks
 from cleargate.reports.html.drift import drift_values
 from cleargate.runs.options import Options
 from cleargate.runs.pipeline import run_suite
 from cleargate.runs.stored_draws import save_draws
+from cleargate.store.deployments import Deployment
 from cleargate.suite.load import load_suite
-from tests.drift.production import Production
-from tests.review.desk import SHIFTED, Desk
+from tests.monitor.drift.production import Production
+from tests.monitor.review.desk import SHIFTED, Desk
 from tests.servers.model import Fault
 from tests.workshop import answering, fixture, say
 

@@ -3,8 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from cleargate.reports.markdown import escape
-from cleargate.reports.step_summary import LIMIT
+from cleargate.reports.markdown import LIMIT, escape
 from tests.workshop import fixture
 
 RENDERER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

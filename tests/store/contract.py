@@ -9,7 +9,8 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from cleargate.errors import InputError
-from cleargate.store import Record, Store, new_id
+from cleargate.model.record import Record, new_id
+from cleargate.store import Store
 
 HOSTILE = ["../up", "..", ".", "", "/etc/x", "a/b", "a\\b", "%2F", ".hidden", "a\0b", "é ☃?#+&"]
 JSON = st.recursive(

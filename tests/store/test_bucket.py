@@ -6,7 +6,7 @@ import time
 import pytest
 from pyarrow.fs import LocalFileSystem, SubTreeFileSystem
 
-from cleargate.fingerprint import fingerprint
+from cleargate.model.fingerprint import fingerprint
 from cleargate.store import bucket
 from tests.servers.loopback import LoopbackServer, Raw
 from tests.workshop import fixture

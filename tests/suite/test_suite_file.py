@@ -72,7 +72,7 @@ def written(shop, model):
         ("name: shop", "name: shop\nfixtures: []", 2, ["has no fixtures"]),
     ],
 )
-def test_a_slip_is_exit_2_with_its_line_and_mend_before_any_call(
+def test_a_slip_is_exit_2_with_its_line_and_fix_before_any_call(
     written, model, cli, old, new, line, said
 ):
     printed = cli("run", written(old, new))

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import cleargate
-from cleargate.answer import ToolCall
 from cleargate.errors import InputError
+from cleargate.model.answer import ToolCall
 from cleargate.runs.stored_draws import load_draws
 from cleargate.suite.load import load_suite
 from tests.servers.model import Fault, Say, calls, in_turn

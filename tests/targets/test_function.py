@@ -3,8 +3,8 @@ import json
 import pytest
 
 import cleargate
-from cleargate.answer import ToolCall
 from cleargate.errors import InputError, Refusal
+from cleargate.model.answer import ToolCall
 
 
 @pytest.fixture

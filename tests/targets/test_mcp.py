@@ -4,8 +4,8 @@ import shlex
 import pytest
 
 import cleargate
-from cleargate.answer import ToolCall
 from cleargate.errors import InputError, MissingExtra, Refusal
+from cleargate.model.answer import ToolCall
 from cleargate.runs.stored_draws import load_draws
 from cleargate.suite.load import load_suite
 from cleargate.targets.tools import mcp_server

@@ -5,23 +5,7 @@ from typing import Annotated, ClassVar
 
 import typer
 
-from cleargate.cli import (
-    approve,
-    baseline,
-    compare,
-    deploy,
-    drift,
-    drill,
-    init,
-    judge,
-    review,
-    run,
-    serve,
-    status,
-    validate,
-    view,
-    wobble,
-)
+from cleargate.cli import analysis, drift, init, release, review, run, serving, validate
 from cleargate.cli.help import Command, Group
 
 
@@ -49,18 +33,18 @@ app = typer.Typer(
 app.command(cls=Command)(init.init)
 app.command(cls=Command)(validate.validate)
 app.command(cls=Command)(run.run)
-app.command(cls=Command)(baseline.baseline)
-app.command(cls=Command)(compare.compare)
-app.command(cls=Command)(approve.approve)
-app.command(cls=Command)(deploy.deploy)
-app.command(cls=Command)(wobble.wobble)
-app.command(cls=Command)(drill.drill)
-app.command(cls=Command)(judge.judge)
+app.command(cls=Command)(release.baseline)
+app.command(cls=Command)(analysis.compare)
+app.command(cls=Command)(release.approve)
+app.command(cls=Command)(release.deploy)
+app.command(cls=Command)(analysis.wobble)
+app.command(cls=Command)(analysis.drill)
+app.command(cls=Command)(analysis.judge)
 app.command(cls=Command)(drift.drift)
-app.command(cls=Command)(serve.serve)
+app.command(cls=Command)(serving.serve)
 app.add_typer(review.review, name="review")
-app.command(cls=Command)(status.status)
-app.command(cls=Command)(view.view)
+app.command(cls=Command)(serving.status)
+app.command(cls=Command)(serving.view)
 
 
 def _print_version(wanted: bool) -> None:

@@ -10,8 +10,8 @@ from cleargate.cli import options as flags
 from cleargate.errors import InputError
 
 if TYPE_CHECKING:
-    from cleargate.drift.report import DriftReport
-    from cleargate.drift.watch import Watch
+    from cleargate.monitor.drift.report import DriftReport
+    from cleargate.monitor.drift.watch import Watch
     from cleargate.suite.load import Suite
 
 
@@ -66,8 +66,8 @@ def drift(
     Example: cleargate drift my-suite --executions export.csv
     """
     from cleargate.cli.progress import showing_progress
-    from cleargate.drift.watch import watch
     from cleargate.files.text import write_output
+    from cleargate.monitor.drift.watch import watch
     from cleargate.reports.drift_terminal import print_drift
     from cleargate.reports.terminal import Terminal
     from cleargate.suite.load import load_suite
@@ -99,17 +99,17 @@ def drift(
         Terminal().line(line, "dim")
     flags.write_json(json, report)
     if html:
-        from cleargate.deploy.records import deployments
         from cleargate.reports.html import drift_html
+        from cleargate.store.deployments import deployments
 
         write_output(html, drift_html(report, deployments(loaded.store)))
     return report.exit_code
 
 
 def _acknowledge(suite: "Suite", week: str | None, by: str, reason: str) -> int:
-    from cleargate.drift import history
+    from cleargate.monitor.drift import history
+    from cleargate.monitor.review.holds import active_holds
     from cleargate.reports.terminal import Terminal
-    from cleargate.review.holds import active_holds
 
     accepted = history.acknowledge(suite.store, week, by, reason)
     Terminal().line(f"Acknowledged: the reference now starts at {accepted.week}.")
@@ -120,7 +120,7 @@ def _acknowledge(suite: "Suite", week: str | None, by: str, reason: str) -> int:
 
 
 def _synthetic(watch: "Watch", week: str | None, story: str, write: Path | None) -> "DriftReport":
-    from cleargate.drift import steps, synthetic
+    from cleargate.monitor.drift import steps, synthetic
 
     plans, week = synthetic.story(story, watch), steps.choose_week(watch, week)
     if write:
@@ -131,9 +131,9 @@ def _synthetic(watch: "Watch", week: str | None, story: str, write: Path | None)
 def _directly(
     suite: "Suite", executions: str | None, week: str | None, slack: bool, replay: bool
 ) -> tuple["DriftReport", list[str]]:
-    from cleargate.drift.announce import announce
-    from cleargate.drift.watch import watch
-    from cleargate.drift.weekly import check_week
+    from cleargate.monitor.drift.watch import watch
+    from cleargate.monitor.weekly import check_week
+    from cleargate.reports.announce import announce
 
     report = check_week(suite, executions, week, replay=replay)
     return report, [announce(watch(suite), report).line] if slack else []

@@ -54,6 +54,6 @@ def invoke(arguments: Sequence[str]) -> int:
 
 def _complain(message: str) -> None:
     from cleargate.credentials import redact
-    from cleargate.reports.plain import visible
+    from cleargate.model.text import visible
 
     print(visible(redact(message), lines=True), file=sys.stderr)

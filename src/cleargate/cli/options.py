@@ -50,8 +50,8 @@ def require_writable(*paths: Path | None) -> None:
     for path in filter(None, paths):
         existing = next(one for one in (path, *path.absolute().parents) if one.exists())
         if (existing is path) == existing.is_dir() or not os.access(existing, os.W_OK):
-            mend = "Name a file in a folder that you may write to."
-            raise InputError("no file can be written there.", mend, path)
+            fix = "Name a file in a folder that you may write to."
+            raise InputError("no file can be written there.", fix, path)
 
 
 def write_json(path: Path | None, result: "BaseModel") -> None:

@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from cleargate.runs.progress import listening
+from cleargate.runs.caller import listening
 
 
 @contextmanager

@@ -55,9 +55,9 @@ def list_queue(
 
     Example: cleargate review my-suite --limit 10
     """
+    from cleargate.monitor.review.holds import active_holds
+    from cleargate.monitor.review.listing import counts, entries
     from cleargate.reports.review_terminal import print_queue
-    from cleargate.review.holds import active_holds
-    from cleargate.review.listing import counts, entries
 
     loaded = _load(suite)
     store = loaded.store
@@ -75,8 +75,8 @@ def show(
 
     Example: cleargate review show my-suite 8841
     """
+    from cleargate.monitor.review.listing import entry
     from cleargate.reports.review_terminal import print_entry
-    from cleargate.review.listing import entry
 
     print_entry(entry(_load(suite).store, name))
     return 0
@@ -88,7 +88,7 @@ def agree(suite: flags.Suite, names: Names, by: By = "", note: Note = "") -> int
 
     Example: cleargate review agree my-suite 8841 8852 --by "Your Name"
     """
-    from cleargate.review.decisions import decide
+    from cleargate.monitor.review.decisions import decide
 
     with _reviewing(suite) as loaded:
         made = decide(loaded, *names, agree=True, note=note, by=by)
@@ -108,7 +108,7 @@ def disagree(
 
     Example: cleargate review disagree my-suite 8841 --path billing --by "Your Name"
     """
-    from cleargate.review.decisions import decide
+    from cleargate.monitor.review.decisions import decide
 
     with _reviewing(suite) as loaded:
         made = decide(loaded, *names, agree=False, right_path=path, note=note, by=by)
@@ -124,9 +124,9 @@ def export(suite: flags.Suite, file: Sheet, week: Week = None, all: All = False)
     """
     from shlex import quote
 
-    from cleargate.reports.words import plural
-    from cleargate.review.listing import entries
-    from cleargate.review.sheet import export_sheet
+    from cleargate.model.text import plural
+    from cleargate.monitor.review.listing import entries
+    from cleargate.monitor.review.sheet import export_sheet
 
     loaded = _load(suite)
     if not (found := entries(loaded.store, waiting=None if all else True, week=_week(week))):
@@ -152,8 +152,8 @@ def import_(
 
     Example: cleargate review import my-suite reviews.csv --by "Your Name"
     """
-    from cleargate.reports.words import plural
-    from cleargate.review.sheet import import_sheet
+    from cleargate.model.text import plural
+    from cleargate.monitor.review.sheet import import_sheet
 
     with _reviewing(suite) as loaded:
         done = import_sheet(loaded, file, by, change=replace)
@@ -179,8 +179,8 @@ def promote(
 
     Example: cleargate review promote my-suite --dry-run
     """
+    from cleargate.monitor.review import promotion
     from cleargate.reports.review_terminal import print_promotion
-    from cleargate.review import promotion
 
     loaded = _load(suite)
     planned = promotion.preview(loaded, names or ())
@@ -203,7 +203,7 @@ def release(
 
     Example: cleargate review release my-suite --by "Your Name" --reason "Rolled back"
     """
-    from cleargate.review import holds
+    from cleargate.monitor.review import holds
 
     with _reviewing(suite) as loaded:
         holds.release(loaded.store, by, reason, _week(week))
@@ -221,8 +221,8 @@ def accuracy(
 
     Example: cleargate review accuracy my-suite --since 2026-W47
     """
+    from cleargate.monitor.review.accuracy import accuracy as estimate
     from cleargate.reports.review_terminal import print_accuracy
-    from cleargate.review.accuracy import accuracy as estimate
 
     flags.require_writable(json)
     found = estimate(_load(suite), prompt, _week(since))
@@ -234,9 +234,9 @@ def accuracy(
 @contextmanager
 def _reviewing(path: Path) -> Iterator["Suite"]:
     """Afterwards, says what became of the queue and of each hold that was set."""
-    from cleargate.reports.review_words import hold_line, queue_line
-    from cleargate.review.holds import active_holds, holds
-    from cleargate.review.listing import counts
+    from cleargate.monitor.review.holds import active_holds, holds
+    from cleargate.monitor.review.listing import counts
+    from cleargate.reports.review_terminal import hold_line, queue_line
 
     suite = _load(path)
     held = {hold.name for hold in active_holds(suite.store)}
@@ -257,7 +257,7 @@ def _load(path: Path) -> "Suite":
 
 
 def _week(text: str | None) -> str | None:
-    from cleargate.drift.weeks import parse_week
+    from cleargate.monitor.drift.weeks import parse_week
 
     return None if text is None else parse_week(text)
 

@@ -50,8 +50,7 @@ def run(
     from cleargate.cli.progress import showing_progress
     from cleargate.files.text import write_output
     from cleargate.reports.junit import run_junit
-    from cleargate.reports.markdown import run_markdown
-    from cleargate.reports.step_summary import add_to_step_summary
+    from cleargate.reports.markdown import add_to_step_summary, run_markdown
     from cleargate.reports.terminal import Terminal, print_run
     from cleargate.runs.options import Options
 
@@ -100,7 +99,7 @@ def run(
 
 
 def _directly(path: Path, options: "Options", slack: bool) -> tuple["Run", list[str]]:
-    from cleargate.reports.slack import post_run
+    from cleargate.reports.run_slack import post_run
     from cleargate.runs.pipeline import run_selection
     from cleargate.runs.plan import load_fixtures
 

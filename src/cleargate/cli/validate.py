@@ -20,14 +20,13 @@ def validate(
     Example: cleargate validate my-suite --show double-charge
     """
     from cleargate.errors import some
-    from cleargate.reports.plain import visible
+    from cleargate.model.text import plural, visible
     from cleargate.reports.terminal import Terminal, write
-    from cleargate.reports.words import plural
     from cleargate.runs.baseline_file import changes
     from cleargate.runs.notes import since_baseline
     from cleargate.runs.options import Options
     from cleargate.runs.plan import build_prompts, load_fixtures
-    from cleargate.runs.usage import Usage
+    from cleargate.runs.run import Usage
     from cleargate.suite.fixture import select
 
     plan = build_prompts(load_fixtures(suite, Options(prompt=prompt, model=model)))

@@ -8,14 +8,14 @@ from starlette.responses import Response
 from cleargate.dashboard import flaky, trends
 from cleargate.dashboard.pages import Visit
 from cleargate.dashboard.pair import pair_values
-from cleargate.deploy.records import deployments
-from cleargate.drift.history import latest_report, reported_weeks
 from cleargate.errors import InputError
+from cleargate.monitor.drift.history import latest_report, reported_weeks
+from cleargate.monitor.status import status
 from cleargate.reports.html.drift import drift_values
 from cleargate.reports.html.run import run_values
-from cleargate.reports.review_words import hold_line
+from cleargate.reports.review_terminal import hold_line
 from cleargate.runs.run import KIND, Run, find_run
-from cleargate.status import status
+from cleargate.store.deployments import deployments
 
 PAGE = 25
 MOST_FLAKY = 100

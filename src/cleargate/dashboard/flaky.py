@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cleargate.dashboard.history import Brief
-from cleargate.gate.baseline import Count
-from cleargate.gate.intervals import wilson
+from cleargate.gate.stats import wilson
+from cleargate.model.baseline import Count
 
 RUNS = 30
 

@@ -9,15 +9,14 @@ from pydantic import ValidationError
 
 from cleargate.errors import InputError
 from cleargate.files.text import write_whole
-from cleargate.fingerprint import fingerprint, sha256
-from cleargate.gate.baseline import Count
 from cleargate.gate.calibration import Estimate
 from cleargate.gate.result import FixtureResult, Score, Status, Verdict
+from cleargate.model.baseline import Count
+from cleargate.model.fingerprint import fingerprint, sha256
+from cleargate.model.record import FORMAT, Record
 from cleargate.runs.options import Kind
-from cleargate.runs.run import KIND, Run
-from cleargate.runs.usage import Usage
-from cleargate.store import Record, Store
-from cleargate.store.records import FORMAT
+from cleargate.runs.run import KIND, Run, Usage
+from cleargate.store import Store
 
 _CACHE = "briefs-1"
 

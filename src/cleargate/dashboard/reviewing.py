@@ -9,18 +9,18 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from cleargate.dashboard.pages import REVIEWER, Visit, go
-from cleargate.deploy import approvals
-from cleargate.deploy.evidence import DAYS
 from cleargate.errors import InputError, Refusal, place
-from cleargate.fingerprint import fingerprint
 from cleargate.gate.result import FixtureResult
-from cleargate.reports.review_words import hold_line
-from cleargate.review import listing, promotion
-from cleargate.review.decisions import decide, known_paths
-from cleargate.review.drafting import Draft
-from cleargate.review.holds import active_holds
+from cleargate.model.fingerprint import fingerprint
+from cleargate.model.signature import person
+from cleargate.monitor.review import listing, promotion
+from cleargate.monitor.review.decisions import decide, known_paths
+from cleargate.monitor.review.drafting import Draft
+from cleargate.monitor.review.holds import active_holds
+from cleargate.release import approvals
+from cleargate.release.evidence import DAYS
+from cleargate.reports.review_terminal import hold_line
 from cleargate.runs.run import Run, find_run
-from cleargate.signature import person
 from cleargate.suite.load import load_suite
 
 YEAR = 365 * 86_400
@@ -57,7 +57,7 @@ def queue(visit: Visit, fault: str = "") -> Response:
     """`at` counts the skipped executions, `ref` names one to see again, `done` the last decided."""
     store, at = visit.pages.store, visit.number("at")
     if ref := visit.field("ref"):
-        entry: listing.Entry | None = listing.entry(store, ref)
+        entry: listing.QueueEntry | None = listing.entry(store, ref)
     elif len(waiting := listing.entries(store, limit=at + 1)) > at:
         entry = waiting[at]
     else:

@@ -17,10 +17,10 @@ def listen(host: str, port: int) -> socket.socket:
         return socket.create_server((host, port), family=family)
     except (OSError, TypeError) as error:
         if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
-            mend = "Name another with --port; 0 takes any free one."
-            raise InputError(f"port {port} is in use.", mend) from None
-        mend = "Give --host an address of this machine, and --port one that you may use."
-        raise InputError(f"nothing can listen on {host}, port {port}: {error}.", mend) from None
+            fix = "Name another with --port; 0 takes any free one."
+            raise InputError(f"port {port} is in use.", fix) from None
+        fix = "Give --host an address of this machine, and --port one that you may use."
+        raise InputError(f"nothing can listen on {host}, port {port}: {error}.", fix) from None
 
 
 def address(listener: socket.socket) -> str:

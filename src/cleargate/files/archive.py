@@ -19,7 +19,7 @@ def open_zip(file: Path | IO[bytes], where: str) -> zipfile.ZipFile:
     members = archive.infolist()
     size = sum(member.file_size for member in members)
     packed = sum(member.compress_size for member in members)
-    mend = "Unpack it yourself, or export the data as CSV."
+    fix = "Unpack it yourself, or export the data as CSV."
     if size > limits.ZIP_BYTES:
         most = limits.ZIP_BYTES // limits.MB
         cause = f"it unpacks to {size // limits.MB:,} MB; the limit is {most:,} MB."
@@ -31,7 +31,7 @@ def open_zip(file: Path | IO[bytes], where: str) -> zipfile.ZipFile:
     else:
         return archive
     archive.close()
-    raise InputError(cause, mend, where)
+    raise InputError(cause, fix, where)
 
 
 def damaged(where: str) -> InputError:

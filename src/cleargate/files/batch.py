@@ -44,11 +44,11 @@ def locate(header: Sequence[str], columns: Columns, where: str) -> list[int]:
         named = some(f"{name!r} ({columns[name]})" for name in absent)
         spare = indexes.keys() - {key(name) for name in columns}
         near = (suggest(key(name), spare) for name in absent)
-        mend = [hint for hint in near if hint.startswith("Did")]
-        mend = mend or [f"It has: {some((name[:60] for name in header if name), 20) or 'none'}."]
+        fix = [hint for hint in near if hint.startswith("Did")]
+        fix = fix or [f"It has: {some((name[:60] for name in header if name), 20) or 'none'}."]
         raise InputError(
             f"there is no column {named}.",
-            f"{' '.join(mend)} Correct the suite, or add the column to the export.",
+            f"{' '.join(fix)} Correct the suite, or add the column to the export.",
             where,
         )
     return [indexes[key(name)] for name in columns]

@@ -129,8 +129,8 @@ def json_at(text: str, path: Path, line: int = 1) -> Any:
         if isinstance(error, json.JSONDecodeError):
             line += error.lineno - 1
         cause = f"not valid JSON: {getattr(error, 'msg', error)}."
-        mend = "Check the quotes, commas and brackets there. JSON has no comments."
-        raise InputError(cause, mend, place(path, line)) from None
+        fix = "Check the quotes, commas and brackets there. JSON has no comments."
+        raise InputError(cause, fix, place(path, line)) from None
     except RecursionError:
         raise _too_deep(place(path, line)) from None
     if text.count("[") + text.count("{") > limits.NESTING and too_deep(value):
@@ -193,8 +193,8 @@ class _Builder:
             where = place(self._path, mark and mark.line + 1 + self._offset)
             if "nesting depth" in str(problem):  # libyaml reads ahead, and has a limit of its own
                 raise _too_deep(where) from None
-            mend = "Indent with spaces, and put quotes around text that holds ': ', '#' or '{'."
-            raise InputError(f"not valid YAML: {problem}.", mend, where) from None
+            fix = "Indent with spaces, and put quotes around text that holds ': ', '#' or '{'."
+            raise InputError(f"not valid YAML: {problem}.", fix, where) from None
         if self._aliased and too_deep(documents[0]):
             raise _too_deep(place(self._path))
         return documents[0] if documents else None
@@ -244,8 +244,8 @@ class _Builder:
 
     def _alias(self, event: Any) -> Any:
         if event.anchor not in self._anchors:
-            mend = f"Define &{event.anchor} above, or quote text that starts with '*'."
-            raise self._error(event, f"*{event.anchor} names no anchor.", mend)
+            fix = f"Define &{event.anchor} above, or quote text that starts with '*'."
+            raise self._error(event, f"*{event.anchor} names no anchor.", fix)
         value, size = self._anchors[event.anchor]
         self._values += size
         self._aliased += size
@@ -257,8 +257,8 @@ class _Builder:
     def _line(self, event: Any) -> int:
         return int(event.start_mark.line) + 1 + self._offset
 
-    def _error(self, event: Any, cause: str, mend: str) -> InputError:
-        return InputError(cause, mend, place(self._path, self._line(event)))
+    def _error(self, event: Any, cause: str, fix: str) -> InputError:
+        return InputError(cause, fix, place(self._path, self._line(event)))
 
 
 def _line_of(text: str, location: Location) -> int | None:

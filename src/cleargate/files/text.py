@@ -47,11 +47,11 @@ def read_bytes(path: Path) -> bytes:
         return path.read_bytes()
     except FileNotFoundError:
         beside = [one.name for one in path.parent.glob("[!.]*")]
-        mend = suggest(path.name, beside) if beside else "Check the path."
-        raise InputError("no such file.", mend, path) from None
+        fix = suggest(path.name, beside) if beside else "Check the path."
+        raise InputError("no such file.", fix, path) from None
     except OSError as error:
-        mend = "Name a file that you may read."
-        raise InputError(f"cannot be read: {error.strerror}.", mend, path) from None
+        fix = "Name a file that you may read."
+        raise InputError(f"cannot be read: {error.strerror}.", fix, path) from None
 
 
 def read_text(path: Path) -> str:
@@ -91,5 +91,5 @@ def write_output(path: Path, content: str | bytes) -> None:
         else:
             write_whole(path.resolve(), data)
     except OSError as error:
-        mend = "Name a file in a folder that you may write to, and that has room."
-        raise InputError(f"cannot be written: {error.strerror}.", mend, path) from None
+        fix = "Name a file in a folder that you may write to, and that has room."
+        raise InputError(f"cannot be written: {error.strerror}.", fix, path) from None

@@ -127,8 +127,8 @@ class Times:
                 )
         if self._order not in days:
             cause = f"{text!r} is {str(next(iter(days))).replace('_', ' ')}, but {self._why}."
-            mend = f"Write all dates in one order, and name it in {self._setting}."
-            raise InputError(cause, mend, place())
+            fix = f"Write all dates in one order, and name it in {self._setting}."
+            raise InputError(cause, fix, place())
         return days[self._order]
 
     def _settle(self, texts: Iterable[str]) -> bool:

@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from math import hypot, sqrt
 from typing import Literal
 
-from cleargate.gate.intervals import Z_95, wilson
-from cleargate.gate.observation import Observation, effective_size, shared_out
 from cleargate.gate.rules import Drawn
-from cleargate.gate.threshold import ENOUGH, Advice, advise
+from cleargate.gate.stats import Z_95, wilson
+from cleargate.gate.threshold import ENOUGH, Advice, Observation, advise, effective_size, shared_out
 from cleargate.suite.fixture import Fixture
 
 EDGES = (0.6, 0.7, 0.8, 0.9)

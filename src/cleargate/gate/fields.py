@@ -6,13 +6,13 @@ from fractions import Fraction
 from functools import partial
 from statistics import fmean, mean, median, quantiles
 
-from cleargate.checks.draw import Draw
 from cleargate.errors import some
-from cleargate.gate.baseline import exact
 from cleargate.gate.result import Distribution
 from cleargate.gate.rules import Gate, all_answered
-from cleargate.gate.stratified import Stratum
+from cleargate.gate.stats import Stratum
 from cleargate.gate.trials import Evidence, Trial, trial
+from cleargate.model.answer import Draw
+from cleargate.model.baseline import exact
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.spec import FieldRule, Watch
 

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Mapping, Sequence
 from fractions import Fraction
 from functools import partial
 
-from cleargate.checks.draw import Draw
 from cleargate.gate.result import PathShare
 from cleargate.gate.rules import Gate, all_answered
-from cleargate.gate.stratified import Stratum
+from cleargate.gate.stats import Stratum
 from cleargate.gate.trials import Evidence, Trial, trial
+from cleargate.model.answer import Draw
 from cleargate.suite.fixture import Fixture
 
 TOLERANCE = Fraction(1, 10)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from cleargate.gate.baseline import Count
+from cleargate.model.baseline import Count
 
 
 class Verdict(StrEnum):

@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from cleargate.checks.draw import Draw
-from cleargate.gate.baseline import Count, Entry
 from cleargate.gate.sequential import FIRST_BLOCKING_LOOK, LOOKS, Sequential
+from cleargate.model.answer import Draw
+from cleargate.model.baseline import BaselineEntry, Count
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.spec import Draws, GateSpec, Routing
 
@@ -29,7 +29,7 @@ def all_answered(drawn: Drawn) -> bool:
 class Gate:
     fixtures: Sequence[Fixture]
     """Those that are drawn."""
-    entries: Mapping[str, Entry]
+    entries: Mapping[str, BaselineEntry]
     """The baseline's entries that still describe their fixtures."""
     spec: GateSpec = field(default_factory=GateSpec)
     draws: Draws = "auto"

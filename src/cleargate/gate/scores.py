@@ -5,14 +5,13 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import partial
 
-from cleargate.checks.draw import Draw
 from cleargate.errors import some
-from cleargate.gate.baseline import Count, exact
-from cleargate.gate.intervals import wilson
 from cleargate.gate.result import FixtureResult, Score
 from cleargate.gate.rules import Gate, Group
-from cleargate.gate.stratified import Stratum
+from cleargate.gate.stats import Stratum, wilson
 from cleargate.gate.trials import Evidence, Trial, trial
+from cleargate.model.answer import Draw
+from cleargate.model.baseline import Count, exact
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.spec import ScoreRule
 

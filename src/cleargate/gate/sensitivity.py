@@ -6,10 +6,10 @@ from functools import partial
 from math import comb, sqrt
 from statistics import NormalDist
 
-from cleargate.gate.baseline import Count
 from cleargate.gate.result import Sensitivity
 from cleargate.gate.rules import Gate
 from cleargate.gate.trials import SCREEN
+from cleargate.model.baseline import Count
 
 POWER = 0.9
 

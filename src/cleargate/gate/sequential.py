@@ -12,7 +12,7 @@ from functools import cache
 from itertools import accumulate
 from math import comb, exp, lgamma, log
 
-from cleargate.gate.baseline import Count
+from cleargate.model.baseline import Count
 
 LOOKS = (3, 5, 8, 12, 20, 30)
 FIRST_BLOCKING_LOOK = 8  # blocking sooner would save a few calls, and spend most of the budget
@@ -37,7 +37,7 @@ class Sequential:
     """This test's share of the false-block rate."""
     looks: tuple[int, ...] = LOOKS
 
-    def weigh(self, base: Count, outcomes: Sequence[bool]) -> Finding:
+    def finding(self, base: Count, outcomes: Sequence[bool]) -> Finding:
         if all(outcomes):
             return Finding.HELD
         passes = [0, *accumulate(outcomes)]

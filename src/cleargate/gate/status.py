@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 
-from cleargate.checks.draw import Draw
-from cleargate.gate.baseline import Count, Entry, commonest, exact, median_confidence
+from cleargate.gate.entries import commonest, median_confidence
 from cleargate.gate.result import CheckResult, FixtureResult, Status
 from cleargate.gate.rules import Gate
 from cleargate.gate.sequential import Finding
+from cleargate.model.answer import Draw
+from cleargate.model.baseline import BaselineEntry, Count, exact
 from cleargate.suite.fixture import PIN, Fixture
 
 CONFIDENCE_MOVE = exact(0.10)
@@ -21,7 +22,7 @@ def findings(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> dict[str, F
             continue
         base = gate.base(fixture, name)
         if base and base.passes and name in gate.tested[fixture.id]:
-            finding = gate.sequential.weigh(base, outcomes)
+            finding = gate.sequential.finding(base, outcomes)
         else:
             watched = base is None or (base.passing and name not in gate.allowed)
             finding = Finding.FELL if watched and not Count.of(outcomes).passing else Finding.HELD
@@ -118,7 +119,7 @@ def _status(
     return Status.PASS, []
 
 
-def _worst_count(fixture: Fixture, entry: Entry) -> Count:
+def _worst_count(fixture: Fixture, entry: BaselineEntry) -> Count:
     """The entry's own count leaves out the checks that `baseline --new` added later."""
     counts = [entry.checks[name] for name in fixture.gating if name in entry.checks]
     return next((count for count in (entry.count, *counts) if not count.passing), entry.count)
@@ -152,7 +153,7 @@ def _among(count: int, draws: int) -> str:
 
 
 def _confidence_shift(
-    fixture: Fixture, entry: Entry | None, now: float | None
+    fixture: Fixture, entry: BaselineEntry | None, now: float | None
 ) -> tuple[str | None, bool]:
     """The reason, and whether the baseline was free of it."""
     before = entry.confidence if entry else None
@@ -170,7 +171,7 @@ def _confidence_shift(
     return f"median confidence {now:g} is {reason}{'' if new else ', as in the baseline'}", new
 
 
-def _baseline_path(entry: Entry | None) -> str | None:
+def _baseline_path(entry: BaselineEntry | None) -> str | None:
     if entry is None:
         return None
     return entry.pin or min(entry.paths, key=lambda path: (-entry.paths[path], path), default=None)

@@ -1,16 +1,45 @@
 """Which routing threshold would make the answers that are kept accurate enough?"""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
-from math import sqrt
+from math import inf, sqrt
 from operator import attrgetter
 from statistics import NormalDist
 from typing import Literal, NamedTuple
 
-from cleargate.gate.intervals import Z_95, wilson
-from cleargate.gate.observation import Observation, effective_size
+from cleargate.gate.stats import Z_95, wilson
+
+
+class Observation(NamedTuple):
+    case: str
+    """Draws of one fixture are not independent, so cases are the sample."""
+    confidence: float
+    right: bool
+    weight: float = 1.0
+    """How many cases this one stands for: one over its chance of being sampled."""
+
+
+def shared_out(seen: Sequence[Observation]) -> list[Observation]:
+    """A case's weight is split among its answers, so more draws do not make it count more."""
+    if not all(0 < one.weight < inf for one in seen):
+        raise ValueError("a weight must be a positive number")
+    answers = Counter(one.case for one in seen)
+    merged = Counter(seen).items()
+    return [
+        Observation(case, confidence, right, weight * count / answers[case])
+        for (case, confidence, right, weight), count in merged
+    ]
+
+
+def effective_size(seen: Iterable[Observation]) -> float:
+    """Kish's: the number of equally weighted cases that would tell as much."""
+    weights: dict[str, float] = defaultdict(float)
+    for one in seen:
+        weights[one.case] += one.weight
+    return sum(weights.values()) ** 2 / sum(weight**2 for weight in weights.values())
+
 
 ENOUGH = 10  # cases, before anything is said of them
 CANDIDATES = 20

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
-from cleargate.checks.draw import Draw
 from cleargate.gate.rules import Drawn, Gate
 from cleargate.gate.sequential import Finding
+from cleargate.gate.stats import Stratum, chance_of_rise
 from cleargate.gate.status import can_draw, findings
-from cleargate.gate.stratified import Stratum, chance_of_rise
+from cleargate.model.answer import Draw
 from cleargate.suite.fixture import Fixture
 
 SCREEN = 0.03  # a first look with a higher p-value than this settles the matter

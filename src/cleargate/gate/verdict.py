@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from cleargate.gate.baseline import Count, exact
 from cleargate.gate.fields import distributions, field_limits, field_shifts, watch_trials
 from cleargate.gate.mix import mix_trials, path_mix
 from cleargate.gate.result import (
@@ -21,6 +20,7 @@ from cleargate.gate.scores import score_trials, scores
 from cleargate.gate.sequential import Finding
 from cleargate.gate.status import can_draw, findings, fixture_result
 from cleargate.gate.trials import Evidence
+from cleargate.model.baseline import Count, exact
 
 _NAMED = 5  # fixtures whose reasons are among the verdict's
 

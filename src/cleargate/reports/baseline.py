@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from cleargate.errors import place, some
 from cleargate.gate.result import Status
-from cleargate.reports.words import plural
-from cleargate.runs.recording import Recorded
+from cleargate.model.text import plural
+from cleargate.release.recording import Recorded
 
 
 def baseline_lines(recorded: Recorded) -> Iterator[str]:

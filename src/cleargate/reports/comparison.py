@@ -2,8 +2,15 @@
 
 from collections.abc import Callable, Iterator
 
-from cleargate.compare.paired import FEWEST
-from cleargate.compare.result import Comparison, Conclusion, Difference, Rate, Showing, Variant
+from cleargate.analysis.compare.result import (
+    Comparison,
+    Conclusion,
+    Difference,
+    Rate,
+    Showing,
+    Variant,
+)
+from cleargate.analysis.compare.scoring import FEWEST
 from cleargate.reports import words
 from cleargate.reports.markdown import escape, table_markdown
 from cleargate.reports.tables import MOST_ROWS, Row, Table, Tone

@@ -1,7 +1,7 @@
 """A drift report for the terminal: the level and cause, the evidence, then every measure."""
 
-from cleargate.drift.report import DriftReport, Move
-from cleargate.drift.weeks import span
+from cleargate.monitor.drift.report import DriftReport, Move
+from cleargate.monitor.drift.weeks import span
 from cleargate.reports import words
 from cleargate.reports.tables import Row, Table, tone_of
 from cleargate.reports.terminal import Terminal

@@ -3,8 +3,8 @@
 import json
 from collections import Counter
 
-from cleargate.drill.plan import DrillPlan
-from cleargate.drill.result import Drill, Tried
+from cleargate.analysis.drill.plan import DrillPlan
+from cleargate.analysis.drill.result import Drill, Tried
 from cleargate.errors import some
 from cleargate.reports import words
 from cleargate.reports.tables import MOST_ROWS, Row, Table, Tone

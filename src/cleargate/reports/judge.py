@@ -1,9 +1,9 @@
 """A judge's agreement with labels, on a terminal."""
 
-from cleargate.judge_trial import Judgement, JudgeTrial
+from cleargate.analysis.judge_trial import Judgement, JudgeTrial
+from cleargate.model.text import plural
 from cleargate.reports.tables import MOST_ROWS, Row, Table
 from cleargate.reports.terminal import Terminal
-from cleargate.reports.words import plural
 
 
 def print_trial(trial: JudgeTrial) -> None:

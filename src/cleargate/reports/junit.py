@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from xml.etree import ElementTree as xml
 
 from cleargate.gate.result import FixtureResult, Status, Verdict
+from cleargate.model.text import visible
 from cleargate.reports import words
-from cleargate.reports.plain import visible
 from cleargate.runs.run import Run
 
 _OUTCOMES: dict[str, str] = {

@@ -1,9 +1,13 @@
 """Markdown, for Prefect's artifacts and for pull requests."""
 
+import os
 import re
+import sys
+from pathlib import Path
 
+from cleargate.limits import MB
+from cleargate.model.text import visible
 from cleargate.reports import words
-from cleargate.reports.plain import visible
 from cleargate.reports.tables import Table, run_tables
 from cleargate.runs.run import Run
 
@@ -54,3 +58,27 @@ def fixture_rows(run: Run) -> list[dict[str, object]]:
         {"id": one.id, "status": one.status, "passes": words.passes(one), "why": one.reasons}
         for one in words.by_urgency(run)[:_ARTIFACT_ROWS]
     ]
+
+
+LIMIT = MB  # for one step; GitHub drops the whole of a larger summary
+_CUT = b"\n\nCut to fit GitHub's limit; the JSON result has it all.\n"
+
+
+def add_to_step_summary(markdown: str) -> None:
+    """Only under GitHub Actions. A failure is a warning: the verdict stands."""
+    if not (name := os.environ.get("GITHUB_STEP_SUMMARY")):
+        return
+    data = b"\n" + markdown.encode()
+    try:
+        with Path(name).open("ab") as file:
+            room = LIMIT - os.fstat(file.fileno()).st_size
+            if len(data) > room:
+                # At a line's end, so that no character and no escape is split.
+                kept = data[: max(0, room - len(_CUT))].rpartition(b"\n")[0]
+                data = kept + _CUT if kept else b""
+            file.write(data)
+        problem = None if data else "it is full"
+    except OSError as error:
+        problem = error.strerror
+    if problem:
+        print(f"warning: nothing was added to GITHUB_STEP_SUMMARY: {problem}.", file=sys.stderr)

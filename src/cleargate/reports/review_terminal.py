@@ -4,21 +4,41 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cleargate.errors import place
+from cleargate.monitor.review.decisions import Decision
+from cleargate.monitor.review.holds import Hold
+from cleargate.monitor.review.listing import Counts, QueueEntry
 from cleargate.reports import words
-from cleargate.reports.review_words import hold_line, queue_line
 from cleargate.reports.tables import Row, Table
 from cleargate.reports.terminal import Terminal
-from cleargate.review.decisions import Decision
-from cleargate.review.holds import Hold
-from cleargate.review.listing import Counts, Entry
+
+
+def queue_line(counts: Counts) -> str:
+    if not counts.queued:
+        return "nothing has been queued"
+    flagged = f" ({counts.flagged:,} flagged)" if counts.flagged else ""
+    line = f"{counts.waiting:,} waiting{flagged}, {counts.agreed:,} agreed"
+    promote = f" ({counts.to_promote:,} to promote)" if counts.to_promote else ""
+    return f"{line}, {counts.disagreed:,} disagreed{promote}"
+
+
+def hold_line(hold: Hold) -> str:
+    if hold.release:
+        return f"{hold.release.by} released the hold of {hold.week}: {hold.release.reason}"
+    if not hold.active:
+        return f"The hold of {hold.week} has ended: its flagged executions are reviewed."
+    if not hold.flagged:
+        return f"The hold of {hold.week} flagged no new execution: it lasts until it is released."
+    left = f"{hold.waiting:,} of {words.plural(len(hold.flagged), 'flagged execution')}"
+    return f"The hold of {hold.week} waits for the review of {left}."
+
 
 if TYPE_CHECKING:
-    from cleargate.review.accuracy import Accuracy
-    from cleargate.review.promotion import Promotion
+    from cleargate.monitor.review.accuracy import Accuracy
+    from cleargate.monitor.review.promotion import Promotion
 
 
 def print_queue(
-    suite: str, entries: Sequence[Entry], counts: Counts, holds: Sequence[Hold], more: bool
+    suite: str, entries: Sequence[QueueEntry], counts: Counts, holds: Sequence[Hold], more: bool
 ) -> None:
     """`suite` is its name on the command line."""
     out = Terminal()
@@ -41,7 +61,7 @@ def print_queue(
         out.line(f"Make fixtures of the disagreements: cleargate review promote {suite}")
 
 
-def _row(entry: Entry, width: int) -> Row:
+def _row(entry: QueueEntry, width: int) -> Row:
     item = entry.item
     cells = [item.ref, *(words.shorten(one, 30) for one in (item.id, entry.why, item.version))]
     cells += [words.shorten(item.path, 30), _confidence(entry), _said(entry.decision)]
@@ -50,7 +70,7 @@ def _row(entry: Entry, width: int) -> Row:
     return Row(cells[:width], "warn" if entry.flagged and not entry.decision else "plain", details)
 
 
-def _confidence(entry: Entry) -> str:
+def _confidence(entry: QueueEntry) -> str:
     return words.UNKNOWN if entry.item.confidence is None else f"{entry.item.confidence:g}"
 
 
@@ -60,7 +80,7 @@ def _said(decision: Decision | None) -> str:
     return "agree" if decision.agree else f"disagree → {decision.right_path}"
 
 
-def print_entry(entry: Entry) -> None:
+def print_entry(entry: QueueEntry) -> None:
     out, item, made = Terminal(), entry.item, entry.decision
     out.line(f"{item.ref}  {item.id}", "bold")
     facts = {"Queued as": entry.why, "Time": f"{item.time:%F %R %Z}", "Version": item.version}

@@ -1,9 +1,9 @@
 """Where a suite stands, for the terminal: the hold first."""
 
+from cleargate.monitor.status import SuiteStatus
 from cleargate.reports import words
-from cleargate.reports.review_words import hold_line, queue_line
+from cleargate.reports.review_terminal import hold_line, queue_line
 from cleargate.reports.terminal import Terminal
-from cleargate.status import SuiteStatus
 
 _MOST_ALARMS = 3
 

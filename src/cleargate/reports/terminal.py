@@ -9,8 +9,8 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
+from cleargate.model.text import visible
 from cleargate.reports import words
-from cleargate.reports.plain import visible
 from cleargate.reports.tables import Table, Tone, run_tables, tone_of
 from cleargate.runs.run import Run
 

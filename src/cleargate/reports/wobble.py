@@ -3,13 +3,13 @@
 import json
 from collections.abc import Iterator
 
+from cleargate.analysis.wobble.false_blocks import CRITICAL
+from cleargate.analysis.wobble.result import FalseBlocks, Flip, Wobble
 from cleargate.errors import some
-from cleargate.gate.baseline import Count
+from cleargate.model.baseline import Count
 from cleargate.reports import words
 from cleargate.reports.tables import MOST_ROWS, Row, Table
 from cleargate.reports.terminal import Terminal
-from cleargate.wobble.false_blocks import CRITICAL
-from cleargate.wobble.result import FalseBlocks, Flip, Wobble
 
 
 def print_wobble(wobble: Wobble) -> None:
@@ -111,6 +111,6 @@ def _advice(wobble: Wobble) -> Iterator[str]:
         )
     for cause in blocks.causes:
         if cause.rule == CRITICAL:
-            yield f"No allowance covers a critical failure: mend {some(cause.fixtures)}."
+            yield f"No allowance covers a critical failure: fix {some(cause.fixtures)}."
     if any(score.allowance for score in wobble.scores):
         yield "An allowance in gate.scores replaces that check's tests, so a smaller fall passes."

@@ -3,27 +3,15 @@
 from typing import TYPE_CHECKING
 
 from cleargate.gate.result import FixtureResult, Status
+from cleargate.model.text import UNKNOWN as UNKNOWN
+from cleargate.model.text import percent as percent
+from cleargate.model.text import plural as plural
+from cleargate.model.text import shorten as shorten
 
 if TYPE_CHECKING:
     from cleargate.runs.run import Run
 
-UNKNOWN = "–"
 _URGENCY = {status: rank for rank, status in enumerate([*list(Status)[1:-1], *list(Status)[:1]])}
-
-
-def shorten(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
-
-
-def plural(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
-
-
-def percent(share: float | None) -> str:
-    """Never 100% or 0% for what is not."""
-    if share is None:
-        return UNKNOWN
-    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
 
 
 def interval(bounds: tuple[float, float] | None) -> str:

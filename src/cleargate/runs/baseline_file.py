@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 from cleargate.errors import Refusal, place
 from cleargate.files.text import read_text
-from cleargate.gate.baseline import Baseline, Entry, Fingerprints
+from cleargate.model.baseline import Baseline, BaselineEntry
+from cleargate.model.identity import Identity
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 
@@ -34,7 +35,7 @@ def read_baseline(suite: Suite) -> Baseline | None:
     return baseline
 
 
-def require_fresh(suite: Suite, baseline: Baseline | None, now: Fingerprints) -> None:
+def require_fresh(suite: Suite, baseline: Baseline | None, now: Identity) -> None:
     if baseline and baseline.fingerprints.contracts != now.contracts:
         version = f" --prompt {baseline.prompt_version}" if baseline.prompt_version else ""
         raise Refusal(
@@ -45,8 +46,8 @@ def require_fresh(suite: Suite, baseline: Baseline | None, now: Fingerprints) ->
 
 
 def usable_entries(
-    baseline: Baseline | None, fixtures: Sequence[Fixture], now: Fingerprints
-) -> dict[str, Entry]:
+    baseline: Baseline | None, fixtures: Sequence[Fixture], now: Identity
+) -> dict[str, BaselineEntry]:
     """An edited fixture has no entry, and an edited check of the suite has no counts."""
     if baseline is None:
         return {}

@@ -1,21 +1,37 @@
 """Gets the answers that the gate asks for: from the journal, or else from the target."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict
 from datetime import datetime
 from types import TracebackType
 from typing import Self
 
-from cleargate.answer import Answer
 from cleargate.errors import Outage
-from cleargate.runs import progress
+from cleargate.model.answer import Answer
 from cleargate.runs.journal import Journal, Key
-from cleargate.runs.judges import Judges, Request, with_opinion
-from cleargate.runs.loop import Loop
+from cleargate.runs.judges import JudgeRequest, Judges, with_judge_reply
 from cleargate.runs.plan import Plan
 from cleargate.runs.spending import Spending
 from cleargate.runs.stored_draws import stored_answers
+from cleargate.targets.event_loop import Loop
+
+Listener = Callable[[int, int], None]
+"""Gets the draws that are done, and those asked for so far."""
+
+listener: ContextVar[Listener] = ContextVar("listener", default=lambda done, total: None)
+
+
+@contextmanager
+def listening(new: Listener) -> Iterator[None]:
+    token = listener.set(new)
+    try:
+        yield
+    finally:
+        listener.reset(token)
+
 
 NOT_ASKED = Answer(error="not asked, as the run had stopped", asked=False)
 _REJECTED = Answer(asked=False)
@@ -97,7 +113,7 @@ class Caller:
     def fetch(self, keys: Sequence[Key]) -> None:
         """Ask for these draws, and `keep` each answer."""
         options = self.plan.options
-        report = progress.listener.get()
+        report = listener.get()
         if self._loop is None:
             self._loop = Loop()
             cached = options.cache and options.kind in ("run", "drill")
@@ -119,7 +135,7 @@ class Caller:
     def answered(self, key: Key) -> bool:
         return key in self.answers and self.answers[key].error is None
 
-    def unjudged(self, key: Key) -> list[Request]:
+    def unjudged(self, key: Key) -> list[JudgeRequest]:
         """The judges that have no usable reply to this draw's answer."""
         if not self.answered(key):
             return []
@@ -128,12 +144,12 @@ class Caller:
     def advance(self, draws: int) -> None:
         """Count draws that were made elsewhere, and show the progress."""
         self._done += draws
-        progress.listener.get()(self._done, self._total)
+        listener.get()(self._done, self._total)
 
     async def _aclose(self) -> None:
         await asyncio.gather(self.plan.target.aclose(), self._judges.aclose())
 
-    async def _ask_all(self, keys: Sequence[Key], report: progress.Listener) -> None:
+    async def _ask_all(self, keys: Sequence[Key], report: Listener) -> None:
         queue = iter(keys)
         count = min(len(keys), self.plan.suite.spec.target.concurrency)
         workers = [asyncio.create_task(self._work(queue, report)) for _ in range(count)]
@@ -147,7 +163,7 @@ class Caller:
                 worker.cancel()
             await asyncio.gather(*workers, return_exceptions=True)
 
-    async def _work(self, queue: Iterator[Key], report: progress.Listener) -> None:
+    async def _work(self, queue: Iterator[Key], report: Listener) -> None:
         for key in queue:
             answered = self.answered(key)
             self.stop = self.stop or self.spending.reserve(call=not answered)
@@ -172,6 +188,6 @@ class Caller:
     async def _ask_judges(self, key: Key) -> None:
         """The answer is in the journal already, so a judge's failure cannot lose it."""
         for request in self.unjudged(key):
-            opinion = await self._judges.ask(request, key[1])
-            self.spending.pay(opinion)
-            self.keep(key, with_opinion(self.answers[key], request.key, opinion))
+            judge_reply = await self._judges.ask(request, key[1])
+            self.spending.pay(judge_reply)
+            self.keep(key, with_judge_reply(self.answers[key], request.key, judge_reply))

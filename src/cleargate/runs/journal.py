@@ -11,11 +11,11 @@ from typing import Any
 from filelock import BaseFileLock, FileLock, Timeout
 from pydantic import TypeAdapter, ValidationError
 
-from cleargate.answer import Answer
 from cleargate.errors import Refusal
 from cleargate.files.text import write_whole
+from cleargate.model.answer import Answer
+from cleargate.model.record import FORMAT, new_id, require_format, time_of
 from cleargate.store.blobs import unwritable
-from cleargate.store.records import FORMAT, new_id, require_format, time_of
 
 Key = tuple[str, int]
 """A fixture's id and a draw's number."""

@@ -5,23 +5,23 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from cleargate.answer import Answer
-from cleargate.checks.check import Check, Seen
-from cleargate.checks.judge import Judge, read_opinion
-from cleargate.checks.rules import Rules
 from cleargate.errors import InputError, Outage, located
+from cleargate.model.answer import Answer
 from cleargate.runs.spending import ERRORS_IN_A_ROW
+from cleargate.suite.checks.check import Check, CheckContext
+from cleargate.suite.checks.judge import Judge, read_judge_reply
 from cleargate.suite.fixture import Fixture
+from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite
 from cleargate.targets.models import check_model, open_model, price_of
 from cleargate.targets.models.protocol import Chat, Model
 
 
 @dataclass(frozen=True)
-class Request:
+class JudgeRequest:
     name: str
     judge: Judge
-    seen: Seen
+    seen: CheckContext
     decides: bool
     """Its check gates, or its score can block."""
 
@@ -57,7 +57,7 @@ def require_judges(suite: Suite, fixtures: Iterable[Fixture], *, priced: bool) -
 class Judges:
     """Lives on one event loop. Making it calls nothing."""
 
-    def __init__(self, suite: Suite, rules: Rules) -> None:
+    def __init__(self, suite: Suite, rules: Grader) -> None:
         self._suite = suite
         self._rules = rules
         self._models: dict[str, Model] = {}
@@ -80,7 +80,7 @@ class Judges:
     async def aclose(self) -> None:
         await asyncio.gather(*(model.aclose() for model in self._models.values()))
 
-    def wanted(self, fixture: Fixture, answer: Answer) -> list[Request]:
+    def wanted(self, fixture: Fixture, answer: Answer) -> list[JudgeRequest]:
         """The judges that have no usable reply to this answer yet."""
         if answer.error is not None or not (checks := list(judged([fixture]))):
             return []
@@ -88,15 +88,15 @@ class Judges:
             turns = self._rules.seen(fixture, answer)
         except Exception:  # a violation, or a broken contract: the draw reports it, unjudged
             return []
-        requests: dict[str, Request] = {}
+        requests: dict[str, JudgeRequest] = {}
         for check, judge in checks:
-            one = Request(check.name, judge, turns[check.turn], _decides(self._suite, check))
+            one = JudgeRequest(check.name, judge, turns[check.turn], _decides(self._suite, check))
             unusable = judge(one.seen).passed is None
             if unusable and (one.decides or one.key not in requests):
                 requests[one.key] = one
         return list(requests.values())
 
-    async def ask(self, request: Request, number: int = 0) -> Answer:
+    async def ask(self, request: JudgeRequest, number: int = 0) -> Answer:
         """A judge that is down stops the run only if the verdict needs it."""
         server = _server(request.judge)
         if server not in self._down:
@@ -107,24 +107,24 @@ class Judges:
                 self._down[server] = outage
         down = self._down[server]
         if request.decides:
-            raise Outage(f"the judge of {request.name} is down: {down.cause}", down.mend)
+            raise Outage(f"the judge of {request.name} is down: {down.cause}", down.fix)
         return Answer(error=down.cause.removesuffix("."), asked=False)
 
-    def _counted(self, server: str, opinion: Answer) -> Answer:
-        outcome = read_opinion(opinion)
+    def _counted(self, server: str, judge_reply: Answer) -> Answer:
+        outcome = read_judge_reply(judge_reply)
         self._errors[server] = self._errors[server] + 1 if outcome.passed is None else 0
         if self._errors[server] >= ERRORS_IN_A_ROW:
             cause = f"{ERRORS_IN_A_ROW} replies in a row were of no use; {outcome.reason}."
-            self._down[server] = Outage(cause, "Mend the judge, then run again with --resume.")
-        return opinion
+            self._down[server] = Outage(cause, "Fix the judge, then run again with --resume.")
+        return judge_reply
 
 
-def with_opinion(answer: Answer, key: str, opinion: Answer) -> Answer:
+def with_judge_reply(answer: Answer, key: str, judge_reply: Answer) -> Answer:
     """A reply that it replaces was paid for too, so it stays under another key."""
-    opinions = dict(answer.opinions)
-    if key in opinions and opinions[key].error is None:
-        opinions[f"{key}/unusable-{len(opinions)}"] = opinions[key]
-    return replace(answer, opinions=opinions | {key: opinion})
+    judge_replies = dict(answer.judge_replies)
+    if key in judge_replies and judge_replies[key].error is None:
+        judge_replies[f"{key}/unusable-{len(judge_replies)}"] = judge_replies[key]
+    return replace(answer, judge_replies=judge_replies | {key: judge_reply})
 
 
 def _decides(suite: Suite, check: Check) -> bool:

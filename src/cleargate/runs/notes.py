@@ -4,13 +4,13 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
-from cleargate.checks.draw import Draw
 from cleargate.errors import some
 from cleargate.gate.verdict import Decision
+from cleargate.model.answer import Draw
 from cleargate.runs.baseline_file import Changes, lost_checks
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
-from cleargate.runs.usage import Usage
+from cleargate.runs.run import Usage
 
 
 def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:

@@ -7,10 +7,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cleargate.checks.rules import Rules
 from cleargate.errors import InputError
-from cleargate.gate.baseline import Baseline, Fingerprints
 from cleargate.gate.rules import Gate
+from cleargate.model.baseline import Baseline
+from cleargate.model.identity import Identity
 from cleargate.runs.baseline_file import read_baseline, require_fresh, usable_entries
 from cleargate.runs.judges import require_judges
 from cleargate.runs.options import Options
@@ -18,6 +18,7 @@ from cleargate.runs.run import find_run
 from cleargate.runs.same_day import on_its_day
 from cleargate.runs.versions import fingerprints_of, require_own_text, require_same_version
 from cleargate.suite.fixture import Fixture, select
+from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite, load_suite
 from cleargate.suite.spec import Draws, read_draws
 from cleargate.targets.kinds import make_target
@@ -41,9 +42,9 @@ class Plan:
     target: Target[Any]
     requests: dict[str, Any]
     """By fixture; none for an input that the contract rejects."""
-    fingerprints: Fingerprints
+    fingerprints: Identity
     gate: Gate
-    rules: Rules
+    rules: Grader
 
     @property
     def suite(self) -> Suite:
@@ -117,7 +118,7 @@ def build_prompts(selection: Selection) -> Plan:
         skipped=skipped,
         partial=len(selection.fixtures) < len(suite.fixtures),
     )
-    rules = Rules(
+    rules = Grader(
         suite.output_contract,
         spec.routing,
         lenient=spec.target.parse == "lenient",
@@ -134,6 +135,6 @@ def _by_model(fixtures: list[Fixture], model: str | None) -> tuple[list[Fixture]
         suits = not fixture.models or any(fnmatchcase(model or "", one) for one in fixture.models)
         (drawn if suits else skipped).append(fixture)
     if not drawn:
-        mend = f"Pass --model with one of: {', '.join(skipped[0].models)}."
-        raise InputError("nothing is left to run: every fixture needs another model.", mend)
+        fix = f"Pass --model with one of: {', '.join(skipped[0].models)}."
+        raise InputError("nothing is left to run: every fixture needs another model.", fix)
     return drawn, skipped

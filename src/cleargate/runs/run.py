@@ -1,12 +1,12 @@
 """One evaluation: the result that every report renders, and that the store keeps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date, datetime
+from math import ceil
 from typing import Any
 
 from cleargate.errors import InputError, some
-from cleargate.gate.baseline import Fingerprints
 from cleargate.gate.calibration import Calibration
 from cleargate.gate.result import (
     Distribution,
@@ -18,11 +18,50 @@ from cleargate.gate.result import (
     TagResult,
     Verdict,
 )
+from cleargate.model.answer import Answer
+from cleargate.model.identity import Identity
+from cleargate.model.record import Record
 from cleargate.runs.baseline_file import Changes
 from cleargate.runs.options import Kind, Options
-from cleargate.runs.usage import Usage
-from cleargate.store import Record, Store
+from cleargate.store import Store
 from cleargate.suite.spec import Draws
+
+
+@dataclass(frozen=True)
+class Usage:
+    """None is unknown."""
+
+    latency_median: float | None = None
+    latency_p95: float | None = None
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    """US dollars, judges included."""
+    answered_by: tuple[str, ...] = ()
+    """The models that the provider said it used."""
+    system_fingerprints: tuple[str, ...] = ()
+
+
+def usage_of(answers: Sequence[Answer]) -> Usage:
+    answered = [answer for answer in answers if answer.asked and answer.error is None]
+    if not answered:
+        return Usage()
+    times = sorted(one.latency for one in answered if one.latency is not None and not one.cached)
+    paid = answered + [
+        one for a in answered for one in a.judge_replies.values() if one.error is None
+    ]
+    sent = [one.input_tokens for one in answered if one.input_tokens is not None]
+    written = [one.output_tokens for one in answered if one.output_tokens is not None]
+    return Usage(
+        times[len(times) // 2] if times else None,
+        times[ceil(len(times) * 0.95) - 1] if times else None,
+        sum(sent) if sent else None,
+        sum(written) if written else None,
+        None if any(one.cost is None for one in paid) else sum(one.cost or 0.0 for one in paid),
+        tuple(sorted({one.model for one in answered if one.model})),
+        tuple(sorted({one.system_fingerprint for one in answered if one.system_fingerprint})),
+    )
+
 
 KIND = "runs"
 
@@ -34,7 +73,7 @@ class ComparedWith:
     prompt_version: str | None
     run_id: str
     recorded_at: datetime
-    fingerprints: Fingerprints
+    fingerprints: Identity
     prompt_text: str | None = None
     """None if that version's text is no longer at hand."""
     digest: str | None = None
@@ -72,7 +111,7 @@ class Run(Record):
     sensitivity: Sensitivity
     usage: Usage
     changes: Changes
-    fingerprints: Fingerprints
+    fingerprints: Identity
     baseline: ComparedWith | None
     prompt_text: str | None
     fixtures: tuple[FixtureResult, ...]
@@ -117,6 +156,6 @@ def find_run(store: Store, run_id: str) -> Run:
         run = store.get(KIND, run_id, Run)
     if run is None:
         newest = some(reversed(store.names(KIND)), 3)
-        mend = f"The newest are: {newest}." if newest else "Make one with `cleargate run`."
-        raise InputError(f"the store has no run {run_id!r} of {store.suite}.", mend)
+        fix = f"The newest are: {newest}." if newest else "Make one with `cleargate run`."
+        raise InputError(f"the store has no run {run_id!r} of {store.suite}.", fix)
     return run

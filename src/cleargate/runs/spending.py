@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from cleargate.answer import Answer
 from cleargate.errors import Outage
+from cleargate.model.answer import Answer
 
 ERRORS_IN_A_ROW = 40
 
@@ -34,7 +34,7 @@ class Spending:
             return Outage(cause, f"Raise --max-cost, {again}")
         if self._errors >= ERRORS_IN_A_ROW:
             cause = f"{self._errors} calls in a row brought no answer: {self._last_error}"
-            return Outage(cause, f"Mend the target, {again}")
+            return Outage(cause, f"Fix the target, {again}")
         self.calls += call
         return None
 

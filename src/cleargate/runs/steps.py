@@ -5,24 +5,22 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from cleargate.answer import Answer
-from cleargate.checks.draw import Draw
 from cleargate.errors import InputError
-from cleargate.fingerprint import sha256
 from cleargate.gate.calibration import calibrate, observations
 from cleargate.gate.rules import Drawn, all_answered
 from cleargate.gate.sensitivity import sensitivity
 from cleargate.gate.verdict import Decision, decide, next_round
+from cleargate.model.answer import Answer, Draw
+from cleargate.model.fingerprint import sha256
+from cleargate.model.record import new_id
 from cleargate.runs import notes
 from cleargate.runs.baseline_file import changes
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
-from cleargate.runs.run import KIND, ComparedWith, Run
+from cleargate.runs.run import KIND, ComparedWith, Run, usage_of
 from cleargate.runs.stored_draws import save_draws
-from cleargate.runs.usage import usage_of
-from cleargate.store import new_id
 from cleargate.suite.prompt import load_prompt
 
 Round = Mapping[str, Sequence[int]]
@@ -121,11 +119,11 @@ def _why_errors(caller: Caller, draws: Sequence[Draw]) -> list[str]:
     if not errors:
         return []
     if stop := caller.stop:
-        return [f"The run stopped: {stop.cause} {stop.mend}".strip()]
+        return [f"The run stopped: {stop.cause} {stop.fix}".strip()]
     error, count = errors.most_common(1)[0]
     return [
         f"{count:,} {'draw' if count == 1 else 'draws'} had this error: {error.removesuffix('.')}. "
-        "Once it is mended, --resume asks only for what is missing."
+        "Once it is fixed, --resume asks only for what is missing."
     ]
 
 

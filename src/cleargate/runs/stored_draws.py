@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Any
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
-from cleargate.answer import Answer
-from cleargate.checks.check import Outcome
-from cleargate.checks.draw import Draw
 from cleargate.errors import InputError
-from cleargate.store.records import FORMAT, Store, require_format
+from cleargate.model.answer import Answer, Draw, Outcome
+from cleargate.model.record import FORMAT, require_format
+from cleargate.store.records import Store
 from cleargate.suite.fixture import Fixture
 
 if TYPE_CHECKING:

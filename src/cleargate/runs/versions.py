@@ -4,23 +4,24 @@ import json
 from typing import Any
 
 from cleargate.credentials import redact
-from cleargate.deploy.records import deployments
 from cleargate.errors import Refusal, some
-from cleargate.fingerprint import fingerprint, sha256
-from cleargate.gate.baseline import Baseline, Fingerprints
+from cleargate.model.baseline import Baseline
+from cleargate.model.fingerprint import fingerprint, sha256
+from cleargate.model.identity import Identity
 from cleargate.runs.run import Run
+from cleargate.store.deployments import deployments
 from cleargate.suite.load import Suite
-from cleargate.targets.protocol import Identity
+from cleargate.targets.protocol import TargetSetup
 
 
-def fingerprints_of(suite: Suite, identity: Identity) -> Fingerprints:
+def fingerprints_of(suite: Suite, identity: TargetSetup) -> Identity:
     spec = suite.spec
     contracts = [one and one.schema for one in (suite.input_contract, suite.output_contract)]
     routing = spec.routing and spec.routing.model_dump()
     fixtures = {f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.fixtures}
     flags = {name: [one.gating, one.critical, one.tags] for name, one in spec.checks.items()}
     gate = spec.gate.model_dump(mode="json", exclude_defaults=True)
-    return Fingerprints(
+    return Identity(
         prompt=None if identity.text is None else sha256(identity.text),
         model=identity.model.model if identity.model else None,
         params=_without_secrets(identity.params),
@@ -37,7 +38,7 @@ def _without_secrets(value: Any) -> Any:
     return json.loads(redact(json.dumps(value, ensure_ascii=False)))
 
 
-def require_same_version(stored: Run, now: Fingerprints) -> None:
+def require_same_version(stored: Run, now: Identity) -> None:
     """Its answers say nothing of another text. Code may differ: it can hold the checks too."""
     if changed := [one for one in stored.fingerprints.target_differences(now) if one != "target"]:
         raise Refusal(
@@ -46,7 +47,7 @@ def require_same_version(stored: Run, now: Fingerprints) -> None:
         )
 
 
-def require_own_text(suite: Suite, identity: Identity, baseline: Baseline | None) -> None:
+def require_own_text(suite: Suite, identity: TargetSetup, baseline: Baseline | None) -> None:
     if identity.version is None or identity.text is None:
         return
     known = [("baselined", baseline.versions.get(identity.version))] if baseline else []

@@ -8,7 +8,7 @@ from pathlib import Path
 from cleargate.errors import InputError, some
 from cleargate.files.text import write_output
 from cleargate.starter.schemas import schemas
-from cleargate.suite.model import ModelSpec
+from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model
 
 _FUNCTION = """\

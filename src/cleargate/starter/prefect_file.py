@@ -9,10 +9,10 @@ from typing import Any
 
 import yaml
 
-from cleargate.deploy.event import EVENT
 from cleargate.errors import InputError
 from cleargate.files.text import write_output
-from cleargate.fingerprint import fingerprint
+from cleargate.model.fingerprint import fingerprint
+from cleargate.release.event import EVENT
 from cleargate.suite.load import Suite, load_suite
 
 POOL = "cleargate"
@@ -123,8 +123,8 @@ def _require_shareable(
         raise InputError(cause, "Leave it out, and give the worker a deploy key.")
     for suite in suites:
         if not suite.path.is_relative_to(root):
-            mend = "Run this in the repository's root."
-            raise InputError(f"it is outside {root}, so no checkout has it.", mend, suite.path)
+            fix = "Run this in the repository's root."
+            raise InputError(f"it is outside {root}, so no checkout has it.", fix, suite.path)
 
 
 def _deployment(name: str, **keys: Any) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import Any
 from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
-from cleargate.suite.fixture_spec import FixtureSpec
+from cleargate.suite.fixture_builder import FixtureSpec
 from cleargate.suite.spec import SuiteSpec
 
 

@@ -13,7 +13,7 @@ from pyarrow.fs import FileSelector, FileType
 
 from cleargate.credentials import Environment, redact
 from cleargate.errors import InputError, Outage
-from cleargate.fingerprint import fingerprint
+from cleargate.model.fingerprint import fingerprint
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem
@@ -106,21 +106,21 @@ class Bucket:
             self._require_bucket()
             yield
         except OSError as error:
-            mend = "Check the server, AWS_ENDPOINT_URL and AWS_REGION."
+            fix = "Check the server, AWS_ENDPOINT_URL and AWS_REGION."
             if _DENIED.search(str(error)):
-                mend = (
+                fix = (
                     "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. They must allow listing, "
                     "reading, writing and deleting there."
                 )
             said = " ".join(redact(str(error)).split()).removesuffix(".")
-            raise Outage(f"the store cannot be {done}: {said}.", mend, str(self)) from None
+            raise Outage(f"the store cannot be {done}: {said}.", fix, str(self)) from None
 
     def _require_bucket(self) -> None:
         """A misspelt bucket must not pass for an empty store, which has no holds."""
         name = self._root.partition("/")[0]
         if not self._found and self._files.get_file_info(name).type == FileType.NotFound:
-            mend = "Create it, or correct CLEARGATE_STORE."
-            raise InputError(f"there is no bucket {name!r}.", mend, str(self))
+            fix = "Create it, or correct CLEARGATE_STORE."
+            raise InputError(f"there is no bucket {name!r}.", fix, str(self))
         self._found = True
 
 

@@ -13,7 +13,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Literal
 
 from cleargate.errors import Outage
-from cleargate.store.records import Record, Store
+from cleargate.model.record import Record
+from cleargate.store.records import Store
 
 CLAIMS = "claims"
 SILENCE = timedelta(minutes=3)

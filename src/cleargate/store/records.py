@@ -1,50 +1,17 @@
 """Versioned JSON records, kept by kind and name for one suite."""
 
-import json
-import secrets
 from dataclasses import dataclass
-from datetime import UTC, datetime
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 from urllib.parse import quote, unquote
-
-from pydantic import BaseModel, ConfigDict, ValidationError
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
-from cleargate.fingerprint import fingerprint
+from cleargate.model.fingerprint import fingerprint
+from cleargate.model.record import Record
 from cleargate.store.blobs import Blobs, Folder
 
-FORMAT = 1
 _LONGEST = 255  # of a file's name, on most disks
-
-
-def require_format(found: object, where: str | Path) -> None:
-    if isinstance(found, int) and found > FORMAT:
-        cause = f"this is format {found}, and this cleargate reads up to format {FORMAT}."
-        raise InputError(cause, "Upgrade cleargate.", where)
-
-
-class Record(BaseModel):
-    """The base of everything stored as JSON."""
-
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    format: int = FORMAT
-
-    @classmethod
-    def parse(cls, data: bytes | str, where: str | Path) -> Self:
-        mend = "Restore the file from git or a backup, or remove it."
-        try:
-            fields = json.loads(data)
-            require_format(fields.get("format") if isinstance(fields, dict) else None, where)
-            return cls.model_validate(fields)
-        except ValidationError as error:
-            first = error.errors()[0]
-            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
-            raise InputError(f"the record is damaged ({cause}).", mend, where) from None
-        except (ValueError, RecursionError) as error:
-            raise InputError(f"the record is damaged ({error}).", mend, where) from None
 
 
 R = TypeVar("R", bound=Record)
@@ -102,15 +69,6 @@ def open_store(folder: Path, suite: str, environment: Environment) -> Store:
         return Store(open_bucket(address, environment), suite, root / _folder(suite))
     root = Path(address).expanduser().resolve() if address else root
     return Store(Folder(root), suite, root / _folder(suite))
-
-
-def new_id() -> str:
-    """A name that sorts by time and that no other machine will choose."""
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
-
-
-def time_of(id: str) -> datetime:
-    return datetime.strptime(id.partition("-")[0], "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)
 
 
 def _safe(name: str) -> str:

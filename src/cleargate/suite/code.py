@@ -42,11 +42,11 @@ def keywords_of(function: Any, name: str) -> list[str]:
     return ["**" if one.kind is one.VAR_KEYWORD else one.name for one in parameters[1:]]
 
 
-def require_signature(function: Any, name: str, keywords: Iterable[str], mend: str) -> None:
+def require_signature(function: Any, name: str, keywords: Iterable[str], fix: str) -> None:
     try:
         inspect.signature(function).bind(None, **dict.fromkeys(keywords))
     except TypeError as error:
-        raise InputError(f"{name} cannot be called: {error}.", mend) from None
+        raise InputError(f"{name} cannot be called: {error}.", fix) from None
 
 
 def describe(error: BaseException) -> str:
@@ -75,7 +75,7 @@ def _module(path: Path) -> ModuleType:
         hide_keys_of_process()
         cause = f"cannot be imported: {describe(error)}"
         del _loaded[path]
-        raise InputError(cause, "Mend the file, or install what it imports.", path) from None
+        raise InputError(cause, "Fix the file, or install what it imports.", path) from None
     finally:
         _remember_neighbours(set(sys.modules) - before, path.parent)
     hide_keys_of_process()  # after the import, which may load a .env of its own

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from cleargate.files.text import read_bytes
-from cleargate.fingerprint import fingerprint
+from cleargate.model.fingerprint import fingerprint
 
 
 def file_hash(path: Path) -> str:

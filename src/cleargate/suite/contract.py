@@ -81,7 +81,7 @@ def load_contract(written: dict[str, Any] | str, folder: Path) -> Contract:
     try:
         return _from_schema(schema)
     except InputError as error:
-        raise InputError(error.cause, error.mend, folder / written) from None
+        raise InputError(error.cause, error.fix, folder / written) from None
 
 
 def _from_schema(schema: Any) -> Contract:
@@ -92,8 +92,8 @@ def _from_schema(schema: Any) -> Contract:
         validator = jsonschema_rs.validator_for(schema, retriever=_refuse, validate_formats=True)
     except (ValueError, jsonschema_rs.ReferencingError) as error:
         cause = f"the schema is not valid: {str(error).splitlines()[0]}."
-        mend = "Follow JSON Schema, with every $ref inside the schema."
-        raise InputError(cause, mend) from None
+        fix = "Follow JSON Schema, with every $ref inside the schema."
+        raise InputError(cause, fix) from None
 
     def breach(value: Any) -> str | None:
         if validator.is_valid(value):
@@ -143,8 +143,8 @@ def _require_keywords(schema: Any) -> None:
         return
     for key, value in schema.items():
         if key not in _KEYWORDS and not key.startswith("x-"):
-            mend = f"{suggest(key, _KEYWORDS)} Start a key of your own with x-."
-            raise InputError(f"{key!r} is no JSON Schema keyword, so it would check nothing.", mend)
+            fix = f"{suggest(key, _KEYWORDS)} Start a key of your own with x-."
+            raise InputError(f"{key!r} is no JSON Schema keyword, so it would check nothing.", fix)
         if key == "format" and isinstance(value, str):
             _require_format(value)
         inner: Any = ()

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from cleargate.checks.check import Check
-from cleargate.checks.matchers import WHOLE, Matcher, fields_test, same, show
 from cleargate.errors import InputError, suggest
 from cleargate.files.document import as_written
 from cleargate.files.labels import key
+from cleargate.suite.checks.check import Check
+from cleargate.suite.checks.matchers import WHOLE, Matcher, fields_test, same, show
 from cleargate.suite.contract import Contract
 from cleargate.suite.spec import Routing
 

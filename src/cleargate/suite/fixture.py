@@ -5,8 +5,8 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
-from cleargate.checks.check import Check
 from cleargate.errors import InputError, located, suggest
+from cleargate.suite.checks.check import Check
 
 PIN = "pin"
 """The name of the check that holds a pinned fixture to the baseline's path."""

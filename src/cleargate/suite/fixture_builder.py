@@ -5,22 +5,72 @@ from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Self
+
+from pydantic import BeforeValidator, Field, model_validator
 
 from cleargate import limits
-from cleargate.checks.check import Check, for_turns
-from cleargate.checks.matchers import Matcher
 from cleargate.errors import InputError, located
 from cleargate.files.document import as_written, plain
-from cleargate.fingerprint import fingerprint
+from cleargate.model.fingerprint import fingerprint
+from cleargate.suite.check_spec import CheckSpec
+from cleargate.suite.checks.check import Check, for_turns
+from cleargate.suite.checks.matchers import WHOLE, Matcher
 from cleargate.suite.code import describe
 from cleargate.suite.contract import Contract
 from cleargate.suite.dates import dated, local_date
 from cleargate.suite.expectations import Expected, expected
 from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.fixture_files import Found
-from cleargate.suite.fixture_spec import FixtureSpec, TurnSpec
-from cleargate.suite.spec import SuiteSpec
+from cleargate.suite.model_spec import Positive
+from cleargate.suite.section import Section, Texts
+from cleargate.suite.spec import Name, SuiteSpec
+
+
+def _by_field(value: Any) -> Any:
+    return value if isinstance(value, dict) else {WHOLE: value}
+
+
+class TurnSpec(Section):
+    input: Any = None
+    expect: Annotated[
+        dict[str, Matcher], BeforeValidator(_by_field, json_schema_input_type=Any)
+    ] = Field(default_factory=dict)
+    """Output field (dotted for nested; $ for the whole answer) -> a value, or a matcher."""
+    checks: dict[str, CheckSpec] = Field(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _nothing_slipped_under_input(cls, value: Any) -> Any:
+        if isinstance(value, dict) and isinstance(input := value.get("input"), dict):
+            for key in ("expect", "checks"):
+                if isinstance(input.get(key), dict) and key not in value:
+                    raise ValueError(f"has {key} under input\nIndent {key} as far as input.")
+        return value
+
+
+class FixtureSpec(TurnSpec):
+    id: Name
+    turns: tuple[TurnSpec, ...] = ()
+    """A conversation, in place of input. The fixture's own checks look at the last answer."""
+    pin: bool = False
+    """Either path is acceptable, but leaving the baseline's choice is a regression."""
+    critical: bool = False
+    """It must pass in every draw, whatever the baseline says."""
+    tags: Texts = ()
+    rationale: Annotated[str, BeforeValidator(as_written)] = ""
+    timeout: Positive | None = None
+    models: Texts = ()
+    """It is skipped unless the model matches one of these, such as openai/*."""
+
+    @model_validator(mode="after")
+    def _has_input(self) -> Self:
+        if self.turns and self.input is not None:
+            raise ValueError("has both input and turns\nMake the input the first turn.")
+        if any(turn.input is None for turn in self.turns or [self]):
+            raise ValueError("has no input\nAdd input, or `input: {}` for an empty one.")
+        return self
+
 
 _DATED = ("input", "turns", "expect", "checks")
 
@@ -140,19 +190,19 @@ class FixtureBuilder:
         try:
             breach = next(filter(None, map(self.input.breach, inputs)), None)
         except Exception as fault:  # a user's pydantic validator
-            mend = "Have the validator raise ValueError for an input that it refuses."
-            raise InputError(f"input_contract raised {describe(fault)}.", mend) from None
+            fix = "Have the validator raise ValueError for an input that it refuses."
+            raise InputError(f"input_contract raised {describe(fault)}.", fix) from None
         if breach and not self.suite.routing:
-            mend = "Mend the input, or add routing so that it takes the fallback path."
-            raise InputError(f"the input breaks input_contract: {breach}.", mend)
+            fix = "Fix the input, or add routing so that it takes the fallback path."
+            raise InputError(f"the input breaks input_contract: {breach}.", fix)
         return breach
 
     def _named(self, turn: TurnSpec, number: int) -> list[Check]:
         checks = []
         for name, spec in turn.checks.items():
             if spec.tags:
-                mend = "Remove them, or move the check to the suite file."
-                raise InputError(f"the check {name} has tags, which would do nothing here.", mend)
+                fix = "Remove them, or move the check to the suite file."
+                raise InputError(f"the check {name} has tags, which would do nothing here.", fix)
             if spec.turns and number >= 0:
                 cause = f"the check {name} has turns, which would do nothing inside one turn."
                 raise InputError(cause, "Remove it, or move the check to the fixture's own checks.")
@@ -176,5 +226,5 @@ class FixtureBuilder:
         judged = any(check.gating or check.name in gate.scores for check in checks)
         bounded = any(rule.tag is None or rule.tag in spec.tags for rule in gate.bounds)
         if not (judged or bounded or bounds or spec.pin or gate.watch):
-            mend = "Add expect, or a check with gate: true."
-            raise InputError("it has nothing to check, so it could never fail.", mend)
+            fix = "Add expect, or a check with gate: true."
+            raise InputError("it has nothing to check, so it could never fail.", fix)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from cleargate.errors import InputError, located, suggest
 from cleargate.files.document import Document, Location, read_document
 from cleargate.files.table import read_table
-from cleargate.store.records import require_format
+from cleargate.model.record import require_format
 from cleargate.suite.flat import COLUMNS, Spelling
 
 DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
@@ -35,8 +35,8 @@ def find_fixtures(suite: Document, entries: tuple[Any, ...], spelling: Spelling)
         with located(lambda at=number: suite.where(("fixtures", at))):  # type: ignore[misc]
             found = _in_file(path, spelling)
         if not found:
-            mend = "Add one with an id, an input and what to expect."
-            raise InputError("the file holds no fixtures.", mend, path)
+            fix = "Add one with an id, an input and what to expect."
+            raise InputError("the file holds no fixtures.", fix, path)
         yield from found
 
 
@@ -44,8 +44,8 @@ def _in_file(path: Path, spelling: Spelling) -> list[Found]:
     if path.suffix.lower() in TABLES:
         return _in_table(path, spelling)
     if path.suffix.lower() not in DOCUMENTS:
-        mend = f"Use one of: {', '.join(DOCUMENTS + TABLES)}."
-        raise InputError(f"{path.name} is in no format that holds fixtures.", mend)
+        fix = f"Use one of: {', '.join(DOCUMENTS + TABLES)}."
+        raise InputError(f"{path.name} is in no format that holds fixtures.", fix)
     document = read_document(path)
     items, at = document.value or [], ()
     if isinstance(items, dict) and "fixtures" in items:
@@ -56,8 +56,8 @@ def _in_file(path: Path, spelling: Spelling) -> list[Found]:
                 raise InputError(cause, suggest(key, _FILE_KEYS), document.where([key]))
         items, at = items["fixtures"] or [], ("fixtures",)  # type: ignore[assignment]
     if not isinstance(items, list):
-        mend = "Start each fixture with '- id: …'."
-        raise InputError("this is no list of fixtures.", mend, document.where(at))
+        fix = "Start each fixture with '- id: …'."
+        raise InputError("this is no list of fixtures.", fix, document.where(at))
     return [_found(item, document, (*at, n), spelling) for n, item in enumerate(items)]
 
 

@@ -15,8 +15,8 @@ from pydantic import ValidationError
 from cleargate.credentials import Environment
 from cleargate.errors import InputError, located, place, some, suggest
 from cleargate.files.document import Document, Location, read_document, scalar
+from cleargate.model.record import require_format
 from cleargate.store import Store, open_store
-from cleargate.store.records import require_format
 from cleargate.suite.contract import Contract, load_contract
 from cleargate.suite.dates import local_date, today
 from cleargate.suite.fixture import PIN, Fixture
@@ -144,8 +144,8 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
     path = _suite_file(Path(path).expanduser().resolve())
     document = read_document(path)
     if not isinstance(document.value, dict):
-        mend = "Name a suite.yaml or its folder. `cleargate init` writes one."
-        raise InputError("this is no suite file.", mend, path)
+        fix = "Name a suite.yaml or its folder. `cleargate init` writes one."
+        raise InputError("this is no suite file.", fix, path)
     require_format(document.value.get("format"), path)
     environment = Environment(path.parent)
     value = {
@@ -168,8 +168,8 @@ def _suite_file(path: Path) -> Path:
         if (path / name).is_file():
             return path / name
     inner = [str(one.parent.relative_to(path)) for one in sorted(path.glob("*/suite.yaml"))]
-    mend = f"These folders in it do: {some(inner)}." if inner else "`cleargate init` writes one."
-    raise InputError("the folder has no suite.yaml.", mend, path)
+    fix = f"These folders in it do: {some(inner)}." if inner else "`cleargate init` writes one."
+    raise InputError("the folder has no suite.yaml.", fix, path)
 
 
 def _changed(written: dict[str, Any], changes: dict[str, Any]) -> TargetSpec:
@@ -186,8 +186,8 @@ def _changed(written: dict[str, Any], changes: dict[str, Any]) -> TargetSpec:
     try:
         return TargetSpec.model_validate(merged)
     except ValidationError as error:
-        location, cause, mend = explain(error)
-        raise InputError(cause if location else f"the target {cause}", mend) from None
+        location, cause, fix = explain(error)
+        raise InputError(cause if location else f"the target {cause}", fix) from None
 
 
 _PROVIDER_KEYS = ("base_url", "headers")
@@ -207,8 +207,8 @@ def _expand(value: Any, at: Location, document: Document, environment: Environme
         if escaped:
             return match[0][1:]
         if (found := environment.get(name) or default) is None:
-            mend = f"Set it, add it to .env, or give a default: ${{{name}:-value}}."
-            raise InputError(f"{name} is not set.", mend, document.where(at))
+            fix = f"Set it, add it to .env, or give a default: ${{{name}:-value}}."
+            raise InputError(f"{name} is not set.", fix, document.where(at))
         return found
 
     text = _VARIABLE.sub(read, value)

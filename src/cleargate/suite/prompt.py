@@ -64,8 +64,8 @@ class Prompt:
             return [("user", self._compile(self.text, None))]
         document = parse_yaml(self.text, self.path)
         if not isinstance(document.value, list) or not document.value:
-            mend = "Write a list of {role: user, content: …}, or name the file <version>.md."
-            raise InputError("this is no list of messages.", mend, self.path)
+            fix = "Write a list of {role: user, content: …}, or name the file <version>.md."
+            raise InputError("this is no list of messages.", fix, self.path)
         messages = [_MessageSpec.read(one, document, [n]) for n, one in enumerate(document.value)]
         return [(m.role, self._compile(m.content, (document, n))) for n, m in enumerate(messages)]
 
@@ -77,8 +77,8 @@ class Prompt:
             if message:
                 where = message[0].where([message[1], "content"])
                 line = f" on line {error.lineno} of this message"
-            mend = "Mend the template. Put literal {{, {% or {# between {% raw %} and {% endraw %}."
-            raise InputError(f"template error{line}: {error.message}", mend, where) from None
+            fix = "Fix the template. Put literal {{, {% or {# between {% raw %} and {% endraw %}."
+            raise InputError(f"template error{line}: {error.message}", fix, where) from None
 
     def _fill(self, template: Template, variables: dict[str, Any]) -> str:
         parts, size = [], 0
@@ -88,12 +88,12 @@ class Prompt:
                 if (size := size + len(part)) > limits.PROMPT_BYTES:
                     raise OverflowError(f"the text is over {limits.PROMPT_BYTES // limits.MB} MB")
         except UndefinedError as error:
-            mend = "Add it to the input, or give it a default: {{ name | default('') }}."
+            fix = "Add it to the input, or give it a default: {{ name | default('') }}."
             cause = f"{place(self.path)} needs a value that the input lacks: {error.message}."
-            raise InputError(cause, mend) from None
+            raise InputError(cause, fix) from None
         except Exception as error:  # a template can raise whatever its expressions raise
             cause = f"{place(self.path)} cannot be rendered: {error}."
-            raise InputError(cause, "Mend the template or the input.") from None
+            raise InputError(cause, "Fix the template or the input.") from None
         return "".join(parts)
 
 
@@ -117,8 +117,8 @@ def load_prompt(folder: Path, version: str | None) -> Prompt:
         cause = f"there is no prompt in {place(folder)}."
         raise InputError(cause, "Add <version>.md there, or set target.prompts to their folder.")
     if version is None:
-        mend = f"Set target.prompt, or pass --prompt. {suggest('', known)}"
-        raise InputError("no prompt version is named.", mend)
+        fix = f"Set target.prompt, or pass --prompt. {suggest('', known)}"
+        raise InputError("no prompt version is named.", fix)
     if version not in known:
         cause = f"there is no prompt version {version!r} in {place(folder)}."
         raise InputError(cause, suggest(version, known))

@@ -48,7 +48,7 @@ class Section(BaseModel):
         value = cls.expand(value)
         if isinstance(value, dict) and not (known := _keys(cls)).issuperset(value):
             key = next(key for key in value if key not in known)
-            context = {"key": key, "mend": suggest(str(key), known)}
+            context = {"key": key, "fix": suggest(str(key), known)}
             raise PydanticCustomError("unknown_key", "unknown key", context)
         return value
 
@@ -58,9 +58,9 @@ class Section(BaseModel):
         try:
             return cls.model_validate(value)
         except ValidationError as error:
-            location, cause, mend = explain(error)
+            location, cause, fix = explain(error)
             cause = f"{subject}: {cause}" if subject else cause
-            raise InputError(cause, mend, document.where((*at, *location))) from None
+            raise InputError(cause, fix, document.where((*at, *location))) from None
 
 
 @cache
@@ -69,21 +69,21 @@ def _keys(section: type[Section]) -> frozenset[str]:
 
 
 def explain(error: ValidationError) -> tuple[Location, str, str]:
-    """The place, cause and mend of the first fault."""
+    """The place, cause and fix of the first fault."""
     first = error.errors()[0]
     location, context = first["loc"], first.get("ctx", {})
     name = ".".join(map(str, location))
     if first["type"] == "unknown_key":
         under = f" under {name}" if name else ""
         cause = f"unknown key {context['key']!r}{under}."
-        return (*location, context["key"]), cause, context["mend"]
+        return (*location, context["key"]), cause, context["fix"]
     if first["type"] == "missing":
         return location, f"{name} is missing.", f"Add the key {location[-1]}."
     rule = _SHAPES.get(first["type"]) or str(context.get("error") or first["msg"])
-    rule, _, mend = rule.replace("Input should", "must").partition("\n")
+    rule, _, fix = rule.replace("Input should", "must").partition("\n")
     if first["input"] is None:
-        rule, mend = f"{rule}, but is blank", mend or "Give it a value, or remove the key."
-    return location, f"{name} {rule}.".strip(), mend or "Correct the value there."
+        rule, fix = f"{rule}, but is blank", fix or "Give it a value, or remove the key."
+    return location, f"{name} {rule}.".strip(), fix or "Correct the value there."
 
 
 def _number(value: object) -> object:

@@ -1,14 +1,90 @@
 """The keys of a suite's `target`."""
 
+import shlex
 from typing import Annotated, Any, Literal, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from cleargate import limits
 from cleargate.files.document import plain
-from cleargate.suite.model import Data, ModelSpec
-from cleargate.suite.remote import HttpSpec, McpSpec, Staging
+from cleargate.suite.model_spec import Address, Data, ModelSpec
 from cleargate.suite.section import Section, Text, Texts, Whole, one_or_many
+
+STDIO = "stdio:"
+
+
+def _staging(text: str) -> str:
+    if text.startswith(STDIO):
+        return STDIO + shlex.join(shlex.split(text.removeprefix(STDIO)))
+    parts = urlsplit(text)
+    if parts.scheme not in ("http", "https") or not parts.hostname or parts.port == 0:
+        raise ValueError(f"must start with http://, https:// or {STDIO}")
+    if "*" in text:
+        raise ValueError("cannot hold a wildcard\nList each host. One covers the paths under it.")
+    return text
+
+
+def _words(value: object) -> object:
+    return shlex.split(value) if isinstance(value, str) else value
+
+
+Staging = Annotated[Text, AfterValidator(_staging)]
+
+
+class HttpSpec(Section):
+    """An endpoint that answers a POST of JSON, such as an n8n webhook."""
+
+    url: Address
+    """It may hold {{ version }}."""
+    body: Annotated[Any, AfterValidator(plain)] = "{{ input }}"
+    """JSON whose texts are templates. A text that is one {{ value }} keeps that value's type."""
+    headers: dict[str, Text] = Field(default_factory=dict)
+    """They may hold {{ version }}. Take secrets from the environment: ${NAME}."""
+    read_only: bool = False
+    """A request changes nothing, so it may go to any address, and may be sent again."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+
+class McpSpec(Section):
+    """A live MCP server, whose tools the agent may call."""
+
+    url: Address | None = None
+    """A server that speaks Streamable HTTP."""
+    headers: dict[str, Text] = Field(default_factory=dict)
+    command: Annotated[
+        tuple[Text, ...], BeforeValidator(_words, json_schema_input_type=list[str] | str)
+    ] = ()
+    """A server to start in the suite's folder. `python` is the one that runs cleargate."""
+    env: dict[str, Text] = Field(default_factory=dict)
+    """Variables for the command. It inherits only PATH, HOME and the like."""
+    tools: Texts = ()
+    """The tools that the model is offered; all, unless some are named."""
+    read_only: bool = False
+    """None of its tools changes anything."""
+    read_only_tools: Texts = ()
+    """These tools change nothing."""
+
+    @property
+    def address(self) -> str:
+        """As `staging` would list it."""
+        return self.url or STDIO + shlex.join(self.command)
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"url": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.url) == bool(self.command):
+            raise ValueError("must have either a url or a command\nGive it one of them.")
+        for key, other in (("url", "env"), ("command", "headers")):
+            if getattr(self, key) and getattr(self, other):
+                raise ValueError(f"has {key}, so {other} would do nothing\nRemove one of them.")
+        return self
 
 
 def _contract(value: object) -> object:
@@ -54,8 +130,8 @@ class StepSpec(Section):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if bool(self.prompts) == bool(self.python):
-            mend = "Give it prompts: FOLDER, or python: app.py:f."
-            raise ValueError(f"must be either a prompt or a function\n{mend}")
+            fix = "Give it prompts: FOLDER, or python: app.py:f."
+            raise ValueError(f"must be either a prompt or a function\n{fix}")
         if self.python and self.prompt:
             raise ValueError("has python, so prompt would do nothing\nRemove one of them.")
         return self
@@ -119,8 +195,8 @@ class TargetSpec(ModelSpec):
             self._unused("a chain", *_AGENT_KEYS)
             self._sound_chain()
         elif not self.model:
-            mend = "Add model: openai/NAME, python: app.py:f, or http: ADDRESS."
-            raise ValueError(f"names nothing to call\n{mend}")
+            fix = "Add model: openai/NAME, python: app.py:f, or http: ADDRESS."
+            raise ValueError(f"names nothing to call\n{fix}")
         elif self.tools or self.mcp:
             self._unused("a model", "response")
         elif self.settings:
@@ -141,20 +217,20 @@ class TargetSpec(ModelSpec):
         elif not self.model:
             raise ValueError("has a prompt in its chain, but no model\nAdd model: openai/NAME.")
         elif all(step.prompt for step in prompted):
-            mend = "Remove prompt from the step that changes, and set target.prompt."
-            raise ValueError(f"holds every step to a version, so no new one could run\n{mend}")
+            fix = "Remove prompt from the step that changes, and set target.prompt."
+            raise ValueError(f"holds every step to a version, so no new one could run\n{fix}")
         if not self.chain[-1].python:
             self._unused("a prompt as its last step", "response")
 
     def _unused(self, kind: str, *keys: str) -> None:
         for key in keys:
             if key in self.model_fields_set and getattr(self, key):
-                mend = "Remove one of them."
+                fix = "Remove one of them."
                 if self.python and key == "params":
-                    mend += " A function takes its own options from settings."
+                    fix += " A function takes its own options from settings."
                 if self.http and key == "headers":
-                    mend = "Move them under http."
-                raise ValueError(f"has {kind}, so {key} would do nothing\n{mend}")
+                    fix = "Move them under http."
+                raise ValueError(f"has {kind}, so {key} would do nothing\n{fix}")
 
 
 _MODEL_KEYS = ("model", "base_url", "params", "headers", "structured_output", "price")

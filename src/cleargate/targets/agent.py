@@ -5,18 +5,18 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
-from cleargate.answer import Answer, ToolCall
-from cleargate.checks.tools import ANY_TOOL, ToolsCheck
 from cleargate.errors import InputError, some, suggest
+from cleargate.model.answer import Answer, ToolCall
+from cleargate.suite.checks.tools import ANY_TOOL, ToolsCheck
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
+from cleargate.targets.conversation import failed, total
 from cleargate.targets.http import NoAnswer
 from cleargate.targets.models.protocol import Chat, Message, Tool, ToolRequest, ToolResult
 from cleargate.targets.prompted import Asking, PromptedModel, Rendered, identity_of
 from cleargate.targets.tools.functions import Functions
 from cleargate.targets.tools.mcp_server import McpServer
 from cleargate.targets.tools.protocol import Returned, Toolbox, refused
-from cleargate.targets.totals import failed, total
 
 
 class Agent(PromptedModel):
@@ -43,8 +43,8 @@ class Agent(PromptedModel):
             for tool in await box.open():
                 if self._box_of.setdefault(tool.name, box) is not box:
                     with self._suite.at("target", "mcp"):
-                        mend = "List the ones that you want from each server, under its tools."
-                        raise InputError(f"two tools are named {tool.name}.", mend)
+                        fix = "List the ones that you want from each server, under its tools."
+                        raise InputError(f"two tools are named {tool.name}.", fix)
                 self._tools.append(tool)
         self._require_forbidden_exist()
 

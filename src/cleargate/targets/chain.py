@@ -2,15 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from cleargate.answer import Answer
-from cleargate.checks.matchers import show
-from cleargate.checks.parse import Violation, as_value, parse_json, parse_text
+from jinja2 import UndefinedError
+
 from cleargate.errors import InputError, suggest
+from cleargate.model.answer import Answer
+from cleargate.suite.checks.matchers import show
+from cleargate.suite.checks.parse import Violation, as_value, parse_json, parse_text
 from cleargate.suite.code import code_file, describe, keywords_of, load_code, require_signature
 from cleargate.suite.code_hash import program_hash
 from cleargate.suite.contract import Contract, load_contract
@@ -18,14 +20,21 @@ from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.suite.target import StepSpec
-from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
+from cleargate.targets.conversation import (
+    MEMORY,
+    Turns,
+    blamed,
+    conversation_id,
+    converse,
+    failed,
+    history,
+    total,
+)
 from cleargate.targets.function import ask_function
 from cleargate.targets.models.protocol import Chat, Model
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.prompted import identity_of, model_of, output_schema, transcript
-from cleargate.targets.protocol import Identity
-from cleargate.targets.rehearsal import rehearse
-from cleargate.targets.totals import blamed, failed, total
+from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
 
 _GETS = "It gets the input, then by name any earlier step's output and any of target.settings."
@@ -65,16 +74,16 @@ class Chain:
         taken = {name for step in self._steps for name in step.keywords}
         for name in spec.settings.keys() - taken:
             with suite.at("target", "settings", name):
-                mend = f"Add it as a parameter of a step's function. {suggest(name, taken)}"
-                raise InputError(f"no step takes the setting {name!r}.", mend)
+                fix = f"Add it as a parameter of a step's function. {suggest(name, taken)}"
+                raise InputError(f"no step takes the setting {name!r}.", fix)
         sends = self._steps[-1].prompt and not self._steps[-1].contract
         self._schema = output_schema(suite) if sends else None
         self.identity = _identity(suite, self._steps, self._schema)
 
     def prepare(self, fixture: Fixture) -> Turns:
         if fixture.follow_ups and not any(step.remembers for step in self._steps):
-            mend = "Use history in a step's prompt, or as a parameter of a step's function."
-            raise InputError("it has turns, but no step could remember the earlier ones.", mend)
+            fix = "Use history in a step's prompt, or as a parameter of a step's function."
+            raise InputError("it has turns, but no step could remember the earlier ones.", fix)
         inputs = fixture.inputs
         preview = "\n\n".join(self._preview(one, n > 0) for n, one in enumerate(inputs))
         return Turns(inputs, fixture.timeout or self._spec.timeout, preview)
@@ -206,7 +215,7 @@ def _load_step(suite: Suite, index: int) -> Step:
     return Step(spec, contract, None, function, keywords)
 
 
-def _identity(suite: Suite, steps: Sequence[Step], schema: Any) -> Identity:
+def _identity(suite: Suite, steps: Sequence[Step], schema: Any) -> TargetSetup:
     spec = suite.spec.target
     prompts = {step.spec.name: step.prompt for step in steps if step.prompt}
     texts = [f"== {name} ==\n{prompt.text}" for name, prompt in prompts.items()]
@@ -223,3 +232,35 @@ def _identity(suite: Suite, steps: Sequence[Step], schema: Any) -> Identity:
     ]
     rest = [schema, spec.structured_output, spec.response.model_dump(), layout]
     return identity_of(suite, text, tuple(prompts.values()), rest)
+
+
+class _Pending(str):
+    """Stands for an output that is not known yet: it has every field, and one item."""
+
+    __slots__ = ()
+
+    def __getattr__(self, name: str) -> "_Pending":
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self[name]
+
+    def __getitem__(self, key: Any) -> "_Pending":
+        return self if isinstance(key, slice) else _Pending(f"{str(self)[:-1]}.{key}>")
+
+    def __iter__(self) -> Iterator["_Pending"]:
+        yield self[0]
+
+
+def rehearse(
+    prompt: Prompt, input: Any, earlier: Iterable[str], known: dict[str, Any]
+) -> list[dict[str, str]]:
+    """The messages with `<step>` for each earlier output. Raises InputError for a missing name."""
+    try:
+        return prompt.render(input, known | {name: _Pending(f"<{name}>") for name in earlier})
+    except InputError as error:
+        fault = error.__context__
+        lacking = " is undefined" in str(fault) or str(fault).startswith("'dict object'")
+        if not earlier or (isinstance(fault, UndefinedError) and lacking):
+            raise
+    # The template computes with an earlier output, so only the real one can tell.
+    return [{"role": "template", "content": prompt.text}]

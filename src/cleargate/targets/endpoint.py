@@ -2,26 +2,77 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from email.message import Message
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
+from jinja2 import TemplateSyntaxError, Undefined, UndefinedError, meta
+
 from cleargate import limits
-from cleargate.answer import Answer
 from cleargate.errors import InputError, Outage
+from cleargate.model.answer import Answer
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
-from cleargate.suite.prompt import variables_of
+from cleargate.suite.prompt import JINJA, variables_of
 from cleargate.targets import sandbox
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
 from cleargate.targets.http import Address, Client, NoAnswer, Response, clean
 from cleargate.targets.http.response import excerpt
 from cleargate.targets.own_report import with_own_report
-from cleargate.targets.protocol import Identity
-from cleargate.targets.request_template import RequestTemplate
+from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
+
+_ONE_VALUE = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
+_Fill = Callable[[Mapping[str, Any]], Any]
+
+
+class RequestTemplate:
+    def __init__(self, written: Any) -> None:
+        self.names: set[str] = set()
+        """The variables that it reads."""
+        try:
+            self._fill = self._compile(written)
+        except TemplateSyntaxError as error:
+            fix = "Fix the template. Put literal {{, {% or {# between {% raw %} and {% endraw %}."
+            raise InputError(f"template error: {error.message}", fix) from None
+
+    def render(self, variables: Mapping[str, Any]) -> Any:
+        try:
+            text = json.dumps(self._fill(variables), default=_no_json, allow_nan=False)
+        except UndefinedError as error:
+            fix = "Add it to the input, or give it a default: {{ name | default('') }}."
+            cause = f"the request needs a value that is not there: {error.message}."
+            raise InputError(cause, fix) from None
+        except Exception as error:  # a template can raise whatever its expressions raise
+            cause = f"the request cannot be filled: {error}."
+            raise InputError(cause, "Fix the template or the input.") from None
+        if len(text) > limits.PROMPT_BYTES:
+            cause = f"the request is over {limits.PROMPT_BYTES // limits.MB} MB."
+            raise InputError(cause, "Shorten the input.")
+        return json.loads(text)
+
+    def _compile(self, written: Any) -> _Fill:
+        if isinstance(written, dict):
+            fields = {key: self._compile(one) for key, one in written.items()}
+            return lambda variables: {key: fill(variables) for key, fill in fields.items()}
+        if isinstance(written, list):
+            items = [self._compile(one) for one in written]
+            return lambda variables: [fill(variables) for fill in items]
+        if not isinstance(written, str):
+            return lambda variables: written
+        self.names |= meta.find_undeclared_variables(JINJA.parse(written))
+        if whole := _ONE_VALUE.fullmatch(written):
+            return JINJA.compile_expression(whole[1].strip("-"), undefined_to_none=False)
+        return JINJA.from_string(written).render
+
+
+def _no_json(value: Any) -> Any:
+    if isinstance(value, Undefined):
+        str(value)  # raises the error that names it
+    raise TypeError(f"a {type(value).__name__} is no JSON value")
+
 
 _VERSION = re.compile(r"\{\{\s*version\s*\}\}")
 _CREDENTIALS = "Check the credentials in target.http.headers."
@@ -58,13 +109,15 @@ class Endpoint:
             repeatable=http.read_only,
         )
         rest = [Address(http.url, http.headers).identity(), http.body, spec.response.model_dump()]
-        self.identity = Identity(spec.prompt, version_text(suite), params=spec.settings, rest=rest)
+        self.identity = TargetSetup(
+            spec.prompt, version_text(suite), params=spec.settings, rest=rest
+        )
 
     def prepare(self, fixture: Fixture) -> Turns:
         if fixture.follow_ups and self._body.names.isdisjoint(MEMORY):
             cause = "it has turns, but the endpoint could not remember the earlier ones."
-            mend = "Send {{ conversation }} or {{ history }} in target.http.body."
-            raise InputError(cause, mend)
+            fix = "Send {{ conversation }} or {{ history }} in target.http.body."
+            raise InputError(cause, fix)
         inputs = fixture.inputs
         shown = []
         for number in range(len(inputs)):
@@ -116,8 +169,8 @@ class Endpoint:
             to = excerpt(response.headers.get("location", "another address").partition("?")[0])
             cause = f"{self._address} redirects to {to}, and redirects are never followed."
             raise Outage(cause, "If that is the endpoint, put its address in target.http.url.")
-        if mend := _HOPELESS.get(response.status):
-            raise Outage(f"{self._address} answered {reason.removesuffix('.')}.", mend)
+        if fix := _HOPELESS.get(response.status):
+            raise Outage(f"{self._address} answered {reason.removesuffix('.')}.", fix)
         raise response.retry(reason) or NoAnswer(reason)
 
     def _require_all_is_sent(self, fixed: Sequence[str]) -> None:
@@ -132,8 +185,8 @@ class Endpoint:
             raise InputError(cause, "Set target.prompt, or pass --prompt.")
         if spec.prompt and not carried and not spec.version_files:
             cause = f"nothing ties the version {spec.prompt} to what the endpoint runs."
-            mend = "Send {{ version }} in the request, list version_files, or name no version."
-            raise InputError(cause, mend)
+            fix = "Send {{ version }} in the request, list version_files, or name no version."
+            raise InputError(cause, fix)
         if spec.settings and "settings" not in self._body.names:
             cause = "the target has settings, but the request does not carry them."
             raise InputError(cause, "Send {{ settings }} or {{ settings.name }} in the body.")

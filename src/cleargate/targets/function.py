@@ -11,17 +11,17 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from cleargate import limits
-from cleargate.answer import Answer
 from cleargate.credentials import redact
 from cleargate.errors import InputError
+from cleargate.model.answer import Answer
 from cleargate.suite.code import code_file, describe, keywords_of, load_code, require_signature
 from cleargate.suite.code_hash import program_hash
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
+from cleargate.targets.event_loop import call
 from cleargate.targets.own_report import with_own_report
-from cleargate.targets.protocol import Identity
-from cleargate.targets.threads import call
+from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
 
 _GETS = "It gets the fixture's input, and each of target.settings as a keyword."
@@ -39,7 +39,9 @@ class Function:
         rest: list[Any] = [spec.python, program_hash(code_file(spec.python, suite.folder))]
         if spec.response.model_fields_set:
             rest.append(spec.response.model_dump())
-        self.identity = Identity(spec.prompt, version_text(suite), params=spec.settings, rest=rest)
+        self.identity = TargetSetup(
+            spec.prompt, version_text(suite), params=spec.settings, rest=rest
+        )
 
     def prepare(self, fixture: Fixture) -> Turns:
         if fixture.follow_ups and not self._memory:

@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from cleargate.answer import Answer, ToolCall
-from cleargate.checks.matchers import MISSING, field_of, show
-from cleargate.checks.parse import Violation, parse_json
-from cleargate.checks.reported_call import reported_call
+from cleargate.model.answer import Answer, ToolCall
+from cleargate.suite.checks.matchers import MISSING, field_of, show
+from cleargate.suite.checks.parse import Violation, parse_json
+from cleargate.suite.checks.question import reported_call
 from cleargate.suite.target import ResponseSpec
 
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from cleargate.answer import Answer
 from cleargate.errors import InputError
+from cleargate.model.answer import Answer
 from cleargate.suite.code import code_file, load_code
 from cleargate.suite.code_hash import program_hash
 from cleargate.suite.fixture import Fixture
@@ -16,7 +16,7 @@ from cleargate.targets.conversation import conversation_id, converse
 from cleargate.targets.http import Address
 from cleargate.targets.models import check_model, open_model
 from cleargate.targets.models.protocol import Chat, Message, Model
-from cleargate.targets.protocol import Identity
+from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
 
 
@@ -103,7 +103,7 @@ def model_of(suite: Suite, cache: Path | None) -> Model:
 
 def identity_of(
     suite: Suite, text: str | None, prompts: tuple[Prompt, ...], rest: list[Any]
-) -> Identity:
+) -> TargetSetup:
     """Of a target that may ask the suite's model. Refuses a model that cannot work."""
     spec, script = suite.spec.target, None
     if spec.model:
@@ -116,7 +116,7 @@ def identity_of(
     headers = Address("", spec.headers).identity() if spec.headers else None
     rest = [spec.base_url, *rest, *filter(None, [script, headers])]
     model = spec if spec.model else None
-    return Identity(spec.prompt, text, prompts, model, params, rest, scripted=script is not None)
+    return TargetSetup(spec.prompt, text, prompts, model, params, rest, scripted=script is not None)
 
 
 def output_schema(suite: Suite) -> dict[str, Any] | None:

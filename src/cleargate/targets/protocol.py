@@ -4,16 +4,16 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from cleargate.answer import Answer
+from cleargate.model.answer import Answer
 from cleargate.suite.fixture import Fixture
-from cleargate.suite.model import ModelSpec
+from cleargate.suite.model_spec import ModelSpec
 from cleargate.suite.prompt import Prompt
 
 Request = TypeVar("Request")
 
 
 @dataclass(frozen=True)
-class Identity:
+class TargetSetup:
     """All that decides a target's answers, as far as cleargate can know it."""
 
     version: str | None = None
@@ -32,7 +32,7 @@ class Identity:
 class Target(Protocol[Request]):
     """Making one reads the suite's files, but needs no key and calls nothing."""
 
-    identity: Identity
+    identity: TargetSetup
 
     def prepare(self, fixture: Fixture) -> Request:
         """What will be sent; its `str` is shown to users. Raises InputError, before any call."""

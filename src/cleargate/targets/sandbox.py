@@ -8,7 +8,7 @@ from urllib.parse import parse_qs, unquote, urlsplit
 from cleargate.credentials import redact
 from cleargate.errors import Refusal
 from cleargate.suite.load import Suite
-from cleargate.suite.remote import STDIO
+from cleargate.suite.target import STDIO
 
 MARKER_HEADER = "x-cleargate-test"
 MARKER_VARIABLE = "CLEARGATE_TEST"
@@ -38,8 +38,8 @@ def objection(
     where = suite.document.where(("target", key))
     if not is_staging(address, suite.spec.target.staging):
         cause = f"{subject} counts as writing, and {shown(address)} is not listed as staging."
-        mend = f"If that is no production system, add it to target.staging. {declare}"
-        return Refusal(f"{cause} It was not called.", mend, where)
+        fix = f"If that is no production system, add it to target.staging. {declare}"
+        return Refusal(f"{cause} It was not called.", fix, where)
     if names := [name for name in headers if name.lower() in _ROUTING]:
         cause = f"{subject} counts as writing, and a {names[0]} header could lead it off staging."
         return Refusal(cause, "Remove the header, and name the host in the address.", where)

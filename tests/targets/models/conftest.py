@@ -5,7 +5,7 @@ import socket
 import pytest
 
 from cleargate.credentials import NAMES, Environment
-from cleargate.suite.model import ModelSpec
+from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import client
 from cleargate.targets.models import open_model
 from cleargate.targets.models.protocol import Chat

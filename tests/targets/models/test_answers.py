@@ -4,7 +4,7 @@ import json
 import pytest
 
 from cleargate import limits
-from cleargate.suite.model import ModelSpec, Price
+from cleargate.suite.model_spec import ModelSpec, Price
 from cleargate.targets.models import price_of
 from cleargate.targets.models.dialect import Tokens
 from cleargate.targets.models.openai import OpenAI

@@ -64,7 +64,7 @@ def test_a_fault_is_never_cached(server, ask, cache, fault):
 @pytest.mark.parametrize(
     "damage", [lambda old: b"", lambda old: old[:-9], lambda old: old.replace(b'"ok"', b'"no"')]
 )
-def test_a_damaged_entry_is_a_miss_and_is_mended(ask, cache, damage):
+def test_a_damaged_entry_is_a_miss_and_is_fixed(ask, cache, damage):
     ask(cache=cache)
     (file,) = cache.glob("*/*")
     file.write_bytes(damage(file.read_bytes()))

@@ -86,7 +86,7 @@ def test_a_connection_that_never_opens_is_an_outage(ask, monkeypatch):
         ask(base_url=f"https://127.0.0.1:{deaf.getsockname()[1]}/v1")
 
 
-def test_an_untrusted_certificate_is_an_outage_with_its_mend(tls_server, ask):
+def test_an_untrusted_certificate_is_an_outage_with_its_fix(tls_server, ask):
     with pytest.raises(Outage, match=r"(?s)not trusted.*SSL_CERT_FILE"):
         ask(base_url=tls_server.url)
 
@@ -96,7 +96,7 @@ def test_a_private_authority_can_be_trusted(tls_server, ask, monkeypatch, tmp_pa
     assert ask(base_url=tls_server.url).text == "ok"
 
 
-def test_https_to_a_plain_server_is_an_outage_with_its_mend(server, ask):
+def test_https_to_a_plain_server_is_an_outage_with_its_fix(server, ask):
     with pytest.raises(Outage, match="write http://"):
         ask(base_url=server.url.replace("http:", "https:"))
 

@@ -87,7 +87,7 @@ def test_a_fault_that_cannot_recover_stops_the_run_at_once(server, ask_many, fau
     server.reply = fault
     with pytest.raises(Outage, match=words) as raised:
         ask_many(100, concurrency=4, params={"temperature": 2})
-    assert raised.value.mend
+    assert raised.value.fix
     assert len(server.requests) <= 4
 
 

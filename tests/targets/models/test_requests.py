@@ -2,7 +2,7 @@ import pytest
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
-from cleargate.suite.model import ModelSpec
+from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model, open_model
 from cleargate.targets.models.protocol import Chat, Tool, ToolResult
 from tests.servers.model import Raw, calls, in_turn

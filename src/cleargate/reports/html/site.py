@@ -11,8 +11,8 @@ from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from cleargate.credentials import redact
+from cleargate.model.text import visible
 from cleargate.reports import words
-from cleargate.reports.plain import visible
 from cleargate.reports.tables import tone_of
 
 REPORTS = "cleargate.reports.html"

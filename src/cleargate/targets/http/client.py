@@ -175,21 +175,21 @@ class Client:
 
 def _unreachable(address: Address, error: Exception, *, slow: bool) -> Outage:
     causes = _causes(error)
-    cause, mend = excerpt(str(error)), "Check the address and the network."
+    cause, fix = excerpt(str(error)), "Check the address and the network."
     if slow:
         cause = "the connection timed out"
     elif any(isinstance(one, socket.gaierror) for one in causes):
-        cause, mend = "the host name is unknown", "Check the address's spelling, and the network."
+        cause, fix = "the host name is unknown", "Check the address's spelling, and the network."
     elif any(isinstance(one, ssl.SSLCertVerificationError) for one in causes):
         cause = f"its TLS certificate is not trusted ({cause})"
-        mend = "For a private authority, set SSL_CERT_FILE to its certificate."
+        fix = "For a private authority, set SSL_CERT_FILE to its certificate."
     elif any(isinstance(one, ssl.SSLError) for one in causes):
-        cause, mend = f"TLS failed ({cause})", "If the server speaks plain HTTP, write http://."
+        cause, fix = f"TLS failed ({cause})", "If the server speaks plain HTTP, write http://."
     elif any(isinstance(one, ConnectionRefusedError) for one in causes):
-        cause, mend = "connection refused", "Start the server, or correct the address and port."
+        cause, fix = "connection refused", "Start the server, or correct the address and port."
     if wire.proxy_for(address.url):
-        mend += " The request went through a proxy: check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
-    return Outage(f"cannot connect to {address}: {cause or 'the connection was closed'}.", mend)
+        fix += " The request went through a proxy: check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
+    return Outage(f"cannot connect to {address}: {cause or 'the connection was closed'}.", fix)
 
 
 def _causes(error: BaseException, depth: int = 8) -> list[BaseException]:

@@ -70,8 +70,8 @@ class Pool:
         try:
             self._all.append(httpx.AsyncHTTPTransport(verify=self._tls, proxy=self._proxy))
         except ImportError:
-            mend = "Install it: pip install 'httpx[socks]'."
-            raise InputError("a SOCKS proxy needs one more package.", mend) from None
+            fix = "Install it: pip install 'httpx[socks]'."
+            raise InputError("a SOCKS proxy needs one more package.", fix) from None
         return self._all[-1]
 
 

@@ -74,5 +74,5 @@ def trusting_context() -> ssl.SSLContext:
     try:
         return httpx.create_ssl_context()
     except OSError as error:
-        mend = "Point SSL_CERT_FILE at a PEM file, or unset it."
-        raise InputError(f"the trusted certificates cannot be loaded: {error}", mend) from None
+        fix = "Point SSL_CERT_FILE at a PEM file, or unset it."
+        raise InputError(f"the trusted certificates cannot be loaded: {error}", fix) from None

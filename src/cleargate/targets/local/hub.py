@@ -104,8 +104,8 @@ def _asking(where: str) -> Iterator[None]:
     except Outage:
         raise
     except HFValidationError:
-        mend = "Copy the name from the model's page, as in local/owner/model."
-        raise InputError("this is not a Hugging Face name.", mend, where) from None
+        fix = "Copy the name from the model's page, as in local/owner/model."
+        raise InputError("this is not a Hugging Face name.", fix, where) from None
     except Exception as error:
         # The library raises its own, its HTTP client's and its transfer engine's errors.
         if isinstance(error, OSError) and error.errno and not isinstance(error, ConnectionError):

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError, suggest
-from cleargate.suite.model import ModelSpec, Price
+from cleargate.suite.model_spec import ModelSpec, Price
 from cleargate.targets.models.anthropic import Anthropic
 from cleargate.targets.models.hosted import Hosted
 from cleargate.targets.models.local import Local
@@ -56,6 +56,6 @@ def _provider(spec: ModelSpec) -> tuple[Hosted | Local | Scripted, str]:
     if not slash or not name.strip():
         raise InputError(f"the model {spec.model!r} needs a provider and a name.", forms)
     if prefix not in PROVIDERS:
-        mend = f"{suggest(prefix, PROVIDERS)} For a compatible server, write openai/NAME"
-        raise InputError(f"{prefix!r} is not a provider.", f"{mend} and set `base_url`.")
+        fix = f"{suggest(prefix, PROVIDERS)} For a compatible server, write openai/NAME"
+        raise InputError(f"{prefix!r} is not a provider.", f"{fix} and set `base_url`.")
     return PROVIDERS[prefix], name

@@ -7,11 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from cleargate import limits
-from cleargate.answer import Answer, ToolCall
-from cleargate.suite.model import ModelSpec
+from cleargate.model.answer import Answer, ToolCall
+from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import NoAnswer, Response, Retry, clean
 from cleargate.targets.http.response import excerpt
-from cleargate.targets.models.cache import Entry
+from cleargate.targets.models.cache import CacheEntry
 from cleargate.targets.models.dialect import Completion, Dialect
 from cleargate.targets.models.faults import explain, holds_error
 from cleargate.targets.models.prices import Tariff
@@ -46,7 +46,7 @@ class ChatModel(ABC):
 
     async def ask(self, chat: Chat, number: int) -> Reply:
         body = json.dumps(self._dialect.body(chat), separators=(",", ":")).encode()
-        entry = Entry.of(self._cache, self._identity(), body, number) if self._cache else None
+        entry = CacheEntry.of(self._cache, self._identity(), body, number) if self._cache else None
         if entry and (kept := entry.read()):
             return _reply(chat, self._dialect.read(clean(kept[0])), kept[1], 0.0, cached=True)
         try:

@@ -12,13 +12,13 @@ _FORMAT = 1
 
 
 @dataclass(frozen=True)
-class Entry:
+class CacheEntry:
     """A file that starts with the hash of its name and the rest, so any damage is a miss."""
 
     path: Path
 
     @classmethod
-    def of(cls, folder: Path, address: str, body: bytes, number: int) -> "Entry":
+    def of(cls, folder: Path, address: str, body: bytes, number: int) -> "CacheEntry":
         key = hashlib.sha256(json.dumps([_FORMAT, address, number]).encode() + body).hexdigest()
         return cls(folder / key[:2] / key[2:])
 

@@ -45,16 +45,16 @@ class Dialect(ABC):
         """Raises InputError for parameters that cannot work."""
         self.name = name
         self.params = params
-        for key, mend in (("model", "Name it in `model`."), ("messages", "Use a prompt file.")):
+        for key, fix in (("model", "Name it in `model`."), ("messages", "Use a prompt file.")):
             if key in params:
-                raise InputError(f"`params` cannot set `{key}`.", mend)
+                raise InputError(f"`params` cannot set `{key}`.", fix)
         if params.get("stream") not in (None, False):
             raise InputError("`params.stream` is set, but answers are read whole.", "Remove it.")
         if not isinstance(params.get("tools", []), list):
             raise InputError("`params.tools` must be a list.", "Write it as the provider takes it.")
         if params.get("n") not in (None, 1):
-            mend = "Remove it, and set `gate.draws` or --draws."
-            raise InputError("`params.n` must be 1: each draw is a request of its own.", mend)
+            fix = "Remove it, and set `gate.draws` or --draws."
+            raise InputError("`params.n` must be 1: each draw is a request of its own.", fix)
 
     @abstractmethod
     def path(self, base: str) -> str:

@@ -41,8 +41,8 @@ def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Com
     reason = f"{'an error inside ' if inside else ''}HTTP {response.status}"
     reason += f": {said}" if said else ""
 
-    def outage(cause: str, mend: str) -> Outage:
-        return Outage(f"{server} {cause} ({reason})", mend)
+    def outage(cause: str, fix: str) -> Outage:
+        return Outage(f"{server} {cause} ({reason})", fix)
 
     if status == 402 or _QUOTA.search(signs):
         raise outage("says that the quota is used up", "Add credit or raise the spending limit.")
@@ -53,21 +53,21 @@ def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Com
     if status in (400, 403) and _FILTER.search(signs):
         return Completion(None, f"{FILTERED}: {said}")
     if status in (401, 403) or _KEY.search(signs):
-        mend = f"Set {dialect.key_name} to a key that may use {dialect.name} on this server."
-        raise outage("refused the key", mend)
+        fix = f"Set {dialect.key_name} to a key that may use {dialect.name} on this server."
+        raise outage("refused the key", fix)
     if status == 413 or _TOO_LONG.search(signs):
         raise NoAnswer(reason)
     if status in (404, 405, 410) or _NO_MODEL.search(signs):
-        mend = "Check the name in `model`, and `base_url`, which often ends in /v1."
-        raise outage(f"does not know the model {dialect.name!r}, or this route", mend)
+        fix = "Check the name in `model`, and `base_url`, which often ends in /v1."
+        raise outage(f"does not know the model {dialect.name!r}, or this route", fix)
     if response.status < 400:
         target = excerpt(response.headers.get("location", "").partition("?")[0])
         raise outage(f"redirects to {target or 'another address'}", "Correct `base_url`.")
     if status == 407:
         raise outage("is behind a proxy that wants a login", "Put it in the proxy's address.")
     if status in (400, 422) and (name := _refused(error, signs, dialect)):
-        mend = "Change `params` or the model, so that the suite asks as production does."
-        raise outage(f"refused {name}", mend)
+        fix = "Change `params` or the model, so that the suite asks as production does."
+        raise outage(f"refused {name}", fix)
     raise NoAnswer(reason)
 
 

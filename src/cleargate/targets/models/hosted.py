@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
-from cleargate.suite.model import ModelSpec
+from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import Address, Client, Response
 from cleargate.targets.http.address import is_loopback
 from cleargate.targets.models.base import ChatModel, Received

@@ -8,13 +8,13 @@ from time import monotonic
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
-from cleargate.suite.model import ModelSpec, Price
+from cleargate.suite.model_spec import ModelSpec, Price
+from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, Response, Retry
 from cleargate.targets.models.base import ChatModel, Received
 from cleargate.targets.models.dialect import count, mapping
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
-from cleargate.targets.threads import call
 
 
 class Local:

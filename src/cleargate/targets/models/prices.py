@@ -3,7 +3,7 @@
 from functools import cached_property
 from typing import TYPE_CHECKING
 
-from cleargate.suite.model import Price
+from cleargate.suite.model_spec import Price
 from cleargate.targets.http.address import is_loopback
 from cleargate.targets.models.dialect import Tokens
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from cleargate.answer import Answer
+from cleargate.model.answer import Answer
 
 Message = dict[str, Any]
 

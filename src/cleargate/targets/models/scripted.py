@@ -13,12 +13,12 @@ from typing import Any
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.suite.code import code_file, describe, load_code
-from cleargate.suite.model import ModelSpec, Price
+from cleargate.suite.model_spec import ModelSpec, Price
+from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, clean
 from cleargate.targets.models.base import ChatModel, Received
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
-from cleargate.targets.threads import call
 
 
 class Scripted:

@@ -8,15 +8,15 @@ from typing import Any, get_type_hints
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from cleargate.checks.parse import as_value
 from cleargate.errors import InputError, suggest
+from cleargate.suite.checks.parse import as_value
 from cleargate.suite.code import code_file, describe, load_code
 from cleargate.suite.code_hash import program_hash
 from cleargate.suite.load import Suite
+from cleargate.targets.event_loop import Exited, call
 from cleargate.targets.function import answer_of
 from cleargate.targets.http import NoAnswer, clean
 from cleargate.targets.models.protocol import Tool
-from cleargate.targets.threads import Exited, call
 from cleargate.targets.tools.protocol import Returned, refused
 
 
@@ -42,8 +42,8 @@ class Functions:
         taken = {name for one in self._functions.values() for name in one.supplied}
         for name in spec.settings.keys() - taken:
             with suite.at("target", "settings", name):
-                mend = f"Add it as a parameter of a tool. {suggest(name, taken)}"
-                raise InputError(f"no tool takes the setting {name!r}.", mend)
+                fix = f"Add it as a parameter of a tool. {suggest(name, taken)}"
+                raise InputError(f"no tool takes the setting {name!r}.", fix)
         self.identity = [[one, program_hash(code_file(one, suite.folder))] for one in spec.tools]
 
     async def open(self) -> list[Tool]:

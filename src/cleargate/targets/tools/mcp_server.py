@@ -13,11 +13,11 @@ from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from cleargate import limits
-from cleargate.checks.parse import as_value
 from cleargate.errors import InputError, MissingExtra, Outage, suggest
+from cleargate.suite.checks.parse import as_value
 from cleargate.suite.code_hash import module_files, program_hash
 from cleargate.suite.load import Suite
-from cleargate.suite.remote import McpSpec
+from cleargate.suite.target import McpSpec
 from cleargate.targets import sandbox
 from cleargate.targets.http import Address, NoAnswer, clean
 from cleargate.targets.http.address import is_loopback
@@ -159,8 +159,8 @@ class McpServer:
         log.seek(max(0, log.seek(0, 2) - _LAST_WORDS))
         if lines := log.read().decode(errors="replace").strip().splitlines():
             cause += f" (it last wrote: {excerpt(lines[-1])})"
-        mend = "Start it, or correct the address." if self._address else "Try the command by hand."
-        return Outage(f"{cause.removesuffix('.')}.", mend)
+        fix = "Start it, or correct the address." if self._address else "Try the command by hand."
+        return Outage(f"{cause.removesuffix('.')}.", fix)
 
 
 def _code_hashes(command: tuple[str, ...], folder: Path) -> Iterator[str]:

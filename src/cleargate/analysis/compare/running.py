@@ -1,0 +1,131 @@
+"""Plans every variant before the first call, then draws them one after another."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from itertools import combinations, product
+from pathlib import Path
+from typing import Self
+
+from cleargate.analysis.compare.result import Comparison
+from cleargate.analysis.compare.scoring import VariantRun, compare_variants
+from cleargate.errors import InputError, Refusal, some
+from cleargate.runs.caller import Caller
+from cleargate.runs.judges import scripted_judges
+from cleargate.runs.options import Options
+from cleargate.runs.pipeline import draw_rounds
+from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.spending import Spending
+from cleargate.runs.steps import build_report
+from cleargate.runs.versions import require_own_text
+
+DRAWS = 3
+"""In place of `auto`, which draws more where a fixture misses, and so treats variants unequally."""
+_THE_SUITES = (None,)
+
+
+@dataclass(frozen=True)
+class ComparisonPlan:
+    plans: dict[str, Plan]
+    """By the variant's name."""
+    draws: int
+    left_out: list[str]
+    """Fixtures that need a model which some variant is not."""
+
+    @property
+    def calls(self) -> int:
+        return self.draws * sum(len(plan.requests) for plan in self.plans.values())
+
+
+def plan_comparison(
+    suite: str | Path, models: Sequence[str], prompts: Sequence[str], options: Options
+) -> ComparisonPlan:
+    """Each model with each version."""
+    models, prompts = list(dict.fromkeys(models)), list(dict.fromkeys(prompts))
+    if len(models) < 2 and len(prompts) < 2:
+        fix = "Give --model or --prompt at least twice, with different names."
+        raise InputError("there is nothing to compare.", fix)
+    plans = {}
+    for model, prompt in product(models or _THE_SUITES, prompts or _THE_SUITES):
+        name = " ".join([str(model)] * (len(models) > 1) + [str(prompt)] * (len(prompts) > 1))
+        plans[name] = _plan(suite, replace(options, model=model, prompt=prompt, kind="compare"))
+    left_out = {one.id for plan in plans.values() for one in plan.gate.skipped}
+    plans = {name: _without(plan, left_out) for name, plan in plans.items()}
+    first = next(iter(plans.values()))
+    if not first.requests:
+        cause = "no fixture is left that every variant would be asked."
+        raise InputError(cause, "Choose other fixtures, or models that they allow.")
+    planned = ComparisonPlan(plans, first.gate.looks[0], sorted(left_out))
+    if options.max_calls is not None and planned.calls > options.max_calls:
+        raise Refusal(
+            f"the comparison takes {planned.calls:,} calls, and --max-calls is "
+            f"{options.max_calls:,}. Nothing was called.",
+            "Raise it; or take fewer, with --draws or --tag.",
+        )
+    return planned
+
+
+def _plan(suite: str | Path, options: Options) -> Plan:
+    """Without the baseline, whose pins would favour the variant that it was drawn on."""
+    selection = load_fixtures(suite, options)
+    draws = DRAWS if selection.draws == "auto" else selection.draws
+    plan = build_prompts(replace(selection, draws=draws, baseline=None))
+    require_own_text(plan.suite, plan.target.identity, selection.baseline)
+    return plan
+
+
+def _without(plan: Plan, ids: set[str]) -> Plan:
+    fixtures = [one for one in plan.gate.fixtures if one.id not in ids]
+    gate = replace(plan.gate, fixtures=fixtures, skipped=(), partial=plan.gate.partial or bool(ids))
+    requests = {id: request for id, request in plan.requests.items() if id not in ids}
+    return replace(plan, gate=gate, requests=requests)
+
+
+def run_comparison(planned: ComparisonPlan) -> Comparison:
+    variants, spent = [], 0.0
+    for name, plan in planned.plans.items():
+        plan = replace(plan, selection=replace(plan.selection, started_at=datetime.now(UTC)))
+        with _VariantCaller(plan, Spending(max_cost=plan.options.max_cost, cost=spent)) as caller:
+            drawn, decision = draw_rounds(caller)
+            variants.append(VariantRun(name, build_report(caller, drawn, decision), drawn))
+        spent = caller.spending.cost
+    if not any(one.errors for one in variants):
+        for plan in planned.plans.values():
+            with suppress(Refusal), Caller(_resuming(plan, True)) as done:
+                done.finish()
+    return compare_variants(variants, planned.draws, list(_notes(planned)))
+
+
+class _VariantCaller(Caller):
+    """Keeps its journal until every variant is whole, so that --resume pays for none twice."""
+
+    def __enter__(self) -> Self:
+        try:
+            return super().__enter__()
+        except Refusal:  # the unfinished runs are of other variants
+            self.plan = _resuming(self.plan, False)
+            return super().__enter__()
+
+    def finish(self) -> None:
+        pass
+
+
+def _resuming(plan: Plan, resume: bool) -> Plan:
+    options = replace(plan.options, resume=resume)
+    return replace(plan, selection=replace(plan.selection, options=options))
+
+
+def _notes(planned: ComparisonPlan) -> Iterator[str]:
+    first = next(iter(planned.plans.values()))
+    for (name, plan), (other, its) in combinations(planned.plans.items(), 2):
+        if plan.fingerprints == its.fingerprints:
+            yield f"{name} and {other} differ only in name, as far as the suite's files show."
+    if planned.left_out:
+        yield f"Left out, as they need a certain model: {some(planned.left_out)}."
+    if scripted := [name for name, plan in planned.plans.items() if plan.target.identity.scripted]:
+        yield f"A scripted model, not a real one, answered for: {some(scripted)}."
+    if judged := scripted_judges(first.suite, first.gate.fixtures):
+        yield f"A scripted judge, not a real model, scored: {some(judged)}."
+    if any(one.pin for one in first.gate.fixtures):
+        yield "Pins do not apply: a comparison ignores the baseline."

@@ -1,0 +1,122 @@
+"""A suite's own false-block rate: baselines and runs are resampled from real draws, and judged."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from random import Random
+
+from scipy.special import betaincinv
+
+from cleargate.analysis.wobble.replay import replay
+from cleargate.analysis.wobble.result import Cause, FalseBlocks
+from cleargate.gate.entries import entry_of
+from cleargate.gate.fields import field_limits
+from cleargate.gate.result import Status
+from cleargate.gate.rules import Drawn, Gate
+from cleargate.gate.trials import Evidence
+from cleargate.gate.verdict import Decision
+from cleargate.model.answer import Draw
+from cleargate.release.recording import DRAWS
+from cleargate.suite.fixture import PIN, Fixture
+from cleargate.suite.grading import pin_outcome
+
+STATISTICAL = "the statistical tests"
+FIXED = "a fixture passed in the baseline, and not in the run"
+CONTRACT = "a contract violation"
+CRITICAL = "a critical failure"
+ALLOWANCE = "a score's allowance"
+FLOOR = "a score's floor"
+BOUNDS = "a field's bounds"
+_JUDGEMENTS = 20_000  # fixtures times simulated runs: a few seconds
+
+
+def baseline_draws(gate: Gate) -> int:
+    return DRAWS if gate.draws == "auto" else gate.draws
+
+
+def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
+    """The baseline is drawn anew each time, as the committed one may be of another set-up.
+
+    Resampling adds no knowledge. The interval therefore counts as its sample only the runs that
+    the real draws would fill, so a rare failure that they did not show is not ruled out.
+    """
+    random = Random(0)
+    simulated = min(1000, max(50, _JUDGEMENTS // len(gate.fixtures)))
+    asked = [fixture.id for fixture in gate.fixtures if not fixture.rejected]
+    blocked = calls = 0
+    rules: Counter[str] = Counter()
+    blamed: dict[str, Counter[str]] = defaultdict(Counter)
+    for _ in range(simulated):
+        evidence, decision = _simulate(gate, pool, random)
+        calls += sum(len(evidence.drawn[id]) for id in asked)
+        if decision.verdict == "BLOCKED":
+            blocked += 1
+            causes = list(_causes(evidence, decision))
+            rules.update({rule for rule, _ in causes})
+            for rule, id in causes:
+                blamed[rule].update([id] if id else [])
+    # With fixed draws, the baseline is as noisy as the run, and uses up as many draws.
+    each = calls / simulated / len(asked) + (0 if gate.draws == "auto" else gate.draws)
+    worth = min(len(pool[id]) for id in asked) / each
+    return FalseBlocks(
+        gate.draws,
+        blocked / simulated,
+        _interval(blocked / simulated, 1 / (1 / worth + 1 / simulated)),
+        worth,
+        simulated,
+        calls / simulated,
+        tuple(
+            Cause(rule, count / simulated, tuple(id for id, _ in blamed[rule].most_common()))
+            for rule, count in sorted(rules.items(), key=lambda item: (-item[1], item[0]))
+        ),
+    )
+
+
+def _interval(share: float, size: float) -> tuple[float, float]:
+    """Clopper and Pearson's. From a handful of runs, Wilson's would cover less than 95%."""
+    hits, misses = share * size, (1 - share) * size
+    low = betaincinv(hits, misses + 1, 0.025) if hits else 0
+    high = betaincinv(hits + 1, misses, 0.975) if misses else 1
+    return float(low), float(high)
+
+
+def _simulate(gate: Gate, pool: Drawn, random: Random) -> tuple[Evidence, Decision]:
+    watched = [watch.field for watch in gate.spec.watch]
+    entries = {
+        one.id: entry_of(one, random.choices(pool[one.id], k=baseline_draws(gate)), watched)
+        for one in gate.fixtures
+    }
+    held = {one.id: pinned(one, pool[one.id], entries[one.id].pin) for one in gate.fixtures}
+    gate = replace(gate, entries=entries)
+    drawn, decision = replay(gate, lambda id, count: random.choices(held[id], k=count))
+    return Evidence(gate, drawn, ()), decision
+
+
+def pinned(fixture: Fixture, draws: Sequence[Draw], pin: str | None) -> Sequence[Draw]:
+    """Draws that were judged with no pin, as they would be judged with this one."""
+    if pin is None:
+        return draws
+
+    def moved(draw: Draw) -> Draw:
+        outcome = pin_outcome(draw.path, pin)
+        return replace(draw, passed=False, outcomes=draw.outcomes | {PIN: outcome})
+
+    return [draw if draw.violation or draw.path == pin else moved(draw) for draw in draws]
+
+
+def _causes(evidence: Evidence, decision: Decision) -> Iterator[tuple[str, str | None]]:
+    gate = evidence.gate
+    by_status = {
+        Status.CONTRACT_VIOLATION: CONTRACT,
+        Status.CRITICAL_FAILURE: CRITICAL,
+        Status.REGRESSION: STATISTICAL if gate.draws == "auto" else FIXED,
+    }
+    yield from ((by_status[one.status], one.id) for one in decision.fixtures if one.status.blocks)
+    allowances = {score.fell for score in decision.scores if score.name in gate.allowed}
+    yield from (
+        (ALLOWANCE if one in allowances else STATISTICAL, None) for one in decision.suite_falls
+    )
+    if any(score.under_floor for score in decision.scores):
+        yield FLOOR, None
+    if field_limits(evidence):
+        yield BOUNDS, None

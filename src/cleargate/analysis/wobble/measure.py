@@ -1,0 +1,133 @@
+"""Gets the draws of an unchanged version, and measures how much they move."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from cleargate.analysis.wobble.false_blocks import false_blocks, pinned
+from cleargate.analysis.wobble.movement import contract_allowance, flips, movements
+from cleargate.analysis.wobble.result import Wobble
+from cleargate.errors import InputError, Outage, Refusal, some
+from cleargate.gate.entries import entry_of
+from cleargate.gate.rules import TESTABLE_DRAWS, Drawn
+from cleargate.model.answer import Answer
+from cleargate.runs.caller import Caller
+from cleargate.runs.options import Options
+from cleargate.runs.pipeline import draw_rounds
+from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.run import Run, find_run, runs
+from cleargate.runs.steps import build_report
+from cleargate.runs.stored_draws import stored_answers
+from cleargate.suite.load import Suite, load_suite
+
+LEAST_DRAWS = 2
+
+
+def plan_wobble(path: str | Path, options: Options, values: dict[str, Any]) -> Plan:
+    """`values` replace parameters of the model, or settings of a function."""
+    changes = options.target_changes
+    target = load_suite(path, **changes).spec.target
+    for name, value in values.items():
+        key = "params" if target.model and name not in target.settings else "settings"
+        changes[key] = changes.get(key, {}) | {name: value}
+    options = replace(options, kind="wobble")
+    plan = build_prompts(load_fixtures(load_suite(path, **changes), options))
+    if plan.gate.draws == "auto" or plan.gate.draws < LEAST_DRAWS:
+        cause = f"wobble needs a fixed number of draws, and at least {LEAST_DRAWS}."
+        raise InputError(cause, "Leave out --draws, or give a number such as 20.")
+    if not plan.requests:
+        raise InputError("no selected fixture reaches the target.", "Select others.")
+    return plan
+
+
+def plan_stored(path: str | Path, options: Options, run_id: str) -> tuple[Plan, Run]:
+    """What that run ran, with relative dates counted from its day."""
+    run = _stored_run(load_suite(path), run_id)
+    repeated = replace(options, rejudge=run.run_id, **run.options_to_repeat(options))
+    return plan_wobble(path, repeated, {}), run
+
+
+def draw(plan: Plan) -> Run:
+    with Caller(plan) as caller:
+        run = build_report(caller, *draw_rounds(caller))
+    if any(result.errors for result in run.fixtures):
+        raise Outage("some draws brought no answer, so wobble was not measured.", run.reasons[-1])
+    return run
+
+
+def _stored_run(suite: Suite, run_id: str) -> Run:
+    """By its id; or "last", the newest that drew many times: a wobble or a baseline."""
+    if run_id != "last":
+        run = find_run(suite.store, run_id)
+    elif found := next((r for r in runs(suite.store) if r.kind in ("wobble", "baseline")), None):
+        run = found
+    else:
+        cause = f"the store has no draws of a wobble or a baseline of {suite.name}."
+        raise InputError(cause, "Leave out --from, or name a run by its id.")
+    if run.cached:
+        cause = f"run {run.run_id} replayed cached answers, which may be older than the rest."
+        raise Refusal(cause, "Name another run, or leave out --from.")
+    return run
+
+
+def pool_of(plan: Plan, run: Run) -> Drawn:
+    """The run's answers, judged by today's checks and with no pin."""
+    answers = stored_answers(plan.suite.store, run.run_id, plan.fixtures)
+    pool = {
+        id: [plan.rules.judge(fixture, 0, Answer(asked=False))] if fixture.rejected else []
+        for id, fixture in plan.fixtures.items()
+    }
+    for (id, number), answer in answers.items():
+        if id in plan.requests:
+            pool[id].append(plan.rules.judge(plan.fixtures[id], number, answer))
+    fix = "Leave out --from, to draw afresh."
+    if errors := [draw for draws in pool.values() for draw in draws if draw.error]:
+        cause = f"run {run.run_id} has draws with errors, such as {errors[0].fixture}: "
+        raise Outage(f"{cause}{errors[0].error}.", fix)
+    if short := [id for id in plan.requests if len(pool[id]) < LEAST_DRAWS]:
+        cause = f"run {run.run_id} has under {LEAST_DRAWS} draws of {some(short)}, as they are now."
+        raise InputError(cause, fix)
+    return pool
+
+
+def measure(plan: Plan, run: Run, *, stored: bool = False) -> Wobble:
+    pool = pool_of(plan, run)
+    gate = replace(plan.gate, draws=plan.suite.spec.gate.draws)
+    typical = {
+        id: pinned(fixture, pool[id], entry_of(fixture, pool[id]).pin)
+        for id, fixture in plan.fixtures.items()
+    }
+    flipping = flips(gate, typical)
+    draws = min(len(pool[id]) for id in plan.requests)
+    try_auto = flipping and gate.draws != "auto"
+    return Wobble(
+        suite=run.suite,
+        prompt_version=run.prompt_version,
+        model=run.fingerprints.model,
+        params=run.fingerprints.params,
+        run_id=run.run_id,
+        calls=0 if stored else run.calls,
+        fixtures=len(gate.fixtures),
+        draws=draws,
+        budget=gate.spec.false_block_rate,
+        false_blocks=false_blocks(gate, pool),
+        under_auto=false_blocks(replace(gate, draws="auto"), pool) if try_auto else None,
+        flips=tuple(flipping),
+        scores=tuple(movements(gate, typical)),
+        run_draws=gate.looks[0],
+        contract_allowance=contract_allowance(gate, typical),
+        notes=tuple(_notes(plan, run, draws)),
+    )
+
+
+def _notes(plan: Plan, run: Run, draws: int) -> Iterator[str]:
+    if plan.target.identity.scripted:
+        yield "A scripted model answered: this says nothing about a real model."
+    if len(plan.gate.fixtures) < len(plan.suite.fixtures):
+        part = f"{len(plan.gate.fixtures):,} of {len(plan.suite.fixtures):,} fixtures"
+        yield f"These are {part}; the whole suite can block more often."
+    if draws < TESTABLE_DRAWS:
+        yield f"{draws} draws a fixture understate the wobble, so the allowances are too tight."
+    if changed := run.fingerprints.target_differences(plan.fingerprints):
+        yield f"These draws are not of the suite as it is written. What differs: {some(changed)}."

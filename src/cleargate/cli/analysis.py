@@ -1,0 +1,258 @@
+"""The commands that measure a suite: `wobble`, `drill`, `compare` and `judge`."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Option
+
+from cleargate.cli import options as flags
+from cleargate.errors import InputError
+
+
+def wobble(
+    suite: flags.Suite,
+    param: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME=VALUE", help="A model's parameter or a function's setting. Repeatable."
+        ),
+    ] = None,
+    draws: Annotated[
+        int | None, Option(metavar="N", help="Draws for each fixture; 20 by default.")
+    ] = None,
+    stored: Annotated[
+        str | None,
+        Option("--from", metavar="RUN|last", help="Use a stored run's draws, with no calls."),
+    ] = None,
+    prompt: flags.Prompt = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    concurrency: flags.Concurrency = None,
+    tag: flags.Tags = None,
+    id: flags.Ids = None,
+    resume: flags.Resume = False,
+    max_calls: flags.MaxCalls = None,
+    max_cost: flags.MaxCost = None,
+    dry_run: flags.DryRun = False,
+    json: flags.Json = None,
+) -> int:
+    """Rerun the unchanged version: what flips, and how often would the gate block it?
+
+    Example: cleargate wobble my-suite --param temperature=0.7
+    """
+    from cleargate.analysis.wobble.measure import draw, measure, plan_stored, plan_wobble
+    from cleargate.cli.progress import showing_progress
+    from cleargate.release.recording import DRAWS
+    from cleargate.reports.terminal import Terminal
+    from cleargate.reports.wobble import print_wobble
+    from cleargate.runs.estimate import estimate
+    from cleargate.runs.options import Options
+
+    if stored and (param or draws or prompt or model or base_url or resume or dry_run):
+        cause = "--from takes a run's draws as they were made, and calls nothing."
+        raise InputError(cause, "Give it with --tag, --id or --json only.")
+    options = Options(
+        prompt=prompt,
+        model=model,
+        base_url=base_url,
+        concurrency=concurrency,
+        draws=DRAWS if draws is None else draws,
+        tags=tuple(tag or ()),
+        ids=tuple(id or ()),
+        resume=resume,
+        max_calls=max_calls,
+        max_cost=max_cost,
+    )
+    flags.require_writable(json)
+    if stored:
+        plan, run = plan_stored(suite, options, stored)
+    else:
+        plan = plan_wobble(suite, options, dict(map(_assignment, param or ())))
+        if dry_run:
+            for line in estimate(plan).lines:
+                Terminal().line(line)
+            return 0
+        Terminal().line(f"Calls: {len(plan.requests) * plan.gate.looks[0]:,}.")
+        with showing_progress():
+            run = draw(plan)
+    result = measure(plan, run, stored=bool(stored))
+    print_wobble(result)
+    flags.write_json(json, result)
+    return 0
+
+
+def _assignment(text: str) -> tuple[str, Any]:
+    from cleargate.files.document import plain, scalar
+
+    name, equals, value = (part.strip() for part in text.partition("="))
+    if not (name and equals and value):
+        raise InputError(f"--param is {text!r}.", "Write NAME=VALUE, such as temperature=0.7.")
+    return name, plain(scalar(value))
+
+
+def drill(
+    suite: flags.Suite,
+    listed: Annotated[
+        bool, Option("--listed", help="Only the breaks that the suite lists.")
+    ] = False,
+    rephrase: Annotated[
+        bool, Option("--rephrase", help="Make harmless changes to the inputs; none may block.")
+    ] = False,
+    prompt: flags.Prompt = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    draws: flags.Draws = None,
+    concurrency: flags.Concurrency = None,
+    tag: flags.Tags = None,
+    id: flags.Ids = None,
+    cache: flags.Cache = False,
+    max_calls: flags.MaxCalls = None,
+    dry_run: Annotated[bool, Option("--dry-run", help="State the calls, and make none.")] = False,
+    json: flags.Json = None,
+) -> int:
+    """Break the prompt on purpose, and see whether the gate notices.
+
+    Exits 1 if a listed break gets through or a fixture is brittle, and 3 if that is undecided.
+
+    Example: cleargate drill my-suite --dry-run
+    """
+    from cleargate.analysis.drill.plan import plan_drill, plan_rephrasing
+    from cleargate.analysis.drill.running import run_drill
+    from cleargate.cli.progress import showing_progress
+    from cleargate.reports.drill import announcement, print_drill
+    from cleargate.reports.terminal import Terminal
+    from cleargate.runs.options import Options
+
+    if listed and rephrase:
+        raise InputError("--listed and --rephrase are two different drills.", "Give one of them.")
+    options = Options(
+        prompt=prompt,
+        model=model,
+        base_url=base_url,
+        concurrency=concurrency,
+        draws=draws,
+        tags=tuple(tag or ()),
+        ids=tuple(id or ()),
+        cache=cache,
+        max_calls=max_calls,
+    )
+    flags.require_writable(json)
+    if rephrase:
+        plan = plan_rephrasing(suite, options)
+    else:
+        plan = plan_drill(suite, options, listed_only=listed)
+    Terminal().line(announcement(plan))
+    if dry_run:
+        return 0
+    with showing_progress("Drilling"):
+        result = run_drill(plan)
+    print_drill(result)
+    flags.write_json(json, result)
+    return result.exit_code
+
+
+def compare(
+    suite: flags.Suite,
+    model: Annotated[
+        list[str] | None, Option(metavar="PROVIDER/NAME", help="A model to compare. Repeatable.")
+    ] = None,
+    prompt: Annotated[
+        list[str] | None, Option(metavar="VERSION", help="A version to compare. Repeatable.")
+    ] = None,
+    base_url: flags.BaseUrl = None,
+    draws: Annotated[
+        str | None,
+        Option(metavar="N", help="Draws for each fixture: the suite's fixed number, or else 3."),
+    ] = None,
+    concurrency: flags.Concurrency = None,
+    tag: flags.Tags = None,
+    id: flags.Ids = None,
+    resume: flags.Resume = False,
+    max_calls: Annotated[
+        int | None, Option(metavar="N", help="Refuse to start if it takes more calls in all.")
+    ] = None,
+    max_cost: flags.MaxCost = None,
+    dry_run: flags.DryRun = False,
+    json: flags.Json = None,
+    markdown: Annotated[
+        Path | None, Option(metavar="FILE", help="Write a summary for a pull request.")
+    ] = None,
+) -> int:
+    """Compare models or prompt versions: scores, latency and cost.
+
+    Example: cleargate compare my-suite --prompt v1 --prompt v2
+    """
+    from cleargate.analysis.compare.running import plan_comparison, run_comparison
+    from cleargate.cli.progress import showing_progress
+    from cleargate.files.text import write_output
+    from cleargate.reports.comparison import comparison_markdown, print_comparison
+    from cleargate.reports.markdown import add_to_step_summary
+    from cleargate.reports.terminal import Terminal
+    from cleargate.runs.estimate import estimate
+    from cleargate.runs.options import Options
+
+    options = Options(
+        base_url=base_url,
+        concurrency=concurrency,
+        draws=draws,
+        tags=tuple(tag or ()),
+        ids=tuple(id or ()),
+        resume=resume,
+        max_calls=max_calls,
+        max_cost=max_cost,
+    )
+    planned = plan_comparison(suite, model or (), prompt or (), options)
+    if dry_run:
+        for name, plan in planned.plans.items():
+            Terminal().line(f"{name}: {' '.join(estimate(plan).lines[:-1])}")
+        Terminal().line(f"Calls in all: {planned.calls:,}. Nothing was called.")
+        return 0
+    flags.require_writable(json, markdown)
+    with showing_progress():
+        comparison = run_comparison(planned)
+    print_comparison(comparison)
+    flags.write_json(json, comparison)
+    summary = comparison_markdown(comparison)
+    add_to_step_summary(summary)
+    if markdown:
+        write_output(markdown, summary)
+    return comparison.conclusion.exit_code
+
+
+def judge(
+    suite: flags.Suite,
+    labels: Annotated[
+        Path, Option(metavar="FILE", help="A table with the columns answer and label.")
+    ],
+    check: Annotated[
+        str | None, Option(metavar="NAME", help="The judged check, if there are several.")
+    ] = None,
+    min_kappa: Annotated[
+        float | None, Option(metavar="K", help="Exit with 1 if kappa is under this.")
+    ] = None,
+    json: flags.Json = None,
+) -> int:
+    """Measure a judge against labelled answers: agreement and kappa.
+
+    Example: cleargate judge my-suite --labels labels.csv --min-kappa 0.6
+    """
+    from cleargate.analysis.judge_trial import try_judge
+    from cleargate.cli.progress import showing_progress
+    from cleargate.reports.judge import print_trial
+    from cleargate.reports.terminal import Terminal
+    from cleargate.suite.load import load_suite
+
+    if min_kappa is not None and not -1 <= min_kappa <= 1:
+        raise InputError(f"min-kappa is {min_kappa}.", "Give a number from -1 to 1, such as 0.6.")
+    flags.require_writable(json)
+    with showing_progress():
+        trial = try_judge(load_suite(suite), labels, check)
+    print_trial(trial)
+    flags.write_json(json, trial)
+    if trial.errors or (kappa := trial.agreement.kappa) is None:
+        return 3
+    if min_kappa is not None and kappa < min_kappa:
+        Terminal().line()
+        Terminal().line(f"Kappa is {kappa:.3f}, under the minimum of {min_kappa:g}.", "red")
+        return 1
+    return 0

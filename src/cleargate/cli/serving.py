@@ -1,0 +1,94 @@
+"""The commands that show or serve a suite: `status`, `view` and `serve`."""
+
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from cleargate.cli import options as flags
+
+
+def status(suite: flags.Suite, json: flags.Json = None) -> int:
+    """Show the live version, last verdict, drift and queue. Exits 1 during a hold.
+
+    Example: cleargate status my-suite && ./nightly-batch
+    """
+    from cleargate.monitor.status import status as status_of
+    from cleargate.reports.status_terminal import print_status
+    from cleargate.suite.load import load_suite
+
+    loaded = load_suite(suite)
+    flags.require_writable(json)
+    found = status_of(loaded)
+    print_status(found, loaded.argument)
+    flags.write_json(json, found)
+    return found.exit_code
+
+
+def view(
+    suite: flags.Suite,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8765,
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs CLEARGATE_VIEW_TOKEN.")
+    ] = "127.0.0.1",
+    allow_host: Annotated[
+        list[str] | None,
+        Option(metavar="NAME", help="A name by which others reach it. Repeatable."),
+    ] = None,
+    browse: Annotated[bool, Option("--open", help="Open it in a browser.")] = False,
+) -> int:
+    """Serve a dashboard: history, trends, drift and the review page.
+
+    Example: cleargate view my-suite --open
+    """
+    from cleargate.dashboard.guard import SETTING, Guard
+    from cleargate.dashboard.server import address, listen, server
+    from cleargate.reports.terminal import Terminal
+    from cleargate.suite.load import load_suite
+
+    loaded = load_suite(suite)
+    guard = Guard.of(host, allow_host or (), loaded.environment.get(SETTING))
+    serving = server(loaded, guard)
+    # Ctrl-C is how a dashboard ends, and no fault.
+    with listen(host, port) as listener, suppress(KeyboardInterrupt):
+        asks = f" It asks for {SETTING}." if guard.token else ""
+        Terminal().line(f"The dashboard of {loaded.name} is at {address(listener)}")
+        Terminal().line(f"Ctrl-C stops it.{asks}", "dim")
+        if browse:
+            import webbrowser
+            from threading import Thread
+
+            Thread(target=webbrowser.open, args=[address(listener)], daemon=True).start()
+        serving.run([listener])
+    return 0
+
+
+def serve(
+    suites: Annotated[list[Path], Argument(metavar="SUITE...", help="Suite files or folders.")],
+    host: Annotated[
+        str, Option(metavar="ADDRESS", help="Any but loopback needs a password.")
+    ] = "127.0.0.1",
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 is any free one.")] = 4200,
+) -> int:
+    """Start a Prefect server and the three deployments on this machine, until Ctrl-C.
+
+    Example: cleargate serve my-suite
+    """
+    from cleargate.flows.serving import serving
+    from cleargate.reports.terminal import Terminal
+    from cleargate.starter.prefect_file import load_suites, unscheduled
+
+    out, loaded = Terminal(), load_suites(suites)
+    try:
+        with serving(loaded, host, port, out.line) as served:
+            out.banner("SERVING", "good", ", ".join(suite.name for suite in loaded))
+            out.line(f"Prefect's pages: {served.url.removesuffix('/api')}")
+            out.line(f"For other shells: export PREFECT_API_URL={served.url}")
+            for line in unscheduled(loaded):
+                out.line(line, "yellow")
+            out.line(f"The log is {served.log}. Ctrl-C stops everything.", "dim")
+            served.wait()
+    except KeyboardInterrupt:
+        out.line("Stopped.")
+    return 0

@@ -1,0 +1,84 @@
+"""A target's answer to one fixture, before and after it is judged."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from pydantic import ConfigDict, Field
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: Any = None
+    result: Any = None
+    failed: bool = False
+    """The tool refused or raised."""
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """Everything that was paid for. It is journalled whole, so it can be judged again later."""
+
+    __pydantic_config__ = ConfigDict(validate_by_name=True, serialize_by_alias=True)
+
+    text: str | None = None
+    flaw: str | None = None
+    """Why production could not use it, such as a refusal or a cut-off: a contract violation."""
+    error: str | None = None
+    """Why there is no answer: neither a pass nor a failure."""
+    asked: bool = True
+    """False when the target was never called: a rejected input, or a run that had stopped."""
+    cached: bool = False
+    latency: float | None = None
+    """Seconds, without waits in queues or between retries."""
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+    cost: float | None = None
+    """US dollars; None when the price is unknown."""
+    model: str | None = None
+    system_fingerprint: str | None = None
+    tool_calls: tuple[ToolCall, ...] = ()
+    sources: tuple[Any, ...] = ()
+    """The passages that the application retrieved, best first."""
+    steps: dict[str, str] = field(default_factory=dict)
+    """A chain's earlier outputs, by step."""
+    turns: tuple["Answer", ...] = ()
+    """A conversation's answers in order. The other fields then hold the last text, and totals."""
+    judge_replies: Annotated[dict[str, "Answer"], Field(alias="opinions")] = field(
+        default_factory=dict
+    )
+    """The replies of judges, by the key of the check that asked. Stored as `opinions`."""
+
+
+@dataclass(frozen=True, slots=True)
+class Outcome:
+    passed: bool | None
+    """None when the check itself broke: an error, neither a pass nor a failure."""
+    reason: str = ""
+
+
+PASSED = Outcome(True)
+
+
+@dataclass(frozen=True, slots=True)
+class Draw:
+    fixture: str
+    number: int
+    """Counts the fixture's draws from 0."""
+    answer: Answer
+    passed: bool | None
+    """None for an error."""
+    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    """By check. A contract violation fails them all; with no answer there are none."""
+    error: str | None = None
+    violation: str | None = None
+    path: str | None = None
+    """After routing."""
+    stated_path: str | None = None
+    confidence: float | None = None
+    values: dict[str, float] = field(default_factory=dict)
+    """The numeric fields that the gate bounds or watches."""
+
+    def holds(self, check: str) -> bool | None:
+        outcome = self.outcomes.get(check)
+        return outcome.passed if outcome else None

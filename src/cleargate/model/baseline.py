@@ -1,0 +1,110 @@
+"""The accepted behaviour of a version: counts, and no answers."""
+
+import json
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from fractions import Fraction
+from typing import Any
+
+from cleargate.model.fingerprint import sha256
+from cleargate.model.identity import Identity
+from cleargate.model.record import Record
+
+
+def exact(number: float) -> Fraction:
+    """The decimal as it was written, so that 0.8 - 0.7 is not over 0.1."""
+    return Fraction(repr(number))
+
+
+@dataclass(frozen=True, slots=True)
+class Count:
+    passes: int
+    draws: int
+
+    def __post_init__(self) -> None:
+        if not 0 <= self.passes <= self.draws:
+            raise ValueError(f"{self.passes} passes cannot come from {self.draws} draws")
+
+    @classmethod
+    def of(cls, outcomes: Iterable[bool | None]) -> "Count":
+        """Errors are left out."""
+        known = [outcome for outcome in outcomes if outcome is not None]
+        return cls(sum(known), len(known))
+
+    @property
+    def passing(self) -> bool:
+        return 2 * self.passes > self.draws
+
+    @property
+    def rate(self) -> Fraction:
+        return Fraction(self.passes, self.draws)
+
+    def __str__(self) -> str:
+        return f"{self.passes} of {self.draws}"
+
+
+@dataclass(frozen=True, slots=True)
+class BaselineEntry:
+    """One fixture in the baseline."""
+
+    fingerprint: str
+    passes: int
+    draws: int
+    checks: dict[str, Count]
+    paths: dict[str, int] = field(default_factory=dict)
+    pin: str | None = None
+    confidence: float | None = None
+    """The median."""
+    values: dict[str, dict[str, int]] = field(default_factory=dict)
+    """For each watched field, how often each value came."""
+
+    def __post_init__(self) -> None:
+        if not self.count.draws or not all(count.draws for count in self.checks.values()):
+            raise ValueError("a count has no draws")
+
+    @property
+    def count(self) -> Count:
+        return Count(self.passes, self.draws)
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    """A fall that someone accepted when the baseline was written."""
+
+    version: str | None
+    reason: str
+    fell: tuple[str, ...]
+    at: datetime
+
+
+class Baseline(Record):
+    suite: str
+    prompt_version: str | None
+    recorded_at: datetime
+    run_id: str
+    fingerprints: Identity
+    answered_by: tuple[str, ...] = ()
+    """The models that the provider said it used."""
+    versions: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it
+    """The text's SHA-256 of every version that was ever baselined."""
+    accepted: tuple[Acceptance, ...] = ()
+    fixtures: dict[str, BaselineEntry]
+
+    def digest(self) -> str:
+        """Tells whether the file has been edited."""
+        return sha256(self.model_dump_json())
+
+    def text(self) -> str:
+        """Sorted JSON with one line for each fixture, so that a diff shows what moved."""
+
+        def line(value: Any) -> str:
+            return json.dumps(value, sort_keys=True, ensure_ascii=False)
+
+        fields = self.model_dump(mode="json")
+        rows = [
+            f"    {line(name)}: {line({k: v for k, v in entry.items() if v not in (None, {})})}"
+            for name, entry in sorted(fields.pop("fixtures").items())
+        ]
+        head = json.dumps(fields, sort_keys=True, ensure_ascii=False, indent=2).removesuffix("\n}")
+        return f'{head},\n  "fixtures": {{\n' + ",\n".join(rows) + "\n  }\n}\n"

@@ -1,0 +1,50 @@
+"""The base of everything that is stored as JSON, and the ids that name it."""
+
+import json
+import secrets
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from cleargate.errors import InputError
+
+FORMAT = 1
+
+
+def require_format(found: object, where: str | Path) -> None:
+    if isinstance(found, int) and found > FORMAT:
+        cause = f"this is format {found}, and this cleargate reads up to format {FORMAT}."
+        raise InputError(cause, "Upgrade cleargate.", where)
+
+
+class Record(BaseModel):
+    """The base of everything stored as JSON."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    format: int = FORMAT
+
+    @classmethod
+    def parse(cls, data: bytes | str, where: str | Path) -> Self:
+        fix = "Restore the file from git or a backup, or remove it."
+        try:
+            fields = json.loads(data)
+            require_format(fields.get("format") if isinstance(fields, dict) else None, where)
+            return cls.model_validate(fields)
+        except ValidationError as error:
+            first = error.errors()[0]
+            cause = f"{'.'.join(map(str, first['loc']))}: {first['msg']}"
+            raise InputError(f"the record is damaged ({cause}).", fix, where) from None
+        except (ValueError, RecursionError) as error:
+            raise InputError(f"the record is damaged ({error}).", fix, where) from None
+
+
+def new_id() -> str:
+    """A name that sorts by time and that no other machine will choose."""
+    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
+
+
+def time_of(id: str) -> datetime:
+    return datetime.strptime(id.partition("-")[0], "%Y%m%dT%H%M%S%f").replace(tzinfo=UTC)

@@ -1,0 +1,34 @@
+"""Small pieces of text that every layer needs for its messages."""
+
+import re
+
+UNKNOWN = "–"
+
+
+def shorten(text: str, most: int) -> str:
+    return text if len(text) <= most else text[: most - 1] + "…"
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percent(share: float | None) -> str:
+    """Never 100% or 0% for what is not."""
+    if share is None:
+        return UNKNOWN
+    return ">99%" if 0.995 <= share < 1 else "<1%" if 0 < share <= 0.005 else f"{share:.0%}"
+
+
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ufffe\uffff]")
+
+
+def visible(text: str, *, lines: bool = False) -> str:
+    """Users' and models' text with its control characters spelt out, so that they do nothing."""
+
+    def spelt(match: re.Match[str]) -> str:
+        if match[0] in "\n\t":
+            return match[0] if lines else " "
+        return match[0].encode("unicode_escape").decode()
+
+    return _CONTROLS.sub(spelt, text)

@@ -1,0 +1,1 @@
+"""Watches production: weekly drift, human review, holds and status."""

@@ -1,0 +1,164 @@
+"""Executions that production wrote to HubSpot's contacts, through the contact search."""
+
+import json
+import time
+from collections.abc import Iterator
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+from cleargate.credentials import redact
+from cleargate.errors import InputError, Outage
+from cleargate.files.batch import Batch, locate, of_rows
+from cleargate.files.labels import key
+from cleargate.monitor.drift import weeks
+from cleargate.monitor.drift.comparison import REFERENCE_WEEKS
+from cleargate.monitor.drift.sources.source import Source
+from cleargate.monitor.drift.watch import Watch
+
+if TYPE_CHECKING:
+    import httpx
+
+ADDRESS = "https://api.hubapi.com"
+PAGE = 200
+SPACING = 0.22  # search allows about five requests a second
+BACKOFF = (0.5, 1.0, 2.0, 4.0, 8.0)
+
+_RECORD_ID = "hs_object_id"
+_ID_NAMES = ("id", "contact_id", "record_id")
+_TOKEN_MEND = "Set HUBSPOT_TOKEN to a private app's token with the scope crm.objects.contacts.read."
+
+
+def from_hubspot(watch: Watch, week: str) -> Source:
+    """The week and its reference. Older weeks come from the store."""
+    if not (token := watch.environment.get("HUBSPOT_TOKEN")):
+        raise InputError("there is no token for HubSpot.", _TOKEN_MEND)
+    if not (token.isascii() and token.isprintable()):
+        raise InputError("the token holds a line break or a character outside ASCII.", _TOKEN_MEND)
+    return Source("HubSpot", partial(_batches, watch, week, token), overwrites=True)
+
+
+def _batches(watch: Watch, week: str, token: str) -> Iterator[Batch]:
+    import httpx
+
+    address = watch.environment.get("HUBSPOT_BASE_URL") or ADDRESS
+    try:
+        usable = httpx.URL(address).scheme in ("https", "http")
+    except (httpx.InvalidURL, ValueError):
+        usable = False
+    if not usable:
+        raise InputError("HUBSPOT_BASE_URL is no address.", f"Write one such as {ADDRESS}.")
+    headers = {"Authorization": f"Bearer {token}"}
+    with httpx.Client(base_url=address, headers=headers, timeout=30) as client:
+        names = _properties(client, watch)
+        window = [
+            _filter(names[watch.spec.time], operator, int(start.timestamp()) * 1000)
+            for operator, start in (
+                ("GTE", weeks.start(weeks.shift(week, -REFERENCE_WEEKS), watch.zone)),
+                ("LT", weeks.start(weeks.shift(week, 1), watch.zone)),
+            )
+        ]
+        seen: set[str] = set()
+        for contacts in _pages(client, window, sorted(set(names.values()))):
+            seen.update(name for fields in contacts for name in fields)
+            rows = [[_text(one.get(name)) for name in names.values()] for one in contacts]
+            places = [f"HubSpot contact {one[_RECORD_ID]}" for one in contacts]
+            yield of_rows(watch.columns, rows, places, ())
+    if seen:  # search passes over an unknown property without a word
+        locate(sorted(seen), {names[c]: why for c, why in watch.columns.items()}, "HubSpot")
+
+
+def _text(value: object) -> str:
+    """A property that was cut to length may end in half an emoji, which has no UTF-8."""
+    return "" if value is None else str(value).encode(errors="replace").decode()
+
+
+def _properties(client: "httpx.Client", watch: Watch) -> dict[str, str]:
+    """Each column's property. Labels serve too, so one suite reads exports and the API alike."""
+    known = dict.fromkeys(_ID_NAMES, _RECORD_ID)
+    response = _send(client, "GET", "/crm/v3/properties/contacts")
+    if response.status_code in (403, 404, 405):  # a token or a proxy that allows only search
+        return {column: known.get(key(column), key(column)) for column in watch.columns}
+    listed = [one for one in _results(response)[0] if isinstance(one.get("name"), str)]
+    known |= {key(str(one.get("label", ""))): one["name"] for one in listed}
+    known |= {key(one["name"]): one["name"] for one in listed}
+    locate(list(known), watch.columns, "HubSpot's contacts")
+    return {column: known[key(column)] for column in watch.columns}
+
+
+def _pages(
+    client: "httpx.Client", window: list[dict[str, str]], properties: list[str]
+) -> Iterator[list[dict[str, Any]]]:
+    """Pages by record id: the cursor stops at 10,000, and many contacts may share one time."""
+    last = 0
+    while True:
+        began = time.monotonic()
+        search = {
+            "filterGroups": [{"filters": [*window, _filter(_RECORD_ID, "GT", last)]}],
+            "sorts": [{"propertyName": _RECORD_ID, "direction": "ASCENDING"}],
+            "properties": properties,
+            "limit": PAGE,
+        }
+        results, more = _results(_send(client, "POST", "/crm/v3/objects/contacts/search", search))
+        try:
+            ids = [int(one["id"]) for one in results]
+            contacts = [{**one["properties"], _RECORD_ID: one["id"]} for one in results]
+        except (KeyError, TypeError, ValueError):
+            raise _garbled() from None
+        if ids != sorted(ids) or (ids and ids[0] <= last):
+            raise _garbled()
+        yield contacts
+        if not ids or not (more or len(ids) == PAGE):
+            return
+        last = ids[-1]
+        time.sleep(max(0, began + SPACING - time.monotonic()))
+
+
+def _filter(name: str, operator: str, value: int) -> dict[str, str]:
+    return {"propertyName": name, "operator": operator, "value": str(value)}
+
+
+def _send(client: "httpx.Client", method: str, path: str, body: object = None) -> "httpx.Response":
+    import httpx
+
+    for wait in (*BACKOFF, None):
+        try:
+            response = client.request(method, path, json=body)
+        except httpx.HTTPError as error:
+            fault = redact(str(error)) or type(error).__name__
+        else:
+            if response.status_code != 429 and response.status_code < 500:
+                return response
+            fault = _fault(response)
+            if '"DAILY"' in response.text:  # the day's quota does not come back by waiting
+                break
+            if wait is not None and (asked := response.headers.get("retry-after", "")).isdecimal():
+                wait = min(int(asked), 60)
+        if wait is not None:
+            time.sleep(wait)
+    raise Outage(f"HubSpot gave no contacts: {fault}.", "Nothing was stored. Run it again later.")
+
+
+def _results(response: "httpx.Response") -> tuple[list[dict[str, Any]], bool]:
+    """The results, and whether more follow."""
+    if response.status_code in (401, 403):
+        raise Outage(f"HubSpot refused the token: {_fault(response)}.", _TOKEN_MEND)
+    if response.status_code != 200:
+        fix = "Check that drift.time names a date-and-time property of contacts."
+        raise InputError(f"HubSpot refused the search: {_fault(response)}.", fix)
+    try:
+        body = json.loads(response.content)
+        return [dict(one) for one in body["results"]], bool(body.get("paging"))
+    except (KeyError, TypeError, ValueError):
+        raise _garbled() from None
+
+
+def _fault(response: "httpx.Response") -> str:
+    try:
+        message = str(response.json()["message"])
+    except (KeyError, TypeError, ValueError):
+        message = response.reason_phrase
+    return f"HTTP {response.status_code}, {redact(message)[:200].rstrip('.')}"
+
+
+def _garbled() -> Outage:
+    return Outage("HubSpot's answer is not a page of contacts.", "Check HUBSPOT_BASE_URL, if set.")

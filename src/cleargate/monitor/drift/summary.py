@@ -1,0 +1,55 @@
+"""A week of executions as counts, which is all that a comparison needs."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from cleargate.model.record import Record
+
+FULL = 10_000
+"""Confidence is kept in whole ten-thousandths, so that no sum depends on the order of rows."""
+
+BINS = 20
+
+
+class Cell(NamedTuple):
+    """The executions that share a version, a path and every segment. A blank is `""`."""
+
+    version: str
+    path: str
+    segments: tuple[str, ...]
+    rows: int
+    rated: int = 0
+    """How many have a confidence."""
+    low: int = 0
+    """How many are under the threshold."""
+    total: int = 0
+    squares: int = 0
+
+
+class WeekSummary(Record):
+    week: str
+    roles: tuple[str, ...]
+    """Which of `version`, `path` and `confidence` were read."""
+    segments: tuple[str, ...]
+    threshold: float | None
+    cells: tuple[Cell, ...]
+    histogram: tuple[int, ...]
+    """Confidence, in `BINS` equal bins."""
+    first: int
+    last: int
+    """The seconds from the week's start to its first and last execution."""
+
+    @property
+    def rows(self) -> int:
+        return sum(cell.rows for cell in self.cells)
+
+
+class Acknowledgement(Record):
+    """A person's word that this week's behaviour is intended: the reference starts here."""
+
+    week: str
+    by: str
+    reason: str
+    at: datetime
+    synthetic: bool = False
+    """Given for made-up executions, so production's reference stays."""

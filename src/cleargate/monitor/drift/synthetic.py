@@ -1,0 +1,169 @@
+"""Made-up executions for any suite, to try drift with and to measure it by.
+
+Every id starts with `synthetic-`, and every text says what it is.
+"""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from cleargate.errors import InputError, suggest
+from cleargate.files.batch import ROWS, Batch
+from cleargate.monitor.drift import weeks
+from cleargate.monitor.drift.sources.source import Source
+from cleargate.monitor.drift.values import SYNTHETIC_ID
+from cleargate.monitor.drift.watch import Watch
+
+SHARES = (0.30, 0.45, 0.15, 0.10)
+"""Of the first path, the second, the third and the fallback, in a quiet week."""
+
+_LEANING = 0.25  # the first segment's first kind takes the first path this much more often
+_KINDS = ("synthetic_a", "synthetic_b", "synthetic_c")
+
+
+@dataclass(frozen=True)
+class Plan:
+    """How one week is made."""
+
+    rows: int = 2000
+    shift: float = 0.0
+    """The share of executions that take the first path in place of the second."""
+    new_version: float = 0.0
+    """The share of the week, at its end, that runs a new version. Only that part shifts."""
+    mix: tuple[float, float, float] = (0.3, 0.4, 0.3)
+    """The shares of the first segment's three kinds."""
+    shares: tuple[float, float, float, float] = SHARES
+
+
+STORIES: dict[str, Sequence[Plan]] = {
+    "quiet": [Plan()] * 8,
+    "model": [*[Plan()] * 7, Plan(shift=0.16)],
+    "prompt": [*[Plan()] * 7, Plan(shift=0.30, new_version=0.85)],
+    "input-mix": [*[Plan()] * 7, Plan(mix=(0.75, 0.15, 0.1))],
+    "slow": [Plan(shift=0.02 * week) for week in range(8)],
+}
+
+
+def story(name: str, watch: Watch) -> Sequence[Plan]:
+    if name not in STORIES:
+        raise InputError(f"there is no synthetic story {name!r}.", suggest(name, STORIES))
+    needs = {"input-mix": "segments", "prompt": "version", "model": "version"}.get(name)
+    for setting in filter(None, ("path", needs)):
+        if not getattr(watch.spec, setting):
+            raise InputError(f"the story {name!r} needs drift.{setting}.", "Add it to the suite.")
+    return STORIES[name]
+
+
+def from_plans(watch: Watch, plans: Sequence[Plan], week: str, seed: int = 0) -> Source:
+    """A source whose last week is `week`."""
+
+    def batches() -> Iterator[Batch]:
+        for table in generate(watch, plans, week, seed):
+            columns = dict(zip(table.schema.names, table.columns, strict=True))
+            yield Batch(columns, lambda row: f"synthetic row {row + 1}")
+
+    return Source("synthetic executions", batches, synthetic=True)
+
+
+def generate(
+    watch: Watch, plans: Sequence[Plan], week: str, seed: int = 0
+) -> Iterator[pa.RecordBatch]:
+    random = np.random.default_rng(seed)
+    made = 0
+    for back, plan in enumerate(plans, 1 - len(plans)):
+        start, end = (weeks.start(weeks.shift(week, back + n), watch.zone) for n in (0, 1))
+        for first in range(0, plan.rows, ROWS):
+            places = np.arange(first, min(first + ROWS, plan.rows))
+            elapsed = (places + random.random(len(places))) / plan.rows
+            times = start.timestamp() + elapsed * (end.timestamp() - start.timestamp())
+            yield _batch(watch, plan, made + places + 1, elapsed, times, random)
+        made += plan.rows
+
+
+def write(batches: Iterator[pa.RecordBatch], path: Path) -> None:
+    """As CSV, JSON Lines or Parquet, by the file's name. No file is overwritten."""
+    import pyarrow.csv
+    import pyarrow.parquet
+
+    writers = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
+    if (suffix := path.suffix.lower()) not in (*writers, ".jsonl"):
+        raise InputError("the format is not known.", "End it in .csv, .jsonl or .parquet.", path)
+    try:
+        with path.open("xb") as file:
+            if suffix == ".jsonl":
+                rows = (row for batch in batches for row in batch.to_pylist())
+                file.writelines(json.dumps(row, default=str).encode() + b"\n" for row in rows)
+                return
+            first = next(batches)
+            with writers[suffix](file, first.schema) as writer:
+                writer.write(first)
+                for batch in batches:
+                    writer.write(batch)
+    except OSError as error:
+        fix = "Name a new file in a folder that you may write to."
+        raise InputError(f"cannot be written: {error.strerror}.", fix, path) from None
+
+
+def _batch(
+    watch: Watch,
+    plan: Plan,
+    numbers: NDArray[np.int64],
+    elapsed: NDArray[np.float64],
+    times: NDArray[np.float64],
+    random: np.random.Generator,
+) -> pa.RecordBatch:
+    spec, rows = watch.spec, len(numbers)
+    kinds = random.choice(3, rows, p=plan.mix)
+    is_new = elapsed >= 1 - plan.new_version
+    shift = plan.shift * (is_new if plan.new_version else 1)
+    leaning = min(_LEANING, *plan.shares[:2]) * (1 - kinds)
+    luck = random.random(rows)
+    bounds = np.cumsum(plan.shares)
+    paths = np.where(luck < bounds[1], luck >= bounds[0] + leaning + shift, 2 + (luck >= bounds[2]))
+    threshold = 0.65 if watch.threshold is None else watch.threshold
+    spread = random.beta(2, 2, rows)
+    above = np.ceil((threshold + (1 - threshold) * spread) * 100) / 100
+    below = np.floor(threshold * (1 - spread / 2) * 100) / 100
+    confidence = np.where(paths == 3, below, above) * spec.confidence_max
+
+    names = [path for path in watch.paths if path != watch.fallback]
+    names = [*names, *(f"synthetic_path_{n + 1}" for n in range(len(names), 3))][:3]
+    serial = pa.array(numbers).cast(pa.string())
+
+    def numbered(before: str, after: str = "") -> pa.Array:
+        return pc.binary_join_element_wise(before, serial, after, "")
+
+    columns = {
+        spec.id: numbered(SYNTHETIC_ID),
+        spec.time: pa.array(times.astype(np.int64), pa.timestamp("s", "UTC")),
+        spec.version: pa.array(["synthetic-1", "synthetic-2"]).take(is_new.astype(np.int8)),
+        spec.path: pa.array([*names, watch.fallback or "synthetic_path_4"]).take(paths),
+        spec.confidence: pa.array(confidence.round(4)),
+    }
+    for index, segment in enumerate(spec.segments):
+        columns[segment] = pa.array(_KINDS).take(random.integers(3, size=rows) if index else kinds)
+    for column in spec.personal:
+        columns.setdefault(column, numbered("synthetic-", "@example.com"))
+    for name, column in spec.inputs.items():
+        if column not in columns:
+            fixed = _fixed_input(watch, name)
+            columns[column] = pa.repeat(fixed, rows) if fixed else numbered(f"Synthetic {name} ")
+    return pa.record_batch({name: column for name, column in columns.items() if name})
+
+
+def _fixed_input(watch: Watch, name: str) -> str | None:
+    """For an input that is no free text, a value that lets the execution become a fixture."""
+    if not (contract := watch.suite and watch.suite.input_contract):
+        return None
+    schema, types = contract.field(name), contract.types(name)
+    if schema.get("enum"):
+        return str(schema["enum"][0])
+    if "string" not in types and types & {"number", "integer"}:
+        return str(schema.get("maximum", schema.get("minimum", 1)))
+    return "false" if types == {"boolean"} else None

@@ -1,0 +1,88 @@
+"""What drift needs to know of a suite, with every default filled in."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
+
+from cleargate.credentials import Environment
+from cleargate.errors import InputError
+from cleargate.store import Store
+from cleargate.suite.spec import DriftSpec
+
+if TYPE_CHECKING:
+    from cleargate.suite.load import Suite
+
+
+@dataclass(frozen=True)
+class Watch:
+    name: str
+    spec: DriftSpec
+    """With routing's columns in `path` and `confidence`, unless it names its own."""
+    folder: Path
+    environment: Environment
+    store: Store
+    threshold: float | None = None
+    fallback: str | None = None
+    paths: tuple[str, ...] = ()
+    """The paths that the suite knows, as it spells them."""
+    suite: "Suite | None" = field(default=None, repr=False, compare=False)
+    """Only made-up executions ask it anything: what their inputs must look like."""
+
+    @property
+    def zone(self) -> ZoneInfo:
+        return ZoneInfo(self.spec.timezone)
+
+    @property
+    def columns(self) -> dict[str, str]:
+        """Each column to read, and the first setting that names it."""
+        spec = self.spec
+        named = [(getattr(spec, role), role) for role in _ROLES]
+        named += [(column, "segments") for column in spec.segments]
+        named += [(column, f"inputs.{name}") for name, column in spec.inputs.items()]
+        named += [(column, "personal") for column in spec.personal]
+        columns: dict[str, str] = {}
+        for column, setting in named:
+            if column:
+                columns.setdefault(column, f"drift.{setting}")
+        return columns
+
+
+_ROLES = ("id", "time", "version", "path", "confidence")
+
+
+def watch(suite: "Suite") -> Watch:
+    """Raises InputError for a suite with no `drift` section."""
+    spec, routing = suite.spec.drift, suite.spec.routing
+    if spec is None:
+        raise InputError(
+            f"the suite {suite.name} has no drift section.",
+            "Name the columns of its executions, such as:\n"
+            "  drift: {id: ticket_id, time: created_at, version: prompt_version,\n"
+            "          inputs: {message: ticket_text}, personal: [email]}\n"
+            "`inputs` maps a fixture's input to its column, for reviewers and new fixtures.",
+            suite.folder,
+        )
+    if routing is None:
+        if not (spec.path or spec.confidence):
+            cause = "drift has nothing to compare: the suite has no routing."
+            raise InputError(cause, "Name a column in drift.path.", suite.folder)
+        return Watch(suite.name, spec, suite.folder, suite.environment, suite.store)
+    filled = {
+        "path": spec.path or routing.path,
+        "confidence": spec.confidence or routing.confidence,
+    }
+    contract = suite.output_contract
+    choices = contract.field(routing.path).get("enum", ()) if contract else ()
+    paths = [choice for choice in choices if isinstance(choice, str)]
+    return Watch(
+        suite.name,
+        spec.model_copy(update=filled),
+        suite.folder,
+        suite.environment,
+        suite.store,
+        routing.threshold,
+        routing.fallback,
+        tuple(dict.fromkeys([*paths, routing.fallback])),
+        suite,
+    )

@@ -1,0 +1,110 @@
+"""A CRITICAL week holds production until its flagged executions are reviewed, or it is released."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from cleargate.errors import InputError
+from cleargate.model.record import Record
+from cleargate.model.signature import person, remark
+from cleargate.monitor.drift.report import DriftReport, Finding, Level
+from cleargate.monitor.review.decisions import decisions
+from cleargate.monitor.review.queue import ref_of
+from cleargate.store import Store
+
+HOLDS = "holds"
+RELEASES = "hold-releases"
+
+
+class Release(Record):
+    by: str
+    reason: str
+    at: datetime
+
+
+class Placed(Record):
+    week: str
+    reason: str
+    at: datetime
+    flagged: tuple[str, ...]
+    alarms: tuple[str, ...]
+    """The subject of each CRITICAL alarm that it answers."""
+
+
+@dataclass(frozen=True)
+class Hold:
+    name: str
+    week: str
+    reason: str
+    at: datetime
+    flagged: tuple[str, ...]
+    """Refs."""
+    waiting: int
+    """Of the flagged, those not yet reviewed."""
+    release: Release | None
+    active: bool
+
+
+def holds_of(store: Store, report: DriftReport) -> list[Placed]:
+    """Those that were set for the report's week, ended or not."""
+    names = [name for name in store.names(HOLDS) if name.rpartition(".")[0] == report.name]
+    return [placed for name in names if (placed := store.get(HOLDS, name, Placed))]
+
+
+def unheld(report: DriftReport, earlier: Collection[Placed]) -> list[Finding]:
+    """Ending a hold answers the alarms that set it, not one that a later export brings."""
+    known = {subject for placed in earlier for subject in placed.alarms}
+    grave = (alarm for alarm in report.alarms if alarm.level == Level.CRITICAL)
+    return [alarm for alarm in grave if alarm.subject not in known]
+
+
+def place(store: Store, report: DriftReport, earlier: Collection[Placed]) -> None:
+    """Of two runs at once, only one takes the next number."""
+    alarms, decided = unheld(report, earlier), decisions(store)
+    flagged = tuple(ref_of(report.week, id) for id in report.flagged)
+    placed = Placed(
+        week=report.week,
+        reason="SYNTHETIC executions: " * report.made_up + alarms[0].message,
+        at=datetime.now(UTC),
+        # Reviews from before the alarm would end the hold unseen, so it then needs a release.
+        flagged=() if all(ref in decided for ref in flagged) else flagged,
+        alarms=tuple(dict.fromkeys(alarm.subject for alarm in alarms)),
+    )
+    store.put(HOLDS, f"{report.name}.{len(earlier) + 1:04}", placed)
+
+
+def holds(store: Store, decided: Collection[str] | None = None) -> list[Hold]:
+    """All that were ever set, oldest week first. One that flagged nothing needs a release."""
+    found = []
+    for name in store.names(HOLDS):
+        if placed := store.get(HOLDS, name, Placed):
+            decided = decisions(store) if decided is None else decided
+            waiting = sum(ref not in decided for ref in placed.flagged)
+            freed = store.get(RELEASES, name, Release)
+            active = freed is None and (waiting > 0 or not placed.flagged)
+            about = (placed.week, placed.reason, placed.at, placed.flagged)
+            found.append(Hold(name, *about, waiting, freed, active))
+    return found
+
+
+def active_holds(store: Store) -> list[Hold]:
+    return [hold for hold in holds(store) if hold.active]
+
+
+def release(store: Store, by: str, reason: str, week: str | None = None) -> list[Hold]:
+    """Release the active hold. Where several weeks have one, `week` says which."""
+    if not by.strip() or not reason.strip():
+        cause = "releasing a hold needs a person's name and a reason."
+        raise InputError(cause, 'Add --by "Your Name" --reason "why production may go on".')
+    active = active_holds(store)
+    weeks = sorted({hold.week for hold in active})
+    if not active:
+        raise InputError("there is no hold to release.")
+    if week not in weeks and (week or len(weeks) > 1):
+        cause = f"{week} has no hold." if week else f"{len(weeks)} weeks have a hold."
+        raise InputError(cause, f"Name one with --week: {', '.join(weeks)}.")
+    chosen = [hold for hold in active if week in (None, hold.week)]
+    record = Release(by=person(by), reason=remark(reason), at=datetime.now(UTC))
+    for hold in chosen:
+        store.put(RELEASES, hold.name, record)
+    return chosen

@@ -1,0 +1,90 @@
+"""The queue as a reviewer sees it."""
+
+from dataclasses import dataclass
+
+from cleargate.model.record import Record
+from cleargate.monitor.review import queue
+from cleargate.monitor.review.decisions import Decision, decisions
+from cleargate.monitor.review.holds import holds
+from cleargate.monitor.review.queue import Item
+from cleargate.store import Store
+
+PROMOTIONS = "review-promotions"
+
+
+class Promoted(Record):
+    refs: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class QueueEntry:
+    item: Item
+    decision: Decision | None
+    flagged: bool
+    """Behind a CRITICAL alarm."""
+    promoted: bool
+
+    @property
+    def why(self) -> str:
+        return "flagged" if self.flagged else self.item.why.replace("_", " ")
+
+
+@dataclass(frozen=True)
+class Counts:
+    queued: int
+    waiting: int
+    flagged: int
+    """Of those waiting."""
+    agreed: int
+    disagreed: int
+    to_promote: int
+
+
+def promoted(store: Store) -> set[str]:
+    return {ref for record in store.all(PROMOTIONS, Promoted) for ref in record.refs}
+
+
+def counts(store: Store) -> Counts:
+    refs, decided = queue.queued(store), decisions(store)
+    flagged = {ref for hold in holds(store, decided) for ref in hold.flagged}
+    against = {ref for ref, one in decided.items() if not one.agree}
+    return Counts(
+        queued=len(refs),
+        waiting=len(refs - decided.keys()),
+        flagged=len(flagged - decided.keys()),
+        agreed=len(decided) - len(against),
+        disagreed=len(against),
+        to_promote=len(against - promoted(store)),
+    )
+
+
+def entries(
+    store: Store, *, waiting: bool | None = True, week: str | None = None, limit: int | None = None
+) -> list[QueueEntry]:
+    """Those that wait; with `waiting=False` the reviewed, and with None all.
+
+    What lifts a hold comes first, then the newest week. Within a week the order is that of a hash,
+    so a reviewer who stops halfway has still seen a fair part of the random share.
+    """
+    decided, done = decisions(store), promoted(store)
+    known = holds(store, decided)
+    flagged = {ref for hold in known for ref in hold.flagged}
+    urgent = {ref for hold in known if hold.active for ref in hold.flagged}
+    refs = [
+        ref
+        for ref in queue.queued(store)
+        if waiting in (None, ref not in decided) and week in (None, queue.week_of(ref))
+    ]
+    refs = sorted(refs, key=lambda ref: (ref in urgent, ref), reverse=True)[:limit]
+    items = queue.load(store, refs)
+    return [QueueEntry(items[ref], decided.get(ref), ref in flagged, ref in done) for ref in refs]
+
+
+def entry(store: Store, name: str) -> QueueEntry:
+    """By its ref or its id."""
+    [ref] = queue.find(store, [name])
+    decided = decisions(store)
+    flagged = any(ref in hold.flagged for hold in holds(store, decided))
+    return QueueEntry(
+        queue.load(store, [ref])[ref], decided.get(ref), flagged, ref in promoted(store)
+    )

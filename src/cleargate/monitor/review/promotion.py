@@ -1,0 +1,148 @@
+"""Turns disagreements into regression fixtures: first a preview, then the writing."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from filelock import FileLock
+
+from cleargate.errors import CleargateError, InputError, place
+from cleargate.files.document import Document
+from cleargate.files.text import read_bytes, write_output
+from cleargate.model.fingerprint import fingerprint
+from cleargate.model.record import new_id
+from cleargate.monitor.review import appending, queue
+from cleargate.monitor.review.decisions import decisions, path_field
+from cleargate.monitor.review.drafting import Draft, draft, fixture_id
+from cleargate.monitor.review.listing import PROMOTIONS, Promoted, promoted
+from cleargate.suite.fixture import Fixture
+from cleargate.suite.fixture_builder import FixtureBuilder
+from cleargate.suite.fixture_files import Found
+from cleargate.suite.load import Suite, load_suite
+from cleargate.targets.kinds import make_target
+
+
+@dataclass(frozen=True)
+class Promotion:
+    drafts: tuple[Draft, ...]
+    skipped: dict[str, str]
+    """Why a disagreement cannot become a fixture, by ref."""
+    file: Path
+    listed: bool
+    """False if the file is new, and the suite file will be made to list it."""
+    command: str
+    """What to run afterwards."""
+
+
+def preview(suite: Suite, names: Sequence[str] = ()) -> Promotion:
+    """Of the named executions, or of every disagreement not yet promoted. It writes nothing.
+
+    One whose fixture was taken out of the suite is promoted again only if it is named.
+    """
+    store, decided = suite.store, decisions(suite.store)
+    have = {fixture.id: fixture for fixture in suite.fixtures}
+    if not (refs := list(dict.fromkeys(queue.find(store, names)))):
+        done = promoted(store)
+        refs = [ref for ref, one in decided.items() if not one.agree and ref not in done]
+        # A review that was changed after its promotion needs saying.
+        refs += [
+            ref
+            for ref in sorted(done & decided.keys())
+            if (one := have.get(fixture_id(ref))) and decided[ref].right_path not in one.paths
+            if suite.spec.routing
+        ]
+    items = queue.load(store, refs)
+    inputs = {fingerprint(fixture.input): fixture for fixture in suite.fixtures} if refs else {}
+    target = make_target(suite) if refs else None
+    drafts, skipped = [], {}
+    for ref in refs:
+        decision = decided.get(ref)
+        try:
+            if decision and (twin := have.get(fixture_id(ref))):
+                raise _already("it is already the fixture", twin, decision.right_path)
+            if decision is None or decision.agree:
+                raise InputError("no review disagrees with it.")
+            made = draft(suite, items[ref], decision)
+            fixture = _built(suite, made)
+            if twin := inputs.get(fingerprint(fixture.input)):
+                raise _already("its input is that of the fixture", twin, decision.right_path)
+            if target and not fixture.rejected:
+                target.prepare(fixture)
+        except InputError as error:
+            skipped[ref] = f"{error.cause} {error.fix}".strip()
+        else:
+            inputs[fingerprint(fixture.input)] = fixture
+            drafts.append(made)
+    command = f"cleargate baseline {suite.argument} --new"
+    return Promotion(tuple(drafts), skipped, *appending.destination(suite), command)
+
+
+def promote(suite: Suite, promotion: Promotion) -> list[str]:
+    """Write what was previewed, and give the new fixtures' ids. A failure changes no file."""
+    store = suite.store
+    store.local.mkdir(parents=True, exist_ok=True)
+    with FileLock(store.local / "promote.lock"):
+        suite = load_suite(suite.path)  # the files may have changed while the preview was read
+        before = {fixture.id: fixture.fingerprint for fixture in suite.fixtures}
+        drafts = [one for one in promotion.drafts if one.fixture["id"] not in before]
+        if not drafts:
+            return []
+        added = {one.id: one.fingerprint for one in (_built(suite, each) for each in drafts)}
+        edits = appending.edits(suite, [one.fixture for one in drafts])
+        originals = {path: read_bytes(path) if path.exists() else None for path in edits}
+        try:
+            for path, content in edits.items():
+                _write(path, content)
+            _require_only_added(suite, before | added, drafts)
+            store.put(PROMOTIONS, new_id(), Promoted(refs=tuple(one.ref for one in drafts)))
+        except BaseException:
+            for path, original in reversed(originals.items()):
+                if original is None:
+                    path.unlink(missing_ok=True)
+                elif read_bytes(path) != original:
+                    _write(path, original)
+            raise
+    return list(added)
+
+
+def _built(suite: Suite, made: Draft) -> Fixture:
+    """The fixture as the suite would load it."""
+    contract, name, routing = suite.output_contract, path_field(suite), suite.spec.routing
+    if name is None or (not routing and contract and contract.names and not contract.field(name)):
+        raise InputError("the suite does not say which field holds the path.", "Add routing.")
+    builder = FixtureBuilder(suite.spec, suite.folder, suite.input_contract, contract, suite.today)
+    [fixture] = builder.build([Found(made.fixture, Document(suite.path, None), ())])
+    if fixture.rejected and routing and fixture.paths != (routing.fallback,):
+        raise InputError(
+            f"its input breaks input_contract ({fixture.rejected}), so no prompt could pass it.",
+            "Check drift.inputs and the contract, or write this fixture yourself.",
+        )
+    return fixture
+
+
+def _already(what: str, twin: Fixture, right_path: str) -> InputError:
+    if not twin.paths or right_path in twin.paths:
+        return InputError(f"{what} {twin.id}.")
+    cause = f"{what} {twin.id}, which expects {twin.expected}; the review says {right_path}."
+    return InputError(cause, "Settle which is right, and edit the fixture or the review.")
+
+
+def _write(path: Path, content: bytes) -> None:
+    mode = path.stat().st_mode if path.exists() else None
+    write_output(path, content)
+    if mode is not None:
+        path.chmod(mode)
+
+
+def _require_only_added(suite: Suite, wanted: dict[str, str], drafts: Sequence[Draft]) -> None:
+    try:
+        found = {one.id: one.fingerprint for one in load_suite(suite.path).fixtures}
+    except CleargateError:
+        found = {}
+    if found != wanted:
+        path = place(appending.destination(suite)[0])
+        raise InputError(
+            f"nothing could be added to {path} as it is laid out, so it is as it was.",
+            f"Put these in a new file, and add that to fixtures in {suite.path.name}:\n"
+            + "".join(appending.as_yaml(one.fixture) for one in drafts),
+        )

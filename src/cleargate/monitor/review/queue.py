@@ -1,0 +1,150 @@
+"""The executions that wait for a person.
+
+Each time a week adds to the queue it writes two records, however many executions there are: their
+copies, and then a small index. Counting the queue reads the indexes alone.
+"""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, fields
+from datetime import datetime
+from operator import attrgetter
+from typing import TYPE_CHECKING, Literal
+
+from cleargate.errors import InputError
+from cleargate.model.fingerprint import sha256
+from cleargate.model.record import Record
+from cleargate.store import Store
+
+if TYPE_CHECKING:
+    from cleargate.monitor.drift.sample import Pick, Sample
+
+BATCHES = "review-queue"
+COPIES = "review-copies"
+
+
+@dataclass(frozen=True, slots=True)
+class Item:
+    """One execution, as it was when it was queued."""
+
+    ref: str
+    """Names it among all weeks. It is safe in a file name, an address and a spreadsheet."""
+    id: str
+    week: str
+    why: Literal["near_threshold", "random", "flagged"]
+    time: datetime
+    version: str
+    path: str
+    confidence: float | None
+    segments: dict[str, str]
+    inputs: dict[str, str] = field(repr=False)
+    personal: dict[str, str] = field(repr=False)
+    """Only for masking. No list, sheet or page shows it."""
+
+
+class Copies(Record):
+    items: tuple[Item, ...]
+
+
+class Batch(Record):
+    week: str
+    synthetic: bool
+    refs: tuple[str, ...]
+    """What it added to the queue."""
+    copies: str
+    rows: int
+    random: tuple[str, ...]
+    """The week's whole random share, drawn from `rows` executions. The last batch's counts."""
+
+
+_copied = attrgetter(*(one.name for one in fields(Item)[1:]))
+
+
+def ref_of(week: str, id: str) -> str:
+    return f"{week}-{sha256(id)[:12]}"
+
+
+def week_of(ref: str) -> str:
+    return ref.rpartition("-")[0]
+
+
+def batches(store: Store) -> list[Batch]:
+    return store.all(BATCHES, Batch)
+
+
+def queued(store: Store) -> set[str]:
+    """The refs of all that was ever queued."""
+    return {ref for batch in batches(store) for ref in batch.refs}
+
+
+def load(store: Store, refs: Collection[str]) -> dict[str, Item]:
+    """These items, by ref. Only the weeks that hold one are read."""
+    wanted = set(refs)
+    found: dict[str, Item] = {}
+    for batch in batches(store):
+        if not wanted.isdisjoint(batch.refs):
+            if (copies := store.get(COPIES, batch.copies, Copies)) is None:
+                cause = f"the store has lost the executions that were queued for {batch.week}."
+                raise InputError(cause, f"Restore {COPIES}/{batch.copies}.json from a backup.")
+            found |= {item.ref: item for item in copies.items if item.ref in wanted}
+    return found
+
+
+def find(store: Store, names: Iterable[str]) -> list[str]:
+    """The ref for each name, which is a ref or an execution's id."""
+    known = queued(store)
+    weeks = sorted({week_of(ref) for ref in known})
+    return [resolve(name, known, weeks) for name in names]
+
+
+def resolve(name: str, known: Collection[str], weeks: Sequence[str]) -> str:
+    name = name.strip()
+    if (ref := name[:9].upper() + name[9:].lower()) in known:
+        return ref
+    refs = [ref for week in weeks if (ref := ref_of(week, name)) in known]
+    if not refs:
+        cause = f"the queue has no execution {name[:80]!r}."
+        raise InputError(cause, "Give an id or a ref as `cleargate review` lists it.")
+    if len(refs) > 1:
+        cause = f"{name[:80]!r} was queued in {len(refs)} weeks."
+        raise InputError(cause, f"Name one by its ref: {', '.join(refs)}.")
+    return refs[0]
+
+
+def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -> set[str]:
+    """Queue what is not yet queued, and give the refs of all that the week has queued.
+
+    Late rows shift a sample a little. They add what the random share needs to stay random, and
+    otherwise only top the week up to the sample's size.
+    """
+    picks = {ref_of(sample.week, pick.id): pick for pick in sample}
+    random = tuple(ref for ref, pick in picks.items() if pick.why == "random")
+    rows = round(len(random) / sample.probability) if random else 0
+    while True:
+        earlier = [batch for batch in batches(store) if batch.week == sample.week]
+        alike = [batch for batch in earlier if batch.synthetic == synthetic]
+        have = {ref for batch in alike for ref in batch.refs}
+        fresh = {ref: pick for ref, pick in picks.items() if ref not in have}
+        new = [r for r, p in fresh.items() if p.why == "random" or (flagged and p.flagged)]
+        room = max(0, len(picks) - len(have) - len(new))
+        near = [r for r, p in fresh.items() if p.why == "near_threshold"]
+        new += [ref for ref in near if not (flagged and picks[ref].flagged)][:room]
+        if not new:
+            return have
+        data = Copies(items=tuple(_item(ref, picks[ref]) for ref in new)).model_dump_json()
+        name = f"{sample.week}.{sha256(data)[:16]}"
+        store.put_bytes(COPIES, f"{name}.json", data.encode())
+        batch = Batch(
+            week=sample.week,
+            synthetic=synthetic,
+            refs=tuple(new),
+            copies=name,
+            rows=rows,
+            random=random,
+        )
+        # Of two runs at once, one takes this name. The other looks again, and finds nothing new.
+        if store.put(BATCHES, f"{sample.week}.{len(earlier) + 1:04}", batch):
+            return have | set(new)
+
+
+def _item(ref: str, pick: "Pick") -> Item:
+    return Item(ref, *_copied(pick))

@@ -1,0 +1,173 @@
+"""The queue as a sheet that people fill in, and the way back."""
+
+import csv
+import io
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from cleargate.errors import InputError, place, suggest
+from cleargate.files.table import Table, key, read_table
+from cleargate.files.text import write_output
+from cleargate.model.text import plural, visible
+from cleargate.monitor.review import queue
+from cleargate.monitor.review.decisions import Decision, decision_on, decisions, keep, known_paths
+from cleargate.monitor.review.listing import QueueEntry
+from cleargate.monitor.review.queue import Item
+from cleargate.suite.load import Suite
+
+ANSWERS = ("decision", "right_path", "note", "by")
+_WORDS = dict.fromkeys(("agree", "agreed", "yes", "y", "true"), True)
+_WORDS |= dict.fromkeys(("disagree", "disagreed", "no", "n", "false"), False)
+_SEPARATORS = {".csv": ",", ".tsv": "\t"}
+_LONGEST_CELL = 32_000  # Excel spills a longer one into the next row
+_MOST_FAULTS = 20
+# With any apostrophes before it, so that one which a person wrote comes back too.
+_FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
+
+
+@dataclass(frozen=True)
+class Imported:
+    recorded: tuple[Decision, ...]
+    unchanged: int
+    blank: int
+
+
+def export_sheet(entries: Sequence[QueueEntry], path: Path) -> None:
+    """Never over a file: it may hold reviews that were not yet imported."""
+    if path.suffix.lower() not in _SEPARATORS:
+        fix = "End the name in .csv or .tsv. A spreadsheet opens it, and may save it as XLSX."
+        raise InputError("a sheet is written as CSV or TSV.", fix, path)
+    if path.exists():
+        fix = "Import it and remove it, or choose another name."
+        raise InputError("the file exists, and may hold reviews.", fix, path)
+    rows = [_row(entry) for entry in entries]
+    shown = dict.fromkeys(name for row in rows for name in row if name not in ANSWERS)
+    text = io.StringIO()
+    writer = csv.DictWriter(
+        text, [*shown, *ANSWERS], delimiter=_SEPARATORS[path.suffix.lower()], quoting=csv.QUOTE_ALL
+    )
+    writer.writeheader()
+    writer.writerows({name: _disarmed(cell) for name, cell in row.items()} for row in rows)
+    write_output(path, text.getvalue().encode("utf-8-sig"))  # without the mark, Excel misreads it
+
+
+def _row(entry: QueueEntry) -> dict[str, str]:
+    item, made = entry.item, entry.decision
+    row = {"ref": item.ref, "id": item.id, "why": entry.why, "version": item.version}
+    row |= {
+        f"segment.{name}": one for name, one in item.segments.items() if name not in item.inputs
+    }
+    row |= {f"input.{name}": one for name, one in item.inputs.items()}
+    row = {name: _fitted(cell) for name, cell in row.items()}
+    row["path"] = item.path
+    row["confidence"] = "" if item.confidence is None else f"{item.confidence:g}"
+    if made:
+        word, right = ("agree", "") if made.agree else ("disagree", made.right_path)
+        row |= dict(zip(ANSWERS, (word, right, made.note, made.by), strict=True))
+    return row
+
+
+def _fitted(cell: str) -> str:
+    cell = visible(cell.replace("\r\n", "\n"), lines=True)
+    more = "… (`cleargate review show` has the rest)"
+    return cell if len(cell) <= _LONGEST_CELL else cell[:_LONGEST_CELL] + more
+
+
+def _disarmed(cell: str) -> str:
+    return f"'{cell}" if _FORMULA.match(cell) else cell
+
+
+def _as_written(cell: str) -> str:
+    cell = cell.strip()
+    return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+
+def import_sheet(suite: Suite, path: Path, by: str = "", *, change: bool = False) -> Imported:
+    """Record every filled row, or none. `by` signs the rows that have no name.
+
+    Without `change`, a row may not alter a review: an old sheet would undo a newer one.
+    """
+    rows = _rows(read_table(path, ("ref", *ANSWERS)))
+    store, paths = suite.store, known_paths(suite)
+    known, before = queue.queued(store), decisions(store)
+    weeks = sorted({queue.week_of(ref) for ref in known})
+    faults: dict[int, InputError] = {}
+    refs = {}
+    for line, row in rows.items():
+        try:
+            if row["ref"]:
+                refs[line] = queue.resolve(row["ref"], known, weeks)
+            elif _filled(row):
+                raise InputError("the row has no ref.", "Copy it from a fresh export.")
+        except InputError as error:
+            if _filled(row):
+                faults[line] = error
+    items = queue.load(store, refs.values())
+    made: dict[str, tuple[int, Decision]] = {}
+    for line, ref in refs.items():
+        try:
+            if (new := _decision(rows[line], items[ref], paths, by)) is None:
+                continue
+            first, twin = made.setdefault(ref, (line, new))
+            if not _same(twin, new):
+                raise InputError(f"line {first} reviews {ref} differently.", "Keep one of them.")
+            if (old := before.get(ref)) and not change and not _same(old, new):
+                cause = f"{old.by} has already reviewed {ref}, and this row differs."
+                raise InputError(cause, "Clear the row, or add --replace.")
+        except InputError as error:
+            faults[line] = error
+    if faults:
+        raise _refusal(path, faults)
+    fresh = [one for ref, (_, one) in made.items() if not _same(before.get(ref), one)]
+    keep(store, fresh)
+    blank = sum(not _filled(row) for row in rows.values())
+    return Imported(tuple(fresh), len(made) - len(fresh), blank)
+
+
+def _rows(table: Table) -> dict[int, dict[str, str]]:
+    """By line. A misspelt column of answers would lose them in silence, so each must be there."""
+    names = [key(name) for name in table.header]
+    for name in ("ref", *ANSWERS):
+        if name not in names:
+            fix = f"Keep the columns that `cleargate review export` wrote. {suggest(name, names)}"
+            where = place(table.path, table.header_line)
+            raise InputError(f"the sheet has no column {name!r}.", fix, where)
+    if not table.rows:
+        raise InputError("the sheet has no rows.", "Check that it was saved whole.", table.path)
+    return {
+        row.line: dict(zip(names, map(_as_written, row.cells), strict=True)) for row in table.rows
+    }
+
+
+def _filled(row: Mapping[str, str]) -> bool:
+    """A name alone is no review: people fill that column down before they start."""
+    return bool(row["decision"] or row["right_path"] or row["note"])
+
+
+def _decision(row: Mapping[str, str], item: Item, paths: Sequence[str], by: str) -> Decision | None:
+    if row.get("path") and key(row["path"]) != key(item.path):
+        cause = f"the path is {row['path'][:80]!r}, but production took {item.path or 'none'}."
+        raise InputError(cause, "Restore it, and put the right one in right_path.")
+    if not _filled(row):
+        return None
+    if (agree := _WORDS.get(key(row["decision"]))) is None:
+        cause = f"the decision is {repr(row['decision'][:80]) if row['decision'] else 'blank'}."
+        raise InputError(cause, "Write agree or disagree.")
+    return decision_on(
+        item, paths, agree=agree, right_path=row["right_path"], note=row["note"], by=row["by"] or by
+    )
+
+
+def _same(old: Decision | None, new: Decision) -> bool:
+    return old is not None and replace(new, at=old.at) == old
+
+
+def _refusal(path: Path, faults: Mapping[int, InputError]) -> InputError:
+    lines = [f"  line {line}: {one.cause} {one.fix}" for line, one in sorted(faults.items())]
+    if len(lines) > _MOST_FAULTS:
+        lines[_MOST_FAULTS:] = [f"  and {len(lines) - _MOST_FAULTS:,} more"]
+    count = plural(len(faults), "row")
+    cause = "\n".join([f"{count} cannot be used, so nothing was imported:", *lines])
+    return InputError(cause, "Fix the sheet, and import it again.", path)

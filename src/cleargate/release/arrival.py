@@ -1,0 +1,142 @@
+"""What an event's payload selects. It is matched against known names, and never opens a path."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import groupby
+
+from cleargate.credentials import Environment
+from cleargate.errors import CleargateError, InputError, suggest
+from cleargate.files.text import read_bytes
+from cleargate.model.fingerprint import fingerprint, sha256
+from cleargate.release.candidate import UNVERSIONED, Candidate, behaviour, load_candidate
+from cleargate.reports.run_slack import run_message
+from cleargate.reports.slack import Message
+from cleargate.runs.run import Run
+from cleargate.store import Store
+from cleargate.store.deployments import deployments
+from cleargate.suite.load import Suite, load_suite
+
+_SHOWN = 100
+
+
+@dataclass(frozen=True)
+class Arrival:
+    store: Store
+    environment: Environment
+    key: str
+    """The same for duplicates."""
+    candidate: Candidate | None = None
+    fault: Message | None = None
+    """Why nothing is evaluated, if there is no candidate."""
+
+
+def resolve(suites: Sequence[str], name: object, version: object, digest: object) -> Arrival:
+    """`suites` are the deployment's own paths; the rest is the payload, of any type."""
+    known, broken = _load(suites)
+    suite = known.get(name) if isinstance(name, str) else None
+    home = suite or next(iter(known.values()))
+
+    def faulty(header: str, *lead: str) -> Arrival:
+        message = Message(f"INCOMPLETE: {header}", [*lead, "Nothing was evaluated."])
+        key = fingerprint([header, lead])
+        return Arrival(home.store, home.environment, key, fault=message)
+
+    if suite is None:
+        unread = [f"A suite cannot be read: {error}" for error in broken]
+        cause = f"An event named the suite {_shown(name)}, which this deployment does not know."
+        return faulty("unknown suite", cause, suggest(str(name)[:_SHOWN], known), *unread)
+    if not isinstance(version, str) or not version:
+        cause = f"An event gave the version {_shown(version)}."
+        fix = 'Send it as text, such as "1.10": as a number, that would be 1.1.'
+        return faulty(f"unknown version of {suite.name}", cause, fix)
+    try:
+        candidate = _candidate(suite, version)
+    except CleargateError as error:
+        cause = f"An event named the version {_shown(version)}, which cannot be run."
+        fix = "If it is new, push it to where the worker reads, and send the event again."
+        return faulty(f"{suite.name} {version[:_SHOWN]}", cause, str(error), fix)
+    if digest not in (None, "") and str(digest).strip().lower() not in _hashes(candidate):
+        here = candidate.fingerprints.prompt
+        return faulty(
+            candidate.subject,
+            "The prompt's hash differs from the file's: production is not running the text that "
+            "would be tested.",
+            f"The event's prompt_sha256: {_shown(digest)}",
+            f"The file's: {here}" if here else "This target has no text: set version_files.",
+            "Deploy the file as it is, or commit production's text under a new version name.",
+        )
+    key = fingerprint([version, vars(candidate.fingerprints), _returns(suite, version)])
+    return Arrival(suite.store, suite.environment, key, candidate)
+
+
+def arrival_message(candidate: Candidate, run: Run) -> Message:
+    """The run's usual message, which also says whether the version went through the gate."""
+    message = run_message(run)
+    shipped = [d for d in deployments(candidate.suite.store) if d.version == candidate.version]
+    line = f"An event says that {candidate.version} is deployed."
+    if not shipped:
+        line += " It did not go through `cleargate deploy`."
+    elif by := shipped[-1].override_authorized_by:
+        line += f" {by} overrode the gate: {shipped[-1].override_reason}"
+    return replace(message, lead=[*message.lead, line])
+
+
+def _load(paths: Sequence[str]) -> tuple[dict[str, Suite], list[CleargateError]]:
+    """One broken suite must not silence the others."""
+    known: dict[str, Suite] = {}
+    broken = []
+    for path in paths:
+        try:
+            suite = load_suite(path)
+        except CleargateError as error:
+            broken.append(error)
+            continue
+        if known.setdefault(suite.name, suite).path != suite.path:
+            cause = f"two of the deployment's suites are named {suite.name!r}."
+            raise InputError(cause, "Rename one of them.", suite.path)
+    if not known:
+        raise broken[0] if broken else InputError("the deployment lists no suites.", "List one.")
+    return known, broken
+
+
+def _candidate(suite: Suite, version: str) -> Candidate:
+    unnamed = version.startswith(UNVERSIONED) and suite.spec.target.prompt is None
+    candidate = load_candidate(suite.path, None if unnamed else version)
+    if candidate.plan.target.identity.prompts:
+        return candidate
+    # Code has no file for each version: any name would load, and run whatever is here now.
+    here = behaviour(candidate.fingerprints)
+    names = {candidate.version if unnamed else suite.spec.target.prompt} | {
+        one.version
+        for one in deployments(suite.store)
+        if one.fingerprints and behaviour(one.fingerprints) == here
+    }
+    if version not in names:
+        known = [name for name in names if name]
+        raise InputError("the worker's code is not that version.", suggest(version, known))
+    return candidate
+
+
+def _hashes(candidate: Candidate) -> set[str]:
+    """The text's, and the file's as it is on this disk or on one with Windows line ends."""
+    identity = candidate.plan.target.identity
+    if (text := identity.text) is None:
+        return set()
+    found = {sha256(text), sha256(text.replace("\n", "\r\n"))}
+    if len(identity.prompts) == 1 and identity.prompts[0].text == text:
+        found.add(hashlib.sha256(read_bytes(identity.prompts[0].path)).hexdigest())
+    elif not identity.prompts and text.count("\n") == 1:  # one version file: its own hash
+        found.add(text.split()[0])
+    return found
+
+
+def _returns(suite: Suite, version: str) -> int:
+    """How often it has come back after another version: a rollback is no duplicate."""
+    spells = [name for name, _ in groupby(one.version for one in deployments(suite.store))]
+    return max(0, spells.count(version) - 1)
+
+
+def _shown(value: object) -> str:
+    return json.dumps(value, ensure_ascii=False, default=str)[:_SHOWN]

@@ -1,0 +1,80 @@
+"""Posts a message as the settings say. Whatever goes wrong is a warning: the verdict stands."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from cleargate.credentials import Environment, hide
+from cleargate.reports.slack.message import Message
+
+if TYPE_CHECKING:
+    from cleargate.reports.slack.senders import Bot, Webhook
+
+_NOT_SET_UP = (
+    "Slack is not set up: to post, set SLACK_WEBHOOK_URL, or SLACK_BOT_TOKEN and SLACK_CHANNEL."
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Delivery:
+    posted: bool
+    line: str
+    """For the user. It holds no secret, and starts with "Warning" if anything went wrong."""
+
+
+def is_set_up(environment: Environment) -> bool:
+    return bool(environment.get("SLACK_WEBHOOK_URL")) or carries_files(environment)
+
+
+def carries_files(environment: Environment) -> bool:
+    """Only a bot can upload, so for a webhook no file need be made."""
+    return bool(environment.get("SLACK_BOT_TOKEN") and environment.get("SLACK_CHANNEL"))
+
+
+def post(message: Message, environment: Environment) -> Delivery:
+    """Blocks, and never raises. A bot token with a channel wins over a webhook."""
+    token, channel = environment.get("SLACK_BOT_TOKEN"), environment.get("SLACK_CHANNEL")
+    webhook = environment.get("SLACK_WEBHOOK_URL")
+    if not is_set_up(environment):
+        if not token and not channel:
+            return Delivery(False, _NOT_SET_UP)
+        missing = "SLACK_CHANNEL" if token else "SLACK_BOT_TOKEN"
+        return Delivery(False, f"Warning: nothing was posted to Slack, as {missing} is not set.")
+
+    from cleargate.reports.slack.senders import Bot, Undelivered, Webhook
+
+    try:
+        if token and channel:
+            return _deliver(message, Bot(token, channel, environment.get("SLACK_API_URL")))
+        assert webhook
+        hide(webhook.rstrip("/").rpartition("/")[2])  # its last part alone is the secret
+        return _deliver(message, Webhook(webhook))
+    except Undelivered as fault:
+        return Delivery(False, f"Warning: nothing was posted to Slack: {fault}")
+
+
+def _deliver(message: Message, sender: "Bot | Webhook") -> Delivery:
+    from cleargate.reports.slack.senders import Bot, Undelivered
+
+    blocks = message.summary() if isinstance(sender, Bot) else message.whole()
+    try:
+        sender.send(message.short(), blocks)
+    except Undelivered as fault:
+        if not fault.refused:
+            raise
+        sender.send(message.short(), None)
+        return Delivery(True, f"Warning: Slack got only a short message, after this: {fault}")
+    missing = []
+    if isinstance(sender, Bot):
+        try:
+            if details := message.thread():
+                sender.send("Details", details)
+        except Undelivered as fault:
+            missing.append(f"the details: {fault}")
+        try:
+            if message.file:
+                sender.upload(message.file)
+        except Undelivered as fault:
+            missing.append(f"the file: {fault}")
+    if missing:
+        return Delivery(True, f"Warning: posted to Slack without {' And without '.join(missing)}")
+    return Delivery(True, "Posted to Slack.")

@@ -1,0 +1,143 @@
+"""A shard, on a worker: it makes the draws of its order, sends the answers, and decides nothing."""
+
+import itertools
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from cleargate.credentials import redact
+from cleargate.errors import CleargateError, InputError, Outage, Refusal, some
+from cleargate.model.answer import Answer
+from cleargate.runs.caller import Caller
+from cleargate.runs.journal import Key
+from cleargate.runs.options import Options
+from cleargate.runs.plan import Plan, Selection, build_prompts
+from cleargate.runs.shards.mail import Letter, Mailbox, Order, ShardJob
+from cleargate.suite.load import Suite, load_suite
+from cleargate.targets.http.pace import sharing_rates
+
+BEAT_SECONDS = 2.0
+"""Between letters. A worker that dies takes no older answers with it."""
+
+_SAME_SUITE = "Give every worker the same files and settings as the run, then add --resume."
+
+
+def run_shard(job: ShardJob) -> int:
+    """Gives the number of answers that it sent."""
+    path = next((one for one in job.suite if Path(one).is_file()), job.suite[-1])
+    suite = load_suite(path, prompt=job.prompt, model=job.model, base_url=job.base_url)
+    mailbox = Mailbox(suite.store, job.mailbox)
+    if (order := mailbox.order(job.shard)) is None:
+        cause = "this shard's order is not in the store."
+        fix = "Unless the run withdrew it, give every worker the run's CLEARGATE_STORE."
+        raise InputError(cause, fix, str(suite.store.blobs))
+    courier = _Courier(mailbox, job.shard)
+    try:
+        with courier.beating():
+            _draw(_plan(suite, order), order, courier)
+    except CleargateError as error:
+        courier.send(last=True, stop=error)
+        raise
+    except BaseException:
+        with suppress(Outage):
+            courier.send()
+        raise
+    courier.send(last=True)
+    return len(courier.sent)
+
+
+def _plan(suite: Suite, order: Order) -> Plan:
+    target = suite.spec.target.model_copy(update={"concurrency": order.concurrency})
+    suite = replace(suite, spec=suite.spec.model_copy(update={"target": target}), today=order.today)
+    ids = {id for id, _ in order.keys}
+    fixtures = [one for one in suite.fixtures if one.id in ids] or suite.fixtures
+    options = Options(cache=order.cache, max_cost=order.max_cost)
+    plan = build_prompts(Selection(suite, options, fixtures, draws=1, baseline=None))
+    here, there = asdict(plan.fingerprints), asdict(order.fingerprints)
+    if different := [name for name in here if here[name] != there[name]]:
+        raise Refusal(f"its suite is not the run's: it differs in {some(different)}.", _SAME_SUITE)
+    return plan
+
+
+def _draw(plan: Plan, order: Order, courier: "_Courier") -> None:
+    with sharing_rates(order.shards), _ShardCaller(plan, courier) as caller:
+        courier.caller = caller
+        if not courier.recalled:
+            caller.fetch(order.keys)
+        caller.send_unanswered()
+    spent = order.max_cost is not None and caller.spending.cost >= order.max_cost
+    # Whether the whole of --max-cost is spent is for the run to say.
+    if caller.stop and caller.stop is not courier.recalled and not spent:
+        raise caller.stop
+
+
+class _Courier:
+    def __init__(self, mailbox: Mailbox, shard: str) -> None:
+        self.outbox: deque[tuple[Key, Answer]] = deque()
+        self.caller: Caller | None = None
+        self.recalled: Outage | None = None
+        self.sent: set[Key] = set()
+        self._mailbox = mailbox
+        self._shard = shard
+        self._numbers = itertools.count()
+
+    def send(self, *, last: bool = False, stop: CleargateError | None = None) -> None:
+        answers = tuple(self.outbox.copy())
+        why = (redact(stop.cause), redact(stop.fix)) if stop else None
+        letter = Letter(shard=self._shard, answers=answers, last=last, stop=why)
+        self._mailbox.send(next(self._numbers), letter)
+        for _ in answers:
+            self.outbox.popleft()
+        self.sent.update(key for key, _ in answers)
+
+    @contextmanager
+    def beating(self) -> Iterator[None]:
+        """The first letter goes before any call: a shard never heard from has spent nothing."""
+        over = threading.Event()
+
+        def go_on() -> None:
+            while not over.wait(BEAT_SECONDS):
+                self._beat()
+
+        self._beat()
+        thread = threading.Thread(target=go_on, daemon=True)
+        thread.start()
+        try:
+            yield
+        finally:
+            over.set()
+            thread.join()
+
+    def _beat(self) -> None:
+        """Nothing more is paid for once the run does not want it, or cannot be told of it."""
+        with suppress(CleargateError):
+            self.send()
+            if self._shard in self._mailbox.in_force():
+                return
+        self.recalled = self.recalled or Outage("the shard was recalled.")
+        if self.caller:
+            self.caller.stop = self.caller.stop or self.recalled
+
+
+class _ShardCaller(Caller):
+    """Its letters stand in for a journal."""
+
+    def __init__(self, plan: Plan, courier: _Courier) -> None:
+        super().__init__(plan)
+        self._courier = courier
+        self._told: set[Key] = set()
+
+    def __enter__(self) -> "_ShardCaller":
+        return self
+
+    def keep(self, key: Key, answer: Answer) -> None:
+        super().keep(key, answer)
+        self._told.add(key)
+        self._courier.outbox.append((key, answer))
+
+    def send_unanswered(self) -> None:
+        """The calls that a fault cut off. They count as calls, as they do in one process."""
+        self._courier.outbox.extend(one for one in self.answers.items() if one[0] not in self._told)

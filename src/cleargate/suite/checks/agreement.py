@@ -1,0 +1,76 @@
+"""Answers whose right judgement is known, and how far a judge agrees with them."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from pathlib import Path
+
+from cleargate.errors import InputError, place, some
+from cleargate.files.table import key, read_table
+
+_COLUMNS = ("answer", "label", "id", "input", "sources")
+_LABELS = dict.fromkeys(("pass", "passed", "yes", "true", "1", "1.0"), True)
+_LABELS |= dict.fromkeys(("fail", "failed", "no", "false", "0", "0.0"), False)
+
+
+@dataclass(frozen=True)
+class Labelled:
+    id: str
+    input: str
+    answer: str
+    sources: str
+    passes: bool
+
+
+@dataclass(frozen=True)
+class Agreement:
+    both_pass: int
+    both_fail: int
+    false_passes: int
+    """The judge passed what is labelled a failure."""
+    false_fails: int
+    share: float | None
+    kappa: float | None
+    """Cohen's. None where chance alone would agree every time."""
+
+    @property
+    def judged(self) -> int:
+        return self.both_pass + self.both_fail + self.false_passes + self.false_fails
+
+
+def agreement(pairs: Sequence[tuple[bool, bool]]) -> Agreement:
+    """Of (label, judgement) pairs."""
+    tally, size = Counter(pairs), len(pairs)
+    cells = tally[True, True], tally[False, False], tally[False, True], tally[True, False]
+    if not pairs:
+        return Agreement(*cells, None, None)
+    labels, judgements = (Fraction(sum(side), size) for side in zip(*pairs, strict=True))
+    observed = Fraction(cells[0] + cells[1], size)
+    chance = labels * judgements + (1 - labels) * (1 - judgements)
+    kappa = None if chance == 1 else float((observed - chance) / (1 - chance))
+    return Agreement(*cells, float(observed), kappa)
+
+
+def read_labels(path: Path) -> list[Labelled]:
+    table = read_table(path, _COLUMNS)
+    names = [key(name) for name in table.header]
+    for name in _COLUMNS[:2]:
+        if name not in names:
+            fix = f"It needs answer and label, and has: {some(table.header, 10)}."
+            raise InputError(f"there is no column {name}.", fix, place(path, table.header_line))
+    labelled = []
+    for row in table.rows:
+        cells, where = dict(zip(names, row.cells, strict=True)), place(path, row.line)
+        if (passes := _LABELS.get(key(cells["label"]))) is None:
+            raise InputError(f"the label is {cells['label'][:40]!r}.", "Write pass or fail.", where)
+        if not cells["answer"].strip():
+            raise InputError("the answer is blank.", "Fill it in, or remove the row.", where)
+        id = cells.get("id", "").strip() or f"line {row.line}"
+        input, sources = cells.get("input", ""), cells.get("sources", "")
+        labelled.append(Labelled(id, input, cells["answer"], sources, passes))
+    for passes, word in ((True, "pass"), (False, "fail")):
+        if not any(one.passes is passes for one in labelled):
+            fix = "Add some: a judge that always says the same would otherwise look perfect."
+            raise InputError(f"no answer is labelled {word}.", fix, path)
+    return labelled

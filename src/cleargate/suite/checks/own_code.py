@@ -1,0 +1,62 @@
+"""`python`: a user's own function as a check."""
+
+import copy
+import inspect
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from cleargate.credentials import redact
+from cleargate.errors import InputError
+from cleargate.model.answer import PASSED, Outcome
+from cleargate.suite.checks.check import CheckContext, Test
+from cleargate.suite.checks.matchers import show
+from cleargate.suite.code import keywords_of, load_code, require_signature
+from cleargate.suite.model_spec import Data
+from cleargate.suite.section import Section, Text
+
+_OFFERED = ("input", "text", "tool_calls", "sources", "steps")
+_GETS = f"It gets the output, then by name any of {', '.join(_OFFERED)} and its own settings."
+
+
+class PythonCheck(Section):
+    function: Text
+    """file.py:name. It returns True; or False, or the reason for a failure as text."""
+    settings: Data = Field(default_factory=dict)
+    """Keyword arguments for it."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return {"function": value} if isinstance(value, str) else value
+
+    def build(self, folder: Path) -> Test:
+        function = load_code(self.function, folder)
+        wanted = self._parameters(function)
+
+        def test(seen: CheckContext) -> Outcome:
+            offered = {n: getattr(seen if n == "input" else seen.answer, n) for n in wanted}
+            # Copies, so that a check cannot change what the next one sees.
+            output, keywords = copy.deepcopy((seen.output, offered | self.settings))
+            return self._outcome(function(output, **keywords))
+
+        return test
+
+    def _parameters(self, function: Any) -> list[str]:
+        if inspect.iscoroutinefunction(function):
+            raise InputError(f"{self.function} is async.", "Write a check as a plain function.")
+        wanted = [name for name in keywords_of(function, self.function) if name in _OFFERED]
+        require_signature(function, self.function, [*wanted, *self.settings], _GETS)
+        return wanted
+
+    def _outcome(self, result: Any) -> Outcome:
+        if getattr(result, "shape", None) == ():  # numpy's booleans
+            result = result.item()
+        if result is True:
+            return PASSED
+        if result is False:
+            return Outcome(False, f"{self.function} returned False")
+        if isinstance(result, str) and result.strip():
+            return Outcome(False, redact(result.encode(errors="replace").decode())[:500])
+        said = show(result)
+        return Outcome(None, f"{self.function} returned {said}, not True, False or a reason")

@@ -1,0 +1,61 @@
+"""The workflow's own code, under Node. n8n itself is not started."""
+
+import json
+import shutil
+import subprocess
+from uuid import UUID
+
+import pytest
+
+from cleargate.release.event import event_of
+from cleargate.store.deployments import Deployment
+from tests.workshop import ROOT
+
+WORKFLOW = json.loads((ROOT / "deployments/n8n/load-prompt.json").read_text())
+CODE = {one["name"]: one["parameters"].get("jsCode") for one in WORKFLOW["nodes"]}
+HARNESS = """
+const [code, answers] = JSON.parse(process.argv[1]);
+const memory = {}, outputs = {}, item = (json) => ({ first: () => ({ json }) });
+const run = (name, input) => (outputs[name] = new Function(
+  '$', '$input', '$getWorkflowStaticData', code[name]
+)((other) => item(outputs[other]), item(input), () => memory)[0].json);
+console.log(JSON.stringify(answers.map((answer) => [
+  run('Settings', {}),
+  run('Build the event', { prompt: 'Route {{ text }}', prompt_sha256: 'abc' }),
+  run('Return the prompt', answer),
+])));
+"""
+needs_node = pytest.mark.skipif(not shutil.which("node"), reason="Node.js is not installed")
+
+
+def under_node(version, answers):
+    code = CODE | {"Settings": CODE["Settings"].replace("'v1.0'", version)}
+    command = ["node", "-e", HARNESS, json.dumps([code, answers])]
+    return subprocess.run(command, capture_output=True, text=True, check=False)
+
+
+def test_every_node_is_joined_to_the_rest():
+    links = WORKFLOW["connections"]
+    reached = {to["node"] for one in links.values() for output in one["main"] for to in output}
+    assert set(CODE) - reached == {"Run by hand", "Called by a workflow"}
+    assert set(CODE) - set(links) == {"Return the prompt"}
+
+
+@needs_node
+def test_it_builds_cleargates_event_and_repeats_it_until_it_is_delivered():
+    answers = [{"error": {"message": "refused"}}, {"statusCode": 204}, {}]
+    settings, built, results = zip(*json.loads(under_node("'1.10'", answers).stdout), strict=True)
+    assert settings[0]["file"].endswith("/prompts/1.10.yaml")
+    ours = event_of("advisory", Deployment(version="1.10", prompt_sha256="abc", deployed_at=0))
+    event = built[0]["event"]
+    assert event == ours | {"id": event["id"], "occurred": event["occurred"]}
+    assert len({UUID(one["event"]["id"]) for one in built}) == 3
+    assert [one["changed"] for one in built] == [True, True, False]
+    assert [one.get("event_error") for one in results] == ["refused", None, None]
+    assert {one["prompt"] for one in results} == {"Route {{ text }}"}
+
+
+@needs_node
+@pytest.mark.parametrize("version", ["1.10", "'../v1'", "'v*'"])
+def test_a_version_that_is_no_plain_name_is_refused(version):
+    assert "Error: The version must be quoted text" in under_node(version, [{}]).stderr
