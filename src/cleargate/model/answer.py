@@ -55,6 +55,8 @@ class Outcome:
     passed: bool | None
     """None when the check itself broke: an error, neither a pass nor a failure."""
     reason: str = ""
+    broken: dict[str, str] = field(default_factory=dict)
+    """Each of the check's rules that the answer broke, by its label, with the reason."""
 
 
 PASSED = Outcome(True)
