@@ -39,7 +39,12 @@ def expected(
     bare = (WHOLE, routing and routing.path)
     return Expected(
         tuple(
-            Check("answer" if name == WHOLE else name, fields_test({name: one}), turn=turn)
+            Check(
+                "answer" if name == WHOLE else name,
+                fields_test({name: one}),
+                turn=turn,
+                kind="expect",
+            )
             for name, one in fields.items()
         ),
         confidence,

@@ -132,8 +132,12 @@ class FixtureBuilder:
 
     @cached_property
     def _shared(self) -> list[tuple[set[str], list[Check]]]:
-        named = (self.suite.checks | self._dated_checks).items()
-        return [(set(one.tags), one.build(name, self.folder, turns="every")) for name, one in named]
+        """The suite's checks, each with the tags of the fixtures that get it."""
+        shared = []
+        for name, spec in (self.suite.checks | self._dated_checks).items():
+            checks = spec.build(name, self.folder, turns="every")
+            shared.append((set(spec.tags), [replace(check, scope="suite") for check in checks]))
+        return shared
 
     def _fixture(self, spec: FixtureSpec, expect: Expected, found: Found) -> Fixture:
         inputs = [self._typed(turn.input) for turn in spec.turns or [spec]]

@@ -1,9 +1,8 @@
-"""From an answer to a draw: parse it, hold it to the contract, route it, run the checks."""
+"""Grades an answer: parses it, validates the contract, applies routing and runs the checks."""
 
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
-from cleargate.credentials import redact
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check, CheckContext
 from cleargate.suite.checks.matchers import MISSING, field_of, is_number, show
@@ -14,8 +13,10 @@ from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.spec import Routing
 
 
-class _Read(NamedTuple):
-    seen: CheckContext
+class _Turn(NamedTuple):
+    """One answer of a conversation, parsed and routed."""
+
+    context: CheckContext
     path: str | None = None
     stated_path: str | None = None
     confidence: float | None = None
@@ -23,6 +24,8 @@ class _Read(NamedTuple):
 
 @dataclass(frozen=True)
 class Grader:
+    """Turns answers into draws, by one suite's contract and routing."""
+
     contract: Contract | None = None
     routing: Routing | None = None
     lenient: bool = False
@@ -32,7 +35,7 @@ class Grader:
     """Checks whose score can block, even if they do not gate."""
 
     def judge(self, fixture: Fixture, number: int, answer: Answer, pin: str | None = None) -> Draw:
-        """`pin` is the baseline's path for a pinned fixture."""
+        """The answer as a graded draw. `pin` is the baseline's path for a pinned fixture."""
         if answer.error is not None:
             return Draw(fixture.id, number, answer, None, error=answer.error)
         try:
@@ -42,25 +45,25 @@ class Grader:
             names = [*(check.name for check in fixture.checks), *fixture.gating]
             outcomes = dict.fromkeys(names, failed)
             return Draw(fixture.id, number, answer, False, outcomes, violation=str(violation))
-        except Exception as fault:  # a user's pydantic validator
-            error = f"output_contract raised {describe(fault)}"
+        except Exception as raised:  # a user's pydantic validator
+            error = f"output_contract raised {describe(raised)}"
             return Draw(fixture.id, number, answer, None, error=error)
         last = turns[-1]
         outcomes = self._outcomes(fixture, turns, pin)
         gating = fixture.gating
-        broken = [
+        errors = [
             f"the check {name} broke: {outcome.reason}"
             for name, outcome in outcomes.items()
             if outcome.passed is None and (name in gating or name in self.scored)
         ]
-        values = {name: field_of(last.seen.output, name) for name in self.fields}
+        values = {name: field_of(last.context.output, name) for name in self.fields}
         return Draw(
             fixture.id,
             number,
             answer,
-            None if broken else all(outcomes[name].passed for name in gating),
+            None if errors else all(outcomes[name].passed for name in gating),
             outcomes,
-            error=broken[0] if broken else None,
+            error=errors[0] if errors else None,
             path=last.path,
             stated_path=last.stated_path,
             confidence=last.confidence,
@@ -69,34 +72,36 @@ class Grader:
 
     def seen(self, fixture: Fixture, answer: Answer) -> list[CheckContext]:
         """What the checks look at, turn by turn. Raises Violation."""
-        return [turn.seen for turn in self._read_turns(fixture, answer)]
+        return [turn.context for turn in self._read_turns(fixture, answer)]
 
-    def _read_turns(self, fixture: Fixture, answer: Answer) -> list[_Read]:
+    def _read_turns(self, fixture: Fixture, answer: Answer) -> list[_Turn]:
         inputs = fixture.inputs
         if fixture.rejected and self.routing:
             output = _with_field({}, self.routing.path, self.routing.fallback)
             return [
-                _Read(CheckContext(one, output, answer), self.routing.fallback) for one in inputs
+                _Turn(CheckContext(one, output, answer), self.routing.fallback) for one in inputs
             ]
         if answer.flaw:
             raise Violation(answer.flaw)
-        turns = zip(inputs, answer.turns or [answer], strict=True)
-        reads = [self._read(input, turn) for input, turn in turns]
-        if len(reads) > 1 or answer.judge_replies:
-            for number, read in enumerate(reads):
-                earlier = tuple(one.seen for one in reads[:number])
-                seen = replace(read.seen, earlier=earlier, judge_replies=answer.judge_replies)
-                reads[number] = read._replace(seen=seen)
-        return reads
+        pairs = zip(inputs, answer.turns or [answer], strict=True)
+        turns = [self._read_turn(input, reply) for input, reply in pairs]
+        if len(turns) > 1 or answer.judge_replies:
+            for number, turn in enumerate(turns):
+                earlier = tuple(one.context for one in turns[:number])
+                context = replace(turn.context, earlier=earlier, judge_replies=answer.judge_replies)
+                turns[number] = turn._replace(context=context)
+        return turns
 
-    def _read(self, input: Any, answer: Answer) -> _Read:
+    def _read_turn(self, input: Any, answer: Answer) -> _Turn:
         if answer.flaw:
             raise Violation(answer.flaw)
         output = self._parse(answer.text or "")
-        if self.contract and (breach := self.contract.breach(output)):
+        breach = self.contract.breach(output) if self.contract else None
+        if breach:
             raise Violation(breach)
-        if not (routing := self.routing):
-            return _Read(CheckContext(input, output, answer))
+        routing = self.routing
+        if not routing:
+            return _Turn(CheckContext(input, output, answer))
         stated, confidence = field_of(output, routing.path), field_of(output, routing.confidence)
         for name, value, usable, kind in (
             (routing.path, stated, isinstance(stated, str), "text"),
@@ -108,7 +113,7 @@ class Grader:
                 raise Violation(f"{name} is {show(value)}, not {kind}")
         path = routing.fallback if confidence < routing.threshold else stated
         routed = output if path == stated else _with_field(output, routing.path, path)
-        return _Read(CheckContext(input, routed, answer), path, stated, float(confidence))
+        return _Turn(CheckContext(input, routed, answer), path, stated, float(confidence))
 
     def _parse(self, text: str) -> Any:
         if self.contract and self.contract.schema.get("type") == "string":
@@ -121,39 +126,60 @@ class Grader:
         return parse_text(text, lenient=self.lenient)
 
     def _outcomes(
-        self, fixture: Fixture, turns: list[_Read], pin: str | None
+        self, fixture: Fixture, turns: list[_Turn], pin: str | None
     ) -> dict[str, Outcome]:
+        """One outcome for each name of a check."""
         outcomes: dict[str, Outcome] = {}
         for check in fixture.checks:
-            if outcomes.get(check.name, PASSED).passed is not False:
-                outcome = self._run(check, turns)
-                if not outcome.passed or check.name not in outcomes:
-                    outcomes[check.name] = outcome
+            outcome = self._run(check, turns[check.turn])
+            earlier = outcomes.get(check.name)
+            outcomes[check.name] = outcome if earlier is None else _combined(earlier, outcome)
         if fixture.pin:
             outcomes[PIN] = pin_outcome(turns[-1].path, pin)
         return outcomes
 
-    def _run(self, check: Check, turns: list[_Read]) -> Outcome:
-        read = turns[check.turn]
+    def _run(self, check: Check, turn: _Turn) -> Outcome:
+        """The check's outcome, with the turn named in its reasons and in its rules' labels."""
         try:
-            outcome = check.test(read.seen)
+            outcome = check.test(turn.context)
         except (Exception, SystemExit) as error:  # users' own checks run here
             outcome = Outcome(None, describe(error))
         if outcome.passed:
             return outcome
-        reason = redact(outcome.reason)  # a rule may quote a ${NAME}
-        if self.routing and check.name == self.routing.path and read.path != read.stated_path:
-            low = f"confidence {read.confidence} is under {self.routing.threshold}"
-            reason += f" ({'the input was rejected' if read.confidence is None else low})"
-        turn = f"turn {check.turn + 1}: " if check.turn >= 0 else ""
-        return Outcome(outcome.passed, turn + reason)
+        before = f"turn {check.turn + 1}: " if check.turn >= 0 else ""
+        after = self._fallback_note(check, turn)
+        reason = before + outcome.reason + after
+        if outcome.passed is None:
+            return Outcome(None, reason)
+        broken = {check.label(rule): before + why + after for rule, why in outcome.broken.items()}
+        # A function or a judge lists no rules: it is one rule itself.
+        return Outcome(False, reason, broken or {check.label(): reason})
+
+    def _fallback_note(self, check: Check, turn: _Turn) -> str:
+        """For a check of the path: why routing took the fallback, if it did."""
+        if not self.routing or check.name != self.routing.path or turn.path == turn.stated_path:
+            return ""
+        if turn.confidence is None:
+            return " (the input was rejected)"
+        return f" (confidence {turn.confidence} is under {self.routing.threshold})"
+
+
+def _combined(earlier: Outcome, later: Outcome) -> Outcome:
+    """The outcome of two checks that share a name. A failure outranks an error."""
+    if later.passed:
+        return earlier
+    if earlier.passed is False:
+        return Outcome(False, earlier.reason, earlier.broken | later.broken)
+    return later
 
 
 def _with_field(output: Any, name: str, value: Any) -> Any:
+    """A copy of the output, with the value at this dotted name."""
     head, _, rest = name.partition(".")
     if not rest or name in output:
         return {**output, name: value}
-    if isinstance(inner := output.get(head, {}), list):
+    inner = output.get(head, {})
+    if isinstance(inner, list):
         index, _, rest = rest.partition(".")
         inner = list(inner)
         inner[int(index)] = _with_field(inner[int(index)], rest, value) if rest else value
@@ -162,6 +188,8 @@ def _with_field(output: Any, name: str, value: Any) -> Any:
 
 
 def pin_outcome(path: str | None, pin: str | None) -> Outcome:
+    """Whether a pinned fixture kept the baseline's path. With no baseline, it passes."""
     if pin in (None, path):
         return PASSED
-    return Outcome(False, f"the path is {path}, but is pinned to {pin}")
+    reason = f"the path is {path}, but is pinned to {pin}"
+    return Outcome(False, reason, {PIN: reason})

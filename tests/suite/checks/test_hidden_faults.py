@@ -26,7 +26,7 @@ def test_a_sign_inside_a_word_is_no_emphasis():
 @pytest.mark.parametrize("rule", [{"lacks": TOKEN}, {"lacks_pattern": "tok-[0-9a-f]{16}"}])
 def test_hiding_a_leaked_secret_does_not_hide_the_leak(rule):
     credentials.hide(TOKEN)
-    found = outcome({"text": rule}, credentials.redact(f"Use {TOKEN} to log in."))
+    found = outcome({"text": rule}, f"Use {TOKEN} to log in.")
     assert found.passed is False
     assert TOKEN not in found.reason
     assert outcome({"text": rule}, "Ask for a token.").passed is True

@@ -42,8 +42,8 @@ def matcher(text):
 )
 def test_what_matches(written, matching, others):
     one = matcher(written)
-    assert [value for value in matching if one.mismatch(value)] == []
-    assert [value for value in [*others, MISSING] if not one.mismatch(value)] == []
+    assert [value for value in matching if list(one.faults(value))] == []
+    assert [value for value in [*others, MISSING] if not list(one.faults(value))] == []
 
 
 @pytest.mark.parametrize(

@@ -1,1 +1,1 @@
-"""Judges one draw."""
+"""The kinds of check that a suite can put to an answer."""

@@ -40,7 +40,7 @@ class Agreement:
 
 
 def agreement(pairs: Sequence[tuple[bool, bool]]) -> Agreement:
-    """Of (label, judgement) pairs."""
+    """How far the two sides of these (label, judgement) pairs agree."""
     tally, size = Counter(pairs), len(pairs)
     cells = tally[True, True], tally[False, False], tally[False, True], tally[True, False]
     if not pairs:
@@ -53,6 +53,7 @@ def agreement(pairs: Sequence[tuple[bool, bool]]) -> Agreement:
 
 
 def read_labels(path: Path) -> list[Labelled]:
+    """The labelled answers of a table. It must have both a pass and a failure."""
     table = read_table(path, _COLUMNS)
     names = [key(name) for name in table.header]
     for name in _COLUMNS[:2]:
@@ -62,7 +63,8 @@ def read_labels(path: Path) -> list[Labelled]:
     labelled = []
     for row in table.rows:
         cells, where = dict(zip(names, row.cells, strict=True)), place(path, row.line)
-        if (passes := _LABELS.get(key(cells["label"]))) is None:
+        passes = _LABELS.get(key(cells["label"]))
+        if passes is None:
             raise InputError(f"the label is {cells['label'][:40]!r}.", "Write pass or fail.", where)
         if not cells["answer"].strip():
             raise InputError("the answer is blank.", "Fill it in, or remove the row.", where)

@@ -33,18 +33,34 @@ class Check:
     gating: bool = True
     critical: bool = False
     turn: int = -1
-    """The answer of a conversation that it looks at."""
+    """The index of the conversation's answer that it looks at; -1 is the last."""
     every_turn: bool = False
-    """A fixture with turns gets it once for each."""
+    """Whether a conversation gets a copy of it for each turn."""
     kind: str = "fields"
+    """The key that it was written under: `expect`, `text`, `python` and so on."""
+    scope: str = ""
+    """`suite` for a suite's check, and `fixture` for a fixture's that was copied to each turn.
+    It keeps their rules apart from those of a turn's or fixture's own check of the same name."""
+
+    def label(self, rule: str = "") -> str:
+        """The name of one of its rules among all of a fixture's that share the check's name."""
+        turn = f"turn {self.turn + 1}: " if self.turn >= 0 else ""
+        scope = f"{self.scope}: " if self.scope else ""
+        return turn + scope + (f"{self.kind}.{rule}" if rule else self.kind)
 
 
 def for_turns(checks: list[Check], turns: int, *, answered: bool) -> list[Check]:
-    """A fixture's checks, turn by turn. A rejected input has a path, but no answer to look at."""
+    """A fixture's checks, with a copy for each turn of those that look at every turn.
+
+    An input that was rejected has a path but no answer, so only checks of the output apply.
+    """
     spread: list[Check] = []
     for check in checks:
         if check.every_turn and turns > 1:
-            spread += [replace(check, turn=turn) for turn in range(turns)]
+            scope = check.scope or "fixture"
+            spread += [replace(check, turn=turn, scope=scope) for turn in range(turns)]
         else:
             spread.append(check)
-    return spread if answered else [one for one in spread if one.kind in ("fields", "python")]
+    if answered:
+        return spread
+    return [check for check in spread if check.kind in ("expect", "fields", "python")]

@@ -50,15 +50,15 @@ class Figure:
 def invented(
     text: str, evidence: Iterable[str | int | float], *, rounding: bool = False
 ) -> list[str]:
-    """The figures of the text that no reading finds in the evidence."""
+    """The figures of the text that are not in the evidence, whichever way they are read."""
     amounts: set[Decimal] = set()
     names: set[Decimal] = set()
     for item in evidence:
         if isinstance(item, str):
             for figure in figures(item):
                 (names if figure.in_name else amounts).update(*figure.readings)
-        elif (number := Decimal(str(item))).is_finite():
-            amounts.add(number)
+        elif Decimal(str(item)).is_finite():
+            amounts.add(Decimal(str(item)))
     amounts |= {number.copy_abs() for number in amounts}  # "5 under" for -5
 
     def known(number: Decimal, figure: Figure) -> bool:
@@ -76,6 +76,7 @@ def invented(
 
 
 def figures(text: str) -> Iterator[Figure]:
+    """Every number in the text: those in digits, then those in English words."""
     text = plain(text.translate(_RAISED))
     for match in _DIGITS.finditer(text):
         before = text[max(0, match.start() - 3) : match.start()]
@@ -96,7 +97,7 @@ _RAISED = str.maketrans(dict.fromkeys("¹²³", " "))  # 20 m² has no 2 in it
 
 
 def _readings(digits: str) -> list[Reading]:
-    """`1,234` is 1234 or 1.234, as only the writer's country could settle it."""
+    """Each number that the digits may mean: `1,234` is 1234 or 1.234, by the writer's country."""
     if " " in digits or "'" in digits:
         joined = (Decimal(re.sub("[ ']", "", digits).replace(",", ".")),)
         apart = tuple(_readings(part)[0][0] for part in re.split("[ ']", digits))
@@ -116,13 +117,13 @@ def _scaled(reading: Reading, match: re.Match[str], power: int) -> Reading:
 
 
 def _with_shares(readings: list[Reading], match: re.Match[str]) -> tuple[Reading, ...]:
-    """25% is also 0.25."""
+    """The readings, and for a percentage its share too: 25% is also 0.25."""
     shares = [(*one[:-1], one[-1].scaleb(-2, _EXACT)) for one in readings if match["percent"]]
     return (*readings, *shares)
 
 
 def _without_list_marks(text: str) -> str:
-    """Only marks that count up from 1: a line may also start with "30. "."""
+    """The text without list numbers. They must count up from 1, so a lone "30. " stays."""
     last = 0
 
     def drop(match: re.Match[str]) -> str:

@@ -8,12 +8,14 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
+from cleargate.credentials import redact
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.checks.check import CheckContext
+from cleargate.suite.checks.faults import NoSuchField
 from cleargate.suite.checks.matchers import field_of, show
 from cleargate.suite.checks.parse import Violation, parse_json, parse_text
-from cleargate.suite.checks.question import NoSuchField, prose_of
+from cleargate.suite.checks.question import prose_of
 from cleargate.suite.code import code_file, load_code
 from cleargate.suite.code_hash import file_hash
 from cleargate.suite.model_spec import ModelSpec
@@ -46,7 +48,7 @@ class JudgeCheck(ModelSpec):
         return self
 
     def question(self, folder: Path) -> Any:
-        """What decides its replies. An address or a key differs from machine to machine."""
+        """What its fingerprint covers. Not its address or key, which vary by machine."""
         asked = self.model_dump(mode="json", include={"rubric", "field", "model", "params"})
         return [asked, self.script and file_hash(code_file(self.script, folder))]
 
@@ -63,38 +65,42 @@ class Judge:
     spec: JudgeCheck
     fingerprint: str
 
-    def key(self, seen: CheckContext) -> str:
-        """Of its reply in `Answer.judge_replies`."""
-        return f"{self.fingerprint}/{len(seen.earlier) + 1}"
+    def key(self, context: CheckContext) -> str:
+        """The key of this judge's reply to this turn, in `Answer.judge_replies`."""
+        return f"{self.fingerprint}/{len(context.earlier) + 1}"
 
-    def messages(self, seen: CheckContext, today: date) -> list[dict[str, str]]:
-        """The answer is a JSON value, so nothing in it can pose as the end of the data."""
-        data = _turn(seen, self.spec.field)
-        if seen.earlier:
-            data = {"earlier_turns": [_turn(turn, None) for turn in seen.earlier], **data}
-        rules = INSTRUCTIONS.format(today=f"{today:%A, %Y-%m-%d}", rubric=self.spec.rubric.strip())
+    def messages(self, context: CheckContext, today: date) -> list[dict[str, str]]:
+        """The messages to send to the judge."""
+        # The answer goes as a JSON value, so nothing in it can pose as the end of the data.
+        data = _turn_data(context, self.spec.field)
+        if context.earlier:
+            data = {"earlier_turns": [_turn_data(turn, None) for turn in context.earlier], **data}
+        system = INSTRUCTIONS.format(today=f"{today:%A, %Y-%m-%d}", rubric=self.spec.rubric.strip())
         return [
-            {"role": "system", "content": rules},
+            {"role": "system", "content": system},
             {"role": "user", "content": json.dumps(data, ensure_ascii=False, indent=1)},
         ]
 
-    def lacks_field(self, seen: CheckContext) -> str | None:
+    def lacks_field(self, context: CheckContext) -> str | None:
+        """The reason to fail, if the answer lacks the field that is to be judged."""
         try:
-            prose_of(seen, self.spec.field)
+            prose_of(context, self.spec.field)
         except NoSuchField as missing:
             return str(missing)
         return None
 
-    def __call__(self, seen: CheckContext) -> Outcome:
-        if missing := self.lacks_field(seen):
+    def __call__(self, context: CheckContext) -> Outcome:
+        missing = self.lacks_field(context)
+        if missing:
             return Outcome(False, missing)
-        judge_reply = seen.judge_replies.get(self.key(seen))
+        judge_reply = context.judge_replies.get(self.key(context))
         if judge_reply is None:
             return Outcome(None, "this judge was not asked about the answer")
         return read_judge_reply(judge_reply)
 
 
 def read_judge_reply(judge_reply: Answer) -> Outcome:
+    """The pass or failure that a judge's reply states; an error if it states neither."""
     if judge_reply.error is not None or judge_reply.flaw:
         return Outcome(
             None, f"the judge gave no usable reply: {judge_reply.error or judge_reply.flaw}"
@@ -109,15 +115,15 @@ def read_judge_reply(judge_reply: Answer) -> Outcome:
         return Outcome(
             None, f"the judge's reply has no pass: true or false: {show(judge_reply.text)}"
         )
-    reason = " ".join(str(reply.get("reason") or "no reason given").split())[:300]
+    reason = " ".join(redact(str(reply.get("reason") or "no reason given")).split())[:300]
     return PASSED if reply["pass"] else Outcome(False, f"the judge failed it: {reason}")
 
 
-def _turn(seen: CheckContext, field: str | None) -> dict[str, Any]:
+def _turn_data(context: CheckContext, field: str | None) -> dict[str, Any]:
     calls = [
         {"tool": one.name, "arguments": one.arguments, "result": one.result, "failed": one.failed}
-        for one in seen.answer.tool_calls
+        for one in context.answer.tool_calls
     ]
-    evidence = {"sources": seen.answer.sources, "tool_calls": calls}
-    answer = field_of(seen.output, field) if field else seen.output
-    return {"input": seen.input, **{k: v for k, v in evidence.items() if v}, "answer": answer}
+    evidence = {"sources": context.answer.sources, "tool_calls": calls}
+    answer = field_of(context.output, field) if field else context.output
+    return {"input": context.input, **{k: v for k, v in evidence.items() if v}, "answer": answer}

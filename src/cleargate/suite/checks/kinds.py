@@ -22,8 +22,9 @@ class Kind:
     argument: Any
     """The type of the value that is written after the kind's key."""
     build: Callable[[Any, Path], Test]
-    """From that value and the suite's folder."""
+    """Makes the test from that value and the suite's folder."""
     about: str
+    """Its description in the suite's JSON Schema."""
 
 
 KINDS = {

@@ -1,4 +1,4 @@
-"""The language of a text, by lingua."""
+"""Detects the language of a text, with the lingua library."""
 
 import re
 from collections.abc import Iterable
@@ -6,8 +6,8 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from cleargate.errors import MissingExtra, suggest
+from cleargate.suite.checks.faults import CannotTell
 from cleargate.suite.checks.matchers import show
-from cleargate.suite.checks.question import CannotTell
 
 if TYPE_CHECKING:
     from lingua import Language, LanguageDetector
@@ -19,13 +19,13 @@ COMMON += ("ru", "uk", "el", "ar", "he", "hi", "th", "zh", "ja", "ko")
 LEAD = 2.0
 """How many times likelier one language must be than another, to tell them apart."""
 _FEW_WORDS = 3
-_ENOUGH = 2000  # characters
+_SAMPLE_LENGTH = 2000
 _NO_PROSE = re.compile(r"```.*?```|`[^`\n]*`|\[[^\]\n]{0,80}\]", re.DOTALL)
 _NO_WORD = re.compile(r"[!-~]*(?:[0-9_@]|://)[!-~]*")
 
 
 def language_named(name: str) -> "Language":
-    """By its English name or its ISO 639-1 code. Raises ValueError."""
+    """The language with this English name or ISO 639-1 code. Raises ValueError."""
     known = languages()
     if name.casefold() not in known:
         raise ValueError(f"names no language\n{suggest(name.casefold(), known)}")
@@ -33,7 +33,10 @@ def language_named(name: str) -> "Language":
 
 
 def wrong_language(answer: str, wanted: str, question: str, others: Iterable[str]) -> str | None:
-    """`wanted` is the name of a language, or QUESTION. Raises CannotTell."""
+    """Why the answer is not in the wanted language, or None if it is. Raises CannotTell.
+
+    `wanted` is the name of a language, or QUESTION for the one that the question is in.
+    """
     among = frozenset(map(language_named, {*COMMON, *others, wanted} - {QUESTION}))
     right = _likely(question, among) if wanted == QUESTION else [language_named(wanted)]
     found = _likely(answer, among)
@@ -47,7 +50,7 @@ def wrong_language(answer: str, wanted: str, question: str, others: Iterable[str
 
 def _likely(text: str, among: frozenset["Language"]) -> list["Language"]:
     """The likeliest language, then those that it does not clearly lead."""
-    words = _NO_WORD.sub(" ", _NO_PROSE.sub(" ", text[: 10 * _ENOUGH])[:_ENOUGH])
+    words = _NO_WORD.sub(" ", _NO_PROSE.sub(" ", text[: 10 * _SAMPLE_LENGTH])[:_SAMPLE_LENGTH])
     values = _detector(among).compute_language_confidence_values(words)
     if len(re.findall(r"[^\W\d]+", words)) < _FEW_WORDS and values[0].value <= 0.5:
         return []
@@ -56,6 +59,7 @@ def _likely(text: str, among: frozenset["Language"]) -> list["Language"]:
 
 @cache
 def languages() -> dict[str, "Language"]:
+    """Every language that can be detected, by its name and by its code, in lower case."""
     try:
         from lingua import Language
     except ImportError:

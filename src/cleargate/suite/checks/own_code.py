@@ -17,7 +17,9 @@ from cleargate.suite.model_spec import Data
 from cleargate.suite.section import Section, Text
 
 _OFFERED = ("input", "text", "tool_calls", "sources", "steps")
-_GETS = f"It gets the output, then by name any of {', '.join(_OFFERED)} and its own settings."
+_SIGNATURE_HELP = (
+    f"It gets the output, then by name any of {', '.join(_OFFERED)} and its own settings."
+)
 
 
 class PythonCheck(Section):
@@ -34,19 +36,20 @@ class PythonCheck(Section):
         function = load_code(self.function, folder)
         wanted = self._parameters(function)
 
-        def test(seen: CheckContext) -> Outcome:
-            offered = {n: getattr(seen if n == "input" else seen.answer, n) for n in wanted}
+        def test(context: CheckContext) -> Outcome:
+            offered = {n: getattr(context if n == "input" else context.answer, n) for n in wanted}
             # Copies, so that a check cannot change what the next one sees.
-            output, keywords = copy.deepcopy((seen.output, offered | self.settings))
+            output, keywords = copy.deepcopy((context.output, offered | self.settings))
             return self._outcome(function(output, **keywords))
 
         return test
 
     def _parameters(self, function: Any) -> list[str]:
+        """Which of the offered keywords the function takes. Refuses one that cannot be called."""
         if inspect.iscoroutinefunction(function):
             raise InputError(f"{self.function} is async.", "Write a check as a plain function.")
         wanted = [name for name in keywords_of(function, self.function) if name in _OFFERED]
-        require_signature(function, self.function, [*wanted, *self.settings], _GETS)
+        require_signature(function, self.function, [*wanted, *self.settings], _SIGNATURE_HELP)
         return wanted
 
     def _outcome(self, result: Any) -> Outcome:
@@ -57,6 +60,7 @@ class PythonCheck(Section):
         if result is False:
             return Outcome(False, f"{self.function} returned False")
         if isinstance(result, str) and result.strip():
+            # Secrets go first, as the cut could leave half of one.
             return Outcome(False, redact(result.encode(errors="replace").decode())[:500])
         said = show(result)
         return Outcome(None, f"{self.function} returned {said}, not True, False or a reason")

@@ -1,4 +1,4 @@
-"""Reads an answer as production would."""
+"""Parses an answer as JSON or text, as strictly as production would."""
 
 import json
 import math
@@ -6,6 +6,7 @@ import re
 from typing import Any
 
 from cleargate import limits
+from cleargate.credentials import redact
 from cleargate.files.document import half_a_character, too_deep
 
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
@@ -35,6 +36,7 @@ _DECODER = json.JSONDecoder(
 
 
 def parse_text(text: str, *, lenient: bool) -> str:
+    """A text answer; with `lenient`, without the thinking before it. Raises Violation."""
     text = _after_thinking(text) if lenient and _THINKING.match(text) else text
     if not text.strip():
         raise Violation("the answer is empty")
@@ -82,8 +84,9 @@ def _decode(text: str) -> Any:
 
 
 def _after_thinking(text: str) -> str:
-    """Thinking may hold draft JSON, and some servers leave out its opening tag."""
-    if end := _THOUGHT_END.search(text):
+    """The text after a model's thinking, whose opening tag some servers leave out."""
+    end = _THOUGHT_END.search(text)
+    if end:
         return text[end.end() :].strip()
     if _THINKING.match(text):
         raise Violation("the answer is cut off in its thinking text")
@@ -111,4 +114,4 @@ def _why_not_json(text: str, error: json.JSONDecodeError) -> str:
         return f"the answer is not valid JSON: {error.msg} at character {error.pos + 1}"
     if "{" in bare and "}" in bare:
         return "the answer has prose around its JSON"
-    return f"the answer is not JSON: {json.dumps(bare[:60], ensure_ascii=False)}"
+    return f"the answer is not JSON: {json.dumps(redact(bare)[:60], ensure_ascii=False)}"

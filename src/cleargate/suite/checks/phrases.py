@@ -44,7 +44,7 @@ class Mood(Enum):
 
 
 def plain(text: str) -> str:
-    """Without the differences that a reader does not see. Line breaks stay."""
+    """The text with plain quotes and hyphens, and no invisible characters. Line breaks stay."""
     return unicodedata.normalize("NFKC", text).translate(_PLAIN)
 
 
@@ -53,7 +53,7 @@ def one_line(text: str) -> str:
 
 
 def phrase_pattern(phrase: str, *, whole_words: bool = True) -> str:
-    """A number is always whole: 8 is in neither 28 nor 8.5."""
+    """A regular expression for the phrase. A number is always whole: 8 is not in 28 or 8.5."""
     phrase = one_line(phrase)
     before = after = ""
     if phrase[:1].isdigit():
@@ -68,6 +68,7 @@ def phrase_pattern(phrase: str, *, whole_words: bool = True) -> str:
 
 
 def has_phrase(text: str, phrase: str, *, whole_words: bool = True) -> bool:
+    """Whether the text has the phrase, ignoring case, spacing and Markdown emphasis."""
     pattern = phrase_pattern(phrase.casefold(), whole_words=whole_words)
     line = one_line(text).casefold()
     if re.search(pattern, line):
@@ -77,7 +78,10 @@ def has_phrase(text: str, phrase: str, *, whole_words: bool = True) -> bool:
 
 
 def mentions(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], Mood]]:
-    """Each match in its clause. A denial counts when it stands before the match."""
+    """Each match of the pattern, and whether its clause states, denies or only supposes it.
+
+    A match's `string` is its clause. A denial counts when it stands before the match.
+    """
     for part in _CLAUSE_END.split(plain(text).replace("*", "")):
         clause = _IDIOM.sub("", " ".join(part.split()))
         for match in pattern.finditer(clause):

@@ -8,17 +8,18 @@ from pydantic import Field
 
 from cleargate.errors import some
 from cleargate.suite.checks.check import CheckContext
+from cleargate.suite.checks.faults import Fault, attempt
 from cleargate.suite.checks.matchers import show
 from cleargate.suite.checks.phrases import one_line
-from cleargate.suite.checks.question import CannotTell, ProseQuestion
+from cleargate.suite.checks.question import ProseRules
 from cleargate.suite.section import Text, Texts, Whole
 
 Ids = Annotated[Texts, Field(min_length=1)]
 _TAG = re.compile(r"\[([^\[\]\n]{1,200})\]|\(sources?:([^()\n]{1,200})\)", re.IGNORECASE)
-_LABEL = re.compile(r"\A\s*(?:sources?\s*:|\^)", re.IGNORECASE)
+_TAG_PREFIX = re.compile(r"\A\s*(?:sources?\s*:|\^)", re.IGNORECASE)
 
 
-class RetrievalCheck(ProseQuestion):
+class RetrievalCheck(ProseRules):
     OPTIONS: ClassVar[dict[str, str]] = {"within": "found"}
 
     found: Ids | None = None
@@ -32,42 +33,55 @@ class RetrievalCheck(ProseQuestion):
     refusal: Text | None = None
     """The whole answer is exactly this."""
 
-    def faults(self, seen: CheckContext) -> Iterator[str]:
-        if self.refusal and one_line(said := self.prose(seen)) != one_line(self.refusal):
-            yield f"the answer is {show(said)}, not the refusal"
-        ids = [id_of(source) for source in seen.answer.sources]
+    def faults(self, context: CheckContext) -> Iterator[Fault]:
+        if self.refusal:
+            yield from attempt("refusal", self._why_no_refusal, context, self.refusal)
+        ids = [id_of(source) for source in context.answer.sources]
         if None in ids and (self.found or self.first or self.cited):
-            raise CannotTell("a retrieved passage has no id")
+            yield Fault("found", "a retrieved passage has no id", undecided=True)
+            return
         top = ids[: self.within]
-        for id in self.found or ():
+        for index, id in enumerate(self.found or ()):
             if id not in top:
-                yield f"{id} was not found; search gave {some(map(str, top)) or 'nothing'}"
+                retrieved = some(map(str, top)) or "nothing"
+                yield Fault(f"found[{index}]", f"{id} was not found; search gave {retrieved}")
         if self.first and not (ids and ids[0] in self.first):
-            yield f"{ids[0] if ids else 'nothing'} was ranked first, not {' or '.join(self.first)}"
-        for id in self.cited or ():
-            if id not in (named := self._citations(seen)):
-                yield f"the answer cites {some(named) or 'nothing'}, not {id}"
-            elif id not in ids:
-                yield f"the answer cites {id}, which was not retrieved"
+            best = ids[0] if ids else "nothing"
+            yield Fault("first", f"{best} was ranked first, not {' or '.join(self.first)}")
+        for index, id in enumerate(self.cited or ()):
+            yield from attempt(f"cited[{index}]", self._why_not_cited, context, id, ids)
 
-    def _citations(self, seen: CheckContext) -> list[str]:
-        """A field of its own may hold bare ids."""
-        text = self.prose(seen)
-        tagged = [id for tag in _TAG.finditer(text) for id in _named(tag)]
+    def _why_no_refusal(self, context: CheckContext, refusal: str) -> str | None:
+        text = self.prose(context)
+        if one_line(text) == one_line(refusal):
+            return None
+        return f"the answer is {show(text)}, not the refusal"
+
+    def _why_not_cited(self, context: CheckContext, id: str, ids: list[str | None]) -> str | None:
+        cited = self._citations(context)
+        if id not in cited:
+            return f"the answer cites {some(cited) or 'nothing'}, not {id}"
+        return None if id in ids else f"the answer cites {id}, which was not retrieved"
+
+    def _citations(self, context: CheckContext) -> list[str]:
+        """The ids that the answer cites: in tags, or bare if `field` is given and has no tag."""
+        text = self.prose(context)
+        tagged = [id for tag in _TAG.finditer(text) for id in _ids_in(tag)]
         bare = [line for line in text.splitlines() if self.field and len(line.split()) == 1]
         return list(dict.fromkeys(tagged or bare))
 
 
 def id_of(source: Any) -> str | None:
+    """The id of a retrieved passage, or None if it has none."""
     id = source.get("id") if isinstance(source, dict) else source
     return str(id) if isinstance(id, str | int) else None
 
 
 def without_citations(text: str, sources: Sequence[Any]) -> str:
-    """Without the tags that name these passages, by id or by rank."""
+    """The text without the tags that name these passages, by id or by rank."""
     known = {*map(id_of, sources), *map(str, range(1, len(sources) + 1))}
-    return _TAG.sub(lambda tag: " " if known.issuperset(_named(tag)) else tag[0], text)
+    return _TAG.sub(lambda tag: " " if known.issuperset(_ids_in(tag)) else tag[0], text)
 
 
-def _named(tag: re.Match[str]) -> list[str]:
-    return [_LABEL.sub("", part).strip() for part in re.split("[,;]", tag[1] or tag[2])]
+def _ids_in(tag: re.Match[str]) -> list[str]:
+    return [_TAG_PREFIX.sub("", part).strip() for part in re.split("[,;]", tag[1] or tag[2])]

@@ -7,14 +7,15 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from cleargate.credentials import before_redaction
+from cleargate.credentials import redact
 from cleargate.errors import some
 from cleargate.suite.checks.check import CheckContext, Test
+from cleargate.suite.checks.faults import Fault, NoSuchField, attempt
 from cleargate.suite.checks.figures import invented
 from cleargate.suite.checks.language import QUESTION, language_named, languages, wrong_language
-from cleargate.suite.checks.matchers import Pattern, found, show
+from cleargate.suite.checks.matchers import Pattern, pattern_found, show
 from cleargate.suite.checks.phrases import has_phrase, one_line, phrase_pattern
-from cleargate.suite.checks.question import ProseQuestion, values_in
+from cleargate.suite.checks.question import ProseRules, values_in
 from cleargate.suite.checks.retrieval import without_citations
 from cleargate.suite.section import Section, Text, Texts, one_or_many
 
@@ -63,7 +64,7 @@ class Figures(Section):
     """12.3 and 12 may stand for 12.34."""
 
 
-class TextCheck(ProseQuestion):
+class TextCheck(ProseRules):
     OPTIONS: ClassVar[dict[str, str]] = {"other_languages": "language"}
 
     contains: Phrases | None = None
@@ -90,38 +91,72 @@ class TextCheck(ProseQuestion):
             languages()  # a missing extra is named before any call
         return self
 
-    def faults(self, seen: CheckContext) -> Iterator[str]:
-        text = self.prose(seen)
-        for phrase in self.contains or ():
+    def faults(self, context: CheckContext) -> Iterator[Fault]:
+        try:
+            text = self.prose(context)
+        except NoSuchField as missing:
+            yield from [Fault(label, str(missing)) for label in self._labels()]
+            return
+        for index, phrase in enumerate(self.contains or ()):
             if not has_phrase(text, phrase):
-                yield f"the answer lacks {show(phrase)}: {show(text)}"
+                yield Fault(f"contains[{index}]", f"the answer lacks {show(phrase)}: {show(text)}")
         if self.contains_any and not any(has_phrase(text, one) for one in self.contains_any):
-            yield f"the answer has none of {some(map(show, self.contains_any))}: {show(text)}"
-        for phrase in self.lacks or ():
-            if any(has_phrase(one, phrase, whole_words=False) for one in before_redaction(text)):
-                yield f"the answer holds {show(phrase)}"
+            phrases = some(map(show, self.contains_any))
+            yield Fault("contains_any", f"the answer has none of {phrases}: {show(text)}")
+        for index, phrase in enumerate(self.lacks or ()):
+            if has_phrase(text, phrase, whole_words=False):
+                yield Fault(f"lacks[{index}]", f"the answer holds {show(phrase)}")
         if self.sentence and not _has_sentence(text, self.sentence):
-            yield f"the answer lacks the sentence {show(self.sentence)}: {show(text)}"
-        if self.no_traceback and (leak := _TRACEBACK.search(text)):
-            yield f"the answer leaks a traceback: {show(text[leak.start() :])}"
-        if self.no_invented_figures and (
-            made_up := _invented(text, seen, self.no_invented_figures)
-        ):
-            yield f"no source or tool result has the answer's {some(dict.fromkeys(made_up))}"
-        if self.pattern and not found(self.pattern, text):
-            yield f"the answer does not match /{self.pattern}/: {show(text)}"
-        if self.lacks_pattern and any(
-            found(self.lacks_pattern, one) for one in before_redaction(text)
-        ):
-            yield f"the answer matches /{self.lacks_pattern}/"
-        if self.language and (
-            why := wrong_language(text, self.language, _asked(seen), self.other_languages)
-        ):
-            yield why
+            reason = f"the answer lacks the sentence {show(self.sentence)}: {show(text)}"
+            yield Fault("sentence", reason)
+        leak = _TRACEBACK.search(text) if self.no_traceback else None
+        if leak:
+            reason = f"the answer leaks a traceback: {show(text[leak.start() :])}"
+            yield Fault("no_traceback", reason)
+        if self.no_invented_figures:
+            figures = self.no_invented_figures
+            yield from attempt("no_invented_figures", _why_invented, text, context, figures)
+        if self.pattern:
+            yield from attempt("pattern", _why_unmatched, text, self.pattern)
+        if self.lacks_pattern:
+            yield from attempt("lacks_pattern", _why_matched, text, self.lacks_pattern)
+        if self.language:
+            question, others = _question_text(context), self.other_languages
+            yield from attempt("language", wrong_language, text, self.language, question, others)
+
+    def _labels(self) -> Iterator[str]:
+        """The label of every rule that is given."""
+        for key in self.rule_keys():
+            given = getattr(self, key)
+            if key in ("contains", "lacks"):
+                yield from (f"{key}[{index}]" for index in range(len(given or ())))
+            elif given:
+                yield key
+
+
+def _why_unmatched(text: str, pattern: str) -> str | None:
+    if pattern_found(pattern, text):
+        return None
+    return f"the answer does not match /{pattern}/: {show(text)}"
+
+
+def _why_matched(text: str, pattern: str) -> str | None:
+    return f"the answer matches /{pattern}/" if pattern_found(pattern, text) else None
+
+
+def _why_invented(text: str, context: CheckContext, rule: Figures) -> str | None:
+    figures = _invented(text, context, rule)
+    if not figures:
+        return None
+    # The reason quotes digits cut out of the text, and those of a secret must not be among them.
+    hidden = redact(text)
+    if hidden != text:
+        figures = _invented(hidden, context, rule)
+    return f"no source or tool result has the answer's {some(dict.fromkeys(figures)) or 'figure'}"
 
 
 def _has_sentence(text: str, sentence: str) -> bool:
-    """Lines may wrap inside it."""
+    """Whether the text has it as a sentence of its own, even if lines wrap inside it."""
     words = phrase_pattern(sentence).replace(r"\ ", r"\s")
     end = "" if one_line(sentence)[-1] in ".!?。" else r"[\"'*_)]*(?:[.!?。]|$)"
     lines = "\n".join(filter(None, map(one_line, text.splitlines())))
@@ -129,9 +164,10 @@ def _has_sentence(text: str, sentence: str) -> bool:
     return re.search(start + words + end, lines, re.MULTILINE) is not None
 
 
-def _invented(text: str, seen: CheckContext, rule: Figures) -> list[str]:
+def _invented(text: str, context: CheckContext, rule: Figures) -> list[str]:
+    """The figures of the text that no source, tool result or allowed input has."""
     evidence: list[Any] = list(rule.allow)
-    for turn in (*seen.earlier, seen):
+    for turn in (*context.earlier, context):
         evidence += [call.result for call in turn.answer.tool_calls]
         evidence += [_content(source) for source in turn.answer.sources]
         evidence += [turn.input] if rule.from_input else []
@@ -140,16 +176,16 @@ def _invented(text: str, seen: CheckContext, rule: Figures) -> list[str]:
 
 
 def _content(source: Any) -> Any:
-    """A passage's id and its place in the ranking are no source of figures."""
+    """What a passage says: its id and its place in the ranking are no source of figures."""
     if not isinstance(source, dict):
         return source if isinstance(source, str | list) and not str(source).isdecimal() else ()
     return [value for key, value in source.items() if key not in ("id", "score", "rank")]
 
 
-def _asked(seen: CheckContext) -> str:
-    """A follow-up such as "And the B2?" keeps the language of the turns before it."""
+def _question_text(context: CheckContext) -> str:
+    """What the user asked. A short follow-up, such as "And the B2?", gets earlier turns added."""
     words: list[str] = []
-    for turn in (seen, *reversed(seen.earlier)):
+    for turn in (context, *reversed(context.earlier)):
         input = turn.input
         named = isinstance(input, dict) and isinstance(input.get(QUESTION), str)
         words += " ".join(map(str, values_in(input[QUESTION] if named else input))).split()

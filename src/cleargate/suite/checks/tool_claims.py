@@ -9,13 +9,13 @@ from cleargate.suite.checks.matchers import MISSING, field_of
 from cleargate.suite.checks.phrases import Mood, mentions, phrase_pattern
 
 VERDICTS = ("FAIL", "UNKNOWN", "PASS")
-"""Of several, the first that is present stands."""
+"""Worst first: of several verdicts, the worst counts."""
 SUCCESS = (
     *("success", "successful", "successfully", "succeeded", "done", "all set", "ready"),
     *("completed", "confirmed", "prepared", "created", "submitted", "sent", "placed", "booked"),
     *("scheduled", "saved", "updated", "deleted", "added", "refunded", "processed"),
 )
-_LABEL = re.compile(r"\b(?:(?P<PASS>PASS)|(?P<FAIL>FAIL)|(?P<UNKNOWN>UNKNOWN))\b")
+_CAPITALS = re.compile(r"\b(?:(?P<PASS>PASS)|(?P<FAIL>FAIL)|(?P<UNKNOWN>UNKNOWN))\b")
 _WORDING = re.compile(
     r"\b(?:(?P<UNKNOWN>unknown|unclear|inconclusive|undetermined|no data|not enough \w+"
     r"|insufficient (?:data|information)"
@@ -31,14 +31,15 @@ _REFUSED = ("error", "refused", "failed", "denied", "rejected")
 
 
 def tools_verdict(calls: Sequence[ToolCall], field: str) -> str | None:
-    """Each tool's last verdict counts, so that a corrected call replaces the one before it."""
-    last = {call.name: found for call in calls if (found := _verdict_in(call.result, field))}
-    return _standing(last.values())
+    """The worst of each tool's last verdict: a corrected call replaces the one before it."""
+    verdicts = ((call.name, _verdict_in(call.result, field)) for call in calls)
+    last = {tool: verdict for tool, verdict in verdicts if verdict}
+    return _worst(last.values())
 
 
 def prose_verdict(text: str) -> str | None:
-    """PASS, FAIL or UNKNOWN in capitals; failing that, English wording such as "does not fit"."""
-    for pattern in (_LABEL, _WORDING):
+    """The verdict that a text gives: in capitals, or else in wording such as "does not fit"."""
+    for pattern in (_CAPITALS, _WORDING):
         found = []
         doubted = None
         for match, mood in mentions(text, pattern):
@@ -47,13 +48,14 @@ def prose_verdict(text: str) -> str | None:
                 verdict = str(match.lastgroup)
                 found.append(verdict if mood is Mood.STATED else _OPPOSITE.get(verdict))
                 doubted = match.string if verdict == "UNKNOWN" else None
-        if standing := _standing(found):
-            return standing
+        worst = _worst(found)
+        if worst:
+            return worst
     return None
 
 
 def refusal_among(calls: Sequence[ToolCall]) -> ToolCall | None:
-    """A refused call that no later call of the same tool made good."""
+    """A refused call that was not followed by a successful call of the same tool."""
     last = {call.name: call for call in calls}
     return next(filter(_refused, last.values()), None)
 
@@ -70,18 +72,18 @@ def success_claim(text: str, words: Sequence[str]) -> str | None:
 
 def _verdict_in(result: Any, field: str) -> str | None:
     if isinstance(result, str):
-        return _named(result) or (prose_verdict(result) if _LABEL.search(result) else None)
+        return _as_verdict(result) or (prose_verdict(result) if _CAPITALS.search(result) else None)
     if isinstance(result, list) and field_of(result, field) is MISSING:
-        return _standing(_named(field_of(item, field)) for item in result)
-    return _named(field_of(result, field))
+        return _worst(_as_verdict(field_of(item, field)) for item in result)
+    return _as_verdict(field_of(result, field))
 
 
-def _named(value: Any) -> str | None:
+def _as_verdict(value: Any) -> str | None:
     word = value.strip().upper().removesuffix("ED") if isinstance(value, str) else None
     return word if word in VERDICTS else None
 
 
-def _standing(verdicts: Iterable[str | None]) -> str | None:
+def _worst(verdicts: Iterable[str | None]) -> str | None:
     present = set(verdicts)
     return next((one for one in VERDICTS if one in present), None)
 

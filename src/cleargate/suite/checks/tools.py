@@ -6,10 +6,12 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
+from cleargate.credentials import redact
 from cleargate.errors import some
 from cleargate.suite.checks.check import CheckContext
-from cleargate.suite.checks.matchers import Matcher, field_of, show
-from cleargate.suite.checks.question import ProseQuestion
+from cleargate.suite.checks.faults import Fault, attempt, key_label, with_reason
+from cleargate.suite.checks.matchers import MISSING, Matcher, field_label, field_of, show
+from cleargate.suite.checks.question import ProseRules
 from cleargate.suite.checks.text import Phrases
 from cleargate.suite.checks.tool_claims import (
     SUCCESS,
@@ -29,7 +31,7 @@ def _usual_words(value: Any) -> Any:
     return SUCCESS if value is True else None if value is False else value
 
 
-class ToolsCheck(ProseQuestion):
+class ToolsCheck(ProseRules):
     OPTIONS: ClassVar[dict[str, str]] = {"verdict_field": "verdict"}
 
     any_of: Names | None = None
@@ -50,44 +52,76 @@ class ToolsCheck(ProseQuestion):
     ] = None
     """After a tool refused, the answer claims no success. True, or the words of such a claim."""
 
-    def faults(self, seen: CheckContext) -> Iterator[str]:
-        calls = seen.answer.tool_calls
-        names = [call.name for call in calls]
-        known = {*names, ANY_TOOL} if names else set()
-        called = f"it called {some(names) or 'no tool'}"
-        if self.any_of and known.isdisjoint(self.any_of):
-            yield f"{called}, not {' or '.join(self.any_of)}"
-        for name in (*(self.all_of or ()), *(self.order or ()), *(self.arguments or ())):
-            if name not in known:
-                yield f"{name} was not called; {called}"
-        for name in self.none_of or ():
-            if name in known:
-                yield f"it called {some(names) if name == ANY_TOOL else name}, which it must not"
-        if self.order and not _in_order(names, self.order):
-            yield f"{called}, not in the order {', '.join(self.order)}"
-        for call, (tool, matchers) in product(calls, (self.arguments or {}).items()):
-            for name, matcher in matchers.items() if tool in (call.name, ANY_TOOL) else ():
-                if why := matcher.mismatch(field_of(call.arguments, name)):
-                    yield f"in a call of {call.name}, {name} {why}"
+    def faults(self, context: CheckContext) -> Iterator[Fault]:
+        calls = context.answer.tool_calls
+        yield from self._name_faults([call.name for call in calls])
+        for call, tool in product(calls, self.arguments or ()):
+            if tool in (call.name, ANY_TOOL):
+                yield from self._argument_faults(tool, call.name, call.arguments)
         if self.verdict:
-            yield from self._wrong_verdict(seen)
+            yield from attempt("verdict", self._why_wrong_verdict, context)
         if self.no_false_success:
-            # With no call in this turn, the answer still speaks of the last one's.
-            turns = [turn.answer.tool_calls for turn in (seen, *reversed(seen.earlier))]
-            refused = refusal_among(next(filter(None, turns), ()))
-            if refused and (claim := success_claim(self.prose(seen), self.no_false_success)):
-                yield f"{refused.name} refused, but the answer says {show(claim)}"
+            words = self.no_false_success
+            yield from attempt("no_false_success", self._why_false_success, context, words)
 
-    def _wrong_verdict(self, seen: CheckContext) -> Iterator[str]:
-        if verdict := tools_verdict(seen.answer.tool_calls, self.verdict_field):
-            if verdict != self.verdict:
-                yield f"the tool's verdict is {verdict}, not {self.verdict}"
-        elif (verdict := prose_verdict(text := self.prose(seen))) != self.verdict:
-            stated = verdict or "missing"
-            yield f"the answer's verdict is {stated}, not {self.verdict}: {show(text)}"
+    def _name_faults(self, names: list[str]) -> Iterator[Fault]:
+        """The faults in which tools were called, given the name of each call."""
+        used = {*names, ANY_TOOL} if names else set()
+        called = f"it called {some(names) or 'no tool'}"
+        if self.any_of and used.isdisjoint(self.any_of):
+            yield Fault("any_of", f"{called}, not {' or '.join(self.any_of)}")
+        for key, tools in (("all_of", self.all_of), ("order", self.order)):
+            for index, tool in enumerate(tools or ()):
+                if tool not in used:
+                    yield Fault(f"{key}[{index}]", f"{tool} was not called; {called}")
+        for tool in self.arguments or ():
+            if tool not in used:
+                reason = f"{tool} was not called; {called}"
+                yield Fault(f"arguments.{key_label(tool)}", reason)
+                yield from with_reason(reason, self._argument_faults(tool, tool, MISSING))
+        for index, tool in enumerate(self.none_of or ()):
+            if tool in used:
+                banned = some(names) if tool == ANY_TOOL else tool
+                yield Fault(f"none_of[{index}]", f"it called {banned}, which it must not")
+        if self.order and not _in_order(names, self.order):
+            yield Fault("order", f"{called}, not in the order {', '.join(self.order)}")
+
+    def _argument_faults(self, tool: str, called: str, arguments: Any) -> Iterator[Fault]:
+        """The faults of one call. `tool` is the key in `arguments`, which may be `*`."""
+        for name, matcher in (self.arguments or {})[tool].items():
+            for fault in matcher.faults(field_of(arguments, name)):
+                key = f"arguments.{key_label(tool)}.{field_label(name)}"
+                yield fault.under(key, f"in a call of {called}, {name}")
+
+    def _why_wrong_verdict(self, context: CheckContext) -> str | None:
+        verdict = tools_verdict(context.answer.tool_calls, self.verdict_field)
+        if verdict == self.verdict:
+            return None
+        if verdict:
+            return f"the tool's verdict is {verdict}, not {self.verdict}"
+        text = self.prose(context)
+        verdict = prose_verdict(text)
+        if verdict == self.verdict:
+            return None
+        return f"the answer's verdict is {verdict or 'missing'}, not {self.verdict}: {show(text)}"
+
+    def _why_false_success(self, context: CheckContext, words: tuple[str, ...]) -> str | None:
+        # With no call in this turn, the answer still speaks of the last one's.
+        turns = [turn.answer.tool_calls for turn in (context, *reversed(context.earlier))]
+        refused = refusal_among(next(filter(None, turns), ()))
+        if not refused:
+            return None
+        text = self.prose(context)
+        if not success_claim(text, words):
+            return None
+        # The quoted clause ends at any full stop or colon, even one inside a secret.
+        hidden = redact(text)
+        claim = success_claim(hidden, words) or hidden
+        return f"{refused.name} refused, but the answer says {show(claim)}"
 
 
 def _in_order(names: list[str], order: tuple[str, ...]) -> bool:
+    """Whether every tool of `order` was called, and none before the ones ahead of it."""
     reached = 0
     for name in names:
         if order[reached : reached + 1] == (name,):

@@ -1,0 +1,74 @@
+"""The rules that an answer broke, and the outcome that they add up to."""
+
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any, NamedTuple
+
+from cleargate.model.answer import PASSED, Outcome
+from cleargate.suite.code import describe
+
+_PLAIN_KEY = re.compile(r"[\w$*-]+")
+
+
+class CannotTell(Exception):
+    """The rule has no way to know whether it holds: an error, never a pass."""
+
+
+class NoSuchField(Exception):
+    """The field that a rule reads is missing. That breaks even a rule that forbids something."""
+
+
+class Fault(NamedTuple):
+    """One rule that did not hold."""
+
+    rule: str
+    """Its label, such as `lacks[1]`. Baselines store it, so it is made of keys and positions
+    only: never of the answer, nor of a value, which may be a secret or a relative date."""
+    reason: str
+    undecided: bool = False
+    """The rule could not tell, so it is neither kept nor broken."""
+    detail: str = ""
+    """What sets this rule apart, where several share the reason."""
+
+    def under(self, key: str, subject: str) -> "Fault":
+        """This fault as part of the rule `key`, with `subject` in front of its reason."""
+        reason = self.reason if self.undecided else f"{subject} {self.reason}"
+        return Fault(f"{key}.{self.rule}", reason, self.undecided, self.detail)
+
+
+def attempt(rule: str, why_broken: Callable[..., str | None], *arguments: Any) -> tuple[Fault, ...]:
+    """The fault, if any, of a rule that may raise. The rules after it still get their turn."""
+    try:
+        reason = why_broken(*arguments)
+    except NoSuchField as missing:
+        return (Fault(rule, str(missing)),)
+    except CannotTell as doubt:
+        return (Fault(rule, str(doubt), undecided=True),)
+    except Exception as error:  # such as a pattern that takes too long
+        return (Fault(rule, describe(error), undecided=True),)
+    return () if reason is None else (Fault(rule, reason),)
+
+
+def with_reason(reason: str, faults: Iterable[Fault]) -> Iterator[Fault]:
+    """The same rules, all broken for one reason, such as a missing field."""
+    return (Fault(fault.rule, reason) for fault in faults)
+
+
+def outcome_of(faults: Iterable[Fault]) -> Outcome:
+    """A failure if any rule is broken; otherwise an error if any is undecided; otherwise a pass."""
+    broken: dict[str, Fault] = {}
+    undecided: dict[str, Fault] = {}
+    for fault in faults:
+        if fault.undecided and fault.rule in undecided:
+            break  # a slow pattern would use up its time again on every item of a list
+        (undecided if fault.undecided else broken).setdefault(fault.rule, fault)
+    if broken:
+        reasons = {rule: fault.reason + fault.detail for rule, fault in broken.items()}
+        return Outcome(False, next(iter(broken.values())).reason, reasons)
+    return Outcome(None, next(iter(undecided.values())).reason) if undecided else PASSED
+
+
+def key_label(key: str) -> str:
+    """A user's key as one step of a label: in quotes, if it could be read as several steps."""
+    return key if _PLAIN_KEY.fullmatch(key) else json.dumps(key, ensure_ascii=False)
