@@ -18,13 +18,12 @@ from random import Random
 
 from scipy.stats import binomtest
 
-from cleargate.analysis.wobble.replay import replay
 from cleargate.gate.entries import entry_of
 from cleargate.gate.result import Verdict
-from cleargate.gate.rules import Gate
+from cleargate.gate.rules import BASELINE_DRAWS, Gate
+from cleargate.gate.verdict import simulate
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.model.baseline import BaselineEntry
-from cleargate.release.recording import DRAWS
 from cleargate.suite.checks.check import Check
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.spec import Routing
@@ -51,7 +50,7 @@ def fixture_of(number: int) -> Fixture:
 
 @cache
 def counted(passes: int) -> BaselineEntry:
-    return entry_of(fixture_of(0), [draw_of(number < passes) for number in range(DRAWS)])
+    return entry_of(fixture_of(0), [draw_of(number < passes) for number in range(BASELINE_DRAWS)])
 
 
 def invented(size: int, random: Random) -> Rates:
@@ -143,8 +142,10 @@ def trial(case: Case, random: Random) -> tuple[list[bool], float]:
     before = case.world(case.size, random)
     now = CHANGES[case.change](before)
     fixtures = [fixture_of(number) for number in range(len(before))]
-    entries = {str(n): counted(passes_of(rate, DRAWS, random)) for n, rate in enumerate(before)}
-    _, decision = replay(
+    entries = {
+        str(n): counted(passes_of(rate, BASELINE_DRAWS, random)) for n, rate in enumerate(before)
+    }
+    _, decision = simulate(
         Gate(fixtures, entries, routing=ROUTING if case.routed else None),
         lambda id, count: [draw_of(random.random() < now[int(id)]) for _ in range(count)],
     )

@@ -5,15 +5,13 @@ from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
 from cleargate.flows.trouble import report_trouble
-from cleargate.gate.rules import Drawn
-from cleargate.gate.verdict import Decision
+from cleargate.runs.driver import Steps, drive
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
 from cleargate.runs.shards.caller import ShardedCaller
-from cleargate.runs.steps import Round, first_round
 from cleargate.tasks import evaluation as tasks
 from cleargate.tasks.shards import caller_for
-from cleargate.tasks.step import load_secret_blocks, quote
+from cleargate.tasks.step import load_secret_blocks, quote, quoting
 
 
 class Evaluated:
@@ -70,14 +68,14 @@ def evaluate(
 def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
     selection = quote(tasks.load_fixtures(suite, options))
     plan = tasks.build_prompt(selection)
-    with caller_for(plan) as caller:
-        drawn: Drawn = {}
-        outcome: Round | Decision = first_round(plan)
-        while not isinstance(outcome, Decision):
-            answers = tasks.call_model(caller, quote(outcome))
-            drawn = tasks.validate_contract(quote(plan), quote(answers), quote(drawn))
-            outcome = tasks.compare(quote(plan), quote(drawn))
-        run = tasks.build_report(caller, quote(drawn), quote(outcome))
+    caller = caller_for(plan, options.shards)
+    rounds = Steps(
+        quoting(tasks.call_model),
+        quoting(tasks.validate_contract),
+        quoting(tasks.compare),
+        quoting(tasks.build_report),
+    )
+    run = drive(caller, rounds).run
     posted = tasks.post_to_slack(quote(run), selection).line if slack else None
     return Evaluated(run, posted, caller.line if isinstance(caller, ShardedCaller) else None)
 

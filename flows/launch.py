@@ -14,9 +14,9 @@ from uuid import UUID
 
 import httpx
 
-from cleargate.credentials import redact
 from cleargate.errors import InputError, Outage, Refusal, Withheld
 from cleargate.flows.server import NO_TELEMETRY, TEMPORARY, prefect_server
+from cleargate.redaction import redact
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
 from cleargate.suite.load import Suite, load_suite

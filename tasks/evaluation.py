@@ -6,13 +6,14 @@ from types import MappingProxyType
 
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
-from cleargate.gate.rules import Drawn
-from cleargate.gate.verdict import Decision
+from cleargate.gate import verdict
+from cleargate.gate.rules import Drawn, Gate
+from cleargate.gate.verdict import Decision, Round
 from cleargate.model.answer import Answer
 from cleargate.reports.markdown import fixture_rows, run_markdown
 from cleargate.reports.run_slack import post_run
 from cleargate.reports.slack import Delivery
-from cleargate.runs import plan, steps
+from cleargate.runs import driver, plan
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
 from cleargate.runs.options import Options
@@ -31,23 +32,24 @@ def build_prompt(selection: plan.Selection) -> plan.Plan:
 
 
 @step
-def call_model(caller: Caller, wanted: steps.Round) -> Mapping[Key, Answer]:
-    return MappingProxyType(caller.call(wanted))  # Prefect would track each item of a dict
+def call_model(caller: Caller, wanted: Round) -> Mapping[Key, Answer]:
+    # Not a dict, as Prefect would track each of its items.
+    return MappingProxyType(driver.call_model(caller, wanted))
 
 
 @step
 def validate_contract(plan: plan.Plan, answers: Mapping[Key, Answer], drawn: Drawn) -> Drawn:
-    return MappingProxyType(steps.validate_contract(plan, answers, drawn))
+    return MappingProxyType(driver.validate_contract(plan, answers, drawn))
 
 
 @step
-def compare(plan: plan.Plan, drawn: Drawn) -> steps.Round | Decision:
-    return steps.compare(plan, drawn)
+def compare(gate: Gate, drawn: Drawn) -> Round | Decision:
+    return verdict.compare(gate, drawn)
 
 
 @step
 def build_report(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
-    run = steps.build_report(caller, drawn, decision)
+    run = driver.build_report(caller, drawn, decision)
     create_markdown_artifact(run_markdown(run), artifact_key(run.suite, "report"), run.verdict)
     create_table_artifact(fixture_rows(run), artifact_key(run.suite, "fixtures"), run.summary)
     return run

@@ -27,8 +27,8 @@ def call_model(job: ShardJob) -> int:
     return run_shard(job)
 
 
-def caller_for(plan: Plan) -> Caller:
-    spread = Spread.of(plan)
+def caller_for(plan: Plan, shards: int | None) -> Caller:
+    spread = Spread.of(plan.suite.environment, shards)
     return ShardedCaller(plan, spread, Pool()) if spread.applies_to(plan) else Caller(plan)
 
 

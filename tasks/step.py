@@ -1,6 +1,7 @@
 """What all of cleargate's tasks share: their settings, and secrets from Prefect's blocks."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from typing import TypeVar, cast
 
@@ -37,3 +38,8 @@ def load_secret_blocks() -> None:
                 block = name.lower().replace("_", "-")
                 found = client.read_block_document_by_name(block, Secret.get_block_type_slug())
                 credentials.provide(name, str(found.data["value"]))
+
+
+def quoting(task: Callable[..., T]) -> Callable[..., T]:
+    """The task, with each of its arguments quoted."""
+    return lambda *arguments: task(*map(quote, arguments))

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from cleargate.model.baseline import Baseline
 from cleargate.release.recording import record
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
 from cleargate.runs.run import Run, find_run, runs
 from cleargate.runs.stored_draws import draws_table
 from cleargate.suite.load import load_suite

@@ -1,15 +1,12 @@
-"""Where secrets come from, and how they are kept out of everything that cleargate writes."""
+"""Where settings and keys come from: the process, `.env` files and Prefect's secret blocks."""
 
 import io
-import json
 import os
-import re
-from collections.abc import Iterator
 from pathlib import Path
-from urllib.parse import quote, unquote
 
 from cleargate.errors import InputError, place
 from cleargate.files.text import read_text
+from cleargate.redaction import hide_if_secret, hide_secrets_of_process
 
 NAMES = (
     "OPENAI_API_KEY",
@@ -19,18 +16,9 @@ NAMES = (
     "SLACK_CHANNEL",
     "HUBSPOT_TOKEN",
 )
-_MARK = "[secret]"
-_SECRET_NAME = re.compile(
-    r"KEY(?!WORD)|TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|WEBHOOK|AUTH(?!ORS?(_|$))|CREDENTIAL"
-    r"|(^|_)(PASS|PAT)$",
-    re.IGNORECASE,
-)
-_SURELY_SECRET = ("_KEY", "_TOKEN", "_SECRET", "_PASSWORD")
-_LOGIN = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
-_SHORTEST = 8  # hiding a shorter value, such as the key "none", would garble ordinary text
+"""The variables that cleargate itself reads from secret blocks."""
 
 _from_blocks: dict[str, str] = {}
-_hidden: set[str] = set()
 
 
 class Environment:
@@ -41,55 +29,25 @@ class Environment:
     """
 
     def __init__(self, folder: Path) -> None:
-        self._files = _read_dotenv(Path.cwd() / ".env") | _read_dotenv(folder / ".env")
-        for name in NAMES:
-            self.get(name)
+        self._files: dict[str, str] = {}
+        for path in (Path.cwd() / ".env", folder / ".env"):
+            for name, value in _read_dotenv(path).items():
+                self._files[name] = value
+                hide_if_secret(name, value, any_token=True)  # users' code may read it too
+        hide_secrets_of_process()
 
     def get(self, name: str) -> str | None:
         found = os.environ.get(name) or self._files.get(name) or _from_blocks.get(name)
         value = found.strip() if found else None
-        if value and _SECRET_NAME.search(name):
-            hide(value)
-        elif value and (login := _LOGIN.search(value)):
-            hide(login[1])
-            hide(unquote(login[1]))
+        if value:
+            hide_if_secret(name, value)
         return value or None
 
 
 def provide(name: str, value: str) -> None:
     """Make the value of a Prefect secret block available under its variable's name."""
     _from_blocks[name] = value
-
-
-def hide(secret: str) -> None:
-    """Have `redact` remove this value, and the path of a webhook address on its own too."""
-    path = re.sub(r"^https?://[^/]+/?", "", secret)
-    for part in (secret, path):
-        if len(part) >= _SHORTEST:
-            in_json = json.dumps(part)[1:-1]
-            in_address = quote(part, safe="", errors="replace")
-            _hidden.update((part, in_json, in_json.replace("/", "\\/"), in_address))
-
-
-def hide_keys_of_process() -> None:
-    """Users' code reads variables that no suite names. Only the plainly secret ones are hidden."""
-    for name, value in os.environ.items():
-        if name.upper().endswith(_SURELY_SECRET) and len(value) >= 2 * _SHORTEST:
-            hide(value.strip())
-
-
-def redact(text: str) -> str:
-    """Text from outside, with every secret that this process has read taken out."""
-    for secret in sorted(_hidden, key=len, reverse=True):
-        text = text.replace(secret, _MARK)
-    return text
-
-
-def before_redaction(text: str) -> Iterator[str]:
-    """The text, then each that it may have been. A check for a leak must still find the leak."""
-    yield text
-    if _MARK in text:
-        yield from (text.replace(_MARK, secret) for secret in tuple(_hidden))
+    hide_if_secret(name, value)
 
 
 def _read_dotenv(path: Path) -> dict[str, str]:

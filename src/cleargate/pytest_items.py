@@ -9,17 +9,18 @@ from typing import Any
 import pytest
 from filelock import FileLock
 
-from cleargate.credentials import redact
 from cleargate.errors import CleargateError, suggest
 from cleargate.gate.result import FixtureResult, Status, Verdict
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.text import visible
-from cleargate.pytest_plugin import LIVE
+from cleargate.redaction import redact
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
-from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.run import Run, find_run
 from cleargate.suite.fixture import Fixture
+
+LIVE = "--live-api"
 
 
 class SuiteFile(pytest.File):
@@ -33,7 +34,7 @@ class SuiteFile(pytest.File):
     def collect(self) -> Iterator[pytest.Item]:
         prompt, model = map(self.config.getoption, ("cleargate_prompt", "cleargate_model"))
         try:
-            self.plan = build_prompts(load_fixtures(self.path, Options(prompt=prompt, model=model)))
+            self.plan = plan_run(self.path, Options(prompt=prompt, model=model))
         except CleargateError as error:
             raise self.CollectError(_safe(str(error))) from None
         self.add_marker("cleargate")
@@ -58,9 +59,9 @@ class SuiteFile(pytest.File):
 
     @cached_property
     def _outcome(self) -> Run | str:
-        suite, given = self.plan.suite, self.plan.options
+        suite = self.plan.suite
         ids = self.selected if len(self.selected) < len(suite.fixtures) else ()
-        options = Options(prompt=given.prompt, model=given.model, ids=ids)
+        options = Options(ids=ids)
         try:
             if workers := getattr(self.config, "workerinput", None):
                 return self._run_once(options, workers["testrunuid"])

@@ -4,9 +4,9 @@ import pytest
 from playwright.sync_api import expect
 
 from cleargate.dashboard.guard import Guard
+from cleargate.model.release import Deployment
 from cleargate.release.approvals import approvals
 from cleargate.runs.run import find_run
-from cleargate.store.deployments import Deployment
 from cleargate.suite.load import load_suite
 from tests.browser import HOSTILE, assert_inert
 from tests.workshop import answering, fixture, say

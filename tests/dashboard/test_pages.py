@@ -5,8 +5,8 @@ import pytest
 
 from cleargate.dashboard.history import History
 from cleargate.dashboard.trends import trends
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
 from cleargate.runs.run import Usage
 from cleargate.store import Store
 from cleargate.suite.load import load_suite

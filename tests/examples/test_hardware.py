@@ -4,8 +4,8 @@ import runpy
 import pytest
 
 import cleargate
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
 from cleargate.suite.load import load_suite
 from tests.servers.model import calls
 from tests.workshop import ROOT

@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
 from cleargate.suite.load import load_suite
 from tests.workshop import ROOT
 

@@ -17,9 +17,10 @@ import httpx
 import pytest
 
 from cleargate.cli import invoke
+from cleargate.model.release import Deployment
 from cleargate.release.event import event_of
 from cleargate.runs.run import runs
-from cleargate.store.deployments import Deployment, deployments
+from cleargate.store.deployments import deployments
 from cleargate.suite.load import load_suite
 from tests.servers.model import ModelServer
 from tests.servers.prefect_api import write

@@ -2,9 +2,9 @@
 
 from itertools import cycle, islice
 
-from cleargate.analysis.wobble.replay import replay
 from cleargate.gate.entries import entry_of
 from cleargate.gate.rules import Gate
+from cleargate.gate.verdict import simulate
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check
 from cleargate.suite.fixture import Fixture
@@ -34,4 +34,4 @@ def gate_of(members, before, **keys):
 def played(gate, now):
     """Each fixture's list of draws comes round again for as long as the gate asks."""
     streams = [cycle(draws) for draws in now]
-    return replay(gate, lambda id, count: list(islice(streams[int(id)], count)))
+    return simulate(gate, lambda id, count: list(islice(streams[int(id)], count)))

@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import fisher_exact, median_test
 
 from cleargate.gate.fields import watch_trials
-from cleargate.gate.trials import Evidence
+from cleargate.gate.trials import RunDraws
 from cleargate.suite.spec import GateSpec
 from tests.gate.judged import draw, fixtures, gate_of, played
 
@@ -24,7 +24,7 @@ def test_one_fixture_is_moods_median_test_made_exact():
     gate = watching(1, values(*before))
     drawn = {"0": values(*now)}
     gate = replace(gate, least=8)
-    found = watch_trials(Evidence.of(gate, drawn))[gate.spec.watch[0], "rose"]
+    found = watch_trials(RunDraws.of(gate, drawn))[gate.spec.watch[0], "rose"]
     table = median_test(now, before, ties="below").table
     assert found.chance == pytest.approx(fisher_exact(table, "greater").pvalue)
 

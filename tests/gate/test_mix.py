@@ -2,7 +2,7 @@ import pytest
 from scipy.stats import hypergeom
 
 from cleargate.gate.mix import mix_trials
-from cleargate.gate.trials import Evidence
+from cleargate.gate.trials import RunDraws
 from cleargate.suite.spec import Routing
 from tests.gate.judged import draw, fixtures, gate_of, played
 
@@ -13,7 +13,7 @@ A, B = [draw("a")], [draw("b")]
 def test_the_chance_of_a_move_is_hypergeometric():
     gate = gate_of(fixtures(2), [A, A], routing=ROUTING)
     drawn, decision = played(gate, [A + B, A + B])
-    found = mix_trials(Evidence.of(gate, drawn))["b", True]
+    found = mix_trials(RunDraws.of(gate, drawn))["b", True]
     assert found.chance == pytest.approx(hypergeom.pmf(4, 28, 4, 8) ** 2)
     assert decision.verdict == "BLOCKED"
 

@@ -5,9 +5,9 @@ from random import Random
 import pytest
 from scipy.stats import binom, binomtest
 
-from cleargate.analysis.wobble.replay import replay
 from cleargate.gate.sensitivity import sensitivity
 from cleargate.gate.stats import wilson
+from cleargate.gate.verdict import simulate
 from tests.gate.judged import draw, fixtures, gate_of
 
 PASS, MISS = draw(), draw("b", passed=False)
@@ -19,7 +19,7 @@ def blocks(gate, rates, trials):
     def source(id, count):
         return [PASS if random.random() < rates[int(id)] else MISS for _ in range(count)]
 
-    return sum(replay(gate, source)[1].verdict == "BLOCKED" for _ in range(trials))
+    return sum(simulate(gate, source)[1].verdict == "BLOCKED" for _ in range(trials))
 
 
 @pytest.mark.parametrize("draws", [1, 3, 9])

@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cleargate import evaluate, record_baseline
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
 from tests.servers.loopback import Raw
 from tests.workshop import answering, fixture, say
 

@@ -7,8 +7,8 @@ from uuid import UUID
 
 import pytest
 
+from cleargate.model.release import Deployment
 from cleargate.release.event import event_of
-from cleargate.store.deployments import Deployment
 from tests.workshop import ROOT
 
 WORKFLOW = json.loads((ROOT / "deployments/n8n/load-prompt.json").read_text())

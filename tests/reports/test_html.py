@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 from cleargate.model.answer import Answer, Draw, ToolCall
+from cleargate.model.release import Deployment
 from cleargate.reports.html import plot, run_html
 from cleargate.reports.html.diff import hunks
 from cleargate.reports.html.drift import drift_values
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
 from cleargate.runs.stored_draws import save_draws
-from cleargate.store.deployments import Deployment
 from cleargate.suite.load import load_suite
 from tests.monitor.drift.production import Production
 from tests.monitor.review.desk import SHIFTED, Desk

@@ -2,8 +2,8 @@ import pytest
 
 import cleargate
 from cleargate.errors import InputError
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
 
 # Each target answers with all that the user has said so far, so "a", then "ab".
 APP = """

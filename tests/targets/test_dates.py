@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 import cleargate
 from cleargate.errors import InputError
+from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import run_suite
 from cleargate.suite.dates import dated
 from cleargate.suite.load import load_suite
 

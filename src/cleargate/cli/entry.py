@@ -4,13 +4,17 @@ import gc
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from types import FrameType
 from typing import NoReturn
 
+from cleargate import process
 from cleargate.errors import CleargateError
 
 NO_VERDICT = 3
+_EXIT_SECONDS = 5
 
 
 def main() -> NoReturn:
@@ -19,9 +23,21 @@ def main() -> NoReturn:
     gc.set_threshold(200_000)
     # httpx imports a command line of its own, with click and pygments, unless that import fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
+    process.take_over()
     code = invoke(sys.argv[1:])
     gc.freeze()  # nor does the one at exit
+    _exit_despite_threads(code)
     sys.exit(code)
+
+
+def _exit_despite_threads(code: int) -> None:
+    """Python waits for threads and exit handlers, and those of users' code may never end."""
+    for stream in (process.stdout(), process.stderr()):
+        with suppress(OSError, ValueError):
+            stream.flush()
+    timer = threading.Timer(_EXIT_SECONDS, process.exit_now, [code])
+    timer.daemon = True
+    timer.start()
 
 
 def _interrupt(number: int, frame: FrameType | None) -> NoReturn:
@@ -53,7 +69,7 @@ def invoke(arguments: Sequence[str]) -> int:
 
 
 def _complain(message: str) -> None:
-    from cleargate.credentials import redact
     from cleargate.model.text import visible
+    from cleargate.redaction import redact
 
-    print(visible(redact(message), lines=True), file=sys.stderr)
+    print(visible(redact(message), lines=True), file=process.stderr())

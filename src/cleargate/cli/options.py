@@ -56,6 +56,7 @@ def require_writable(*paths: Path | None) -> None:
 
 def write_json(path: Path | None, result: "BaseModel") -> None:
     from cleargate.files.text import write_output
+    from cleargate.redaction import redact_json
 
     if path:
-        write_output(path, result.model_dump_json(indent=2) + "\n")
+        write_output(path, redact_json(result.model_dump_json(indent=2)) + "\n")

@@ -77,11 +77,10 @@ def approve(
     from cleargate.errors import Refusal, some
     from cleargate.release import approvals
     from cleargate.release.candidate import load_candidate
-    from cleargate.release.shipping import evidence_for
     from cleargate.reports.terminal import Terminal
 
     out, candidate = Terminal(), load_candidate(suite, prompt)
-    store, newest = candidate.suite.store, evidence_for(candidate).run
+    store, newest = candidate.suite.store, candidate.run
     if run not in (None, newest.run_id):
         cause = f"a deploy would rest on run {newest.run_id}, not on {run}."
         raise Refusal(cause, f"Look at that one: {candidate.command('approve')}")
@@ -120,28 +119,27 @@ def deploy(
 
     Example: cleargate deploy my-suite --prompt v2
     """
-    from cleargate.release import shipping
+    from cleargate.errors import some
+    from cleargate.monitor.review.holds import active_holds
+    from cleargate.release import deploy as shipping
     from cleargate.release.approvals import awaiting_approval
     from cleargate.release.candidate import load_candidate
     from cleargate.release.event import event_of, send
     from cleargate.reports.terminal import Terminal
-    from cleargate.store.deployments import live
 
     out, override = Terminal(), shipping.read_override(override_by, reason)
     candidate = load_candidate(suite, prompt)
-    evidence = shipping.evidence_for(candidate)
-    shipping.require_unblocked(candidate, evidence, override)
-    if form and not dry_run and awaiting_approval(candidate.suite.store, evidence.run):
+    if form and not dry_run and awaiting_approval(candidate.suite.store, candidate.run):
         from cleargate.flows.launch import ask_approval
 
-        ask_approval(candidate.suite, evidence.run, out.line)
+        shipping.require_unblocked(candidate, override)
+        ask_approval(candidate.suite, candidate.run, out.line)
         candidate = load_candidate(suite, prompt)  # the files and the store may have moved on
-        evidence = shipping.evidence_for(candidate)
-    deployment, run = shipping.decide(candidate, evidence, override), evidence.run
-    word, before = "MAY SHIP", live(candidate.suite.store)
+    deployment, run = shipping.allowed_deployment(candidate, override), candidate.run
+    word, before = "MAY SHIP", candidate.plan.live
     if not dry_run:
-        word = "DEPLOYED" if shipping.record(candidate, deployment) else "ALREADY LIVE"
-    out.banner(word, "warn" if evidence.blocks else "good", candidate.subject)
+        word = "DEPLOYED" if shipping.record_deployment(candidate, deployment) else "ALREADY LIVE"
+    out.banner(word, "warn" if deployment.overridden_runs else "good", candidate.subject)
     out.line(f"Run {run.run_id} is {run.verdict}: {run.summary}.")
     if before and before.version != deployment.version:  # a forgotten --prompt is a rollback
         out.line(f"It {'would replace' if dry_run else 'replaces'} {before.version}.")
@@ -151,8 +149,13 @@ def deploy(
         out.line(f"BLOCKED, and overridden by {by}: {deployment.override_reason}", "yellow")
     elif override:
         out.line("Nothing blocks it, so no override is recorded.")
-    for line in shipping.cautions(candidate, evidence):
+    for line in shipping.cautions(candidate, deployment):
         out.line(line, "yellow")
+    if held := active_holds(candidate.suite.store):
+        weeks = some(hold.week for hold in held)
+        out.line(
+            f"Production is on hold for {weeks}, and a deploy does not release that.", "yellow"
+        )
     if dry_run:
         return 0
     try:

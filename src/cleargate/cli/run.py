@@ -71,9 +71,9 @@ def run(
     )
     if dry_run:
         from cleargate.runs.estimate import estimate
-        from cleargate.runs.plan import build_prompts, load_fixtures
+        from cleargate.runs.plan import plan_run
 
-        for line in estimate(build_prompts(load_fixtures(suite, options))).lines:
+        for line in estimate(plan_run(suite, options)).lines:
             Terminal().line(line)
         return 0
     flags.require_writable(json, html, junit, markdown)
@@ -100,12 +100,13 @@ def run(
 
 def _directly(path: Path, options: "Options", slack: bool) -> tuple["Run", list[str]]:
     from cleargate.reports.run_slack import post_run
-    from cleargate.runs.pipeline import run_selection
-    from cleargate.runs.plan import load_fixtures
+    from cleargate.runs.caller import Caller
+    from cleargate.runs.driver import drive
+    from cleargate.runs.plan import plan_run
 
-    selection = load_fixtures(path, options)
-    result = run_selection(selection)
-    return result, [post_run(result, selection.suite).line] if slack else []
+    plan = plan_run(path, options)
+    result = drive(Caller(plan)).run
+    return result, [post_run(result, plan.suite).line] if slack else []
 
 
 def _as_flow(path: Path, options: "Options", slack: bool) -> tuple["Run", list[str]]:

@@ -21,15 +21,16 @@ def validate(
     """
     from cleargate.errors import some
     from cleargate.model.text import plural, visible
+    from cleargate.redaction import redact
     from cleargate.reports.terminal import Terminal, write
     from cleargate.runs.baseline_file import changes
     from cleargate.runs.notes import since_baseline
     from cleargate.runs.options import Options
-    from cleargate.runs.plan import build_prompts, load_fixtures
+    from cleargate.runs.plan import plan_run
     from cleargate.runs.run import Usage
     from cleargate.suite.fixture import select
 
-    plan = build_prompts(load_fixtures(suite, Options(prompt=prompt, model=model)))
+    plan = plan_run(suite, Options(prompt=prompt, model=model))
     fixtures, out = plan.suite.fixtures, Terminal()
     if show is not None:
         [fixture] = select(fixtures, ids=[show])
@@ -37,15 +38,15 @@ def validate(
             out.line(f"{show} is never sent: it breaks input_contract ({fixture.rejected}).")
         else:
             with fixture.blamed():
-                write(visible(str(plan.target.prepare(fixture)), lines=True) + "\n")
+                write(visible(redact(str(plan.target.prepare(fixture))), lines=True) + "\n")
         return 0
     names = sorted({check.name for fixture in fixtures for check in fixture.checks})
-    subject = " ".join(filter(None, (plan.suite.name, plan.target.identity.version)))
+    subject = " ".join(filter(None, (plan.suite.name, plan.target.setup.version)))
     out.line(f"{subject} is valid: {plural(len(fixtures), 'fixture')}; checks: {some(names, 10)}.")
     if rejected := [fixture.id for fixture in fixtures if fixture.rejected]:
         out.line(f"The input contract sends these to the fallback path: {some(rejected)}.")
     if plan.gate.skipped:
         out.line(f"These need another model: {some(one.id for one in plan.gate.skipped)}.")
-    for note in since_baseline(plan, changes(plan.selection.baseline, fixtures), Usage()):
+    for note in since_baseline(plan, changes(plan.baseline, fixtures), Usage()):
         out.line(note)
     return 0

@@ -10,11 +10,11 @@ from starlette.responses import JSONResponse, PlainTextResponse, Response
 from starlette.routing import Match, Route, request_response
 from starlette.types import ASGIApp
 
-from cleargate.credentials import redact
 from cleargate.dashboard import browsing, reviewing
 from cleargate.dashboard.guard import Guard
 from cleargate.dashboard.pages import Pages, Visit, go
 from cleargate.errors import CleargateError
+from cleargate.redaction import redact
 from cleargate.suite.load import Suite
 
 LARGEST_FORM = 4_000_000

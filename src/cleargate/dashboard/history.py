@@ -14,7 +14,7 @@ from cleargate.gate.result import FixtureResult, Score, Status, Verdict
 from cleargate.model.baseline import Count
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.record import FORMAT, Record
-from cleargate.runs.options import Kind
+from cleargate.runs.options import RunKind
 from cleargate.runs.run import KIND, Run, Usage
 from cleargate.store import Store
 
@@ -51,7 +51,7 @@ def tallies(store: Store, name: str) -> dict[str, Count]:
 
 class Brief(Record):
     run_id: str
-    kind: Kind
+    kind: RunKind
     prompt_version: str | None
     model: str | None
     verdict: Verdict
@@ -75,14 +75,15 @@ class Brief(Record):
     def of(cls, run: Run) -> "Brief":
         counts = [count for one in run.fixtures if (count := tally(one)).draws]
         prints = run.fingerprints
-        # Only the headline tells of a selection that no flag made, as in `baseline --new`.
-        selected = run.selected_tags or run.selected_ids or " fixtures" in run.headline
+        selected = run.partial or run.selected_tags or run.selected_ids
         return cls(
             **{name: getattr(run, name) for name in _AS_IS},
             model=prints.model,
             partial=bool(selected or run.counts.get(Status.SKIPPED)),
             fresh=run.calls > 0 and not run.cached,
-            behaviour=fingerprint([vars(prints) | {"gate": None}, str(run.today)]),
+            behaviour=fingerprint(
+                [prints.key, prints.contracts, prints.checks, prints.fixtures, str(run.today)]
+            ),
             passing=sum(count.passing for count in counts),
             answered=len(counts),
             needs_approval=any(one.needs_approval for one in run.fixtures) and not run.cannot_ship,

@@ -18,7 +18,7 @@ from cleargate.monitor.review.decisions import decide, known_paths
 from cleargate.monitor.review.drafting import Draft
 from cleargate.monitor.review.holds import active_holds
 from cleargate.release import approvals
-from cleargate.release.evidence import DAYS
+from cleargate.release.candidate import DAYS
 from cleargate.reports.review_terminal import hold_line
 from cleargate.runs.run import Run, find_run
 from cleargate.suite.load import load_suite

@@ -1,7 +1,7 @@
 """Sums up a fixture's draws as an entry of the baseline."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from statistics import median
 
 from cleargate.model.answer import Draw
@@ -22,6 +22,26 @@ def commonest(paths: Iterable[str | None]) -> str | None:
     return max(sorted(set(known)), key=known.count, default=None)
 
 
+EVERY_RULE = "*"
+"""Stands for all of a check's rules. A contract violation breaks them all."""
+
+
+def rules_broken_by(draw: Draw, check: str) -> Iterable[str]:
+    outcome = draw.outcomes.get(check)
+    return (outcome.broken or [EVERY_RULE]) if outcome and outcome.passed is False else ()
+
+
+def broken_rules(check: str, draws: Sequence[Draw]) -> dict[str, int]:
+    """How many draws broke each of the check's rules."""
+    return dict(Counter(rule for draw in draws for rule in rules_broken_by(draw, check)))
+
+
+def rule_count(broken: Mapping[str, int], rule: str, draws: int) -> Count:
+    """How often one rule held, from the result of `broken_rules`."""
+    misses = sum(broken.get(one, 0) for one in {rule, EVERY_RULE})
+    return Count(draws - misses, draws)
+
+
 def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = ()) -> BaselineEntry:
     """Count draws that have no errors. A pinned fixture is pinned anew, whatever it was."""
     gating = [name for name in fixture.gating if name != PIN]
@@ -34,6 +54,7 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         held = [not draw.violation and pin in (None, draw.path) for draw in draws]
         checks[PIN] = Count.of(held)
         passed = [all(both) for both in zip(passed, held, strict=True)]
+    broken = {name: broken_rules(name, draws) for name, one in checks.items() if not one.passing}
     values = {
         name: dict(Counter(repr(draw.values[name]) for draw in draws if name in draw.values))
         for name in watched
@@ -47,4 +68,5 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         pin,
         median_confidence(draws),
         values,
+        {name: rules for name, rules in broken.items() if rules},
     )

@@ -6,13 +6,13 @@ from fractions import Fraction
 from functools import partial
 from statistics import fmean, mean, median, quantiles
 
-from cleargate.errors import some
 from cleargate.gate.result import Distribution
 from cleargate.gate.rules import Gate, all_answered
 from cleargate.gate.stats import Stratum
-from cleargate.gate.trials import Evidence, Trial, trial
+from cleargate.gate.trials import RunDraws, Trial, trial
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import exact
+from cleargate.model.reason import Reason
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.spec import FieldRule, Watch
 
@@ -20,7 +20,7 @@ _SHIFTS = ("rose", "fell", "spread out")
 _Pair = tuple[list[Fraction], list[Fraction]]
 
 
-def field_limits(evidence: Evidence) -> list[str]:
+def field_limits(evidence: RunDraws) -> list[Reason]:
     """Reasons to block, whatever the baseline says."""
     gate = evidence.gate
     reasons = [reason for rule in gate.spec.bounds for reason in _out_of_bounds(evidence, rule)]
@@ -29,50 +29,48 @@ def field_limits(evidence: Evidence) -> list[str]:
     return reasons
 
 
-def field_shifts(evidence: Evidence) -> list[str]:
+def field_shifts(evidence: RunDraws) -> list[Reason]:
     reasons = []
     for (watch, shift), found in watch_trials(evidence).items():
         if not found.fell:
             continue
         before, now = _summary(evidence, watch, shift)
         if abs(now - before) > exact(watch.tolerance):
-            measure = "mean distance from the median" if shift == "spread out" else "mean"
-            reasons.append(
-                f"The field {watch.field} {shift}: its {measure} went from {float(before):.4g} "
-                f"to {float(now):.4g}; {found.odds}."
-            )
+            about = {"shift": shift, "before": float(before), "now": float(now)}
+            reasons.append(Reason("field_shifted", watch.field, about | {"chance": found.chance}))
     return reasons
 
 
-def _valid(evidence: Evidence, fixture: Fixture) -> list[Draw]:
+def _valid(evidence: RunDraws, fixture: Fixture) -> list[Draw]:
     draws = () if fixture.rejected else evidence.drawn[fixture.id]
     return [draw for draw in draws if not draw.error and not draw.violation]
 
 
-def _out_of_bounds(evidence: Evidence, rule: FieldRule) -> Iterator[str]:
+def _out_of_bounds(evidence: RunDraws, rule: FieldRule) -> Iterator[Reason]:
     members = [one for one in evidence.gate.fixtures if rule.tag in (None, *one.tags)]
     values = [(d.values.get(rule.field), one.id) for one in members for d in _valid(evidence, one)]
-    name = rule.field + (f" over the tag {rule.tag}" if rule.tag else "")
     if lacking := dict.fromkeys(id for value, id in values if value is None):
-        yield f"The bounds on {name} cannot hold: it is no number for {some(lacking)}."
+        yield Reason("field_not_a_number", rule.field, {"tag": rule.tag, "fixtures": list(lacking)})
     known = [(value, id) for value, id in values if value is not None]
     if known and rule.floor is not None and (low := min(known))[0] < rule.floor:
-        yield f"The lowest {name} is {low[0]:g} ({low[1]}), under its floor of {rule.floor:g}."
+        about = {"tag": rule.tag, "value": low[0], "fixture": low[1], "floor": rule.floor}
+        yield Reason("field_out_of_bounds", rule.field, about)
     if known and rule.ceiling is not None and (top := max(known))[0] > rule.ceiling:
-        yield f"The highest {name} is {top[0]:g} ({top[1]}), over its ceiling of {rule.ceiling:g}."
+        about = {"tag": rule.tag, "value": top[0], "fixture": top[1], "ceiling": rule.ceiling}
+        yield Reason("field_out_of_bounds", rule.field, about)
 
 
-def _lost(evidence: Evidence, field: str) -> Iterator[str]:
+def _lost(evidence: RunDraws, field: str) -> Iterator[Reason]:
     """A watched field that no answer has any more, or never had, must not pass for steady."""
     gate = evidence.gate
     valid = [(one, draws) for one in gate.fixtures if (draws := _valid(evidence, one))]
     whole = not (gate.partial or gate.skipped) and all_answered(evidence.drawn)
     expected = whole or any(_before(gate, field, one) for one, _ in valid)
     if valid and expected and not any(field in d.values for _, draws in valid for d in draws):
-        yield f"The watched field {field} is a number in no answer."
+        yield Reason("field_lost", field)
 
 
-def watch_trials(evidence: Evidence) -> dict[tuple[Watch, str], Trial]:
+def watch_trials(evidence: RunDraws) -> dict[tuple[Watch, str], Trial]:
     gate = evidence.gate
     return {
         (watch, shift): trial(
@@ -111,14 +109,14 @@ def _beyond_median(
     return Stratum(base_hits, len(before), hits, len(now))
 
 
-def _summary(evidence: Evidence, watch: Watch, shift: str) -> tuple[Fraction, Fraction]:
+def _summary(evidence: RunDraws, watch: Watch, shift: str) -> tuple[Fraction, Fraction]:
     gate = evidence.gate
     pairs = [_measured(gate, watch.field, shift, f, evidence.drawn[f.id]) for f in gate.fixtures]
     both = [(mean(before), mean(now)) for before, now in pairs if before and now]
     return mean(pair[0] for pair in both), mean(pair[1] for pair in both)
 
 
-def distributions(evidence: Evidence) -> list[Distribution]:
+def distributions(evidence: RunDraws) -> list[Distribution]:
     gate = evidence.gate
     groups: dict[tuple[str, str | None], list[list[float]]] = defaultdict(list)
     for fixture in gate.fixtures:

@@ -8,14 +8,15 @@ from functools import partial
 from cleargate.gate.result import PathShare
 from cleargate.gate.rules import Gate, all_answered
 from cleargate.gate.stats import Stratum
-from cleargate.gate.trials import Evidence, Trial, trial
+from cleargate.gate.trials import RunDraws, Trial, trial
 from cleargate.model.answer import Draw
+from cleargate.model.reason import Reason
 from cleargate.suite.fixture import Fixture
 
 TOLERANCE = Fraction(1, 10)
 
 
-def mix_trials(evidence: Evidence) -> dict[tuple[str, bool], Trial]:
+def mix_trials(evidence: RunDraws) -> dict[tuple[str, bool], Trial]:
     """By path, and whether the test is for a rise."""
     gate = evidence.gate
     paths = {path for fixture in gate.mixed for path in gate.entries[fixture.id].paths}
@@ -62,26 +63,6 @@ def _size(strata: Sequence[Stratum], fixtures: int) -> Fraction:
     return sum(moves, Fraction()) / fixtures
 
 
-def path_mix(evidence: Evidence) -> list[PathShare]:
-    gate = evidence.gate
-    if not gate.routing:
-        return []
-    now = _shares(_counted(evidence.drawn[fixture.id]) for fixture in gate.fixtures)
-    before = _shares(gate.entries[f.id].paths for f in gate.fixtures if f.id in gate.entries)
-    blocks = {
-        path: f"The share of the path {path} {'rose' if rise else 'fell'} by "
-        f"{float(_size(found.strata, len(gate.mixed))) * 100:.0f} points, fixes aside, which is "
-        f"more than {TOLERANCE * 100}; {found.odds}."
-        for (path, rise), found in mix_trials(evidence).items()
-        if found.fell
-    }
-    shown = {*now, *before} if now and all_answered(evidence.drawn) else blocks
-    return [
-        PathShare(path, now.get(path, 0), before.get(path, 0) if before else None, blocks.get(path))
-        for path in sorted(shown)
-    ]
-
-
 def _counted(draws: Sequence[Draw]) -> dict[str, int]:
     paths = [draw.path for draw in draws if draw.path is not None]
     return {path: paths.count(path) for path in set(paths)}
@@ -95,3 +76,27 @@ def _shares(fixtures: Iterable[Mapping[str, int]]) -> dict[str, float]:
         for path, count in paths.items():
             totals[path] += count / sum(paths.values())
     return {path: total / len(answered) for path, total in totals.items()}
+
+
+def mix_reasons(evidence: RunDraws) -> list[Reason]:
+    """The paths whose share really moved, and by more than the tolerance."""
+    reasons = {}
+    for (path, rise), found in mix_trials(evidence).items():
+        if found.fell:
+            size = float(_size(found.strata, len(evidence.gate.mixed)))
+            about = {"by": size if rise else -size, "tolerance": float(TOLERANCE)}
+            reasons[path] = Reason("mix_moved", path, about | {"chance": found.chance})
+    return list(reasons.values())
+
+
+def path_mix(evidence: RunDraws, moved: Sequence[Reason]) -> list[PathShare]:
+    gate = evidence.gate
+    if not gate.routing:
+        return []
+    now = _shares(_counted(evidence.drawn[fixture.id]) for fixture in gate.fixtures)
+    before = _shares(gate.entries[f.id].paths for f in gate.fixtures if f.id in gate.entries)
+    shown = {*now, *before} if now and all_answered(evidence.drawn) else {r.subject for r in moved}
+    return [
+        PathShare(path, now.get(path, 0), before.get(path, 0) if before else None)
+        for path in sorted(shown)
+    ]

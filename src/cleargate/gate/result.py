@@ -2,8 +2,11 @@
 
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Annotated
 
 from cleargate.model.baseline import Count
+from cleargate.model.reason import Reason
+from cleargate.model.record import IF_SET
 
 
 class Verdict(StrEnum):
@@ -37,12 +40,6 @@ class Status(StrEnum):
     def blocks(self) -> bool:
         return self in ("CONTRACT_VIOLATION", "CRITICAL_FAILURE", "REGRESSION")
 
-    def counted(self, count: int) -> str:
-        """Such as "2 regressions"."""
-        if self in ("SKIPPED", "FIXED", "UNSTABLE", "PASS"):
-            return f"{count:,} {'passed' if self == 'PASS' else self.lower()}"
-        return f"{count:,} {self.lower().replace('_', ' ')}{'' if count == 1 else 's'}"
-
     def __repr__(self) -> str:
         return repr(self.value)
 
@@ -52,6 +49,8 @@ class CheckResult:
     now: Count
     baseline: Count | None = None
     fell: bool = False
+    broken_rules: Annotated[dict[str, int], IF_SET] = field(default_factory=dict)
+    """If the check fails: how many draws broke each of its rules."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +78,8 @@ class FixtureResult:
     rationale: str = ""
     fingerprint: str | None = None
     """So that a deploy can tell whether a fixture that blocked has been edited since."""
+    structured_reasons: tuple[Reason, ...] = ()
+    """The values that `reasons` puts into words."""
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ Drawn = Mapping[str, Sequence[Draw]]
 Group = tuple[str, str | None]
 """A check's name, and a tag or None for the whole suite."""
 
+BASELINE_DRAWS = 20
 TESTABLE_DRAWS = 10
 _WEIGHTS = {"checks": 12, "scores": 4, "tags": 2, "mix": 1, "watch": 1}
 
@@ -111,7 +112,11 @@ class Gate:
     @cached_property
     def _tests(self) -> dict[str, int]:
         return {
-            "checks": sum(b.passes > 0 for each in self.tested.values() for b in each.values()),
+            "checks": sum(
+                (base.passes > 0) + (name in self.entries[id].broken_rules)
+                for id, bases in self.tested.items()
+                for name, base in bases.items()
+            ),
             "scores": sum(tag is None for _, tag in self.groups),
             "tags": sum(tag is not None for _, tag in self.groups),
             "mix": bool(self.mixed),

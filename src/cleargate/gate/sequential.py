@@ -7,7 +7,7 @@ an unchanged check reaches it, at whichever true pass rate makes that chance hig
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import cache
 from itertools import accumulate
 from math import comb, exp, lgamma, log
@@ -22,7 +22,9 @@ _PRIOR = 0.5  # Jeffreys'
 _RATES = [step / 50 for step in range(1, 50)]
 
 
-class Finding(Enum):
+class Finding(IntEnum):
+    """From the best to the worst."""
+
     HELD = auto()
     OPEN = auto()
     """More draws would tell."""

@@ -6,6 +6,8 @@ from functools import cache
 from math import comb, sqrt
 from typing import NamedTuple
 
+from cleargate.model.baseline import Count
+
 Z_95 = 1.959963984540054
 
 
@@ -62,3 +64,9 @@ def _hypergeometric(total: int, hits: int, draws: int) -> list[float]:
         comb(hits, drawn) * comb(total - hits, draws - drawn) / comb(total, draws)
         for drawn in range(min(hits, draws) + 1)
     ]
+
+
+def chance_of_fall(before: Count, now: Count) -> float:
+    """Fisher's exact one-sided p-value that a pass rate has fallen."""
+    misses = (before.draws - before.passes, now.draws - now.passes)
+    return chance_of_rise([Stratum(misses[0], before.draws, misses[1], now.draws)])

@@ -14,7 +14,7 @@ SCREEN = 0.03  # a first look with a higher p-value than this settles the matter
 
 
 @dataclass(frozen=True)
-class Evidence:
+class RunDraws:
     """A run's draws so far, and which of them a test across fixtures may use."""
 
     gate: Gate
@@ -23,7 +23,7 @@ class Evidence:
     """Fixtures that block by themselves or have errors. The tests ask about the rest."""
 
     @classmethod
-    def of(cls, gate: Gate, drawn: Drawn) -> "Evidence":
+    def of(cls, gate: Gate, drawn: Drawn) -> "RunDraws":
         decided = {
             one.id
             for one in gate.fixtures
@@ -45,15 +45,9 @@ class Trial:
     short: Sequence[str] = ()
     """The fixtures that need more draws before it can be decided."""
 
-    @property
-    def odds(self) -> str:
-        if self.chance < 1e-6:
-            return "chance alone does that less than once in a million runs"
-        return f"chance alone does that once in {float(f'{1 / self.chance:.2g}'):,.0f} runs"
-
 
 def trial(
-    evidence: Evidence,
+    evidence: RunDraws,
     fixtures: Sequence[Fixture],
     stratum: Callable[[Fixture, Sequence[Draw]], Stratum | None],
     alpha: float,

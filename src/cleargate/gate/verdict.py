@@ -1,11 +1,11 @@
 """The two questions of a run: which draws are still needed, and then the verdict."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cleargate.gate.fields import distributions, field_limits, field_shifts, watch_trials
-from cleargate.gate.mix import mix_trials, path_mix
+from cleargate.gate.mix import mix_reasons, mix_trials, path_mix
 from cleargate.gate.result import (
     Distribution,
     FixtureResult,
@@ -16,29 +16,59 @@ from cleargate.gate.result import (
     Verdict,
 )
 from cleargate.gate.rules import Drawn, Gate
-from cleargate.gate.scores import score_trials, scores
+from cleargate.gate.scores import score_reasons, score_trials, scores
 from cleargate.gate.sequential import Finding
 from cleargate.gate.status import can_draw, findings, fixture_result
-from cleargate.gate.trials import Evidence
+from cleargate.gate.trials import RunDraws
+from cleargate.model.answer import Draw
 from cleargate.model.baseline import Count, exact
+from cleargate.model.reason import Reason
+from cleargate.suite.fixture import Fixture
 
-_NAMED = 5  # fixtures whose reasons are among the verdict's
+Round = Mapping[str, Sequence[int]]
+"""The numbers of the draws to make, by fixture."""
 
 
 @dataclass(frozen=True)
 class Decision:
     verdict: Verdict
-    reasons: tuple[str, ...]
-    summary: str
-    """Such as "8 passed, 2 regressions of 10"."""
+    reasons: tuple[Reason, ...]
+    """All that blocks: the fixtures first, then the suite as a whole."""
     counts: dict[Status, int]
     fixtures: tuple[FixtureResult, ...]
     scores: tuple[Score, ...]
     tags: tuple[TagResult, ...]
     paths: tuple[PathShare, ...]
     distributions: tuple[Distribution, ...]
-    suite_falls: tuple[str, ...]
-    """The reasons for which a score, the mix or a field is worse than the baseline's."""
+
+
+def compare(gate: Gate, drawn: Drawn) -> Round | Decision:
+    """Another round, or the verdict."""
+    return next_round(gate, drawn) or decide(gate, drawn)
+
+
+def run_rounds(
+    gate: Gate,
+    draw: Callable[[Round, Drawn], Drawn],
+    compare: Callable[[Gate, Drawn], Round | Decision] = compare,
+) -> tuple[Drawn, Decision]:
+    """Draw and compare until there is a verdict. `draw` adds a round to the draws so far."""
+    drawn: Drawn = {}
+    outcome: Round | Decision = next_round(gate, drawn)
+    while not isinstance(outcome, Decision):
+        drawn = draw(outcome, drawn)
+        outcome = compare(gate, drawn)
+    return drawn, outcome
+
+
+def simulate(gate: Gate, source: Callable[[str, int], Sequence[Draw]]) -> tuple[Drawn, Decision]:
+    """The rounds on draws that need no calls. `source` gives that many more of a fixture."""
+
+    def draw(wanted: Round, drawn: Drawn) -> Drawn:
+        more = {id: [*drawn.get(id, ()), *source(id, len(each))] for id, each in wanted.items()}
+        return {**drawn, **more}
+
+    return run_rounds(gate, draw)
 
 
 def next_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
@@ -55,7 +85,7 @@ def next_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
             wanted[fixture.id] = range(len(draws), min(n for n in gate.looks if n > len(draws)))
     if wanted:
         return wanted
-    evidence = Evidence.of(gate, drawn)
+    evidence = RunDraws.of(gate, drawn)
     trials = [
         t for each in (score_trials, mix_trials, watch_trials) for t in each(evidence).values()
     ]
@@ -66,65 +96,44 @@ def decide(gate: Gate, drawn: Drawn) -> Decision:
     if next_round(gate, drawn):
         raise AssertionError("the gate was asked for a verdict before it had seen its draws")
     draws = [draw for fixture in gate.fixtures for draw in drawn[fixture.id]]
-    violations = sum(draw.violation is not None for draw in draws)
-    violations_block = violations > exact(gate.spec.contract_allowance) * len(draws)
+    violations, allowance = (
+        sum(d.violation is not None for d in draws),
+        gate.spec.contract_allowance,
+    )
+    violations_block = violations > exact(allowance) * len(draws)
     results = [fixture_result(gate, f, drawn[f.id], violations_block) for f in gate.fixtures]
-    evidence = Evidence.of(gate, drawn)
-    scored, paths = scores(evidence, results), path_mix(evidence)
-    falls = [reason for each in (scored, paths) for one in each if (reason := one.fell)]
-    falls += field_shifts(evidence)
-    limits = [score.under_floor for score in scored if score.under_floor] + field_limits(evidence)
-    tags = _by_tag(results)
-    for fixture in gate.skipped:
-        reason = f"it needs the model {' or '.join(fixture.models)}"
-        results.append(
-            FixtureResult(fixture.id, Status.SKIPPED, reasons=(reason,), tags=fixture.tags)
-        )
-    tally = Counter(result.status for result in results)
-    counts = {
-        status: tally[status] for status in sorted(Status, key=_passes_first) if tally[status]
-    }
-    summary = ", ".join(status.counted(n) for status, n in counts.items()) + f" of {len(results):,}"
-    blocking = [result for result in results if result.status.blocks]
-    errors = [result for result in results if result.status is Status.ERROR]
-    reasons = [*_blocking_reasons(blocking), *falls, *limits]
-    if violations_block and gate.spec.contract_allowance:
-        reasons.append(
-            f"{violations:,} of {len(draws):,} draws broke the contract, more than the "
-            f"allowance of {gate.spec.contract_allowance:g}."
-        )
-    verdict = Verdict.BLOCKED if reasons else Verdict.INCOMPLETE if errors else Verdict.CLEAR
-    if errors:
-        reasons.append(f"Not every fixture was judged: {summary}.")
+    evidence = RunDraws.of(gate, drawn)
+    moved = mix_reasons(evidence)
+    reasons = [reason for one in results if one.status.blocks for reason in one.structured_reasons]
+    reasons += [*score_reasons(evidence, results), *moved, *field_shifts(evidence)]
+    reasons += field_limits(evidence)
+    if violations_block and allowance:
+        about = {"count": violations, "draws": len(draws), "allowance": allowance}
+        reasons.append(Reason("contract_past_allowance", "contract", about))
+    skipped = [_skipped(fixture) for fixture in gate.skipped]
+    tally = Counter(result.status for result in (*results, *skipped))
+    unblocked = Verdict.INCOMPLETE if tally[Status.ERROR] else Verdict.CLEAR
     return Decision(
-        verdict,
-        tuple(reasons or [f"Nothing blocks: {summary}."]),
-        summary,
-        counts,
-        tuple(results),
-        tuple(scored),
-        tuple(tags),
-        tuple(paths),
+        Verdict.BLOCKED if reasons else unblocked,
+        tuple(reasons),
+        {status: tally[status] for status in sorted(Status, key=_passes_first) if tally[status]},
+        (*results, *skipped),
+        tuple(scores(gate, results)),
+        tuple(_by_tag(results)),
+        tuple(path_mix(evidence, moved)),
         tuple(distributions(evidence)),
-        tuple(falls),
+    )
+
+
+def _skipped(fixture: Fixture) -> FixtureResult:
+    reason = Reason("skipped", fixture.id, {"models": list(fixture.models)})
+    return FixtureResult(
+        fixture.id, Status.SKIPPED, tags=fixture.tags, structured_reasons=(reason,)
     )
 
 
 def _passes_first(status: Status) -> bool:
     return status is not Status.PASS
-
-
-def _blocking_reasons(blocking: Sequence[FixtureResult]) -> Iterator[str]:
-    verbs = {
-        Status.CONTRACT_VIOLATION: "broke the contract",
-        Status.CRITICAL_FAILURE: "failed a critical check",
-        Status.REGRESSION: "regressed",
-    }
-    for result in blocking[:_NAMED]:
-        new = result.status is Status.REGRESSION and result.baseline is None
-        yield f"{result.id} {'fails' if new else verbs[result.status]}: {result.reasons[0]}."
-    if (more := len(blocking) - _NAMED) > 0:
-        yield f"{more:,} more {'fixture blocks' if more == 1 else 'fixtures block'}."
 
 
 def _by_tag(results: Sequence[FixtureResult]) -> list[TagResult]:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
-from typing import Any
+from typing import Annotated, Any
 
-from cleargate.model.fingerprint import sha256
+from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Identity
-from cleargate.model.record import Record
+from cleargate.model.record import IF_SET, Record
 
 
 def exact(number: float) -> Fraction:
@@ -40,6 +40,11 @@ class Count:
     def rate(self) -> Fraction:
         return Fraction(self.passes, self.draws)
 
+    @property
+    def pair(self) -> list[int]:
+        """As a reason's evidence holds it."""
+        return [self.passes, self.draws]
+
     def __str__(self) -> str:
         return f"{self.passes} of {self.draws}"
 
@@ -58,6 +63,12 @@ class BaselineEntry:
     """The median."""
     values: dict[str, dict[str, int]] = field(default_factory=dict)
     """For each watched field, how often each value came."""
+    broken_rules: Annotated[dict[str, dict[str, int]], IF_SET] = field(default_factory=dict)
+    """For each check that fails, how many draws broke each of its rules. The others held."""
+    drawn_on: Annotated[str | None, IF_SET] = None
+    """Ties it to the behaviour and checks that gave these counts: see `Baseline.stamp`."""
+    live_confidence: Annotated[float | None, IF_SET] = None
+    """The median before a shift that still needs approval. It applies until this version ships."""
 
     def __post_init__(self) -> None:
         if not self.count.draws or not all(count.draws for count in self.checks.values()):
@@ -66,6 +77,16 @@ class BaselineEntry:
     @property
     def count(self) -> Count:
         return Count(self.passes, self.draws)
+
+    @property
+    def reference_confidence(self) -> float | None:
+        """What a run's median confidence is compared with."""
+        return self.confidence if self.live_confidence is None else self.live_confidence
+
+    @property
+    def flawless(self) -> bool:
+        """It has no miss, so it can excuse nothing."""
+        return all(one.passes == one.draws for one in (self.count, *self.checks.values()))
 
 
 @dataclass(frozen=True)
@@ -76,6 +97,8 @@ class Acceptance:
     reason: str
     fell: tuple[str, ...]
     at: datetime
+    failures: Annotated[tuple[tuple[str, str], ...], IF_SET] = ()
+    """The fingerprint of each fixture that fell, with the name of its check."""
 
 
 class Baseline(Record):
@@ -89,14 +112,31 @@ class Baseline(Record):
     versions: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it
     """The text's SHA-256 of every version that was ever baselined."""
     accepted: tuple[Acceptance, ...] = ()
+    origin: Annotated[str | None, IF_SET] = None
+    """SUITE/RUN of this file's first recording. Each later one was compared with the one before."""
+    behaviour: Annotated[str | None, IF_SET] = None
+    """The key of the identity at recording. `baseline --new` may find more files, but keeps it."""
     fixtures: dict[str, BaselineEntry]
+
+    def stamp(self, entry: BaselineEntry) -> str:
+        """The `drawn_on` of an entry that belongs here. Git merges this file line by line, so it
+        can come to hold entries that another branch drew on another version."""
+        identity = self.fingerprints
+        checks = {name: one for name, one in identity.checks.items() if name in entry.checks}
+        return fingerprint([self.behaviour or identity.key, identity.contracts, checks])
+
+    def owns(self, entry: BaselineEntry) -> bool:
+        """Flawless entries are recorded with no stamp, so that a diff shows only what moved."""
+        if entry.drawn_on is None:
+            return entry.flawless or self.behaviour is None
+        return entry.drawn_on == self.stamp(entry)
 
     def digest(self) -> str:
         """Tells whether the file has been edited."""
         return sha256(self.model_dump_json())
 
     def text(self) -> str:
-        """Sorted JSON with one line for each fixture, so that a diff shows what moved."""
+        """Sorted JSON with one line for each fixture."""
 
         def line(value: Any) -> str:
             return json.dumps(value, sort_keys=True, ensure_ascii=False)

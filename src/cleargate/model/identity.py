@@ -1,31 +1,128 @@
-"""What produced a run."""
+"""What produced a run, a baseline or a deployment, and the three ways in which two can differ."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Annotated, Any
+
+from cleargate.model.fingerprint import fingerprint
+from cleargate.model.record import IF_SET
+
+Hashes = Annotated[dict[str, str], IF_SET]
 
 
 @dataclass(frozen=True)
 class Identity:
-    """What produced a run or a baseline."""
+    """Behaviour is all that can change an answer, location is where requests go, and judging is
+    what the answers are held to. Each comparison returns the names of what differs."""
 
     prompt: str | None
     """The SHA-256 of the version's text, if it has one."""
     model: str | None
     params: dict[str, Any]
-    """A model's parameters or a function's settings, without secrets."""
+    """A model's parameters or a function's settings, for display: secrets are hidden."""
     target: str
-    """The rest of what answers: its address, code or tools."""
+    """One hash of the address, code and tools. Records that have no `behaviour` compare by it."""
     contracts: str
     """Both contracts, routing, and how answers are parsed."""
     checks: dict[str, str]
     """The suite's own checks, by name."""
     fixtures: str
     gate: str
+    behaviour: Hashes = field(default_factory=dict)
+    """By name, such as `params.temperature` or `headers.x-route`. Credentials are left out."""
+    files: Hashes = field(default_factory=dict)
+    """The project's files that the target, its tools and its validators loaded, by path."""
+    check_files: Hashes = field(default_factory=dict)
+    """The project's files that only the checks loaded."""
+    location: Annotated[str, IF_SET] = ""
+    """A hash of the schemes, hosts and ports."""
 
-    def differences(self, other: "Identity") -> list[str]:
-        return [name for name, value in vars(self).items() if value != getattr(other, name)]
+    @property
+    def key(self) -> str:
+        """A short name for the behaviour. Do not compare by it: two runs of one program may load
+        different files."""
+        if self.behaviour:
+            return fingerprint([self.behaviour, self.files])
+        return fingerprint(
+            [self.prompt, self.model, self.params, None if self.model else self.target]
+        )
 
-    def target_differences(self, other: "Identity") -> list[str]:
-        """In what answers, and not in what judges."""
-        of_target = ("prompt", "model", "params", "target")
-        return [name for name in self.differences(other) if name in of_target]
+    def behaviour_changes(self, other: "Identity") -> list[str]:
+        if not (self.behaviour and other.behaviour):
+            has_address = self.model and other.model
+            return self._changed(
+                other, "prompt", "model", "params", *[] if has_address else ["target"]
+            )
+        files = _edited(self.files, other.files)
+        parts = {*self.behaviour, *other.behaviour} - ({"code"} if files else set())
+        changed = [name for name in parts if self.behaviour.get(name) != other.behaviour.get(name)]
+        return [*sorted(changed), *files]
+
+    def location_changes(self, other: "Identity") -> list[str]:
+        if self.behaviour and other.behaviour:
+            return self._changed(other, "location")
+        return self._changed(other, "target") if self.model and other.model else []
+
+    def judging_changes(self, other: "Identity") -> list[str]:
+        changed = self._changed(other, "contracts", "checks", "fixtures", "gate")
+        return changed + _edited(self.check_files, other.check_files)
+
+    def changes(self, other: "Identity") -> list[str]:
+        """Every difference, of all three kinds."""
+        return [
+            *self.behaviour_changes(other),
+            *self.location_changes(other),
+            *self.judging_changes(other),
+        ]
+
+    def _changed(self, other: "Identity", *names: str) -> list[str]:
+        return [name for name in names if getattr(self, name) != getattr(other, name)]
+
+
+def _edited(files: dict[str, str], others: dict[str, str]) -> list[str]:
+    """A file that only one side loaded says nothing: the other may never have needed it."""
+    return [
+        f"file.{path}" for path in sorted(files) if others.get(path, files[path]) != files[path]
+    ]
+
+
+_WORDS = {
+    "prompt": "the version's text",
+    "model": "the model",
+    "params": "the parameters",
+    "target": "the target's address, code or set-up",
+    "location": "the server's address",
+    "url": "the path of the address",
+    "schema": "the schema that is sent to the model",
+    "code": "the target's code",
+    "contracts": "the contracts or routing",
+    "checks": "the checks",
+    "fixtures": "the fixtures",
+    "gate": "the gate's rules",
+    "version": "the version's name",
+    "selection": "the selection of fixtures",
+    "draws": "the number of draws",
+    "today": "the date",
+}
+_GROUPS = {
+    "file": "",
+    "version_files": "",
+    "params": "the parameter ",
+    "settings": "the setting ",
+    "headers": "the header ",
+    "query": "the query value ",
+}
+
+
+def in_words(changes: list[str], most: int = 4) -> str:
+    """Such as "the model and shop/rules.py"."""
+    names = list(dict.fromkeys(map(_name_in_words, changes)))
+    if len(names) > most:
+        names[most:] = [f"{len(names) - most:,} more"]
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def _name_in_words(name: str) -> str:
+    group, _, member = name.partition(".")
+    if member and group in _GROUPS:
+        return _GROUPS[group] + member
+    return _WORDS.get(name, f"target.{name}")

@@ -6,11 +6,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from cleargate.errors import InputError
 
 FORMAT = 1
+IF_SET = Field(exclude_if=lambda value: not value)
+"""Marks a field that is written only when it has a value, so older records keep their digests."""
 
 
 def require_format(found: object, where: str | Path) -> None:
@@ -41,9 +43,9 @@ class Record(BaseModel):
             raise InputError(f"the record is damaged ({error}).", fix, where) from None
 
 
-def new_id() -> str:
+def new_id(at: datetime | None = None) -> str:
     """A name that sorts by time and that no other machine will choose."""
-    return f"{datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
+    return f"{at or datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
 
 
 def time_of(id: str) -> datetime:

@@ -1,1 +1,1 @@
-"""Decides whether a version may ship, and remembers what did."""
+"""Moves a version toward production: its baseline, its blocks, its approvals and its deploy."""

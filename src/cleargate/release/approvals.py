@@ -29,8 +29,8 @@ def approvals(store: Store, run: Run) -> list[Approval]:
 
 
 def awaiting_approval(store: Store, run: Run) -> list[FixtureResult]:
-    """None for a run that no approval could ship."""
-    if run.verdict is not Verdict.CLEAR or run.cannot_ship:
+    """None for a run that cannot ship. A BLOCKED one can, and an override is no approval."""
+    if run.verdict is Verdict.INCOMPLETE or run.cannot_ship:
         return []
     approved = {id for approval in approvals(store, run) for id in approval.fixtures}
     return [one for one in run.fixtures if one.needs_approval and one.id not in approved]
@@ -39,9 +39,11 @@ def awaiting_approval(store: Store, run: Run) -> list[FixtureResult]:
 def approve(store: Store, run: Run, by: str, note: str = "", ids: Sequence[str] = ()) -> Approval:
     """Approve these fixtures of the run, or all that await it."""
     by = person(by)
-    if run.verdict is not Verdict.CLEAR or run.cannot_ship:
+    if run.verdict is Verdict.INCOMPLETE or run.cannot_ship:
         why = run.cannot_ship[0] if run.cannot_ship else f"it is {run.verdict}"
-        raise Refusal(f"run {run.run_id} cannot be approved: {why}.", "Approve a full CLEAR run.")
+        raise Refusal(
+            f"run {run.run_id} cannot be approved: {why}.", "Approve a full run that has a verdict."
+        )
     waiting = [one.id for one in awaiting_approval(store, run)]
     if not waiting:
         raise Refusal(f"nothing in run {run.run_id} awaits approval.", "It needs no more.")

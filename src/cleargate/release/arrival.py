@@ -3,17 +3,14 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import groupby
 
 from cleargate.credentials import Environment
 from cleargate.errors import CleargateError, InputError, suggest
 from cleargate.files.text import read_bytes
 from cleargate.model.fingerprint import fingerprint, sha256
-from cleargate.release.candidate import UNVERSIONED, Candidate, behaviour, load_candidate
-from cleargate.reports.run_slack import run_message
-from cleargate.reports.slack import Message
-from cleargate.runs.run import Run
+from cleargate.release.candidate import UNVERSIONED, Candidate, load_candidate
 from cleargate.store import Store
 from cleargate.store.deployments import deployments
 from cleargate.suite.load import Suite, load_suite
@@ -28,8 +25,8 @@ class Arrival:
     key: str
     """The same for duplicates."""
     candidate: Candidate | None = None
-    fault: Message | None = None
-    """Why nothing is evaluated, if there is no candidate."""
+    fault: tuple[str, ...] = ()
+    """If there is no candidate: a headline, then why nothing is evaluated."""
 
 
 def resolve(suites: Sequence[str], name: object, version: object, digest: object) -> Arrival:
@@ -39,9 +36,8 @@ def resolve(suites: Sequence[str], name: object, version: object, digest: object
     home = suite or next(iter(known.values()))
 
     def faulty(header: str, *lead: str) -> Arrival:
-        message = Message(f"INCOMPLETE: {header}", [*lead, "Nothing was evaluated."])
         key = fingerprint([header, lead])
-        return Arrival(home.store, home.environment, key, fault=message)
+        return Arrival(home.store, home.environment, key, fault=(header, *lead))
 
     if suite is None:
         unread = [f"A suite cannot be read: {error}" for error in broken]
@@ -58,7 +54,7 @@ def resolve(suites: Sequence[str], name: object, version: object, digest: object
         fix = "If it is new, push it to where the worker reads, and send the event again."
         return faulty(f"{suite.name} {version[:_SHOWN]}", cause, str(error), fix)
     if digest not in (None, "") and str(digest).strip().lower() not in _hashes(candidate):
-        here = candidate.fingerprints.prompt
+        here = candidate.plan.current.base.prompt
         return faulty(
             candidate.subject,
             "The prompt's hash differs from the file's: production is not running the text that "
@@ -67,20 +63,8 @@ def resolve(suites: Sequence[str], name: object, version: object, digest: object
             f"The file's: {here}" if here else "This target has no text: set version_files.",
             "Deploy the file as it is, or commit production's text under a new version name.",
         )
-    key = fingerprint([version, vars(candidate.fingerprints), _returns(suite, version)])
+    key = fingerprint([version, _contents(candidate), _returns(suite, version)])
     return Arrival(suite.store, suite.environment, key, candidate)
-
-
-def arrival_message(candidate: Candidate, run: Run) -> Message:
-    """The run's usual message, which also says whether the version went through the gate."""
-    message = run_message(run)
-    shipped = [d for d in deployments(candidate.suite.store) if d.version == candidate.version]
-    line = f"An event says that {candidate.version} is deployed."
-    if not shipped:
-        line += " It did not go through `cleargate deploy`."
-    elif by := shipped[-1].override_authorized_by:
-        line += f" {by} overrode the gate: {shipped[-1].override_reason}"
-    return replace(message, lead=[*message.lead, line])
 
 
 def _load(paths: Sequence[str]) -> tuple[dict[str, Suite], list[CleargateError]]:
@@ -104,14 +88,13 @@ def _load(paths: Sequence[str]) -> tuple[dict[str, Suite], list[CleargateError]]
 def _candidate(suite: Suite, version: str) -> Candidate:
     unnamed = version.startswith(UNVERSIONED) and suite.spec.target.prompt is None
     candidate = load_candidate(suite.path, None if unnamed else version)
-    if candidate.plan.target.identity.prompts:
+    if candidate.plan.target.setup.prompts:
         return candidate
     # Code has no file for each version: any name would load, and run whatever is here now.
-    here = behaviour(candidate.fingerprints)
     names = {candidate.version if unnamed else suite.spec.target.prompt} | {
         one.version
-        for one in deployments(suite.store)
-        if one.fingerprints and behaviour(one.fingerprints) == here
+        for one in candidate.plan.deployments
+        if one.fingerprints and not candidate.plan.current.behaviour_changes(one.fingerprints)
     }
     if version not in names:
         known = [name for name in names if name]
@@ -119,9 +102,15 @@ def _candidate(suite: Suite, version: str) -> Candidate:
     return candidate
 
 
+def _contents(candidate: Candidate) -> list[object]:
+    """What tells a duplicate event from one about other files."""
+    now = candidate.plan.current.base
+    return [now.key, now.location, now.contracts, now.checks, now.fixtures, now.gate]
+
+
 def _hashes(candidate: Candidate) -> set[str]:
     """The text's, and the file's as it is on this disk or on one with Windows line ends."""
-    identity = candidate.plan.target.identity
+    identity = candidate.plan.target.setup
     if (text := identity.text) is None:
         return set()
     found = {sha256(text), sha256(text.replace("\n", "\r\n"))}

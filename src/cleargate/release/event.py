@@ -11,7 +11,7 @@ import httpx
 
 from cleargate.credentials import Environment
 from cleargate.errors import Outage
-from cleargate.store.deployments import Deployment
+from cleargate.model.release import Deployment
 
 EVENT = "cleargate.prompt-version.deployed"
 _SECONDS = 15

@@ -1,25 +1,26 @@
-"""Writes a baseline from fresh draws, without letting it launder a regression."""
+"""Writes a baseline from fresh draws, without letting it hide a regression."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cleargate.errors import InputError, Outage, Refusal, some
-from cleargate.files.text import write_output
+from cleargate.errors import InputError, Outage, Refusal
 from cleargate.gate.entries import entry_of
-from cleargate.gate.result import Status
-from cleargate.gate.rules import TESTABLE_DRAWS, Drawn
-from cleargate.gate.verdict import Decision
+from cleargate.gate.result import FixtureResult, Status
+from cleargate.gate.rules import BASELINE_DRAWS, TESTABLE_DRAWS
 from cleargate.model.baseline import Acceptance, Baseline, BaselineEntry
-from cleargate.runs.baseline_file import require_fresh, usable_entries
+from cleargate.model.identity import Identity, in_words
+from cleargate.model.reason import SUITE_FALLS
+from cleargate.runs.baseline_file import require_fresh, usable_entries, write_baseline
 from cleargate.runs.caller import Caller
+from cleargate.runs.driver import Evaluation, drive
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import draw_rounds
-from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.plan import Plan, build_prompts, load_fixtures, plan_run
 from cleargate.runs.run import Run
-from cleargate.runs.steps import build_report
+from cleargate.runs.sentences import sentence
 from cleargate.suite.fixture import Fixture
 
-DRAWS = 20
+_LISTED = 10
 
 
 @dataclass(frozen=True)
@@ -33,8 +34,8 @@ class Recorded:
 def plan_baseline(suite: str | Path, options: Options, *, new: bool = False) -> Plan:
     """Under auto, the comparison with the old baseline may draw on where it is undecided."""
     options = replace(options, kind="baseline")
-    plan = _plan_missing(suite, options) if new else build_prompts(load_fixtures(suite, options))
-    count = DRAWS if plan.gate.draws == "auto" else plan.gate.draws
+    plan = _plan_missing(suite, options) if new else plan_run(suite, options)
+    count = BASELINE_DRAWS if plan.gate.draws == "auto" else plan.gate.draws
     adaptive = plan.suite.spec.gate.draws == "auto" and count >= TESTABLE_DRAWS
     return replace(plan, gate=replace(plan.gate, draws="auto" if adaptive else count, least=count))
 
@@ -45,29 +46,45 @@ def record(
     if accept is not None and not accept.strip():
         raise InputError("the reason for --accept is blank.", "Say why the fall is acceptable.")
     plan = plan_baseline(suite, options, new=new)
-    old, path = plan.selection.baseline, plan.suite.baseline_path
-    if old and not plan.gate.fixtures:
-        return _write(path, _extended(plan, old, {}), None)
-    with Caller(plan) as caller:
-        drawn, decision = draw_rounds(caller)
-        run = build_report(caller, drawn, decision)
-    if any(result.errors for result in run.fixtures):
-        cause = "some draws brought no answer, so the baseline was not written."
-        raise Outage(cause, run.reasons[-1])
-    entries = _entries(plan, drawn)
+    old, run, entries = plan.baseline, None, {}
+    if plan.gate.fixtures:
+        evaluation = drive(Caller(plan))
+        run = evaluation.run
+        if run.has_errors:
+            cause = "some draws brought no answer, so the baseline was not written."
+            raise Outage(cause, run.reasons[-1])
+        entries = _entries(plan, evaluation)
     if new and old:
-        return _write(path, _extended(plan, old, entries), run)
-    accepted = old.accepted if old else ()
-    if fell := _falls(plan, decision):
-        if accept is None:
-            raise Refusal(
-                "these draws fell against the baseline, so it was not replaced:\n"
-                + "\n".join(f"  {reason}" for reason in fell[:10])
-                + (f"\n  and {len(fell) - 10:,} more" if len(fell) > 10 else ""),
-                'Fix the version; or, if the change is intended, add --accept "the reason".',
-                path,
-            )
-        accepted += (Acceptance(run.prompt_version, accept.strip(), tuple(fell), run.started_at),)
+        baseline = _extended(plan, old, entries)
+    else:
+        assert run
+        baseline = _replacing(plan, run, entries, accept)
+    write_baseline(plan.suite, baseline)
+    return Recorded(plan.suite.baseline_path, baseline, run)
+
+
+def _entries(plan: Plan, evaluation: Evaluation) -> dict[str, BaselineEntry]:
+    """Only the draws that every fixture got: the extra ones were asked for because of misses."""
+    watched = [watch.field for watch in plan.gate.spec.watch]
+    count, is_live = plan.gate.looks[0], plan.is_deployed_as(plan.live)
+    entries = {}
+    for result in evaluation.run.fixtures:
+        if fixture := plan.fixtures.get(result.id):
+            entry = entry_of(fixture, evaluation.drawn[fixture.id][:count], watched)
+            # A new baseline is no approval of a shift that this version brought.
+            old = plan.gate.entries.get(fixture.id)
+            brought = old and (not plan.is_baselined or old.live_confidence is not None)
+            shifted = any(one.evidence.get("new") for one in result.structured_reasons)
+            if brought and shifted and not is_live:
+                entry = replace(entry, live_confidence=result.baseline_confidence)
+            entries[fixture.id] = entry
+    return entries
+
+
+def _replacing(
+    plan: Plan, run: Run, entries: dict[str, BaselineEntry], accept: str | None
+) -> Baseline:
+    old = plan.baseline
     versions = dict(old.versions) if old else {}
     if run.prompt_version and run.fingerprints.prompt:
         versions[run.prompt_version] = run.fingerprints.prompt
@@ -79,38 +96,63 @@ def record(
         fingerprints=run.fingerprints,
         answered_by=run.usage.answered_by,
         versions=versions,
-        accepted=accepted,
-        fixtures=usable_entries(old, plan.gate.skipped, plan.fingerprints) | entries,
+        accepted=(*old.accepted, *_acceptance(plan, run, accept)) if old else (),
+        origin=old.origin if old else f"{run.suite}/{run.run_id}",
+        behaviour=run.fingerprints.key,
+        fixtures={},
     )
-    return _write(path, baseline, run)
-
-
-def _entries(plan: Plan, drawn: Drawn) -> dict[str, BaselineEntry]:
-    """Only the draws that every fixture got: the extra ones were asked for because of misses."""
-    watched = [watch.field for watch in plan.gate.spec.watch]
-    count = plan.gate.looks[0]
-    return {id: entry_of(one, drawn[id][:count], watched) for id, one in plan.fixtures.items()}
-
-
-def _falls(plan: Plan, decision: Decision) -> list[str]:
-    """Editing a fixture along with the target is no way to lose what the baseline knew of it."""
-    if (old := plan.selection.baseline) is None:
-        return []
-    changed = old.fingerprints.target_differences(plan.fingerprints)
-    fell = []
-    for result in decision.fixtures:
-        if (before := old.fixtures.get(result.id)) is None:
-            continue
-        lost = any(
-            check.baseline or (changed and before.checks.get(name, before.count).passing)
-            for name, check in result.checks.items()
-            if check.fell
+    # A fixture that this model skips keeps its entry, unless that could excuse a failure.
+    skipped = usable_entries(old, plan.gate.skipped, run.fingerprints, plan.deployments)
+    entries = {
+        id: one for id, one in skipped.items() if one.flawless or plan.is_baselined
+    } | entries
+    for id, entry in entries.items():
+        baseline.fixtures[id] = replace(
+            entry, drawn_on=None if entry.flawless else baseline.stamp(entry)
         )
-        # A critical failure or a violation ends the drawing before a fall can be established.
-        hard = result.status.blocks and result.status is not Status.REGRESSION
-        if lost or (hard and before.count.passing and 2 * result.passes <= result.draws):
-            fell.append(f"{result.id}: {result.reasons[0]}")
-    return fell + list(decision.suite_falls)
+    return baseline
+
+
+def _acceptance(plan: Plan, run: Run, accept: str | None) -> Iterator[Acceptance]:
+    """Refuses a fall that nobody accepts."""
+    lost = [(result, checks) for result in run.fixtures if (checks := _lost_checks(plan, result))]
+    fell = [f"{result.id}: {result.reasons[0]}" for result, _ in lost]
+    fell += [sentence(one) for one in run.structured_reasons if one.kind in SUITE_FALLS]
+    if not fell:
+        return
+    if accept is None:
+        more = [f"and {len(fell) - _LISTED:,} more"] if len(fell) > _LISTED else []
+        listed = "".join(f"\n  {line}" for line in (*fell[:_LISTED], *more))
+        fix = 'Fix the version; or, if the change is intended, add --accept "the reason".'
+        if any(result.baseline is None for result, _ in lost):
+            command = f"cleargate baseline {plan.suite.argument} --new"
+            fix += (
+                f"\nIf the baselined version fails a new fixture too, record that first: {command}"
+            )
+        cause = f"these draws fell against the baseline, so it was not replaced:{listed}"
+        raise Refusal(cause, fix, plan.suite.baseline_path)
+    failures = tuple((str(result.fingerprint), name) for result, checks in lost for name in checks)
+    yield Acceptance(run.prompt_version, accept.strip(), tuple(fell), run.started_at, failures)
+
+
+def _lost_checks(plan: Plan, result: FixtureResult) -> list[str]:
+    """The checks that would become known failures, though the trusted version is not seen to fail
+    them. That is the live version, or with none the baselined one."""
+    if not result.status.blocks:
+        return []
+    trusted = plan.is_baselined or plan.is_deployed_as(plan.live)
+    # A critical failure or a violation ends the drawing before a fall can be established.
+    cut_short = result.status is not Status.REGRESSION
+    lost = []
+    for name in plan.fixtures[result.id].gating:
+        check = result.checks[name]
+        if check.baseline is None:
+            fell = not trusted and not check.now.passing
+        else:
+            fell = check.fell or (cut_short and check.baseline.passing and not check.now.passing)
+        if fell:
+            lost.append(name)
+    return lost
 
 
 def _plan_missing(suite: str | Path, options: Options) -> Plan:
@@ -121,13 +163,11 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
     if options.prompt not in (None, old.prompt_version):
         cause = f"--new draws on the baselined version, {old.prompt_version}."
         raise Refusal(cause, "Leave out --prompt; or leave out --new, to baseline another version.")
-    plan = build_prompts(load_fixtures(suite, replace(options, prompt=old.prompt_version)))
-    require_fresh(plan.suite, old, plan.fingerprints)
-    differences = old.fingerprints.target_differences(plan.fingerprints)
-    # A server's address differs from machine to machine; a function's code is its behaviour.
-    if changed := [name for name in differences if name != "target" or not plan.fingerprints.model]:
+    plan = plan_run(suite, replace(options, prompt=old.prompt_version))
+    require_fresh(plan.suite, old, plan.current.base)
+    if changes := plan.current.behaviour_changes(old.fingerprints):
         raise Refusal(
-            f"--new draws on what was baselined, but this has changed: {some(changed)}.",
+            f"--new draws on what was baselined, but {in_words(changes)} changed since.",
             "Undo that change for now; or leave out --new, to record the whole baseline again.",
             plan.suite.baseline_path,
         )
@@ -146,15 +186,25 @@ def _lacks_counts(plan: Plan, fixture: Fixture) -> bool:
 
 def _extended(plan: Plan, old: Baseline, drawn: dict[str, BaselineEntry]) -> Baseline:
     """Counts that the baseline has are kept as they are."""
-    entries = usable_entries(old, plan.suite.fixtures, plan.fingerprints)
+    now = plan.current.identity
+    entries = usable_entries(old, plan.suite.fixtures, now, plan.deployments)
+    baseline = old.model_copy(update={"fingerprints": _with_judging(old.fingerprints, now)})
     for id, entry in drawn.items():
         kept = entries.get(id, entry)
-        checks, values = entry.checks | kept.checks, entry.values | kept.values
-        entries[id] = replace(kept, checks=checks, values=values)
-    fingerprints = replace(plan.fingerprints, target=old.fingerprints.target)
-    return old.model_copy(update={"fixtures": entries, "fingerprints": fingerprints})
+        rules = {name: one for name, one in entry.broken_rules.items() if name not in kept.checks}
+        entries[id] = replace(
+            kept,
+            checks=entry.checks | kept.checks,
+            values=entry.values | kept.values,
+            broken_rules=rules | kept.broken_rules,
+        )
+    for id, entry in entries.items():
+        if entry.drawn_on or id in drawn:
+            entries[id] = replace(entry, drawn_on=baseline.stamp(entry))
+    return baseline.model_copy(update={"fixtures": entries})
 
 
-def _write(path: Path, baseline: Baseline, run: Run | None) -> Recorded:
-    write_output(path, baseline.text())
-    return Recorded(path, baseline, run)
+def _with_judging(old: Identity, now: Identity) -> Identity:
+    """The old behaviour, with any further files that it loaded, and today's checks and fixtures."""
+    files = now.files | old.files if old.behaviour else {}
+    return replace(old, files=files, checks=now.checks, fixtures=now.fixtures, gate=now.gate)

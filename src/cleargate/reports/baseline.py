@@ -6,6 +6,7 @@ from cleargate.errors import place, some
 from cleargate.gate.result import Status
 from cleargate.model.text import plural
 from cleargate.release.recording import Recorded
+from cleargate.runs.sentences import counted
 
 
 def baseline_lines(recorded: Recorded) -> Iterator[str]:
@@ -31,7 +32,7 @@ def baseline_lines(recorded: Recorded) -> Iterator[str]:
             count = run.counts[result.status]
             yield (
                 f"Runs will block on this, whatever the baseline says "
-                f"({result.status.counted(count)}). {result.id}: {result.reasons[0]}."
+                f"({counted(result.status, count)}). {result.id}: {result.reasons[0]}."
             )
             break
     if skipped := [one.id for one in run.fixtures if one.status is Status.SKIPPED]:

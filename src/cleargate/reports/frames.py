@@ -38,13 +38,19 @@ def of_draws(run: Run, table: pa.Table) -> pd.DataFrame:
     checks, values = (
         [from_json(text) for text in frame.pop(name)] for name in ("checks", "values")
     )
-    for name in ("input", "details"):
-        frame[name] = pd.Series([from_json(text) for text in frame[name]], dtype=object)
+    frame = frame.drop(columns="sealed", errors="ignore")
+    first = frame.drop_duplicates("fixture")
+    inputs = dict(zip(first["fixture"], map(from_json, first["input"]), strict=True))
+    frame["input"] = pd.Series([inputs[id] for id in frame["fixture"]], dtype=object)
+    frame["details"] = pd.Series([from_json(text) for text in frame["details"]], dtype=object)
     results = {result.id: result for result in run.fixtures}
     frame.insert(2, "status", [str(results[id].status) for id in frame["fixture"]])
     frame["tags"] = pd.Series([list(results[id].tags) for id in frame["fixture"]], dtype=object)
     frame["reasons"] = pd.Series(
-        [{name: one["reason"] for name, one in each.items() if one["reason"]} for each in checks],
+        [
+            {name: one["reason"] for name, one in each.items() if one.get("reason")}
+            for each in checks
+        ],
         dtype=object,
     )
     passed = [{name: one["passed"] for name, one in each.items()} for each in checks]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from cleargate.limits import MB
 from cleargate.model.text import visible
+from cleargate.redaction import redact
 from cleargate.reports import words
 from cleargate.reports.tables import Table, run_tables
 from cleargate.runs.run import Run
@@ -21,7 +22,7 @@ _LINKING = re.compile(r"@|:(?=//|[a-z+][\w+-]*:)|(?<=www)\.|(?:#|\bGH-)(?=\d)", 
 
 def escape(text: str) -> str:
     """Text that makes no markup, link or mention."""
-    text = _LINKING.sub("\\g<0>\u200b", visible(text).strip())
+    text = _LINKING.sub("\\g<0>\u200b", visible(redact(text)).strip())
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _NUMBERED.sub(r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", text))
 

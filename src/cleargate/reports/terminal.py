@@ -1,7 +1,6 @@
 """Reports on a terminal: coloured and wrapped there, plain lines when piped."""
 
 import os
-import sys
 import textwrap
 from itertools import zip_longest
 
@@ -9,7 +8,9 @@ from rich.cells import cell_len, chop_cells, set_cell_size
 from rich.console import Console
 from rich.text import Text
 
+from cleargate import process
 from cleargate.model.text import visible
+from cleargate.redaction import redact
 from cleargate.reports import words
 from cleargate.reports.tables import Table, Tone, run_tables, tone_of
 from cleargate.runs.run import Run
@@ -22,15 +23,17 @@ class Terminal:
     """All text is printed as text: neither markup nor escape codes in it have any effect."""
 
     def __init__(self) -> None:
-        self._console = Console(soft_wrap=True, highlight=False, markup=False, emoji=False)
+        self._console = Console(
+            file=process.stdout(), soft_wrap=True, highlight=False, markup=False, emoji=False
+        )
 
     def banner(self, word: str, tone: Tone, subject: str) -> None:
         badge = f" {word} " if self._console.is_terminal else word
         style = f"bold reverse {_COLOURS[tone]}"
-        self._print(Text.assemble((badge, style), "  ", (visible(subject), "bold")))
+        self._print(Text.assemble((badge, style), "  ", (visible(redact(subject)), "bold")))
 
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
-        text, pad = visible(text), " " * indent
+        text, pad = visible(redact(text)), " " * indent
         lines = [pad + text if text else ""]
         if self._console.is_terminal and text:
             width = max(40, min(self._console.width, 120))
@@ -47,7 +50,7 @@ class Terminal:
     def table(self, table: Table) -> None:
         self.line()
         self.line(table.title, "bold")
-        rows = [[visible(cell) for cell in row.cells] for row in table.rows]
+        rows = [[visible(redact(cell)) for cell in row.cells] for row in table.rows]
         widths = [max(map(cell_len, column)) for column in zip(table.header, *rows, strict=True)]
         room = self._console.width - 2 * len(widths)
         while self._console.is_terminal and sum(widths) > room and max(widths) > _NARROWEST:
@@ -68,7 +71,7 @@ class Terminal:
         for row, cells in zip(table.rows, rows, strict=True):
             self._print(Text(aligned(cells), _COLOURS[row.tone]))
             for detail in row.details:
-                self.line(words.shorten(detail, 500), indent=6)
+                self.line(words.shorten(redact(detail), 500), indent=6)
         for note in table.footer:
             self.line(note, indent=2)
 
@@ -86,14 +89,14 @@ def _column(cell: str, width: int) -> list[str]:
 
 def write(text: str) -> None:
     """To standard output. A reader that left, as `head` does, must not change the exit code."""
-    encoding = sys.stdout.encoding or "utf-8"
+    encoding = process.stdout().encoding or "utf-8"
     if "utf" not in encoding.lower():
         text = text.translate({ord("→"): "->", ord("–"): "-", ord("·"): "|", ord("…"): "..."})
     try:
-        sys.stdout.write(text.encode(encoding, "replace").decode(encoding))
-        sys.stdout.flush()
+        process.stdout().write(text.encode(encoding, "replace").decode(encoding))
+        process.stdout().flush()
     except BrokenPipeError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        os.dup2(os.open(os.devnull, os.O_WRONLY), process.stdout().fileno())
 
 
 def print_run(run: Run) -> None:

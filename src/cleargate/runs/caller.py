@@ -4,13 +4,14 @@ import asyncio
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from datetime import datetime
 from types import TracebackType
-from typing import Self
+from typing import Any, Self
 
 from cleargate.errors import Outage
 from cleargate.model.answer import Answer
+from cleargate.model.identity import Identity
 from cleargate.runs.journal import Journal, Key
 from cleargate.runs.judges import JudgeRequest, Judges, with_judge_reply
 from cleargate.runs.plan import Plan
@@ -43,7 +44,8 @@ class Caller:
 
     def __init__(self, plan: Plan, spending: Spending | None = None) -> None:
         self.plan = plan
-        self.spending = spending or Spending(plan.options.max_calls, plan.options.max_cost)
+        self.calling = plan.selection.calling
+        self.spending = spending or Spending(self.calling.max_calls, self.calling.max_cost)
         self.stop: Outage | None = None
         """Why no more calls are made."""
         self.resumed = 0
@@ -51,29 +53,41 @@ class Caller:
         self.answers: dict[Key, Answer] = {}
         self.journal: Journal | None = None
         self._loop: Loop | None = None
-        self._judges = Judges(plan.suite, plan.rules)
+        self._judges = Judges(plan.suite, plan.grader)
         self._finished = False
+        self._loaded: object = None
         self._done = self._total = 0
 
     def __enter__(self) -> Self:
-        plan, options = self.plan, self.plan.options
-        if options.rejudge:
-            self.answers = stored_answers(plan.suite.store, options.rejudge, plan.fixtures)
+        plan, selection = self.plan, self.plan.selection
+        if self.calling.rejudge:
+            self.answers = stored_answers(plan.suite.store, self.calling.rejudge, plan.fixtures)
             return self
-        about = {
-            "kind": options.kind,
-            "version": plan.target.identity.version,
-            **asdict(plan.fingerprints),
-            "selection": [sorted(options.tags), sorted(options.ids)],
-            "draws": [plan.gate.draws, plan.gate.looks[0]],
-        }
-        if plan.today:
-            about["today"] = plan.today.isoformat()
         folder = plan.suite.store.local / "journals"
-        self.journal = Journal.resume(folder, about) if options.resume else None
+        if self.calling.resume:
+            self.journal = Journal.resume(folder, selection.kind, self._changes_since)
+        about = {"kind": selection.kind, **self._about(), **asdict(plan.current.identity)}
         self.journal = self.journal or Journal.start(folder, about)
         self.answers = dict(self.journal.answers)
+        plan.current.add_files(self.journal.files)
         return self
+
+    def _about(self) -> dict[str, Any]:
+        """What must be the same for a run to be resumed, beside its identity."""
+        plan, selection = self.plan, self.plan.selection
+        return {
+            "version": plan.version,
+            "selection": [sorted(selection.tags), sorted(selection.ids)],
+            "draws": [plan.gate.draws, plan.gate.looks[0]],
+            **({"today": plan.today.isoformat()} if plan.today else {}),
+        }
+
+    def _changes_since(self, earlier: dict[str, Any]) -> list[str]:
+        then = Identity(
+            **{one.name: earlier[one.name] for one in fields(Identity) if one.name in earlier}
+        )
+        changed = [name for name, value in self._about().items() if earlier.get(name) != value]
+        return changed + self.plan.current.changes(then)
 
     @property
     def started_at(self) -> datetime:
@@ -98,11 +112,11 @@ class Caller:
         asking = [key for key in keys if key[0] in self.plan.requests]
         missing = [key for key in asking if not self.answered(key)]
         self.resumed += len(asking) - len(missing)
-        if self.plan.options.resume and not self.plan.options.rejudge:
+        if self.calling.resume and not self.calling.rejudge:
             missing += [key for key in asking if self.unjudged(key)]
         self._total += len(asking)
         self._done += len(asking) - len(missing)
-        if missing and self.plan.options.rejudge:
+        if missing and self.calling.rejudge:
             cause = "the stored run lacks draws that the gate now needs."
             self.stop = Outage(cause, "Run it afresh; or judge it by fixed draws, with --draws.")
         if missing and not self.stop:
@@ -112,11 +126,14 @@ class Caller:
 
     def fetch(self, keys: Sequence[Key]) -> None:
         """Ask for these draws, and `keep` each answer."""
-        options = self.plan.options
+        with self.plan.current.project.running():
+            self._fetch(keys)
+
+    def _fetch(self, keys: Sequence[Key]) -> None:
         report = listener.get()
         if self._loop is None:
             self._loop = Loop()
-            cached = options.cache and options.kind in ("run", "drill")
+            cached = self.calling.cache and self.plan.selection.kind in ("run", "drill")
             cache = self.plan.suite.store.local / "cache" if cached else None
             try:
                 self._loop.run(self._judges.open(self.plan.gate.fixtures))
@@ -130,7 +147,18 @@ class Caller:
     def keep(self, key: Key, answer: Answer) -> None:
         self.answers[key] = answer
         if self.journal:
+            if files := self.newly_loaded():
+                self.journal.add_files(files)
             self.journal.add(key, answer)
+
+    def newly_loaded(self) -> dict[str, str]:
+        """All the files that the target has loaded, if there are more than at the last look."""
+        current = self.plan.current
+        state = (current.project.events, current.elsewhere)
+        if state == self._loaded:
+            return {}
+        self._loaded = state
+        return current.identity.files
 
     def answered(self, key: Key) -> bool:
         return key in self.answers and self.answers[key].error is None

@@ -48,13 +48,11 @@ def estimate(plan: Plan) -> Estimate:
 
 
 def _cost_a_call(plan: Plan) -> tuple[float | None, str]:
-    now = plan.fingerprints
     for run in islice(runs(plan.suite.store), 20):
-        before = run.fingerprints
-        same = (before.prompt, before.model, before.params) == (now.prompt, now.model, now.params)
-        if same and run.calls and run.usage.cost and not run.cached:
+        paid = run.calls and not run.cached
+        if paid and run.usage.cost and not plan.current.behaviour_changes(run.fingerprints):
             return run.usage.cost / run.calls, f"from run {run.run_id}"
-    model = plan.target.identity.model
+    model = plan.target.setup.model
     if model is None:
         return None, "the target is not a model, and no stored run has a cost"
     if (price := price_of(model)) is None:

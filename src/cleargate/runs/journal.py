@@ -1,7 +1,7 @@
 """Each answer of a run in progress, written as it arrives, so that none is paid for twice."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import datetime
 from functools import cache
@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from filelock import BaseFileLock, FileLock, Timeout
-from pydantic import TypeAdapter, ValidationError
+from pydantic import TypeAdapter
 
 from cleargate.errors import Refusal
 from cleargate.files.text import write_whole
 from cleargate.model.answer import Answer
+from cleargate.model.identity import in_words
 from cleargate.model.record import FORMAT, new_id, require_format, time_of
+from cleargate.redaction import has_hidden_part, seal_json, unseal_json
 from cleargate.store.blobs import unwritable
 
 Key = tuple[str, int]
@@ -28,15 +30,18 @@ def _line() -> TypeAdapter[tuple[str, int, Answer]]:
 
 
 class Journal:
-    """A line of JSON that says what is being run, then a line for each answer.
+    """A line of JSON that says what is being run, then a line for each answer, and one whenever
+    the target's code has loaded more files.
 
     A lock that dies with the process keeps one run from resuming another that is still going.
     """
 
-    def __init__(self, path: Path, lock: BaseFileLock, answers: dict[Key, Answer]) -> None:
-        self.answers = answers
+    def __init__(self, path: Path, lock: BaseFileLock) -> None:
+        self.answers = dict(_answers(path))
         """What an earlier attempt left."""
-        self.used = bool(answers)
+        self.files = _files(path)
+        """The hashes of the files that gave those answers."""
+        self.used = bool(self.answers)
         self.name = path.stem
         self._path = path
         self._lock = lock
@@ -49,14 +54,16 @@ class Journal:
             folder.mkdir(parents=True, exist_ok=True)
             lock = _lock(path)
             lock.acquire()
-            write_whole(path, json.dumps({"format": FORMAT, "about": about}).encode())
-            return cls(path, lock, {})
+            write_whole(path, seal_json(json.dumps({"format": FORMAT, "about": about})).encode())
+            return cls(path, lock)
         except OSError as error:
             raise unwritable(folder, error) from None
 
     @classmethod
-    def resume(cls, folder: Path, about: dict[str, Any]) -> "Journal | None":
-        """The newest unfinished run of the same thing. Refuses if there are only others."""
+    def resume(
+        cls, folder: Path, kind: str, changes: Callable[[dict[str, Any]], list[str]]
+    ) -> "Journal | None":
+        """The newest unfinished run with no `changes`. Refuses if there are only others."""
         differences = []
         for path in sorted(folder.glob(_NAMES), reverse=True):
             lock = _lock(path)
@@ -64,18 +71,17 @@ class Journal:
                 lock.acquire(blocking=False)
                 try:
                     earlier = _about(path)
-                    if earlier == about:
-                        return cls(path, lock, dict(_answers(path)))
+                    if earlier.get("kind") == kind:
+                        differences.append(changes(earlier | {"files": _files(path)}))
+                        if not differences[-1]:
+                            return cls(path, lock)
                 except BaseException:
                     lock.release()
                     raise
                 lock.release()
-                if earlier.get("kind") == about["kind"]:
-                    differences.append([name for name in about if about[name] != earlier.get(name)])
         if differences:
             raise Refusal(
-                f"the unfinished run cannot be resumed: its {' and '.join(differences[0])} "
-                f"{'is' if len(differences[0]) == 1 else 'are'} not the same any more.",
+                f"the unfinished run cannot be resumed: {in_words(differences[0])} changed since.",
                 "Undo the change and repeat that run's options, or run afresh without --resume.",
             )
         return None
@@ -86,9 +92,15 @@ class Journal:
         return time_of(self.name)
 
     def add(self, key: Key, answer: Answer) -> None:
-        # The line break comes first, so that a torn line can never swallow the next one.
-        data = b"\n" + _line().dump_json((*key, answer), exclude_defaults=True)
         self.used = True
+        self._append(seal_json(_line().dump_json((*key, answer), exclude_defaults=True).decode()))
+
+    def add_files(self, files: dict[str, str]) -> None:
+        self._append(json.dumps({"files": files}))
+
+    def _append(self, line: str) -> None:
+        # The line break comes first, so that a torn line can never swallow the next one.
+        data = b"\n" + line.encode()
         try:
             while data:
                 data = data[self._file.write(data) :]
@@ -119,7 +131,7 @@ def _lock(path: Path) -> BaseFileLock:
 def _about(path: Path) -> dict[str, Any]:
     with path.open("rb") as file:
         try:
-            head = json.loads(file.readline())
+            head = json.loads(unseal_json(file.readline().decode()))
             require_format(head["format"], path)
             return dict(head["about"])
         except (ValueError, KeyError, TypeError):
@@ -130,6 +142,19 @@ def _answers(path: Path) -> Iterator[tuple[Key, Answer]]:
     with path.open("rb") as file:
         file.readline()
         for line in file:
-            with suppress(ValidationError):  # torn by a kill or a full disk: it is asked again
-                fixture, number, answer = _line().validate_json(line)
-                yield (fixture, number), answer
+            with suppress(ValueError):  # torn by a kill or a full disk: it is asked again
+                text = unseal_json(line.decode())
+                fixture, number, answer = _line().validate_json(text)
+                if not has_hidden_part(text):
+                    yield (fixture, number), answer
+
+
+def _files(path: Path) -> dict[str, str]:
+    """Each such line has all the files so far."""
+    files = _about(path).get("files", {})
+    with path.open("rb") as file:
+        for line in file:
+            if line.startswith(b'{"files"'):
+                with suppress(ValueError):
+                    files = json.loads(line)["files"]
+    return dict(files)

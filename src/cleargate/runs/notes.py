@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from cleargate.errors import some
 from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Draw
+from cleargate.model.identity import in_words
 from cleargate.runs.baseline_file import Changes, lost_checks
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
@@ -14,34 +15,38 @@ from cleargate.runs.run import Usage
 
 
 def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
-    gate, options, own = plan.gate, plan.options, plan.suite.spec.gate.draws
-    if options.kind != "run":
-        yield f"it was made for a {options.kind}"
+    gate, kind, own = plan.gate, plan.selection.kind, plan.suite.spec.gate.draws
+    if kind != "run":
+        yield f"it was made for a {kind}"
     if gate.partial:
         yield f"it saw {len(plan.selection.fixtures):,} of {len(plan.suite.fixtures):,} fixtures"
     if gate.skipped:
         yield f"it skipped {some(fixture.id for fixture in gate.skipped)}"
     if cached:
         yield "it replayed cached answers"
-    if options.rejudge:
+    if plan.selection.calling.rejudge:
         yield "it judged stored answers again"
     if gate.draws != own:
         yield f"it was made with draws: {gate.draws}, and the suite's are {own}"
-    if plan.target.identity.scripted:
+    if plan.target.setup.scripted:
         yield "a scripted model answered"
     if any(scripted_judges(plan.suite, gate.fixtures).values()):
         yield "a scripted judge took part in the verdict"
 
 
 def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
-    baseline, suite = plan.selection.baseline, plan.suite
+    baseline, suite = plan.baseline, plan.suite
+    if plan.selection.kind == "compare":
+        return
     if baseline is None:
         yield (
             "There is no baseline, so every failing fixture blocks. "
             f"Record one: cleargate baseline {suite.argument}"
         )
         return
-    before, now = baseline.fingerprints, plan.fingerprints
+    if plan.selection.kind == "run" and not plan.baseline_protects_live:
+        yield f"This run cannot ship: {baseline_not_live(plan)}"
+    before, now = baseline.fingerprints, plan.current.beside(baseline.fingerprints)
     if before.model != now.model:
         yield f"The model changed: {before.model} → {now.model}."
     elif baseline.answered_by and set(usage.answered_by) - set(baseline.answered_by):
@@ -53,10 +58,17 @@ def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
         )
         if before.params.get(name) != now.params.get(name):
             yield f"The parameter {name} changed: {old[:80]} → {new[:80]}."
-    if before.target != now.target:
-        yield "The target's address, code or set-up changed since the baseline."
-    elif before.prompt != now.prompt and baseline.prompt_version == plan.target.identity.version:
+    said = ("prompt", "version", "model", "params", "settings")  # above, or in the headline
+    changed = [*now.behaviour_changes(before), *now.location_changes(before)]
+    if others := [name for name in changed if name.partition(".")[0] not in said]:
+        yield f"Changed since the baseline: {in_words(others)}."
+    elif before.prompt != now.prompt and baseline.prompt_version == plan.version:
         yield "The version's files changed since the baseline."
+    if foreign := [id for id, entry in baseline.fixtures.items() if not baseline.owns(entry)]:
+        yield (
+            "These entries of the baseline were drawn on another version, as after a merge in git, "
+            f"and do not count: {some(foreign)}."
+        )
     checks = [name for name in now.checks if before.checks.get(name) != now.checks[name]]
     for label, names_of in (
         ("New fixtures", changes.new),
@@ -76,9 +88,24 @@ def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
             yield f"No longer checked, though the baseline has it: {name} on {some(ids)}."
 
 
+def baseline_not_live(plan: Plan) -> str:
+    """For a baseline that is neither the live version's nor the candidate's."""
+    baseline, live = plan.baseline, plan.live
+    assert baseline
+    assert live
+    of = baseline.prompt_version or "other code"
+    if live.fingerprints and baseline.prompt_version in (live.version, plan.version):
+        differences = baseline.fingerprints.behaviour_changes(live.fingerprints)
+        of += f" (it differs in {in_words(differences)})" if differences else ""
+    return (
+        f"the baseline is of {of}, but {live.version} is live, so what {live.version} fixed is not "
+        "protected."
+    )
+
+
 def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator[str]:
     gate = plan.gate
-    if plan.target.identity.scripted:
+    if plan.target.setup.scripted:
         yield "A scripted model answered: this run says nothing about a real model."
     if scripted := scripted_judges(plan.suite, gate.fixtures):
         yield f"A scripted judge, not a real model, scored: {some(scripted)}."

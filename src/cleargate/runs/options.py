@@ -1,13 +1,27 @@
-"""What a caller may choose about a run. Plain values only, so that they can be flow parameters."""
+"""What a command, a flow or a program asks of a run."""
 
 from dataclasses import dataclass
 from typing import Any, Literal
 
-Kind = Literal["run", "baseline", "wobble", "drill", "compare", "replay"]
+RunKind = Literal["run", "baseline", "wobble", "drill", "compare", "replay"]
+
+
+@dataclass(frozen=True)
+class Calling:
+    """Where a run's answers come from, and how much they may cost."""
+
+    resume: bool = False
+    cache: bool = False
+    rejudge: str | None = None
+    """The id of a stored run, whose answers are judged again with no calls."""
+    max_calls: int | None = None
+    max_cost: float | None = None
 
 
 @dataclass(frozen=True)
 class Options:
+    """Plain values only, so that they can be flow parameters."""
+
     prompt: str | None = None
     model: str | None = None
     base_url: str | None = None
@@ -18,15 +32,19 @@ class Options:
     resume: bool = False
     cache: bool = False
     rejudge: str | None = None
-    """The id of a stored run, or "last", whose answers are judged again with no calls."""
+    """The id of a stored run, or "last"."""
     max_calls: int | None = None
     max_cost: float | None = None
     shards: int | None = None
     """The most workers that share a large round, in a flow."""
-    kind: Kind = "run"
+    kind: RunKind = "run"
     """Only a "run" can ship."""
 
     @property
     def target_changes(self) -> dict[str, Any]:
         """The keys of the suite's target that these replace, for `load_suite`."""
         return {key: getattr(self, key) for key in ("prompt", "model", "base_url", "concurrency")}
+
+    @property
+    def calling(self) -> Calling:
+        return Calling(self.resume, self.cache, self.rejudge, self.max_calls, self.max_cost)

@@ -1,4 +1,4 @@
-"""Everything that is settled, and refused, before the first call."""
+"""The steps before the first call: load the fixtures, build the prompts, refuse what is wrong."""
 
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
@@ -7,52 +7,73 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from cleargate.errors import InputError
+from cleargate.errors import InputError, Refusal
 from cleargate.gate.rules import Gate
 from cleargate.model.baseline import Baseline
-from cleargate.model.identity import Identity
+from cleargate.model.identity import in_words
+from cleargate.model.release import Deployment
 from cleargate.runs.baseline_file import read_baseline, require_fresh, usable_entries
+from cleargate.runs.identity import Today, identify
+from cleargate.runs.journal import unfinished
 from cleargate.runs.judges import require_judges
-from cleargate.runs.options import Options
-from cleargate.runs.run import find_run
-from cleargate.runs.same_day import on_its_day
-from cleargate.runs.versions import fingerprints_of, require_own_text, require_same_version
+from cleargate.runs.options import Calling, Options, RunKind
+from cleargate.runs.run import Run, find_run
+from cleargate.store.deployments import deployments
 from cleargate.suite.fixture import Fixture, select
 from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite, load_suite
 from cleargate.suite.spec import Draws, read_draws
 from cleargate.targets.kinds import make_target
 from cleargate.targets.models import price_of
-from cleargate.targets.protocol import Target
+from cleargate.targets.protocol import Target, TargetSetup
 
 
 @dataclass(frozen=True, repr=False)
 class Selection:
+    """The fixtures that a run will draw, and what they are held to."""
+
     suite: Suite
-    options: Options
     fixtures: list[Fixture]
     draws: Draws
     baseline: Baseline | None
+    kind: RunKind = "run"
+    tags: tuple[str, ...] = ()
+    ids: tuple[str, ...] = ()
+    calling: Calling = field(default_factory=Calling)
+    made_up: bool = False
+    """A drill changed the prompt or the inputs, so the answers are no real version's."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
 @dataclass(frozen=True, repr=False)
 class Plan:
+    """All that a run needs, with nothing called yet."""
+
     selection: Selection
     target: Target[Any]
     requests: dict[str, Any]
     """By fixture; none for an input that the contract rejects."""
-    fingerprints: Identity
+    current: Today
+    deployments: list[Deployment]
+    """Oldest first."""
     gate: Gate
-    rules: Grader
+    grader: Grader
 
     @property
     def suite(self) -> Suite:
         return self.selection.suite
 
     @property
-    def options(self) -> Options:
-        return self.selection.options
+    def baseline(self) -> Baseline | None:
+        return self.selection.baseline
+
+    @property
+    def version(self) -> str | None:
+        return self.target.setup.version
+
+    @property
+    def live(self) -> Deployment | None:
+        return self.deployments[-1] if self.deployments else None
 
     @property
     def today(self) -> date | None:
@@ -63,46 +84,110 @@ class Plan:
     def fixtures(self) -> dict[str, Fixture]:
         return {fixture.id: fixture for fixture in self.gate.fixtures}
 
+    def is_deployed_as(self, deployment: Deployment | None) -> bool:
+        """Whether today's behaviour is the one that this deployment put into production."""
+        if deployment is None:
+            return False
+        then = deployment.fingerprints or self.current.base
+        return deployment.is_of(self.version, self.current.beside(then))
+
+    @property
+    def is_baselined(self) -> bool:
+        """Whether the baseline was drawn on today's behaviour."""
+        return bool(
+            self.baseline and not self.current.behaviour_changes(self.baseline.fingerprints)
+        )
+
+    @property
+    def baseline_is_live(self) -> bool:
+        baseline, live = self.baseline, self.live
+        return bool(
+            baseline and live and live.is_of(baseline.prompt_version, baseline.fingerprints)
+        )
+
+    @property
+    def baseline_protects_live(self) -> bool:
+        """Whether the baseline is of the live version or of this one, as a deploy needs."""
+        baseline, live = self.baseline, self.live
+        if baseline is None or live is None or self.baseline_is_live or self.is_baselined:
+            return True
+        # The live version may ship again against the baseline that it shipped against.
+        return self.is_deployed_as(live) and baseline.prompt_version == live.baseline_version
+
+
+def plan_run(suite: str | Path | Suite, options: Options) -> Plan:
+    return build_prompts(load_fixtures(suite, options))
+
 
 def load_fixtures(suite: str | Path | Suite, options: Options) -> Selection:
     """A loaded suite is taken as it is; a path is read with the options' changes to its target."""
+    day = None
+    if options.rejudge:
+        stored = find_run(
+            (suite if isinstance(suite, Suite) else load_suite(suite)).store, options.rejudge
+        )
+        options, day = repeating(stored, options), stored.today
     if not isinstance(suite, Suite):
-        if options.rejudge:
-            stored = find_run(load_suite(suite).store, options.rejudge)
-            options = replace(options, rejudge=stored.run_id, **stored.options_to_repeat(options))
         suite = load_suite(suite, **options.target_changes)
-    suite = on_its_day(suite, options)
+    if options.resume and not options.rejudge:
+        day = _day_of_unfinished(suite, options)
+    if day and day != suite.today:  # answers from another day are judged by that day's dates
+        suite = replace(suite, today=day)
     for name in ("max_calls", "max_cost"):
         if (limit := getattr(options, name)) is not None and not limit >= 0:
             raise InputError(f"{name.replace('_', '-')} is {limit}.", "Give 0 or more.")
-    fixtures = select(suite.fixtures, options.tags, options.ids)
-    draws = suite.spec.gate.draws if options.draws is None else parse_draws(options.draws)
-    return Selection(suite, options, fixtures, draws, read_baseline(suite))
+    return Selection(
+        suite,
+        select(suite.fixtures, options.tags, options.ids),
+        suite.spec.gate.draws if options.draws is None else parse_draws(options.draws),
+        read_baseline(suite),
+        options.kind,
+        options.tags,
+        options.ids,
+        options.calling,
+    )
 
 
-def parse_draws(value: int | str) -> Draws:
-    try:
-        return read_draws(value)
-    except ValueError as error:
-        raise InputError(f"draws is {value!r}.", f"It {error}.") from None
+def repeating(run: Run, options: Options) -> Options:
+    """With what that run ran, and its selection and draws unless `options` names others."""
+    selected = options.tags or options.ids
+    return replace(
+        options,
+        rejudge=run.run_id,
+        prompt=run.prompt_version,
+        model=run.fingerprints.model,
+        draws=options.draws or run.draws,
+        tags=options.tags if selected else run.selected_tags,
+        ids=options.ids if selected else run.selected_ids,
+    )
+
+
+def _day_of_unfinished(suite: Suite, options: Options) -> date | None:
+    wanted = [options.kind, [sorted(options.tags), sorted(options.ids)], suite.spec.target.prompt]
+    for about in unfinished(suite.store.local / "journals"):
+        if [about.get(key) for key in ("kind", "selection", "version")] == wanted:
+            return date.fromisoformat(about["today"]) if "today" in about else None
+    return None
 
 
 def build_prompts(selection: Selection) -> Plan:
-    suite, baseline = selection.suite, selection.baseline
+    suite, baseline, calling = selection.suite, selection.baseline, selection.calling
     target = make_target(suite)
-    fingerprints = fingerprints_of(suite, target.identity)
-    if selection.options.kind != "drill":  # a drill breaks the text on purpose
-        require_own_text(suite, target.identity, baseline)
-    if selection.options.kind != "baseline":
-        require_fresh(suite, baseline, fingerprints)
-    if selection.options.rejudge and selection.options.kind == "run":
-        require_same_version(find_run(suite.store, selection.options.rejudge), fingerprints)
-    model = target.identity.model
-    if selection.options.max_cost is not None and model and price_of(model) is None:
+    current, shipped = identify(suite, target.setup), deployments(suite.store)
+    if selection.kind != "drill":  # a drill breaks the text on purpose
+        _require_own_text(suite, target.setup, current.base.prompt, baseline, shipped)
+    if selection.kind == "compare":  # pins would favour the variant that they were drawn on
+        baseline = None
+    elif selection.kind != "baseline":
+        require_fresh(suite, baseline, current.base)
+    if calling.rejudge and selection.kind == "run":
+        _require_same_version(find_run(suite.store, calling.rejudge), current)
+    model = target.setup.model
+    if calling.max_cost is not None and model and price_of(model) is None:
         cause = f"the price of {model.model} is unknown, so a limit on cost cannot be kept."
         raise InputError(cause, "Set target.price, or use --max-calls.")
-    drawn, skipped = _by_model(selection.fixtures, fingerprints.model)
-    require_judges(suite, drawn, priced=selection.options.max_cost is not None)
+    drawn, skipped = _by_model(selection.fixtures, current.base.model)
+    require_judges(suite, drawn, priced=calling.max_cost is not None)
     requests = {}
     for fixture in drawn:
         if not fixture.rejected:
@@ -111,21 +196,61 @@ def build_prompts(selection: Selection) -> Plan:
     spec = suite.spec
     gate = Gate(
         drawn,
-        usable_entries(baseline, drawn, fingerprints),
+        usable_entries(baseline, drawn, current.base, shipped),
         spec.gate,
         selection.draws,
         routing=spec.routing,
         skipped=skipped,
         partial=len(selection.fixtures) < len(suite.fixtures),
     )
-    rules = Grader(
+    grader = Grader(
         suite.output_contract,
         spec.routing,
         lenient=spec.target.parse == "lenient",
         fields=tuple({one.field for each in (spec.gate.bounds, spec.gate.watch) for one in each}),
         scored=frozenset(spec.gate.scores),
     )
-    return Plan(selection, target, requests, fingerprints, gate, rules)
+    return Plan(selection, target, requests, current, shipped, gate, grader)
+
+
+def _require_own_text(
+    suite: Suite,
+    setup: TargetSetup,
+    text_hash: str | None,
+    baseline: Baseline | None,
+    shipped: list[Deployment],
+) -> None:
+    """A version is its text, so a name that was baselined or deployed cannot take another."""
+    if setup.version is None or text_hash is None:
+        return
+    known = [("baselined", baseline.versions.get(setup.version))] if baseline else []
+    known += [("deployed", one.prompt_sha256) for one in shipped if one.version == setup.version]
+    for how, earlier in known:
+        if earlier not in (None, text_hash):
+            raise Refusal(
+                f"the text of version {setup.version} differs from what was {how} under that name.",
+                "Save the edit under a new name, restore this version's text, then run with "
+                "--prompt NEW.",
+                setup.prompts[0].path if len(setup.prompts) == 1 else suite.path,
+            )
+
+
+def _require_same_version(stored: Run, current: Today) -> None:
+    """Stored answers say nothing of another text. Code may differ: it can hold the checks too."""
+    of_code = ("file", "code", "python", "tools", "chain", "target")
+    changes = current.behaviour_changes(stored.fingerprints)
+    if changes := [name for name in changes if name.partition(".")[0] not in of_code]:
+        raise Refusal(
+            f"what answered in run {stored.run_id} has changed since: {in_words(changes)}.",
+            "Undo that change; or leave out --rejudge, to ask afresh.",
+        )
+
+
+def parse_draws(value: int | str) -> Draws:
+    try:
+        return read_draws(value)
+    except ValueError as error:
+        raise InputError(f"draws is {value!r}.", f"It {error}.") from None
 
 
 def _by_model(fixtures: list[Fixture], model: str | None) -> tuple[list[Fixture], list[Fixture]]:

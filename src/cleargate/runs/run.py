@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import date, datetime
+from datetime import UTC, date, datetime, timedelta
 from math import ceil
 from typing import Any
+
+from pydantic import model_validator
 
 from cleargate.errors import InputError, some
 from cleargate.gate.calibration import Calibration
@@ -20,9 +22,10 @@ from cleargate.gate.result import (
 )
 from cleargate.model.answer import Answer
 from cleargate.model.identity import Identity
+from cleargate.model.reason import Reason
 from cleargate.model.record import Record
 from cleargate.runs.baseline_file import Changes
-from cleargate.runs.options import Kind, Options
+from cleargate.runs.options import RunKind
 from cleargate.store import Store
 from cleargate.suite.spec import Draws
 
@@ -64,6 +67,7 @@ def usage_of(answers: Sequence[Answer]) -> Usage:
 
 
 KIND = "runs"
+CLOCK_SKEW = timedelta(hours=1)
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class ComparedWith:
 class Run(Record):
     run_id: str
     suite: str
-    kind: Kind
+    kind: RunKind
     prompt_version: str | None
     verdict: Verdict
     headline: str
@@ -117,22 +121,27 @@ class Run(Record):
     fixtures: tuple[FixtureResult, ...]
     today: date | None = None
     """What the suite's relative dates counted from, if it has any."""
+    structured_reasons: tuple[Reason, ...] = ()
+    """All that blocks, as values. `reasons` has the first few as sentences."""
+    partial: bool = False
+    """It left out some of the suite's fixtures."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_partial(cls, fields: Any) -> Any:
+        """Older runs say that they are partial only in their headline."""
+        if isinstance(fields, dict) and "partial" not in fields:
+            return {**fields, "partial": " fixtures" in str(fields.get("headline"))}
+        return fields
+
+    @property
+    def has_errors(self) -> bool:
+        return any(result.errors for result in self.fixtures)
 
     @property
     def subject(self) -> str:
         """Such as "advisory v1.1"."""
         return f"{self.suite} {self.prompt_version}" if self.prompt_version else self.suite
-
-    def options_to_repeat(self, options: Options) -> dict[str, Any]:
-        """What was run, and the selection and draws unless `options` names others."""
-        selected = options.tags or options.ids
-        return {
-            "prompt": self.prompt_version,
-            "model": self.fingerprints.model,
-            "draws": options.draws or self.draws,
-            "tags": options.tags if selected else self.selected_tags,
-            "ids": options.ids if selected else self.selected_ids,
-        }
 
     def __repr__(self) -> str:
         return f"<Run of {self.subject}: {self.headline}; {self.summary}>"
@@ -143,9 +152,16 @@ class Run(Record):
 
 def runs(store: Store) -> Iterator[Run]:
     """Newest first, each read only when it is reached."""
+    misdated = []
     for name in reversed(store.names(KIND)):
-        if run := store.get(KIND, name, Run):
+        if (run := store.get(KIND, name, Run)) is None:
+            continue
+        # Ids follow the order of writing, but those of older records follow their machine's clock.
+        if not run.fingerprints.behaviour and run.started_at > datetime.now(UTC) + CLOCK_SKEW:
+            misdated.append(run)
+        else:
             yield run
+    yield from misdated
 
 
 def find_run(store: Store, run_id: str) -> Run:

@@ -1,16 +1,19 @@
 """A run's draws in the store: one row of Parquet each."""
 
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
+from cleargate import limits
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer, Draw, Outcome
 from cleargate.model.record import FORMAT, require_format
+from cleargate.redaction import MARK, has_hidden_part, redact_json, seal_json, unseal_json
 from cleargate.store.records import Store
 from cleargate.suite.fixture import Fixture
 
@@ -39,12 +42,18 @@ _OF_ANSWER = {
     "model": "string",
     "system_fingerprint": "string",
 }
-_AS_JSON = ("input", "checks", "values", "details")
+_AS_JSON = ("input", "checks", "values", "details", "sealed")
+_BATCH_BYTES = 4 * limits.MB
 
 
 @cache
 def _answer() -> TypeAdapter[Answer]:
     return TypeAdapter(Answer)
+
+
+@cache
+def _outcomes() -> TypeAdapter[dict[str, Outcome]]:
+    return TypeAdapter(dict[str, Outcome])
 
 
 def save_draws(
@@ -55,34 +64,55 @@ def save_draws(
     import pyarrow.json
     import pyarrow.parquet
 
-    lines, longest = io.BytesIO(), 0
-    for id, draws in drawn.items():
-        input = to_json(inputs_of(fixtures[id])).decode()
-        for draw in draws:
-            longest = max(longest, lines.write(to_json(_row(draw, input)) + b"\n"))
-    types = _OF_DRAW | _OF_ANSWER | dict.fromkeys(_AS_JSON, "string")
-    table = pyarrow.json.read_json(
-        pa.BufferReader(lines.getbuffer()),
-        pyarrow.json.ReadOptions(use_threads=False, block_size=max(1 << 22, 2 * longest)),
-        pyarrow.json.ParseOptions(explicit_schema=pa.schema(types)),
-    )
+    schema = pa.schema(_OF_DRAW | _OF_ANSWER | dict.fromkeys(_AS_JSON, "string"))
     file = io.BytesIO()
-    table = table.replace_schema_metadata({"format": str(FORMAT)})
-    pyarrow.parquet.write_table(table, file, compression="zstd")
+    stored = schema.with_metadata({"format": str(FORMAT)})
+    with pyarrow.parquet.ParquetWriter(file, stored, compression="zstd") as writer:
+        for batch in _batches(fixtures, drawn):
+            whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(batch) + 1)
+            typed = pyarrow.json.ParseOptions(explicit_schema=schema)
+            writer.write_table(pyarrow.json.read_json(pa.BufferReader(batch), whole, typed))
     store.put_bytes(KIND, f"{run_id}.parquet", file.getvalue())
 
 
-def inputs_of(fixture: Fixture) -> Any:
-    return list(fixture.inputs) if fixture.follow_ups else fixture.input
+def _batches(
+    fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
+) -> Iterator[bytes]:
+    """JSON Lines, a few MB at a time. Only a fixture's first row has its input."""
+    lines = bytearray()
+    for id, draws in drawn.items():
+        input: str | None = redact_json(to_json(inputs_of(fixtures[id])).decode())
+        for draw in draws:
+            lines += _row(draw, input).encode() + b"\n"
+            input = None
+            if len(lines) > _BATCH_BYTES:
+                yield bytes(lines)
+                lines.clear()
+    if lines:
+        yield bytes(lines)
 
 
-def _row(draw: Draw, input: str) -> dict[str, Any]:
+def _row(draw: Draw, input: str | None) -> str:
+    """Redacted. If that changed the answer, `sealed` has it whole, to be judged again."""
     answer = draw.answer
     row = {name: getattr(draw, name) for name in _OF_DRAW}
     row |= {name: getattr(answer, name) for name in _OF_ANSWER}
     details = _answer().dump_json(answer, exclude=set(_OF_ANSWER), exclude_defaults=True)
-    checks, values = to_json(draw.outcomes).decode(), to_json(draw.values).decode()
-    return row | {"input": input, "checks": checks, "values": values, "details": details.decode()}
+    checks, values = (
+        _outcomes().dump_json(draw.outcomes, exclude_defaults=True),
+        to_json(draw.values),
+    )
+    row |= {"checks": checks.decode(), "values": values.decode(), "details": details.decode()}
+    line = to_json(row | {"input": input}).decode()
+    if redact_json(line) == line and MARK not in line:
+        return line
+    row |= {name: redact_json(row[name]) for name in ("checks", "details")}
+    row |= {"input": input, "sealed": seal_json(_answer().dump_json(answer).decode())}
+    return redact_json(to_json(row).decode(), keep=("fixture", *_AS_JSON))
+
+
+def inputs_of(fixture: Fixture) -> Any:
+    return list(fixture.inputs) if fixture.follow_ups else fixture.input
 
 
 def draws_table(store: Store, run_id: str) -> "pa.Table":
@@ -100,16 +130,25 @@ def draws_table(store: Store, run_id: str) -> "pa.Table":
     return table
 
 
+def _rows(store: Store, run_id: str) -> Iterator[dict[str, Any]]:
+    for batch in draws_table(store, run_id).to_batches(max_chunksize=1000):
+        yield from batch.to_pylist()
+
+
+def _shown_answer(row: dict[str, Any]) -> Answer:
+    fields = from_json(row["details"]) | {name: row[name] for name in _OF_ANSWER}
+    return _answer().validate_python(fields)
+
+
 def load_draws(store: Store, run_id: str) -> tuple[dict[str, list[Draw]], dict[str, Any]]:
-    """Each fixture's draws in order, and its input."""
+    """For display: each fixture's draws in order, and its input."""
     drawn: dict[str, list[Draw]] = {}
     inputs = {}
-    for row in draws_table(store, run_id).to_pylist():
-        fields = from_json(row["details"]) | {name: row[name] for name in _OF_ANSWER}
+    for row in _rows(store, run_id):
         draw = Draw(
             **{name: row[name] for name in _OF_DRAW},
-            answer=_answer().validate_python(fields),
-            outcomes={name: Outcome(**one) for name, one in from_json(row["checks"]).items()},
+            answer=_shown_answer(row),
+            outcomes=_outcomes().validate_json(row["checks"]),
             values=from_json(row["values"]),
         )
         drawn.setdefault(draw.fixture, []).append(draw)
@@ -118,15 +157,41 @@ def load_draws(store: Store, run_id: str) -> tuple[dict[str, list[Draw]], dict[s
     return drawn, inputs
 
 
+@dataclass
+class StoredAnswers:
+    """One fixture's answers as the target gave them, to be judged again."""
+
+    input: Any
+    answers: dict[int, Answer] = field(default_factory=dict)
+    """By the draw's number. One whose secret cannot be restored is an error."""
+
+    def is_for(self, fixture: Fixture) -> bool:
+        return bool(self.input == from_json(redact_json(to_json(inputs_of(fixture)).decode())))
+
+
+def load_answers(store: Store, run_id: str) -> dict[str, StoredAnswers]:
+    found: dict[str, StoredAnswers] = {}
+    for row in _rows(store, run_id):
+        if row["fixture"] not in found:
+            found[row["fixture"]] = StoredAnswers(from_json(row["input"]))
+        text = (
+            unseal_json(row.get("sealed") or "") or _answer().dump_json(_shown_answer(row)).decode()
+        )
+        answer = _answer().validate_json(text)
+        if has_hidden_part(text) and not (row.get("sealed") and "[secret:" not in text):
+            answer = Answer(error="a secret was taken out of the stored answer")
+        found[row["fixture"]].answers[row["number"]] = answer
+    return found
+
+
 def stored_answers(
     store: Store, run_id: str, fixtures: Mapping[str, Fixture]
 ) -> dict[tuple[str, int], Answer]:
     """The answers to those fixtures whose input is still the same."""
-    drawn, inputs = load_draws(store, run_id)
     return {
-        (id, draw.number): draw.answer
-        for id, draws in drawn.items()
-        if id in fixtures and inputs[id] == inputs_of(fixtures[id])
-        for draw in draws
-        if draw.answer.asked
+        (id, number): answer
+        for id, stored in load_answers(store, run_id).items()
+        if id in fixtures and stored.is_for(fixtures[id])
+        for number, answer in stored.answers.items()
+        if answer.asked
     }

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 
 from pyarrow.fs import FileSelector, FileType
 
-from cleargate.credentials import Environment, redact
+from cleargate.credentials import Environment
 from cleargate.errors import InputError, Outage
 from cleargate.model.fingerprint import fingerprint
+from cleargate.redaction import redact
 
 if TYPE_CHECKING:
     from pyarrow.fs import FileSystem

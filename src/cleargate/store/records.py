@@ -1,6 +1,8 @@
 """Versioned JSON records, kept by kind and name for one suite."""
 
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import quote, unquote
@@ -8,7 +10,8 @@ from urllib.parse import quote, unquote
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.fingerprint import fingerprint
-from cleargate.model.record import Record
+from cleargate.model.record import Record, new_id, time_of
+from cleargate.redaction import seal_json, unseal_json
 from cleargate.store.blobs import Blobs, Folder
 
 _LONGEST = 255  # of a file's name, on most disks
@@ -28,12 +31,23 @@ class Store:
 
     def put(self, kind: str, name: str, record: Record) -> bool:
         """False, and nothing is written, if the name is taken."""
-        return self.put_bytes(kind, f"{name}.json", record.model_dump_json().encode())
+        return self.put_bytes(kind, f"{name}.json", seal_json(record.model_dump_json()).encode())
 
     def get(self, kind: str, name: str, model: type[R]) -> R | None:
         data = self.get_bytes(kind, f"{name}.json")
         where = f"{self.blobs}/{self._key(kind, name)}.json"
-        return None if data is None else model.parse(data, where)
+        if data is None:
+            return None
+        return model.parse(unseal_json(data.decode()) if b"[secret:" in data else data, where)
+
+    def next_id(self, kind: str) -> str:
+        """A new id that sorts after every record of this kind, whatever the clocks say."""
+        new, last = new_id(), max(self.names(kind), default="")
+        if new > last:
+            return new
+        with suppress(ValueError):
+            return new_id(time_of(last) + timedelta(microseconds=1))
+        return new
 
     def names(self, kind: str) -> list[str]:
         """Sorted, and so oldest first for names made by `new_id`."""

@@ -1,6 +1,7 @@
 """Users' own Python, named as `file.py:name`."""
 
 import hashlib
+import importlib
 import inspect
 import sys
 import traceback
@@ -9,12 +10,12 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from cleargate.credentials import hide_keys_of_process, redact
 from cleargate.errors import InputError, place, suggest
 from cleargate.files.text import read_bytes
+from cleargate.redaction import hide_secrets_of_process, redact
+from cleargate.suite.project import Project, project_of
 
-_loaded: dict[Path, tuple[bytes, ModuleType]] = {}
-_imported: dict[str, tuple[Path, Path, int]] = {}
+_named_files: set[str] = set()
 
 
 def code_file(reference: str, folder: Path) -> Path:
@@ -26,7 +27,7 @@ def code_file(reference: str, folder: Path) -> Path:
 
 def load_code(reference: str, folder: Path) -> Any:
     path, name = code_file(reference, folder), reference.rpartition(":")[2]
-    module = _module(path)
+    module = _module(path, project_of(folder))
     if not hasattr(module, name):
         public = (one for one in vars(module) if not one.startswith("_"))
         raise InputError(f"has no {name!r}.", suggest(name, public), path)
@@ -51,53 +52,29 @@ def require_signature(function: Any, name: str, keywords: Iterable[str], fix: st
 
 def describe(error: BaseException) -> str:
     """An exception from users' code in one line, with the place that raised it."""
+    hide_secrets_of_process()
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if Path(frame.filename) in _loaded]
+    own = [frame for frame in frames if frame.filename in _named_files]
     at = f" ({place(Path(own[-1].filename), own[-1].lineno)})" if own else ""
     return redact(f"{type(error).__name__}: {error}".encode(errors="replace").decode())[:500] + at
 
 
-def _module(path: Path) -> ModuleType:
-    """The file as it is now. In a notebook, a stale module would be gated in place of the edit."""
+def _module(path: Path, project: Project) -> ModuleType:
+    if path in project.modules:
+        return project.modules[path]
     source = read_bytes(path)
-    _forget_stale_neighbours(path.parent)
-    if path in _loaded and _loaded[path][0] == source:
-        return _loaded[path][1]
     module = ModuleType(f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
     module.__file__ = str(path)
-    sys.modules[module.__name__] = module
-    _loaded[path] = (source, module)
-    sys.path[:] = [str(path.parent), *(one for one in sys.path if one != str(path.parent))]
-    before = set(sys.modules)
+    _named_files.add(str(path))
+    project.modules[path] = module
     try:
-        exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+        with project.importing(path):
+            importlib.invalidate_caches()
+            sys.modules[module.__name__] = module
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
     except (Exception, SystemExit) as error:
-        hide_keys_of_process()
+        del project.modules[path]
         cause = f"cannot be imported: {describe(error)}"
-        del _loaded[path]
         raise InputError(cause, "Fix the file, or install what it imports.", path) from None
-    finally:
-        _remember_neighbours(set(sys.modules) - before, path.parent)
-    hide_keys_of_process()  # after the import, which may load a .env of its own
+    hide_secrets_of_process()  # after the import, which may load a .env of its own
     return module
-
-
-def _remember_neighbours(names: set[str], folder: Path) -> None:
-    for name in names:
-        file = Path(getattr(sys.modules.get(name), "__file__", None) or "")
-        if file.is_relative_to(folder / name.partition(".")[0]) or file == folder / f"{name}.py":
-            _imported[name] = (folder, file, file.stat().st_mtime_ns)
-
-
-def _forget_stale_neighbours(folder: Path) -> None:
-    """Drop the modules that users' files imported, once one is edited or has a namesake here."""
-
-    def stale(name: str, home: Path, file: Path, changed: int) -> bool:
-        shadowed = home != folder and ((folder / name).is_dir() or (folder / f"{name}.py").exists())
-        return shadowed or not file.exists() or file.stat().st_mtime_ns != changed
-
-    if any(stale(name, *entry) for name, entry in _imported.items()):
-        for name in _imported:
-            sys.modules.pop(name, None)
-        _imported.clear()
-        _loaded.clear()

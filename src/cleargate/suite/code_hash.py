@@ -1,24 +1,16 @@
-"""Hashes of users' files, the same for a checkout with Windows line ends."""
+"""Hashes of users' files, and the modules that a file's imports reach."""
 
 import ast
 import hashlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import product
 from pathlib import Path
+from stat import S_ISREG
 
+from cleargate import limits
+from cleargate.errors import InputError
 from cleargate.files.text import read_bytes
-from cleargate.model.fingerprint import fingerprint
-
-
-def file_hash(path: Path) -> str:
-    return hashlib.sha256(read_bytes(path).replace(b"\r\n", b"\n")).hexdigest()
-
-
-def program_hash(path: Path, root: Path | None = None) -> str:
-    """Of a file, and of the modules under `root`, by default its folder, that its imports reach."""
-    files = [path]
-    for file in files:  # it grows as it is read
-        files += sorted(set(_imported(file, root or path.parent)).difference(files))
-    return file_hash(path) if len(files) == 1 else fingerprint(list(map(file_hash, files)))
 
 
 def module_files(name: str, root: Path) -> Iterator[Path]:
@@ -28,17 +20,52 @@ def module_files(name: str, root: Path) -> Iterator[Path]:
         yield from filter(Path.is_file, (root / "__init__.py", root.parent / f"{part}.py"))
 
 
-def _imported(path: Path, root: Path) -> Iterator[Path]:
-    """From the source, so that it depends neither on what ran nor on what was loaded before."""
+MISSING = "missing"
+_LARGE = 4 * limits.MB
+
+
+def file_hash(path: Path) -> str:
+    """The same for a checkout with Windows line ends."""
+    return hashlib.sha256(read_bytes(path).replace(b"\r\n", b"\n")).hexdigest()
+
+
+def short_hash(path: Path) -> str:
+    """Of a file of any size, or MISSING: a file that the code looked for may be added later."""
+    try:
+        status = path.stat()
+        if not S_ISREG(status.st_mode):
+            return MISSING
+        if status.st_size > _LARGE:
+            return _large_hash(path, (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+        return file_hash(path)[:16]
+    except (OSError, InputError):
+        return MISSING
+
+
+@lru_cache(256)
+def _large_hash(path: Path, stamp: object) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def reached_files(path: Path, roots: Sequence[Path]) -> list[Path]:
+    """A file, and the modules under `roots` that its import statements reach, run or not."""
+    files = [path]
+    for file in files:  # it grows as it is read
+        files += sorted(set(_imported(file, roots)).difference(files))
+    return files
+
+
+def _imported(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
     try:
         tree = ast.parse(read_bytes(path))
     except (SyntaxError, ValueError, RecursionError):
         return
     for node in ast.walk(tree):
         if isinstance(node, ast.Import):
-            for one in node.names:
+            for one, root in product(node.names, roots):
                 yield from module_files(one.name, root)
         elif isinstance(node, ast.ImportFrom):
-            start = path.joinpath(*[".."] * node.level).resolve() if node.level else root
-            for one in node.names:
+            starts = [path.joinpath(*[".."] * node.level).resolve()] if node.level else roots
+            for one, start in product(node.names, starts):
                 yield from module_files(f"{node.module or ''}.{one.name}", start)

@@ -14,6 +14,7 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from cleargate.errors import InputError, suggest
 from cleargate.files.document import plain, read_document
 from cleargate.suite.code import load_code
+from cleargate.suite.project import answering
 
 # JSON Schema ignores a key that it does not know, so a misspelt `requird` would check nothing.
 _NESTED = "items additionalProperties not if then else contains propertyNames additionalItems"
@@ -113,7 +114,8 @@ def _from_model(model: Any, name: str) -> Contract:
 
     def breach(value: Any) -> str | None:
         try:
-            model.model_validate_json(json.dumps(value), strict=True)
+            with answering():
+                model.model_validate_json(json.dumps(value), strict=True)
         except ValidationError as error:
             first = error.errors()[0]
             if first["type"] == "missing":

@@ -16,6 +16,7 @@ from cleargate.credentials import Environment
 from cleargate.errors import InputError, located, place, some, suggest
 from cleargate.files.document import Document, Location, read_document, scalar
 from cleargate.model.record import require_format
+from cleargate.redaction import hide
 from cleargate.store import Store, open_store
 from cleargate.suite.contract import Contract, load_contract
 from cleargate.suite.dates import local_date, today
@@ -23,6 +24,7 @@ from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.fixture_builder import FixtureBuilder
 from cleargate.suite.fixture_files import find_fixtures
 from cleargate.suite.flat import Spelling
+from cleargate.suite.project import Project, forget_if_changed, project_of
 from cleargate.suite.prompt import Prompt, load_prompt
 from cleargate.suite.section import explain
 from cleargate.suite.spec import SuiteSpec
@@ -39,8 +41,8 @@ class Suite:
     document: Document
     spec: SuiteSpec
     environment: Environment
-    changed: frozenset[str] = frozenset()
-    """The keys of the target that the caller replaced."""
+    changed: Mapping[str, Any] = field(default_factory=dict)
+    """The keys of the target that the caller replaced, with their values."""
     edits: Mapping[Path, str] | None = None
     """Texts that stand in for prompt files, in a drill."""
     today: date = field(default_factory=local_date)
@@ -70,6 +72,16 @@ class Suite:
     @cached_property
     def store(self) -> Store:
         return open_store(self.folder, self.name, self.environment)
+
+    @property
+    def project(self) -> Project:
+        return project_of(self.folder)
+
+    @cached_property
+    def variables(self) -> dict[str, str]:
+        """The values of the variables that the target is written with."""
+        names = [match[2] for match in _VARIABLE.finditer(str(self.document.value["target"]))]
+        return {name: value for name in names if (value := self.environment.get(name))}
 
     def at(self, *location: str | int) -> AbstractContextManager[None]:
         """Errors raised inside point at this key of the suite file."""
@@ -103,7 +115,8 @@ class Suite:
         contracts = (self.input_contract, self.output_contract)
         spelling = Spelling(*contracts, self.spec.routing)
         written = find_fixtures(self.document, self.spec.fixtures, spelling)
-        fixtures = FixtureBuilder(self.spec, self.folder, *contracts, self.today).build(written)
+        with self.project.running():  # a pydantic contract validates the inputs
+            fixtures = FixtureBuilder(self.spec, self.folder, *contracts, self.today).build(written)
         self._require_rules_apply(fixtures)
         return fixtures
 
@@ -158,7 +171,10 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
         raise InputError(cause, "Give it as text, in quotes.")
     if changes := {key: one for key, one in target.items() if one is not None}:
         spec = spec.model_copy(update={"target": _changed(value["target"], changes)})
-    return Suite(document, spec, environment, frozenset(changes), today=today(environment))
+    for name in spec.secrets:
+        hide(environment.get(name) or "")
+    forget_if_changed(path.parent)
+    return Suite(document, spec, environment, changes, today=today(environment))
 
 
 def _suite_file(path: Path) -> Path:

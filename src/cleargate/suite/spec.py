@@ -203,5 +203,7 @@ class SuiteSpec(Section):
     checks: dict[str, CheckSpec] = Field(default_factory=dict)
     """Named checks for every fixture."""
     gate: GateSpec = Field(default_factory=GateSpec)
+    secrets: Texts = ()
+    """Variables and files that hold credentials. Changing one is no change to the target."""
     drift: DriftSpec | None = None
     drill: DrillSpec = Field(default_factory=DrillSpec)

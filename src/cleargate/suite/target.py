@@ -1,6 +1,9 @@
 """The keys of a suite's `target`."""
 
 import shlex
+from collections.abc import Iterator
+from itertools import pairwise
+from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -8,10 +11,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, mod
 
 from cleargate import limits
 from cleargate.files.document import plain
+from cleargate.suite.code_hash import module_files
 from cleargate.suite.model_spec import Address, Data, ModelSpec
 from cleargate.suite.section import Section, Text, Texts, Whole, one_or_many
 
 STDIO = "stdio:"
+_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 
 
 def _staging(text: str) -> str:
@@ -67,6 +72,15 @@ class McpSpec(Section):
     """None of its tools changes anything."""
     read_only_tools: Texts = ()
     """These tools change nothing."""
+
+    def programs(self, folder: Path) -> Iterator[tuple[Path, Path]]:
+        """Each file of code that the command names, with the folder that it imports from. Other
+        files are left out: a database changes with each run."""
+        for before, word in pairwise(("", *self.command)):
+            if before == "-m":
+                yield from ((one, folder) for one in module_files(f"{word}.__main__", folder))
+            elif word.endswith(_CODE) and (folder / word).is_file():
+                yield folder / word, (folder / word).parent
 
     @property
     def address(self) -> str:

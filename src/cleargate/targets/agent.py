@@ -13,7 +13,7 @@ from cleargate.suite.load import Suite
 from cleargate.targets.conversation import failed, total
 from cleargate.targets.http import NoAnswer
 from cleargate.targets.models.protocol import Chat, Message, Tool, ToolRequest, ToolResult
-from cleargate.targets.prompted import Asking, PromptedModel, Rendered, identity_of
+from cleargate.targets.prompted import Asking, PromptedModel, Rendered
 from cleargate.targets.tools.functions import Functions
 from cleargate.targets.tools.mcp_server import McpServer
 from cleargate.targets.tools.protocol import Returned, Toolbox, refused
@@ -27,8 +27,6 @@ class Agent(PromptedModel):
         self._tools: list[Tool] = []
         self._box_of: dict[str, Toolbox] = {}
         self._forbidden: dict[str, Fixture] = {}
-        rest = [self._schema, spec.max_steps, [box.identity for box in self._boxes]]
-        self.identity = identity_of(suite, self.identity.text, (self._prompt,), rest)
 
     def prepare(self, fixture: Fixture) -> Rendered:
         for check in fixture.checks:

@@ -13,8 +13,7 @@ from cleargate.errors import InputError, suggest
 from cleargate.model.answer import Answer
 from cleargate.suite.checks.matchers import show
 from cleargate.suite.checks.parse import Violation, as_value, parse_json, parse_text
-from cleargate.suite.code import code_file, describe, keywords_of, load_code, require_signature
-from cleargate.suite.code_hash import program_hash
+from cleargate.suite.code import describe, keywords_of, load_code, require_signature
 from cleargate.suite.contract import Contract, load_contract
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
@@ -33,7 +32,7 @@ from cleargate.targets.conversation import (
 from cleargate.targets.function import ask_function
 from cleargate.targets.models.protocol import Chat, Model
 from cleargate.targets.own_report import with_own_report
-from cleargate.targets.prompted import identity_of, model_of, output_schema, transcript
+from cleargate.targets.prompted import model_of, output_schema, setup_of, transcript
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
 
@@ -78,7 +77,7 @@ class Chain:
                 raise InputError(f"no step takes the setting {name!r}.", fix)
         sends = self._steps[-1].prompt and not self._steps[-1].contract
         self._schema = output_schema(suite) if sends else None
-        self.identity = _identity(suite, self._steps, self._schema)
+        self.setup = _setup(suite, self._steps, self._schema)
 
     def prepare(self, fixture: Fixture) -> Turns:
         if fixture.follow_ups and not any(step.remembers for step in self._steps):
@@ -215,23 +214,13 @@ def _load_step(suite: Suite, index: int) -> Step:
     return Step(spec, contract, None, function, keywords)
 
 
-def _identity(suite: Suite, steps: Sequence[Step], schema: Any) -> TargetSetup:
-    spec = suite.spec.target
+def _setup(suite: Suite, steps: Sequence[Step], schema: Any) -> TargetSetup:
     prompts = {step.spec.name: step.prompt for step in steps if step.prompt}
     texts = [f"== {name} ==\n{prompt.text}" for name, prompt in prompts.items()]
     if len(prompts) == 1:
         texts = [prompt.text for prompt in prompts.values()]
     text = "\n".join(filter(None, [*texts, version_text(suite)])) or None
-    layout = [
-        [
-            step.spec.model_dump(include={"name", "python", "sources"}),
-            step.contract and step.contract.schema,
-            step.spec.python and program_hash(code_file(step.spec.python, suite.folder)),
-        ]
-        for step in steps
-    ]
-    rest = [schema, spec.structured_output, spec.response.model_dump(), layout]
-    return identity_of(suite, text, tuple(prompts.values()), rest)
+    return setup_of(suite, text, tuple(prompts.values()), schema)
 
 
 class _Pending(str):

@@ -92,7 +92,9 @@ class Endpoint:
         with suite.at("target", "http", "body"):
             self._body = RequestTemplate(http.body)
         with suite.at("target", "http"):
-            self._require_all_is_sent([http.url, *http.headers.values()])
+            fixed = [http.url, *http.headers.values()]
+            sends_version = "version" in self._body.names or any(map(_VERSION.search, fixed))
+            self._require_all_is_sent(fixed, sends_version)
             url = _with_version(http.url, quote(spec.prompt or "", safe=""))
             headers = {k: _with_version(one, spec.prompt or "") for k, one in http.headers.items()}
             # A kept connection may be closed just as it is used, and a write cannot be sent again.
@@ -108,10 +110,7 @@ class Endpoint:
             requests_per_minute=spec.requests_per_minute,
             repeatable=http.read_only,
         )
-        rest = [Address(http.url, http.headers).identity(), http.body, spec.response.model_dump()]
-        self.identity = TargetSetup(
-            spec.prompt, version_text(suite), params=spec.settings, rest=rest
-        )
+        self.setup = TargetSetup(spec.prompt, version_text(suite), sends_version=sends_version)
 
     def prepare(self, fixture: Fixture) -> Turns:
         if fixture.follow_ups and self._body.names.isdisjoint(MEMORY):
@@ -173,13 +172,12 @@ class Endpoint:
             raise Outage(f"{self._address} answered {reason.removesuffix('.')}.", fix)
         raise response.retry(reason) or NoAnswer(reason)
 
-    def _require_all_is_sent(self, fixed: Sequence[str]) -> None:
+    def _require_all_is_sent(self, fixed: Sequence[str], carried: bool) -> None:
         """A run must not bear the name of a version or setting that the endpoint never heard of."""
         spec = self._spec
         if any("{{" in _VERSION.sub("", one) for one in fixed):
             cause = "the url and the headers can hold only {{ version }}."
             raise InputError(cause, "Send the input in the body.")
-        carried = "version" in self._body.names or any(map(_VERSION.search, fixed))
         if carried and spec.prompt is None:
             cause = "the request carries the version, but none is named."
             raise InputError(cause, "Set target.prompt, or pass --prompt.")

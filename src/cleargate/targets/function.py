@@ -11,11 +11,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from cleargate import limits
-from cleargate.credentials import redact
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
-from cleargate.suite.code import code_file, describe, keywords_of, load_code, require_signature
-from cleargate.suite.code_hash import program_hash
+from cleargate.redaction import redact
+from cleargate.suite.code import describe, keywords_of, load_code, require_signature
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
@@ -36,12 +35,7 @@ class Function:
             named = keywords_of(self._function, spec.python)
             self._memory = [one for one in MEMORY if one in named and one not in spec.settings]
             require_signature(self._function, spec.python, [*spec.settings, *self._memory], _GETS)
-        rest: list[Any] = [spec.python, program_hash(code_file(spec.python, suite.folder))]
-        if spec.response.model_fields_set:
-            rest.append(spec.response.model_dump())
-        self.identity = TargetSetup(
-            spec.prompt, version_text(suite), params=spec.settings, rest=rest
-        )
+        self.setup = TargetSetup(spec.prompt, version_text(suite))
 
     def prepare(self, fixture: Fixture) -> Turns:
         if fixture.follow_ups and not self._memory:
@@ -98,7 +92,7 @@ def answer_of(result: Any, latency: float) -> Answer:
     if len(text) > limits.ANSWER_BYTES:
         flaw = f"the answer is over {limits.ANSWER_BYTES // limits.MB} MB"
         return Answer(flaw=flaw, latency=latency)
-    return Answer(redact(text.encode(errors="replace").decode()), latency=latency)
+    return Answer(text.encode(errors="replace").decode(), latency=latency)
 
 
 def _jsonable(value: Any) -> Any:

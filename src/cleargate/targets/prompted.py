@@ -7,13 +7,11 @@ from typing import Any
 
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
-from cleargate.suite.code import code_file, load_code
-from cleargate.suite.code_hash import program_hash
+from cleargate.suite.code import load_code
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.targets.conversation import conversation_id, converse
-from cleargate.targets.http import Address
 from cleargate.targets.models import check_model, open_model
 from cleargate.targets.models.protocol import Chat, Message, Model
 from cleargate.targets.protocol import TargetSetup
@@ -48,7 +46,7 @@ class PromptedModel:
         self._prompt = prompt = suite.prompt()
         self._schema = output_schema(suite)
         text = "\n".join(filter(None, [prompt.text, version_text(suite)]))
-        self.identity = identity_of(suite, text, (prompt,), [self._schema])
+        self.setup = setup_of(suite, text, (prompt,), self._schema)
 
     def prepare(self, fixture: Fixture) -> Rendered:
         later = tuple(self._follow_up(fixture.input, input) for input in fixture.follow_ups)
@@ -101,22 +99,17 @@ def model_of(suite: Suite, cache: Path | None) -> Model:
     )
 
 
-def identity_of(
-    suite: Suite, text: str | None, prompts: tuple[Prompt, ...], rest: list[Any]
+def setup_of(
+    suite: Suite, text: str | None, prompts: tuple[Prompt, ...], schema: dict[str, Any] | None
 ) -> TargetSetup:
     """Of a target that may ask the suite's model. Refuses a model that cannot work."""
-    spec, script = suite.spec.target, None
+    spec = suite.spec.target
     if spec.model:
         with suite.at("target", "model"):
             check_model(spec)
             if spec.script:
                 load_code(spec.script, suite.folder)
-                script = program_hash(code_file(spec.script, suite.folder))
-    params = spec.params | {f"settings.{name}": value for name, value in spec.settings.items()}
-    headers = Address("", spec.headers).identity() if spec.headers else None
-    rest = [spec.base_url, *rest, *filter(None, [script, headers])]
-    model = spec if spec.model else None
-    return TargetSetup(spec.prompt, text, prompts, model, params, rest, scripted=script is not None)
+    return TargetSetup(spec.prompt, text, prompts, spec if spec.model else None, schema)
 
 
 def output_schema(suite: Suite) -> dict[str, Any] | None:

@@ -1,6 +1,6 @@
 """What answers a fixture."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
@@ -14,25 +14,28 @@ Request = TypeVar("Request")
 
 @dataclass(frozen=True)
 class TargetSetup:
-    """All that decides a target's answers, as far as cleargate can know it."""
+    """What a target loaded for the version that runs."""
 
     version: str | None = None
     text: str | None = None
     """The version's text: its prompt, or what stands for its version files."""
     prompts: tuple[Prompt, ...] = ()
-    """The prompt files that a drill may break."""
     model: ModelSpec | None = None
-    params: dict[str, Any] = field(default_factory=dict)
-    rest: Any = None
-    """Anything else, as JSON values. Only its hash is kept."""
-    scripted: bool = False
-    """A stand-in answers, so the run says nothing about a real model."""
+    schema: dict[str, Any] | None = None
+    """The output contract, if it is sent to the model."""
+    sends_version: bool = False
+    """The version's name is part of each request."""
+
+    @property
+    def scripted(self) -> bool:
+        """A stand-in answers, so the run says nothing about a real model."""
+        return bool(self.model and self.model.script)
 
 
 class Target(Protocol[Request]):
     """Making one reads the suite's files, but needs no key and calls nothing."""
 
-    identity: TargetSetup
+    setup: TargetSetup
 
     def prepare(self, fixture: Fixture) -> Request:
         """What will be sent; its `str` is shown to users. Raises InputError, before any call."""

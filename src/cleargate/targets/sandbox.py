@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping, Sequence
 from urllib.parse import parse_qs, unquote, urlsplit
 
-from cleargate.credentials import redact
 from cleargate.errors import Refusal
+from cleargate.redaction import redact
 from cleargate.suite.load import Suite
 from cleargate.suite.target import STDIO
 

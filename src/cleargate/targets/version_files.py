@@ -13,7 +13,7 @@ def version_text(suite: Suite) -> str | None:
     lines = {}
     for pattern in suite.spec.target.version_files:
         with suite.at("target", "version_files"):
-            if not (paths := list(_matching(suite.folder, pattern))):
+            if not (paths := list(matching_files(suite.folder, pattern))):
                 raise InputError(f"{pattern!r} matches no file.", "Correct it, or remove it.")
         for path in paths:
             name = path.relative_to(suite.folder).as_posix()
@@ -21,7 +21,7 @@ def version_text(suite: Suite) -> str | None:
     return "".join(lines[name] for name in sorted(lines)) or None
 
 
-def _matching(folder: Path, pattern: str) -> Iterator[Path]:
+def matching_files(folder: Path, pattern: str) -> Iterator[Path]:
     if Path(pattern).is_absolute():
         raise InputError(
             f"{pattern!r} is an absolute path.", "Write it relative to the suite file."

@@ -4,11 +4,12 @@ from datetime import UTC, datetime
 import pytest
 from scipy.stats import hypergeom
 
+from cleargate.model.release import Deployment
 from cleargate.monitor.drift.comparison import compare_weeks
 from cleargate.monitor.drift.report import Level
 from cleargate.monitor.drift.significance import shares_p
 from cleargate.monitor.drift.summary import Cell, WeekSummary
-from cleargate.store.deployments import KIND, Deployment
+from cleargate.store.deployments import DEPLOYMENTS as KIND
 from tests.monitor.drift.production import said
 
 

@@ -1,7 +1,6 @@
 """Plans every variant before the first call, then draws them one after another."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import combinations, product
@@ -12,13 +11,11 @@ from cleargate.analysis.compare.result import Comparison
 from cleargate.analysis.compare.scoring import VariantRun, compare_variants
 from cleargate.errors import InputError, Refusal, some
 from cleargate.runs.caller import Caller
+from cleargate.runs.driver import drive
 from cleargate.runs.judges import scripted_judges
-from cleargate.runs.options import Options
-from cleargate.runs.pipeline import draw_rounds
+from cleargate.runs.options import Calling, Options
 from cleargate.runs.plan import Plan, build_prompts, load_fixtures
 from cleargate.runs.spending import Spending
-from cleargate.runs.steps import build_report
-from cleargate.runs.versions import require_own_text
 
 DRAWS = 3
 """In place of `auto`, which draws more where a fixture misses, and so treats variants unequally."""
@@ -67,12 +64,9 @@ def plan_comparison(
 
 
 def _plan(suite: str | Path, options: Options) -> Plan:
-    """Without the baseline, whose pins would favour the variant that it was drawn on."""
     selection = load_fixtures(suite, options)
     draws = DRAWS if selection.draws == "auto" else selection.draws
-    plan = build_prompts(replace(selection, draws=draws, baseline=None))
-    require_own_text(plan.suite, plan.target.identity, selection.baseline)
-    return plan
+    return build_prompts(replace(selection, draws=draws))
 
 
 def _without(plan: Plan, ids: set[str]) -> Plan:
@@ -86,14 +80,18 @@ def run_comparison(planned: ComparisonPlan) -> Comparison:
     variants, spent = [], 0.0
     for name, plan in planned.plans.items():
         plan = replace(plan, selection=replace(plan.selection, started_at=datetime.now(UTC)))
-        with _VariantCaller(plan, Spending(max_cost=plan.options.max_cost, cost=spent)) as caller:
-            drawn, decision = draw_rounds(caller)
-            variants.append(VariantRun(name, build_report(caller, drawn, decision), drawn))
+        caller = _VariantCaller(
+            plan, Spending(max_cost=plan.selection.calling.max_cost, cost=spent)
+        )
+        evaluation = drive(caller)
+        variants.append(VariantRun(name, evaluation.run, evaluation.drawn))
         spent = caller.spending.cost
     if not any(one.errors for one in variants):
         for plan in planned.plans.values():
-            with suppress(Refusal), Caller(_resuming(plan, True)) as done:
-                done.finish()
+            caller = _VariantCaller(plan)
+            caller.calling = Calling(resume=True)
+            with caller:
+                Caller.finish(caller)
     return compare_variants(variants, planned.draws, list(_notes(planned)))
 
 
@@ -104,26 +102,21 @@ class _VariantCaller(Caller):
         try:
             return super().__enter__()
         except Refusal:  # the unfinished runs are of other variants
-            self.plan = _resuming(self.plan, False)
+            self.calling = replace(self.calling, resume=False)
             return super().__enter__()
 
     def finish(self) -> None:
         pass
 
 
-def _resuming(plan: Plan, resume: bool) -> Plan:
-    options = replace(plan.options, resume=resume)
-    return replace(plan, selection=replace(plan.selection, options=options))
-
-
 def _notes(planned: ComparisonPlan) -> Iterator[str]:
     first = next(iter(planned.plans.values()))
     for (name, plan), (other, its) in combinations(planned.plans.items(), 2):
-        if plan.fingerprints == its.fingerprints:
+        if not plan.current.changes(its.current.base):
             yield f"{name} and {other} differ only in name, as far as the suite's files show."
     if planned.left_out:
         yield f"Left out, as they need a certain model: {some(planned.left_out)}."
-    if scripted := [name for name, plan in planned.plans.items() if plan.target.identity.scripted]:
+    if scripted := [name for name, plan in planned.plans.items() if plan.target.setup.scripted]:
         yield f"A scripted model, not a real one, answered for: {some(scripted)}."
     if judged := scripted_judges(first.suite, first.gate.fixtures):
         yield f"A scripted judge, not a real model, scored: {some(judged)}."

@@ -11,7 +11,7 @@ from cleargate.analysis.drill.rewording import REWORDINGS
 from cleargate.errors import InputError, suggest
 from cleargate.runs.estimate import estimate
 from cleargate.runs.options import Options
-from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.plan import Plan, build_prompts, plan_run
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import load_suite
 from cleargate.targets.models import check_model
@@ -29,20 +29,20 @@ class Variation:
 
 
 def listed_breaks(unchanged: Plan) -> Iterator[Variation]:
-    suite, flags = unchanged.suite, unchanged.options.target_changes
+    suite, flags = unchanged.suite, dict(unchanged.suite.changed)
     for name, one in suite.spec.drill.breaks.items():
         with suite.at("drill", "breaks", name):
             broken = load_suite(suite.path, **(flags | one.changes))
-            plan = build_prompts(replace(unchanged.selection, suite=broken))
+            plan = build_prompts(replace(unchanged.selection, suite=broken, made_up=True))
         yield Variation("break", name, plan)
 
 
 def removed_instructions(unchanged: Plan) -> Iterator[Variation]:
-    prompts = {prompt.path: prompt for prompt in unchanged.target.identity.prompts}
+    prompts = {prompt.path: prompt for prompt in unchanged.target.setup.prompts}
     for path, prompt in prompts.items():
         for one in instructions_of(prompt):
             suite = replace(unchanged.suite, edits={path: one.without})
-            plan = build_prompts(replace(unchanged.selection, suite=suite))
+            plan = build_prompts(replace(unchanged.selection, suite=suite, made_up=True))
             yield Variation("instruction", one.text, plan, one.where)
 
 
@@ -80,7 +80,7 @@ def rephrased(unchanged: Plan, name: str, reword: Reword) -> Variation:
             inputs[fixture.id] = changed
     if not fixtures:
         return Variation("rephrasing", name, None)
-    plan = build_prompts(replace(unchanged.selection, fixtures=fixtures))
+    plan = build_prompts(replace(unchanged.selection, fixtures=fixtures, made_up=True))
     return Variation("rephrasing", name, plan, inputs=inputs)
 
 
@@ -164,4 +164,4 @@ def plan_rephrasing(suite: str | Path, options: Options) -> DrillPlan:
 
 
 def _unchanged(suite: str | Path, options: Options) -> Plan:
-    return build_prompts(load_fixtures(suite, replace(options, kind="drill")))
+    return plan_run(suite, replace(options, kind="drill"))

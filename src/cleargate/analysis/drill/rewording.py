@@ -65,7 +65,7 @@ def ask_paraphraser(plan: Plan, texts: Sequence[str]) -> list[Answer]:
     suite, at_once = plan.suite, plan.suite.spec.target.concurrency
     spec = suite.spec.drill.paraphraser
     assert spec
-    cache = suite.store.local / "cache" if plan.options.cache else None
+    cache = suite.store.local / "cache" if plan.selection.calling.cache else None
     with suite.at("drill", "paraphraser"):
         model = open_model(spec, suite.environment, suite.folder, concurrency=at_once, cache=cache)
 

@@ -9,10 +9,11 @@ from cleargate.analysis.drill.plan import DrillPlan, Variation, rephrased
 from cleargate.analysis.drill.result import Blocker, Drill, Kind, Outcome, Tried, Verdict
 from cleargate.analysis.drill.rewording import ask_paraphraser, usable
 from cleargate.errors import some
-from cleargate.gate.verdict import Decision
+from cleargate.redaction import redact
 from cleargate.runs.caller import Caller
-from cleargate.runs.pipeline import draw_rounds
+from cleargate.runs.driver import drive
 from cleargate.runs.plan import Plan
+from cleargate.runs.run import Run
 from cleargate.runs.spending import Spending
 
 _OUTCOMES: dict[Kind, dict[str, Outcome]] = {
@@ -38,23 +39,25 @@ class _Calls:
     def used_up(self) -> str:
         return f"The limit of {self.limit:,} calls was reached. Raise --max-calls."
 
-    def judge(self, plan: Plan) -> tuple[Decision, str | None]:
+    def judge(self, plan: Plan) -> tuple[Run, str | None]:
         """The verdict, and why some draws have no answer."""
-        with Caller(plan, Spending(self.left)) as caller:
-            caller.finish()  # a drill is not resumed, so it leaves no journal
-            drawn, decision = draw_rounds(caller)
-        draws = [draw for each in drawn.values() for draw in each]
+        caller = Caller(plan, Spending(self.left))
+        caller.finish()  # a drill is not resumed, so it leaves no journal
+        evaluation = drive(caller)
+        run, draws = evaluation.run, [draw for each in evaluation.drawn.values() for draw in each]
         self.made += caller.spending.calls
-        self.cached += sum(draw.answer.cached for draw in draws)
+        self.cached += run.cached
         if stop := caller.stop:
             said = f"The run stopped: {stop.cause} {stop.fix}".partition(", then run again")[0]
-            return decision, self.used_up if self.left == 0 else said.strip()
-        errors = Counter(draw.error for draw in draws if draw.error is not None).most_common(1)
-        return decision, next((f"{n:,} of {len(draws):,} draws: {why}" for why, n in errors), None)
+            return run, self.used_up if self.left == 0 else said.strip()
+        errors = Counter(
+            redact(draw.error) for draw in draws if draw.error is not None
+        ).most_common(1)
+        return run, next((f"{n:,} of {len(draws):,} draws: {why}" for why, n in errors), None)
 
 
 def run_drill(plan: DrillPlan) -> Drill:
-    started, calls = time.monotonic(), _Calls(plan.unchanged.options.max_calls)
+    started, calls = time.monotonic(), _Calls(plan.unchanged.selection.calling.max_calls)
     unchanged, error = calls.judge(plan.unchanged)
     tried: list[Tried] = []
     verdict: Verdict = "UNDECIDED"
@@ -64,15 +67,15 @@ def run_drill(plan: DrillPlan) -> Drill:
         verdict, reasons = _verdict(tried), list(_reasons(tried))
     else:
         reasons = [f"The unchanged version is {unchanged.verdict}, so no change was tried."]
-        reasons += [*unchanged.reasons, *filter(None, [error])]
+        reasons += [*_of_verdict(unchanged), *filter(None, [error])]
         if unchanged.verdict == "BLOCKED":
             suite = plan.unchanged.suite.argument
             reasons.append(f"Fix it, or accept its behaviour: cleargate baseline {suite}")
-    if plan.unchanged.target.identity.scripted:
+    if plan.unchanged.target.setup.scripted:
         reasons.append("A scripted model answered: this says nothing about a real model.")
     return Drill(
         suite=plan.unchanged.suite.name,
-        prompt_version=plan.unchanged.target.identity.version,
+        prompt_version=plan.unchanged.target.setup.version,
         verdict=verdict,
         reasons=tuple(reasons),
         calls=calls.made,
@@ -82,24 +85,29 @@ def run_drill(plan: DrillPlan) -> Drill:
     )
 
 
+def _of_verdict(run: Run) -> list[str]:
+    """Without the last reason of a run with errors, whose advice is for `cleargate run`."""
+    return list(run.reasons[:-1] if run.has_errors else run.reasons)
+
+
 def _try(variation: Variation, calls: _Calls) -> Tried:
     tried = Tried(variation.kind, variation.name, "SKIPPED", variation.where)
     if variation.plan is None:
         return replace(tried, reasons=("It changes no input.",))
     before = calls.made
-    decision, error = calls.judge(variation.plan)
+    run, error = calls.judge(variation.plan)
     blockers = tuple(
         Blocker(result.id, result.reasons[0], variation.inputs.get(result.id))
-        for result in decision.fixtures
+        for result in run.fixtures
         if result.status.blocks
     )
-    reasons = list(decision.reasons) if decision.verdict == "BLOCKED" and not blockers else []
-    waiting = [result.id for result in decision.fixtures if result.needs_approval]
-    if decision.verdict == "CLEAR" and waiting:
+    reasons = _of_verdict(run) if run.verdict == "BLOCKED" and not blockers else []
+    waiting = [result.id for result in run.fixtures if result.needs_approval]
+    if run.verdict == "CLEAR" and waiting:
         reasons.append(f"It is CLEAR, though a deploy would need approval for: {some(waiting)}.")
     return replace(
         tried,
-        outcome=_OUTCOMES[variation.kind].get(decision.verdict, "UNDECIDED"),
+        outcome=_OUTCOMES[variation.kind].get(run.verdict, "UNDECIDED"),
         fixtures=len(variation.plan.gate.fixtures),
         calls=calls.made - before,
         blockers=blockers,

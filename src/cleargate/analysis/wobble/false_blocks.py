@@ -7,16 +7,12 @@ from random import Random
 
 from scipy.special import betaincinv
 
-from cleargate.analysis.wobble.replay import replay
 from cleargate.analysis.wobble.result import Cause, FalseBlocks
 from cleargate.gate.entries import entry_of
-from cleargate.gate.fields import field_limits
-from cleargate.gate.result import Status
-from cleargate.gate.rules import Drawn, Gate
-from cleargate.gate.trials import Evidence
-from cleargate.gate.verdict import Decision
+from cleargate.gate.rules import BASELINE_DRAWS, Drawn, Gate
+from cleargate.gate.verdict import Decision, simulate
 from cleargate.model.answer import Draw
-from cleargate.release.recording import DRAWS
+from cleargate.model.reason import OF_FIXTURE, SUITE_FALLS
 from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.grading import pin_outcome
 
@@ -31,7 +27,7 @@ _JUDGEMENTS = 20_000  # fixtures times simulated runs: a few seconds
 
 
 def baseline_draws(gate: Gate) -> int:
-    return DRAWS if gate.draws == "auto" else gate.draws
+    return BASELINE_DRAWS if gate.draws == "auto" else gate.draws
 
 
 def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
@@ -47,11 +43,11 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
     rules: Counter[str] = Counter()
     blamed: dict[str, Counter[str]] = defaultdict(Counter)
     for _ in range(simulated):
-        evidence, decision = _simulate(gate, pool, random)
-        calls += sum(len(evidence.drawn[id]) for id in asked)
+        drawn, decision = _simulate(gate, pool, random)
+        calls += sum(len(drawn[id]) for id in asked)
         if decision.verdict == "BLOCKED":
             blocked += 1
-            causes = list(_causes(evidence, decision))
+            causes = list(dict.fromkeys(_causes(gate, decision)))
             rules.update({rule for rule, _ in causes})
             for rule, id in causes:
                 blamed[rule].update([id] if id else [])
@@ -80,7 +76,7 @@ def _interval(share: float, size: float) -> tuple[float, float]:
     return float(low), float(high)
 
 
-def _simulate(gate: Gate, pool: Drawn, random: Random) -> tuple[Evidence, Decision]:
+def _simulate(gate: Gate, pool: Drawn, random: Random) -> tuple[Drawn, Decision]:
     watched = [watch.field for watch in gate.spec.watch]
     entries = {
         one.id: entry_of(one, random.choices(pool[one.id], k=baseline_draws(gate)), watched)
@@ -88,8 +84,7 @@ def _simulate(gate: Gate, pool: Drawn, random: Random) -> tuple[Evidence, Decisi
     }
     held = {one.id: pinned(one, pool[one.id], entries[one.id].pin) for one in gate.fixtures}
     gate = replace(gate, entries=entries)
-    drawn, decision = replay(gate, lambda id, count: random.choices(held[id], k=count))
-    return Evidence(gate, drawn, ()), decision
+    return simulate(gate, lambda id, count: random.choices(held[id], k=count))
 
 
 def pinned(fixture: Fixture, draws: Sequence[Draw], pin: str | None) -> Sequence[Draw]:
@@ -104,19 +99,16 @@ def pinned(fixture: Fixture, draws: Sequence[Draw], pin: str | None) -> Sequence
     return [draw if draw.violation or draw.path == pin else moved(draw) for draw in draws]
 
 
-def _causes(evidence: Evidence, decision: Decision) -> Iterator[tuple[str, str | None]]:
-    gate = evidence.gate
-    by_status = {
-        Status.CONTRACT_VIOLATION: CONTRACT,
-        Status.CRITICAL_FAILURE: CRITICAL,
-        Status.REGRESSION: STATISTICAL if gate.draws == "auto" else FIXED,
+def _causes(gate: Gate, decision: Decision) -> Iterator[tuple[str, str | None]]:
+    """The rule behind each reason, and the fixture if it was one."""
+    rules = {
+        "contract_violation": CONTRACT,
+        "critical_failure": CRITICAL,
+        "regression": STATISTICAL if gate.draws == "auto" else FIXED,
+        "score_past_allowance": ALLOWANCE,
+        "score_under_floor": FLOOR,
+        "contract_past_allowance": CONTRACT,
     }
-    yield from ((by_status[one.status], one.id) for one in decision.fixtures if one.status.blocks)
-    allowances = {score.fell for score in decision.scores if score.name in gate.allowed}
-    yield from (
-        (ALLOWANCE if one in allowances else STATISTICAL, None) for one in decision.suite_falls
-    )
-    if any(score.under_floor for score in decision.scores):
-        yield FLOOR, None
-    if field_limits(evidence):
-        yield BOUNDS, None
+    for reason in decision.reasons:
+        rule = rules.get(reason.kind, STATISTICAL if reason.kind in SUITE_FALLS else BOUNDS)
+        yield rule, reason.subject if reason.kind in OF_FIXTURE else None

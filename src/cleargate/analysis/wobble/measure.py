@@ -12,12 +12,12 @@ from cleargate.errors import InputError, Outage, Refusal, some
 from cleargate.gate.entries import entry_of
 from cleargate.gate.rules import TESTABLE_DRAWS, Drawn
 from cleargate.model.answer import Answer
+from cleargate.model.identity import in_words
 from cleargate.runs.caller import Caller
+from cleargate.runs.driver import drive
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import draw_rounds
-from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.plan import Plan, plan_run, repeating
 from cleargate.runs.run import Run, find_run, runs
-from cleargate.runs.steps import build_report
 from cleargate.runs.stored_draws import stored_answers
 from cleargate.suite.load import Suite, load_suite
 
@@ -32,7 +32,7 @@ def plan_wobble(path: str | Path, options: Options, values: dict[str, Any]) -> P
         key = "params" if target.model and name not in target.settings else "settings"
         changes[key] = changes.get(key, {}) | {name: value}
     options = replace(options, kind="wobble")
-    plan = build_prompts(load_fixtures(load_suite(path, **changes), options))
+    plan = plan_run(load_suite(path, **changes), options)
     if plan.gate.draws == "auto" or plan.gate.draws < LEAST_DRAWS:
         cause = f"wobble needs a fixed number of draws, and at least {LEAST_DRAWS}."
         raise InputError(cause, "Leave out --draws, or give a number such as 20.")
@@ -44,14 +44,12 @@ def plan_wobble(path: str | Path, options: Options, values: dict[str, Any]) -> P
 def plan_stored(path: str | Path, options: Options, run_id: str) -> tuple[Plan, Run]:
     """What that run ran, with relative dates counted from its day."""
     run = _stored_run(load_suite(path), run_id)
-    repeated = replace(options, rejudge=run.run_id, **run.options_to_repeat(options))
-    return plan_wobble(path, repeated, {}), run
+    return plan_wobble(path, repeating(run, options), {}), run
 
 
 def draw(plan: Plan) -> Run:
-    with Caller(plan) as caller:
-        run = build_report(caller, *draw_rounds(caller))
-    if any(result.errors for result in run.fixtures):
+    run = drive(Caller(plan)).run
+    if run.has_errors:
         raise Outage("some draws brought no answer, so wobble was not measured.", run.reasons[-1])
     return run
 
@@ -75,12 +73,12 @@ def pool_of(plan: Plan, run: Run) -> Drawn:
     """The run's answers, judged by today's checks and with no pin."""
     answers = stored_answers(plan.suite.store, run.run_id, plan.fixtures)
     pool = {
-        id: [plan.rules.judge(fixture, 0, Answer(asked=False))] if fixture.rejected else []
+        id: [plan.grader.judge(fixture, 0, Answer(asked=False))] if fixture.rejected else []
         for id, fixture in plan.fixtures.items()
     }
     for (id, number), answer in answers.items():
         if id in plan.requests:
-            pool[id].append(plan.rules.judge(plan.fixtures[id], number, answer))
+            pool[id].append(plan.grader.judge(plan.fixtures[id], number, answer))
     fix = "Leave out --from, to draw afresh."
     if errors := [draw for draws in pool.values() for draw in draws if draw.error]:
         cause = f"run {run.run_id} has draws with errors, such as {errors[0].fixture}: "
@@ -122,12 +120,12 @@ def measure(plan: Plan, run: Run, *, stored: bool = False) -> Wobble:
 
 
 def _notes(plan: Plan, run: Run, draws: int) -> Iterator[str]:
-    if plan.target.identity.scripted:
+    if plan.target.setup.scripted:
         yield "A scripted model answered: this says nothing about a real model."
     if len(plan.gate.fixtures) < len(plan.suite.fixtures):
         part = f"{len(plan.gate.fixtures):,} of {len(plan.suite.fixtures):,} fixtures"
         yield f"These are {part}; the whole suite can block more often."
     if draws < TESTABLE_DRAWS:
         yield f"{draws} draws a fixture understate the wobble, so the allowances are too tight."
-    if changed := run.fingerprints.target_differences(plan.fingerprints):
-        yield f"These draws are not of the suite as it is written. What differs: {some(changed)}."
+    if changed := plan.current.behaviour_changes(run.fingerprints):
+        yield f"These draws are not of the suite as written. What differs: {in_words(changed)}."

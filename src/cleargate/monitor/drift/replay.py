@@ -7,19 +7,21 @@ shipped in the week.
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cleargate.credentials import redact
 from cleargate.errors import CleargateError, Refusal, some
 from cleargate.gate.result import FixtureResult, Status
 from cleargate.model.baseline import Count
+from cleargate.model.identity import in_words
+from cleargate.model.reason import SUITE_FALLS
 from cleargate.model.text import plural, shorten
 from cleargate.monitor.drift.report import Cause, DriftReport, Level
+from cleargate.redaction import redact
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.caller import Caller
+from cleargate.runs.driver import drive
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import draw_rounds
-from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.run import Run
-from cleargate.runs.steps import build_report
+from cleargate.runs.sentences import sentence
 from cleargate.suite.load import Suite
 
 _NAMED = 3
@@ -32,33 +34,33 @@ def replay(suite: Suite, report: DriftReport) -> DriftReport:
             message = "The suite has no baseline, so nothing was replayed on today's model."
             return report.with_replay(message, Level.OK)
         plan = _plan(suite, baseline.prompt_version)
-        with Caller(plan) as caller:
-            drawn, decision = draw_rounds(caller)
-            run = build_report(caller, drawn, decision)
+        evaluation = drive(Caller(plan))
     except CleargateError as error:
         return _unfinished(report, f"{error.cause} {error.fix}")
+    run, stop = evaluation.run, evaluation.stop
     fell = [result for result in run.fixtures if _fell(result)]
-    if fell or decision.suite_falls:
-        report = _alarm(report, plan, run, fell, decision.suite_falls)
+    suite_falls = [sentence(one) for one in run.structured_reasons if one.kind in SUITE_FALLS]
+    if fell or suite_falls:
+        report = _alarm(report, plan, run, fell, suite_falls)
     if erred := [result for result in run.fixtures if result.errors]:
-        stop = caller.stop
         why = f"{stop.cause} {stop.fix}" if stop else "; ".join(erred[0].reasons[:1])
         count = f"{len(erred):,} of {plural(len(plan.fixtures), 'fixture')}"
         return _unfinished(report, f"{count} got no answer: {why}")
-    if fell or decision.suite_falls:
+    if fell or suite_falls:
         return report
     held = f"{_subject(run)} held on today's model ({plural(len(plan.fixtures), 'fixture')})."
     return report.with_replay(" ".join([held, *_changes(plan, run)]), Level.OK)
 
 
 def _plan(suite: Suite, version: str | None) -> Plan:
-    plan = build_prompts(load_fixtures(suite.path, Options(prompt=version, kind="replay")))
-    baseline, now = plan.selection.baseline, plan.fingerprints
-    changed = set(baseline.fingerprints.differences(now)) if baseline else set()
+    plan = plan_run(suite.path, Options(prompt=version, kind="replay"))
+    changes = plan.current.behaviour_changes(plan.baseline.fingerprints) if plan.baseline else []
     fix = "Record the baseline again."
-    # A server's address differs from machine to machine; a function's code is its behaviour.
-    if "prompt" in changed or ("target" in changed and not now.model):
-        raise Refusal("the target's own code or files are no longer those baselined.", fix)
+    # The suite's model and parameters are production's today, and the report names their change.
+    if changes := [
+        one for one in changes if one.partition(".")[0] not in ("model", "params", "settings")
+    ]:
+        raise Refusal(f"{in_words(changes)} changed since the baseline.", fix)
     known = [one for one in plan.gate.fixtures if one.id in plan.gate.entries]
     if not known:
         raise Refusal("none of today's fixtures is in the baseline.", fix)
@@ -112,8 +114,8 @@ def _subject(run: Run) -> str:
 def _changes(plan: Plan, run: Run) -> list[str]:
     """What differs from the baseline, short of a fall."""
     lines = []
-    if baseline := plan.selection.baseline:
-        before, now = baseline.fingerprints, plan.fingerprints
+    if baseline := plan.baseline:
+        before, now = baseline.fingerprints, plan.current.base
         if before.model != now.model:
             lines.append(f"The suite's model changed: {before.model} → {now.model}.")
         elif baseline.answered_by and set(run.usage.answered_by) - set(baseline.answered_by):
@@ -123,7 +125,7 @@ def _changes(plan: Plan, run: Run) -> list[str]:
             lines.append("The suite's parameters changed since the baseline.")
     if doubtful := [result.id for result in run.fixtures if result.needs_approval]:
         lines.append(f"Suspect, or moved in confidence: {some(doubtful)}.")
-    return lines + ["A scripted model answered."] * plan.target.identity.scripted
+    return lines + ["A scripted model answered."] * plan.target.setup.scripted
 
 
 def _unfinished(report: DriftReport, why: str) -> DriftReport:

@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from cleargate.credentials import redact
 from cleargate.files.labels import key
+from cleargate.redaction import redact
 
 EMAIL = "masked@example.com"
 """Still an address, for a contract that wants one."""

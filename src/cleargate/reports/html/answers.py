@@ -5,10 +5,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cleargate.credentials import redact
 from cleargate.errors import CleargateError
 from cleargate.gate.result import FixtureResult
 from cleargate.model.answer import Draw
+from cleargate.redaction import redact
 from cleargate.reports import words
 from cleargate.runs.run import Run
 from cleargate.runs.stored_draws import load_draws

@@ -6,6 +6,7 @@ from typing import Any
 from zoneinfo import ZoneInfo
 
 from cleargate.errors import some
+from cleargate.model.release import Deployment
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.report import DriftReport, Histogram, Move
 from cleargate.reports import words
@@ -13,7 +14,6 @@ from cleargate.reports.html import plot
 from cleargate.reports.html.plot import SHAPES, Bar, Key, Line, Mark, Plot, Rule
 from cleargate.reports.html.site import decimal, reports
 from cleargate.reports.tables import Row, Table, tone_of
-from cleargate.store.deployments import Deployment
 
 MOST_MOVES = 300
 MOST_COLUMNS = 12

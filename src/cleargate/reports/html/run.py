@@ -3,8 +3,8 @@
 from collections import Counter
 from typing import Any
 
-from cleargate.credentials import redact
 from cleargate.gate.calibration import Calibration
+from cleargate.redaction import redact
 from cleargate.reports import words
 from cleargate.reports.html import plot
 from cleargate.reports.html.answers import Answers, shown, written

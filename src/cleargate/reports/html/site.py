@@ -10,8 +10,8 @@ from typing import Any
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cleargate.credentials import redact
 from cleargate.model.text import visible
+from cleargate.redaction import redact
 from cleargate.reports import words
 from cleargate.reports.tables import tone_of
 

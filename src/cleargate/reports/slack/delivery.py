@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from cleargate.credentials import Environment, hide
+from cleargate.credentials import Environment
+from cleargate.redaction import hide
 from cleargate.reports.slack.message import Message
 
 if TYPE_CHECKING:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cleargate.credentials import redact
+from cleargate.redaction import redact
 
 Block = dict[str, Any]
 

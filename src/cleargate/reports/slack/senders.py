@@ -9,7 +9,7 @@ from urllib.error import URLError
 from slack_sdk import WebClient, WebhookClient
 from slack_sdk.errors import SlackApiError
 
-from cleargate.credentials import redact
+from cleargate.redaction import redact
 from cleargate.reports.slack.message import Block, File
 
 T = TypeVar("T")

@@ -12,9 +12,10 @@ from dataclasses import dataclass, field, replace
 from types import TracebackType
 from typing import Protocol, Self
 
-from cleargate.credentials import Environment, redact
+from cleargate.credentials import Environment
 from cleargate.errors import CleargateError, InputError, Outage, place
 from cleargate.model.answer import Answer
+from cleargate.redaction import redact
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
 from cleargate.runs.plan import Plan
@@ -30,8 +31,7 @@ class Spread:
     silent_seconds: int
 
     @classmethod
-    def of(cls, plan: Plan) -> Self:
-        environment, shards = plan.suite.environment, plan.options.shards
+    def of(cls, environment: Environment, shards: int | None) -> Self:
         if shards is not None and shards < 1:
             raise InputError(f"shards is {shards}.", "Give 1 or more.")
         return cls(
@@ -42,7 +42,7 @@ class Spread:
         )
 
     def applies_to(self, plan: Plan) -> bool:
-        return self.shards > 1 and not plan.options.rejudge
+        return self.shards > 1 and not plan.selection.calling.rejudge
 
 
 def _number(environment: Environment, name: str, default: int, least: int = 1) -> int:
@@ -160,12 +160,12 @@ class ShardedCaller(Caller):
         return [
             Order(
                 keys=tuple(keys[number::count]),
-                fingerprints=self.plan.fingerprints,
+                fingerprints=self.plan.current.identity,
                 today=self.plan.suite.today,
                 concurrency=len(range(number, concurrency, count)),
                 shards=count,
                 max_cost=cost,
-                cache=self.plan.options.cache,
+                cache=self.calling.cache,
             )
             for number in range(count)
         ]
@@ -205,12 +205,12 @@ class ShardedCaller(Caller):
         name = f"{self._started}-{secrets.token_hex(3)}"
         self._wave[name] = _Shard(order)
         self._mailbox.place(name, order)
-        path, options = self.plan.suite.path, self.plan.options
+        path, changed = self.plan.suite.path, self.plan.suite.changed
         job = ShardJob(
             suite=(place(path), str(path)),
-            prompt=options.prompt,
-            model=options.model,
-            base_url=options.base_url,
+            prompt=changed.get("prompt"),
+            model=changed.get("model"),
+            base_url=changed.get("base_url"),
             mailbox=self._mailbox.name,
             shard=name,
         )
@@ -223,6 +223,7 @@ class ShardedCaller(Caller):
         for letter in self._mailbox.collect():
             shard = self._wave.get(letter.shard)
             brought = self._brought
+            self.plan.current.add_files(letter.files)
             for key, answer in letter.answers:
                 if shard:
                     self._charge(shard, key, answer)

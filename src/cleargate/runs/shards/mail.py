@@ -49,6 +49,8 @@ class Letter(Record):
     """Every call that the shard made has now been told of."""
     stop: tuple[str, str] | None = None
     """The cause and the fix of a fault that another attempt would meet too."""
+    files: dict[str, str] = {}  # noqa: RUF012 - pydantic copies it
+    """The hashes of the files that the worker loaded for these answers."""
 
 
 @dataclass(frozen=True)

@@ -5,15 +5,16 @@ import threading
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 
-from cleargate.credentials import redact
-from cleargate.errors import CleargateError, InputError, Outage, Refusal, some
+from cleargate.errors import CleargateError, InputError, Outage, Refusal
 from cleargate.model.answer import Answer
+from cleargate.model.identity import in_words
+from cleargate.redaction import redact
 from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
-from cleargate.runs.options import Options
+from cleargate.runs.options import Calling
 from cleargate.runs.plan import Plan, Selection, build_prompts
 from cleargate.runs.shards.mail import Letter, Mailbox, Order, ShardJob
 from cleargate.suite.load import Suite, load_suite
@@ -34,19 +35,19 @@ def run_shard(job: ShardJob) -> int:
         cause = "this shard's order is not in the store."
         fix = "Unless the run withdrew it, give every worker the run's CLEARGATE_STORE."
         raise InputError(cause, fix, str(suite.store.blobs))
-    courier = _Courier(mailbox, job.shard)
+    reporter = _Reporter(mailbox, job.shard)
     try:
-        with courier.beating():
-            _draw(_plan(suite, order), order, courier)
+        with reporter.beating():
+            _draw(_plan(suite, order), order, reporter)
     except CleargateError as error:
-        courier.send(last=True, stop=error)
+        reporter.send(last=True, stop=error)
         raise
     except BaseException:
         with suppress(Outage):
-            courier.send()
+            reporter.send()
         raise
-    courier.send(last=True)
-    return len(courier.sent)
+    reporter.send(last=True)
+    return len(reporter.sent)
 
 
 def _plan(suite: Suite, order: Order) -> Plan:
@@ -54,27 +55,28 @@ def _plan(suite: Suite, order: Order) -> Plan:
     suite = replace(suite, spec=suite.spec.model_copy(update={"target": target}), today=order.today)
     ids = {id for id, _ in order.keys}
     fixtures = [one for one in suite.fixtures if one.id in ids] or suite.fixtures
-    options = Options(cache=order.cache, max_cost=order.max_cost)
-    plan = build_prompts(Selection(suite, options, fixtures, draws=1, baseline=None))
-    here, there = asdict(plan.fingerprints), asdict(order.fingerprints)
-    if different := [name for name in here if here[name] != there[name]]:
-        raise Refusal(f"its suite is not the run's: it differs in {some(different)}.", _SAME_SUITE)
+    calling = Calling(cache=order.cache, max_cost=order.max_cost)
+    plan = build_prompts(Selection(suite, fixtures, draws=1, baseline=None, calling=calling))
+    if changes := plan.current.changes(order.fingerprints):
+        raise Refusal(
+            f"its suite is not the run's: it differs in {in_words(changes)}.", _SAME_SUITE
+        )
     return plan
 
 
-def _draw(plan: Plan, order: Order, courier: "_Courier") -> None:
-    with sharing_rates(order.shards), _ShardCaller(plan, courier) as caller:
-        courier.caller = caller
-        if not courier.recalled:
+def _draw(plan: Plan, order: Order, reporter: "_Reporter") -> None:
+    with sharing_rates(order.shards), _ShardCaller(plan, reporter) as caller:
+        reporter.caller = caller
+        if not reporter.recalled:
             caller.fetch(order.keys)
         caller.send_unanswered()
     spent = order.max_cost is not None and caller.spending.cost >= order.max_cost
     # Whether the whole of --max-cost is spent is for the run to say.
-    if caller.stop and caller.stop is not courier.recalled and not spent:
+    if caller.stop and caller.stop is not reporter.recalled and not spent:
         raise caller.stop
 
 
-class _Courier:
+class _Reporter:
     def __init__(self, mailbox: Mailbox, shard: str) -> None:
         self.outbox: deque[tuple[Key, Answer]] = deque()
         self.caller: Caller | None = None
@@ -87,7 +89,8 @@ class _Courier:
     def send(self, *, last: bool = False, stop: CleargateError | None = None) -> None:
         answers = tuple(self.outbox.copy())
         why = (redact(stop.cause), redact(stop.fix)) if stop else None
-        letter = Letter(shard=self._shard, answers=answers, last=last, stop=why)
+        files = self.caller.plan.current.identity.files if self.caller and answers else {}
+        letter = Letter(shard=self._shard, answers=answers, last=last, stop=why, files=files)
         self._mailbox.send(next(self._numbers), letter)
         for _ in answers:
             self.outbox.popleft()
@@ -125,9 +128,9 @@ class _Courier:
 class _ShardCaller(Caller):
     """Its letters stand in for a journal."""
 
-    def __init__(self, plan: Plan, courier: _Courier) -> None:
+    def __init__(self, plan: Plan, reporter: _Reporter) -> None:
         super().__init__(plan)
-        self._courier = courier
+        self._reporter = reporter
         self._told: set[Key] = set()
 
     def __enter__(self) -> "_ShardCaller":
@@ -136,8 +139,10 @@ class _ShardCaller(Caller):
     def keep(self, key: Key, answer: Answer) -> None:
         super().keep(key, answer)
         self._told.add(key)
-        self._courier.outbox.append((key, answer))
+        self._reporter.outbox.append((key, answer))
 
     def send_unanswered(self) -> None:
         """The calls that a fault cut off. They count as calls, as they do in one process."""
-        self._courier.outbox.extend(one for one in self.answers.items() if one[0] not in self._told)
+        self._reporter.outbox.extend(
+            one for one in self.answers.items() if one[0] not in self._told
+        )

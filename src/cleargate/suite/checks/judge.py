@@ -8,9 +8,9 @@ from typing import Any, Self
 
 from pydantic import model_validator
 
-from cleargate.credentials import redact
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.fingerprint import fingerprint
+from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext
 from cleargate.suite.checks.faults import NoSuchField
 from cleargate.suite.checks.matchers import field_of, show

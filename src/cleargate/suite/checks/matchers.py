@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cleargate import limits
-from cleargate.credentials import redact
 from cleargate.files.document import Written
 from cleargate.model.answer import Outcome
+from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext, Test
 from cleargate.suite.checks.faults import Fault, attempt, key_label, outcome_of, with_reason
 from cleargate.suite.section import Number, Section, Text, one_or_many

@@ -7,9 +7,9 @@ from typing import Any
 
 from pydantic import Field
 
-from cleargate.credentials import redact
 from cleargate.errors import InputError
 from cleargate.model.answer import PASSED, Outcome
+from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext, Test
 from cleargate.suite.checks.matchers import show
 from cleargate.suite.code import keywords_of, load_code, require_signature

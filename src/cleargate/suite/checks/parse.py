@@ -6,8 +6,8 @@ import re
 from typing import Any
 
 from cleargate import limits
-from cleargate.credentials import redact
 from cleargate.files.document import half_a_character, too_deep
+from cleargate.redaction import redact
 
 _THINKING = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
 _THOUGHT_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)

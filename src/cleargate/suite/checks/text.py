@@ -7,8 +7,8 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from cleargate.credentials import redact
 from cleargate.errors import some
+from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext, Test
 from cleargate.suite.checks.faults import Fault, NoSuchField, attempt
 from cleargate.suite.checks.figures import invented

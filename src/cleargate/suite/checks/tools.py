@@ -6,8 +6,8 @@ from typing import Annotated, Any, ClassVar, Literal
 
 from pydantic import BeforeValidator, Field
 
-from cleargate.credentials import redact
 from cleargate.errors import some
+from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext
 from cleargate.suite.checks.faults import Fault, attempt, key_label, with_reason
 from cleargate.suite.checks.matchers import MISSING, Matcher, field_label, field_of, show

@@ -6,10 +6,42 @@ import re
 from collections.abc import Mapping
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from cleargate.credentials import hide, redact
 from cleargate.errors import InputError
+from cleargate.redaction import hide, redact
 
-_SECRET = re.compile(r"key|token|secret|password|auth|cookie|^sig|^code$", re.IGNORECASE)
+MAY_BE_SECRET = re.compile(r"key|token|secret|password|auth|cookie|^sig|^code$", re.IGNORECASE)
+"""The names of headers and query values that are hidden in output. It decides nothing else."""
+_CREDENTIAL_NAMES = frozenset(
+    [
+        "authorization",
+        "proxy_authorization",
+        "cookie",
+        "api_key",
+        "apikey",
+        "x_api_key",
+        "x_apikey",
+        "api_token",
+        "x_api_token",
+        "access_token",
+        "x_access_token",
+        "auth_token",
+        "x_auth_token",
+        "bearer_token",
+        "password",
+        "client_secret",
+        "secret_key",
+        "x_goog_api_key",
+        "x_amz_security_token",
+        "x_functions_key",
+        "x_n8n_api_key",
+        "ocp_apim_subscription_key",
+        "cf_access_client_secret",
+        "cf_aig_authorization",
+        "helicone_auth",
+        "x_portkey_api_key",
+        "x_litellm_api_key",
+    ]
+)
 _NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _VALUE = re.compile(r"[ -~\t]*")
 _COMPUTED = ("content-length", "transfer-encoding")
@@ -32,9 +64,9 @@ class Address:
             hide(unquote(parts.password or parts.username))
         self._parts = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="")
         self.url = self._parts.geturl()
-        self._settings = sorted([*self.headers.items(), *parse_qsl(parts.query)])
-        for name, value in self._settings:
-            if _SECRET.search(name):
+        self.settings = sorted([*self.headers.items(), *parse_qsl(parts.query)])
+        for name, value in self.settings:
+            if MAY_BE_SECRET.search(name):
                 hide(value)
                 hide(value.rpartition(" ")[2])  # a token without its "Bearer"
         for name, value in self.headers.items():
@@ -44,9 +76,17 @@ class Address:
         return redact(self._parts._replace(query="").geturl())
 
     def identity(self) -> str:
-        """All of it that can change an answer, and no secret."""
-        public = [f"{name}={value}" for name, value in self._settings if not _SECRET.search(name)]
+        """For the cache: all of it but the credentials."""
+        public = [
+            f"{name}={value}" for name, value in self.settings if not is_credential(name, value)
+        ]
         return "\n".join([self._parts._replace(query="").geturl(), *public])
+
+
+def is_credential(name: str, value: object) -> bool:
+    """Whether the whole name of a header, query value or setting is one that carries a key."""
+    known = name.lower().replace("-", "_") in _CREDENTIAL_NAMES
+    return known or (isinstance(value, str) and value.startswith("Bearer "))
 
 
 def is_loopback(url: str) -> bool:

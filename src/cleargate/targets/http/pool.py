@@ -6,8 +6,8 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from cleargate import limits
-from cleargate.credentials import hide
 from cleargate.errors import InputError
+from cleargate.redaction import hide
 from cleargate.targets.http import wire
 from cleargate.targets.http.address import Address
 from cleargate.targets.http.response import Response

@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, NoReturn
 
 from cleargate import limits
-from cleargate.credentials import redact
+from cleargate.redaction import redact
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
@@ -39,7 +39,7 @@ class Response:
     """The body passed `limits.ANSWER_BYTES`, and was dropped."""
 
     def json(self) -> Any:
-        """The body's value, without secrets. Raises ValueError."""
+        """The body's value. Raises ValueError."""
         return parse(self.body.decode("utf-8-sig"))
 
     def excerpt(self) -> str:
@@ -74,16 +74,15 @@ def parse(text: str) -> Any:
     except RecursionError:
         raise ValueError("nested too deeply") from None
     # The walk is skipped where it could find nothing, which is nearly always.
-    shallow = text.count("{") + text.count("[") <= limits.NESTING
-    if shallow and "\\u" not in text and "\\/" not in text and redact(text) == text:
+    if text.count("{") + text.count("[") <= limits.NESTING and "\\u" not in text:
         return value
     return clean(value)
 
 
 def clean(value: Any, depth: int = 0) -> Any:
-    """A JSON value without secrets, and without lone surrogates, which no file can hold."""
+    """A JSON value without lone surrogates, which no file can hold."""
     if isinstance(value, str):
-        return redact(value if value.isascii() else _SURROGATE.sub("\ufffd", value))
+        return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if depth > limits.NESTING:
         raise ValueError("nested too deeply")
     if isinstance(value, list):
@@ -95,7 +94,7 @@ def clean(value: Any, depth: int = 0) -> Any:
 
 def excerpt(text: str, most: int = 300) -> str:
     """One printable line. Secrets go first, so that the cut cannot leave half of one."""
-    words = " ".join(clean(text)[: most * 10].split())
+    words = " ".join(redact(clean(text))[: most * 10].split())
     line = "".join(letter if letter.isprintable() else "\ufffd" for letter in words)
     return line if len(line) <= most else line[: most - 1] + "…"
 

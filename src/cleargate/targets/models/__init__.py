@@ -12,7 +12,7 @@ from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.protocol import Model
 from cleargate.targets.models.scripted import Scripted
 
-__all__ = ["check_model", "open_model", "price_of"]
+__all__ = ["check_model", "open_model", "price_of", "url_of"]
 
 PROVIDERS: dict[str, Hosted | Local | Scripted] = {
     "openai": Hosted(OpenAI),
@@ -46,6 +46,12 @@ def price_of(spec: ModelSpec) -> Price | None:
     """None when it is unknown."""
     provider, name = _provider(spec)
     return provider.tariff(name, spec).price()
+
+
+def url_of(spec: ModelSpec) -> str | None:
+    """Where its requests go, however the suite spells that. None for a model in this process."""
+    provider, name = _provider(spec)
+    return provider.url(name, spec) if isinstance(provider, Hosted) else None
 
 
 def _provider(spec: ModelSpec) -> tuple[Hosted | Local | Scripted, str]:

@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from cleargate.redaction import has_hidden_part, seal_json, unseal_json
+
 _FORMAT = 1
 
 
@@ -25,25 +27,28 @@ class CacheEntry:
     def read(self) -> tuple[Any, float] | None:
         """The provider's response, and how long it took then."""
         try:
-            seal, _, content = self.path.read_bytes().partition(b"\n")
+            checksum, _, content = self.path.read_bytes().partition(b"\n")
         except OSError:
             return None
-        if seal != self._seal(content):
+        if checksum != self._checksum(content):
             return None
-        data, latency = json.loads(content)
+        text = unseal_json(content.decode())
+        if has_hidden_part(text):
+            return None
+        data, latency = json.loads(text)
         return data, latency
 
     def write(self, data: Any, latency: float) -> None:
-        """Never raises: a full disk must not cost the answer in hand. The seal spares an fsync."""
-        content = json.dumps([data, latency]).encode()
+        """Never raises: a full disk must not cost the answer. The checksum spares an fsync."""
+        content = seal_json(json.dumps([data, latency])).encode()
         draft = self.path.with_name(f".writing-{secrets.token_hex(8)}")
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
-            draft.write_bytes(self._seal(content) + b"\n" + content)
+            draft.write_bytes(self._checksum(content) + b"\n" + content)
             draft.replace(self.path)
         except OSError:
             with suppress(OSError):
                 draft.unlink()
 
-    def _seal(self, content: bytes) -> bytes:
+    def _checksum(self, content: bytes) -> bytes:
         return hashlib.sha256(self.path.name.encode() + content).hexdigest().encode()

@@ -25,6 +25,9 @@ class Hosted:
     def check(self, name: str, spec: ModelSpec) -> None:
         _address(self.dialect(name, spec.params), spec, None)
 
+    def url(self, name: str, spec: ModelSpec) -> str:
+        return _url(self.dialect(name, spec.params), spec)
+
     def tariff(self, name: str, spec: ModelSpec) -> Tariff:
         return Tariff(name, spec.base_url or self.dialect.base_url, spec.price)
 
@@ -78,7 +81,11 @@ class HostedModel(ChatModel):
         return self._client.address.identity()
 
 
-def _address(dialect: Dialect, spec: ModelSpec, key: str | None) -> Address:
+def _url(dialect: Dialect, spec: ModelSpec) -> str:
     base = urlsplit(spec.base_url or dialect.base_url)
-    url = base._replace(path=dialect.path(base.path.rstrip("/"))).geturl()
+    return base._replace(path=dialect.path(base.path.rstrip("/"))).geturl()
+
+
+def _address(dialect: Dialect, spec: ModelSpec, key: str | None) -> Address:
+    url = _url(dialect, spec)
     return Address(url, dialect.headers(key, url) | spec.headers)

@@ -10,8 +10,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
 from cleargate.errors import InputError, suggest
 from cleargate.suite.checks.parse import as_value
-from cleargate.suite.code import code_file, describe, load_code
-from cleargate.suite.code_hash import program_hash
+from cleargate.suite.code import describe, load_code
 from cleargate.suite.load import Suite
 from cleargate.targets.event_loop import Exited, call
 from cleargate.targets.function import answer_of
@@ -44,7 +43,6 @@ class Functions:
             with suite.at("target", "settings", name):
                 fix = f"Add it as a parameter of a tool. {suggest(name, taken)}"
                 raise InputError(f"no tool takes the setting {name!r}.", fix)
-        self.identity = [[one, program_hash(code_file(one, suite.folder))] for one in spec.tools]
 
     async def open(self) -> list[Tool]:
         return [one.tool for one in self._functions.values()]

@@ -5,17 +5,13 @@ import json
 import logging
 import sys
 import tempfile
-from collections.abc import Iterator
 from contextlib import AsyncExitStack
 from importlib.util import find_spec
-from itertools import pairwise
-from pathlib import Path
 from typing import IO, TYPE_CHECKING, Any, cast
 
 from cleargate import limits
 from cleargate.errors import InputError, MissingExtra, Outage, suggest
 from cleargate.suite.checks.parse import as_value
-from cleargate.suite.code_hash import module_files, program_hash
 from cleargate.suite.load import Suite
 from cleargate.suite.target import McpSpec
 from cleargate.targets import sandbox
@@ -32,7 +28,6 @@ if TYPE_CHECKING:
 _DECLARE = "If it changes nothing, declare that with read_only: true or read_only_tools."
 _INVALID_PARAMS = -32602
 _LAST_WORDS = 2000
-_CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
 START_SECONDS = 60.0
 """The least time that a server gets to start, however short the timeout of a call."""
 
@@ -54,8 +49,6 @@ class McpServer:
             self._guard("each of the MCP server's tools")
         self._session: asyncio.Task[None] | None = None
         self._client: Client | None = None
-        place = self._address.identity() if self._address else [spec.command, spec.env]
-        self.identity = [place, spec.tools, list(_code_hashes(spec.command, suite.folder))]
 
     async def open(self) -> list[Tool]:
         self._closing = asyncio.Event()
@@ -161,17 +154,6 @@ class McpServer:
             cause += f" (it last wrote: {excerpt(lines[-1])})"
         fix = "Start it, or correct the address." if self._address else "Try the command by hand."
         return Outage(f"{cause.removesuffix('.')}.", fix)
-
-
-def _code_hashes(command: tuple[str, ...], folder: Path) -> Iterator[str]:
-    """Not every file that the command names: a database changes with each run."""
-    for before, word in pairwise(("", *command)):
-        if before == "-m":
-            yield from (
-                program_hash(one, folder) for one in module_files(f"{word}.__main__", folder)
-            )
-        elif word.endswith(_CODE) and (folder / word).is_file():
-            yield program_hash(folder / word)
 
 
 async def _listed(client: "Client") -> list[Tool]:

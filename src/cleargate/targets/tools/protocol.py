@@ -20,9 +20,6 @@ def refused(why: str) -> Returned:
 class Toolbox(Protocol):
     """Making one calls nothing."""
 
-    identity: Any
-    """JSON values that change when its tools do, as far as that can be known."""
-
     async def open(self) -> list[Tool]: ...
 
     async def call(self, name: str, arguments: dict[str, Any], conversation: str) -> Returned:

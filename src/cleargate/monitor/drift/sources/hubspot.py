@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from cleargate.credentials import redact
 from cleargate.errors import InputError, Outage
 from cleargate.files.batch import Batch, locate, of_rows
 from cleargate.files.labels import key
@@ -14,6 +13,7 @@ from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.comparison import REFERENCE_WEEKS
 from cleargate.monitor.drift.sources.source import Source
 from cleargate.monitor.drift.watch import Watch
+from cleargate.redaction import redact
 
 if TYPE_CHECKING:
     import httpx

@@ -1,0 +1,72 @@
+"""The records that say what may ship: blocks, and the deployments that end them."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+from cleargate.model.identity import Identity
+from cleargate.model.reason import Reason
+from cleargate.model.record import Record
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: Reason
+    text: str
+    """The reason as the run's report gave it."""
+    fingerprint: str | None = None
+    """Of the fixture's content, if one fixture failed. Its id may change."""
+
+
+class Block(Record):
+    """Live answers established these failures of one behaviour, under whichever name it ships."""
+
+    run_id: str
+    kind: str
+    """The command that drew the answers, as in `Run.kind`."""
+    version: str | None
+    seen_at: datetime
+    identity: Identity
+    failures: tuple[Failure, ...]
+    was_live: bool = False
+    """The behaviour was in production at the time."""
+
+
+EndCause = Literal["known", "noise", "corrected", "removed", "accepted", "recovered"]
+
+
+@dataclass(frozen=True)
+class EndedBlock:
+    """A block that later evidence ended, with no override."""
+
+    run_id: str
+    causes: tuple[EndCause, ...]
+
+
+class Deployment(Record):
+    version: str
+    """For a target that names none, `unversioned-` and a hash of what answers."""
+    prompt_sha256: str | None
+    deployed_at: datetime
+    run_id: str | None = None
+    """The run that allowed it, or the BLOCKED one that was overridden."""
+    fingerprints: Identity | None = None
+    baseline_version: str | None = None
+    """The version whose baseline was in force."""
+    approved_by: tuple[str, ...] = ()
+    override_authorized_by: str | None = None
+    override_reason: str | None = None
+    overridden_runs: tuple[str, ...] = ()
+    ended_blocks: tuple[EndedBlock, ...] = ()
+    baseline_origin: str | None = None
+    """The `origin` of the baseline that was in force."""
+
+    def is_of(self, version: str | None, identity: Identity) -> bool:
+        """Whether that is the behaviour which this deployment put into production."""
+        if self.fingerprints is None:
+            return version == self.version
+        # Without named parts, an identity lacks the version that is sent to an endpoint.
+        named_parts = identity.behaviour and self.fingerprints.behaviour
+        if not named_parts and version not in (None, self.version):
+            return False
+        return not identity.behaviour_changes(self.fingerprints)

@@ -1,0 +1,293 @@
+"""Which blocks still stand against a candidate, and why the others have ended.
+
+No setting is asked here. A failure ends only on evidence: see `EndCause`.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+from cleargate.errors import InputError
+from cleargate.gate.entries import rule_count
+from cleargate.gate.result import CheckResult, Verdict
+from cleargate.gate.stats import chance_of_fall
+from cleargate.model.baseline import Count
+from cleargate.model.reason import OF_FIXTURE
+from cleargate.model.release import Block, EndCause, EndedBlock, Failure
+from cleargate.release.candidate import Candidate
+from cleargate.runs.blocks import block_in_old_run
+from cleargate.runs.run import Run, runs
+from cleargate.runs.stored_draws import StoredAnswers, load_answers
+from cleargate.store.deployments import BLOCKS
+from cleargate.suite.fixture import PIN, Fixture
+
+_NOISE = 0.01
+"""A fall that chance gives more often than this is not established."""
+
+CAUSES: dict[EndCause, str] = {
+    "known": "the baseline fails it too",
+    "noise": "the baseline has since shown that it was within chance",
+    "corrected": "the suite was corrected, and the same answers pass now",
+    "removed": "its new fixture was changed or removed",
+    "accepted": "the baseline accepted the fall",
+    "recovered": "the version was live, and passes again, so the cause lay outside it",
+}
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    """What only an override gets past."""
+
+    run_id: str
+    text: str
+    version: str | None
+    advice: str = ""
+
+
+def review_blocks(candidate: Candidate) -> tuple[list[Obstacle], list[EndedBlock]]:
+    """What stands, newest first, and the blocks that a deploy would record as ended."""
+    run = candidate.run
+    standing, ended = [], []
+    if run.verdict is Verdict.BLOCKED:
+        standing.append(Obstacle(run.run_id, run.reasons[0], run.prompt_version))
+    for block in _open_blocks(candidate):
+        if block.run_id == run.run_id:
+            continue
+        review = _Review(block, candidate)
+        causes = [(failure, review.end_of(failure)) for failure in block.failures]
+        if left := [failure for failure, cause in causes if cause is None]:
+            standing.append(
+                Obstacle(block.run_id, left[0].text, block.version, review.advice(left[0]))
+            )
+        else:
+            ended.append(EndedBlock(block.run_id, tuple(dict.fromkeys(c for _, c in causes if c))))
+    return standing or list(_unshared_failures(candidate)), ended
+
+
+def _open_blocks(candidate: Candidate) -> list[Block]:
+    """Those on the candidate's behaviour that no deployment has overridden or ended."""
+    plan, store = candidate.plan, candidate.suite.store
+    blocks = store.all(BLOCKS, Block)
+    for run in runs(store):
+        if not run.fingerprints.behaviour:
+            mine = [
+                one for one in plan.deployments if one.is_of(run.prompt_version, run.fingerprints)
+            ]
+            before = [one for one in plan.deployments if one.deployed_at < run.started_at]
+            # Deployments of that age do not list what had ended.
+            settled = any(one.deployed_at > run.started_at for one in mine)
+            if not settled and (
+                block := block_in_old_run(run, bool(before) and before[-1] in mine)
+            ):
+                blocks.append(block)
+    closed = {id for one in plan.deployments for id in one.overridden_runs}
+    closed |= {block.run_id for one in plan.deployments for block in one.ended_blocks}
+    return sorted(
+        (one for one in blocks if one.run_id not in closed and _is_against(one, candidate)),
+        key=lambda block: block.run_id,
+        reverse=True,
+    )
+
+
+def _is_against(block: Block, candidate: Candidate) -> bool:
+    """Listing more or fewer `version_files` changes nothing that answers; swapping them may."""
+    current = candidate.plan.current
+    changes = current.behaviour_changes(block.identity)
+    listed = {name for name in changes if name.startswith("version_files.")}
+    added, dropped = (
+        listed - block.identity.behaviour.keys(),
+        listed - current.base.behaviour.keys(),
+    )
+    return set(changes) in (added, dropped)
+
+
+@dataclass(frozen=True)
+class _Review:
+    """One block, beside today's suite and the candidate's newest run."""
+
+    block: Block
+    candidate: Candidate
+
+    def end_of(self, failure: Failure) -> EndCause | None:
+        if self._recovered(failure):
+            return "recovered"
+        if self._accepted(failure):
+            return "accepted"
+        if failure.reason.kind not in OF_FIXTURE:
+            return None
+        fixture = self._by_fingerprint.get(failure.fingerprint)
+        if fixture and (cause := self._shared_with_baseline(failure, fixture)):
+            return cause
+        return None if fixture and self._judged_as_then(failure) else self._corrected(failure)
+
+    def advice(self, failure: Failure) -> str:
+        if failure.reason.kind == "regression" and failure.reason.evidence["baseline"] is None:
+            command = f"cleargate baseline {self.candidate.suite.argument} --new"
+            return f"If production fails it too, record that, and run again: {command}"
+        return ""
+
+    @cached_property
+    def _by_fingerprint(self) -> dict[str | None, Fixture]:
+        return {fixture.fingerprint: fixture for fixture in self.candidate.suite.fixtures}
+
+    def _recovered(self, failure: Failure) -> bool:
+        """An incident fails most draws. A critical check that fails now and then is no incident."""
+        run, evidence = self.candidate.run, failure.reason.evidence
+        if not (
+            self.block.was_live and run.verdict is Verdict.CLEAR and run.run_id > self.block.run_id
+        ):
+            return False
+        return failure.reason.kind != "critical_failure" or not Count(*evidence["now"]).passing
+
+    def _accepted(self, failure: Failure) -> bool:
+        """`--accept` bears no name, so it ends only what recording a baseline found."""
+        baseline, block = self.candidate.plan.baseline, self.block
+        if block.kind != "baseline" or failure.reason.kind in (
+            "critical_failure",
+            "contract_violation",
+        ):
+            return False
+        return bool(baseline) and any(
+            one.version == block.version and one.at >= block.seen_at
+            for one in (baseline.accepted if baseline else ())
+        )
+
+    def _shared_with_baseline(self, failure: Failure, fixture: Fixture) -> EndCause | None:
+        """For a check that blocked only for want of counts, which production has given since."""
+        plan, evidence = self.candidate.plan, failure.reason.evidence
+        if failure.reason.kind != "regression" or evidence["baseline"] is not None:
+            return None
+        against = self.candidate.run.baseline
+        if plan.live and not (
+            against and plan.live.is_of(against.prompt_version, against.fingerprints)
+        ):
+            return None
+        result = next(one for one in self.candidate.run.fixtures if one.id == fixture.id)
+        check = result.checks.get(evidence["check"])
+        if check is None or check.baseline is None or check.fell:
+            return None
+        if not check.baseline.passing:
+            return "known"
+        by_chance = chance_of_fall(check.baseline, Count(*evidence["now"])) > _NOISE
+        return "noise" if plan.gate.draws == "auto" and by_chance else None
+
+    def _judged_as_then(self, failure: Failure) -> bool:
+        then = self.block.identity
+        changes = self.candidate.plan.current.beside(then).judging_changes(then)
+        return set(changes) <= {"fixtures", "gate"}
+
+    def _corrected(self, failure: Failure) -> EndCause | None:
+        """The failed answers are judged again: an edit that leaves them wrong ends nothing."""
+        plan, evidence = self.candidate.plan, failure.reason.evidence
+        stored, name = self._answers.get(failure.reason.subject), evidence.get("check")
+        if stored is None:
+            return None
+        # A check that the baseline passed cannot be ended by taking it out.
+        was_new = not self._had_entry(failure)
+        fixtures = [one for one in plan.suite.fixtures if stored.is_for(one)]
+        fixtures = [one for one in fixtures if name is None or name in one.gating]
+        if not fixtures:
+            return "removed" if was_new else None
+        if name == PIN:
+            others = [f for f in self.block.failures if f.fingerprint == failure.fingerprint]
+            return "corrected" if len(others) > 1 else None  # a wrong path also leaves the pin
+        with plan.current.project.running(checks=True):
+            draws = [
+                plan.grader.judge(fixture, number, answer)
+                for fixture in fixtures
+                for number, answer in stored.answers.items()
+            ]
+        held = [
+            bool(draw.holds(name)) if name else not (draw.violation or draw.error) for draw in draws
+        ]
+        if failure.reason.kind != "regression":
+            return "corrected" if all(held) else None
+        now, then = Count.of(held), Count(*evidence["now"])
+        return "corrected" if now.rate > then.rate and 4 * now.passes >= 3 * now.draws else None
+
+    def _had_entry(self, failure: Failure) -> bool:
+        evidence = failure.reason.evidence
+        if "baseline" in evidence:
+            return evidence["baseline"] is not None
+        run = self.candidate.suite.store.get("runs", self.block.run_id, Run)
+        return run is None or any(
+            one.baseline for one in run.fixtures if one.id == failure.reason.subject
+        )
+
+    @cached_property
+    def _answers(self) -> dict[str, StoredAnswers]:
+        try:
+            return load_answers(self.candidate.suite.store, self.block.run_id)
+        except InputError:  # with its draws lost, nothing can show that the block was wrong
+            return {}
+
+
+def _unshared_failures(candidate: Candidate) -> Iterator[Obstacle]:
+    """A failure is known only if the live version has it too, or a person accepted it. A baseline
+    of the live version shows that by itself. For any other, the live version's runs are asked."""
+    plan, run, live = candidate.plan, candidate.run, candidate.plan.live
+    against, baseline = run.baseline, plan.baseline
+    if not (live and against and baseline) or plan.is_deployed_as(live):
+        return
+    if live.is_of(against.prompt_version, against.fingerprints):
+        return
+    accepted = {
+        pair for one in baseline.accepted if one.at > live.deployed_at for pair in one.failures
+    }
+    failing = {
+        (result.fingerprint, name): (result.id, check)
+        for result in run.fixtures
+        for name, check in result.checks.items()
+        if name in plan.fixtures[result.id].gating and name not in plan.gate.allowed
+        if check.baseline and not check.now.passing and (result.fingerprint, name) not in accepted
+    }
+    of_live = _live_results(candidate) if failing else {}
+    for (fingerprint, name), (id, check) in failing.items():
+        there = of_live.get((fingerprint, name))
+        if there is None and check.baseline and not check.baseline.passing:
+            text = f"{id} fails {name}, and no run of {live.version}, which is live, does."
+        elif there and _worse_than(there, check):
+            text = f"{id} fails {name}, which {live.version}, the live version, passes."
+        else:
+            continue
+        yield Obstacle(
+            run.run_id, text, run.prompt_version, f"{candidate.record_live}\nThen run again."
+        )
+
+
+def _live_results(candidate: Candidate) -> dict[tuple[str | None, str], CheckResult]:
+    """By fixture content and check, the newest result of the live version under today's checks."""
+    live, now = candidate.plan.live, candidate.run.fingerprints
+    found: dict[tuple[str | None, str], CheckResult] = {}
+    for run in runs(candidate.suite.store):
+        then = run.fingerprints
+        if (
+            live
+            and live.is_of(run.prompt_version, then)
+            and run.calls
+            and then.contracts == now.contracts
+        ):
+            for result in run.fixtures:
+                for name, check in result.checks.items():
+                    if check.now.draws and then.checks.get(name) == now.checks.get(name):
+                        found.setdefault((result.fingerprint, name), check)
+    return found
+
+
+def _worse_than(live: CheckResult, check: CheckResult) -> bool:
+    """Whether the candidate clearly fails the check, or one of its rules, where `live` does not."""
+    if live.now.passing or not live.broken_rules:
+        base = check.baseline or Count(0, 0)
+        pairs = [(live.now, Count(check.now.passes + base.passes, check.now.draws + base.draws))]
+    else:
+        pairs = [
+            (
+                rule_count(live.broken_rules, rule, live.now.draws),
+                rule_count(check.broken_rules, rule, check.now.draws),
+            )
+            for rule in check.broken_rules
+        ]
+    return any(
+        before.passing and (not now.passes or chance_of_fall(before, now) <= _NOISE)
+        for before, now in pairs
+    )

@@ -1,0 +1,86 @@
+"""Takes a plan to its verdict: call model → validate contract → compare → build report.
+
+Every kind of run goes through `drive`. A flow passes steps that are Prefect tasks, and a sharded
+run passes a caller that spreads the calls over workers.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from cleargate.errors import Outage
+from cleargate.gate.rules import Drawn, Gate
+from cleargate.gate.verdict import Decision, Round, compare, run_rounds
+from cleargate.model.answer import Answer
+from cleargate.runs.blocks import block_of
+from cleargate.runs.caller import Caller
+from cleargate.runs.journal import Key
+from cleargate.runs.options import Options
+from cleargate.runs.plan import Plan, plan_run
+from cleargate.runs.run import KIND, Run
+from cleargate.runs.stored_draws import save_draws
+from cleargate.runs.summary import summarise
+from cleargate.store.deployments import BLOCKS
+from cleargate.suite.load import Suite
+
+
+def call_model(caller: Caller, wanted: Round) -> Mapping[Key, Answer]:
+    return caller.call(wanted)
+
+
+def validate_contract(plan: Plan, answers: Mapping[Key, Answer], drawn: Drawn) -> Drawn:
+    """Judge a round's answers, and add them to the draws so far."""
+    grown = {id: list(draws) for id, draws in drawn.items()}
+    with plan.current.project.running(checks=True):
+        for id, number in sorted(answers, key=lambda key: key[1]):
+            entry = plan.gate.entries.get(id)
+            pin = entry.pin if entry else None
+            draw = plan.grader.judge(plan.fixtures[id], number, answers[id, number], pin)
+            grown.setdefault(id, []).append(draw)
+    return grown
+
+
+def build_report(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
+    """Make the run, and store it last, so that a listed run has its draws and its block."""
+    plan, store = caller.plan, caller.plan.suite.store
+    run = summarise(caller, drawn, decision)
+    block = block_of(run, plan)
+    if block or run.kind != "drill":
+        save_draws(store, run.run_id, plan.fixtures, drawn)
+        if block:
+            store.put(BLOCKS, run.run_id, block)
+        store.put(KIND, run.run_id, run)
+    if not run.has_errors:
+        caller.finish()
+    return run
+
+
+@dataclass(frozen=True)
+class Steps:
+    call_model: Callable[[Caller, Round], Mapping[Key, Answer]] = call_model
+    validate_contract: Callable[[Plan, Mapping[Key, Answer], Drawn], Drawn] = validate_contract
+    compare: Callable[[Gate, Drawn], Round | Decision] = compare
+    build_report: Callable[[Caller, Drawn, Decision], Run] = build_report
+
+
+@dataclass(frozen=True, repr=False)
+class Evaluation:
+    run: Run
+    drawn: Drawn
+    stop: Outage | None
+    """Why the calls ended early, if they did."""
+
+
+def drive(caller: Caller, steps: Steps | None = None) -> Evaluation:
+    plan, steps = caller.plan, steps or Steps()
+
+    def draw(wanted: Round, drawn: Drawn) -> Drawn:
+        return steps.validate_contract(plan, steps.call_model(caller, wanted), drawn)
+
+    with caller:
+        drawn, decision = run_rounds(plan.gate, draw, steps.compare)
+        return Evaluation(steps.build_report(caller, drawn, decision), drawn, caller.stop)
+
+
+def run_suite(suite: str | Path | Suite, options: Options) -> Run:
+    return drive(Caller(plan_run(suite, options))).run

@@ -1,0 +1,68 @@
+"""`Identity.target`: the one hash by which older records know a target's address, code and tools.
+
+It must come out as it did when they were written, so nothing here may change.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cleargate.model.fingerprint import fingerprint
+from cleargate.redaction import redact
+from cleargate.suite.code import code_file
+from cleargate.suite.code_hash import file_hash, reached_files
+from cleargate.suite.contract import load_contract
+from cleargate.suite.load import Suite
+from cleargate.suite.target import McpSpec, StepSpec
+from cleargate.targets.http.address import MAY_BE_SECRET, Address
+from cleargate.targets.protocol import TargetSetup
+from cleargate.targets.sandbox import marked
+
+
+def target_hash(suite: Suite, setup: TargetSetup) -> str:
+    parts = [_parts(suite, setup), setup.scripted]
+    return fingerprint(json.loads(redact(json.dumps(parts, ensure_ascii=False))))
+
+
+def _parts(suite: Suite, setup: TargetSetup) -> list[Any]:
+    spec, response = suite.spec.target, suite.spec.target.response.model_dump()
+    if spec.python:
+        given = [response] if spec.response.model_fields_set else []
+        return [spec.python, _code(spec.python, suite), *given]
+    if spec.http:
+        return [_address(spec.http.url, spec.http.headers), spec.http.body, response]
+    parts: list[Any] = [spec.base_url, setup.schema]
+    if spec.chain:
+        parts += [spec.structured_output, response, [_step(one, suite) for one in spec.chain]]
+    elif spec.tools or spec.mcp:
+        functions = [[one, _code(one, suite)] for one in spec.tools]
+        parts += [spec.max_steps, [functions, *(_server(one, suite) for one in spec.mcp)]]
+    script = spec.script and _code(spec.script, suite)
+    return [*parts, *filter(None, [script, spec.headers and _address("", spec.headers)])]
+
+
+def _step(step: StepSpec, suite: Suite) -> list[Any]:
+    schema = None if step.contract is None else load_contract(step.contract, suite.folder).schema
+    code = step.python and _code(step.python, suite)
+    return [step.model_dump(include={"name", "python", "sources"}), schema, code]
+
+
+def _server(spec: McpSpec, suite: Suite) -> list[Any]:
+    place = _address(spec.url, marked(spec.headers)) if spec.url else [spec.command, spec.env]
+    return [place, spec.tools, [_program(*one) for one in spec.programs(suite.folder)]]
+
+
+def _address(url: str, headers: dict[str, str]) -> str:
+    address = Address(url, headers)
+    public = [f"{name}={one}" for name, one in address.settings if not MAY_BE_SECRET.search(name)]
+    return "\n".join([address.url.partition("?")[0], *public])
+
+
+def _code(reference: str, suite: Suite) -> str:
+    path = code_file(reference, suite.folder)
+    return _program(path, path.parent)
+
+
+def _program(path: Path, root: Path) -> str:
+    hashes = list(map(file_hash, reached_files(path, [root])))
+    return hashes[0] if len(hashes) == 1 else fingerprint(hashes)

@@ -1,0 +1,242 @@
+"""Works out a suite's identity from its files and settings as they are today."""
+
+import json
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from cleargate.credentials import NAMES
+from cleargate.model.fingerprint import fingerprint, sha256
+from cleargate.model.identity import Identity
+from cleargate.redaction import redact_json
+from cleargate.runs.format_1 import target_hash
+from cleargate.suite.code import code_file
+from cleargate.suite.code_hash import MISSING, short_hash
+from cleargate.suite.contract import load_contract
+from cleargate.suite.load import Suite
+from cleargate.suite.project import Project
+from cleargate.targets.http.address import is_credential
+from cleargate.targets.models import url_of
+from cleargate.targets.protocol import TargetSetup
+from cleargate.targets.version_files import matching_files
+
+_PORTS = {"http": 80, "https": 443}
+_KEYS_IF_VARIABLE = {"query": ("key", "code", "sig", "signature", "token"), "": ("token", "secret")}
+"""Names that may hold a key or a plain value. They hold a key if it comes from a variable."""
+_LOGIN = re.compile(r"(://[^/\s:@]*):\S+@")
+CONFLICT = "conflict"
+"""The hash of a file that was not the same for all of a run's answers."""
+
+
+@dataclass
+class Today:
+    """A suite's identity, which grows as its code loads files. All comparisons go through it."""
+
+    base: Identity
+    project: Project
+    code: frozenset[Path]
+    """The target's own files, found without running it."""
+    ignored: frozenset[str]
+    elsewhere: dict[str, str] = field(default_factory=dict)
+    """The files that an earlier attempt or a shard loaded for this run's answers."""
+
+    @property
+    def identity(self) -> Identity:
+        answers, checks = map(self._kept, self.project.loaded(self.code))
+        files = _merged(_merged(answers, self.elsewhere), self.base.files)
+        only_checks = {name: one for name, one in checks.items() if name not in files}
+        return replace(self.base, files=files, check_files=only_checks)
+
+    def add_files(self, files: Mapping[str, str]) -> None:
+        """Take in what another process loaded for answers that this run uses."""
+        self.elsewhere = _merged(self.elsewhere, files)
+
+    def beside(self, other: Identity) -> Identity:
+        """The identity with today's hash of every file that the other one loaded."""
+        now = self.identity
+        known = now.files | now.check_files
+
+        def hashes(then: dict[str, str]) -> dict[str, str]:
+            found = {name: known.get(name) or self.project.hash_now(name) for name in then}
+            renamed = {n for n in then if found[n] == MISSING and then[n] in now.files.values()}
+            return {n: found[n] for n in then if n not in renamed and n not in self.ignored}
+
+        return replace(
+            now,
+            files=now.files | hashes(other.files),
+            check_files=now.check_files | hashes(other.check_files),
+        )
+
+    def behaviour_changes(self, then: Identity) -> list[str]:
+        return self.beside(then).behaviour_changes(then)
+
+    def changes(self, then: Identity) -> list[str]:
+        return self.beside(then).changes(then)
+
+    def _kept(self, files: dict[str, str]) -> dict[str, str]:
+        return {name: one for name, one in files.items() if name not in self.ignored}
+
+
+def _merged(one: Mapping[str, str], other: Mapping[str, str]) -> dict[str, str]:
+    both = {**one, **other}
+    return {
+        name: both[name] if one.get(name, both[name]) == both[name] else CONFLICT
+        for name in sorted(both)
+    }
+
+
+def identify(suite: Suite, setup: TargetSetup) -> Today:
+    spec, project = suite.spec, suite.project
+    target = spec.target
+    contracts = [one and one.schema for one in (suite.input_contract, suite.output_contract)]
+    routing = spec.routing and spec.routing.model_dump()
+    fixtures = {f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.fixtures}
+    flags = {name: [one.gating, one.critical, one.tags] for name, one in spec.checks.items()}
+    params = target.params | {f"settings.{name}": one for name, one in target.settings.items()}
+    parts = _Behaviour(suite, setup)
+    code = frozenset(parts.code)
+    base = Identity(
+        prompt=None if setup.text is None else sha256(setup.text),
+        model=target.model,
+        params=_shown(target.settings if target.python or target.http else params),
+        target=target_hash(suite, setup),
+        contracts=fingerprint([contracts, routing, target.parse]),
+        checks={name: fingerprint(one.question(suite.folder)) for name, one in spec.checks.items()},
+        fixtures=fingerprint(fixtures),
+        gate=fingerprint([spec.gate.model_dump(mode="json", exclude_defaults=True), flags]),
+        behaviour={name: fingerprint(value) for name, value in sorted(parts.values.items())},
+        files={project.name_of(path): short_hash(path) for path in sorted(code)},
+        location=fingerprint(parts.servers),
+    )
+    # The suite's own files are in the identity already, though `render_prompt` may read them too.
+    ignored = [suite.path, suite.baseline_path, *(suite.folder / one for one in spec.secrets)]
+    return Today(base, project, code, frozenset(map(project.name_of, ignored)))
+
+
+def _shown(params: dict[str, Any]) -> dict[str, Any]:
+    return dict(json.loads(redact_json(json.dumps(params, ensure_ascii=False))))
+
+
+class _Behaviour:
+    """Collects everything that can change an answer, in one spelling and without credentials."""
+
+    def __init__(self, suite: Suite, setup: TargetSetup) -> None:
+        self.suite = suite
+        self.values: dict[str, Any] = {"prompt": [one.text for one in setup.prompts]}
+        self.servers: list[Any] = []
+        self.code: set[Path] = set()
+        declared = {*NAMES, *suite.spec.secrets}
+        self._keys = {value: name for name, value in suite.variables.items() if name in declared}
+        self._add_target(setup)
+        if self.code:
+            self.values["code"] = sorted(map(short_hash, self.code))
+
+    def _add_target(self, setup: TargetSetup) -> None:
+        suite, target = self.suite, self.suite.spec.target
+        self._add_each("params", target.params)
+        self._add_each("settings", target.settings)
+        self._add("response", target.response.model_dump(exclude_defaults=True))
+        self._add("schema", setup.schema and json.dumps(setup.schema))  # a model heeds the order
+        self._add("version", setup.version if setup.sends_version else None)
+        self._add("python", target.python and self._function(target.python))
+        self._add("tools", [self._function(one) for one in target.tools])
+        self._add("max_steps", target.max_steps if target.tools or target.mcp else None)
+        self._add("chain", list(self._steps()))
+        for contract in (suite.spec.input_contract, suite.spec.output_contract):
+            self._validator(contract)
+        for pattern in target.version_files:
+            files = sorted(matching_files(suite.folder, pattern))
+            self._add(f"version_files.{Path(pattern).as_posix()}", list(map(short_hash, files)))
+        if target.model:
+            self._add_model(target.model)
+        if target.http:
+            self._add_address("", target.http.url, target.http.headers)
+            self._add("http.body", target.http.body)
+        for number, server in enumerate(target.mcp, 1):
+            prefix = f"mcp.{number}."
+            self._add(prefix + "tools", sorted(server.tools))
+            self._add(prefix + "command", server.command)
+            self._add_each(prefix + "env", server.env)
+            if server.url:
+                self._add_address(prefix, server.url, server.headers)
+            for path, _ in server.programs(suite.folder):
+                self.code.update(suite.project.reached(path))
+
+    def _add_model(self, model: str) -> None:
+        target = self.suite.spec.target
+        self._add("model", model)
+        if target.script:
+            self._function(target.script)
+        elif url := url_of(target):
+            self._add_address("", url, target.headers)
+        else:
+            weights = self.suite.folder / os.path.expanduser(model.partition("/")[2])  # noqa: PTH111
+            files = [one for one in (weights, *sorted(weights.glob("[!.]*"))) if one.is_file()]
+            self._add("model's files", list(map(short_hash, files)))
+
+    def _add_address(self, prefix: str, url: str, headers: Mapping[str, str]) -> None:
+        parts = urlsplit(self._without_keys(url))
+        server = urlsplit(url)
+        self.servers.append([server.scheme, server.hostname, server.port or _PORTS[server.scheme]])
+        self._add(f"{prefix}url", os.path.normpath("/" + unquote(parts.path).strip("/")))
+        query: dict[str, list[str]] = {}
+        for name, value in parse_qsl(server.query, keep_blank_values=True):
+            query.setdefault(name, []).append(value)
+        self._add_each(f"{prefix}query", {name: ",".join(each) for name, each in query.items()})
+        self._add_each(f"{prefix}headers", {k.lower(): one.strip() for k, one in headers.items()})
+
+    def _steps(self) -> Iterator[Any]:
+        target = self.suite.spec.target
+        for step in target.chain:
+            self._validator(step.contract)
+            schema = step.contract and load_contract(step.contract, self.suite.folder).schema
+            function = step.python and self._function(step.python)
+            yield [step.name, function, step.sources, json.dumps(schema), target.structured_output]
+
+    def _validator(self, contract: object) -> None:
+        if isinstance(contract, str) and ".py:" in contract:
+            self._function(contract)
+
+    def _function(self, reference: str) -> list[str]:
+        """By content, not by file name. A link counts too: the code finds its data from there."""
+        file, _, name = reference.rpartition(":")
+        path = code_file(reference, self.suite.folder)
+        self.code.update(self.suite.project.reached(path))
+        linked = path.parent != Path(os.path.normpath(self.suite.folder / file)).parent
+        return [name, short_hash(path), self.suite.project.name_of(path) if linked else ""]
+
+    def _add(self, name: str, value: Any) -> None:
+        if value:
+            self.values[name] = self._plain(value)
+
+    def _add_each(self, group: str, values: Mapping[str, Any]) -> None:
+        for name, value in values.items():
+            if not self._is_credential(name, value, group.rpartition(".")[2]):
+                self.values[f"{group}.{name}"] = self._plain(value)
+
+    def _plain(self, value: Any) -> Any:
+        if isinstance(value, dict):
+            kept = (name for name in value if not self._is_credential(name, value[name]))
+            return {name: self._plain(value[name]) for name in kept}
+        if isinstance(value, list | tuple):
+            return [self._plain(one) for one in value]
+        if isinstance(value, float) and value.is_integer():
+            return int(value)
+        return self._without_keys(value) if isinstance(value, str) else value
+
+    def _is_credential(self, name: str, value: Any, group: str = "") -> bool:
+        if isinstance(value, dict | list):  # such as the schema of a field named password
+            return False
+        if is_credential(name, value) or str(value) in self._keys:
+            return True
+        names = _KEYS_IF_VARIABLE.get(group, _KEYS_IF_VARIABLE[""])
+        return name.lower() in names and value in self.suite.variables.values()
+
+    def _without_keys(self, text: str) -> str:
+        for value, name in self._keys.items():
+            text = text.replace(value, f"${{{name}}}")
+        return _LOGIN.sub(r"\1@", text)

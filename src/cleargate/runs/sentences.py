@@ -1,0 +1,183 @@
+"""Puts the gate's reasons into words. A stored run carries both, so every report says the same."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from cleargate.errors import some
+from cleargate.gate.result import FixtureResult, PathShare, Score, Status
+from cleargate.gate.verdict import Decision
+from cleargate.model.baseline import Count
+from cleargate.model.reason import OF_FIXTURE, Reason
+from cleargate.suite.fixture import PIN
+
+_NAMED = 5  # fixtures whose reasons are among the verdict's
+_VERBS = {
+    "contract_violation": "broke the contract",
+    "critical_failure": "failed a critical check",
+    "regression": "regressed",
+}
+
+
+def sentence(reason: Reason) -> str:
+    """A fixture's reason is a clause without its id. Any other is a whole sentence."""
+    name, of = reason.subject, reason.evidence
+    match reason.kind:
+        case "contract_violation" | "tolerated_violation" | "error":
+            among = f" ({of['count']} of {of['draws']} draws)" if of["draws"] > 1 else ""
+            return f"{of['why']}{among}"
+        case "critical_failure" | "regression" | "missed":
+            return _of_check(of)
+        case "judged_by_score":
+            return f"{of['check']} is judged by its score"
+        case "fixed":
+            return f"passed {Count(*of['baseline'])} in the baseline, and passes now"
+        case "confidence_moved":
+            return f"median confidence moved from {of['before']:g} to {of['now']:g}"
+        case "confidence_out_of_bounds":
+            side, bound = ("under", "minimum") if "minimum" in of else ("over", "maximum")
+            known = "" if of["new"] else ", as in the baseline"
+            return f"median confidence {of['now']:g} is {side} its {bound}, {of[bound]:g}{known}"
+        case "suspect":
+            return f"{of['check']} is still suspect after {of['draws']} draws"
+        case "skipped":
+            return f"it needs the model {' or '.join(of['models'])}"
+        case "score_fell":
+            tagged = f" tagged {of['tag']}" if of["tag"] else ""
+            before, now = ("{:,} of {:,}".format(*of[key]) for key in ("baseline", "now"))
+            return (
+                f"The score {name} fell across {of['fixtures']:,} fixtures{tagged}: "
+                f"passed {before} draws, now {now}; {_odds(of)}."
+            )
+        case "score_past_allowance":
+            return (
+                f"The score {name} fell from {of['before']:.3f} to {of['now']:.3f}, more than "
+                f"its allowance of {of['allowance']:g}. Lost: {some(of['lost'])}."
+            )
+        case "score_under_floor":
+            return f"The score {name} is {of['now']:.3f}, under its floor of {of['floor']:g}."
+        case "mix_moved":
+            return (
+                f"The share of the path {name} {'rose' if of['by'] > 0 else 'fell'} by "
+                f"{abs(of['by']) * 100:.0f} points, fixes aside, which is more than "
+                f"{of['tolerance'] * 100:.0f}; {_odds(of)}."
+            )
+        case "field_shifted":
+            measure = "mean distance from the median" if of["shift"] == "spread out" else "mean"
+            return (
+                f"The field {name} {of['shift']}: its {measure} went from {of['before']:.4g} "
+                f"to {of['now']:.4g}; {_odds(of)}."
+            )
+        case "field_out_of_bounds":
+            end, side, bound = (
+                ("lowest", "under", "floor") if "floor" in of else ("highest", "over", "ceiling")
+            )
+            return (
+                f"The {end} {_field(reason)} is {of['value']:g} ({of['fixture']}), "
+                f"{side} its {bound} of {of[bound]:g}."
+            )
+        case "field_not_a_number":
+            lacking = some(of["fixtures"])
+            return f"The bounds on {_field(reason)} cannot hold: it is no number for {lacking}."
+        case "field_lost":
+            return f"The watched field {name} is a number in no answer."
+        case "contract_past_allowance":
+            return (
+                f"{of['count']:,} of {of['draws']:,} draws broke the contract, more than the "
+                f"allowance of {of['allowance']:g}."
+            )
+
+
+def _of_check(of: dict[str, Any]) -> str:
+    check, why, now = of["check"], of["why"], Count(*of["now"])
+    named = why if why and (check in why or check == "answer") else f"{check}: {why}"
+    if of["baseline"] is None:
+        return f"{named}; passed {now}, with no baseline"
+    subject = "that rule " if of["rule"] else ""
+    return f"{named}; {subject}passed {Count(*of['baseline'])}, now {now}"
+
+
+def _field(reason: Reason) -> str:
+    tag = reason.evidence["tag"]
+    return f"{reason.subject} over the tag {tag}" if tag else reason.subject
+
+
+def _odds(evidence: dict[str, Any]) -> str:
+    chance = evidence["chance"]
+    if chance < 1e-6:
+        return "chance alone does that less than once in a million runs"
+    return f"chance alone does that once in {float(f'{1 / chance:.2g}'):,.0f} runs"
+
+
+def full_sentence(reason: Reason) -> str:
+    """One that blocks, with its fixture's id."""
+    if reason.kind not in OF_FIXTURE:
+        return sentence(reason)
+    is_new = reason.kind == "regression" and reason.evidence["baseline"] is None
+    return f"{reason.subject} {'fails' if is_new else _VERBS[reason.kind]}: {sentence(reason)}."
+
+
+def counted(status: Status, count: int) -> str:
+    """Such as "2 regressions"."""
+    if status in ("SKIPPED", "FIXED", "UNSTABLE", "PASS"):
+        return f"{count:,} {'passed' if status == 'PASS' else status.lower()}"
+    return f"{count:,} {status.lower().replace('_', ' ')}{'' if count == 1 else 's'}"
+
+
+def summary_of(decision: Decision) -> str:
+    """Such as "8 passed, 2 regressions of 10"."""
+    each = ", ".join(counted(status, count) for status, count in decision.counts.items())
+    return f"{each} of {len(decision.fixtures):,}"
+
+
+def verdict_sentences(decision: Decision) -> Iterator[str]:
+    blocking = [result for result in decision.fixtures if result.status.blocks]
+    for result in blocking[:_NAMED]:
+        yield full_sentence(_said_once(result.structured_reasons)[0])
+    if (more := len(blocking) - _NAMED) > 0:
+        yield f"{more:,} more {'fixture blocks' if more == 1 else 'fixtures block'}."
+    yield from (sentence(one) for one in decision.reasons if one.kind not in OF_FIXTURE)
+    if Status.ERROR in decision.counts:
+        yield f"Not every fixture was judged: {summary_of(decision)}."
+    elif not decision.reasons:
+        yield f"Nothing blocks: {summary_of(decision)}."
+
+
+def _said_once(reasons: Sequence[Reason]) -> list[Reason]:
+    """A wrong path also leaves the pin, which is not worth a sentence of its own."""
+    others = [one.evidence.get("now") for one in reasons if one.evidence.get("check") != PIN]
+    return [
+        one
+        for one in reasons
+        if one.evidence.get("check") != PIN or one.evidence.get("now", ()) not in others
+    ]
+
+
+def worded(decision: Decision) -> Decision:
+    """With the sentences of its fixtures, scores and paths filled in."""
+    said = {
+        (one.kind, one.subject, one.evidence.get("tag")): sentence(one)
+        for one in decision.reasons
+        if one.kind not in OF_FIXTURE
+    }
+
+    def fixture(one: FixtureResult) -> FixtureResult:
+        reasons = dict.fromkeys(map(sentence, _said_once(one.structured_reasons)))
+        return replace(one, reasons=tuple(reasons)) if reasons else one
+
+    def score(one: Score) -> Score:
+        fell, past, under = (
+            said.get((kind, one.name, one.tag))
+            for kind in ("score_fell", "score_past_allowance", "score_under_floor")
+        )
+        return replace(one, fell=fell or past, under_floor=under)
+
+    def path(one: PathShare) -> PathShare:
+        return replace(one, fell=said.get(("mix_moved", one.path, None)))
+
+    return replace(
+        decision,
+        fixtures=tuple(map(fixture, decision.fixtures)),
+        scores=tuple(map(score, decision.scores)),
+        paths=tuple(map(path, decision.paths)),
+    )

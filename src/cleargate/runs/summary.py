@@ -1,0 +1,146 @@
+"""Sums up a decision and its draws as the run that is stored and reported."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+from cleargate.errors import InputError
+from cleargate.gate.calibration import calibrate, observations
+from cleargate.gate.rules import Drawn, all_answered
+from cleargate.gate.sensitivity import sensitivity
+from cleargate.gate.verdict import Decision
+from cleargate.model.answer import Draw
+from cleargate.model.fingerprint import sha256
+from cleargate.redaction import redact_json
+from cleargate.runs import notes
+from cleargate.runs.baseline_file import changes
+from cleargate.runs.caller import Caller
+from cleargate.runs.judges import scripted_judges
+from cleargate.runs.plan import Plan
+from cleargate.runs.run import KIND, ComparedWith, Run, usage_of
+from cleargate.runs.sentences import summary_of, verdict_sentences, worded
+from cleargate.suite.prompt import load_prompt
+
+# Names from the suite's own files, and hashes. Records are matched by them, so they stay whole.
+_NEVER_SECRET = frozenset(
+    [
+        "id",
+        "subject",
+        "check",
+        "rule",
+        "suite",
+        "prompt_version",
+        "run_id",
+        "kind",
+        "fingerprint",
+        "behaviour",
+        "files",
+        "check_files",
+        "digest",
+        "started_at",
+        "recorded_at",
+    ]
+)
+
+
+def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
+    """The run holds no secret, so it may go anywhere."""
+    plan, calling, decision = caller.plan, caller.calling, worded(decision)
+    suite, gate, selection = plan.suite, plan.gate, plan.selection
+    draws = [draw for each in drawn.values() for draw in each]
+    usage = usage_of([draw.answer for draw in draws])
+    changed = changes(plan.baseline, suite.fixtures)
+    cached = sum(draw.answer.cached for draw in draws)
+    said = [*notes.since_baseline(plan, changed, usage), *notes.about_draws(plan, decision, draws)]
+    if calling.rejudge:
+        said.append(f"These are the answers of run {calling.rejudge}, judged again with no calls.")
+    elif calling.resume:
+        said.append(f"Resumed with {caller.resumed:,} answers from an unfinished run.")
+    calibration = None
+    if suite.spec.routing and all_answered(drawn):
+        seen = observations(gate.fixtures, drawn)
+        calibration = calibrate(seen, suite.spec.routing.threshold, gate.spec.target_accuracy)
+    run = Run(
+        run_id=suite.store.next_id(KIND),
+        suite=suite.name,
+        kind=selection.kind,
+        prompt_version=plan.version,
+        verdict=decision.verdict,
+        headline=_headline(plan, decision),
+        reasons=(*verdict_sentences(decision), *_why_errors(caller, draws)),
+        structured_reasons=decision.reasons,
+        summary=summary_of(decision),
+        notes=tuple(said),
+        cannot_ship=tuple(notes.cannot_ship(plan, cached)),
+        calls=0 if calling.rejudge else sum(draw.answer.asked for draw in draws) - cached,
+        cached=cached,
+        draws=gate.draws,
+        partial=len(gate.fixtures) < len(suite.fixtures),
+        selected_tags=selection.tags,
+        selected_ids=selection.ids,
+        started_at=caller.started_at,
+        seconds=(datetime.now(UTC) - selection.started_at).total_seconds(),
+        counts=decision.counts,
+        scores=decision.scores,
+        tags=decision.tags,
+        paths=decision.paths,
+        distributions=decision.distributions,
+        calibration=calibration,
+        sensitivity=sensitivity(gate),
+        usage=usage,
+        changes=changed,
+        fingerprints=plan.current.identity,
+        baseline=_compared_with(plan),
+        prompt_text=plan.target.setup.text,
+        today=plan.today,
+        fixtures=decision.fixtures,
+    )
+    raw = run.model_dump_json()
+    redacted = redact_json(raw, keep=_NEVER_SECRET)
+    return run if redacted == raw else Run.model_validate_json(redacted)
+
+
+def _headline(plan: Plan, decision: Decision) -> str:
+    drawn, every = len(plan.gate.fixtures), len(plan.suite.fixtures)
+    qualifiers = [f"{drawn:,} of {every:,} fixtures"] if drawn < every else []
+    if plan.target.setup.scripted:
+        qualifiers.append("scripted model")
+    elif any(scripted_judges(plan.suite, plan.gate.fixtures).values()):
+        qualifiers.append("scripted judge")
+    return decision.verdict + (f" ({'; '.join(qualifiers)})" if qualifiers else "")
+
+
+def _why_errors(caller: Caller, draws: Sequence[Draw]) -> list[str]:
+    errors = Counter(draw.error for draw in draws if draw.error is not None)
+    if not errors:
+        return []
+    if stop := caller.stop:
+        return [f"The run stopped: {stop.cause} {stop.fix}".strip()]
+    error, count = errors.most_common(1)[0]
+    return [
+        f"{count:,} {'draw' if count == 1 else 'draws'} had this error: {error.removesuffix('.')}. "
+        "Once it is fixed, --resume asks only for what is missing."
+    ]
+
+
+def _compared_with(plan: Plan) -> ComparedWith | None:
+    baseline = plan.baseline
+    if baseline is None or plan.selection.kind == "compare":
+        return None
+    before = ComparedWith(
+        baseline.prompt_version,
+        baseline.run_id,
+        baseline.recorded_at,
+        baseline.fingerprints,
+        digest=baseline.digest(),
+    )
+    text = plan.target.setup.text
+    if baseline.fingerprints.prompt != plan.current.base.prompt:
+        folder = plan.suite.folder / plan.suite.spec.target.prompts
+        try:
+            text = load_prompt(folder, baseline.prompt_version).text
+        except InputError:
+            return before
+    same = text is not None and sha256(text) == baseline.fingerprints.prompt
+    return replace(before, prompt_text=text) if same else before
