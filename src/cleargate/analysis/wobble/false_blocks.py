@@ -5,8 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from random import Random
 
-from scipy.special import betaincinv
-
+from cleargate.analysis.wobble.interval import clopper_pearson
 from cleargate.analysis.wobble.replay import replay
 from cleargate.analysis.wobble.result import Cause, FalseBlocks
 from cleargate.gate.entries import entry_of
@@ -61,7 +60,7 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
     return FalseBlocks(
         gate.draws,
         blocked / simulated,
-        _interval(blocked / simulated, 1 / (1 / worth + 1 / simulated)),
+        clopper_pearson(blocked / simulated, 1 / (1 / worth + 1 / simulated)),
         worth,
         simulated,
         calls / simulated,
@@ -70,14 +69,6 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
             for rule, count in sorted(rules.items(), key=lambda item: (-item[1], item[0]))
         ),
     )
-
-
-def _interval(share: float, size: float) -> tuple[float, float]:
-    """Clopper and Pearson's. From a handful of runs, Wilson's would cover less than 95%."""
-    hits, misses = share * size, (1 - share) * size
-    low = betaincinv(hits, misses + 1, 0.025) if hits else 0
-    high = betaincinv(hits + 1, misses, 0.975) if misses else 1
-    return float(low), float(high)
 
 
 def _simulate(gate: Gate, pool: Drawn, random: Random) -> tuple[Evidence, Decision]:
