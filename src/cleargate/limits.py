@@ -3,7 +3,7 @@
 MB = 1024 * 1024
 
 FILE_BYTES = 200 * MB  # a file that is read whole; executions are streamed and have no limit
-FIXTURES = 200_000
+FIXTURES = 200_000  # in a suite; also the rows of a table of labels or reviews
 NESTING = 64
 ALIAS_VALUES = 5_000_000  # values that YAML aliases may expand to
 ZIP_BYTES = 8192 * MB  # a zip or XLSX file, unpacked

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 
 from cleargate import limits
 from cleargate.errors import InputError
-from cleargate.files import blocks
+from cleargate.files import text as text_files
 from cleargate.files.stream import stream_table
 from cleargate.files.times import UNREADABLE, Times
 from tests.files.test_table import CELLS, SAVED
@@ -21,11 +21,11 @@ from tests.files.test_table import CELLS, SAVED
 COLUMNS = {"id": "id", "note": "note", "score": "score"}
 
 
-def stream(folder, data, block=blocks.BLOCK_BYTES):
+def stream(folder, data, block=text_files.BLOCK_BYTES):
     """The rows, their lines, and the broken rows."""
     path = folder / "stream.csv"
     path.write_bytes(data if isinstance(data, bytes) else data.encode())
-    with mock.patch.object(blocks, "BLOCK_BYTES", block):
+    with mock.patch.object(text_files, "BLOCK_BYTES", block):
         batches = list(stream_table(path, COLUMNS, pytest.fail))
     rows, lines = [], []
     for batch in batches:

@@ -15,6 +15,7 @@ import yaml
 
 from cleargate import limits
 from cleargate.errors import InputError, place
+from cleargate.files.counting import refuse_too_many_fixtures
 from cleargate.files.text import read_text
 
 Location = Sequence[str | int]
@@ -85,6 +86,7 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
+    refuse_too_many_fixtures(path)
     text = read_text(path)
     suffix = path.suffix.lower()
     if suffix in (".jsonl", ".ndjson"):

@@ -5,6 +5,7 @@ import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from statistics import median_low
 
@@ -17,6 +18,7 @@ HEAD_ROWS = 50
 
 _SEPARATORS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_header_key = lru_cache(maxsize=1024)(key)
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.FILE_BYTES))
 
@@ -93,10 +95,12 @@ def hits(row: Row, wanted: Collection[str]) -> int:
 
 def repeats(cells: Sequence[str], header: Sequence[str]) -> bool:
     """Whether a row is the header again, as in exports that were joined end to end."""
-    pairs = zip(cells, header, strict=False)
-    return len(cells) >= len(header) and all(
-        len(cell) <= len(name) + 8 and key(cell).strip('"') == key(name) for cell, name in pairs
-    )
+    if len(cells) < len(header):
+        return False
+    for cell, name in zip(cells, header, strict=False):
+        if len(cell) > len(name) + 8 or key(cell).strip('"') != _header_key(name):
+            return False
+    return True
 
 
 def require_distinct(header: Sequence[str], where: str, only: Collection[str] = ()) -> None:

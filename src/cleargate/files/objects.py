@@ -9,9 +9,9 @@ from typing import IO, Any
 from cleargate import limits
 from cleargate.errors import InputError
 from cleargate.files.batch import ROWS, Batch, Columns, locate, of_rows
-from cleargate.files.blocks import read_blocks
 from cleargate.files.labels import key
 from cleargate.files.layout import is_empty
+from cleargate.files.text import read_blocks
 
 # Numbers stay as written: the version 1.10 is not 1.1.
 _decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode

@@ -19,8 +19,8 @@ import pyarrow.csv
 
 from cleargate import limits
 from cleargate.files.batch import Batch, Columns, locate, of_rows
-from cleargate.files.blocks import read_blocks
 from cleargate.files.layout import Layout, is_empty, repeats, sniff
+from cleargate.files.text import read_blocks
 
 _HEAD_BYTES = 256 * 1024
 _CAREFUL_BYTES = 64 * 1024

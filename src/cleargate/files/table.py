@@ -4,13 +4,15 @@ import io
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice, repeat
 from pathlib import Path
 
+from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.labels import key
 from cleargate.files.layout import Row, repeats, require_distinct, sniff, split
 from cleargate.files.numbers import decimal_mark, parse_number
-from cleargate.files.text import read_bytes, read_text
+from cleargate.files.text import open_file, read_blocks
 from cleargate.files.workbook import is_workbook, read_workbook
 
 __all__ = ["Row", "Table", "key", "read_table"]
@@ -46,18 +48,23 @@ class Table:
 def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
     """Read a whole table. `wanted` names columns that tell the header from titles above it."""
     where = place(path)
-    data = read_bytes(path)
-    if is_workbook(data):
-        return _table(path, *read_workbook(data, wanted, where), None)
-    text = read_text(path)
-    layout = sniff(text[:_HEAD_CHARACTERS], wanted, where)
-    # Titles are blanked, so that a stray quote in one does no harm and the lines keep count.
-    body = "\n" * (layout.header.line - 1) + text.split("\n", layout.header.line - 1)[-1]
-    rows = split(
-        io.StringIO(body), layout.separator, padded=layout.padded, strict=True, where=where
-    )
-    next(rows)
-    return _table(path, layout.header, rows, layout.separator)
+    with open_file(path) as opened:
+        file = opened if opened.seekable() else io.BytesIO(opened.read())  # such as a pipe
+        workbook = is_workbook(file.read(8))
+        file.seek(0)
+        if workbook:
+            return _table(path, *read_workbook(file.read(), wanted, where), None)
+        blocks = read_blocks(file, where, limits.FILE_BYTES)
+        head = next(blocks, b"").decode().lstrip("\ufeff")
+        layout = sniff(head[:_HEAD_CHARACTERS], wanted, where)
+        texts = chain([head], (block.decode() for block in blocks))
+        lines = chain.from_iterable(map(io.StringIO, texts))
+        # Titles are blanked, so that a stray quote in one does no harm and the lines keep count.
+        titles = layout.header.line - 1
+        body = chain(repeat("\n", titles), islice(lines, titles, None))
+        rows = split(body, layout.separator, padded=layout.padded, strict=True, where=where)
+        next(rows)
+        return _table(path, layout.header, rows, layout.separator)
 
 
 def _table(path: Path, header: Row, below: Iterable[Row], separator: str | None) -> Table:
@@ -81,4 +88,7 @@ def _table(path: Path, header: Row, below: Iterable[Row], separator: str | None)
         cells = [row.cells[index] if index < len(row.cells) else "" for index in named]
         if not repeats(cells, names):
             rows.append(Row(row.line, cells))
+        if len(rows) > limits.FIXTURES:
+            cause = f"the table has over {limits.FIXTURES:,} rows, which is the limit."
+            raise InputError(cause, "Take a sample, or split the work into several parts.", path)
     return Table(path, names, rows, header.line, separator)

@@ -1,50 +1,61 @@
-"""Text files, in whatever encoding an editor or a spreadsheet chose."""
+"""Reads text files in whatever encoding an editor or a spreadsheet chose, and writes files."""
 
 import codecs
+import math
 import os
 import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import chain, pairwise
 from pathlib import Path
+from typing import IO
+
+import charset_normalizer
 
 from cleargate import limits
-from cleargate.errors import InputError, suggest
+from cleargate.errors import InputError, place, suggest
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
+BLOCK_BYTES = 8 * limits.MB
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+_WITHOUT_BOM = ["utf_16_le", "utf_16_be", "utf_32_le", "utf_32_be"]
+_PROBE_BYTES = 4096
 
 
-def encoding_of(head: bytes) -> str:
-    """The encoding of a file that starts with these bytes, which may end mid-character."""
-    for mark, name in _MARKS:
-        if head.startswith(mark):
-            return name
-    start = head[:512]
-    if start.count(0) * 4 > len(start):
-        return "utf-16-le" if start[1::2].count(0) > start[::2].count(0) else "utf-16-be"
+def encoding_of(data: bytes) -> str:
+    """The codec for these bytes. If they are damaged text, decoding with it fails."""
+    match = charset_normalizer.from_bytes(
+        data,
+        # Any two bytes are some UTF-16 character, so a short `5€` would be read as Chinese.
+        cp_isolation=_ENCODINGS + _WITHOUT_BOM if b"\0" in data else _ENCODINGS,
+        threshold=math.inf,  # fixtures may well look like noise
+        preemptive_behaviour=False,  # a `charset=` in a fixture says nothing of the file
+    ).best()
+    return "utf_8" if match is None or _is_damaged_unicode(data, match) else match.encoding
+
+
+def _is_damaged_unicode(data: bytes, match: charset_normalizer.CharsetMatch) -> bool:
+    """Some other encoding fits nearly any bytes, and would garble such text in silence."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE, codecs.BOM_UTF32_BE)):
+        return not match.bom
+    # Windows-1252 text practically never holds a valid UTF-8 sequence.
+    return match.encoding == "cp1252" and not data.decode("utf_8", "ignore").isascii()
+
+
+@contextmanager
+def open_file(path: Path) -> Iterator[IO[bytes]]:
+    """Open a user's file. Raises InputError if it is missing, unreadable or too large."""
     try:
-        codecs.getincrementaldecoder("utf-8")().decode(head)
-    except UnicodeDecodeError:
-        # Windows-1252 text practically never forms a valid UTF-8 sequence. A file that has both is
-        # damaged UTF-8, and reading it as Windows-1252 would garble it in silence.
-        if head.decode("utf-8", "ignore").isascii():
-            return "cp1252"
-    return "utf-8"
-
-
-def read_bytes(path: Path) -> bytes:
-    try:
-        if (size := path.stat().st_size) > limits.FILE_BYTES:
+        size = path.stat().st_size
+        if size > limits.FILE_BYTES:
             raise InputError(
                 f"the file has {size // limits.MB} MB; "
                 f"the limit is {limits.FILE_BYTES // limits.MB} MB.",
                 "Split it into smaller files.",
                 path,
             )
-        return path.read_bytes()
+        with path.open("rb") as file:
+            yield file
     except FileNotFoundError:
         beside = [one.name for one in path.parent.glob("[!.]*")]
         fix = suggest(path.name, beside) if beside else "Check the path."
@@ -54,17 +65,81 @@ def read_bytes(path: Path) -> bytes:
         raise InputError(f"cannot be read: {error.strerror}.", fix, path) from None
 
 
+def read_bytes(path: Path) -> bytes:
+    with open_file(path) as file:
+        return file.read()
+
+
 def read_text(path: Path) -> str:
     """The file's text, with no byte-order mark and with `\\n` line ends."""
-    data = read_bytes(path)
-    encoding = encoding_of(data + b"\n")
+    text = _decode(read_bytes(path), place(path), from_start=True)
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+
+
+def read_blocks(file: IO[bytes], where: str, longest_line: int = 0) -> Iterator[bytes]:
+    """A text file of any size, as blocks of whole lines in UTF-8.
+
+    Every line ends in `\\n`, the last one too, and the first has no byte-order mark.
+    """
+    longest_line = longest_line or limits.ROW_BYTES
+    rest = b""
+    first = True
+    for data, following in pairwise(chain(filter(None, read_chunks(file, where)), [b""])):
+        if not following and not data.endswith(b"\n"):
+            data += b"\n"
+        # A `\r` at the very end may be half of a line end.
+        end = max(data.rfind(b"\n"), data.rfind(b"\r", data.rfind(b"\n") + 1, -1)) + 1
+        if end:
+            block, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
+            yield _as_utf8(block, where, first)
+            first = False
+        else:
+            rest += data
+            if len(rest) > longest_line:
+                cause = f"a line is longer than the limit of {longest_line // limits.MB} MB."
+                raise InputError(cause, "Write one row to a line.", where)
+
+
+def read_chunks(file: IO[bytes], where: str) -> Iterator[bytes]:
+    """The file's bytes, with UTF-16 and UTF-32 turned into UTF-8 so that a line end is one byte."""
+    head = file.read(_PROBE_BYTES)
+    file.seek(0)
+    # Ending on ASCII at a multiple of four bytes cuts no character in two, in any encoding.
+    end = next(n for n in range(_PROBE_BYTES, -1, -4) if head[n - 2 : n].isascii())
+    encoding = encoding_of(head[:end] or head)
+    wide = encoding.startswith(("utf_16", "utf_32"))
+    decoder = codecs.getincrementaldecoder(encoding)()
     try:
-        text = data.decode(encoding)
+        while data := file.read(BLOCK_BYTES):
+            yield decoder.decode(data).encode() if wide else data
+    except UnicodeError:
+        raise _not_text("this", encoding, where) from None
+
+
+def _as_utf8(block: bytes, where: str, first: bool) -> bytes:
+    if first:
+        block = block.removeprefix(codecs.BOM_UTF8)
+    # Each block is decoded alone, as the first accent may come a million rows in.
+    if not block.isascii():
+        try:
+            block.decode()  # it is UTF-8 already, and a copy would be wasted
+        except UnicodeDecodeError:
+            block = _decode(block, where, from_start=first).encode()
+    return block.replace(b"\r\n", b"\n").replace(b"\r", b"\n") if b"\r" in block else block
+
+
+def _decode(data: bytes, where: str, *, from_start: bool) -> str:
+    encoding = encoding_of(data)
+    try:
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        cause = f"line {line} is not valid {encoding.removesuffix('-sig').upper()} text."
-        raise InputError(cause, "Save the file as UTF-8.", path) from None
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+        raise _not_text(f"line {line}" if from_start else "this", encoding, where) from None
+
+
+def _not_text(what: str, encoding: str, where: str) -> InputError:
+    cause = f"{what} is not valid {encoding.upper().replace('_', '-')} text."
+    return InputError(cause, "Save the file as UTF-8.", where)
 
 
 def write_whole(path: Path, data: bytes, *, replace: bool = True) -> None:

@@ -1,10 +1,12 @@
 """Finds the fixtures in a suite's files, whatever their format."""
 
-from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cleargate import limits
 from cleargate.errors import InputError, located, suggest
+from cleargate.files.counting import too_many_fixtures
 from cleargate.files.document import Document, Location, read_document
 from cleargate.files.table import read_table
 from cleargate.model.record import require_format
@@ -26,18 +28,24 @@ class Found(NamedTuple):
         return self.document.where(self.at)
 
 
-def find_fixtures(suite: Document, entries: tuple[Any, ...], spelling: Spelling) -> Iterator[Found]:
+def find_fixtures(suite: Document, entries: tuple[Any, ...], spelling: Spelling) -> list[Found]:
+    """The fixtures that a suite's `fixtures` entries hold or name, in order."""
+    found: list[Found] = []
     for number, entry in enumerate(entries):
-        if not isinstance(entry, str):
-            yield _found(entry, suite, ("fixtures", number), spelling)
-            continue
-        path = suite.path.parent / entry
-        with located(lambda at=number: suite.where(("fixtures", at))):  # type: ignore[misc]
-            found = _in_file(path, spelling)
-        if not found:
-            fix = "Add one with an id, an input and what to expect."
-            raise InputError("the file holds no fixtures.", fix, path)
-        yield from found
+        at = ("fixtures", number)
+        if isinstance(entry, str):
+            path = suite.path.parent / entry
+            with located(partial(suite.where, at)):
+                in_file = _in_file(path, spelling)
+            if not in_file:
+                fix = "Add one with an id, an input and what to expect."
+                raise InputError("the file holds no fixtures.", fix, path)
+            found += in_file
+        else:
+            found.append(_found(entry, suite, at, spelling))
+        if len(found) > limits.FIXTURES:
+            raise too_many_fixtures(suite.where(at))
+    return found
 
 
 def _in_file(path: Path, spelling: Spelling) -> list[Found]:
@@ -73,7 +81,8 @@ def _in_table(path: Path, spelling: Spelling) -> list[Found]:
     document = Document(path, None, lines=[row.line for row in table.rows])
     found = []
     for number, row in enumerate(table.rows):
-        found.append(one := Found({}, document, (number,)))
+        one = Found({}, document, (number,))
+        found.append(one)
         with located(one.where):
             one.value.update(spelling.row(table, row.cells, row.line))
     return found

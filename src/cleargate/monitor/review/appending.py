@@ -21,13 +21,6 @@ from cleargate.suite.load import Suite
 
 _HEADING = "# Made from reviews of production by `cleargate review promote`.\n"
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
-_MARKS = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF8: "utf-8",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 def destination(suite: Suite) -> tuple[Path, bool]:
@@ -58,10 +51,14 @@ def as_yaml(item: Any, unicode: bool = True) -> str:
 
 def _added(path: Path, items: Sequence[Any]) -> bytes:
     data = read_bytes(path)
-    mark = next((mark for mark in _MARKS if data.startswith(mark)), b"")
-    encoding = _MARKS.get(mark) or encoding_of(data + b"\n")
-    text, unicode = data[len(mark) :].decode(encoding), encoding.startswith("utf")
-    newline = found[0] if (found := re.search(r"\r\n|\r|\n", text)) else "\n"
+    encoding = encoding_of(data)
+    if encoding in ("utf_16", "utf_32"):  # these would write this machine's byte order
+        encoding += "_le" if data.startswith(codecs.BOM_UTF16_LE) else "_be"
+    text, unicode = data.decode(encoding), encoding.startswith("utf")
+    mark = "\ufeff" if text.startswith("\ufeff") else ""
+    text = text.removeprefix(mark)
+    line_end = re.search(r"\r\n|\r|\n", text)
+    newline = line_end[0] if line_end else "\n"
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         lines = "".join(_as_json(item, unicode) + "\n" for item in items)
         insertions = [(len(text), _line_end(text) + lines)]
@@ -69,7 +66,7 @@ def _added(path: Path, items: Sequence[Any]) -> bytes:
         insertions = _insertions(text, items, unicode)
     for at, new in reversed(insertions):
         text = text[:at] + new.replace("\n", newline) + text[at:]
-    return mark + text.encode(encoding)
+    return (mark + text).encode(encoding)
 
 
 def _insertions(text: str, items: Sequence[Any], unicode: bool) -> list[tuple[int, str]]:
