@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import pyarrow as pa
 
 from cleargate.errors import InputError, some, suggest
-from cleargate.files.labels import key
+from cleargate.files.cells import key
 from cleargate.files.layout import require_distinct
 
 ROWS = 65_536
@@ -28,7 +28,7 @@ class Batch:
 def of_rows(
     columns: Columns, rows: Sequence[Sequence[str]], places: Sequence[str], broken: Sequence[str]
 ) -> Batch:
-    """From rows that have a cell for each column, in order."""
+    """A batch made from rows that have a cell for each column, in order."""
     arrays = {
         name: pa.array([row[index] for row in rows], pa.string())
         for index, name in enumerate(columns)

@@ -11,7 +11,7 @@ from statistics import median_low
 
 from cleargate import limits
 from cleargate.errors import InputError
-from cleargate.files.labels import key
+from cleargate.files.cells import key
 
 HEAD_ROWS = 50
 """The header is looked for in this many rows that are not empty."""
@@ -75,7 +75,7 @@ def split(
 
 
 def is_empty(cells: Sequence[str]) -> bool:
-    """Whether a row says nothing. The code fence around a table pasted from a chat does not."""
+    """Whether a row is blank, or is the code fence around a table pasted from a chat."""
     text = "".join(cells).strip()
     return not text or (text.startswith("```") and re.fullmatch(r"```\w{0,9}", text) is not None)
 
@@ -90,6 +90,7 @@ def find_header(rows: Sequence[Row], wanted: Collection[str], where: str) -> Row
 
 
 def hits(row: Row, wanted: Collection[str]) -> int:
+    """How many of the wanted column names the row holds."""
     return len({key(name) for name in wanted} & {key(cell[:200]) for cell in row.cells})
 
 
@@ -114,4 +115,5 @@ def require_distinct(header: Sequence[str], where: str, only: Collection[str] = 
 
 
 def _extent(row: Row) -> int:
+    """The number of the row's last cell that is not blank."""
     return max((number for number, cell in enumerate(row.cells, 1) if cell.strip()), default=0)

@@ -9,7 +9,7 @@ from typing import IO, Any
 from cleargate import limits
 from cleargate.errors import InputError
 from cleargate.files.batch import ROWS, Batch, Columns, locate, of_rows
-from cleargate.files.labels import key
+from cleargate.files.cells import key
 from cleargate.files.layout import is_empty
 from cleargate.files.text import read_blocks
 

@@ -55,7 +55,7 @@ def read_separated(file: IO[bytes], columns: Columns, where: str) -> Iterator[Ba
 
 @dataclass(frozen=True)
 class _Parser:
-    """Both ways give a batch, and the start of a row that the block cut in two."""
+    """Parses a block into a batch, and returns with it the start of a row that was cut in two."""
 
     layout: Layout
     columns: Columns
@@ -63,6 +63,7 @@ class _Parser:
     where: str
 
     def quickly(self, data: bytes, line: int) -> tuple[Batch, bytes] | None:
+        """Parse with pyarrow. None if the block has anything that it might misread."""
         separator, header = self.layout.separator, self.layout.header.cells
         if self.layout.padded or not separator.isascii():
             return None
@@ -101,6 +102,7 @@ class _Parser:
         return Batch(named, lambda row: again()[0].place(row)), data[end:]
 
     def carefully(self, data: bytes, line: int, *, last: bool) -> tuple[Batch, bytes]:
+        """Parse row by row with `csv`, and list the rows that are broken."""
         header = self.layout.header.cells
         lines = [f"{text}\n" for text in data.decode().split("\n")[:-1]]
         rows, places, broken = [], [], []

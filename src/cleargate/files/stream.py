@@ -13,20 +13,19 @@ import pyarrow.parquet as pq
 
 from cleargate import limits
 from cleargate.errors import InputError, place
-from cleargate.files.archive import damaged, open_zip
 from cleargate.files.batch import ROWS, Batch, Columns, locate, of_rows
 from cleargate.files.layout import repeats
 from cleargate.files.objects import read_objects
 from cleargate.files.separated import read_separated
 from cleargate.files.text import read_bytes
-from cleargate.files.workbook import is_workbook, read_workbook
+from cleargate.files.workbook import damaged, is_workbook, open_zip, read_workbook
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet", *_JSON)
 
 
 def stream_table(path: Path, columns: Columns, skip: Callable[[str], None]) -> Iterator[Batch]:
-    """The named columns of every table at a path. `skip` hears of files that are no tables."""
+    """The named columns of every table at a path. `skip` is called with each other file's name."""
     if not path.exists():
         read_bytes(path)  # raises, with the nearest names
     if not path.is_dir():
@@ -112,7 +111,7 @@ def _parquet(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
 
 
 def _categories(about: pq.FileMetaData) -> list[str]:
-    """Text that takes under two bytes a row has few values, and is fastest left as codes."""
+    """The text columns with few different values, which are fastest read as dictionary codes."""
     if not about.num_row_groups:
         return []
     group = about.row_group(0)
@@ -131,7 +130,7 @@ def _flat(table: pa.Table) -> pa.Table:
 
 
 def _plain(column: pa.Array) -> pa.Array:
-    """Most of Arrow's functions do not take views."""
+    """The column with string views cast to strings, as most of Arrow's functions need."""
     return column.cast(pa.string()) if pa.types.is_string_view(column.type) else column
 
 
@@ -140,7 +139,8 @@ def _numbered(where: str, first: int, row: int) -> str:
 
 
 def _workbook(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
-    if len(data := file.read(limits.FILE_BYTES + 1)) > limits.FILE_BYTES:
+    data = file.read(limits.FILE_BYTES + 1)
+    if len(data) > limits.FILE_BYTES:
         cause = f"a workbook is read whole, up to {limits.FILE_BYTES // limits.MB} MB."
         raise InputError(cause, "Save it as CSV.", where)
     header, below = read_workbook(data, columns, where)

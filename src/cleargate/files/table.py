@@ -9,9 +9,8 @@ from pathlib import Path
 
 from cleargate import limits
 from cleargate.errors import InputError, place
-from cleargate.files.labels import key
+from cleargate.files.cells import decimal_mark, key, parse_number
 from cleargate.files.layout import Row, repeats, require_distinct, sniff, split
-from cleargate.files.numbers import decimal_mark, parse_number
 from cleargate.files.text import open_file, read_blocks
 from cleargate.files.workbook import is_workbook, read_workbook
 

@@ -1,9 +1,11 @@
 """A column of times, whatever its type and spelling, as seconds on one zone's wall clock."""
 
+import re
+import unicodedata
 from collections.abc import Callable, Iterable
 from datetime import date, datetime
 from functools import lru_cache
-from typing import Any
+from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 import numpy as np
@@ -12,7 +14,6 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from cleargate.errors import InputError
-from cleargate.files.dates import Order, parse_clock, readings
 
 UNREADABLE = -(2**40)
 
@@ -23,14 +24,28 @@ _PARTS = (
     r"(?s)^(?P<day>.*?)(?:(?:[Tt_]|[\s,]+)(?P<clock>\d{1,2}:\d\d)"
     r"(?::(?P<second>[0-5]\d|60)(?:[.,]\d+)?)?(?P<rest>.*))?$"
 )
-_readings = lru_cache(maxsize=16_384)(readings)
-_parse_clock = lru_cache(maxsize=16_384)(parse_clock)
 
 Seconds = NDArray[np.int64]
 
+Order = Literal["day_first", "month_first"]
+
+_MONTHS = "january february march april may june july august september october november december"
+_WEEKDAY = re.compile(r"^(mon|tue|wed|thu|fri|sat|sun)[a-z]*\.?,? *")
+_YEAR_FIRST = re.compile(r"(\d{4})([-/.]?)(\d\d?)\2(\d\d?)", re.ASCII)
+_YEAR_LAST = re.compile(r"(\d\d?)([-/.]) ?(\d\d?)\2 ?(\d{4}|\d\d)", re.ASCII)
+_CLOCK = re.compile(
+    r"(\d\d?):(\d\d) *(?:([ap])\.?m\.?)? *([a-z]{1,5})? *(?:([-+])(\d\d?):?(\d\d)?)?"
+    r"(?: *[(\[].*)?",
+    re.ASCII,
+)
+
 
 class Times:
-    """Reads one source's times. `rescan` gives them all afresh, to settle `03/04/2026`."""
+    """Parses one source's time column.
+
+    `rescan` reads the whole column again, to find a date that settles whether `03/04/2026` has the
+    day or the month first.
+    """
 
     def __init__(
         self,
@@ -133,19 +148,20 @@ class Times:
 
     def _settle(self, texts: Iterable[str]) -> bool:
         for text in texts:
-            if len(days := _readings(text)) == 1 and (order := next(iter(days))):
+            days = _readings(text)
+            if len(days) == 1 and (order := next(iter(days))):
                 self._order, self._why = order, f"{text!r} is {order.replace('_', ' ')}"
                 return True
         return False
 
 
 def _is_unix(column: pa.Array) -> bool:
-    """A smaller whole number may be a date, such as 20261213."""
+    """Whether the column holds Unix times. A smaller integer may be a date, such as 20261213."""
     return bool(pa.types.is_integer(column.type) and (pc.min(column).as_py() or 0) > 10**8)
 
 
 def _iso(text: pa.Array) -> pa.Array | None:
-    """The fast way: every time is ISO 8601, and all or none have an offset."""
+    """The column as timestamps, if every time is ISO 8601 and all or none have an offset."""
     if pc.any(blank := pc.equal(text, "")).as_py():
         text = pc.if_else(blank, None, text)
     for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
@@ -174,3 +190,73 @@ def _each(column: pa.Array, convert: Callable[[Any], object]) -> Seconds:
 def _offset(zone: ZoneInfo, utc: int) -> int:
     offset = datetime.fromtimestamp(utc, zone).utcoffset()
     return int(offset.total_seconds()) if offset else 0
+
+
+@lru_cache(maxsize=16_384)
+def _readings(text: str) -> dict[Order | None, date]:
+    """The days that the text may mean: under None if the spelling has only one order.
+
+    `03/04/2026` has two readings. `13/04/2026` has one, and so shows the order of its file.
+    """
+    text = _WEEKDAY.sub("", _simple(text)).removesuffix(" at")
+    options: dict[Order | None, tuple[str | int, ...]] = {}
+    year_first, year_last = _YEAR_FIRST.fullmatch(text), _YEAR_LAST.fullmatch(text)
+    parts = re.findall(r"[a-z]+|[0-9]+", re.sub(r"(?<=\d)(st|nd|rd|th)", "", text))
+    if year_first and (year_first[2] or len(text) == 8):
+        options = {None: (year_first[1], year_first[3], year_first[4])}
+    elif year_last:
+        first, mark, second, year = year_last.groups()
+        if mark == ".":  # no country puts the month first with dots
+            options = {None: (year, second, first)}
+        else:
+            options = {"day_first": (year, second, first), "month_first": (year, first, second)}
+    elif len(parts) == 3:
+        months = [
+            number
+            for number, name in enumerate(_MONTHS.split(), 1)
+            if any(len(part) >= 3 and name.startswith(part) for part in parts)
+        ]
+        numbers = [part for part in parts if part.isdigit()]
+        if len(numbers) == 2 and months:
+            day, year = numbers[::-1] if len(numbers[0]) == 4 else numbers
+            options = {None: (year, months[0], day)}
+    days = {order: _valid_date(*numbers) for order, numbers in options.items()}
+    return {order: day for order, day in days.items() if day}
+
+
+@lru_cache(maxsize=16_384)
+def _parse_clock(text: str, local_zones: frozenset[str]) -> tuple[int, int | None] | None:
+    """Seconds since midnight, and the offset from UTC in seconds if the text gives one.
+
+    An abbreviation such as CST names several zones, so only those in `local_zones` are read.
+    """
+    if not text:
+        return 0, None
+    found = _CLOCK.fullmatch(_simple(text).replace("−", "-"))
+    if not found:
+        return None
+    hour, minute = int(found[1]), int(found[2])
+    half, zone, sign = found[3], found[4], found[5]
+    if minute > 59 or hour > (12 if half else 23):
+        return None
+    if half:
+        hour = hour % 12 + (12 if half == "p" else 0)
+    seconds = hour * 3600 + minute * 60
+    if sign:
+        offset = int(found[6]) * 3600 + int(found[7] or 0) * 60
+        return seconds, -offset if sign == "-" else offset
+    if zone in ("z", "utc", "gmt"):
+        return seconds, 0
+    return (seconds, None) if not zone or zone in local_zones else None
+
+
+def _simple(text: str) -> str:
+    return unicodedata.normalize("NFKC", text[:100]).strip().lower()
+
+
+def _valid_date(year: str | int, month: str | int, day: str | int) -> date | None:
+    try:
+        century = 2000 if len(str(year)) == 2 else 0
+        return date(century + int(year), int(month), int(day))
+    except (ValueError, OverflowError):
+        return None

@@ -1,14 +1,16 @@
-"""The table in an Excel workbook, with every cell as text."""
+"""The table in an Excel workbook, as text; and zip files, which XLSX workbooks are too."""
 
 import io
+import zipfile
 from collections.abc import Collection, Iterator
 from datetime import date, datetime, time
 from decimal import Decimal
 from itertools import islice
-from typing import TYPE_CHECKING
+from pathlib import Path
+from typing import IO, TYPE_CHECKING
 
+from cleargate import limits
 from cleargate.errors import InputError, some
-from cleargate.files.archive import open_zip
 from cleargate.files.layout import HEAD_ROWS, Row, find_header, hits, is_empty
 
 if TYPE_CHECKING:
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
+
+_HARMLESS = 10 * limits.MB  # a small file may well pack better than the ratio allows
 
 
 def is_workbook(head: bytes) -> bool:
@@ -70,3 +74,34 @@ def _rows(sheet: "CalamineSheet") -> Iterator[Row]:
         cells = [cell_text(value) for value in values]
         if not is_empty(cells):
             yield Row(line, cells)
+
+
+def open_zip(file: Path | IO[bytes], where: str) -> zipfile.ZipFile:
+    """Open a zip, unless it is damaged, has a password or would unpack to too much.
+
+    Python reads no more of a member than its stated size, so the stated sizes are a bound.
+    """
+    try:
+        archive = zipfile.ZipFile(file)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise damaged(where) from None
+    members = archive.infolist()
+    size = sum(member.file_size for member in members)
+    packed = sum(member.compress_size for member in members)
+    fix = "Unpack it yourself, or export the data as CSV."
+    if size > limits.ZIP_BYTES:
+        most = limits.ZIP_BYTES // limits.MB
+        cause = f"it unpacks to {size // limits.MB:,} MB; the limit is {most:,} MB."
+    elif size > max(_HARMLESS, packed * limits.ZIP_RATIO):
+        cause = f"it unpacks to {size // max(packed, 1):,} times its size; "
+        cause += f"the limit is {limits.ZIP_RATIO}."
+    elif any(member.flag_bits & 1 for member in members):
+        cause = "it is protected by a password."
+    else:
+        return archive
+    archive.close()
+    raise InputError(cause, fix, where)
+
+
+def damaged(where: str) -> InputError:
+    return InputError("the file is damaged or cut short.", "Download or export it again.", where)

@@ -1,11 +1,14 @@
-"""The weekly check's steps in order, without Prefect."""
+"""The weekly check without Prefect: drift, then the review queue and any hold."""
 
 from pathlib import Path
 
 from cleargate.monitor.drift import steps
 from cleargate.monitor.drift.report import DriftReport
-from cleargate.monitor.drift.watch import watch
-from cleargate.monitor.review.intake import queue_week
+from cleargate.monitor.drift.sample import Sample
+from cleargate.monitor.drift.settings import drift_settings
+from cleargate.monitor.review import holds, queue
+from cleargate.monitor.review.listing import counts
+from cleargate.store import Store
 from cleargate.suite.load import Suite
 
 
@@ -13,12 +16,30 @@ def check_week(
     suite: Suite, executions: str | Path | None, week: str | None, *, replay: bool = True
 ) -> DriftReport:
     """Read, compare, replay the baseline, sample, queue and store."""
-    watched = watch(suite)
-    reading = steps.read(watched, executions, week)
-    report = steps.compare(watched, reading)
+    settings = drift_settings(suite)
+    reading = steps.read(settings, executions, week)
+    report = steps.compare(settings, reading)
     if replay:
         from cleargate.monitor.drift.replay import replay as replay_baseline
 
         report = replay_baseline(suite, report)
-    report, picks = steps.sample(watched, reading, report)
-    return steps.store(watched, reading, queue_week(suite.store, report, picks), picks)
+    report, picks = steps.sample(settings, reading, report)
+    return steps.store(settings, reading, queue_week(suite.store, report, picks), picks)
+
+
+def queue_week(store: Store, report: DriftReport, sample: Sample) -> DriftReport:
+    """Queue the week's sample, and set a hold for any CRITICAL alarm that has not had one.
+
+    Returns the report with the queue's counts.
+    """
+    if report.synthetic or not report.complete:
+        return report
+    earlier = holds.holds_of(store, report)
+    holding = bool(holds.alarms_without_hold(report, earlier))
+    # The queue first, so that a hold never waits for what cannot be reviewed.
+    queued = queue.enqueue(store, sample, flagged=holding, synthetic=report.made_up)
+    if holding:
+        holds.place_hold(store, report, earlier)
+    return report.with_reviews(
+        queued=len(queued), waiting=counts(store).waiting, hold=bool(holds.active_holds(store))
+    )

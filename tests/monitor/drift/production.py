@@ -5,8 +5,8 @@ import json
 from datetime import UTC, date, datetime, timedelta
 from itertools import count
 
+from cleargate.monitor.drift.settings import drift_settings
 from cleargate.monitor.drift.steps import check_drift
-from cleargate.monitor.drift.watch import watch
 from cleargate.suite.load import load_suite
 
 NOW = datetime(2026, 12, 16, tzinfo=UTC)
@@ -40,7 +40,7 @@ class Production:
             "drift": drift,
         }
         (self.folder / "suite.yaml").write_text(json.dumps(suite))
-        self.watch = watch(load_suite(self.folder))
+        self.watch = drift_settings(load_suite(self.folder))
 
     def week(self, number, paths=USUAL, **cells):
         """Add a week's executions. Each path is spread evenly from Monday to Sunday."""

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import hypergeom
 
 from cleargate.monitor.drift.comparison import compare_weeks
+from cleargate.monitor.drift.measures import shares_p
 from cleargate.monitor.drift.report import Level
-from cleargate.monitor.drift.significance import shares_p
 from cleargate.monitor.drift.summary import Cell, WeekSummary
 from cleargate.store.deployments import KIND, Deployment
 from tests.monitor.drift.production import said

@@ -125,3 +125,12 @@ def test_a_week_with_a_clock_change_has_each_row_once(production):
         ("W43", 4),
         ("W44", 1),
     ]
+
+
+def test_of_two_acknowledgements_the_one_stored_last_counts_whatever_the_clocks(production):
+    store = production.watch.store
+    for name, year in (("1", 2027), ("2", 2026)):
+        at = datetime(year, 12, 14, tzinfo=UTC)
+        record = history.Acknowledgement(week="2026-W50", by=name, reason="why", at=at)
+        store.put(history.ACKNOWLEDGEMENTS, name, record)
+    assert history.acknowledgement_for(store, "2026-W51", synthetic=False).by == "2"

@@ -3,7 +3,7 @@ import random
 import pytest
 
 from cleargate.errors import InputError, Outage
-from cleargate.monitor.drift.sources import hubspot
+from cleargate.monitor.drift import hubspot
 from tests.monitor.drift.production import COLUMNS
 from tests.servers.hubspot import TOKEN, HubSpot
 

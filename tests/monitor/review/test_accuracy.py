@@ -4,7 +4,7 @@ import pytest
 from scipy.stats import binomtest
 
 from cleargate.monitor.review.accuracy import accuracy
-from cleargate.monitor.review.decisions import decide
+from cleargate.monitor.review.decisions import record_review
 from tests.monitor.review.desk import ME, SHIFTED
 
 
@@ -12,7 +12,7 @@ def judge(desk, right, entries=None):
     suite, entries = desk.suite, desk.entries() if entries is None else entries
     for agree in (True, False):
         refs = [one.item.ref for one in entries if right(one.item) == agree]
-        decide(suite, *refs, agree=agree, right_path="" if agree else "no", by="Your Name")
+        record_review(suite, *refs, agree=agree, right_path="" if agree else "no", by="Your Name")
     return accuracy(suite)
 
 

@@ -20,7 +20,7 @@ _STEPS = 1000  # advice is given to three decimals
 
 
 def flips(gate: Gate, pool: Drawn) -> list[Flip]:
-    """The least steady first."""
+    """The fixtures whose draws disagree with each other, the least steady first."""
     found = []
     for fixture in gate.fixtures:
         draws, entry = pool[fixture.id], gate.entries.get(fixture.id)
@@ -37,7 +37,10 @@ def flips(gate: Gate, pool: Drawn) -> list[Flip]:
 
 
 def movements(gate: Gate, pool: Drawn) -> list[Movement]:
-    """At the draws that a score with an allowance gets: the first look's, and no more."""
+    """Each score's range over simulated runs, with an allowance and a floor that would fit.
+
+    A score with an allowance is judged on the first round of draws, so only that is simulated.
+    """
     scores: dict[str, list[Fraction]] = defaultdict(list)
     for fixture in gate.fixtures:
         for name, count in _counts(pool[fixture.id]).items():
@@ -64,7 +67,10 @@ def movements(gate: Gate, pool: Drawn) -> list[Movement]:
 
 
 def contract_allowance(gate: Gate, pool: Drawn) -> float | None:
-    """Under auto, a fixture that misses gets more draws, and so weighs more in the share."""
+    """The `contract_allowance` that would fit, or None if no draw broke the contract.
+
+    With `draws: auto`, a fixture that misses gets more draws, and so weighs more in the share.
+    """
     rates = [Count.of(d.violation is not None for d in draws).rate for draws in pool.values()]
     if not any(rates):
         return None
@@ -89,7 +95,7 @@ def _risk(gate: Gate, pool: Drawn) -> float:
 
 
 def _hits(rates: Sequence[Fraction], draws: int, random: np.random.Generator) -> NDArray[np.int64]:
-    """Over all fixtures, in each of many runs."""
+    """The number of passes over all fixtures, in each of many simulated runs."""
     hits = np.zeros(_RUNS, dtype=np.int64)
     for rate, fixtures in Counter(rates).items():
         hits += random.binomial(fixtures * draws, float(rate), _RUNS)

@@ -1,4 +1,4 @@
-"""What a version's own wobble is, and what it costs."""
+"""The result of `wobble`: how much one version's answers vary, and the false blocks it causes."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -17,15 +17,15 @@ class Flip:
     baseline: Count | None
     paths: dict[str, int]
     checks: dict[str, Count]
-    """Those that passed in some draws only."""
+    """The checks that passed in some draws only."""
     violations: int
     reason: str | None
-    """The commonest for a miss."""
+    """The commonest reason why a draw failed."""
 
 
 @dataclass(frozen=True)
 class Movement:
-    """One score, from run to run."""
+    """How far one score varies from run to run."""
 
     name: str
     fixtures: int
@@ -38,10 +38,12 @@ class Movement:
 
 
 @dataclass(frozen=True)
-class Cause:
+class BlockingRule:
+    """A rule that blocked simulated runs of an unchanged version."""
+
     rule: str
     rate: float
-    """Of the simulated runs. One run can have several causes."""
+    """The share of simulated runs that it blocked. One run can have several causes."""
     fixtures: tuple[str, ...] = ()
 
 
@@ -52,13 +54,13 @@ class FalseBlocks:
     draws: Draws
     rate: float
     interval: tuple[float, float]
-    """95%."""
+    """The 95% confidence interval of `rate`."""
     worth: float
     """The number of independent runs that the real draws amount to."""
     simulated: int
     calls: float
-    """Of a run, on average."""
-    causes: tuple[Cause, ...]
+    """The mean number of calls in a run."""
+    causes: tuple[BlockingRule, ...]
 
 
 class Wobble(Record):
@@ -71,15 +73,15 @@ class Wobble(Record):
     calls: int
     fixtures: int
     draws: int
-    """Of each fixture, at least."""
+    """The fewest draws that any fixture had."""
     budget: float
     false_blocks: FalseBlocks
     under_auto: FalseBlocks | None
-    """For a suite of fixed draws that wobbles."""
+    """What `draws: auto` would give, for a suite of fixed draws whose answers vary."""
     flips: tuple[Flip, ...]
     scores: tuple[Movement, ...]
     run_draws: int
-    """Of each fixture, in the runs that `scores` describes."""
+    """The draws of each fixture in the runs that `scores` describes."""
     contract_allowance: float | None
-    """The one that would fit, if any draw broke the contract."""
+    """The allowance that would fit, if any draw broke the contract."""
     notes: tuple[str, ...]

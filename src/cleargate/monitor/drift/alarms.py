@@ -1,4 +1,4 @@
-"""An alarm needs a move that is both real and large."""
+"""Decides which moves are alarms: those that are both significant and large."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -7,10 +7,9 @@ from math import sqrt
 from statistics import NormalDist, median
 
 from cleargate.monitor.drift import weeks
-from cleargate.monitor.drift.causes import explain
-from cleargate.monitor.drift.measures import UNREAD, Change, Executions, value_of
-from cleargate.monitor.drift.report import Cause, Finding, Group, Level, Measure
-from cleargate.monitor.drift.significance import volume_p
+from cleargate.monitor.drift.causes import likely_cause
+from cleargate.monitor.drift.measures import UNREAD, Change, Executions, value_of, volume_p
+from cleargate.monitor.drift.report import DriftCause, DriftFinding, Group, Level, Measure
 from cleargate.monitor.drift.summary import WeekSummary
 
 # The chance of a false alarm in a quiet week is shared out, 1.8% in all, and each share is
@@ -50,7 +49,7 @@ def raised(changes: Sequence[Change], chance: float, *, margin: bool = False) ->
     tests = [change for change in changes if change.comparable]
     alarms = []
     for change in tests:
-        spec = change.now.watch.spec
+        spec = change.now.settings.spec
         size = abs(change.size) - (2 * change.error if margin else 0)
         if size > spec.warning and not change.stray and change.p_value < chance / len(tests):
             alarms.append(Alarm(change, Level.CRITICAL if size > spec.critical else Level.WARNING))
@@ -60,10 +59,10 @@ def raised(changes: Sequence[Change], chance: float, *, margin: bool = False) ->
 
 def by_group(now: Executions, before: Executions, measures: Sequence[Measure]) -> list[Change]:
     """Each measure for each version and each value of a segment, unless that is the whole."""
-    spec = now.watch.spec
+    spec = now.settings.spec
     changes = []
     for column in filter(None, (spec.version, *spec.segments)):
-        by = value_of(column, now.watch)
+        by = value_of(column, now.settings)
         is_version = column not in spec.segments
         past = before.split(by)
         for value, part in sorted(now.split(by).items()):
@@ -81,8 +80,11 @@ def version_group(version: str) -> Group:
     return Group(segment=None, value=version, label=f"version {version}")
 
 
-def describe(alarm: Alarm, deployments: Mapping[str, datetime], since: datetime) -> Finding:
-    """`deployments` has the time at which each version shipped; `since` starts the reference."""
+def as_finding(alarm: Alarm, deployments: Mapping[str, datetime], since: datetime) -> DriftFinding:
+    """The alarm in words, with its likely cause.
+
+    `deployments` has the time at which each version shipped; `since` starts the reference.
+    """
     change = alarm.change
     move = change.move().model_copy(update={"level": alarm.level})
     subject = change.measure.label + (f" in {change.group.label}" if change.group else "")
@@ -93,16 +95,16 @@ def describe(alarm: Alarm, deployments: Mapping[str, datetime], since: datetime)
     if change.measure.kind == "path" and not move.before:
         message += "; the reference never took this path"
     if change.measure.kind == "missing":
-        cause = Cause.UNKNOWN
+        cause = DriftCause.UNKNOWN
         evidence: tuple[str, ...] = ("Check the export, and the step that writes this column.",)
     else:
         shipped = [version for version, at in deployments.items() if at >= since]
-        cause, evidence = explain(change, shipped)
+        cause, evidence = likely_cause(change, shipped)
     p_value = change.p_value
     odds = "p < 0.0001" if p_value < 0.0001 else f"p = {p_value:.4f}"
     counted = f"{move.rows_now:,} executions against {move.rows_before:,}; {odds}."
     missing = change.measure.kind == "missing"
-    return Finding(
+    return DriftFinding(
         kind="slow_drift" if alarm.since else "missing" if missing else "shift",
         message=f"{message}.",
         level=alarm.level,
@@ -113,7 +115,7 @@ def describe(alarm: Alarm, deployments: Mapping[str, datetime], since: datetime)
     )
 
 
-def volume(now: WeekSummary, reference: Sequence[WeekSummary], oldest: str) -> list[Finding]:
+def volume(now: WeekSummary, reference: Sequence[WeekSummary], oldest: str) -> list[DriftFinding]:
     """A WARNING for a real halving or doubling. `oldest` is the first week that is known."""
     # An export, or production itself, seldom starts on a Monday.
     whole = [one for one in reference if one.week != oldest or one.first - now.first < weeks.DAY]
@@ -122,36 +124,37 @@ def volume(now: WeekSummary, reference: Sequence[WeekSummary], oldest: str) -> l
     usual = median(one.rows for one in whole)
     if usual / 2 < now.rows < usual * 2:
         return []
-    if (p_value := volume_p(now.rows, usual, len(whole))) >= VOLUME:
+    p_value = volume_p(now.rows, usual, len(whole))
+    if p_value >= VOLUME:
         return []
     evidence = [f"Earlier weeks had {', '.join(f'{one.rows:,}' for one in whole)}."]
     if now.rows < usual and median(one.last for one in whole) - now.last > weeks.DAY:
         day = _DAYS[now.last // weeks.DAY]
         evidence.append(f"The executions end on {day}: the export may be incomplete.")
     verb = "rose" if now.rows > usual else "fell"
-    finding = Finding(
+    finding = DriftFinding(
         kind="volume",
         message=f"Volume {verb} from a usual {usual:,.0f} executions a week to {now.rows:,}.",
         level=Level.WARNING,
-        cause=Cause.UNKNOWN,
+        cause=DriftCause.UNKNOWN,
         evidence=tuple(evidence),
         p_value=p_value,
     )
     return [finding]
 
 
-def too_small(now: Executions, before: Executions, tests: int) -> list[Finding]:
+def too_small(now: Executions, before: Executions, tests: int) -> list[DriftFinding]:
     """A note, when even a CRITICAL move in an even share would more likely pass than show."""
     z = NormalDist().inv_cdf(1 - OVERALL / max(tests, 1) / 2)
     smallest = z * sqrt((1 / now.rows + 1 / before.rows) / 4)
-    if smallest <= now.watch.spec.critical:
+    if smallest <= now.settings.spec.critical:
         return []
     reach = f"a move under about {smallest * 100:.0f} points" if smallest < 1 else "any move"
     message = (
         f"This week is too small to tell: with {now.rows:,} executions against {before.rows:,}, "
         f"{reach} may be chance."
     )
-    return [Finding(kind="too_small", message=message)]
+    return [DriftFinding(kind="too_small", message=message)]
 
 
 def _segment_group(segment: str, value: str) -> Group:

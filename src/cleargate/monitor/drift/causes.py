@@ -7,33 +7,33 @@ from math import copysign, sqrt
 from cleargate.errors import some
 from cleargate.model.text import percent
 from cleargate.monitor.drift.measures import FEWEST, UNREAD, Change, Executions, value_of
-from cleargate.monitor.drift.report import RARE, Cause
+from cleargate.monitor.drift.report import RARE, DriftCause
 from cleargate.monitor.drift.summary import Cell
 
 
 @dataclass(frozen=True)
-class Rest:
-    """What is left of a move when like is compared with like."""
+class Residual:
+    """What is left of a move once the version or the segments are held fixed."""
 
     size: float
     error: float
     rows: int
 
 
-def explain(change: Change, deployed: Sequence[str]) -> tuple[Cause, tuple[str, ...]]:
+def likely_cause(change: Change, deployed: Sequence[str]) -> tuple[DriftCause, tuple[str, ...]]:
     """The cause and its evidence. `deployed` are the versions that shipped in the period."""
-    spec = change.now.watch.spec
+    spec = change.now.settings.spec
     whole = change.show_change(change.size)
-    same_mix = _rest(change, lambda cell: cell.segments)
+    same_mix = _residual(change, lambda cell: cell.segments)
     if same_mix is None:
-        return Cause.UNKNOWN, (
+        return DriftCause.UNKNOWN, (
             "The two periods have too few segments in common to compare like with like.",
             *_mix_moves(change),
         )
     left = change.show_change(same_mix.size)
     if _vanishes(same_mix, change):
         evidence = f"With the segments reweighted to the same mix, the move is {left}, not {whole}."
-        return Cause.INPUT_MIX, (evidence, *_mix_moves(change))
+        return DriftCause.INPUT_MIX, (evidence, *_mix_moves(change))
     mix = (
         f"With the segments reweighted to the same mix, the move is still {left}."
         if spec.segments
@@ -41,11 +41,11 @@ def explain(change: Change, deployed: Sequence[str]) -> tuple[Cause, tuple[str, 
     )
     if not change.now.versions or not change.before.versions:
         if deployed:
-            return Cause.PROMPT, (f"{some(deployed)} was deployed in this period.", mix)
+            return DriftCause.PROMPT, (f"{some(deployed)} was deployed in this period.", mix)
         blind = "Without a version on each execution, the prompt cannot be told from the model."
-        return Cause.UNKNOWN, (blind, mix)
+        return DriftCause.UNKNOWN, (blind, mix)
 
-    same = _rest(change, lambda cell: (cell.version, cell.segments))
+    same = _residual(change, lambda cell: (cell.version, cell.segments))
     gained, version = max(
         (_part(change.now, name) - _part(change.before, name), name) for name in change.now.versions
     )
@@ -58,17 +58,17 @@ def explain(change: Change, deployed: Sequence[str]) -> tuple[Cause, tuple[str, 
             shared = some(name for name in sorted(both) if both[name] >= RARE)
             moved = change.show_change(same.size)
             evidence = f"On the same prompt version ({shared}), the move is {moved}."
-            return Cause.MODEL, (evidence, mix) if shared else (mix,)
+            return DriftCause.MODEL, (evidence, mix) if shared else (mix,)
     if not could_be_prompt:
-        return Cause.UNKNOWN, ("Neither the version nor the segments explain it.", mix)
+        return DriftCause.UNKNOWN, ("Neither the version nor the segments explain it.", mix)
     now, before = (percent(_part(one, version)) for one in (change.now, change.before))
     lines = [f"Version {version} ran {now} of these executions, and {before} before."]
     if same and _vanishes(same, change):
         lines.append(f"Within each version, the move is {change.show_change(same.size)}.")
-    return Cause.PROMPT, (*lines, mix)
+    return DriftCause.PROMPT, (*lines, mix)
 
 
-def _rest(change: Change, by: Callable[[Cell], Hashable]) -> Rest | None:
+def _residual(change: Change, by: Callable[[Cell], Hashable]) -> Residual | None:
     """The move within each kind of execution that both periods have, weighted as in this week."""
     before = change.before.split(by)
     rows, moved, spread = 0, 0.0, 0.0
@@ -81,12 +81,12 @@ def _rest(change: Change, by: Callable[[Cell], Hashable]) -> Rest | None:
                 spread += new.rows**2 * (1 / new.rows + 1 / old.rows)
     if rows < min(FEWEST, change.tallies[0].rows / 2):
         return None
-    return Rest(moved / rows, sqrt(change.variance * spread) / rows, rows)
+    return Residual(moved / rows, sqrt(change.variance * spread) / rows, rows)
 
 
-def _vanishes(rest: Rest, change: Change) -> bool:
+def _vanishes(rest: Residual, change: Change) -> bool:
     left = rest.size * copysign(1, change.size)
-    return left < abs(change.size) / 2 and left <= change.now.watch.spec.warning + 2 * rest.error
+    return left < abs(change.size) / 2 and left <= change.now.settings.spec.warning + 2 * rest.error
 
 
 def _part(executions: Executions, version: str) -> float:
@@ -96,8 +96,8 @@ def _part(executions: Executions, version: str) -> float:
 def _mix_moves(change: Change) -> list[str]:
     """The value of each segment that grew most, if it grew by five points."""
     lines = []
-    for segment in change.now.watch.spec.segments:
-        by = value_of(segment, change.now.watch)
+    for segment in change.now.settings.spec.segments:
+        by = value_of(segment, change.now.settings)
         now, before = change.now.counts(by), change.before.counts(by)
         shares = [(now[v] / now.total(), before[v] / before.total(), v) for v in sorted(now)]
         new, old, value = max(shares, key=lambda share: share[0] - share[1])

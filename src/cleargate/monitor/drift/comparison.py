@@ -18,16 +18,16 @@ from cleargate.monitor.drift.measures import (
 )
 from cleargate.monitor.drift.report import (
     RARE,
+    DriftFinding,
     DriftReport,
-    Finding,
     Histogram,
     Level,
     Measure,
     Move,
     WeekMix,
 )
+from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import Acknowledgement, WeekSummary
-from cleargate.monitor.drift.watch import Watch
 
 REFERENCE_WEEKS = 4
 FIRST_WEEKS = 2
@@ -37,7 +37,7 @@ _CONFIDENCE = Measure(kind="confidence", label="mean confidence")
 
 
 def compare_weeks(
-    watch: Watch,
+    settings: DriftSettings,
     week: str,
     known: Mapping[str, WeekSummary],
     *,
@@ -47,19 +47,19 @@ def compare_weeks(
 ) -> DriftReport:
     """Compare a week with the four before it, and each version with its first two weeks."""
     cells = {
-        name: Executions(aligned(known[name], watch), watch)
+        name: Executions(aligned(known[name], settings), settings)
         for name in sorted(known)
         if name <= week
     }
     report = DriftReport(
-        suite=watch.name,
+        suite=settings.name,
         week=week,
         level=Level.OK,
         cause=None,
         rows=known[week].rows if week in known else 0,
         findings=(),
         complete=complete,
-        timezone=watch.spec.timezone,
+        timezone=settings.spec.timezone,
         history=tuple(_mix(name, cells[name]) for name in list(cells)[-CHART_WEEKS:]),
         acknowledgement=acknowledgement,
     )
@@ -69,8 +69,8 @@ def compare_weeks(
     now = cells[week]
     past = _past(cells, week, acknowledgement)
     reference = [known[name] for name in past if name >= weeks.shift(week, -REFERENCE_WEEKS)]
-    before = Executions([cell for one in reference for cell in past[one.week].cells], watch)
-    measures = measures_of(watch, now.paths + before.paths, reference)
+    before = Executions([cell for one in reference for cell in past[one.week].cells], settings)
+    measures = measures_of(settings, now.paths + before.paths, reference)
     behaviour = [Change(one, None, now, before) for one in measures if one.kind != "missing"]
     blanks = [Change(one, None, now, before) for one in measures if one.kind == "missing"]
     grouped = alarms.by_group(now, before, measures) if reference else []
@@ -86,10 +86,10 @@ def compare_weeks(
     shipped = {
         version: at
         for version, at in (deployments or {}).items()
-        if at < weeks.start(weeks.shift(week, 1), watch.zone)
+        if at < weeks.start(weeks.shift(week, 1), settings.zone)
     }
     findings = [
-        alarms.describe(one, shipped, weeks.start((one.since or (week,))[0], watch.zone))
+        alarms.as_finding(one, shipped, weeks.start((one.since or (week,))[0], settings.zone))
         for one in _distinct(found)
     ]
     if reference:
@@ -105,7 +105,7 @@ def compare_weeks(
         "overall": _moves(shown, found),
         "by_group": _moves([one for one in grouped if one.measure.kind != "missing"], found),
         "histogram": Histogram(
-            now=_shares([known[week]]), reference=_shares(reference), threshold=watch.threshold
+            now=_shares([known[week]]), reference=_shares(reference), threshold=settings.threshold
         ),
     }
     return report.model_copy(update=update).with_findings(findings)
@@ -136,10 +136,12 @@ def _slow_drift(
         first = [name for name in ran if versions[name][version].rows >= FEWEST][:FIRST_WEEKS]
         if len(first) < FIRST_WEEKS or (not version and now.versions):
             continue
-        start = Executions([c for name in first for c in versions[name][version].cells], now.watch)
+        start = Executions(
+            [c for name in first for c in versions[name][version].cells], now.settings
+        )
         group = None if version in ("", UNREAD) else alarms.version_group(version)
         since[group.value if group else ""] = tuple(first)
-        measures = measures_of(now.watch, part.paths + start.paths, [known[n] for n in first])
+        measures = measures_of(now.settings, part.paths + start.paths, [known[n] for n in first])
         changes += [Change(one, group, part, start) for one in measures if one.kind != "missing"]
     return [
         replace(alarm, since=since[alarm.change.group.value if alarm.change.group else ""])
@@ -165,33 +167,33 @@ def _moves(changes: Sequence[Change], found: Sequence[Alarm]) -> tuple[Move, ...
     )
 
 
-def _no_reference(week: str, acknowledgement: Acknowledgement | None) -> Finding:
+def _no_reference(week: str, acknowledgement: Acknowledgement | None) -> DriftFinding:
     if acknowledgement and acknowledgement.week == week:
         message = "This week was acknowledged, so the reference starts with it."
     else:
         first, last = weeks.shift(week, -REFERENCE_WEEKS), weeks.shift(week, -1)
         message = f"There is nothing to compare with: no executions from {first} to {last}."
-    return Finding(kind="no_reference", message=message)
+    return DriftFinding(kind="no_reference", message=message)
 
 
-def _blank_columns(blanks: Sequence[Change], found: Sequence[Alarm]) -> list[Finding]:
-    """A column that has always been blank never moves, yet it leaves drift blind."""
+def _blank_columns(blanks: Sequence[Change], found: Sequence[Alarm]) -> list[DriftFinding]:
+    """Notes on columns that are blank in every execution, where drift can see nothing."""
     alarmed = {alarm.change.measure for alarm in found if alarm.change.group is None}
     return [
-        Finding(kind="missing", message=f"{one.measure.of} is missing in every execution.")
+        DriftFinding(kind="missing", message=f"{one.measure.of} is missing in every execution.")
         for one in blanks
         if one.tallies[0].total == one.now.rows and one.measure not in alarmed
     ]
 
 
-def _not_deployed(now: Executions, deployments: Mapping[str, datetime]) -> list[Finding]:
+def _not_deployed(now: Executions, deployments: Mapping[str, datetime]) -> list[DriftFinding]:
     strays: dict[bool, list[str]] = {False: [], True: []}
     for version, rows in sorted(now.versions.items()):
         if version not in deployments:
             strays[rows < RARE].append(f"{version} ({plural(rows, 'execution')})")
-    said = "CheckContext in production, but never deployed through cleargate"
+    said = "Seen in production, but never deployed through cleargate"
     return [
-        Finding(kind="not_deployed", message=f"{said}: {some(versions)}.", private=rare)
+        DriftFinding(kind="not_deployed", message=f"{said}: {some(versions)}.", private=rare)
         for rare, versions in strays.items()
         if versions
     ]

@@ -11,7 +11,7 @@ from typing import TypeVar
 from cleargate.errors import InputError, some
 from cleargate.model.record import new_id
 from cleargate.model.signature import person, remark
-from cleargate.monitor.drift.report import DriftReport, Finding
+from cleargate.monitor.drift.report import DriftFinding, DriftReport
 from cleargate.monitor.drift.summary import Acknowledgement, WeekSummary
 from cleargate.monitor.drift.weeks import DAY, parse_week
 from cleargate.store import Store
@@ -33,7 +33,7 @@ def summaries(store: Store, kind: str = SUMMARIES) -> dict[str, WeekSummary]:
 def latest_report(store: Store, week: str | None = None) -> DriftReport | None:
     """The last report on a week: by default, on the newest week that has one.
 
-    One on made-up executions never hides one on production.
+    A report on synthetic executions is returned only if there is none on production.
     """
     for kind in (REPORTS, SYNTHETIC_REPORTS):
         names = _last(store, kind)
@@ -86,9 +86,9 @@ def merge(
     return {**stored, **read, **{week: stored[week] for week in fuller}}, sorted(fuller)
 
 
-def from_store(weeks: list[str]) -> Finding:
+def from_store(weeks: list[str]) -> DriftFinding:
     message = f"The source no longer holds all of {some(weeks)}, so the stored counts were used."
-    return Finding(kind="history", message=message)
+    return DriftFinding(kind="history", message=message)
 
 
 def acknowledge(store: Store, week: str | None, by: str, reason: str) -> Acknowledgement:
@@ -97,7 +97,8 @@ def acknowledge(store: Store, week: str | None, by: str, reason: str) -> Acknowl
         cause = "an acknowledgement needs a person's name and a reason."
         raise InputError(cause, 'Add --by "Your Name" --reason "what was changed, and why".')
     week = week and parse_week(week)
-    if not (report := latest_report(store, week)) or not report.rows:
+    report = latest_report(store, week)
+    if not report or not report.rows:
         week = report.week if report else week
         raise InputError(
             f"there is no drift report with executions{f' on {week}' if week else ''}.",
@@ -115,7 +116,8 @@ def acknowledgement_for(store: Store, week: str, synthetic: bool) -> Acknowledge
     """The acknowledgement at which this week's reference starts."""
     given = store.all(ACKNOWLEDGEMENTS, Acknowledgement)
     earlier = [one for one in given if one.week <= week and one.synthetic == synthetic]
-    return max(earlier, key=lambda one: (one.week, one.at), default=None)
+    # Of two for one week, the one stored last: clocks differ between machines.
+    return max(reversed(earlier), key=lambda one: one.week, default=None)
 
 
 def _last(store: Store, kind: str) -> dict[str, str]:

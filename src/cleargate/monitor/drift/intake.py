@@ -16,15 +16,15 @@ from cleargate.files.batch import Batch
 from cleargate.files.times import UNREADABLE, Times
 from cleargate.monitor.drift import values, weeks
 from cleargate.monitor.drift.ledger import ENTRY, Entries
-from cleargate.monitor.drift.sources.source import Source
-from cleargate.monitor.drift.watch import Watch
+from cleargate.monitor.drift.settings import DriftSettings
+from cleargate.monitor.drift.sources import Source
 
 EXAMPLES = 5
 UNDATED = "no time"
 
 
-class Kind(NamedTuple):
-    """What the executions of one cell share."""
+class CellKey(NamedTuple):
+    """The week, version, path and segments that the executions of one cell share."""
 
     week: int
     version: str
@@ -33,19 +33,19 @@ class Kind(NamedTuple):
 
 
 class Intake:
-    def __init__(self, watch: Watch, source: Source) -> None:
-        self._watch = watch
-        spec = self._spec = watch.spec
+    def __init__(self, settings: DriftSettings, source: Source) -> None:
+        self._settings = settings
+        spec = self._spec = settings.spec
         self._times = Times(
-            watch.zone,
+            settings.zone,
             spec.date_order,
             "drift.date_order",
             lambda: (batch.columns[spec.time] for batch in source.batches()),
         )
-        self._spelling = {values.label_of(path): path for path in watch.paths}
+        self._spelling = {values.label_of(path): path for path in settings.paths}
         self._label = lru_cache(maxsize=4096)(values.label_of)
         self._seen: dict[str, set[str]] = {}
-        self.cells: dict[Kind, int] = {}
+        self.cells: dict[CellKey, int] = {}
         self.faults: Counter[str] = Counter()
         """The rows that were left out, by reason."""
         self.examples: list[str] = []
@@ -124,7 +124,7 @@ class Intake:
         rows = example[present]
         labelled = ([labels[code] for code in codes[rows].tolist()] for codes, labels in parts)
         example[present] = [
-            self.cells.setdefault(Kind(week, version, path, tuple(segments)), len(self.cells))
+            self.cells.setdefault(CellKey(week, version, path, tuple(segments)), len(self.cells))
             for week, version, path, *segments in zip(
                 numbers[rows].tolist(), *labelled, strict=True
             )
@@ -149,7 +149,7 @@ class Intake:
         if len(seen) > limits.DRIFT_VALUES:
             raise InputError(
                 f"the column {name!r} has over {limits.DRIFT_VALUES:,} different values.",
-                f"In {self._watch.columns[name]}, name a column that holds a few categories.",
+                f"In {self._settings.columns[name]}, name a column that holds a few categories.",
             )
         return codes, labels
 

@@ -23,7 +23,7 @@ _HELD = 250_000
 
 
 class Ledger:
-    """Entries are filed by the top bits of their key, so that duplicates meet in one bucket."""
+    """One entry for each execution, filed by the top bits of its key so that duplicates meet."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file = file

@@ -4,13 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from math import sqrt
+from math import erfc, exp, lgamma, sqrt
 from typing import NamedTuple, TypeVar
 
 from cleargate.monitor.drift.report import RARE, Group, Measure, Move
-from cleargate.monitor.drift.significance import normal_p, shares_p
+from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import FULL, Cell, WeekSummary
-from cleargate.monitor.drift.watch import Watch
 
 UNREAD = "\0"
 """The value of a column that the suite did not name yet when the week was summarised."""
@@ -33,9 +32,9 @@ class Tally(NamedTuple):
         return self.total / self.rows
 
 
-def aligned(summary: WeekSummary, watch: Watch) -> list[Cell]:
+def aligned(summary: WeekSummary, settings: DriftSettings) -> list[Cell]:
     """A week's cells under today's settings, which may name other columns than they did then."""
-    segments = watch.spec.segments
+    segments = settings.spec.segments
     if summary.segments == segments and {"version", "path"} <= set(summary.roles):
         return list(summary.cells)
     places = {name: index for index, name in enumerate(summary.segments)}
@@ -56,7 +55,7 @@ class Executions:
     """Some cells, of one week or of several."""
 
     cells: Sequence[Cell]
-    watch: Watch
+    settings: DriftSettings
 
     @cached_property
     def rows(self) -> int:
@@ -80,7 +79,7 @@ class Executions:
         parts = defaultdict(list)
         for cell in self.cells:
             parts[by(cell)].append(cell)
-        return {name: Executions(cells, self.watch) for name, cells in parts.items()}
+        return {name: Executions(cells, self.settings) for name, cells in parts.items()}
 
     def tally(self, measure: Measure) -> Tally:
         if measure.kind == "path":
@@ -91,24 +90,26 @@ class Executions:
         if measure.kind == "confidence":
             total = sum(cell.total for cell in self.cells) / FULL
             return Tally(rated, total, sum(cell.squares for cell in self.cells) / FULL**2)
-        if measure.of == self.watch.spec.confidence:
+        if measure.of == self.settings.spec.confidence:
             return _share(self.rows - rated, self.rows)
-        values = self.counts(value_of(measure.of, self.watch))
+        values = self.counts(value_of(measure.of, self.settings))
         return _share(values[""], self.rows - values[UNREAD])
 
 
-def value_of(column: str, watch: Watch) -> Callable[[Cell], str]:
-    if column in watch.spec.segments:
-        index = watch.spec.segments.index(column)
+def value_of(column: str, settings: DriftSettings) -> Callable[[Cell], str]:
+    if column in settings.spec.segments:
+        index = settings.spec.segments.index(column)
         return lambda cell: cell.segments[index]
-    return (lambda cell: cell.path) if column == watch.spec.path else (lambda cell: cell.version)
+    return (lambda cell: cell.path) if column == settings.spec.path else (lambda cell: cell.version)
 
 
-def measures_of(watch: Watch, paths: Iterable[str], past: Sequence[WeekSummary]) -> list[Measure]:
+def measures_of(
+    settings: DriftSettings, paths: Iterable[str], past: Sequence[WeekSummary]
+) -> list[Measure]:
     """What can be compared with these past weeks."""
-    spec = watch.spec
-    order = {path: index for index, path in enumerate(watch.paths)}
-    named = {watch.fallback: f"fallback rate ({watch.fallback})"}
+    spec = settings.spec
+    order = {path: index for index, path in enumerate(settings.paths)}
+    named = {settings.fallback: f"fallback rate ({settings.fallback})"}
     found = [
         Measure(kind="path", of=path, label=named.get(path, path))
         for path in sorted(set(paths), key=lambda path: (order.get(path, len(order)), path))
@@ -117,8 +118,8 @@ def measures_of(watch: Watch, paths: Iterable[str], past: Sequence[WeekSummary])
     if spec.confidence and all("confidence" in week.roles for week in past):
         columns.insert(1, spec.confidence)
         found.append(Measure(kind="confidence", label="mean confidence"))
-        if watch.threshold and all(week.threshold == watch.threshold for week in past):
-            label = f"confidence under {watch.threshold:g}"
+        if settings.threshold and all(week.threshold == settings.threshold for week in past):
+            label = f"confidence under {settings.threshold:g}"
             found.append(Measure(kind="low_confidence", label=label))
     blanks = (column for column in dict.fromkeys(columns) if column)
     return found + [Measure(kind="missing", of=name, label=f"missing {name}") for name in blanks]
@@ -144,19 +145,19 @@ class Change:
 
     @property
     def stray(self) -> bool:
-        """Whether a row or two make the whole move. Beside a large period, even one is unlikely."""
+        """Whether a row or two make the whole move, which is then no alarm however unlikely."""
         rows = min(tally.rows for tally in self.tallies)
         return self.measure.kind != "confidence" and round(abs(self.size) * rows) < RARE
 
     @property
     def size(self) -> float:
-        """Rounded, so that a move from 0.7 to 0.8 is not past 0.10."""
+        """The change in the mean, rounded so that a move from 0.7 to 0.8 is not past 0.10."""
         now, before = self.tallies
         return round(now.mean - before.mean, 9)
 
     @property
     def variance(self) -> float:
-        """Of one execution, over both periods."""
+        """The variance of one execution's value, over both periods."""
         now, before = self.tallies
         both = Tally(now.rows + before.rows, now.total + before.total, now.squares + before.squares)
         return max(both.squares / both.rows - both.mean**2, 1e-12)
@@ -202,3 +203,39 @@ def _known(counts: Counter[str]) -> Counter[str]:
 
 def _share(hits: int, rows: int) -> Tally:
     return Tally(rows, hits, hits)
+
+
+def shares_p(hits: int, rows: int, hits_before: int, rows_before: int) -> float:
+    """The p-value of Fisher's exact test, as twice the smaller tail."""
+    if hits * rows_before < hits_before * rows:
+        hits, hits_before = rows - hits, rows_before - hits_before
+    all_hits, all_rows = hits + hits_before, rows + rows_before
+    term = exp(
+        _log_choose(rows, hits)
+        + _log_choose(rows_before, hits_before)
+        - _log_choose(all_rows, all_hits)
+    )
+    tail = 0.0
+    while term > tail * 1e-12:
+        tail += term
+        term *= (rows - hits) * (all_hits - hits)
+        hits += 1
+        term /= hits * (rows_before - all_hits + hits)
+    return min(1.0, 2 * tail)
+
+
+def normal_p(z: float) -> float:
+    return erfc(abs(z) / sqrt(2))
+
+
+def volume_p(rows: int, usual: float, weeks: int) -> float:
+    """The two-sided p-value of a week's volume, taken as a Poisson count.
+
+    The square root of such a count has a variance of a quarter. `usual` is a median of some weeks,
+    which varies up to 1.6 times as much as their mean.
+    """
+    return normal_p(2 * (sqrt(rows) - sqrt(usual)) / sqrt(1 + min(1, 1.6 / weeks)))
+
+
+def _log_choose(n: int, k: int) -> float:
+    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

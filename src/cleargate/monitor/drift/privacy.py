@@ -9,7 +9,7 @@ from cleargate.monitor.drift.report import RARE, DriftReport, Move
 
 @contextmanager
 def withholding() -> Iterator[None]:
-    """An error about a source may quote a cell, and Prefect keeps and shows what a task raises."""
+    """Hide the text of errors, which may quote a cell: Prefect stores what a task raises."""
     try:
         yield
     except Outage:
@@ -24,7 +24,7 @@ def withholding() -> Iterator[None]:
 
 
 def impersonal(report: DriftReport) -> DriftReport:
-    """Without ids, quoted cells, people's names, or values so rare that they may have slipped."""
+    """The report without ids, quoted cells, names, or rare values that may be personal."""
     usual = {m.measure.of for m in report.overall if m.measure.kind == "path" and not m.rare}
 
     def safe(move: Move) -> bool:

@@ -24,18 +24,20 @@ class Level(StrEnum):
         return {"WARNING": 1, "CRITICAL": 2}.get(self, 0)
 
 
-class Cause(StrEnum):
+class DriftCause(StrEnum):
+    """The likely cause of an alarm."""
+
     PROMPT = "PROMPT"
     MODEL = "MODEL"
     INPUT_MIX = "INPUT_MIX"
     UNKNOWN = "UNKNOWN"
 
 
-class Part(BaseModel):
+class ReportPart(BaseModel):
     model_config = ConfigDict(frozen=True, defer_build=True)
 
 
-class Measure(Part):
+class Measure(ReportPart):
     """A number from 0 to 1 that describes some executions."""
 
     kind: Literal["path", "low_confidence", "confidence", "missing"]
@@ -44,7 +46,7 @@ class Measure(Part):
     label: str
 
 
-class Group(Part):
+class Group(ReportPart):
     """The executions of one prompt version, or with one value of a segment."""
 
     segment: str | None
@@ -53,7 +55,7 @@ class Group(Part):
     label: str
 
 
-class Move(Part):
+class Move(ReportPart):
     """One measure in the reference and in this week, overall or in a group."""
 
     measure: Measure
@@ -74,7 +76,7 @@ class Move(Part):
         return self.measure.kind == "path" and round(taken) < RARE
 
 
-class Finding(Part):
+class DriftFinding(ReportPart):
     """An alarm, or with the level OK a note. It quotes no personal column."""
 
     kind: Literal[
@@ -95,7 +97,7 @@ class Finding(Part):
     ]
     message: str
     level: Level = Level.OK
-    cause: Cause | None = None
+    cause: DriftCause | None = None
     evidence: tuple[str, ...] = ()
     move: Move | None = None
     p_value: float | None = None
@@ -105,13 +107,14 @@ class Finding(Part):
     @property
     def subject(self) -> str:
         """What moved, and which way. It stays the same when late rows change the numbers."""
-        if (move := self.move) is None:
+        move = self.move
+        if move is None:
             return self.kind
         way = "rose" if (move.now or 0) > (move.before or 0) else "fell"
         return f"{move.measure.kind} {move.measure.of}".strip() + f" {way}"
 
 
-class WeekMix(Part):
+class WeekMix(ReportPart):
     """One week in a chart of history."""
 
     week: str
@@ -122,7 +125,7 @@ class WeekMix(Part):
     versions: dict[str, int]
 
 
-class Histogram(Part):
+class Histogram(ReportPart):
     """The shares of executions in equal bins of confidence from 0 to 1; empty with none."""
 
     now: tuple[float, ...] = ()
@@ -130,7 +133,7 @@ class Histogram(Part):
     threshold: float | None = None
 
 
-class Sampled(Part):
+class Sampled(ReportPart):
     near_threshold: int = 0
     random: int = 0
     probability: float = 0.0
@@ -139,7 +142,7 @@ class Sampled(Part):
     """The name under which the store keeps the sampled executions."""
 
 
-class Reviews(Part):
+class Reviews(ReportPart):
     queued: int
     """Added to the queue for this week."""
     waiting: int
@@ -151,9 +154,9 @@ class DriftReport(Record):
     suite: str
     week: str
     level: Level
-    cause: Cause | None
+    cause: DriftCause | None
     rows: int
-    findings: tuple[Finding, ...]
+    findings: tuple[DriftFinding, ...]
     """Alarms first, the gravest leading; then notes."""
     sample: tuple[str, ...] = ()
     """The ids of the weekly review sample."""
@@ -179,15 +182,15 @@ class DriftReport(Record):
     acknowledgement: Acknowledgement | None = None
 
     @property
-    def alarms(self) -> tuple[Finding, ...]:
+    def alarms(self) -> tuple[DriftFinding, ...]:
         return tuple(finding for finding in self.findings if finding.level.rank)
 
     @property
-    def notes(self) -> tuple[Finding, ...]:
+    def notes(self) -> tuple[DriftFinding, ...]:
         return tuple(finding for finding in self.findings if not finding.level.rank)
 
     @property
-    def caveats(self) -> tuple[Finding, ...]:
+    def caveats(self) -> tuple[DriftFinding, ...]:
         """The notes that change what the level means, and so stand beside it."""
         kinds = ("synthetic", "no_data", "no_reference", "too_small", "no_replay")
         return tuple(note for note in self.notes if note.kind in kinds)
@@ -199,7 +202,7 @@ class DriftReport(Record):
 
     @property
     def name(self) -> str:
-        """Of the week in the store. A trial must not use up the real week's post or hold."""
+        """The week's name in the store. A synthetic week has its own, for its own post and hold."""
         return f"{self.week}.synthetic" if self.made_up else self.week
 
     @property
@@ -212,13 +215,17 @@ class DriftReport(Record):
         if self.cause and self.level.rank:
             return f"{self.level}, likely cause {self.cause}"
         kinds = {finding.kind for finding in self.findings}
-        doubts = ["too small to tell"] * ("too_small" in kinds)
-        doubts = ["nothing to compare with"] if "no_reference" in kinds else doubts
-        doubts += ["the replay failed"] * ("no_replay" in kinds)
+        doubts = []
+        if "no_reference" in kinds:
+            doubts.append("nothing to compare with")
+        elif "too_small" in kinds:
+            doubts.append("too small to tell")
+        if "no_replay" in kinds:
+            doubts.append("the replay failed")
         return f"{self.level} ({'; '.join(doubts)})" if doubts else str(self.level)
 
-    def with_findings(self, added: Iterable[Finding]) -> Self:
-        """With more findings, and the level and cause that all of them give."""
+    def with_findings(self, added: Iterable[DriftFinding]) -> Self:
+        """The report with more findings, and the level and cause that all of them give."""
         # A replay holds the prompt and the inputs fixed, so among alarms of one level it is
         # the strongest evidence of a cause.
         findings = sorted(
@@ -230,21 +237,21 @@ class DriftReport(Record):
         return self.model_copy(update=update)
 
     def with_replay(self, message: str, level: Level, evidence: Iterable[str] = ()) -> Self:
-        """With what replaying the baseline showed. An alarm there has the cause MODEL."""
-        finding = Finding(
+        """The report with the result of replaying the baseline. An alarm has the cause MODEL."""
+        finding = DriftFinding(
             kind="replay",
             message=message,
             level=level,
-            cause=Cause.MODEL if level.rank else None,
+            cause=DriftCause.MODEL if level.rank else None,
             evidence=tuple(evidence),
         )
         others = tuple(one for one in self.findings if one.kind != "replay")
         return self.model_copy(update={"findings": others}).with_findings([finding])
 
     def without_replay(self, why: str) -> Self:
-        """An outage is no alarm, but the level then says less."""
+        """The report with a note that the replay failed, which is no alarm."""
         message = f"The replay of the baseline failed, so a change of model may go unseen: {why}"
-        return self.with_findings([Finding(kind="no_replay", message=message)])
+        return self.with_findings([DriftFinding(kind="no_replay", message=message)])
 
     def with_reviews(self, *, queued: int, waiting: int, hold: bool) -> Self:
         reviews = Reviews(queued=queued, waiting=waiting, hold=hold)

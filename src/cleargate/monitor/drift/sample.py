@@ -15,7 +15,7 @@ import pyarrow.parquet as pq
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.report import DriftReport, Level, Move, Sampled
 from cleargate.monitor.drift.selection import FLAGGED
-from cleargate.monitor.drift.watch import Watch
+from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.store import Store
 
 SAMPLES = "drift-samples"
@@ -24,7 +24,7 @@ Why = Literal["near_threshold", "random", "flagged"]
 
 
 @dataclass(frozen=True)
-class Pick:
+class SampledExecution:
     """One execution to review. A blank version, path or segment is `""`."""
 
     id: str
@@ -48,7 +48,7 @@ class Pick:
 
 @dataclass(frozen=True)
 class Sample:
-    """Iterate over it for each `Pick`, once each. It stays in columns, as it may be large."""
+    """A week's executions to review, kept in columns. Iterating gives each of them once."""
 
     week: str
     timezone: str
@@ -58,7 +58,7 @@ class Sample:
     def __len__(self) -> int:
         return len(self.table)
 
-    def __iter__(self) -> Iterator[Pick]:
+    def __iter__(self) -> Iterator[SampledExecution]:
         start = weeks.start(self.week, ZoneInfo(self.timezone))
         for batch in self.table.to_batches(4096):
             columns = batch.to_pydict()
@@ -70,7 +70,7 @@ class Sample:
             for id, why, flagged, second, *rest in rows:
                 chance = self.probability if why == "random" else None
                 time = start + timedelta(seconds=second)
-                yield Pick(id, self.week, why, flagged, chance, time, *rest)
+                yield SampledExecution(id, self.week, why, flagged, chance, time, *rest)
 
     @classmethod
     def load(cls, store: Store, report: DriftReport) -> Self | None:
@@ -82,7 +82,7 @@ class Sample:
         return cls(report.week, report.timezone, report.sampled.probability, table)
 
     def save(self, store: Store) -> str:
-        """Returns its name, which is the same for the same sample."""
+        """Store the sample and return its name, which is the same for the same sample."""
         pq.write_table(self.table, buffer := io.BytesIO())
         name = f"{self.week}.{hashlib.sha256(buffer.getbuffer()).hexdigest()[:16]}.parquet"
         store.put_bytes(SAMPLES, name, buffer.getvalue())
@@ -104,7 +104,7 @@ class Sample:
 _PLAIN = ("id", "why", "flagged", "second", "version", "path", "confidence")
 
 
-def draw(candidates: pa.Table, report: DriftReport, watch: Watch) -> Sample:
+def sample_for_review(candidates: pa.Table, report: DriftReport, settings: DriftSettings) -> Sample:
     """The weekly sample, and for a CRITICAL report the executions behind its alarms."""
     is_spare = pc.equal(candidates["why"], "spare")
     weekly = candidates.slice(0, len(candidates) - (pc.sum(is_spare).as_py() or 0))
@@ -113,7 +113,7 @@ def draw(candidates: pa.Table, report: DriftReport, watch: Watch) -> Sample:
     for alarm in report.alarms:
         if alarm.level == Level.CRITICAL and alarm.move and len(flagged) < FLAGGED:
             fresh = spare.filter(pc.invert(pc.is_in(spare["key"], flagged["key"])))
-            behind = fresh.filter(_behind(alarm.move, watch))
+            behind = fresh.filter(_behind(alarm.move, settings))
             flagged = pa.concat_tables([flagged, behind[: FLAGGED - len(flagged)]])
     if report.level == Level.CRITICAL and not len(flagged):
         # A path that vanished, or a failed replay, has no executions of its own to show.
@@ -127,9 +127,9 @@ def draw(candidates: pa.Table, report: DriftReport, watch: Watch) -> Sample:
     return Sample(report.week, report.timezone, probability, table.drop_columns("key"))
 
 
-def _behind(move: Move, watch: Watch) -> pc.Expression:
-    """The executions of which there are more than there were."""
-    measure, group, spec = move.measure, move.group, watch.spec
+def _behind(move: Move, settings: DriftSettings) -> pc.Expression:
+    """A filter for the kind of execution that became more common in this move."""
+    measure, group, spec = move.measure, move.group, settings.spec
     rose = (move.now or 0) > (move.before or 0)
     confidence = pc.field("confidence")
     if measure.kind == "path":
@@ -139,7 +139,7 @@ def _behind(move: Move, watch: Watch) -> pc.Expression:
         blank = pc.field(column or f"segments.{measure.of}") == ""
         test = confidence.is_null() if measure.of == spec.confidence else blank
     else:
-        bound = watch.threshold if measure.kind == "low_confidence" else move.before
+        bound = settings.threshold if measure.kind == "low_confidence" else move.before
         lower = rose == (measure.kind == "low_confidence")
         test = confidence < bound if lower else confidence >= bound
     if group:

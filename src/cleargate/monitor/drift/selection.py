@@ -7,15 +7,15 @@ from math import ceil
 import numpy as np
 
 from cleargate.monitor.drift.ledger import ENTRY, Entries
+from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import FULL
-from cleargate.monitor.drift.watch import Watch
 
 FLAGGED = 25
 RANDOM_SHARE = 0.3
 
 
 @dataclass(frozen=True)
-class Selection:
+class Candidates:
     random: Entries
     """A simple random sample of the whole week."""
     near: Entries
@@ -24,17 +24,19 @@ class Selection:
     """A few of each cell, on either side of the threshold, from which an alarm flags its own."""
 
 
-def sample_size(rows: int, watch: Watch) -> int:
-    size = max(1, min(ceil(round(rows * watch.spec.sample, 6)), rows // 10))
-    return min(size, rows, watch.spec.sample_cap or size)
+def sample_size(rows: int, settings: DriftSettings) -> int:
+    size = max(1, min(ceil(round(rows * settings.spec.sample, 6)), rows // 10))
+    return min(size, rows, settings.spec.sample_cap or size)
 
 
-def select(parts: Iterable[Entries], rows: int, cells: int, watch: Watch) -> Selection:
-    """`parts` hold the `rows` executions of one week, in the order of their keys."""
-    size = sample_size(rows, watch)
+def select_candidates(
+    parts: Iterable[Entries], rows: int, cells: int, settings: DriftSettings
+) -> Candidates:
+    """Choose from the `rows` executions of one week, which `parts` holds in the order of keys."""
+    size = sample_size(rows, settings)
     # Without a confidence, nothing is near the threshold.
-    by_chance = max(size > 1, int(size * RANDOM_SHARE)) if watch.spec.confidence else size
-    threshold = round((watch.threshold or 0) * FULL)
+    by_chance = max(size > 1, int(size * RANDOM_SHARE)) if settings.spec.confidence else size
+    threshold = round((settings.threshold or 0) * FULL)
     nothing = np.empty(0, ENTRY)
     random, near, spare = [nothing], [nothing], [nothing]
     reach = FULL + 2
@@ -60,7 +62,7 @@ def select(parts: Iterable[Entries], rows: int, cells: int, watch: Watch) -> Sel
         taken += np.bincount(slots, minlength=len(taken))
     nearest = _nearest(near, size - by_chance, threshold)
     spares = np.concatenate(spare)
-    return Selection(np.concatenate(random), nearest, spares.take(np.argsort(spares["key"])))
+    return Candidates(np.concatenate(random), nearest, spares.take(np.argsort(spares["key"])))
 
 
 def _nearest(parts: list[Entries], count: int, threshold: int) -> Entries:

@@ -12,60 +12,67 @@ from cleargate.monitor.drift import history, weeks
 from cleargate.monitor.drift.comparison import compare_weeks
 from cleargate.monitor.drift.privacy import withholding
 from cleargate.monitor.drift.reading import Reading, read_source
-from cleargate.monitor.drift.report import DriftReport, Finding
-from cleargate.monitor.drift.sample import Sample, draw
+from cleargate.monitor.drift.report import DriftFinding, DriftReport
+from cleargate.monitor.drift.sample import Sample, sample_for_review
+from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.sources import Source, open_source
 from cleargate.monitor.drift.summary import WeekSummary
-from cleargate.monitor.drift.watch import Watch
 from cleargate.store.deployments import deployments
 
 
 def check_drift(
-    watch: Watch,
+    settings: DriftSettings,
     executions: str | Path | Source | None = None,
     week: str | None = None,
     now: datetime | None = None,
 ) -> tuple[DriftReport, Sample]:
     """All four steps. Running a week again with the same rows stores nothing new."""
-    reading = read(watch, executions, week, now)
-    report, picks = sample(watch, reading, compare(watch, reading, now))
-    return store(watch, reading, report, picks, now), picks
+    reading = read(settings, executions, week, now)
+    report, picks = sample(settings, reading, compare(settings, reading, now))
+    return store(settings, reading, report, picks, now), picks
 
 
 def read(
-    watch: Watch,
+    settings: DriftSettings,
     executions: str | Path | Source | None = None,
     week: str | None = None,
     now: datetime | None = None,
     *,
     discreet: bool = False,
 ) -> Reading:
-    """By default, the suite's `drift.executions` and the last complete week.
+    """Read the executions: by default the suite's `drift.executions`, for the last complete week.
 
     With `discreet`, no error quotes a cell.
     """
-    week = choose_week(watch, week, now)
-    source = executions if isinstance(executions, Source) else open_source(watch, executions, week)
+    week = choose_week(settings, week, now)
+    source = (
+        executions if isinstance(executions, Source) else open_source(settings, executions, week)
+    )
     with withholding() if discreet else nullcontext():
-        return read_source(watch, source, week)
+        return read_source(settings, source, week)
 
 
-def compare(watch: Watch, reading: Reading, now: datetime | None = None) -> DriftReport:
+def compare(settings: DriftSettings, reading: Reading, now: datetime | None = None) -> DriftReport:
     """Compare the week with what the source and the store know of the weeks before it."""
     week = reading.week
-    known, fuller = _known(watch, reading)
+    known, fuller = _known(settings, reading)
     acknowledgement, shipped = None, {}
     if not reading.synthetic:
-        acknowledgement = history.acknowledgement_for(watch.store, week, reading.synthetic_ids)
-        shipped = {one.version: one.deployed_at for one in deployments(watch.store)}
-    complete = week <= choose_week(watch, None, now)
+        acknowledgement = history.acknowledgement_for(settings.store, week, reading.synthetic_ids)
+        shipped = {one.version: one.deployed_at for one in deployments(settings.store)}
+    complete = week <= choose_week(settings, None, now)
     report = compare_weeks(
-        watch, week, known, acknowledgement=acknowledgement, deployments=shipped, complete=complete
+        settings,
+        week,
+        known,
+        acknowledgement=acknowledgement,
+        deployments=shipped,
+        complete=complete,
     )
     notes = list(reading.findings)
     if reading.synthetic_ids and not reading.synthetic:
         message = "These executions are SYNTHETIC. They are no part of production's history."
-        notes.insert(0, Finding(kind="synthetic", message=message))
+        notes.insert(0, DriftFinding(kind="synthetic", message=message))
     used = (*report.reference, week) if report.rows else ()
     if stored := [one for one in used if one in fuller or one not in reading.summaries]:
         notes.append(history.from_store(stored))
@@ -73,10 +80,10 @@ def compare(watch: Watch, reading: Reading, now: datetime | None = None) -> Drif
         held = weeks.span(sorted(reading.summaries)) if reading.summaries else None
         rest = f"It has some in {held}: --week names another week." if held else "It has none."
         message = f"{reading.source} has no executions in {week}. {rest}"
-        notes.insert(0, Finding(kind="no_data", message=message))
+        notes.insert(0, DriftFinding(kind="no_data", message=message))
     elif not complete:
         message = "This week is not over. Its volume is not judged, and this report is not stored."
-        notes.append(Finding(kind="history", message=message))
+        notes.append(DriftFinding(kind="history", message=message))
     # Synthetic versions were never meant to be deployed.
     kept = [one for one in report.findings if not reading.synthetic or one.kind != "not_deployed"]
     update = {
@@ -90,50 +97,62 @@ def compare(watch: Watch, reading: Reading, now: datetime | None = None) -> Drif
     return report.model_copy(update=update).with_findings(notes)
 
 
-def sample(watch: Watch, reading: Reading, report: DriftReport) -> tuple[DriftReport, Sample]:
+def sample(
+    settings: DriftSettings, reading: Reading, report: DriftReport
+) -> tuple[DriftReport, Sample]:
     """The executions to review, and the report with their ids."""
     picks = None
     read_rows = reading.summaries[report.week].rows if report.week in reading.summaries else 0
-    earlier = history.latest_report(watch.store, report.week) if report.rows > read_rows else None
+    earlier = (
+        history.latest_report(settings.store, report.week) if report.rows > read_rows else None
+    )
     if earlier and earlier.made_up == report.made_up:
-        picks = Sample.load(watch.store, earlier)  # drawn when the source still had the whole week
+        picks = Sample.load(
+            settings.store, earlier
+        )  # drawn when the source still had the whole week
     if picks is None:
-        picks = draw(reading.candidates, report.model_copy(update={"rows": read_rows}), watch)
+        picks = sample_for_review(
+            reading.candidates, report.model_copy(update={"rows": read_rows}), settings
+        )
     return picks.into(report), picks
 
 
 def store(
-    watch: Watch, reading: Reading, report: DriftReport, picks: Sample, now: datetime | None = None
+    settings: DriftSettings,
+    reading: Reading,
+    report: DriftReport,
+    picks: Sample,
+    now: datetime | None = None,
 ) -> DriftReport:
     """Keep every finished week's summary, and the report. Nothing synthetic is kept."""
     if reading.synthetic:
         return report
-    last = choose_week(watch, None, now)
-    _, fuller = _known(watch, reading)
+    last = choose_week(settings, None, now)
+    _, fuller = _known(settings, reading)
     fresh = [one for week, one in reading.summaries.items() if week <= last and week not in fuller]
-    history.revise(watch.store, _kind(reading), fresh)
+    history.revise(settings.store, _kind(reading), fresh)
     if report.complete:
         if len(picks):
-            sampled = report.sampled.model_copy(update={"file": picks.save(watch.store)})
+            sampled = report.sampled.model_copy(update={"file": picks.save(settings.store)})
             report = report.model_copy(update={"sampled": sampled})
         kind = history.SYNTHETIC_REPORTS if report.made_up else history.REPORTS
-        history.revise(watch.store, kind, [report])
+        history.revise(settings.store, kind, [report])
     return report
 
 
-def choose_week(watch: Watch, week: str | None, now: datetime | None = None) -> str:
+def choose_week(settings: DriftSettings, week: str | None, now: datetime | None = None) -> str:
     """The week as named, or the last complete one in the suite's zone."""
     if week:
         return weeks.parse_week(week)
-    return weeks.last_complete(now or datetime.now(UTC), watch.zone)
+    return weeks.last_complete(now or datetime.now(UTC), settings.zone)
 
 
 def _kind(reading: Reading) -> str:
     return history.SYNTHETIC_SUMMARIES if reading.synthetic_ids else history.SUMMARIES
 
 
-def _known(watch: Watch, reading: Reading) -> tuple[dict[str, WeekSummary], list[str]]:
-    stored = {} if reading.synthetic else history.summaries(watch.store, _kind(reading))
+def _known(settings: DriftSettings, reading: Reading) -> tuple[dict[str, WeekSummary], list[str]]:
+    stored = {} if reading.synthetic else history.summaries(settings.store, _kind(reading))
     # The store stands in for a week that the source has outgrown. A source that should have the
     # week and has not, as after a failed export, is NO_DATA.
     if reading.week not in reading.summaries and reading.week >= min(reading.summaries, default=""):

@@ -45,7 +45,7 @@ class WeekSummary(Record):
 
 
 class Acknowledgement(Record):
-    """A person's word that this week's behaviour is intended: the reference starts here."""
+    """A person's statement that a week's behaviour is intended. The reference starts there."""
 
     week: str
     by: str

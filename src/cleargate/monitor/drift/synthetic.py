@@ -16,9 +16,9 @@ from numpy.typing import NDArray
 from cleargate.errors import InputError, suggest
 from cleargate.files.batch import ROWS, Batch
 from cleargate.monitor.drift import weeks
-from cleargate.monitor.drift.sources.source import Source
+from cleargate.monitor.drift.settings import DriftSettings
+from cleargate.monitor.drift.sources import Source
 from cleargate.monitor.drift.values import SYNTHETIC_ID
-from cleargate.monitor.drift.watch import Watch
 
 SHARES = (0.30, 0.45, 0.15, 0.10)
 """Of the first path, the second, the third and the fallback, in a quiet week."""
@@ -28,7 +28,7 @@ _KINDS = ("synthetic_a", "synthetic_b", "synthetic_c")
 
 
 @dataclass(frozen=True)
-class Plan:
+class WeekPlan:
     """How one week is made."""
 
     rows: int = 2000
@@ -41,30 +41,32 @@ class Plan:
     shares: tuple[float, float, float, float] = SHARES
 
 
-STORIES: dict[str, Sequence[Plan]] = {
-    "quiet": [Plan()] * 8,
-    "model": [*[Plan()] * 7, Plan(shift=0.16)],
-    "prompt": [*[Plan()] * 7, Plan(shift=0.30, new_version=0.85)],
-    "input-mix": [*[Plan()] * 7, Plan(mix=(0.75, 0.15, 0.1))],
-    "slow": [Plan(shift=0.02 * week) for week in range(8)],
+STORIES: dict[str, Sequence[WeekPlan]] = {
+    "quiet": [WeekPlan()] * 8,
+    "model": [*[WeekPlan()] * 7, WeekPlan(shift=0.16)],
+    "prompt": [*[WeekPlan()] * 7, WeekPlan(shift=0.30, new_version=0.85)],
+    "input-mix": [*[WeekPlan()] * 7, WeekPlan(mix=(0.75, 0.15, 0.1))],
+    "slow": [WeekPlan(shift=0.02 * week) for week in range(8)],
 }
 
 
-def story(name: str, watch: Watch) -> Sequence[Plan]:
+def story(name: str, settings: DriftSettings) -> Sequence[WeekPlan]:
     if name not in STORIES:
         raise InputError(f"there is no synthetic story {name!r}.", suggest(name, STORIES))
     needs = {"input-mix": "segments", "prompt": "version", "model": "version"}.get(name)
     for setting in filter(None, ("path", needs)):
-        if not getattr(watch.spec, setting):
+        if not getattr(settings.spec, setting):
             raise InputError(f"the story {name!r} needs drift.{setting}.", "Add it to the suite.")
     return STORIES[name]
 
 
-def from_plans(watch: Watch, plans: Sequence[Plan], week: str, seed: int = 0) -> Source:
+def from_plans(
+    settings: DriftSettings, plans: Sequence[WeekPlan], week: str, seed: int = 0
+) -> Source:
     """A source whose last week is `week`."""
 
     def batches() -> Iterator[Batch]:
-        for table in generate(watch, plans, week, seed):
+        for table in generate(settings, plans, week, seed):
             columns = dict(zip(table.schema.names, table.columns, strict=True))
             yield Batch(columns, lambda row: f"synthetic row {row + 1}")
 
@@ -72,27 +74,28 @@ def from_plans(watch: Watch, plans: Sequence[Plan], week: str, seed: int = 0) ->
 
 
 def generate(
-    watch: Watch, plans: Sequence[Plan], week: str, seed: int = 0
+    settings: DriftSettings, plans: Sequence[WeekPlan], week: str, seed: int = 0
 ) -> Iterator[pa.RecordBatch]:
     random = np.random.default_rng(seed)
     made = 0
     for back, plan in enumerate(plans, 1 - len(plans)):
-        start, end = (weeks.start(weeks.shift(week, back + n), watch.zone) for n in (0, 1))
+        start, end = (weeks.start(weeks.shift(week, back + n), settings.zone) for n in (0, 1))
         for first in range(0, plan.rows, ROWS):
             places = np.arange(first, min(first + ROWS, plan.rows))
             elapsed = (places + random.random(len(places))) / plan.rows
             times = start.timestamp() + elapsed * (end.timestamp() - start.timestamp())
-            yield _batch(watch, plan, made + places + 1, elapsed, times, random)
+            yield _batch(settings, plan, made + places + 1, elapsed, times, random)
         made += plan.rows
 
 
 def write(batches: Iterator[pa.RecordBatch], path: Path) -> None:
-    """As CSV, JSON Lines or Parquet, by the file's name. No file is overwritten."""
+    """Write a new CSV, JSON Lines or Parquet file, by the path's suffix."""
     import pyarrow.csv
     import pyarrow.parquet
 
     writers = {".csv": pyarrow.csv.CSVWriter, ".parquet": pyarrow.parquet.ParquetWriter}
-    if (suffix := path.suffix.lower()) not in (*writers, ".jsonl"):
+    suffix = path.suffix.lower()
+    if suffix not in (*writers, ".jsonl"):
         raise InputError("the format is not known.", "End it in .csv, .jsonl or .parquet.", path)
     try:
         with path.open("xb") as file:
@@ -111,14 +114,14 @@ def write(batches: Iterator[pa.RecordBatch], path: Path) -> None:
 
 
 def _batch(
-    watch: Watch,
-    plan: Plan,
+    settings: DriftSettings,
+    plan: WeekPlan,
     numbers: NDArray[np.int64],
     elapsed: NDArray[np.float64],
     times: NDArray[np.float64],
     random: np.random.Generator,
 ) -> pa.RecordBatch:
-    spec, rows = watch.spec, len(numbers)
+    spec, rows = settings.spec, len(numbers)
     kinds = random.choice(3, rows, p=plan.mix)
     is_new = elapsed >= 1 - plan.new_version
     shift = plan.shift * (is_new if plan.new_version else 1)
@@ -126,13 +129,13 @@ def _batch(
     luck = random.random(rows)
     bounds = np.cumsum(plan.shares)
     paths = np.where(luck < bounds[1], luck >= bounds[0] + leaning + shift, 2 + (luck >= bounds[2]))
-    threshold = 0.65 if watch.threshold is None else watch.threshold
+    threshold = 0.65 if settings.threshold is None else settings.threshold
     spread = random.beta(2, 2, rows)
     above = np.ceil((threshold + (1 - threshold) * spread) * 100) / 100
     below = np.floor(threshold * (1 - spread / 2) * 100) / 100
     confidence = np.where(paths == 3, below, above) * spec.confidence_max
 
-    names = [path for path in watch.paths if path != watch.fallback]
+    names = [path for path in settings.paths if path != settings.fallback]
     names = [*names, *(f"synthetic_path_{n + 1}" for n in range(len(names), 3))][:3]
     serial = pa.array(numbers).cast(pa.string())
 
@@ -143,7 +146,7 @@ def _batch(
         spec.id: numbered(SYNTHETIC_ID),
         spec.time: pa.array(times.astype(np.int64), pa.timestamp("s", "UTC")),
         spec.version: pa.array(["synthetic-1", "synthetic-2"]).take(is_new.astype(np.int8)),
-        spec.path: pa.array([*names, watch.fallback or "synthetic_path_4"]).take(paths),
+        spec.path: pa.array([*names, settings.fallback or "synthetic_path_4"]).take(paths),
         spec.confidence: pa.array(confidence.round(4)),
     }
     for index, segment in enumerate(spec.segments):
@@ -152,14 +155,15 @@ def _batch(
         columns.setdefault(column, numbered("synthetic-", "@example.com"))
     for name, column in spec.inputs.items():
         if column not in columns:
-            fixed = _fixed_input(watch, name)
+            fixed = _fixed_input(settings, name)
             columns[column] = pa.repeat(fixed, rows) if fixed else numbered(f"Synthetic {name} ")
     return pa.record_batch({name: column for name, column in columns.items() if name})
 
 
-def _fixed_input(watch: Watch, name: str) -> str | None:
+def _fixed_input(settings: DriftSettings, name: str) -> str | None:
     """For an input that is no free text, a value that lets the execution become a fixture."""
-    if not (contract := watch.suite and watch.suite.input_contract):
+    contract = settings.suite and settings.suite.input_contract
+    if not contract:
         return None
     schema, types = contract.field(name), contract.types(name)
     if schema.get("enum"):

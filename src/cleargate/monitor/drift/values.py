@@ -10,8 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cleargate.files.labels import key
-from cleargate.files.numbers import parse_number
+from cleargate.files.cells import key, parse_number
 from cleargate.monitor.drift.summary import FULL
 
 BLANK = -1
@@ -47,7 +46,7 @@ def label_of(text: str) -> str:
 
 
 def version_of(text: str) -> str:
-    """A version is its text: `1.10` is not `1.1`, nor `V1` `v1`."""
+    """A version's label. Its spelling counts: `1.10` is not `1.1`, nor `V1` `v1`."""
     text = unicodedata.normalize("NFKC", text[:_LONGEST_LABEL]).strip()
     return "".join(filter(str.isprintable, text)) if label_of(text) else ""
 
@@ -67,7 +66,7 @@ def coded(column: pa.Array, label: Callable[[str], str]) -> tuple[NDArray[np.int
 
 
 def confidences(column: pa.Array, top: float) -> NDArray[np.int16]:
-    """In ten-thousandths of `top`, rounded down so that none crosses the threshold."""
+    """Each confidence in ten-thousandths of `top`, rounded down so none crosses the threshold."""
     if pa.types.is_floating(column.type):
         numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False) / top
     else:
@@ -79,7 +78,7 @@ def confidences(column: pa.Array, top: float) -> NDArray[np.int16]:
 
 
 def ids_of(column: pa.Array) -> pa.Array:
-    """Text. An id that a spreadsheet rounded to `1.23E+11` names many executions, and is blank."""
+    """The ids as text. One that a spreadsheet rounded to `1.23E+11` becomes blank."""
     text = as_text(column)
     if pa.types.is_integer(column.type):
         return text

@@ -15,16 +15,16 @@ from cleargate.model.record import Record
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import decisions
 from cleargate.monitor.review.holds import holds
-from cleargate.monitor.review.queue import Batch, Item
+from cleargate.monitor.review.queue import QueueBatch, QueuedExecution
 from cleargate.suite.load import Suite
 
 Weights = dict[str, float]
-"""By ref."""
+"""How many executions each review stands for, by ref."""
 
 
 @dataclass(frozen=True)
 class Share:
-    """Of executions that took the right path."""
+    """The estimated share of executions that took the right path."""
 
     label: str
     reviews: int
@@ -40,18 +40,18 @@ class Accuracy(Record):
     by_version: tuple[Share, ...]
     by_week: tuple[Share, ...]
     unreviewed: int
-    """Of the random share."""
+    """How much of the random share still waits for review."""
     calibration: Calibration | None
     """Of executions that kept the model's path: a fallback hides what the model said."""
 
 
 def accuracy(suite: Suite, version: str | None = None, since: str | None = None) -> Accuracy:
-    """Made-up executions count only while there are no others."""
+    """Estimate production's accuracy. Synthetic executions count only if there are no others."""
     store, routing = suite.store, suite.spec.routing
     decided, batches = decisions(store), queue.batches(store)
     flagged = {ref for hold in holds(store, decided) for ref in hold.flagged}
     synthetic = bool(batches) and all(batch.synthetic for batch in batches)
-    weeks: dict[str, list[Batch]] = defaultdict(list)
+    weeks: dict[str, list[QueueBatch]] = defaultdict(list)
     for batch in batches:
         if batch.synthetic == synthetic and batch.week >= (since or ""):
             weeks[batch.week].append(batch)
@@ -73,7 +73,7 @@ def accuracy(suite: Suite, version: str | None = None, since: str | None = None)
             if version in (None, items[ref].version)
         ]
 
-    def shares(by: Callable[[Item], str]) -> tuple[Share, ...]:
+    def shares(by: Callable[[QueuedExecution], str]) -> tuple[Share, ...]:
         groups = defaultdict(list)
         for one in seen(by_chance):
             groups[by(items[one.case])].append(one)
@@ -96,10 +96,13 @@ def accuracy(suite: Suite, version: str | None = None, since: str | None = None)
 
 
 def _random_weights(
-    random: Sequence[Item], rows: int, flagged: Collection[str], decided: Collection[str]
+    random: Sequence[QueuedExecution], rows: int, flagged: Collection[str], decided: Collection[str]
 ) -> Weights:
-    """Flagged executions are reviewed first and are wrong more often, so they stand only for
-    each other. A week counts once both kinds have a review."""
+    """How many of the week's executions each review of the random share stands for.
+
+    Flagged executions are reviewed first and are wrong more often, so they stand only for each
+    other. A week counts once both kinds have a review.
+    """
     kinds = {one.ref: one.ref in flagged for one in random}
     if {kinds[ref] for ref in kinds if ref in decided} != set(kinds.values()):
         return {}
@@ -107,14 +110,17 @@ def _random_weights(
 
 
 def _confidence_weights(
-    random: Sequence[Item],
-    near: Sequence[Item],
+    random: Sequence[QueuedExecution],
+    near: Sequence[QueuedExecution],
     rows: int,
     flagged: Collection[str],
     decided: Collection[str],
 ) -> Weights:
-    """Between the lowest and highest confidence that was taken as near the threshold, every
-    execution was queued. At those two values some were, and beyond them only the random share."""
+    """How many executions of like confidence each review stands for.
+
+    Between the lowest and highest confidence that was taken as near the threshold, every execution
+    was queued. At those two values some were, and beyond them only the random share.
+    """
     rated = {one.ref: one.confidence for one in (*random, *near) if one.confidence is not None}
     taken = [rated[one.ref] for one in near if one.ref in rated]
     low, high = min(taken, default=-1.0), max(taken, default=-1.0)
@@ -133,7 +139,7 @@ def _confidence_weights(
 
 
 def _spread(weights: Weights, kinds: Mapping[str, Hashable], decided: Collection[str]) -> Weights:
-    """The reviewed of each kind also stand for those of it that still wait."""
+    """The weights of the reviewed, raised to cover those of their kind that still wait."""
     queued = Counter(kinds.values())
     reviewed = Counter(kind for ref, kind in kinds.items() if ref in decided)
     return {

@@ -45,7 +45,7 @@ def edits(suite: Suite, fixtures: Sequence[dict[str, Any]]) -> dict[Path, bytes]
 
 
 def as_yaml(item: Any, unicode: bool = True) -> str:
-    """As one item of a block list."""
+    """The item as one entry of a YAML block list."""
     return yaml.dump([item], Dumper=_Dumper, sort_keys=False, allow_unicode=unicode, width=96)
 
 
@@ -126,7 +126,7 @@ def _line_end(text: str) -> str:
 
 
 def _as_json(item: Any, unicode: bool, indent: int | None = None) -> str:
-    """With what YAML would take for a line end, or refuse, written as an escape."""
+    """The item as JSON that is also valid YAML."""
     text = json.dumps(item, ensure_ascii=not unicode, indent=indent)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: json.dumps(m[0])[1:-1], text)
 

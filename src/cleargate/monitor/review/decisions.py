@@ -1,15 +1,15 @@
-"""What a person made of an execution. A changed mind is a new record, and the latest wins."""
+"""Reviewers' decisions on executions. A change is a new record, and the latest counts."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from cleargate.errors import InputError, suggest
-from cleargate.files.labels import key
+from cleargate.files.cells import key
 from cleargate.model.record import Record, new_id
 from cleargate.model.signature import person, remark
 from cleargate.monitor.review import queue
-from cleargate.monitor.review.queue import Item
+from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.store import Store
 from cleargate.suite.load import Suite
 
@@ -18,7 +18,7 @@ LONGEST_NOTE = 10_000
 
 
 @dataclass(frozen=True, slots=True)
-class Decision:
+class ReviewDecision:
     ref: str
     agree: bool
     right_path: str
@@ -28,15 +28,15 @@ class Decision:
     at: datetime
 
 
-class Decisions(Record):
-    """One record for a whole sheet, so that all of it counts or none."""
+class DecisionRecord(Record):
+    """The decisions of one command or sheet, stored together so that all count or none."""
 
-    decisions: tuple[Decision, ...]
+    decisions: tuple[ReviewDecision, ...]
 
 
-def decisions(store: Store) -> dict[str, Decision]:
-    """The latest for each ref."""
-    return {one.ref: one for record in store.all(KIND, Decisions) for one in record.decisions}
+def decisions(store: Store) -> dict[str, ReviewDecision]:
+    """The latest decision on each execution, by ref."""
+    return {one.ref: one for record in store.all(KIND, DecisionRecord) for one in record.decisions}
 
 
 def path_field(suite: Suite) -> str | None:
@@ -54,9 +54,9 @@ def known_paths(suite: Suite) -> tuple[str, ...]:
 
 
 def decision_on(
-    item: Item, paths: Sequence[str], *, agree: bool, right_path: str, note: str, by: str
-) -> Decision:
-    """Refuses one that is unsigned, or that contradicts itself or the contract."""
+    item: QueuedExecution, paths: Sequence[str], *, agree: bool, right_path: str, note: str, by: str
+) -> ReviewDecision:
+    """Build a decision. Refuses one with no name, or that contradicts itself or the contract."""
     if not by.strip():
         raise InputError("a review needs a person's name.", 'Add --by "Your Name".')
     if len(note) > LONGEST_NOTE:
@@ -64,7 +64,8 @@ def decision_on(
     right = right_path.strip()
     same = bool(right) and key(right) == key(item.path)
     if right and paths and not (agree and same):
-        if (spelled := next((one for one in paths if key(one) == key(right)), None)) is None:
+        spelled = next((one for one in paths if key(one) == key(right)), None)
+        if spelled is None:
             raise InputError(f"{right[:80]!r} is no path of this suite.", suggest(right, paths))
         right = spelled
     if agree and right and not same:
@@ -78,19 +79,19 @@ def decision_on(
         cause = f"it disagrees, yet {right} is the path that production took."
         raise InputError(cause, "Agree, or give another path.")
     right = item.path if agree else right
-    return Decision(item.ref, agree, right, remark(note), person(by), datetime.now(UTC))
+    return ReviewDecision(item.ref, agree, right, remark(note), person(by), datetime.now(UTC))
 
 
-def keep(store: Store, made: Sequence[Decision]) -> None:
+def save_decisions(store: Store, made: Sequence[ReviewDecision]) -> None:
     if made:
-        record = Decisions(decisions=tuple(made))
+        record = DecisionRecord(decisions=tuple(made))
         while not store.put(KIND, new_id(), record):
             continue
 
 
-def decide(
+def record_review(
     suite: Suite, *names: str, agree: bool, right_path: str = "", note: str = "", by: str
-) -> list[Decision]:
+) -> list[ReviewDecision]:
     """Record one decision on each named execution, or on none. A name is a ref or an id."""
     refs = list(dict.fromkeys(queue.find(suite.store, names)))
     items, paths = queue.load(suite.store, refs), known_paths(suite)
@@ -98,5 +99,5 @@ def decide(
         decision_on(items[ref], paths, agree=agree, right_path=right_path, note=note, by=by)
         for ref in refs
     ]
-    keep(suite.store, made)
+    save_decisions(suite.store, made)
     return made

@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from cleargate.errors import InputError
+from cleargate.files.cells import key, parse_number
 from cleargate.files.document import plain
-from cleargate.files.labels import key
-from cleargate.files.numbers import parse_number
-from cleargate.monitor.review.decisions import Decision, path_field
+from cleargate.monitor.review.decisions import ReviewDecision, path_field
 from cleargate.monitor.review.masking import mask, stand_in
-from cleargate.monitor.review.queue import Item
+from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.suite.flat import typed_cell
 from cleargate.suite.load import Suite
 
@@ -32,7 +31,7 @@ def fixture_id(ref: str) -> str:
     return f"R-{ref}"
 
 
-def draft(suite: Suite, item: Item, decision: Decision) -> Draft:
+def draft(suite: Suite, item: QueuedExecution, decision: ReviewDecision) -> Draft:
     if not item.inputs:
         cause = "it was queued with no inputs."
         raise InputError(cause, "Name their columns in drift.inputs, for the weeks to come.")
@@ -41,15 +40,18 @@ def draft(suite: Suite, item: Item, decision: Decision) -> Draft:
     columns = suite.spec.drift.inputs if suite.spec.drift else {}
     input, masked = {}, []
     for name, cell in item.inputs.items():
-        if (value := _typed(suite, name, cell)) is None:
+        value = _typed(suite, name, cell)
+        if value is None:
             continue
         if key(column := columns.get(name, name)) in hidden and cell.strip():
             input[name] = _in_place_of(suite, name, value, stand_in(column, cell))
         else:
             input[name] = mask(value, personal)
-        masked += [name] * (input[name] != value)
+        if input[name] != value:
+            masked.append(name)
     note = mask(decision.note, personal)
-    masked += ["rationale"] * (note != decision.note)
+    if note != decision.note:
+        masked.append("rationale")
     version = f" under {item.version}" if item.version else ""
     seen = f"In {item.week} production chose {item.path or 'no path'}{version}"
     rationale = f"{seen}, and a review by {mask(decision.by, {})} disagreed. {note}".strip()
@@ -65,9 +67,10 @@ def draft(suite: Suite, item: Item, decision: Decision) -> Draft:
     return Draft(item.ref, fixture, texts, tuple(masked))
 
 
-def _personal(suite: Suite, item: Item) -> Mapping[str, str]:
-    """With the columns that were named personal only after the execution was queued."""
-    if (spec := suite.spec.drift) is None:
+def _personal(suite: Suite, item: QueuedExecution) -> Mapping[str, str]:
+    """The execution's personal values, with columns that were named personal after queueing."""
+    spec = suite.spec.drift
+    if spec is None:
         return item.personal
     copied = {key(spec.inputs.get(name, name)): cell for name, cell in item.inputs.items()}
     copied[key(spec.id)] = item.id
@@ -75,7 +78,7 @@ def _personal(suite: Suite, item: Item) -> Mapping[str, str]:
 
 
 def _typed(suite: Suite, name: str, cell: str) -> Any:
-    """None for a blank that cannot be text. With no contract, the other fixtures give the type."""
+    """The cell as the contract types it, or else the other fixtures. None leaves a blank out."""
     contract = suite.input_contract
     types = contract.types(name) if contract else set()
     if not types:

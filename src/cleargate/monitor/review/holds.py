@@ -1,4 +1,4 @@
-"""A CRITICAL week holds production until its flagged executions are reviewed, or it is released."""
+"""Holds: a CRITICAL week stops deploys until it is reviewed, or a person releases it."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from cleargate.errors import InputError
 from cleargate.model.record import Record
 from cleargate.model.signature import person, remark
-from cleargate.monitor.drift.report import DriftReport, Finding, Level
+from cleargate.monitor.drift.report import DriftFinding, DriftReport, Level
 from cleargate.monitor.review.decisions import decisions
 from cleargate.monitor.review.queue import ref_of
 from cleargate.store import Store
@@ -16,13 +16,17 @@ HOLDS = "holds"
 RELEASES = "hold-releases"
 
 
-class Release(Record):
+class HoldRelease(Record):
+    """The stored record that a person ended a hold."""
+
     by: str
     reason: str
     at: datetime
 
 
-class Placed(Record):
+class HoldRecord(Record):
+    """The stored record that a hold was set."""
+
     week: str
     reason: str
     at: datetime
@@ -33,38 +37,41 @@ class Placed(Record):
 
 @dataclass(frozen=True)
 class Hold:
+    """A hold with its present state."""
+
     name: str
     week: str
     reason: str
     at: datetime
     flagged: tuple[str, ...]
-    """Refs."""
+    """The refs of the executions whose review ends it."""
     waiting: int
-    """Of the flagged, those not yet reviewed."""
-    release: Release | None
+    """How many of the flagged are not yet reviewed."""
+    release: HoldRelease | None
     active: bool
 
 
-def holds_of(store: Store, report: DriftReport) -> list[Placed]:
-    """Those that were set for the report's week, ended or not."""
+def holds_of(store: Store, report: DriftReport) -> list[HoldRecord]:
+    """The holds that were set for the report's week, ended or not."""
     names = [name for name in store.names(HOLDS) if name.rpartition(".")[0] == report.name]
-    return [placed for name in names if (placed := store.get(HOLDS, name, Placed))]
+    return [placed for name in names if (placed := store.get(HOLDS, name, HoldRecord))]
 
 
-def unheld(report: DriftReport, earlier: Collection[Placed]) -> list[Finding]:
-    """Ending a hold answers the alarms that set it, not one that a later export brings."""
+def alarms_without_hold(report: DriftReport, earlier: Collection[HoldRecord]) -> list[DriftFinding]:
+    """The report's CRITICAL alarms that no earlier hold was set for."""
     known = {subject for placed in earlier for subject in placed.alarms}
     grave = (alarm for alarm in report.alarms if alarm.level == Level.CRITICAL)
     return [alarm for alarm in grave if alarm.subject not in known]
 
 
-def place(store: Store, report: DriftReport, earlier: Collection[Placed]) -> None:
-    """Of two runs at once, only one takes the next number."""
-    alarms, decided = unheld(report, earlier), decisions(store)
+def place_hold(store: Store, report: DriftReport, earlier: Collection[HoldRecord]) -> None:
+    """Set a hold for the report's new CRITICAL alarms. Of two runs at once, only one sets it."""
+    alarms, decided = alarms_without_hold(report, earlier), decisions(store)
     flagged = tuple(ref_of(report.week, id) for id in report.flagged)
-    placed = Placed(
+    prefix = "SYNTHETIC executions: " if report.made_up else ""
+    placed = HoldRecord(
         week=report.week,
-        reason="SYNTHETIC executions: " * report.made_up + alarms[0].message,
+        reason=prefix + alarms[0].message,
         at=datetime.now(UTC),
         # Reviews from before the alarm would end the hold unseen, so it then needs a release.
         flagged=() if all(ref in decided for ref in flagged) else flagged,
@@ -74,13 +81,13 @@ def place(store: Store, report: DriftReport, earlier: Collection[Placed]) -> Non
 
 
 def holds(store: Store, decided: Collection[str] | None = None) -> list[Hold]:
-    """All that were ever set, oldest week first. One that flagged nothing needs a release."""
+    """Every hold ever set, oldest week first. One that flagged nothing ends only by a release."""
     found = []
     for name in store.names(HOLDS):
-        if placed := store.get(HOLDS, name, Placed):
+        if placed := store.get(HOLDS, name, HoldRecord):
             decided = decisions(store) if decided is None else decided
             waiting = sum(ref not in decided for ref in placed.flagged)
-            freed = store.get(RELEASES, name, Release)
+            freed = store.get(RELEASES, name, HoldRelease)
             active = freed is None and (waiting > 0 or not placed.flagged)
             about = (placed.week, placed.reason, placed.at, placed.flagged)
             found.append(Hold(name, *about, waiting, freed, active))
@@ -104,7 +111,7 @@ def release(store: Store, by: str, reason: str, week: str | None = None) -> list
         cause = f"{week} has no hold." if week else f"{len(weeks)} weeks have a hold."
         raise InputError(cause, f"Name one with --week: {', '.join(weeks)}.")
     chosen = [hold for hold in active if week in (None, hold.week)]
-    record = Release(by=person(by), reason=remark(reason), at=datetime.now(UTC))
+    record = HoldRelease(by=person(by), reason=remark(reason), at=datetime.now(UTC))
     for hold in chosen:
         store.put(RELEASES, hold.name, record)
     return chosen

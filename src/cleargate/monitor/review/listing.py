@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 from cleargate.model.record import Record
 from cleargate.monitor.review import queue
-from cleargate.monitor.review.decisions import Decision, decisions
+from cleargate.monitor.review.decisions import ReviewDecision, decisions
 from cleargate.monitor.review.holds import holds
-from cleargate.monitor.review.queue import Item
+from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.store import Store
 
 PROMOTIONS = "review-promotions"
@@ -18,8 +18,8 @@ class Promoted(Record):
 
 @dataclass(frozen=True, slots=True)
 class QueueEntry:
-    item: Item
-    decision: Decision | None
+    item: QueuedExecution
+    decision: ReviewDecision | None
     flagged: bool
     """Behind a CRITICAL alarm."""
     promoted: bool
@@ -34,7 +34,7 @@ class Counts:
     queued: int
     waiting: int
     flagged: int
-    """Of those waiting."""
+    """How many of those waiting are behind a CRITICAL alarm."""
     agreed: int
     disagreed: int
     to_promote: int
@@ -61,10 +61,10 @@ def counts(store: Store) -> Counts:
 def entries(
     store: Store, *, waiting: bool | None = True, week: str | None = None, limit: int | None = None
 ) -> list[QueueEntry]:
-    """Those that wait; with `waiting=False` the reviewed, and with None all.
+    """The executions that wait for review; with `waiting=False` the reviewed, and with None all.
 
-    What lifts a hold comes first, then the newest week. Within a week the order is that of a hash,
-    so a reviewer who stops halfway has still seen a fair part of the random share.
+    Those that a hold waits for come first, then the newest week. Within a week the order is that of
+    a hash, so a reviewer who stops halfway has still seen a fair part of the random share.
     """
     decided, done = decisions(store), promoted(store)
     known = holds(store, decided)
@@ -73,7 +73,7 @@ def entries(
     refs = [
         ref
         for ref in queue.queued(store)
-        if waiting in (None, ref not in decided) and week in (None, queue.week_of(ref))
+        if waiting in (None, ref not in decided) and week in (None, queue.week_of_ref(ref))
     ]
     refs = sorted(refs, key=lambda ref: (ref in urgent, ref), reverse=True)[:limit]
     items = queue.load(store, refs)
@@ -81,7 +81,7 @@ def entries(
 
 
 def entry(store: Store, name: str) -> QueueEntry:
-    """By its ref or its id."""
+    """The queue's entry with this ref or execution id."""
     [ref] = queue.find(store, [name])
     decided = decisions(store)
     flagged = any(ref in hold.flagged for hold in holds(store, decided))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from cleargate.credentials import redact
-from cleargate.files.labels import key
+from cleargate.files.cells import key
 
 EMAIL = "masked@example.com"
 """Still an address, for a contract that wants one."""
@@ -37,7 +37,7 @@ def stand_in(column: str, value: str) -> str:
 
 
 def mask(value: Any, personal: Mapping[str, str]) -> Any:
-    """Without the values of personal columns, e-mail addresses, phone numbers and known keys."""
+    """The value without personal columns' values, e-mail addresses, phone numbers or keys."""
     if isinstance(value, dict):
         return {mask(name, personal): mask(one, personal) for name, one in value.items()}
     if isinstance(value, list):
@@ -56,7 +56,8 @@ def mask(value: Any, personal: Mapping[str, str]) -> Any:
 
 def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
     for column, value in personal.items():
-        if (value := unicodedata.normalize("NFC", value.strip())).lower() in _NOTHING:
+        value = unicodedata.normalize("NFC", value.strip())
+        if value.lower() in _NOTHING:
             continue
         instead = stand_in(column, value)
         for spelling in {*_forms(value), json.dumps(value)[1:-1]}:
@@ -70,12 +71,12 @@ def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 
 
 def _forms(text: str) -> set[str]:
-    """An accent may be part of its letter, or follow it."""
+    """The text as it is, and with each accent as a character of its own."""
     return {text, unicodedata.normalize("NFD", text)}
 
 
 def _whole(pattern: str) -> str:
-    """Not inside a longer word. Only Latin letters count: Chinese and Japanese leave no spaces."""
+    """The pattern as a whole word. Only Latin letters bound it: Chinese has no spaces."""
     letter = "[0-9A-Za-zÀ-ɏ]"
     return f"(?<!{letter}){pattern}(?!{letter})"
 

@@ -35,13 +35,15 @@ class Promotion:
 
 
 def preview(suite: Suite, names: Sequence[str] = ()) -> Promotion:
-    """Of the named executions, or of every disagreement not yet promoted. It writes nothing.
+    """The fixtures that the named executions, or all new disagreements, would become.
 
-    One whose fixture was taken out of the suite is promoted again only if it is named.
+    It writes nothing. One whose fixture was taken out of the suite is promoted again only if it is
+    named.
     """
     store, decided = suite.store, decisions(suite.store)
     have = {fixture.id: fixture for fixture in suite.fixtures}
-    if not (refs := list(dict.fromkeys(queue.find(store, names)))):
+    refs = list(dict.fromkeys(queue.find(store, names)))
+    if not refs:
         done = promoted(store)
         refs = [ref for ref, one in decided.items() if not one.agree and ref not in done]
         # A review that was changed after its promotion needs saying.

@@ -16,14 +16,14 @@ from cleargate.model.record import Record
 from cleargate.store import Store
 
 if TYPE_CHECKING:
-    from cleargate.monitor.drift.sample import Pick, Sample
+    from cleargate.monitor.drift.sample import Sample, SampledExecution
 
 BATCHES = "review-queue"
 COPIES = "review-copies"
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class QueuedExecution:
     """One execution, as it was when it was queued."""
 
     ref: str
@@ -42,10 +42,14 @@ class Item:
 
 
 class Copies(Record):
-    items: tuple[Item, ...]
+    """The executions that one batch added to the queue."""
+
+    items: tuple[QueuedExecution, ...]
 
 
-class Batch(Record):
+class QueueBatch(Record):
+    """The index of one addition to the queue."""
+
     week: str
     synthetic: bool
     refs: tuple[str, ...]
@@ -56,33 +60,35 @@ class Batch(Record):
     """The week's whole random share, drawn from `rows` executions. The last batch's counts."""
 
 
-_copied = attrgetter(*(one.name for one in fields(Item)[1:]))
+_copied = attrgetter(*(one.name for one in fields(QueuedExecution)[1:]))
 
 
 def ref_of(week: str, id: str) -> str:
+    """An execution's name in the queue: its week and a hash of its id."""
     return f"{week}-{sha256(id)[:12]}"
 
 
-def week_of(ref: str) -> str:
+def week_of_ref(ref: str) -> str:
     return ref.rpartition("-")[0]
 
 
-def batches(store: Store) -> list[Batch]:
-    return store.all(BATCHES, Batch)
+def batches(store: Store) -> list[QueueBatch]:
+    return store.all(BATCHES, QueueBatch)
 
 
 def queued(store: Store) -> set[str]:
-    """The refs of all that was ever queued."""
+    """The refs of every execution that was ever queued."""
     return {ref for batch in batches(store) for ref in batch.refs}
 
 
-def load(store: Store, refs: Collection[str]) -> dict[str, Item]:
+def load(store: Store, refs: Collection[str]) -> dict[str, QueuedExecution]:
     """These items, by ref. Only the weeks that hold one are read."""
     wanted = set(refs)
-    found: dict[str, Item] = {}
+    found: dict[str, QueuedExecution] = {}
     for batch in batches(store):
         if not wanted.isdisjoint(batch.refs):
-            if (copies := store.get(COPIES, batch.copies, Copies)) is None:
+            copies = store.get(COPIES, batch.copies, Copies)
+            if copies is None:
                 cause = f"the store has lost the executions that were queued for {batch.week}."
                 raise InputError(cause, f"Restore {COPIES}/{batch.copies}.json from a backup.")
             found |= {item.ref: item for item in copies.items if item.ref in wanted}
@@ -92,15 +98,17 @@ def load(store: Store, refs: Collection[str]) -> dict[str, Item]:
 def find(store: Store, names: Iterable[str]) -> list[str]:
     """The ref for each name, which is a ref or an execution's id."""
     known = queued(store)
-    weeks = sorted({week_of(ref) for ref in known})
-    return [resolve(name, known, weeks) for name in names]
+    weeks = sorted({week_of_ref(ref) for ref in known})
+    return [resolve_ref(name, known, weeks) for name in names]
 
 
-def resolve(name: str, known: Collection[str], weeks: Sequence[str]) -> str:
+def resolve_ref(name: str, known: Collection[str], weeks: Sequence[str]) -> str:
+    """The one known ref that a ref or an execution's id names."""
     name = name.strip()
-    if (ref := name[:9].upper() + name[9:].lower()) in known:
-        return ref
-    refs = [ref for week in weeks if (ref := ref_of(week, name)) in known]
+    as_ref = name[:9].upper() + name[9:].lower()
+    if as_ref in known:
+        return as_ref
+    refs = [ref_of(week, name) for week in weeks if ref_of(week, name) in known]
     if not refs:
         cause = f"the queue has no execution {name[:80]!r}."
         raise InputError(cause, "Give an id or a ref as `cleargate review` lists it.")
@@ -133,7 +141,7 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
         data = Copies(items=tuple(_item(ref, picks[ref]) for ref in new)).model_dump_json()
         name = f"{sample.week}.{sha256(data)[:16]}"
         store.put_bytes(COPIES, f"{name}.json", data.encode())
-        batch = Batch(
+        batch = QueueBatch(
             week=sample.week,
             synthetic=synthetic,
             refs=tuple(new),
@@ -146,5 +154,5 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
             return have | set(new)
 
 
-def _item(ref: str, pick: "Pick") -> Item:
-    return Item(ref, *_copied(pick))
+def _item(ref: str, pick: "SampledExecution") -> QueuedExecution:
+    return QueuedExecution(ref, *_copied(pick))

@@ -1,4 +1,4 @@
-"""The queue as a sheet that people fill in, and the way back."""
+"""Exports the review queue as a sheet that people fill in, and imports it again."""
 
 import csv
 import io
@@ -12,9 +12,15 @@ from cleargate.files.table import Table, key, read_table
 from cleargate.files.text import write_output
 from cleargate.model.text import plural, visible
 from cleargate.monitor.review import queue
-from cleargate.monitor.review.decisions import Decision, decision_on, decisions, keep, known_paths
+from cleargate.monitor.review.decisions import (
+    ReviewDecision,
+    decision_on,
+    decisions,
+    known_paths,
+    save_decisions,
+)
 from cleargate.monitor.review.listing import QueueEntry
-from cleargate.monitor.review.queue import Item
+from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.suite.load import Suite
 
 ANSWERS = ("decision", "right_path", "note", "by")
@@ -29,13 +35,13 @@ _FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 @dataclass(frozen=True)
 class Imported:
-    recorded: tuple[Decision, ...]
+    recorded: tuple[ReviewDecision, ...]
     unchanged: int
     blank: int
 
 
 def export_sheet(entries: Sequence[QueueEntry], path: Path) -> None:
-    """Never over a file: it may hold reviews that were not yet imported."""
+    """Write the entries to a new file. An existing one may hold reviews, so it is refused."""
     if path.suffix.lower() not in _SEPARATORS:
         fix = "End the name in .csv or .tsv. A spreadsheet opens it, and may save it as XLSX."
         raise InputError("a sheet is written as CSV or TSV.", fix, path)
@@ -76,6 +82,7 @@ def _fitted(cell: str) -> str:
 
 
 def _disarmed(cell: str) -> str:
+    """The cell with an apostrophe before anything that a spreadsheet would run as a formula."""
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
@@ -92,28 +99,30 @@ def import_sheet(suite: Suite, path: Path, by: str = "", *, change: bool = False
     rows = _rows(read_table(path, ("ref", *ANSWERS)))
     store, paths = suite.store, known_paths(suite)
     known, before = queue.queued(store), decisions(store)
-    weeks = sorted({queue.week_of(ref) for ref in known})
+    weeks = sorted({queue.week_of_ref(ref) for ref in known})
     faults: dict[int, InputError] = {}
     refs = {}
     for line, row in rows.items():
         try:
             if row["ref"]:
-                refs[line] = queue.resolve(row["ref"], known, weeks)
+                refs[line] = queue.resolve_ref(row["ref"], known, weeks)
             elif _filled(row):
                 raise InputError("the row has no ref.", "Copy it from a fresh export.")
         except InputError as error:
             if _filled(row):
                 faults[line] = error
     items = queue.load(store, refs.values())
-    made: dict[str, tuple[int, Decision]] = {}
+    made: dict[str, tuple[int, ReviewDecision]] = {}
     for line, ref in refs.items():
         try:
-            if (new := _decision(rows[line], items[ref], paths, by)) is None:
+            new = _decision(rows[line], items[ref], paths, by)
+            if new is None:
                 continue
             first, twin = made.setdefault(ref, (line, new))
             if not _same(twin, new):
                 raise InputError(f"line {first} reviews {ref} differently.", "Keep one of them.")
-            if (old := before.get(ref)) and not change and not _same(old, new):
+            old = before.get(ref)
+            if old and not change and not _same(old, new):
                 cause = f"{old.by} has already reviewed {ref}, and this row differs."
                 raise InputError(cause, "Clear the row, or add --replace.")
         except InputError as error:
@@ -121,13 +130,13 @@ def import_sheet(suite: Suite, path: Path, by: str = "", *, change: bool = False
     if faults:
         raise _refusal(path, faults)
     fresh = [one for ref, (_, one) in made.items() if not _same(before.get(ref), one)]
-    keep(store, fresh)
+    save_decisions(store, fresh)
     blank = sum(not _filled(row) for row in rows.values())
     return Imported(tuple(fresh), len(made) - len(fresh), blank)
 
 
 def _rows(table: Table) -> dict[int, dict[str, str]]:
-    """By line. A misspelt column of answers would lose them in silence, so each must be there."""
+    """Each row by its line. Every answer column must be there, or its answers would be lost."""
     names = [key(name) for name in table.header]
     for name in ("ref", *ANSWERS):
         if name not in names:
@@ -142,17 +151,20 @@ def _rows(table: Table) -> dict[int, dict[str, str]]:
 
 
 def _filled(row: Mapping[str, str]) -> bool:
-    """A name alone is no review: people fill that column down before they start."""
+    """Whether the row holds a review. People fill the name column down before they start."""
     return bool(row["decision"] or row["right_path"] or row["note"])
 
 
-def _decision(row: Mapping[str, str], item: Item, paths: Sequence[str], by: str) -> Decision | None:
+def _decision(
+    row: Mapping[str, str], item: QueuedExecution, paths: Sequence[str], by: str
+) -> ReviewDecision | None:
     if row.get("path") and key(row["path"]) != key(item.path):
         cause = f"the path is {row['path'][:80]!r}, but production took {item.path or 'none'}."
         raise InputError(cause, "Restore it, and put the right one in right_path.")
     if not _filled(row):
         return None
-    if (agree := _WORDS.get(key(row["decision"]))) is None:
+    agree = _WORDS.get(key(row["decision"]))
+    if agree is None:
         cause = f"the decision is {repr(row['decision'][:80]) if row['decision'] else 'blank'}."
         raise InputError(cause, "Write agree or disagree.")
     return decision_on(
@@ -160,7 +172,7 @@ def _decision(row: Mapping[str, str], item: Item, paths: Sequence[str], by: str)
     )
 
 
-def _same(old: Decision | None, new: Decision) -> bool:
+def _same(old: ReviewDecision | None, new: ReviewDecision) -> bool:
     return old is not None and replace(new, at=old.at) == old
 
 

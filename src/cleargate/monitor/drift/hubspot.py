@@ -2,18 +2,17 @@
 
 import json
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from cleargate.credentials import redact
 from cleargate.errors import InputError, Outage
 from cleargate.files.batch import Batch, locate, of_rows
-from cleargate.files.labels import key
+from cleargate.files.cells import key
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.comparison import REFERENCE_WEEKS
-from cleargate.monitor.drift.sources.source import Source
-from cleargate.monitor.drift.watch import Watch
+from cleargate.monitor.drift.settings import DriftSettings
 
 if TYPE_CHECKING:
     import httpx
@@ -25,22 +24,23 @@ BACKOFF = (0.5, 1.0, 2.0, 4.0, 8.0)
 
 _RECORD_ID = "hs_object_id"
 _ID_NAMES = ("id", "contact_id", "record_id")
-_TOKEN_MEND = "Set HUBSPOT_TOKEN to a private app's token with the scope crm.objects.contacts.read."
+_TOKEN_FIX = "Set HUBSPOT_TOKEN to a private app's token with the scope crm.objects.contacts.read."
 
 
-def from_hubspot(watch: Watch, week: str) -> Source:
-    """The week and its reference. Older weeks come from the store."""
-    if not (token := watch.environment.get("HUBSPOT_TOKEN")):
-        raise InputError("there is no token for HubSpot.", _TOKEN_MEND)
+def reader(settings: DriftSettings, week: str) -> Callable[[], Iterator[Batch]]:
+    """A function that reads the week and its reference weeks. Older weeks come from the store."""
+    token = settings.environment.get("HUBSPOT_TOKEN")
+    if not token:
+        raise InputError("there is no token for HubSpot.", _TOKEN_FIX)
     if not (token.isascii() and token.isprintable()):
-        raise InputError("the token holds a line break or a character outside ASCII.", _TOKEN_MEND)
-    return Source("HubSpot", partial(_batches, watch, week, token), overwrites=True)
+        raise InputError("the token holds a line break or a character outside ASCII.", _TOKEN_FIX)
+    return partial(_batches, settings, week, token)
 
 
-def _batches(watch: Watch, week: str, token: str) -> Iterator[Batch]:
+def _batches(settings: DriftSettings, week: str, token: str) -> Iterator[Batch]:
     import httpx
 
-    address = watch.environment.get("HUBSPOT_BASE_URL") or ADDRESS
+    address = settings.environment.get("HUBSPOT_BASE_URL") or ADDRESS
     try:
         usable = httpx.URL(address).scheme in ("https", "http")
     except (httpx.InvalidURL, ValueError):
@@ -49,12 +49,12 @@ def _batches(watch: Watch, week: str, token: str) -> Iterator[Batch]:
         raise InputError("HUBSPOT_BASE_URL is no address.", f"Write one such as {ADDRESS}.")
     headers = {"Authorization": f"Bearer {token}"}
     with httpx.Client(base_url=address, headers=headers, timeout=30) as client:
-        names = _properties(client, watch)
+        names = _properties(client, settings)
         window = [
-            _filter(names[watch.spec.time], operator, int(start.timestamp()) * 1000)
+            _filter(names[settings.spec.time], operator, int(start.timestamp()) * 1000)
             for operator, start in (
-                ("GTE", weeks.start(weeks.shift(week, -REFERENCE_WEEKS), watch.zone)),
-                ("LT", weeks.start(weeks.shift(week, 1), watch.zone)),
+                ("GTE", weeks.start(weeks.shift(week, -REFERENCE_WEEKS), settings.zone)),
+                ("LT", weeks.start(weeks.shift(week, 1), settings.zone)),
             )
         ]
         seen: set[str] = set()
@@ -62,9 +62,9 @@ def _batches(watch: Watch, week: str, token: str) -> Iterator[Batch]:
             seen.update(name for fields in contacts for name in fields)
             rows = [[_text(one.get(name)) for name in names.values()] for one in contacts]
             places = [f"HubSpot contact {one[_RECORD_ID]}" for one in contacts]
-            yield of_rows(watch.columns, rows, places, ())
+            yield of_rows(settings.columns, rows, places, ())
     if seen:  # search passes over an unknown property without a word
-        locate(sorted(seen), {names[c]: why for c, why in watch.columns.items()}, "HubSpot")
+        locate(sorted(seen), {names[c]: why for c, why in settings.columns.items()}, "HubSpot")
 
 
 def _text(value: object) -> str:
@@ -72,17 +72,17 @@ def _text(value: object) -> str:
     return "" if value is None else str(value).encode(errors="replace").decode()
 
 
-def _properties(client: "httpx.Client", watch: Watch) -> dict[str, str]:
+def _properties(client: "httpx.Client", settings: DriftSettings) -> dict[str, str]:
     """Each column's property. Labels serve too, so one suite reads exports and the API alike."""
     known = dict.fromkeys(_ID_NAMES, _RECORD_ID)
     response = _send(client, "GET", "/crm/v3/properties/contacts")
     if response.status_code in (403, 404, 405):  # a token or a proxy that allows only search
-        return {column: known.get(key(column), key(column)) for column in watch.columns}
+        return {column: known.get(key(column), key(column)) for column in settings.columns}
     listed = [one for one in _results(response)[0] if isinstance(one.get("name"), str)]
     known |= {key(str(one.get("label", ""))): one["name"] for one in listed}
     known |= {key(one["name"]): one["name"] for one in listed}
-    locate(list(known), watch.columns, "HubSpot's contacts")
-    return {column: known[key(column)] for column in watch.columns}
+    locate(list(known), settings.columns, "HubSpot's contacts")
+    return {column: known[key(column)] for column in settings.columns}
 
 
 def _pages(
@@ -141,7 +141,7 @@ def _send(client: "httpx.Client", method: str, path: str, body: object = None) -
 def _results(response: "httpx.Response") -> tuple[list[dict[str, Any]], bool]:
     """The results, and whether more follow."""
     if response.status_code in (401, 403):
-        raise Outage(f"HubSpot refused the token: {_fault(response)}.", _TOKEN_MEND)
+        raise Outage(f"HubSpot refused the token: {_fault(response)}.", _TOKEN_FIX)
     if response.status_code != 200:
         fix = "Check that drift.time names a date-and-time property of contacts."
         raise InputError(f"HubSpot refused the search: {_fault(response)}.", fix)

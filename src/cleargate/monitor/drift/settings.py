@@ -1,4 +1,4 @@
-"""What drift needs to know of a suite, with every default filled in."""
+"""A suite's drift settings, with every default filled in."""
 
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Watch:
+class DriftSettings:
     name: str
     spec: DriftSpec
     """With routing's columns in `path` and `confidence`, unless it names its own."""
@@ -51,8 +51,8 @@ class Watch:
 _ROLES = ("id", "time", "version", "path", "confidence")
 
 
-def watch(suite: "Suite") -> Watch:
-    """Raises InputError for a suite with no `drift` section."""
+def drift_settings(suite: "Suite") -> DriftSettings:
+    """The suite's drift settings. Raises InputError if it has no `drift` section."""
     spec, routing = suite.spec.drift, suite.spec.routing
     if spec is None:
         raise InputError(
@@ -67,7 +67,7 @@ def watch(suite: "Suite") -> Watch:
         if not (spec.path or spec.confidence):
             cause = "drift has nothing to compare: the suite has no routing."
             raise InputError(cause, "Name a column in drift.path.", suite.folder)
-        return Watch(suite.name, spec, suite.folder, suite.environment, suite.store)
+        return DriftSettings(suite.name, spec, suite.folder, suite.environment, suite.store)
     filled = {
         "path": spec.path or routing.path,
         "confidence": spec.confidence or routing.confidence,
@@ -75,7 +75,7 @@ def watch(suite: "Suite") -> Watch:
     contract = suite.output_contract
     choices = contract.field(routing.path).get("enum", ()) if contract else ()
     paths = [choice for choice in choices if isinstance(choice, str)]
-    return Watch(
+    return DriftSettings(
         suite.name,
         spec.model_copy(update=filled),
         suite.folder,

@@ -1,4 +1,4 @@
-"""Numbers as spreadsheets in any country write them."""
+"""Names and numbers, which people and spreadsheets in any country spell in many ways."""
 
 import math
 import re
@@ -8,12 +8,26 @@ from decimal import Decimal
 
 from cleargate.errors import InputError
 
+_GAPS = re.compile(r"[\s_\-\u2010-\u2015]+")
+_AROUND_DOTS = re.compile(r"_?\._?")
+
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _GROUPED = re.compile(
     r"([-+]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", re.ASCII
 )
 _FRACTION = re.compile(r" *[-+]?\d+([.,])\d+ ?%? *", re.ASCII)
+
+
+def key(label: str) -> str:
+    """`Record ID` is `record_id`, and `Input.Inquiry Text` is `input.inquiry_text`.
+
+    Only case, spacing and Unicode form are dropped. Other signs stay, so that `<50` is not `>50`.
+    """
+    text = unicodedata.normalize("NFKC", label).casefold()
+    if not text.isprintable():
+        text = "".join(char for char in text if char.isprintable() or char.isspace())
+    return _AROUND_DOTS.sub(".", _GAPS.sub("_", text)).strip("_").rstrip(".") or text.strip()
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:
