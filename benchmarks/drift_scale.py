@@ -39,12 +39,12 @@ drift:
 MAKE = f"""
 import sys
 from pathlib import Path
-from cleargate.drift.synthetic import Plan, generate, write
-from cleargate.drift.watch import watch
+from cleargate.monitor.drift.synthetic import WeekPlan, generate, write
+from cleargate.monitor.drift.settings import drift_settings
 from cleargate.suite.load import load_suite
 path = Path(sys.argv[1])
-plans = [Plan(int(sys.argv[2]) // {WEEKS})] * {WEEKS}
-write(generate(watch(load_suite(path.parent)), plans, "{WEEK}"), path)
+plans = [WeekPlan(int(sys.argv[2]) // {WEEKS})] * {WEEKS}
+write(generate(drift_settings(load_suite(path.parent)), plans, "{WEEK}"), path)
 """
 
 BARE = """

@@ -18,16 +18,16 @@ from scipy.stats import binomtest
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.comparison import compare_weeks
 from cleargate.monitor.drift.reading import read_source
-from cleargate.monitor.drift.report import Cause, DriftReport
-from cleargate.monitor.drift.synthetic import Plan, from_plans
-from cleargate.monitor.drift.watch import Watch, watch
+from cleargate.monitor.drift.report import DriftCause, DriftReport
+from cleargate.monitor.drift.settings import DriftSettings, drift_settings
+from cleargate.monitor.drift.synthetic import WeekPlan, from_plans
 from cleargate.suite.load import load_suite
 
 WEEK = "2026-W50"
 SUITE = Path(__file__).parent.parent / "fixtures" / "advisory"
 
 Random = np.random.Generator
-Trial = Callable[[Watch, Random], bool]
+Trial = Callable[[DriftSettings, Random], bool]
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Case:
 
 
 def reports(
-    suite: Watch, plans: Sequence[Plan], random: Random, last: int = 1
+    suite: DriftSettings, plans: Sequence[WeekPlan], random: Random, last: int = 1
 ) -> list[DriftReport]:
     """The reports on the last weeks. Each week's volume is Poisson about its plan's."""
     plans = [replace(plan, rows=int(random.poisson(plan.rows))) for plan in plans]
@@ -50,16 +50,16 @@ def reports(
     return [compare_weeks(suite, weeks.shift(WEEK, -back), known) for back in range(last)]
 
 
-def usual(rows: int, random: Random) -> Plan:
+def usual(rows: int, random: Random) -> WeekPlan:
     """Each trial has its own path mix. Shares near a half are the noisiest, and are included."""
     first = random.uniform(0.25, 0.42)
     fallback = random.uniform(0.02, 0.10)
     third = random.uniform(0.02, 0.10)
-    return Plan(rows, shares=(first, 1 - first - third - fallback, third, fallback))
+    return WeekPlan(rows, shares=(first, 1 - first - third - fallback, third, fallback))
 
 
 def quiet(rows: int, wobble: float = 0.0, new_version: bool = False) -> Trial:
-    def trial(suite: Watch, random: Random) -> bool:
+    def trial(suite: DriftSettings, random: Random) -> bool:
         plan = usual(rows, random)
         # Seven weeks, so that the version's first two lie outside the four of the reference.
         plans = [replace(plan, shift=random.normal(0, wobble)) for _ in range(7)]
@@ -76,7 +76,7 @@ def moved(report: DriftReport) -> bool:
 
 
 def sudden(rows: int, points: int) -> Trial:
-    def trial(suite: Watch, random: Random) -> bool:
+    def trial(suite: DriftSettings, random: Random) -> bool:
         plan = usual(rows, random)
         return moved(reports(suite, [*[plan] * 4, replace(plan, shift=points / 100)], random)[0])
 
@@ -84,7 +84,7 @@ def sudden(rows: int, points: int) -> Trial:
 
 
 def slow(rows: int) -> Trial:
-    def trial(suite: Watch, random: Random) -> bool:
+    def trial(suite: DriftSettings, random: Random) -> bool:
         # The slide starts with the version, so its first two weeks already hold some of it.
         plan = usual(rows, random)
         plans = [replace(plan, shift=0.02 * week) for week in range(9)]
@@ -93,15 +93,15 @@ def slow(rows: int) -> Trial:
     return trial
 
 
-def cause(rows: int, right: Cause, harmless_version: bool = False) -> Trial:
+def cause(rows: int, right: DriftCause, harmless_version: bool = False) -> Trial:
     """The whole week moves by 15 to 22 points. A week with no alarm counts as wrong."""
 
-    def trial(suite: Watch, random: Random) -> bool:
+    def trial(suite: DriftSettings, random: Random) -> bool:
         plan, size = usual(rows, random), random.uniform(0.15, 0.22)
         share = random.choice([random.uniform(0.6, 1), 1.0])
-        if right == Cause.PROMPT:
+        if right == DriftCause.PROMPT:
             last = replace(plan, shift=size / share, new_version=share)
-        elif right == Cause.MODEL:
+        elif right == DriftCause.MODEL:
             last = replace(plan, shift=size)
         else:
             # The first kind takes the first path 25 points more often, and the third 25 less.
@@ -137,14 +137,16 @@ CASES = [
     Case("2 points a week caught within 8 weeks", 500, 500, slow(500), at_least=0.95),
     *(
         Case(f"{right} named as the cause", 2000, 500, cause(2000, right), at_least=0.90)
-        for right in (Cause.PROMPT, Cause.MODEL, Cause.INPUT_MIX)
+        for right in (DriftCause.PROMPT, DriftCause.MODEL, DriftCause.INPUT_MIX)
     ),
-    Case("INPUT_MIX named, despite a new version", 2000, 300, cause(2000, Cause.INPUT_MIX, True)),
+    Case(
+        "INPUT_MIX named, despite a new version", 2000, 300, cause(2000, DriftCause.INPUT_MIX, True)
+    ),
 ]
 
 
 def run(case: Case, trials: int, seed: int) -> int:
-    suite = watch(load_suite(SUITE))
+    suite = drift_settings(load_suite(SUITE))
     random = np.random.default_rng([seed, CASES.index(case)])
     return sum(case.trial(suite, random) for _ in range(trials))
 

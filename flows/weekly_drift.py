@@ -8,7 +8,7 @@ from prefect.states import Completed
 
 from cleargate.flows.trouble import report_trouble
 from cleargate.monitor.drift.report import DriftReport
-from cleargate.monitor.drift.watch import watch
+from cleargate.monitor.drift.settings import drift_settings
 from cleargate.suite.load import load_suite
 from cleargate.tasks import drift as tasks
 from cleargate.tasks.step import load_secret_blocks, quote
@@ -37,7 +37,7 @@ def weekly_drift(
     """Compare a week of production with the four before it: Ok, Warning, Critical or NoData."""
     load_secret_blocks()
     loaded = load_suite(suite)
-    watched = quote(watch(loaded))
+    watched = quote(drift_settings(loaded))
     reading = quote(tasks.read_executions(watched, executions, week))
     report = tasks.compare_weeks(watched, reading)
     if replay:

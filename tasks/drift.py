@@ -7,8 +7,8 @@ from cleargate.monitor.drift.reading import Reading
 from cleargate.monitor.drift.replay import replay
 from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.drift.sample import Sample
-from cleargate.monitor.drift.watch import Watch
-from cleargate.monitor.review.intake import queue_week
+from cleargate.monitor.drift.settings import DriftSettings
+from cleargate.monitor.weekly import queue_week
 from cleargate.reports.announce import announce
 from cleargate.reports.drift_posts import drift_markdown, measure_rows
 from cleargate.reports.slack import Delivery
@@ -17,12 +17,12 @@ from cleargate.tasks.step import artifact_key, step
 
 
 @step
-def read_executions(watch: Watch, executions: str | None, week: str | None) -> Reading:
+def read_executions(watch: DriftSettings, executions: str | None, week: str | None) -> Reading:
     return steps.read(watch, executions, week, discreet=True)
 
 
 @step
-def compare_weeks(watch: Watch, reading: Reading) -> DriftReport:
+def compare_weeks(watch: DriftSettings, reading: Reading) -> DriftReport:
     return steps.compare(watch, reading)
 
 
@@ -32,17 +32,21 @@ def replay_baseline(suite: Suite, report: DriftReport) -> DriftReport:
 
 
 @step
-def draw_sample(watch: Watch, reading: Reading, report: DriftReport) -> tuple[DriftReport, Sample]:
+def draw_sample(
+    watch: DriftSettings, reading: Reading, report: DriftReport
+) -> tuple[DriftReport, Sample]:
     return steps.sample(watch, reading, report)
 
 
 @step
-def queue_reviews(watch: Watch, report: DriftReport, picks: Sample) -> DriftReport:
+def queue_reviews(watch: DriftSettings, report: DriftReport, picks: Sample) -> DriftReport:
     return queue_week(watch.store, report, picks)
 
 
 @step
-def store_report(watch: Watch, reading: Reading, report: DriftReport, picks: Sample) -> DriftReport:
+def store_report(
+    watch: DriftSettings, reading: Reading, report: DriftReport, picks: Sample
+) -> DriftReport:
     report = steps.store(watch, reading, report, picks)
     about = f"{report.week}: {report.headline}"
     create_markdown_artifact(drift_markdown(report), artifact_key(report.suite, "drift"), about)
@@ -52,5 +56,5 @@ def store_report(watch: Watch, reading: Reading, report: DriftReport, picks: Sam
 
 
 @step
-def post_to_slack(watch: Watch, report: DriftReport) -> Delivery:
+def post_to_slack(watch: DriftSettings, report: DriftReport) -> Delivery:
     return announce(watch, report)

@@ -11,7 +11,7 @@ from cleargate.errors import InputError
 
 if TYPE_CHECKING:
     from cleargate.monitor.drift.report import DriftReport
-    from cleargate.monitor.drift.watch import Watch
+    from cleargate.monitor.drift.settings import DriftSettings
     from cleargate.suite.load import Suite
 
 
@@ -67,7 +67,7 @@ def drift(
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.files.text import write_output
-    from cleargate.monitor.drift.watch import watch
+    from cleargate.monitor.drift.settings import drift_settings
     from cleargate.reports.drift_terminal import print_drift
     from cleargate.reports.terminal import Terminal
     from cleargate.suite.load import load_suite
@@ -83,7 +83,7 @@ def drift(
     if prefect and (synthetic or acknowledge):
         raise InputError("--synthetic and --acknowledge run no flow.", "Leave out --prefect.")
     loaded = load_suite(suite)
-    watched = watch(loaded)
+    watched = drift_settings(loaded)
     if acknowledge:
         return _acknowledge(loaded, week, by, reason)
     flags.require_writable(json, html)
@@ -119,7 +119,9 @@ def _acknowledge(suite: "Suite", week: str | None, by: str, reason: str) -> int:
     return 0
 
 
-def _synthetic(watch: "Watch", week: str | None, story: str, write: Path | None) -> "DriftReport":
+def _synthetic(
+    watch: "DriftSettings", week: str | None, story: str, write: Path | None
+) -> "DriftReport":
     from cleargate.monitor.drift import steps, synthetic
 
     plans, week = synthetic.story(story, watch), steps.choose_week(watch, week)
@@ -131,12 +133,12 @@ def _synthetic(watch: "Watch", week: str | None, story: str, write: Path | None)
 def _directly(
     suite: "Suite", executions: str | None, week: str | None, slack: bool, replay: bool
 ) -> tuple["DriftReport", list[str]]:
-    from cleargate.monitor.drift.watch import watch
+    from cleargate.monitor.drift.settings import drift_settings
     from cleargate.monitor.weekly import check_week
     from cleargate.reports.announce import announce
 
     report = check_week(suite, executions, week, replay=replay)
-    return report, [announce(watch(suite), report).line] if slack else []
+    return report, [announce(drift_settings(suite), report).line] if slack else []
 
 
 def _as_flow(

@@ -88,10 +88,10 @@ def agree(suite: flags.Suite, names: Names, by: By = "", note: Note = "") -> int
 
     Example: cleargate review agree my-suite 8841 8852 --by "Your Name"
     """
-    from cleargate.monitor.review.decisions import decide
+    from cleargate.monitor.review.decisions import record_review
 
     with _reviewing(suite) as loaded:
-        made = decide(loaded, *names, agree=True, note=note, by=by)
+        made = record_review(loaded, *names, agree=True, note=note, by=by)
         _say(f"Agreed with {len(made):,}.")
     return 0
 
@@ -108,10 +108,10 @@ def disagree(
 
     Example: cleargate review disagree my-suite 8841 --path billing --by "Your Name"
     """
-    from cleargate.monitor.review.decisions import decide
+    from cleargate.monitor.review.decisions import record_review
 
     with _reviewing(suite) as loaded:
-        made = decide(loaded, *names, agree=False, right_path=path, note=note, by=by)
+        made = record_review(loaded, *names, agree=False, right_path=path, note=note, by=by)
         _say(f"Disagreed with {len(made):,}: the right path is {made[0].right_path}.")
     return 0
 

@@ -14,7 +14,7 @@ from cleargate.gate.result import FixtureResult
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.signature import person
 from cleargate.monitor.review import listing, promotion
-from cleargate.monitor.review.decisions import decide, known_paths
+from cleargate.monitor.review.decisions import known_paths, record_review
 from cleargate.monitor.review.drafting import Draft
 from cleargate.monitor.review.holds import active_holds
 from cleargate.release import approvals
@@ -76,7 +76,7 @@ def queue(visit: Visit, fault: str = "") -> Response:
 
 @_form_of(queue)
 def review(visit: Visit) -> Response:
-    [made] = decide(
+    [made] = record_review(
         visit.pages.suite,
         visit.field("ref"),
         agree="agree" in visit.fields,

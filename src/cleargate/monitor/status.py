@@ -7,7 +7,7 @@ from cleargate.errors import InputError
 from cleargate.gate.result import Verdict
 from cleargate.model.record import Record
 from cleargate.monitor.drift.history import latest_report
-from cleargate.monitor.drift.report import Cause, Level
+from cleargate.monitor.drift.report import DriftCause, Level
 from cleargate.monitor.review.holds import Hold, holds
 from cleargate.monitor.review.listing import Counts, counts
 from cleargate.runs.run import runs
@@ -37,7 +37,7 @@ class LastRun:
 class Drift:
     week: str
     level: Level
-    cause: Cause | None
+    cause: DriftCause | None
     headline: str
     rows: int
     alarms: tuple[str, ...]

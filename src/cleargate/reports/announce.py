@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from cleargate.monitor.drift.privacy import impersonal
 from cleargate.monitor.drift.report import DriftReport
-from cleargate.monitor.drift.watch import Watch
+from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.review.holds import holds_of
 from cleargate.reports.drift_posts import drift_message
 from cleargate.reports.slack import Delivery, File, Message, carries_files, is_set_up, post
@@ -12,7 +12,7 @@ from cleargate.store.claims import claimed
 from cleargate.store.deployments import deployments
 
 
-def announce(watch: Watch, report: DriftReport) -> Delivery:
+def announce(watch: DriftSettings, report: DriftReport) -> Delivery:
     """Post, unless the week's last post said the same. A failed post is tried anew.
 
     Another level or cause, as after late rows, is news, and so is a further hold.
@@ -31,7 +31,7 @@ def announce(watch: Watch, report: DriftReport) -> Delivery:
         return delivery
 
 
-def _message(watch: Watch, report: DriftReport) -> Message:
+def _message(watch: DriftSettings, report: DriftReport) -> Message:
     if not carries_files(watch.environment):
         return drift_message(report)
     from cleargate.reports.html.drift import drift_html

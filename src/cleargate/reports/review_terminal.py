@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from cleargate.errors import place
-from cleargate.monitor.review.decisions import Decision
+from cleargate.monitor.review.decisions import ReviewDecision
 from cleargate.monitor.review.holds import Hold
 from cleargate.monitor.review.listing import Counts, QueueEntry
 from cleargate.reports import words
@@ -74,7 +74,7 @@ def _confidence(entry: QueueEntry) -> str:
     return words.UNKNOWN if entry.item.confidence is None else f"{entry.item.confidence:g}"
 
 
-def _said(decision: Decision | None) -> str:
+def _said(decision: ReviewDecision | None) -> str:
     if decision is None:
         return ""
     return "agree" if decision.agree else f"disagree → {decision.right_path}"

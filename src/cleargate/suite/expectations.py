@@ -5,8 +5,8 @@ from difflib import get_close_matches
 from typing import Any
 
 from cleargate.errors import InputError, suggest
+from cleargate.files.cells import key
 from cleargate.files.document import as_written
-from cleargate.files.labels import key
 from cleargate.suite.checks.check import Check
 from cleargate.suite.checks.matchers import WHOLE, Matcher, fields_test, same, show
 from cleargate.suite.contract import Contract

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cleargate.errors import InputError
+from cleargate.files.cells import key
 from cleargate.files.document import Written, json_at, scalar
-from cleargate.files.labels import key
 from cleargate.files.table import Table
 from cleargate.suite.checks.matchers import WHOLE, is_number
 from cleargate.suite.contract import Contract

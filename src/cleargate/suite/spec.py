@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field, PlainValidator, field_validator, mo
 
 from cleargate import limits
 from cleargate.errors import suggest
-from cleargate.files.labels import key
+from cleargate.files.cells import key
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.model_spec import Address, Data, ModelSpec
 from cleargate.suite.section import Number, Section, Share, Text, Texts, Whole, one_or_many

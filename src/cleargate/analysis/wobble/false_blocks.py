@@ -7,7 +7,7 @@ from random import Random
 
 from cleargate.analysis.wobble.interval import clopper_pearson
 from cleargate.analysis.wobble.replay import replay
-from cleargate.analysis.wobble.result import Cause, FalseBlocks
+from cleargate.analysis.wobble.result import BlockingRule, FalseBlocks
 from cleargate.gate.entries import entry_of
 from cleargate.gate.fields import field_limits
 from cleargate.gate.result import Status
@@ -65,7 +65,7 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
         simulated,
         calls / simulated,
         tuple(
-            Cause(rule, count / simulated, tuple(id for id, _ in blamed[rule].most_common()))
+            BlockingRule(rule, count / simulated, tuple(id for id, _ in blamed[rule].most_common()))
             for rule, count in sorted(rules.items(), key=lambda item: (-item[1], item[0]))
         ),
     )

@@ -12,7 +12,7 @@ from cleargate.errors import CleargateError, Refusal, some
 from cleargate.gate.result import FixtureResult, Status
 from cleargate.model.baseline import Count
 from cleargate.model.text import plural, shorten
-from cleargate.monitor.drift.report import Cause, DriftReport, Level
+from cleargate.monitor.drift.report import DriftCause, DriftReport, Level
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.caller import Caller
 from cleargate.runs.options import Options
@@ -86,7 +86,7 @@ def _alarm(
 ) -> DriftReport:
     spec, total = plan.suite.spec.drift, len(plan.fixtures)
     moves = [one for one in report.alarms if one.kind in ("shift", "slow_drift")]
-    moves = [one for one in moves if one.cause != Cause.INPUT_MIX]
+    moves = [one for one in moves if one.cause != DriftCause.INPUT_MIX]
     grave = (
         (spec is not None and len(fell) / total > spec.critical)
         or any(result.status is Status.CRITICAL_FAILURE for result in fell)
@@ -97,7 +97,7 @@ def _alarm(
     if rest := fell[_NAMED:]:
         evidence.append(f"Also: {some(one.id for one in rest)}.")
     evidence += [*others[:_NAMED], *_changes(plan, run)]
-    if any(one.cause == Cause.PROMPT for one in moves):
+    if any(one.cause == DriftCause.PROMPT for one in moves):
         evidence.append("A new version also came, but the replay did not use it. Both may count.")
     count = f": {len(fell):,} of {plural(total, 'fixture')}" if fell else ""
     message = f"{_subject(run)} fell on today's model{count}."
