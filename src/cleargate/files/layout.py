@@ -5,18 +5,20 @@ import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import islice
 from statistics import median_low
 
 from cleargate import limits
 from cleargate.errors import InputError
-from cleargate.files.labels import key
+from cleargate.files.cells import key
 
 HEAD_ROWS = 50
 """The header is looked for in this many rows that are not empty."""
 
 _SEPARATORS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+_header_key = lru_cache(maxsize=1024)(key)
 
 csv.field_size_limit(max(csv.field_size_limit(), limits.FILE_BYTES))
 
@@ -73,7 +75,7 @@ def split(
 
 
 def is_empty(cells: Sequence[str]) -> bool:
-    """Whether a row says nothing. The code fence around a table pasted from a chat does not."""
+    """Whether a row is blank, or is the code fence around a table pasted from a chat."""
     text = "".join(cells).strip()
     return not text or (text.startswith("```") and re.fullmatch(r"```\w{0,9}", text) is not None)
 
@@ -88,15 +90,18 @@ def find_header(rows: Sequence[Row], wanted: Collection[str], where: str) -> Row
 
 
 def hits(row: Row, wanted: Collection[str]) -> int:
+    """How many of the wanted column names the row holds."""
     return len({key(name) for name in wanted} & {key(cell[:200]) for cell in row.cells})
 
 
 def repeats(cells: Sequence[str], header: Sequence[str]) -> bool:
     """Whether a row is the header again, as in exports that were joined end to end."""
-    pairs = zip(cells, header, strict=False)
-    return len(cells) >= len(header) and all(
-        len(cell) <= len(name) + 8 and key(cell).strip('"') == key(name) for cell, name in pairs
-    )
+    if len(cells) < len(header):
+        return False
+    for cell, name in zip(cells, header, strict=False):
+        if len(cell) > len(name) + 8 or key(cell).strip('"') != _header_key(name):
+            return False
+    return True
 
 
 def require_distinct(header: Sequence[str], where: str, only: Collection[str] = ()) -> None:
@@ -110,4 +115,5 @@ def require_distinct(header: Sequence[str], where: str, only: Collection[str] = 
 
 
 def _extent(row: Row) -> int:
+    """The number of the row's last cell that is not blank."""
     return max((number for number, cell in enumerate(row.cells, 1) if cell.strip()), default=0)

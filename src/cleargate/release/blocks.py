@@ -12,7 +12,7 @@ from cleargate.gate.entries import rule_count
 from cleargate.gate.result import CheckResult, Verdict
 from cleargate.gate.stats import chance_of_fall
 from cleargate.model.baseline import Count
-from cleargate.model.reason import OF_FIXTURE
+from cleargate.model.reason import OF_FIXTURE, Reason
 from cleargate.model.release import Block, EndCause, EndedBlock, Failure
 from cleargate.release.candidate import Candidate
 from cleargate.runs.blocks import block_in_old_run
@@ -49,7 +49,8 @@ def review_blocks(candidate: Candidate) -> tuple[list[Obstacle], list[EndedBlock
     run = candidate.run
     standing, ended = [], []
     if run.verdict is Verdict.BLOCKED:
-        standing.append(Obstacle(run.run_id, run.reasons[0], run.prompt_version))
+        advice = "".join(_advice(candidate, reason) for reason in run.structured_reasons[:1])
+        standing.append(Obstacle(run.run_id, run.reasons[0], run.prompt_version, advice))
     for block in _open_blocks(candidate):
         if block.run_id == run.run_id:
             continue
@@ -57,11 +58,27 @@ def review_blocks(candidate: Candidate) -> tuple[list[Obstacle], list[EndedBlock
         causes = [(failure, review.end_of(failure)) for failure in block.failures]
         if left := [failure for failure, cause in causes if cause is None]:
             standing.append(
-                Obstacle(block.run_id, left[0].text, block.version, review.advice(left[0]))
+                Obstacle(
+                    block.run_id, left[0].text, block.version, _advice(candidate, left[0].reason)
+                )
             )
         else:
             ended.append(EndedBlock(block.run_id, tuple(dict.fromkeys(c for _, c in causes if c))))
     return standing or list(_unshared_failures(candidate)), ended
+
+
+def _advice(candidate: Candidate, reason: Reason) -> str:
+    """How to show that production fails in the same way, if the baseline could not tell."""
+    plan = candidate.plan
+    if reason.kind != "regression":
+        return ""
+    if plan.live and not plan.baseline_is_live:
+        return f"The live version may fail it too. {candidate.record_live}"
+    entry = plan.gate.entries.get(reason.subject)
+    if reason.evidence["baseline"] or (entry and reason.evidence["check"] in entry.checks):
+        return ""
+    command = f"cleargate baseline {candidate.suite.argument} --new"
+    return f"If production fails it too, record that: {command}"
 
 
 def _open_blocks(candidate: Candidate) -> list[Block]:
@@ -120,12 +137,6 @@ class _Review:
             return cause
         return None if fixture and self._judged_as_then(failure) else self._corrected(failure)
 
-    def advice(self, failure: Failure) -> str:
-        if failure.reason.kind == "regression" and failure.reason.evidence["baseline"] is None:
-            command = f"cleargate baseline {self.candidate.suite.argument} --new"
-            return f"If production fails it too, record that, and run again: {command}"
-        return ""
-
     @cached_property
     def _by_fingerprint(self) -> dict[str | None, Fixture]:
         return {fixture.fingerprint: fixture for fixture in self.candidate.suite.fixtures}
@@ -153,23 +164,32 @@ class _Review:
         )
 
     def _shared_with_baseline(self, failure: Failure, fixture: Fixture) -> EndCause | None:
-        """For a check that blocked only for want of counts, which production has given since."""
-        plan, evidence = self.candidate.plan, failure.reason.evidence
-        if failure.reason.kind != "regression" or evidence["baseline"] is not None:
+        """The live version's baseline may show that it fails too. With nothing deployed any
+        baseline may, but only for a check that had no counts then."""
+        plan, run, evidence = self.candidate.plan, self.candidate.run, failure.reason.evidence
+        if failure.reason.kind != "regression" or run.baseline is None:
             return None
-        against = self.candidate.run.baseline
-        if plan.live and not (
-            against and plan.live.is_of(against.prompt_version, against.fingerprints)
+        was_new = evidence["baseline"] is None
+        if not (
+            plan.live.is_of(run.baseline.prompt_version, run.baseline.fingerprints)
+            if plan.live
+            else was_new
         ):
             return None
-        result = next(one for one in self.candidate.run.fixtures if one.id == fixture.id)
-        check = result.checks.get(evidence["check"])
+        check = next(one for one in run.fixtures if one.id == fixture.id).checks.get(
+            evidence["check"]
+        )
         if check is None or check.baseline is None or check.fell:
             return None
-        if not check.baseline.passing:
+        base, entry = check.baseline, plan.gate.entries.get(fixture.id)
+        if evidence["rule"] and entry:
+            base = rule_count(
+                entry.broken_rules.get(evidence["check"], {}), evidence["rule"], base.draws
+            )
+        if not base.passing:
             return "known"
-        by_chance = chance_of_fall(check.baseline, Count(*evidence["now"])) > _NOISE
-        return "noise" if plan.gate.draws == "auto" and by_chance else None
+        by_chance = chance_of_fall(base, Count(*evidence["now"])) > _NOISE
+        return "noise" if was_new and by_chance and plan.gate.draws == "auto" else None
 
     def _judged_as_then(self, failure: Failure) -> bool:
         then = self.block.identity
@@ -250,9 +270,7 @@ def _unshared_failures(candidate: Candidate) -> Iterator[Obstacle]:
             text = f"{id} fails {name}, which {live.version}, the live version, passes."
         else:
             continue
-        yield Obstacle(
-            run.run_id, text, run.prompt_version, f"{candidate.record_live}\nThen run again."
-        )
+        yield Obstacle(run.run_id, text, run.prompt_version, candidate.record_live)
 
 
 def _live_results(candidate: Candidate) -> dict[tuple[str | None, str], CheckResult]:

@@ -128,7 +128,7 @@ class Candidate:
                 f"this baseline of {self.version} was recorded from nothing, so it was never "
                 f"compared with {live.version}, which is live."
             )
-            fix = f"Restore the earlier file from git. Or: {self.record_live}"
+            fix = f"Restore the earlier file from git, or go back to {live.version}. {self.record_live}"
             raise Refusal(cause, fix, suite.baseline_path)
         return plan.baseline
 
@@ -140,9 +140,7 @@ class Candidate:
         command = f"cleargate baseline {self.suite.argument}"
         if not live.version.startswith(UNVERSIONED):
             command += f" --prompt {shlex.quote(live.version)}"
-        return (
-            f"Record the live version's, with the code and settings that it shipped with: {command}"
-        )
+        return f"Record its baseline, with the code and settings that it shipped with: {command}"
 
     def _started_afresh(self, baseline: Baseline) -> bool:
         """Whether the file was deleted and recorded again since the live version shipped."""

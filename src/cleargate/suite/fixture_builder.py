@@ -9,7 +9,6 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
-from cleargate import limits
 from cleargate.errors import InputError, located
 from cleargate.files.document import as_written, plain
 from cleargate.model.fingerprint import fingerprint
@@ -95,9 +94,6 @@ class FixtureBuilder:
                 if fixture.id in fixtures:
                     cause = f"this id is also at {fixtures[fixture.id].where()}."
                     raise InputError(cause, "Give each fixture an id of its own.")
-                if len(fixtures) == limits.FIXTURES:
-                    cause = f"the suite has over {limits.FIXTURES:,} fixtures."
-                    raise InputError(cause, "Split it into several suites.")
             fixtures[fixture.id] = fixture
         return list(fixtures.values())
 
