@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from cleargate import credentials
+from cleargate import credentials, redaction
 from cleargate.cli import invoke
 from cleargate.credentials import NAMES
 from cleargate.flows.server import NO_TELEMETRY, prefect_server
@@ -38,6 +38,7 @@ def _in_own_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(client, "FIRST_WAIT", 0.0005)
     monkeypatch.setattr(credentials, "_from_blocks", {})
+    monkeypatch.setattr(redaction, "_tags", {})
 
 
 @pytest.fixture

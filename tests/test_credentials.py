@@ -80,3 +80,53 @@ def test_a_secret_that_a_server_echoes_is_written_nowhere(
     assert any("[secret]" in text for text in texts)
     for secret in (KEY, slack.webhook_url.removeprefix(slack.origin)):
         assert [text for text in texts if secret in text] == []
+
+
+@pytest.mark.parametrize("flags", [[], ["--resume"], ["--cache"], ["--rejudge", "last"]], ids=str)
+def test_checks_see_an_answer_as_it_came_though_it_is_hidden_in_every_file(
+    shop, model, cli, tmp_path, flags
+):
+    model.reply = answering({"A": say(actions=["hidden_refund"])})
+    members = [
+        fixture("A", {"actions": {"excludes": ["hidden_refund"]}}, critical=True),
+        fixture("B"),
+    ]
+    suite = shop(members, target={"headers": {"X-Routing-Key": "hidden_refund"}, "concurrency": 1})
+    cli("run", suite, "--cache", *["--max-calls", 1] * (flags == ["--resume"]))
+    assert cli("run", suite, *flags).code == 1
+    assert sum(request.text == "v1 A" for request in model.requests) == (1 if flags else 2)
+    assert not [
+        text for text in everything_written(suite / ".cleargate") if "hidden_refund" in text
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "secret"),
+    [
+        ("DATABASE_URL", "postgres://shop:tr0ub4d@db/shop", "tr0ub4d"),
+        ("DATABASE_URL", "postgres://shop:p%40ss%2Fword9@db/shop", "p@ss/word9"),
+        ("DSN", "host=db password=hunter2x user=shop", "hunter2x"),
+        ("DB_PASSWORD", "elevenchars", "elevenchars"),
+        ("PGPASSWORD", 'say "hü" \\o/', 'say "hü" \\o/'),
+        (".env STRIPE_KEY", "sk_live_abcdef", "sk_live_abcdef"),
+        (".env MAPS", "AIzaSy0123456789abcdefgh", "AIzaSy0123456789abcdefgh"),
+    ],
+)
+@pytest.mark.parametrize("how", ["raise RuntimeError", "return "])
+def test_a_secret_that_a_function_quotes_is_written_nowhere(
+    shop, slack, cli, tmp_path, monkeypatch, name, value, secret, how
+):
+    target = {"python": "app.py:answer", "model": None, "base_url": None, "prompt": None}
+    suite = shop([fixture("A")], target=target, output_contract=None, routing=None)
+    (suite / "app.py").write_text(
+        f"def answer(input):\n    {how}('no login with ' + {secret[::-1]!r}[::-1])"
+    )
+    if name.startswith(".env"):
+        (suite / ".env").write_text(f"{name[5:]}={value}")
+    else:
+        monkeypatch.setenv(name, value)
+    printed = cli("run", suite, *(f"--{kind}=out/{kind}" for kind in ("json", "junit", "html")))
+    written = [*everything_written(tmp_path / "out"), *everything_written(suite / ".cleargate")]
+    texts = [printed.text, repr(slack.posts), *written]
+    assert any("no login with [secret]" in text for text in texts)
+    assert [text for text in texts if "no login with " + secret[:3] in text] == []

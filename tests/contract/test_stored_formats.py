@@ -58,7 +58,7 @@ def test_the_suite_is_still_what_its_baseline_and_its_deployment_describe(suite,
         "empty": ("PASS", "20 of 20"),
         **dict.fromkeys(run.changes.new, ("REGRESSION", "None")),
     }
-    changed = run.fingerprints.differences(run.baseline.fingerprints)
+    changed = run.fingerprints.changes(run.baseline.fingerprints)
     assert (changed, len(run.changes.new)) == (["fixtures"], 1)  # the one that a review added
 
 
@@ -66,7 +66,7 @@ def test_a_prompts_baseline_still_applies(suite, model, monkeypatch):
     monkeypatch.setenv("DESK_URL", model.url)
     model.reply = {"team": "sales", "confidence": 0.9}
     run = cleargate.evaluate(suite / "prompted.yaml")
-    assert run.fingerprints.differences(run.baseline.fingerprints) == ["target"]  # the port
+    assert run.fingerprints.changes(run.baseline.fingerprints) == ["target"]  # the port
     assert run.reasons[0] == "A regressed: team is sales, not billing; passed 1 of 1, now 0 of 1."
 
 

@@ -22,7 +22,7 @@ def test_the_accepted_version_is_clear_but_cannot_ship():
     run = cleargate.evaluate(SUITE)
     assert run.headline == "CLEAR (scripted model)"
     assert [one.status for one in run.fixtures] == ["PASS"] * 15
-    assert run.baseline.fingerprints == run.fingerprints
+    assert run.baseline.fingerprints.changes(run.fingerprints) == []
     assert run.cannot_ship == ("a scripted model answered",)
 
 

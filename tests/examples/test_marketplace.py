@@ -17,7 +17,7 @@ def test_the_accepted_version_is_clear_on_any_day_but_cannot_ship(monkeypatch):
     run = cleargate.evaluate(SUITE)
     assert run.headline == "CLEAR (scripted model)"
     assert [(one.status, one.passes) for one in run.fixtures] == [("PASS", 3)] * 12
-    assert run.baseline.fingerprints == run.fingerprints
+    assert run.baseline.fingerprints.changes(run.fingerprints) == []
     assert "a scripted model answered" in run.cannot_ship
 
 

@@ -61,11 +61,5 @@ def test_a_bad_approval_is_not_kept(suite, shifted, cli, refused, flags, why):
     assert "needs approval for A, B" in refused()
 
 
-def test_a_block_cannot_be_approved(suite, model, cli):
-    model.reply = answering({"A": say("slow"), "B": say(confidence=0.7)})
-    evaluate(suite, "v2")
-    assert "cannot be approved: it is BLOCKED" in cli("approve", suite, *BY).err
-
-
 def test_a_form_needs_a_server(shifted, refused):
     assert "a form needs a Prefect server" in refused("--form")

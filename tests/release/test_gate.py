@@ -144,7 +144,7 @@ def test_a_run_counts_for_seven_days(suite, cli, refused):
         ([*FIXTURES, fixture("C")], {}, "the fixtures"),
         (FIXTURES[:1], {}, "the fixtures"),
         ([FIXTURES[0], fixture("B", critical=True)], {}, "the fixtures"),
-        (FIXTURES, {"target": {"params": {"temperature": 1}}}, "the parameters"),
+        (FIXTURES, {"target": {"params": {"temperature": 1}}}, "the parameter temperature"),
         (FIXTURES, {"gate": {"draws": 3}}, "the gate's rules"),
         (FIXTURES, {"checks": {"sure": {"fields": {"confidence": {"max": 1}}}}}, "the checks"),
         (FIXTURES, {"routing": None}, "the baseline is stale"),
@@ -224,7 +224,7 @@ def test_correcting_the_fixture_that_blocked_lifts_the_block_and_is_shown(suite,
     shop([fixture("A", {"path": {"one_of": ["fast", "slow"]}}), FIXTURES[1]])
     out = ship(cli, suite, "v2")
     assert "Fixtures edited since the baseline: A." in out
-    assert f"This text was BLOCKED before the suite last changed: {run.run_id}." in out
+    assert f"The block of run {run.run_id} has ended: the suite was corrected" in out
 
 
 def test_a_fixed_version_is_another_candidate(suite, cli, model):
@@ -233,11 +233,12 @@ def test_a_fixed_version_is_another_candidate(suite, cli, model):
     assert "BLOCKED" not in ship(cli, suite, "v2")
 
 
-def test_a_partial_block_is_no_full_one(suite, cli, model):
+def test_a_failure_that_a_partial_run_saw_stands_too(suite, cli, model, refused):
     model.reply = say("slow")
     assert cli("run", suite, "--prompt", "v2", "--id", "A").code == 1
     model.reply = say()
-    ship(cli, suite, "v2")
+    evaluate(suite, "v2")
+    assert "is BLOCKED" in refused()
 
 
 @pytest.mark.parametrize("how", ["accept", "delete"])
@@ -264,7 +265,7 @@ def test_the_candidates_own_baseline_cannot_excuse_a_new_fixture(suite, shop, cl
     shop([*FIXTURES, fixture("C")])
     model.reply = answering({"v2 C": say("slow")})
     assert evaluate(suite, "v2").verdict == "BLOCKED"
-    record_baseline(suite, "v2")
+    record_baseline(suite, "v2", accept="it is fine")
     assert evaluate(suite, "v2").verdict == "CLEAR"
     assert "is BLOCKED" in refused()
 
@@ -302,8 +303,8 @@ def test_nothing_ships_without_a_baseline(suite, refused):
 def test_a_run_against_a_doctored_baseline_does_not_count(suite, model, refused):
     file = suite / "baseline.json"
     honest = file.read_text()
-    file.write_text(honest.replace('"passes": 1', '"passes": 0'))
-    model.reply = say("slow")
+    file.write_text(honest.replace('"confidence": 0.9', '"confidence": 0.7'))
+    model.reply = say(confidence=0.7)
     assert evaluate(suite, "v2").verdict == "CLEAR"
     file.write_text(honest)
     assert "the baseline changed since" in refused()
@@ -326,7 +327,7 @@ def test_a_fix_that_a_new_model_brought_stays_protected(suite, shop, cli, refuse
     shop(FIXTURES, target={"model": "openai/newer"})
     ship(cli, suite, "v1")
     evaluate(suite, "v2")
-    assert "the baseline is of v1 with another model" in refused()
+    assert "the baseline is of v1 (it differs in the model)" in refused()
 
 
 def test_the_candidate_may_be_baselined_between_its_run_and_its_deploy(suite, cli):
@@ -362,7 +363,7 @@ def test_code_with_no_version_ships_by_its_hash(shop, cli, refused, shipped):
     record_baseline(suite)
     ship(cli, suite, None)
     code.write_text(code.read_text() + "# edited\n")
-    assert "code or set-up changed since" in refused(prompt=None)
+    assert "app.py changed since that run" in refused(prompt=None)
     ship(cli, suite, None)
     first, second = (one.version for one in shipped())
     assert first.startswith("unversioned-")
@@ -446,12 +447,13 @@ def test_a_check_that_starts_to_gate_needs_a_new_run(suite, shop, refused):
     assert "the gate's rules changed since" in refused()
 
 
-def test_a_fixture_that_is_no_longer_critical_lifts_its_block(shop, cli, model):
+def test_a_fixture_that_is_no_longer_critical_keeps_its_block(shop, refused, model):
     suite = shop([fixture("A", critical=True)], gate={"draws": 3})
     record_baseline(suite)
     model.reply = answering({"A": [say(), say(), say("slow")]})
     assert evaluate(suite, "v2").verdict == "BLOCKED"
-    ship(cli, shop([fixture("A")], gate={"draws": 3}), "v2")
+    assert evaluate(shop([fixture("A")], gate={"draws": 3}), "v2").verdict == "CLEAR"
+    assert "is BLOCKED" in refused()
 
 
 @pytest.mark.parametrize(

@@ -17,7 +17,7 @@ FILES = {
 
 
 def target_of(folder):
-    return build_prompts(load_fixtures(folder, Options())).fingerprints.target
+    return build_prompts(load_fixtures(folder, Options())).current.identity.key
 
 
 @pytest.mark.parametrize(

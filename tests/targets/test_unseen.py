@@ -114,7 +114,7 @@ def test_stopping_while_a_server_starts_does_not_wait_for_it(write):
     ],
 )
 def test_secrets_are_not_stored(write, cli, monkeypatch, name, value, settings, line):
-    monkeypatch.setattr(cleargate.credentials, "_hidden", set())
+    monkeypatch.setattr(cleargate.redaction, "_tags", {})
     monkeypatch.setenv(name, value)
     source = f"import os\ndef f(input, db=None):\n    {line}"
     folder = write(APP | {"settings": settings}, {"app.py": source})

@@ -96,6 +96,8 @@ def approve(
     out.line(f"{approval.approved_by} approved {some(approval.fixtures)}.")
     if left := approvals.awaiting_approval(store, newest):
         out.line(f"Still awaiting approval: {some(one.id for one in left)}.")
+    elif newest.verdict == "BLOCKED":
+        out.line("The run is still BLOCKED, so a deploy needs an override too.")
     else:
         out.line(f"Next: {candidate.command('deploy')}")
     return 0

@@ -6,6 +6,9 @@ from typing import Annotated, Any
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import IF_SET
 
+_HOLD_CODE = {"code", "python"}
+"""Parts that change along with a file, whose name says more."""
+
 Hashes = Annotated[dict[str, str], IF_SET]
 
 
@@ -27,11 +30,20 @@ class Identity:
     """The suite's own checks, by name."""
     fixtures: str
     gate: str
-    behaviour: Hashes = field(default_factory=dict)
+    behaviour: _HOLD_CODE = {"code", "python"}
+"""Parts that change along with a file, whose name says more."""
+
+Hashes = field(default_factory=dict)
     """By name, such as `params.temperature` or `headers.x-route`. Credentials are left out."""
-    files: Hashes = field(default_factory=dict)
+    files: _HOLD_CODE = {"code", "python"}
+"""Parts that change along with a file, whose name says more."""
+
+Hashes = field(default_factory=dict)
     """The project's files that the target, its tools and its validators loaded, by path."""
-    check_files: Hashes = field(default_factory=dict)
+    check_files: _HOLD_CODE = {"code", "python"}
+"""Parts that change along with a file, whose name says more."""
+
+Hashes = field(default_factory=dict)
     """The project's files that only the checks loaded."""
     location: Annotated[str, IF_SET] = ""
     """A hash of the schemes, hosts and ports."""
@@ -53,7 +65,7 @@ class Identity:
                 other, "prompt", "model", "params", *[] if has_address else ["target"]
             )
         files = _edited(self.files, other.files)
-        parts = {*self.behaviour, *other.behaviour} - ({"code"} if files else set())
+        parts = {*self.behaviour, *other.behaviour} - (_HOLD_CODE if files else set())
         changed = [name for name in parts if self.behaviour.get(name) != other.behaviour.get(name)]
         return [*sorted(changed), *files]
 

@@ -128,7 +128,7 @@ class Candidate:
                 f"this baseline of {self.version} was recorded from nothing, so it was never "
                 f"compared with {live.version}, which is live."
             )
-            fix = f"Restore the earlier file from git, or go back to {live.version}. {self.record_live}"
+            fix = f"Restore the file from git, or go back to {live.version}. {self.record_live}"
             raise Refusal(cause, fix, suite.baseline_path)
         return plan.baseline
 

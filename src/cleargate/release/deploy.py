@@ -42,8 +42,8 @@ def require_unblocked(
     cause = f"{candidate.subject} is BLOCKED by run {first.run_id}: {first.text}"
     if first.version != candidate.plan.version:
         cause += f" That run was of {first.version}, which has the same text."
-    if run.verdict is Verdict.CLEAR and run.run_id != first.run_id:
-        cause += " A CLEAR run does not erase that."
+    if run.verdict is Verdict.CLEAR and run.run_id > first.run_id:
+        cause += " A later CLEAR run does not erase that."
     fix = 'Fix it as a new version; or add --override-by "Your Name" --reason "why it must ship".'
     raise Refusal(cause, "\n".join(filter(None, [first.advice, fix])))
 

@@ -1,9 +1,11 @@
 """A run's draws in the store: one row of Parquet each."""
 
 import io
+from array import array
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from pydantic import TypeAdapter
@@ -43,6 +45,7 @@ _OF_ANSWER = {
     "system_fingerprint": "string",
 }
 _AS_JSON = ("input", "checks", "values", "details", "sealed")
+_TYPE_CODES = {"int32": "i", "int64": "q", "double": "d"}
 _BATCH_BYTES = 4 * limits.MB
 
 
@@ -59,56 +62,75 @@ def _outcomes() -> TypeAdapter[dict[str, Outcome]]:
 def save_draws(
     store: Store, run_id: str, fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
 ) -> None:
-    # Through Arrow's JSON reader, because making arrays from Python values imports pandas.
     import pyarrow as pa
-    import pyarrow.json
     import pyarrow.parquet
 
-    schema = pa.schema(_OF_DRAW | _OF_ANSWER | dict.fromkeys(_AS_JSON, "string"))
+    types = _OF_DRAW | _OF_ANSWER | dict.fromkeys(_AS_JSON, "string")
+    schema = pa.schema(types, metadata={"format": str(FORMAT)})
     file = io.BytesIO()
-    stored = schema.with_metadata({"format": str(FORMAT)})
-    with pyarrow.parquet.ParquetWriter(file, stored, compression="zstd") as writer:
-        for batch in _batches(fixtures, drawn):
-            whole = pyarrow.json.ReadOptions(use_threads=False, block_size=len(batch) + 1)
-            typed = pyarrow.json.ParseOptions(explicit_schema=schema)
-            writer.write_table(pyarrow.json.read_json(pa.BufferReader(batch), whole, typed))
+    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
+        for rows in _batches(fixtures, drawn):
+            columns = [_column([row.get(name) for row in rows], types[name]) for name in types]
+            writer.write_table(pa.Table.from_arrays(columns, schema=schema))
     store.put_bytes(KIND, f"{run_id}.parquet", file.getvalue())
+
+
+def _column(values: list[Any], kind: str) -> "pa.Array":
+    """From buffers, because `pa.array` imports pandas, which takes longer than a small run."""
+    import pyarrow as pa
+
+    buffers: list[Any] = [_bits([one is not None for one in values])]
+    if kind == "string":
+        texts = [(one or "").encode() for one in values]
+        buffers += [array("i", accumulate(map(len, texts), initial=0)), b"".join(texts)]
+    elif kind == "bool":
+        buffers.append(_bits(values))
+    else:
+        buffers.append(array(_TYPE_CODES[kind], [one or 0 for one in values]))
+    return pa.Array.from_buffers(
+        pa.type_for_alias(kind), len(values), list(map(pa.py_buffer, buffers))
+    )
+
+
+def _bits(flags: list[Any]) -> bytes:
+    number = int("".join("1" if flag else "0" for flag in reversed(flags)), 2)
+    return number.to_bytes(len(flags) // 8 + 1, "little")
 
 
 def _batches(
     fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
-) -> Iterator[bytes]:
-    """JSON Lines, a few MB at a time. Only a fixture's first row has its input."""
-    lines = bytearray()
+) -> Iterator[list[dict[str, Any]]]:
+    """Rows, a few MB at a time. Only a fixture's first row has its input."""
+    rows: list[dict[str, Any]] = []
+    size = 0
     for id, draws in drawn.items():
-        input: str | None = redact_json(to_json(inputs_of(fixtures[id])).decode())
+        input = {"input": redact_json(to_json(inputs_of(fixtures[id])).decode())}
         for draw in draws:
-            lines += _row(draw, input).encode() + b"\n"
-            input = None
-            if len(lines) > _BATCH_BYTES:
-                yield bytes(lines)
-                lines.clear()
-    if lines:
-        yield bytes(lines)
+            rows.append(_row(draw) | input)
+            input = {}
+            size += sum(len(one) for one in rows[-1].values() if isinstance(one, str))
+            if size > _BATCH_BYTES:
+                yield rows
+                rows, size = [], 0
+    if rows:
+        yield rows
 
 
-def _row(draw: Draw, input: str | None) -> str:
+def _row(draw: Draw) -> dict[str, Any]:
     """Redacted. If that changed the answer, `sealed` has it whole, to be judged again."""
     answer = draw.answer
     row = {name: getattr(draw, name) for name in _OF_DRAW}
     row |= {name: getattr(answer, name) for name in _OF_ANSWER}
     details = _answer().dump_json(answer, exclude=set(_OF_ANSWER), exclude_defaults=True)
-    checks, values = (
-        _outcomes().dump_json(draw.outcomes, exclude_defaults=True),
-        to_json(draw.values),
-    )
-    row |= {"checks": checks.decode(), "values": values.decode(), "details": details.decode()}
-    line = to_json(row | {"input": input}).decode()
+    checks = _outcomes().dump_json(draw.outcomes, exclude_defaults=True)
+    row |= {"checks": checks.decode(), "details": details.decode()}
+    row["values"] = to_json(draw.values).decode()
+    line = to_json(row).decode()
     if redact_json(line) == line and MARK not in line:
-        return line
+        return row
     row |= {name: redact_json(row[name]) for name in ("checks", "details")}
-    row |= {"input": input, "sealed": seal_json(_answer().dump_json(answer).decode())}
-    return redact_json(to_json(row).decode(), keep=("fixture", *_AS_JSON))
+    row["sealed"] = seal_json(_answer().dump_json(answer).decode())
+    return dict(from_json(redact_json(to_json(row).decode(), keep=("fixture", *_AS_JSON))))
 
 
 def inputs_of(fixture: Fixture) -> Any:

@@ -4,7 +4,6 @@ import ast
 import hashlib
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import product
 from pathlib import Path
 from stat import S_ISREG
 
@@ -16,6 +15,8 @@ from cleargate.files.text import read_bytes
 def module_files(name: str, root: Path) -> Iterator[Path]:
     """The files under `root` that importing this dotted name runs."""
     for part in filter(None, name.split(".")):
+        if not root.is_dir():
+            return
         root /= part
         yield from filter(Path.is_file, (root / "__init__.py", root.parent / f"{part}.py"))
 
@@ -57,15 +58,22 @@ def reached_files(path: Path, roots: Sequence[Path]) -> list[Path]:
 
 
 def _imported(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
+    for level, name in _imports(read_bytes(path)):
+        for root in [path.joinpath(*[".."] * level).resolve()] if level else roots:
+            yield from module_files(name, root)
+
+
+@lru_cache(4096)
+def _imports(source: bytes) -> list[tuple[int, str]]:
+    """Each dotted name that it may import, with the number of dots before it."""
     try:
-        tree = ast.parse(read_bytes(path))
+        nodes = list(ast.walk(ast.parse(source)))
     except (SyntaxError, ValueError, RecursionError):
-        return
-    for node in ast.walk(tree):
+        return []
+    names = []
+    for node in nodes:
         if isinstance(node, ast.Import):
-            for one, root in product(node.names, roots):
-                yield from module_files(one.name, root)
+            names += [(0, one.name) for one in node.names]
         elif isinstance(node, ast.ImportFrom):
-            starts = [path.joinpath(*[".."] * node.level).resolve()] if node.level else roots
-            for one, start in product(node.names, starts):
-                yield from module_files(f"{node.module or ''}.{one.name}", start)
+            names += [(node.level, f"{node.module or ''}.{one.name}") for one in node.names]
+    return names

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cleargate import credentials, limits
+from cleargate import limits, redaction
 from cleargate.model.answer import Answer, ToolCall
 from cleargate.suite.checks.judge import read_judge_reply
 from cleargate.suite.checks.matchers import MISSING, MOST_PARTS, Matcher
@@ -209,7 +209,7 @@ def test_a_pin_is_one_rule():
 
 def test_a_reason_that_cuts_the_answer_leaves_no_part_of_a_secret():
     secret = "tok-55501234.abcdefghijklmnop"
-    credentials.hide(secret)
+    redaction.hide(secret)
     refused = (ToolCall("pay", failed=True),)
     with pytest.raises(Violation) as violation:
         parse_json("x" * 45 + secret, lenient=False)

@@ -3,7 +3,7 @@
 import pytest
 from pydantic import ValidationError
 
-from cleargate import credentials
+from cleargate import redaction
 from cleargate.errors import InputError
 from cleargate.model.answer import ToolCall
 from cleargate.suite.contract import load_contract
@@ -25,7 +25,7 @@ def test_a_sign_inside_a_word_is_no_emphasis():
 
 @pytest.mark.parametrize("rule", [{"lacks": TOKEN}, {"lacks_pattern": "tok-[0-9a-f]{16}"}])
 def test_hiding_a_leaked_secret_does_not_hide_the_leak(rule):
-    credentials.hide(TOKEN)
+    redaction.hide(TOKEN)
     found = outcome({"text": rule}, f"Use {TOKEN} to log in.")
     assert found.passed is False
     assert TOKEN not in found.reason
