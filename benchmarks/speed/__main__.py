@@ -3,8 +3,9 @@
     python -m benchmarks.speed [peers] [flow] [scale] [help] [--repeat 5]
 
 cleargate runs as users run it: against a baseline, with the contract, journal, store and report on.
-The peers are installed in environments of their own, under .venv-peers/. Contestants take turns,
-and the median is shown. A run counts only if it passes and the server saw each case once.
+The peers are installed in environments of their own, under .venv-peers/ or $CLEARGATE_PEERS.
+Contestants take turns, and the median is shown. A run counts only if it passes and the server saw
+each case once.
 """
 
 import argparse
@@ -108,7 +109,8 @@ def race(commands, repeat, url=None, cases=0):
 
 
 def python_of(peer):
-    home, uv = HERE.parents[1] / ".venv-peers" / peer, Path(sys.executable).with_name("uv")
+    home = Path(os.environ.get("CLEARGATE_PEERS", HERE.parents[1] / ".venv-peers")) / peer
+    uv = Path(sys.executable).with_name("uv")
     subprocess.run([uv, "venv", "-q", "--allow-existing", "-p", sys.executable, home], check=True)
     install = [uv, "pip", "install", "-q", "--compile-bytecode", "-p", home, *PEERS[peer]]
     subprocess.run(install, check=True)

@@ -6,7 +6,7 @@ import pytest
 
 from cleargate.credentials import NAMES, Environment
 from cleargate.suite.model_spec import ModelSpec
-from cleargate.targets.http import client
+from cleargate.targets.http import client, connection
 from cleargate.targets.models import open_model
 from cleargate.targets.models.protocol import Chat
 from tests.servers.model import ModelServer
@@ -43,7 +43,7 @@ def server():
 
 @pytest.fixture(params=["httpx", "aiohttp"])
 def transport(request, monkeypatch):
-    monkeypatch.setattr(client, "CROWD", 0 if request.param == "aiohttp" else 1000)
+    monkeypatch.setattr(connection, "AIOHTTP_ABOVE", 0 if request.param == "aiohttp" else 1000)
 
 
 @pytest.fixture(params=["openai", "anthropic"])

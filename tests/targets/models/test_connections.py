@@ -1,17 +1,15 @@
 import socket
 import ssl
-from datetime import UTC, datetime, timedelta
-from ipaddress import ip_address
+import sys
 
 import pytest
-from cryptography import x509
-from cryptography.hazmat.primitives import hashes, serialization
-from cryptography.hazmat.primitives.asymmetric import ec
 
-from cleargate.errors import Outage
-from cleargate.targets.http import client, wire
+from cleargate.errors import InputError, Outage
+from cleargate.targets.http import client, connection
 from cleargate.targets.models.protocol import Chat
+from tests.servers.loopback import LoopbackServer, Raw
 from tests.servers.model import ModelServer
+from tests.servers.tls import self_signed
 
 CHAT = Chat([{"role": "user", "content": "hello"}])
 pytestmark = pytest.mark.usefixtures("offline", "transport")
@@ -19,22 +17,10 @@ pytestmark = pytest.mark.usefixtures("offline", "transport")
 
 @pytest.fixture
 def tls_server(tmp_path):
-    key, name = ec.generate_private_key(ec.SECP256R1()), x509.Name.from_rfc4514_string("CN=test")
-    now, day = datetime.now(UTC), timedelta(days=1)
-    hosts = x509.SubjectAlternativeName([x509.IPAddress(ip_address("127.0.0.1"))])
-    builder = x509.CertificateBuilder(name, name, key.public_key(), 1, now - day, now + day)
-    certificate = builder.add_extension(hosts, critical=False).sign(key, hashes.SHA256())
-    pem = serialization.Encoding.PEM
-    private = key.private_bytes(
-        pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    (tmp_path / "own.pem").write_bytes(certificate.public_bytes(pem) + private)
-    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    context.load_cert_chain(tmp_path / "own.pem")
-    wire.trusting_context.cache_clear()
-    with ModelServer(tls=context) as server:
+    connection.tls_context.cache_clear()
+    with ModelServer(tls=self_signed(tmp_path / "own.pem")) as server:
         yield server
-    wire.trusting_context.cache_clear()
+    connection.tls_context.cache_clear()
 
 
 def test_connections_are_reused(server, ask_many):
@@ -81,7 +67,7 @@ def test_an_unknown_host_is_an_outage(ask):
 
 
 def test_a_connection_that_never_opens_is_an_outage(ask, monkeypatch):
-    monkeypatch.setattr(wire, "CONNECT_SECONDS", 0.05)
+    monkeypatch.setattr(connection, "CONNECT_SECONDS", 0.05)
     with socket.create_server(("127.0.0.1", 0)) as deaf, pytest.raises(Outage, match="timed out"):
         ask(base_url=f"https://127.0.0.1:{deaf.getsockname()[1]}/v1")
 
@@ -94,6 +80,42 @@ def test_an_untrusted_certificate_is_an_outage_with_its_fix(tls_server, ask):
 def test_a_private_authority_can_be_trusted(tls_server, ask, monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "own.pem"))
     assert ask(base_url=tls_server.url).text == "ok"
+
+
+def test_without_a_setting_the_trust_store_of_the_system_decides(
+    tls_server, ask, monkeypatch, tmp_path
+):
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    with pytest.raises(Outage, match="not trusted"):
+        ask(base_url=tls_server.url)
+    if sys.platform == "linux":  # elsewhere, the store is no file that a test can stand in for
+        paths = ssl.get_default_verify_paths()._replace(openssl_cafile=str(tmp_path / "own.pem"))
+        monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
+        connection.tls_context.cache_clear()
+        assert ask(base_url=tls_server.url).text == "ok"
+
+
+def test_a_certificate_file_that_is_missing_is_named(tls_server, ask, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", "missing.pem")
+    with pytest.raises(InputError, match="SSL_CERT_FILE"):
+        ask(base_url=tls_server.url)
+
+
+def test_a_long_response_header_is_read(server, ask):
+    choice = {"message": {"content": "read"}, "finish_reason": "stop"}
+    server.reply = Raw({"choices": [choice]}, 200, {"set-cookie": "a=" + "b" * 20_000})
+    assert ask().text == "read"
+
+
+def test_a_signed_query_is_sent_as_it_was_written(ask):
+    class Recording(LoopbackServer):
+        def handle(self, incoming):
+            choice = {"message": {"content": incoming.query}, "finish_reason": "stop"}
+            return Raw({"choices": [choice]})
+
+    with Recording() as server:
+        assert ask(base_url=f"{server.origin}/v1?a=%2f%7E+b&c=d/e").text == "a=%2f%7E+b&c=d/e"
 
 
 def test_https_to_a_plain_server_is_an_outage_with_its_fix(server, ask):

@@ -1,4 +1,4 @@
-"""One call: a deadline on each try, retries, and knowing when to stop the whole run."""
+"""Makes one call: a deadline on each try, retries, and when a failure stops the whole run."""
 
 import asyncio
 import socket
@@ -7,13 +7,15 @@ import time
 from asyncio import sleep
 from collections.abc import Callable
 from random import uniform
-from typing import NoReturn, TypeVar
+from typing import TYPE_CHECKING, NoReturn, TypeVar
 
 from cleargate.errors import Outage
-from cleargate.targets.http import wire
 from cleargate.targets.http.address import Address
 from cleargate.targets.http.pace import Pace
 from cleargate.targets.http.response import NoAnswer, Response, Retry, excerpt
+
+if TYPE_CHECKING:  # httpx is slow to import, and a Python target has no use for it
+    from cleargate.targets.http.connection import Connections
 
 T = TypeVar("T")
 
@@ -21,25 +23,30 @@ FIRST_WAIT = 0.2
 """Seconds before the first retry; each later wait is twice the last. Tests shorten this."""
 TRIES = 5
 THROTTLED_TRIES = 8  # in a row, while no other call is answered
-SLOW_TRIES = 2
+TIMEOUT_TRIES = 2
 MOST_TRIES = 40
 LONGEST_WAIT = 120.0
-DEAD_AFTER = 50  # different requests that used up their tries, with no answer in between
-CROWD = 16  # past this many requests at once, httpx spends longer on them than a fast server does
+OUTAGE_AFTER = 50  # different requests that used up their tries, with no answer in between
+_THROUGH_PROXY = " The request went through a proxy: check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
 
 
-class _Slow(Retry):
-    pass
+class _TimedOut(Retry):
+    """The whole response did not come before the deadline."""
 
 
 class _Unreachable(Retry):
+    """No connection was made, so nothing was sent. `outage` is raised if the tries run out."""
+
     def __init__(self, outage: Outage) -> None:
         super().__init__(outage.cause)
         self.outage = outage
 
 
 class Client:
-    """Making one costs nothing and needs no event loop. After `aclose` it can be used again."""
+    """Sends POST requests to one address, within its rate limits, and retries those that fail.
+
+    Making one costs nothing and needs no event loop. After `aclose` it can be used again.
+    """
 
     def __init__(
         self,
@@ -54,26 +61,20 @@ class Client:
         self._repeatable = repeatable
         self._pace = Pace(concurrency, requests_per_minute)
         self._concurrency = concurrency
-        self._wire: wire.Wire | None = None
+        self._connections: Connections | None = None
         self._reached = False
         self._answers = 0
         self._failed: set[int] = set()
-        self._dead_after = max(DEAD_AFTER, 2 * concurrency)
+        self._outage_after = max(OUTAGE_AFTER, 2 * concurrency)
         self._outage: Outage | None = None
 
-    def open(self) -> wire.Wire:
-        """Import and load certificates now, so that no call's latency includes that."""
-        if self._wire is None:
-            proxy = wire.proxy_for(self.address.url)
-            if self._concurrency > CROWD and not proxy:
-                from cleargate.targets.http.crowd import Crowd
+    def open(self) -> "Connections":
+        """The connections. Call it early, so that no call's latency includes their set-up."""
+        if self._connections is None:
+            from cleargate.targets.http.connection import Connections
 
-                self._wire = Crowd(self.address)
-            else:
-                from cleargate.targets.http.pool import Pool
-
-                self._wire = Pool(self.address, proxy)
-        return self._wire
+            self._connections = Connections(self.address, self._concurrency)
+        return self._connections
 
     async def post(
         self, body: bytes, read: Callable[[Response], T], timeout: float
@@ -83,7 +84,7 @@ class Client:
         `read` sees every response, and may raise Retry, NoAnswer or Outage.
         The last two reach the caller.
         """
-        faults = throttles = slow = tries = 0
+        faults = throttles = timeouts = tries = 0
         answers = self._answers
         while True:
             tries += 1
@@ -97,31 +98,35 @@ class Client:
                 else:
                     faults += 1
                     never_reached = isinstance(retry, _Unreachable) and not self._reached
-                    slow += never_reached or isinstance(retry, _Slow)
-                spent = faults >= TRIES or throttles >= THROTTLED_TRIES or slow >= SLOW_TRIES
-                spent |= not (
-                    self._repeatable or retry.throttled or isinstance(retry, _Unreachable)
-                )
-                if spent or tries >= MOST_TRIES or retry.wait > LONGEST_WAIT:
+                    timeouts += never_reached or isinstance(retry, _TimedOut)
+                had_no_effect = retry.throttled or isinstance(retry, _Unreachable)
+                if (
+                    not (self._repeatable or had_no_effect)
+                    or faults >= TRIES
+                    or throttles >= THROTTLED_TRIES
+                    or timeouts >= TIMEOUT_TRIES
+                    or tries >= MOST_TRIES
+                    or retry.wait > LONGEST_WAIT
+                ):
                     self._give_up(body, retry, tries)
                 wait = FIRST_WAIT * 2 ** ((throttles if retry.throttled else faults) - 1)
                 await sleep(max(retry.wait, wait * uniform(0.75, 1)))
 
     async def aclose(self) -> None:
-        opened, self._wire, self._outage = self._wire, None, None
-        if opened:
-            await opened.aclose()
+        connections, self._connections, self._outage = self._connections, None, None
+        if connections:
+            await connections.aclose()
 
     async def _try(
         self, body: bytes, read: Callable[[Response], T], timeout: float
     ) -> tuple[T, float]:
-        opened = self.open()
+        connections = self.open()
         await self._pace.enter()
         started = time.monotonic()
         try:
             if self._outage:
                 raise Outage(*self._outage.args)
-            response = await self._send(opened, body, timeout)
+            response = await self._send(connections, body, timeout)
             latency = time.monotonic() - started
             self._reached = True
             value = read(response)
@@ -138,45 +143,53 @@ class Client:
         finally:
             self._pace.leave()
 
-    async def _send(self, opened: wire.Wire, body: bytes, timeout: float) -> Response:
+    async def _send(self, connections: "Connections", body: bytes, timeout: float) -> Response:
+        """The response to one request. Raises Retry or Outage if there is none."""
+        import httpx
+
         try:
             async with asyncio.timeout(timeout):
-                return await opened.post(body)
+                return await connections.post(body)
         except TimeoutError:
-            raise _Slow(f"timed out: no whole answer within {timeout:g} s") from None
-        except wire.Unconnected as error:
-            slow = isinstance(error, wire.TooSlowToConnect)
-            outage = _unreachable(self.address, error, slow=slow)
-            if self._reached or slow:  # a restart or a lost packet should not end a run
+            raise _TimedOut(f"timed out: no whole answer within {timeout:g} s") from None
+        except (httpx.ConnectTimeout, httpx.ConnectError, httpx.ProxyError) as error:
+            timed_out = isinstance(error, httpx.ConnectTimeout)
+            cause, fix = _diagnose(error, timed_out=timed_out)
+            if connections.proxy:
+                fix += _THROUGH_PROXY
+            outage = Outage(f"cannot connect to {self.address}: {cause}.", fix)
+            if self._reached or timed_out:  # a restart or a lost packet should not end a run
                 raise _Unreachable(outage) from None
             raise outage from None
-        except wire.Broken as error:
+        except (httpx.RequestError, OSError) as error:  # httpx lets mid-stream TLS errors through
             cause = excerpt(str(error)) or "reset by the server"
             raise Retry(f"the connection broke: {cause}") from None
 
     def _give_up(self, body: bytes, last: Retry, tries: int) -> NoReturn:
+        """Raise NoAnswer if only this call has failed, or Outage if the service is down."""
         if isinstance(last, _Unreachable):
             self._stop(last.outage)
         if last.wait > LONGEST_WAIT:
             cause = f"{self.address} asks for a wait of {last.wait:,.0f} s ({last})."
             self._stop(Outage(cause, "Run again after that time, with --resume."))
         self._failed.add(hash(body))
-        if len(self._failed) >= self._dead_after:
-            cause = f"{self.address} answered none of the last {self._dead_after} calls ({last})."
+        if len(self._failed) >= self._outage_after:
+            cause = f"{self.address} answered none of the last {self._outage_after} calls ({last})."
             self._stop(Outage(cause, "Run again with --resume when the service is back."))
         note = f"{tries} tries" if tries > 1 else "not sent again, as it may have written"
         raise NoAnswer(f"{last} ({note})") from None
 
     def _stop(self, outage: Outage) -> NoReturn:
-        """Calls that wait for their turn get the same fault, without asking."""
+        """Raise the outage. Calls that are still waiting raise it too, and send nothing."""
         self._outage = self._outage or outage
         raise outage from None
 
 
-def _unreachable(address: Address, error: Exception, *, slow: bool) -> Outage:
+def _diagnose(error: Exception, *, timed_out: bool) -> tuple[str, str]:
+    """Why no connection was made, and the fix."""
     causes = _causes(error)
     cause, fix = excerpt(str(error)), "Check the address and the network."
-    if slow:
+    if timed_out:
         cause = "the connection timed out"
     elif any(isinstance(one, socket.gaierror) for one in causes):
         cause, fix = "the host name is unknown", "Check the address's spelling, and the network."
@@ -187,11 +200,10 @@ def _unreachable(address: Address, error: Exception, *, slow: bool) -> Outage:
         cause, fix = f"TLS failed ({cause})", "If the server speaks plain HTTP, write http://."
     elif any(isinstance(one, ConnectionRefusedError) for one in causes):
         cause, fix = "connection refused", "Start the server, or correct the address and port."
-    if wire.proxy_for(address.url):
-        fix += " The request went through a proxy: check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
-    return Outage(f"cannot connect to {address}: {cause or 'the connection was closed'}.", fix)
+    return cause or "the connection was closed", fix
 
 
 def _causes(error: BaseException, depth: int = 8) -> list[BaseException]:
+    """The error, and every error that it wraps."""
     inner = [error.__cause__ or error.__context__, *getattr(error, "exceptions", ())]
     return [error, *(one for e in inner if e and depth for one in _causes(e, depth - 1))]

@@ -1,4 +1,4 @@
-"""Holds requests back: how many at once, and how many a minute."""
+"""Rate limits: how many requests at once, and how many a minute."""
 
 import asyncio
 from asyncio import sleep
@@ -8,24 +8,27 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from time import monotonic
 
-_sharers: ContextVar[int] = ContextVar("sharers", default=1)
+_shards: ContextVar[int] = ContextVar("shards", default=1)
 
 
 @contextmanager
 def sharing_rates(shards: int) -> Iterator[None]:
-    """Each rate limit inside, a judge's too, is shared with this many shards in all."""
-    token = _sharers.set(shards)
+    """Inside this block, every limit of requests a minute is divided among this many shards."""
+    token = _shards.set(shards)
     try:
         yield
     finally:
-        _sharers.reset(token)
+        _shards.reset(token)
 
 
 class Pace:
-    """The number at once is halved when the server throttles, and grows back as it answers."""
+    """Makes requests wait for their turn.
+
+    The number at once is halved when the server throttles, and grows back as it answers.
+    """
 
     def __init__(self, concurrency: int, requests_per_minute: float | None) -> None:
-        self._most = concurrency
+        self._concurrency = concurrency
         self._allowed = float(concurrency)
         self._running = 0
         self._waiting: deque[asyncio.Future[None]] = deque()
@@ -46,7 +49,7 @@ class Pace:
             if self._interval:
                 now = monotonic()
                 start = max(now, self._next_start)
-                self._next_start = start + self._interval * _sharers.get()
+                self._next_start = start + self._interval * _shards.get()
                 await sleep(start - now)
         except asyncio.CancelledError:
             if not turn.cancelled():
@@ -58,9 +61,11 @@ class Pace:
         self._admit()
 
     def answered(self) -> None:
-        self._allowed = min(self._most, self._allowed + max(1 / self._allowed, 1 / 8))
+        """Note an answer, which allows slightly more requests at once."""
+        self._allowed = min(self._concurrency, self._allowed + max(1 / self._allowed, 1 / 8))
 
     def throttled(self, started: float) -> None:
+        """Note that the server throttled a request that was sent at the time `started`."""
         # A burst that was sent together is refused together, and counts once.
         if started >= self._halved_at:
             self._allowed = max(1, self._allowed / 2)

@@ -1,0 +1,141 @@
+"""Sends one request over httpx: the proxy, TLS, the size limit and decompression."""
+
+import asyncio
+import ssl
+import urllib.request
+import zlib
+from functools import cache
+from urllib.parse import unquote, urlsplit
+
+import httpx
+
+from cleargate import limits
+from cleargate.credentials import hide
+from cleargate.errors import InputError
+from cleargate.targets.http.address import Address, is_loopback
+from cleargate.targets.http.response import Response
+
+CONNECT_SECONDS = 4.0
+AIOHTTP_ABOVE = 16
+"""With more calls at once than this, aiohttp's faster transport is worth the time to import it."""
+
+
+class Connections:
+    """Connections to one address, kept open between requests.
+
+    It uses httpx's transports without httpx's client, which would carry cookies from one draw to
+    the next, and decompress a body without a limit.
+    """
+
+    def __init__(self, address: Address, concurrency: int) -> None:
+        try:
+            self._url = httpx.URL(address.url)
+        except (httpx.InvalidURL, ValueError):
+            raise InputError(f"{address} is not a valid address.", "Correct it.") from None
+        self._headers = httpx.Headers({"host": self._url.netloc.decode()} | address.headers)
+        self.proxy = _proxy_for(address.url)
+        # Plain HTTP never uses its context, so it is spared the loading of certificates.
+        secure = self._url.scheme == "https"
+        self._tls = tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._transports: list[httpx.AsyncBaseTransport] = []
+        if concurrency > AIOHTTP_ABOVE and not self.proxy:  # aiohttp cannot speak SOCKS
+            from cleargate.targets.http.aiohttp_transport import AiohttpTransport
+
+            self._transports.append(AiohttpTransport(self._tls))
+            self._idle = self._transports * concurrency  # one serves every request
+        else:
+            self._idle = [self._add_transport()]
+
+    async def post(self, body: bytes) -> Response:
+        """The server's response, whatever its status. Raises httpx.RequestError or OSError."""
+        transport = self._idle.pop() if self._idle else self._add_transport()
+        try:
+            return await self._post(transport, body)
+        finally:
+            self._idle.append(transport)
+
+    async def aclose(self) -> None:
+        await asyncio.gather(*(transport.aclose() for transport in self._transports))
+
+    async def _post(self, transport: httpx.AsyncBaseTransport, body: bytes) -> Response:
+        request = httpx.Request(
+            "POST",
+            self._url,
+            headers=self._headers,
+            stream=httpx.ByteStream(body),  # with `content`, httpx rebuilds the headers each time
+            extensions={"timeout": {"connect": CONNECT_SECONDS}},
+        )
+        request.headers["content-length"] = str(len(body))
+        response = await transport.handle_async_request(request)
+        assert isinstance(response.stream, httpx.AsyncByteStream)
+        content = bytearray()
+        try:
+            async for chunk in response.stream:
+                content += chunk
+                if len(content) > limits.ANSWER_BYTES:
+                    break
+        finally:
+            await response.stream.aclose()
+        return _decompressed(response.status_code, dict(response.headers.items()), bytes(content))
+
+    def _add_transport(self) -> httpx.AsyncBaseTransport:
+        """One of httpx's own transports, for one request at a time.
+
+        A shared one would search all its connections for every request, which at 64 of them takes
+        four times the CPU time.
+        """
+        try:
+            self._transports.append(httpx.AsyncHTTPTransport(verify=self._tls, proxy=self.proxy))
+        except ImportError:
+            fix = "Install it: pip install 'httpx[socks]'."
+            raise InputError("a SOCKS proxy needs one more package.", fix) from None
+        return self._transports[-1]
+
+
+def _decompressed(status: int, headers: dict[str, str], body: bytes) -> Response:
+    """The response with its body decompressed, or with none if that passes the size limit."""
+    # Some gateways compress though they were asked not to.
+    compressed = headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+    if compressed and len(body) <= limits.ANSWER_BYTES:
+        try:
+            body = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(body, limits.ANSWER_BYTES + 1)
+        except zlib.error as error:
+            raise httpx.DecodingError(f"the body cannot be unpacked: {error}") from None
+    oversized = len(body) > limits.ANSWER_BYTES
+    return Response(status, headers, b"" if oversized else body, oversized)
+
+
+def _proxy_for(url: str) -> httpx.Proxy | None:
+    """The proxy that the environment names for this address. Loopback never has one."""
+    if is_loopback(url):
+        return None
+    parts, proxies = urlsplit(url), urllib.request.getproxies()
+    proxy = proxies.get(parts.scheme) or proxies.get("all")
+    if not proxy or urllib.request.proxy_bypass(parts.netloc):
+        return None
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    try:
+        hide(unquote(urlsplit(proxy).password or ""))
+        return httpx.Proxy(proxy)
+    except (httpx.InvalidURL, ValueError):
+        raise InputError(
+            "the proxy's address cannot be used.",
+            f"Set {parts.scheme.upper()}_PROXY (or ALL_PROXY) to http://host:port, or unset it.",
+        ) from None
+
+
+@cache
+def tls_context() -> ssl.SSLContext:
+    """Trusts the certificates in SSL_CERT_FILE or SSL_CERT_DIR, or else those of the system.
+
+    It is shared, because loading certificates takes far longer than a request.
+    """
+    # What the vendors' SDKs call. It uses truststore on macOS and Windows, but not on Linux, where
+    # truststore would load every certificate again for each connection.
+    from httpcore2 import default_ssl_context
+
+    try:
+        return default_ssl_context()
+    except OSError as error:
+        fix = "Point SSL_CERT_FILE at a PEM file, or unset it."
+        raise InputError(f"the trusted certificates cannot be loaded: {error}", fix) from None
