@@ -3,6 +3,7 @@
 import os
 import secrets
 
+import botocore.session
 import pytest
 
 pytest.register_assert_rewrite("tests.store.contract")
@@ -17,16 +18,13 @@ def servers():
 
 @pytest.fixture(scope="session")
 def s3_settings(servers):
-    from pyarrow.fs import S3FileSystem
-
-    S3FileSystem(
-        access_key=servers["S3_KEY"],
-        secret_key=servers["S3_SECRET"],
-        region="us-east-1",
-        endpoint_override=servers["S3_URL"],
-        request_timeout=60,
-        allow_bucket_creation=True,
-    ).create_dir("evals")
+    botocore.session.Session().create_client(
+        "s3",
+        aws_access_key_id=servers["S3_KEY"],
+        aws_secret_access_key=servers["S3_SECRET"],
+        region_name="us-east-1",
+        endpoint_url=servers["S3_URL"],
+    ).create_bucket(Bucket="evals")
     return {
         "AWS_ENDPOINT_URL": servers["S3_URL"],
         "AWS_REGION": "us-east-1",

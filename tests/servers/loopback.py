@@ -147,6 +147,8 @@ def _read(reader, connection):
     while line := reader.readline().decode("latin-1").strip():
         name, _, value = line.partition(":")
         headers[name.lower()] = value.strip()
+    if headers.get("expect") == "100-continue":
+        connection.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
     length = int(headers.get("content-length", 0))
     content = reader.read(length)
     path, _, query = start[1].partition("?")

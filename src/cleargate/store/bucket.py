@@ -1,167 +1,250 @@
-"""The store in an S3-compatible bucket, through pyarrow's filesystems."""
+"""The store in an S3-compatible bucket, through botocore."""
 
+import base64
+import hashlib
 import random
 import re
 import secrets
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import TYPE_CHECKING, Any
+from time import sleep
+from typing import Any
 from urllib.parse import urlsplit
 
-from pyarrow.fs import FileSelector, FileType
+import botocore.session
+from botocore import UNSIGNED
+from botocore.config import Config
+from botocore.exceptions import BotoCoreError, ClientError, SSLError
+from botocore.loaders import create_loader
 
 from cleargate.credentials import Environment, redact
 from cleargate.errors import InputError, Outage
-from cleargate.model.fingerprint import fingerprint
 
-if TYPE_CHECKING:
-    from pyarrow.fs import FileSystem
-
-LEASE_SECONDS = 60
-"""An older claim is taken to be that of a writer that died."""
+TRIES = 3
+CONFLICT_TRIES = 8
+PROBE_KEY = ".write-once"
+"""An empty object, which is written again to see that the server refuses to replace it."""
 
 _ADDRESS = re.compile(r"s3://([\w.-]{3,255}(?:/(?!\.\.?(?:/|$))[^/?#@\\\x00-\x1f]+)*)/?", re.ASCII)
-_DENIED = re.compile(r"ACCESS_DENIED|ACCESS_KEY|SIGNATURE|TOKEN|HTTP status 40[13]")
+_BAD_KEYS = ("ExpiredToken", "InvalidToken")  # sent with a 400
+_LOADER = create_loader()  # shared, so that S3's API description is parsed once in a process
 
 
 class Bucket:
-    """pyarrow cannot send a conditional write, so the writers of one key take turns.
+    """`Blobs` under one prefix of a bucket. Conditional writes let each key be written once."""
 
-    Each puts a claim, and then lists the claims. As S3 lists whatever has been put, at least one
-    of any two sees the other, and steps back. An object itself appears whole or not at all.
-    """
-
-    def __init__(self, files: "FileSystem", root: str) -> None:
-        self._files = files
+    def __init__(self, s3: Any, root: str) -> None:
+        """`s3` is a botocore client, and `root` is `BUCKET` or `BUCKET/PREFIX`."""
+        self._s3 = s3
         self._root = root
-        self._found = False
+        self._bucket, _, self._prefix = f"{root}/".partition("/")
+        self._exists = False
+        self._writes_once = False
 
     def create(self, key: str, data: bytes) -> bool:
-        path, pause = f"{self._root}/{key}", 0.05
-        deadline = time.monotonic() + 2 * LEASE_SECONDS
-        with self._reaching("written"):
-            while time.monotonic() < deadline:
-                with self._claim(key) as alone:
-                    if self._files.get_file_info(path).is_file:
-                        return False
-                    if alone:
-                        self._write(path, data)
-                        return True
-                time.sleep(random.uniform(0, pause := min(2 * pause, 3)))
-        cause = f"the store cannot be written: other writers keep claiming {key}."
-        raise Outage(cause, "Try again.", str(self))
+        with self._requesting("written"):
+            self._require_conditional_writes()
+            return self._put_new(self._prefix + key, data)
 
     def read(self, key: str) -> bytes | None:
-        with (
-            self._reaching("read"),
-            suppress(FileNotFoundError),
-            self._files.open_input_file(f"{self._root}/{key}") as file,
-        ):
-            return bytes(file.read())
+        with self._requesting("read"):
+            # botocore retries a request, but not a download that breaks off.
+            for tries_left in reversed(range(TRIES)):
+                response = self._get(self._prefix + key)
+                if response is None:
+                    break
+                try:
+                    return bytes(response["Body"].read())
+                except BotoCoreError:
+                    if not tries_left:
+                        raise
         return None
 
     def names(self, folder: str) -> list[str]:
-        with self._reaching("read"):
-            return sorted(name for name in self._list(folder) if not name.startswith("."))
+        prefix = f"{self._prefix}{folder}/"
+        with self._requesting("read"):
+            names = [key.removeprefix(prefix) for key in self._list(prefix)]
+        # An empty name is the object that some tools write to stand for the folder itself.
+        return sorted(name for name in names if name and not name.startswith("."))
 
     def remove(self, key: str) -> None:
-        with self._reaching("written"), suppress(FileNotFoundError):
-            self._files.delete_file(f"{self._root}/{key}")
+        with self._requesting("written"):
+            try:
+                self._s3.delete_object(Bucket=self._bucket, Key=self._prefix + key)
+            except ClientError as error:
+                if _code(error) != "NoSuchKey":
+                    raise
 
     def __str__(self) -> str:
         return f"s3://{self._root}"
 
-    def _list(self, folder: str) -> dict[str, Any]:
-        selector = FileSelector(f"{self._root}/{folder}", allow_not_found=True)
-        return {one.base_name: one for one in self._files.get_file_info(selector) if one.is_file}
+    def _put_new(self, key: str, data: bytes) -> bool:
+        """Whether this call wrote the object. False if another writer has."""
+        # If the reply to a write is lost, its retry finds the key taken. The id tells by whom:
+        # the content cannot, as two writers may send the same bytes.
+        write_id = secrets.token_hex(16)
+        digest = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        for attempt in range(CONFLICT_TRIES):
+            try:
+                self._s3.put_object(
+                    Bucket=self._bucket,
+                    Key=key,
+                    Body=data,
+                    ContentMD5=digest,
+                    IfNoneMatch="*",
+                    Metadata={"write-id": write_id},
+                )
+                return True
+            except ClientError as error:
+                if _code(error) not in ("PreconditionFailed", "ConditionalRequestConflict"):
+                    raise
+                if _code(error) == "PreconditionFailed" and (existing := self._get(key)):
+                    existing["Body"].close()
+                    metadata = {name.lower(): value for name, value in existing["Metadata"].items()}
+                    return bool(metadata.get("write-id") == write_id)
+            # Another write or a delete of this key was under way, and nobody has won yet.
+            sleep(random.uniform(0, 0.05 * 2**attempt))
+        cause = f"the store cannot be written: other writers keep changing {key}."
+        raise Outage(cause, "Try again.", str(self))
 
-    def _write(self, path: str, data: bytes) -> None:
-        with self._files.open_output_stream(path, compression=None) as stream:
-            stream.write(data)
-
-    @contextmanager
-    def _claim(self, key: str) -> Iterator[bool]:
-        """Gives whether nobody else is writing this key."""
-        subject = fingerprint(key)
-        name = f"{subject}-{secrets.token_hex(8)}"
-        path = f"{self._root}/.claims/{name}"
-        self._write(path, b"claim")
+    def _get(self, key: str) -> Any:
+        """botocore's response with its body unread, or None if there is no such object."""
         try:
-            claims = self._list(".claims")
-            mine = claims.pop(name, None)
-            # Both times are the server's, so the clocks of the writers do not matter.
-            yield mine is not None and all(
-                mine.mtime_ns - other.mtime_ns > LEASE_SECONDS * 1e9
-                for other in claims.values()
-                if other.base_name.startswith(subject)
+            return self._s3.get_object(Bucket=self._bucket, Key=key)
+        except ClientError as error:
+            if _code(error) == "NoSuchKey":
+                return None
+            # To keys that may not list the whole bucket, S3 can call a missing object forbidden.
+            if _code(error) == "AccessDenied" and key not in self._list(key):
+                return None
+            raise
+
+    def _list(self, prefix: str) -> list[str]:
+        """The keys that start with the prefix, and have no `/` after it."""
+        paginator = self._s3.get_paginator("list_objects_v2")
+        pages = paginator.paginate(Bucket=self._bucket, Prefix=prefix, Delimiter="/")
+        return [one["Key"] for page in pages for one in page.get("Contents", ())]
+
+    def _require_bucket(self) -> None:
+        """Raise if there is no such bucket, which some servers would create at the first write."""
+        if not self._exists:
+            # Unlike HeadBucket, this is allowed by a policy that covers only the prefix.
+            listing = self._s3.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
+            if "IsTruncated" not in listing:  # botocore reads any XML page as an empty listing
+                cause = "the server's answer is not a listing of S3."
+                raise Outage(cause, "Check AWS_ENDPOINT_URL.", str(self))
+            self._exists = True
+
+    def _require_conditional_writes(self) -> None:
+        """Raise if the server ignores `If-None-Match`, and so would replace records in silence."""
+        probe = self._prefix + PROBE_KEY
+        if not self._writes_once and self._put_new(probe, b"") and self._put_new(probe, b""):
+            raise InputError(
+                "the server ignores conditional writes (If-None-Match), so records could be lost.",
+                "Upgrade the server, or set CLEARGATE_STORE to a shared folder.",
+                str(self),
             )
-        finally:
-            with suppress(OSError):  # it expires
-                self._files.delete_file(path)
+        self._writes_once = True
 
     @contextmanager
-    def _reaching(self, done: str) -> Iterator[None]:
+    def _requesting(self, done: str) -> Iterator[None]:
+        """Turn botocore's errors into ours. A store that fails must not pass for an empty one."""
         try:
             self._require_bucket()
             yield
-        except OSError as error:
-            fix = "Check the server, AWS_ENDPOINT_URL and AWS_REGION."
-            if _DENIED.search(str(error)):
-                fix = (
-                    "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. They must allow listing, "
-                    "reading, writing and deleting there."
-                )
-            said = " ".join(redact(str(error)).split()).removesuffix(".")
-            raise Outage(f"the store cannot be {done}: {said}.", fix, str(self)) from None
-
-    def _require_bucket(self) -> None:
-        """A misspelt bucket must not pass for an empty store, which has no holds."""
-        name = self._root.partition("/")[0]
-        if not self._found and self._files.get_file_info(name).type == FileType.NotFound:
-            fix = "Create it, or correct CLEARGATE_STORE."
-            raise InputError(f"there is no bucket {name!r}.", fix, str(self))
-        self._found = True
+        except (BotoCoreError, ClientError) as error:
+            if _code(error) == "NoSuchBucket":
+                fix = "Create it, or correct CLEARGATE_STORE."
+                raise InputError(f"there is no bucket {self._bucket!r}.", fix, str(self)) from None
+            cause = f"the store cannot be {done}: {_one_line(error)}."
+            raise Outage(cause, _fix(error), str(self)) from None
 
 
 def open_bucket(address: str, environment: Environment) -> Bucket:
-    """Asks nothing of the server yet. Without keys, AWS's own profiles and roles apply."""
-    from pyarrow.fs import AwsStandardS3RetryStrategy, S3FileSystem
-
-    if not (match := _ADDRESS.fullmatch(address)):
+    """The store at `s3://BUCKET/PREFIX`. Without keys, AWS's own profiles and roles apply."""
+    match = _ADDRESS.fullmatch(address)
+    if not match:
         raise InputError(  # the address is not quoted, as it may hold a key
             "CLEARGATE_STORE is neither a folder nor s3://BUCKET/PREFIX.",
             "Give keys in AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, and a server other than "
             "Amazon's in AWS_ENDPOINT_URL.",
         )
+    try:
+        return Bucket(_client(environment), match[1])
+    except (BotoCoreError, ValueError) as error:
+        fix = "Check AWS_PROFILE, AWS_REGION and the files in ~/.aws."
+        raise InputError(f"the AWS settings cannot be used: {_one_line(error)}.", fix) from None
+
+
+def _client(environment: Environment) -> Any:
+    """A botocore client. Settings are passed to it, as it does not read `.env` files."""
     key, secret = environment.get("AWS_ACCESS_KEY_ID"), environment.get("AWS_SECRET_ACCESS_KEY")
     if bool(key) != bool(secret):
         cause = "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set."
         raise InputError(cause, "Set both; or neither, to use a profile or a role.")
-    server = _server(environment)
-    region = environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION")
-    files = S3FileSystem(
-        access_key=key,
-        secret_key=secret,
-        session_token=environment.get("AWS_SESSION_TOKEN") if key else None,
-        region=region or ("us-east-1" if server else None),
+    endpoint = _endpoint(environment)
+    # botocore would take an empty variable for a value, and an empty bundle for "do not verify".
+    # Each entry is: the name in AWS's config file, the variable, the default, a conversion.
+    profile = environment.get("AWS_PROFILE") or environment.get("AWS_DEFAULT_PROFILE")
+    settings = {
+        "profile": (None, None, profile, None),
+        "region": ("region", None, None, None),
+        "ca_bundle": ("ca_bundle", None, None, None),
+    }
+    session = botocore.session.Session(session_vars=settings)
+    session.register_component("data_loader", _LOADER)
+    if key:
+        session.set_credentials(key, secret, environment.get("AWS_SESSION_TOKEN"))
+    config = Config(
+        signature_version=None if session.get_credentials() else UNSIGNED,
         connect_timeout=3,
-        request_timeout=4,
-        retry_strategy=AwsStandardS3RetryStrategy(max_attempts=3),
-        allow_delayed_open=True,  # a small object takes one request, not three
-        **server,
+        read_timeout=4,
+        retries={"mode": "standard", "total_max_attempts": TRIES},
+        # Many servers other than Amazon's refuse the checksums that botocore adds by default.
+        request_checksum_calculation="when_required",
+        response_checksum_validation="when_required",
     )
-    return Bucket(files, match[1])
+    return session.create_client(
+        "s3",
+        region_name=environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION"),
+        endpoint_url=endpoint,
+        verify=environment.get("AWS_CA_BUNDLE"),
+        config=config,
+    )
 
 
-def _server(environment: Environment) -> dict[str, str]:
+def _endpoint(environment: Environment) -> str | None:
+    """The address of a server other than Amazon's, if one is set."""
     for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"):
         if url := environment.get(name):
             with suppress(ValueError):
                 parts = urlsplit(url)
                 plain = parts.hostname and parts.port != 0 and "@" not in url and not parts.query
                 if plain and parts.scheme in ("http", "https"):
-                    place = parts.netloc + parts.path.rstrip("/")
-                    return {"scheme": parts.scheme, "endpoint_override": place}
+                    return url.rstrip("/")
             raise InputError(f"{name} is no server's address.", "Write https://HOST:PORT.")
-    return {}
+    return None
+
+
+def _code(error: Exception) -> str:
+    """S3's name for an error, such as `NoSuchKey`. Empty if the server sent none."""
+    return error.response.get("Error", {}).get("Code", "") if isinstance(error, ClientError) else ""
+
+
+def _fix(error: Exception) -> str:
+    if isinstance(error, SSLError):
+        return "For a private authority, set AWS_CA_BUNDLE to its certificate."
+    if isinstance(error, ClientError):
+        status = error.response["ResponseMetadata"]["HTTPStatusCode"]
+        if status in (401, 403) or _code(error) in _BAD_KEYS:
+            return (
+                "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY. They must allow listing, "
+                "reading, writing and deleting there."
+            )
+        if status == 501:
+            return "The server must support conditional writes (If-None-Match). Upgrade it."
+    return "Check the server, AWS_ENDPOINT_URL and AWS_REGION."
+
+
+def _one_line(error: Exception) -> str:
+    return " ".join(redact(str(error)).split()).removesuffix(".")
