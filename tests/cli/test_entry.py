@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from cleargate.runs import pipeline
+from cleargate.gate import verdict
 from tests.commands import commands, flags
 from tests.servers.model import Fault
 from tests.workshop import fixture, say
@@ -17,7 +17,7 @@ def test_a_crash_is_exit_3_with_no_traceback(shop, cli, monkeypatch, fault):
     def crash(*_):
         raise fault
 
-    monkeypatch.setattr(pipeline, "compare", crash)
+    monkeypatch.setattr(verdict, "decide", crash)
     printed = cli("run", shop([fixture("A")]))
     assert printed.code == 3
     assert "a fault in cleargate, so there is no verdict" in printed.err

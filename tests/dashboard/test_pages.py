@@ -21,11 +21,11 @@ def text(response):
 
 @pytest.fixture
 def suite(shop, model, cli):
-    """A baseline; then v1, v2 (which breaks B), v2 on A alone, and a drill."""
+    """A baseline; then v1, v2 (which breaks B), v2 on A alone, and a comparison."""
     folder = shop([fixture(id) for id in "ABCD"])
     model.reply = answering({"v2 B": say("slow")})
     cli("baseline", folder)
-    for options in ({}, {"prompt": "v2"}, {"prompt": "v2", "ids": ("A",)}, {"kind": "drill"}):
+    for options in ({}, {"prompt": "v2"}, {"prompt": "v2", "ids": ("A",)}, {"kind": "compare"}):
         run_suite(folder, Options(**options))
     return load_suite(folder)
 
@@ -68,10 +68,10 @@ def test_cost_has_a_trend_only_where_it_is_known(suite):
     assert (cost.title, cost.latest, len(cost.plot.marks)) == ("Cost", "$0.2500", 1)
 
 
-def test_history_keeps_drills_apart_and_survives_a_damaged_run(view, suite):
+def test_history_keeps_other_kinds_apart_and_survives_a_damaged_run(view, suite):
     client = view(suite.folder)
     assert "Showing 4 of 4" in text(client.get("/"))
-    assert "Showing 1 of 1" in text(client.get("/?kind=drill"))
+    assert "Showing 1 of 1" in text(client.get("/?kind=compare"))
     suite.store.put_bytes("runs", "3000.json", b"{")
     page = text(client.get("/?kind=all"))
     assert "3000.json: the record is damaged" in page

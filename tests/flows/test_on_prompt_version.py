@@ -62,7 +62,7 @@ def test_a_failure_is_reported_and_neither_it_nor_an_outage_uses_up_the_event(
     arrive, model, slack, monkeypatch
 ):
     with monkeypatch.context() as broken:
-        broken.setattr("cleargate.runs.steps.compare", lambda *_: 1 / 0)
+        broken.setattr("cleargate.gate.verdict.decide", lambda *_: 1 / 0)
         assert arrive().is_failed()
     model.reply = Raw("down", 500)
     assert arrive().name == "Incomplete"

@@ -6,6 +6,8 @@ from scipy.stats import fisher_exact, median_test
 
 from cleargate.gate.fields import watch_trials
 from cleargate.gate.trials import RunDraws
+from cleargate.model.reason import Reason
+from cleargate.runs.sentences import sentence
 from cleargate.suite.spec import GateSpec
 from tests.gate.judged import draw, fixtures, gate_of, played
 
@@ -40,7 +42,7 @@ def test_one_fixture_is_moods_median_test_made_exact():
 def test_a_shift_blocks_and_is_named(now, said):
     _, decision = played(watching(10, values(4, 6)), [values(*now)] * 10)
     assert decision.verdict == "BLOCKED"
-    assert any(said in reason for reason in decision.reasons)
+    assert any(said in sentence(reason) for reason in decision.reasons)
 
 
 def test_the_same_distribution_or_a_shift_within_the_tolerance_is_clear():
@@ -50,7 +52,7 @@ def test_the_same_distribution_or_a_shift_within_the_tolerance_is_clear():
 
 def test_a_field_that_vanished_does_not_pass_for_steady():
     _, decision = played(watching(3, values(5)), [[draw()]] * 3)
-    assert decision.reasons == ("The watched field quality is a number in no answer.",)
+    assert decision.reasons == (Reason("field_lost", "quality"),)
 
 
 def test_the_distribution_agrees_with_numpy():

@@ -44,7 +44,7 @@ def test_a_fixed_failure_does_not_offset_a_fall_elsewhere():
     gate = gate_of(fixtures(20), [[HIT]] * 10 + [[MISS]] * 10)
     decision = played(gate, [[MISS] + [HIT] * 7] * 10 + [[HIT]] * 10)[1]
     assert not any(one.status.blocks for one in decision.fixtures)
-    assert "The score path fell" in decision.reasons[0]
+    assert (decision.reasons[0].kind, decision.reasons[0].subject) == ("score_fell", "path")
 
 
 def test_what_passes_the_first_look_must_still_meet_its_share_of_the_budget():

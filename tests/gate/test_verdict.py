@@ -10,11 +10,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cleargate.gate.entries import entry_of
-from cleargate.gate.verdict import Decision
+from cleargate.gate.verdict import Decision, compare
 from cleargate.model.answer import Answer
+from cleargate.runs.driver import validate_contract
 from cleargate.runs.options import Options
 from cleargate.runs.plan import build_prompts, load_fixtures
-from cleargate.runs.steps import compare, first_round, validate_contract
 from tests.workshop import fixture, say, write_suite
 
 FIXTURES = [
@@ -71,11 +71,11 @@ def world(plan_of, gate, seed):
 
 
 def play(plan, answers, arrive=list):
-    drawn, outcome, asked = {}, first_round(plan), []
+    drawn, outcome, asked = {}, compare(plan.gate, {}), []
     while not isinstance(outcome, Decision):
         keys = arrive([(id, n) for id, numbers in outcome.items() for n in numbers])
         drawn = validate_contract(plan, {key: answers[key] for key in keys}, drawn)
-        outcome, asked = compare(plan, drawn), asked + keys
+        outcome, asked = compare(plan.gate, drawn), asked + keys
     return outcome, asked
 
 

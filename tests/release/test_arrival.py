@@ -10,14 +10,14 @@ from tests.workshop import fixture, write_suite
 
 def fault(suite, name="shop", version="v2", digest=None):
     arrival = resolve([str(suite)], name, version, digest)
-    assert (arrival.candidate is None) != (arrival.fault is None)
-    return arrival.fault and "\n".join([arrival.fault.header, *arrival.fault.lead])
+    assert bool(arrival.candidate) != bool(arrival.fault)
+    return "\n".join(arrival.fault) or None
 
 
 def test_a_payload_never_names_a_path(suite, model, tmp_path):
     other = write_suite(tmp_path / "other", model.url, [fixture("A")], name="other")
     for name in (str(other), str(suite), "other", "../other", None, ["shop"]):
-        assert fault(suite, name).startswith("INCOMPLETE: unknown suite")
+        assert fault(suite, name).startswith("unknown suite")
     for version in ("../../other/prompts/v1", str(suite / "prompts/v2"), "v2.md", "v*"):
         assert "cannot be run" in fault(suite, version=version)
 
@@ -75,6 +75,6 @@ def test_code_cannot_be_run_under_any_name_that_an_event_gives(shop):
 def test_a_broken_suite_does_not_silence_the_others(suite, tmp_path):
     suites = [str(tmp_path / "gone"), str(suite)]
     assert resolve(suites, "shop", "v2", None).candidate
-    assert "cannot be read" in " ".join(resolve(suites, "gone", "v2", None).fault.lead)
+    assert "cannot be read" in " ".join(resolve(suites, "gone", "v2", None).fault)
     with pytest.raises(InputError, match="no such file"):
         resolve(suites[:1], "shop", "v2", None)

@@ -244,7 +244,8 @@ HANGS = {
     "a pool": "from concurrent.futures import ThreadPoolExecutor as P\n"
     "def answer(input): return P().submit(time.sleep, 999).result()",
     "to_thread": "async def answer(input): await asyncio.to_thread(time.sleep, 999)",
-    "a thread": "def answer(input): threading.Thread(target=time.sleep, args=[999], daemon=False).start()",
+    "a thread": "def answer(input):\n"
+    "    threading.Thread(target=time.sleep, args=[999], daemon=False).start()",
 }
 
 

@@ -103,7 +103,7 @@ def test_a_torn_last_line_costs_only_its_own_answer(incomplete, model):
     ("change", "options", "named"),
     [
         (lambda suite: write_yaml(suite / "fixtures.yaml", TEN[1:]), {}, "fixtures"),
-        (lambda suite: (suite / "prompts/v1.md").write_text("new {{ text }}"), {}, "prompt"),
+        (lambda suite: (suite / "prompts/v1.md").write_text("new {{ text }}"), {}, "text"),
         (lambda suite: None, {"prompt": "v2"}, "version"),
         (lambda suite: None, {"model": "openai/other"}, "model"),
         (lambda suite: None, {"ids": ["F1"]}, "selection"),
@@ -112,7 +112,7 @@ def test_a_torn_last_line_costs_only_its_own_answer(incomplete, model):
 )
 def test_resume_refuses_once_anything_has_changed(incomplete, change, options, named):
     change(incomplete)
-    with pytest.raises(Refusal, match=f"its {named}"):
+    with pytest.raises(Refusal, match=f"cannot be resumed: .*{named}.* changed since"):
         evaluate(incomplete, resume=True, **options)
 
 

@@ -100,7 +100,7 @@ def test_mistakes_are_found_before_any_call(chain, model, changes, said):
 def test_the_version_is_the_text_of_every_prompt(chain, edited):
     folder = chain()
     cleargate.record_baseline(folder)
-    assert len(make_target(load_suite(folder)).identity.prompts) == 2
+    assert len(make_target(load_suite(folder)).setup.prompts) == 2
     (folder / edited).write_text(FILES[edited] + " Be brief.")
     with pytest.raises(Refusal, match="text of version v1 differs"):
         cleargate.evaluate(folder)

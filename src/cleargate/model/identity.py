@@ -30,20 +30,11 @@ class Identity:
     """The suite's own checks, by name."""
     fixtures: str
     gate: str
-    behaviour: _HOLD_CODE = {"code", "python"}
-"""Parts that change along with a file, whose name says more."""
-
-Hashes = field(default_factory=dict)
+    behaviour: Hashes = field(default_factory=dict)
     """By name, such as `params.temperature` or `headers.x-route`. Credentials are left out."""
-    files: _HOLD_CODE = {"code", "python"}
-"""Parts that change along with a file, whose name says more."""
-
-Hashes = field(default_factory=dict)
+    files: Hashes = field(default_factory=dict)
     """The project's files that the target, its tools and its validators loaded, by path."""
-    check_files: _HOLD_CODE = {"code", "python"}
-"""Parts that change along with a file, whose name says more."""
-
-Hashes = field(default_factory=dict)
+    check_files: Hashes = field(default_factory=dict)
     """The project's files that only the checks loaded."""
     location: Annotated[str, IF_SET] = ""
     """A hash of the schemes, hosts and ports."""

@@ -12,6 +12,7 @@ import httpx
 from cleargate.credentials import Environment
 from cleargate.errors import Outage
 from cleargate.model.release import Deployment
+from cleargate.targets.http.connection import tls_context
 
 EVENT = "cleargate.prompt-version.deployed"
 _SECONDS = 15
@@ -38,7 +39,9 @@ def send(event: dict[str, Any], environment: Environment) -> str:
     shown = re.sub(r"//[^/]*@", "//", url)
     failed = f"the event was not delivered to {shown}"
     try:
-        with httpx.Client(base_url=url, headers=_headers(environment), timeout=_SECONDS) as client:
+        with httpx.Client(
+            base_url=url, headers=_headers(environment), timeout=_SECONDS, verify=tls_context()
+        ) as client:
             status = client.post("events", json=[event]).status_code
             unheard = status == 204 and _nobody_listens(client)
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:

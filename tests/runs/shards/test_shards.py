@@ -12,13 +12,12 @@ import pytest
 from cleargate import evaluate, record_baseline
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
+from cleargate.runs.driver import drive
 from cleargate.runs.options import Options
-from cleargate.runs.pipeline import draw_rounds
 from cleargate.runs.plan import build_prompts, load_fixtures
 from cleargate.runs.shards.caller import ShardedCaller, Spread
 from cleargate.runs.shards.mail import Letter, Mailbox
 from cleargate.runs.shards.worker import run_shard
-from cleargate.runs.steps import build_report
 from cleargate.suite.load import load_suite
 from cleargate.targets.http import pace
 from tests.servers.model import Fault, ModelServer
@@ -71,8 +70,8 @@ def _brisk(monkeypatch):
 
 def run_sharded(suite, workers, spread=SPREAD, **options):
     plan = build_prompts(load_fixtures(suite, Options(**options)))
-    with workers.pool, ShardedCaller(plan, spread, workers) as caller:
-        return build_report(caller, *draw_rounds(caller))
+    with workers.pool:
+        return drive(ShardedCaller(plan, spread, workers)).run
 
 
 def asked(model):
@@ -279,4 +278,4 @@ def test_each_of_three_shards_keeps_to_a_third_of_the_rate(shop, monkeypatch):
 def test_a_bad_number_of_shards_is_refused(shop, monkeypatch, text):
     monkeypatch.setenv("CLEARGATE_SHARDS", text)
     with pytest.raises(InputError, match="CLEARGATE_SHARDS is"):
-        Spread.of(build_prompts(load_fixtures(shop(FIXTURES), Options())))
+        Spread.of(load_suite(shop(FIXTURES)).environment, None)

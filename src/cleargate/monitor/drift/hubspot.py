@@ -13,6 +13,7 @@ from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.comparison import REFERENCE_WEEKS
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.redaction import redact
+from cleargate.targets.http.connection import tls_context
 
 if TYPE_CHECKING:
     import httpx
@@ -48,7 +49,9 @@ def _batches(settings: DriftSettings, week: str, token: str) -> Iterator[Batch]:
     if not usable:
         raise InputError("HUBSPOT_BASE_URL is no address.", f"Write one such as {ADDRESS}.")
     headers = {"Authorization": f"Bearer {token}"}
-    with httpx.Client(base_url=address, headers=headers, timeout=30) as client:
+    with httpx.Client(
+        verify=tls_context(), base_url=address, headers=headers, timeout=30
+    ) as client:
         names = _properties(client, settings)
         window = [
             _filter(names[settings.spec.time], operator, int(start.timestamp()) * 1000)
