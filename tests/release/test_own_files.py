@@ -62,7 +62,10 @@ WAYS = {
         ),
         "shop/team.txt",
     ),
-    "a file in another folder": (answering("open('data/team.txt').read()"), "data/team.txt"),
+    "a file in another folder": (
+        answering("pathlib.Path('data/team.txt').read_text()", "import pathlib"),
+        "data/team.txt",
+    ),
     "a template": (
         answering(
             "jinja2.Environment(loader=jinja2.FileSystemLoader(HERE)).get_template('team.txt').render()",

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 import cleargate
+from cleargate import redaction
 from cleargate.runs.options import Options
 from cleargate.runs.plan import build_prompts, load_fixtures
 from tests.servers.model import Raw
