@@ -8,7 +8,12 @@ from decimal import Decimal
 
 from cleargate.errors import InputError
 
-_GAPS = re.compile(r"[\s_\-\u2010-\u2015]+")
+_DASH = re.compile(r"[\u2010-\u2015\u2212]")
+# A dash that joins no two words is a sign: -1, tier -1, --force, A-.
+_SIGN_OR_GAP = re.compile(
+    r"(?P<sign>\A-+(?=[^\s_-])|\A-(?= ?\d)|(?<=[\s_(<>=])-(?=\.?\d)|(?<=[^\s_-])-+\Z)"
+    r"|(?:[\s_]|-(?<![\s_]-)|-(?!\.?\d))+"
+)
 _AROUND_DOTS = re.compile(r"_?\._?")
 
 _PLAIN = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d{1,3})?", re.ASCII)
@@ -22,12 +27,15 @@ _FRACTION = re.compile(r" *[-+]?\d+([.,])\d+ ?%? *", re.ASCII)
 def key(label: str) -> str:
     """`Record ID` is `record_id`, and `Input.Inquiry Text` is `input.inquiry_text`.
 
-    Only case, spacing and Unicode form are dropped. Other signs stay, so that `<50` is not `>50`.
+    Only case, spacing and Unicode form are dropped. Signs stay: `<50` is not `>50`, `-1` is not
+    `1`, and `A-` is not `A`.
     """
     text = unicodedata.normalize("NFKC", label).casefold()
     if not text.isprintable():
         text = "".join(char for char in text if char.isprintable() or char.isspace())
-    return _AROUND_DOTS.sub(".", _GAPS.sub("_", text)).strip("_").rstrip(".") or text.strip()
+    text = _DASH.sub("-", text).strip()
+    joined = _SIGN_OR_GAP.sub(lambda found: found["sign"] or "_", text)
+    return _AROUND_DOTS.sub(".", joined).strip("_").rstrip(".") or text
 
 
 def decimal_mark(cells: Iterable[str]) -> str | None:

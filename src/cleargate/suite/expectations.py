@@ -1,10 +1,11 @@
 """A fixture's `expect`, in the contract's spelling. What no answer can meet is a typing slip."""
 
+import json
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
-from cleargate.errors import InputError, suggest
+from cleargate.errors import InputError, some, suggest
 from cleargate.files.cells import key
 from cleargate.files.document import as_written
 from cleargate.suite.checks.check import Check
@@ -83,10 +84,17 @@ def _possible(
 
 
 def _among(allowed: list[Any], choice: Any, name: str) -> Any:
-    if isinstance(choice, str) and choice in allowed:
-        return choice
-    for value in allowed:
-        if same(choice, value) or (isinstance(value, str) and key(str(choice)) == key(value)):
-            return value
+    """The allowed value that was meant: the same one, or the only one that is spelt like it."""
+    written = as_written(choice)
+    label = written if isinstance(written, str) else json.dumps(choice)
+    for wanted in (choice, label):
+        if found := [value for value in allowed if same(wanted, value)]:
+            return found[0]
+    alike = {value for value in allowed if isinstance(value, str) and key(value) == key(label)}
+    if len(alike) == 1:
+        return alike.pop()
+    if alike:
+        cause = f"it expects {name} to be {show(choice)}, which may be {some(sorted(alike))}."
+        raise InputError(cause, "Write it exactly as output_contract does.")
     cause = f"it expects {name} to be {show(choice)}, which output_contract does not allow."
-    raise InputError(cause, suggest(str(choice), map(str, allowed)))
+    raise InputError(cause, suggest(label, map(str, allowed)))
