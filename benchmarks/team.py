@@ -31,7 +31,8 @@ from cleargate.cli import invoke
 from cleargate.model.baseline import Baseline
 from cleargate.model.identity import Identity
 from cleargate.release import blocks
-from cleargate.suite.project import Project, _projects
+from cleargate.suite.loaded_files import LoadedFiles
+from cleargate.suite.project import _projects
 from tests.servers.model import ModelServer
 from tests.workshop import CONTRACT, ROUTING, say
 
@@ -351,7 +352,7 @@ def _any_edit_lifts(block, candidate):
 
 
 FAULTS = {
-    "unseen-files": [(Project, "loaded", lambda self, code: ({}, {}))],
+    "unseen-files": [(LoadedFiles, "loaded", lambda self, code: ({}, {}))],
     "merged-entries": [(Baseline, "owns", lambda self, entry: True)],
     "own-baseline": [(blocks, "_unshared_failures", lambda candidate: ())],
     "slash": [(Identity, "behaviour_changes", _spelling_counts)],

@@ -66,6 +66,10 @@ WAYS = {
         answering("pathlib.Path('data/team.txt').read_text()", "import pathlib"),
         "data/team.txt",
     ),
+    "a file opened for update": (
+        answering("team", "with open(HERE / 'team.txt', 'r+') as file: team = file.read()"),
+        "shop/team.txt",
+    ),
     "a template": (
         answering(
             "jinja2.Environment(loader=jinja2.FileSystemLoader(HERE)).get_template('team.txt').render()",
@@ -113,8 +117,10 @@ def test_an_edit_after_the_run_is_refused_by_name_and_then_blocked(
     [
         "max(sorted(HERE.glob('*.txt'))).read_text()",
         "next(filter(None, map(attempt, ['zz.txt', 'team.txt'])))",
+        "'sales' if (HERE / 'zz.txt').exists() else 'billing'",
+        "'sales' if __import__('os').path.isfile(HERE / 'zz.txt') else 'billing'",
     ],
-    ids=["a folder that is listed", "a file that was looked for"],
+    ids=["a folder that is listed", "a file that was tried", "exists", "isfile"],
 )
 def test_a_file_that_appears_is_a_change(project, cli, tmp_path, expression):
     attempt = (
@@ -137,6 +143,42 @@ def test_a_link_counts_by_what_it_leads_to(project, cli, tmp_path):
     link.unlink()
     link.symlink_to("../b.txt")
     assert "team.txt changed" in cli("deploy", suite).err
+
+
+@pytest.mark.parametrize("folder", ["(HERE / 'now')", "(HERE / 'now').resolve()"])
+def test_a_link_to_a_folder_counts_by_where_it_leads(project, cli, tmp_path, folder):
+    code = answering(f"({folder} / 'team.txt').read_text()")
+    suite = project({"shop/api.py": code, "a/team.txt": "billing", "b/team.txt": "sales"})
+    (link := tmp_path / "shop/now").symlink_to("../a")
+    record_baseline(suite)
+    evaluate(suite)
+    link.unlink()
+    link.symlink_to("../b")
+    assert "../shop/now" in cli("deploy", suite).err
+
+
+def test_data_beside_a_suite_that_is_in_no_repository_counts(project, cli, tmp_path):
+    code = answering("(HERE.parent / 'data/team.txt').read_text()")
+    suite = project({"gate/api.py": code, "data/team.txt": "billing"}, "api.py:answer")
+    (tmp_path / ".git").rmdir()
+    record_baseline(suite)
+    evaluate(suite)
+    (tmp_path / "data/team.txt").write_text("sales")
+    assert "../data/team.txt changed" in cli("deploy", suite).err
+
+
+def test_a_copy_of_the_code_in_another_folder_has_that_folders_data(project, cli):
+    teams = {"one": "billing", "two": "sales", "three": "billing"}
+    files = {f"{name}/team.txt": team for name, team in teams.items()}
+    suite = project(files | {f"{n}/api.py": answering(READ) for n in teams}, "../one/api.py:answer")
+    record_baseline(suite)
+    evaluate(suite)
+    project({}, "../two/api.py:answer")
+    assert "team.txt changed since that run" in cli("deploy", suite).err
+    assert evaluate(suite).verdict == "BLOCKED"
+    project({}, "../three/api.py:answer")
+    evaluate(suite)
+    assert cli("deploy", suite).code == 0
 
 
 def test_a_database_counts_unless_the_code_writes_to_it(project, cli, tmp_path):

@@ -154,7 +154,7 @@ class Caller:
     def newly_loaded(self) -> dict[str, str]:
         """All the files that the target has loaded, if there are more than at the last look."""
         current = self.plan.current
-        state = (current.project.events, current.elsewhere)
+        state = (current.project.files.events, current.elsewhere)
         if state == self._loaded:
             return {}
         self._loaded = state

@@ -46,7 +46,7 @@ class Today:
 
     @property
     def identity(self) -> Identity:
-        answers, checks = map(self._kept, self.project.loaded(self.code))
+        answers, checks = map(self._kept, self.project.files.loaded(self.code))
         files = _merged(_merged(answers, self.elsewhere), self.base.files)
         only_checks = {name: one for name, one in checks.items() if name not in files}
         return replace(self.base, files=files, check_files=only_checks)
@@ -60,8 +60,17 @@ class Today:
         now = self.identity
         known = now.files | now.check_files
 
+        moves = self._moves(other)
+
+        def hash_of(name: str) -> str:
+            moved = (new / Path(name).relative_to(old) for old, new in moves if _is_in(name, old))
+            for place in map(Path.as_posix, moved):
+                if (found := self.project.files.hash_now(place)) != MISSING:
+                    return found
+            return known.get(name) or self.project.files.hash_now(name)
+
         def hashes(then: dict[str, str]) -> dict[str, str]:
-            found = {name: known.get(name) or self.project.hash_now(name) for name in then}
+            found = {name: hash_of(name) for name in then}
             renamed = {n for n in then if found[n] == MISSING and then[n] in now.files.values()}
             return {n: found[n] for n in then if n not in renamed and n not in self.ignored}
 
@@ -75,10 +84,23 @@ class Today:
         return self.beside(then).behaviour_changes(then)
 
     def changes(self, then: Identity) -> list[str]:
-        return self.beside(then).changes(then)
+        """Code that has moved may find other files around it, so it must be run where it is."""
+        moved = [f"file.{name}" for name in self.base.files if name not in then.files]
+        return self.beside(then).changes(then) or (moved if then.behaviour else [])
+
+    def _moves(self, then: Identity) -> list[tuple[Path, Path]]:
+        """The old and new folder of code that was moved or copied. Its data is read from there."""
+        old = {one: name for name, one in then.files.items() if name not in self.base.files}
+        new = {one: name for name, one in self.base.files.items() if name not in then.files}
+        pairs = {(Path(old[one]).parent, Path(new[one]).parent) for one in old.keys() & new}
+        return sorted(pair for pair in pairs if pair[0] != pair[1])
 
     def _kept(self, files: dict[str, str]) -> dict[str, str]:
         return {name: one for name, one in files.items() if name not in self.ignored}
+
+
+def _is_in(name: str, folder: Path) -> bool:
+    return Path(name).is_relative_to(folder) and ".." not in Path(name).relative_to(folder).parts
 
 
 def _merged(one: Mapping[str, str], other: Mapping[str, str]) -> dict[str, str]:
@@ -109,12 +131,12 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
         fixtures=fingerprint(fixtures),
         gate=fingerprint([spec.gate.model_dump(mode="json", exclude_defaults=True), flags]),
         behaviour={name: fingerprint(value) for name, value in sorted(parts.values.items())},
-        files={project.name_of(path): short_hash(path) for path in sorted(code)},
+        files={project.files.name_of(path): short_hash(path) for path in sorted(code)},
         location=fingerprint(parts.servers),
     )
     # The suite's own files are in the identity already, though `render_prompt` may read them too.
     ignored = [suite.path, suite.baseline_path, *(suite.folder / one for one in spec.secrets)]
-    return Today(base, project, code, frozenset(map(project.name_of, ignored)))
+    return Today(base, project, code, frozenset(map(project.files.name_of, ignored)))
 
 
 def _shown(params: dict[str, Any]) -> dict[str, Any]:
@@ -130,7 +152,8 @@ class _Behaviour:
         self.servers: list[Any] = []
         self.code: set[Path] = set()
         declared = {*NAMES, *suite.spec.secrets}
-        self._keys = {value: name for name, value in suite.variables.items() if name in declared}
+        keys = {value: name for name, value in suite.variables.items() if name in declared}
+        self._keys = {value: name for value, name in keys.items() if value}
         self._add_target(setup)
         if self.code:
             self.values["code"] = sorted(map(short_hash, self.code))
@@ -164,7 +187,7 @@ class _Behaviour:
             if server.url:
                 self._add_address(prefix, server.url, server.headers)
             for path, _ in server.programs(suite.folder):
-                self.code.update(suite.project.reached(path))
+                self.code.update(suite.project.files.reached(path))
 
     def _add_model(self, model: str) -> None:
         target = self.suite.spec.target
@@ -205,9 +228,9 @@ class _Behaviour:
         """By content, not by file name. A link counts too: the code finds its data from there."""
         file, _, name = reference.rpartition(":")
         path = code_file(reference, self.suite.folder)
-        self.code.update(self.suite.project.reached(path))
+        self.code.update(self.suite.project.files.reached(path))
         linked = path.parent != Path(os.path.normpath(self.suite.folder / file)).parent
-        return [name, short_hash(path), self.suite.project.name_of(path) if linked else ""]
+        return [name, short_hash(path), self.suite.project.files.name_of(path) if linked else ""]
 
     def _add(self, name: str, value: Any) -> None:
         if value:

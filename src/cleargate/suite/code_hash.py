@@ -2,6 +2,7 @@
 
 import ast
 import hashlib
+import os
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -10,6 +11,7 @@ from stat import S_ISREG
 from cleargate import limits
 from cleargate.errors import InputError
 from cleargate.files.text import read_bytes
+from cleargate.model.fingerprint import fingerprint
 
 
 def module_files(name: str, root: Path) -> Iterator[Path]:
@@ -47,6 +49,28 @@ def short_hash(path: Path) -> str:
 def _large_hash(path: Path, stamp: object) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
+def file_or_link_hash(path: Path) -> str:
+    """A link to a folder counts by where it leads."""
+    if os.path.isdir(path) and path.is_symlink():  # noqa: PTH112 - this one never raises
+        return fingerprint(path.readlink().as_posix())
+    return short_hash(path)
+
+
+def names_in(folder: Path) -> list[str]:
+    """Sorted, with a slash after each subfolder."""
+    try:
+        entries = [one for one in folder.iterdir() if not one.name.startswith((".", "__pycache__"))]
+    except OSError:
+        return []
+    return sorted(one.name + ("/" if one.is_dir() else "") for one in entries)
+
+
+def listing_hash(names: list[str], pattern: str) -> str:
+    """Of the subfolders, and of the names that match a pattern such as `*.txt`."""
+    wanted = [one for one in names if one.endswith(("/", pattern[1:]))]
+    return fingerprint([one for one in wanted if not one.endswith("baseline.json")])
 
 
 def reached_files(path: Path, roots: Sequence[Path]) -> list[Path]:

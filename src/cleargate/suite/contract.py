@@ -14,7 +14,7 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 from cleargate.errors import InputError, suggest
 from cleargate.files.document import plain, read_document
 from cleargate.suite.code import load_code
-from cleargate.suite.project import answering
+from cleargate.suite.loaded_files import answering
 
 # JSON Schema ignores a key that it does not know, so a misspelt `requird` would check nothing.
 _NESTED = "items additionalProperties not if then else contains propertyNames additionalItems"

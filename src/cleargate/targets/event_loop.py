@@ -14,7 +14,7 @@ from concurrent.futures import Future, ThreadPoolExecutor, wait
 from functools import cache, partial
 from typing import Any, TypeVar
 
-from cleargate.suite.project import answering
+from cleargate.suite.loaded_files import answering
 
 T = TypeVar("T")
 _GRACE_SECONDS = 6  # the MCP SDK takes over 4 to kill a server that will not stop
