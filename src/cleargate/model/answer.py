@@ -37,7 +37,15 @@ class Answer:
     """US dollars; None when the price is unknown."""
     model: str | None = None
     system_fingerprint: str | None = None
+    response_id: str | None = None
+    """The provider's id of the response. After several calls, that of the last one."""
+    warnings: tuple[str, ...] = ()
+    """What the reader of the run should know about the call. They decide nothing."""
     tool_calls: tuple[ToolCall, ...] = ()
+    interim_texts: tuple[str, ...] = ()
+    """What the model said to the user before `text`, such as in a message that calls a tool."""
+    ends_in_call: bool = False
+    """The model called a tool that is only a schema, so that call is its answer."""
     sources: tuple[Any, ...] = ()
     """The passages that the application retrieved, best first."""
     steps: dict[str, str] = field(default_factory=dict)

@@ -26,6 +26,9 @@ def total(parts: Sequence[Answer], paid: Sequence[Answer] | None = None) -> Answ
         cost=None if None in costs else _sum(costs),
         model=_last(one.model for one in parts),
         system_fingerprint=_last(one.system_fingerprint for one in parts),
+        response_id=_last(one.response_id for one in parts),
+        warnings=tuple(dict.fromkeys(text for one in parts for text in one.warnings)),
+        interim_texts=tuple(text for one in parts for text in one.interim_texts),
         tool_calls=tuple(call for one in parts for call in one.tool_calls),
         sources=next((one.sources for one in reversed(parts) if one.sources), ()),
     )

@@ -132,3 +132,8 @@ def test_openai_counts_the_tokens_written_to_its_cache():
     usage = {"prompt_tokens": 10, "completion_tokens": 2, "prompt_tokens_details": details}
     said = OpenAI("any", {}).read({"choices": [{"message": {"content": "ok"}}], "usage": usage})
     assert said.tokens == Tokens(10, 2, cache_read=3, cache_write=4)
+
+
+def test_an_answer_keeps_the_id_of_its_response(ask, provider):
+    prefix = "chatcmpl-" if provider["model"].startswith("openai") else "msg_"
+    assert [ask(**provider).response_id for _ in range(2)] == [f"{prefix}1", f"{prefix}2"]

@@ -82,6 +82,7 @@ class Anthropic(Dialect):
             tuple(_request(block) for block in content if block.get("type") == "tool_use"),
             Tokens(total, count(usage.get("output_tokens")), read, written),
             word(data.get("model")),
+            id=word(data.get("id")),
         )
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:

@@ -102,6 +102,7 @@ def _reply(
         cost=cost,
         model=said.model,
         system_fingerprint=said.system_fingerprint,
+        response_id=said.id,
         tool_calls=tuple(ToolCall(one.name, one.arguments) for one in unrun) if unrun else (),
     )
     # Tool calls that were cut off or refused must not be run.

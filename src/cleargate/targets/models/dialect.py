@@ -33,6 +33,7 @@ class Completion:
     tokens: Tokens = Tokens()
     model: str | None = None
     system_fingerprint: str | None = None
+    id: str | None = None
 
 
 class Dialect(ABC):

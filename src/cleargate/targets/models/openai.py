@@ -86,6 +86,7 @@ class OpenAI(Dialect):
             ),
             word(data.get("model")),
             word(data.get("system_fingerprint")),
+            word(data.get("id")),
         )
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:
