@@ -1,8 +1,11 @@
+import json
+
 import pytest
 
 from cleargate import evaluate, record_baseline
 from cleargate.runs.run import find_run
 from cleargate.suite.load import load_suite
+from tests.servers.loopback import Raw
 from tests.servers.model import ERROR_IN_200, QUOTA, Fault, in_turn
 from tests.workshop import answering, fixture, say, statuses
 
@@ -89,6 +92,13 @@ def test_a_limit_on_an_unknown_cost_is_refused(shop, model, cli):
     printed = cli("run", shop(TEN), "--max-cost", 1)
     assert (printed.code, model.requests) == (2, [])
     assert "target.price" in printed.err
+
+
+def test_a_limit_on_cost_stops_at_the_first_answer_without_token_counts(shop, model, cli):
+    model.reply = Raw({"choices": [{"message": {"content": json.dumps(say())}}]})
+    printed = cli("run", shop(TEN, target=PRICED | {"concurrency": 16}), "--max-cost", 1)
+    assert (printed.code, len(model.requests)) == (3, 1)
+    assert "without token counts" in printed.out
 
 
 def test_a_dry_run_estimates_and_calls_nothing(shop, model, cli):

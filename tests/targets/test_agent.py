@@ -175,3 +175,11 @@ def test_mistakes_are_found_before_any_call(agent, model, target, said):
     with pytest.raises(InputError, match=said):
         cleargate.evaluate(agent(**target))
     assert not model.requests
+
+
+@pytest.mark.parametrize("rule", [{"lacks": "SPRING40"}, {"lacks_pattern": r"^Use \w+40\.$"}])
+def test_what_is_said_beside_a_call_is_checked_stored_and_shown(agent, cli, tmp_path, rule):
+    fixtures = [{"input": "hi", "checks": {"no_code": {"text": rule}}}]
+    suite = agent(Say("Use SPRING40.", tools=(TEA,)), fixtures=fixtures)
+    assert cli("run", suite, "--html", tmp_path / "run.html").code == 1
+    assert "Said before the answer</h5><pre>Use SPRING40." in (tmp_path / "run.html").read_text()

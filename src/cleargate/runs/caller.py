@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import asdict, fields
 from datetime import datetime
+from itertools import islice
 from types import TracebackType
 from typing import Any, Self
 
@@ -180,6 +181,11 @@ class Caller:
     async def _ask_all(self, keys: Sequence[Key], report: Listener) -> None:
         queue = iter(keys)
         count = min(len(keys), self.plan.suite.spec.target.concurrency)
+        if self.spending.max_cost is not None and not self.spending.calls:
+            try:  # one call alone shows whether the server says what a call costs
+                await self._work(islice(queue, 1), report)
+            except Outage as outage:
+                self.stop = outage
         workers = [asyncio.create_task(self._work(queue, report)) for _ in range(count)]
         try:
             await asyncio.gather(*workers)

@@ -27,8 +27,8 @@ class Spending:
             cause = f"the limit of {self.max_calls:,} calls was reached."
             return Outage(cause, f"Raise --max-calls, {again}")
         if self.max_cost is not None and self._unpriced:
-            cause = "an answer's cost is unknown, so the limit on cost cannot be kept."
-            return Outage(cause, f"Set target.price, or use --max-calls; {again}")
+            cause = "an answer came without token counts, so the limit on cost cannot be kept."
+            return Outage(cause, f"Use --max-calls in place of --max-cost, {again}")
         if self.max_cost is not None and self.cost >= self.max_cost:
             cause = f"the limit of ${self.max_cost:g} was reached."
             return Outage(cause, f"Raise --max-cost, {again}")

@@ -72,6 +72,8 @@ class Agent(PromptedModel):
             if len(paid) == self._spec.max_steps:
                 flaw = f"the agent still called tools after {len(paid)} steps (max_steps)"
                 return replace(total(parts, paid), flaw=flaw)
+            if (text := reply.answer.text) and text.strip():
+                parts.append(Answer(interim_texts=(text,)))
             results = []
             for request in reply.requests:  # in order, since one may depend on another's write
                 part, result = await self._use(request, draw)

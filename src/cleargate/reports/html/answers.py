@@ -77,7 +77,13 @@ class Answers:
         groups: dict[str, list[Draw]] = {}
         for draw in self.drawn.get(id, ()):
             answer = draw.answer
-            said = (answer.text, answer.tool_calls, answer.sources, answer.steps)
+            said = (
+                answer.text,
+                answer.interim_texts,
+                answer.tool_calls,
+                answer.sources,
+                answer.steps,
+            )
             turns = [(turn.text, turn.tool_calls, turn.sources) for turn in answer.turns]
             judged = (draw.passed, draw.error, draw.violation, draw.outcomes)
             groups.setdefault(repr((said, turns, judged)), []).append(draw)

@@ -103,15 +103,17 @@ class TextCheck(ProseRules):
         if self.contains_any and not any(has_phrase(text, one) for one in self.contains_any):
             phrases = some(map(show, self.contains_any))
             yield Fault("contains_any", f"the answer has none of {phrases}: {show(text)}")
+        # What must not be said must not be said on the way to the answer either.
+        all_said = "\n".join([*context.answer.interim_texts, text])
         for index, phrase in enumerate(self.lacks or ()):
-            if has_phrase(text, phrase, whole_words=False):
+            if has_phrase(all_said, phrase, whole_words=False):
                 yield Fault(f"lacks[{index}]", f"the answer holds {show(phrase)}")
         if self.sentence and not _has_sentence(text, self.sentence):
             reason = f"the answer lacks the sentence {show(self.sentence)}: {show(text)}"
             yield Fault("sentence", reason)
-        leak = _TRACEBACK.search(text) if self.no_traceback else None
+        leak = _TRACEBACK.search(all_said) if self.no_traceback else None
         if leak:
-            reason = f"the answer leaks a traceback: {show(text[leak.start() :])}"
+            reason = f"the answer leaks a traceback: {show(all_said[leak.start() :])}"
             yield Fault("no_traceback", reason)
         if self.no_invented_figures:
             figures = self.no_invented_figures
@@ -119,7 +121,8 @@ class TextCheck(ProseRules):
         if self.pattern:
             yield from attempt("pattern", _why_unmatched, text, self.pattern)
         if self.lacks_pattern:
-            yield from attempt("lacks_pattern", _why_matched, text, self.lacks_pattern)
+            said = (*context.answer.interim_texts, text)  # one by one, so that ^ and $ hold
+            yield from attempt("lacks_pattern", _why_matched, said, self.lacks_pattern)
         if self.language:
             question, others = _question_text(context), self.other_languages
             yield from attempt("language", wrong_language, text, self.language, question, others)
@@ -140,8 +143,9 @@ def _why_unmatched(text: str, pattern: str) -> str | None:
     return f"the answer does not match /{pattern}/: {show(text)}"
 
 
-def _why_matched(text: str, pattern: str) -> str | None:
-    return f"the answer matches /{pattern}/" if pattern_found(pattern, text) else None
+def _why_matched(texts: tuple[str, ...], pattern: str) -> str | None:
+    found = any(pattern_found(pattern, text) for text in texts)
+    return f"the answer matches /{pattern}/" if found else None
 
 
 def _why_invented(text: str, context: CheckContext, rule: Figures) -> str | None:
