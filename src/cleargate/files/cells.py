@@ -3,10 +3,10 @@
 import math
 import re
 import unicodedata
-from collections.abc import Iterable
 from decimal import Decimal
 
 from cleargate.errors import InputError
+from cleargate.files.document import Written
 
 _DASH = re.compile(r"[\u2010-\u2015\u2212]")
 # A dash that joins no two words is a sign: -1, tier -1, --force, A-.
@@ -21,7 +21,9 @@ _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}", re.ASCII)
 _GROUPED = re.compile(
     r"([-+]?[1-9]\d{0,2}([., '’])\d{3}(?:\2\d{3})*)(?:(?!\2)[.,](\d+))?", re.ASCII
 )
-_FRACTION = re.compile(r" *[-+]?\d+([.,])\d+ ?%? *", re.ASCII)
+_FRACTION = re.compile(r"[-+]?\d+(?:[., '’]\d{3})*([.,])\d+", re.ASCII)
+EXACT_UP_TO = 2**53
+"""A float holds every whole number under this one."""
 
 
 def key(label: str) -> str:
@@ -38,20 +40,24 @@ def key(label: str) -> str:
     return _AROUND_DOTS.sub(".", joined).strip("_").rstrip(".") or text
 
 
-def decimal_mark(cells: Iterable[str]) -> str | None:
-    """`.` or `,`, if the cells that can be read in only one way all use it."""
-    marks = {
-        found[1]
-        for cell in cells
-        if (found := _FRACTION.fullmatch(cell)) and not _EITHER.fullmatch(cell.strip(" %"))
-    }
-    return marks.pop() if len(marks) == 1 else None
+def two_ways(text: str) -> bool:
+    """Whether the text is a number whose meaning depends on the decimal mark, as `1.200` is."""
+    return _EITHER.fullmatch(text.strip(" %")) is not None
+
+
+def decimal_mark(cell: str) -> str | None:
+    """The decimal mark that a cell shows, if it is a number that can be read in only one way."""
+    digits = cell.strip(" %").replace("\u00a0", " ").replace("\u202f", " ")
+    if not (found := _FRACTION.fullmatch(digits)) or _EITHER.fullmatch(digits):
+        return None
+    return found[1] if digits.count(found[1]) == 1 else None
 
 
 def parse_number(text: str, mark: str | None = None, where: str = "") -> float | None:
     """The finite number that the text spells, or None. `65%` is 0.65.
 
-    `mark` is the file's decimal mark. Only `1,234` and `1.234` depend on it.
+    `mark` is the file's decimal mark. Only `1,234` and `1.234` depend on it. A number too long
+    for a float is `Written`, so that its digits are not lost.
     """
     digits = unicodedata.normalize("NFKC", text).strip().replace("−", "-")
     percent = digits.endswith("%")
@@ -71,4 +77,6 @@ def parse_number(text: str, mark: str | None = None, where: str = "") -> float |
     if not _PLAIN.fullmatch(digits):
         return None
     number = float(Decimal(digits).scaleb(-2)) if percent else float(digits)
-    return number if math.isfinite(number) else None
+    if not math.isfinite(number):
+        return None
+    return Written(digits) if abs(number) >= EXACT_UP_TO and not percent else number

@@ -1,6 +1,7 @@
 """The one reader of tables: CSV, TSV and XLSX, however they were saved."""
 
 import io
+import re
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -9,7 +10,7 @@ from pathlib import Path
 
 from cleargate import limits
 from cleargate.errors import InputError, place
-from cleargate.files.cells import decimal_mark, key, parse_number
+from cleargate.files.cells import decimal_mark, key, parse_number, two_ways
 from cleargate.files.layout import Row, repeats, require_distinct, sniff, split
 from cleargate.files.text import open_file, read_blocks
 from cleargate.files.workbook import is_workbook, read_workbook
@@ -17,6 +18,7 @@ from cleargate.files.workbook import is_workbook, read_workbook
 __all__ = ["Row", "Table", "key", "read_table"]
 
 _HEAD_CHARACTERS = 1_000_000
+_LIKELY_A_LIST = re.compile(r"[1-9]\d*,[1-9]")
 
 
 @dataclass(frozen=True)
@@ -32,16 +34,31 @@ class Table:
     def number(self, text: str, line: int | None = None) -> float | None:
         """The number in a cell of this table, or None if it is blank or no number.
 
-        Raises InputError, at `line`, for `1,234` in a file that never shows its decimal mark.
+        Raises InputError, at `line`, for `1,234` or `1.234` if the file leaves its meaning open.
         """
-        return parse_number(text, self._mark, place(self.path, line))
+        where, marks = place(self.path, line), self._marks
+        # A workbook's own numbers always have a point, whatever its text cells hold.
+        if not two_ways(text) or self.separator is None or "," not in marks:
+            return parse_number(text, "." if marks == {"."} else None, where)
+        if (self.separator == "," or "." in marks) and self._only_lists:
+            return parse_number(text, None, where)
+        if marks == {","} and self.separator != ",":
+            return parse_number(text, ",", where)
+        digits = re.sub("[.,]", "", text.strip())
+        cause = f"{text.strip()!r} may have a decimal mark or a thousands separator, "
+        cause += "and the file's other numbers do not settle it."
+        raise InputError(cause, f"Write {digits}, or add a 0 after the last decimal.", where)
 
     @cached_property
-    def _mark(self) -> str | None:
-        mark = decimal_mark(cell for row in self.rows for cell in row.cells)
-        # In a workbook or between commas, "1,2" is as likely a list, and must not turn the
-        # number 1.234 into 1234.
-        return None if mark == "," and self.separator in (None, ",") else mark
+    def _marks(self) -> set[str]:
+        """The decimal marks that its cells show."""
+        return {mark for row in self.rows for cell in row.cells if (mark := decimal_mark(cell))}
+
+    @cached_property
+    def _only_lists(self) -> bool:
+        """Whether each cell that seems to have a decimal comma is as likely a list, as `1,2` is."""
+        cells = (cell for row in self.rows for cell in row.cells if decimal_mark(cell) == ",")
+        return all(_LIKELY_A_LIST.fullmatch(cell.strip()) for cell in cells)
 
 
 def read_table(path: Path, wanted: Collection[str] = ()) -> Table:

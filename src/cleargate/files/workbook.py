@@ -11,6 +11,7 @@ from typing import IO, TYPE_CHECKING
 
 from cleargate import limits
 from cleargate.errors import InputError, some
+from cleargate.files.cells import EXACT_UP_TO
 from cleargate.files.layout import HEAD_ROWS, Row, find_header, hits, is_empty
 
 if TYPE_CHECKING:
@@ -52,13 +53,15 @@ def read_workbook(data: bytes, wanted: Collection[str], where: str) -> tuple[Row
     if most and len(rivals := [one.name for count, _, one in found if count == most]) > 1:
         cause = f"several sheets have these columns: {some(rivals)}."
         raise InputError(cause, "Hide all but one, or save each as a file of its own.", where)
-    return header, (row for row in _rows(sheet) if row.line > header.line)
+    return header, _unmerged(sheet, header)
 
 
 def cell_text(value: object) -> str:
     """A typed cell in one spelling: `7`, `0.65`, `true`, `2026-03-04T10:00:00`."""
     if isinstance(value, bool):
         return "true" if value else "false"
+    if isinstance(value, float) and abs(value) >= EXACT_UP_TO:
+        return f"{value:.14E}"  # Excel kept only these digits, and the spelling says so
     if isinstance(value, float):
         # Excel shows 15 digits, and the rest is binary noise: 0.1 + 0.2 reads as 0.3.
         return str(int(value)) if value.is_integer() else format(Decimal(f"{value:.15g}"), "f")
@@ -74,6 +77,28 @@ def _rows(sheet: "CalamineSheet") -> Iterator[Row]:
         cells = [cell_text(value) for value in values]
         if not is_empty(cells):
             yield Row(line, cells)
+
+
+def _unmerged(sheet: "CalamineSheet", header: Row) -> Iterator[Row]:
+    """The rows below the header, with a merged cell's value in each named column that it covers."""
+    shift = sheet.start[1] if sheet.start else 0  # rows begin at the first column that is used
+    starting: dict[int, list[tuple[int, int, int]]] = {}
+    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+        if 0 <= left - shift < len(header.cells):
+            starting.setdefault(top + 1, []).append((bottom + 1, left - shift, right - shift))
+    covered: dict[int, tuple[int, str]] = {}  # column -> the merged cell's last line, and its text
+    for row in _rows(sheet):
+        if row.line <= header.line:
+            continue
+        heading = sum(map(bool, row.cells)) == 1  # such as "Billing", across the whole table
+        for last, left, right in starting.get(row.line, ()):
+            for column in range(left, left + 1 if heading else min(right + 1, len(header.cells))):
+                if header.cells[column]:
+                    covered[column] = (last, row.cells[left])
+        for column, (last, text) in covered.items():
+            if row.line <= last:
+                row.cells[column] = text
+        yield row
 
 
 def open_zip(file: Path | IO[bytes], where: str) -> zipfile.ZipFile:

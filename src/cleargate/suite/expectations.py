@@ -1,6 +1,8 @@
 """A fixture's `expect`, in the contract's spelling. What no answer can meet is a typing slip."""
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
@@ -9,9 +11,11 @@ from cleargate.errors import InputError, some, suggest
 from cleargate.files.cells import key
 from cleargate.files.document import as_written
 from cleargate.suite.checks.check import Check
-from cleargate.suite.checks.matchers import WHOLE, Matcher, fields_test, same, show
+from cleargate.suite.checks.matchers import WHOLE, Matcher, fields_test, is_number, same, show
 from cleargate.suite.contract import Contract
 from cleargate.suite.spec import Routing
+
+_FIELD = re.compile(r"[^\W\d][\w -]{0,39}")  # any other key is data, and names no check
 
 
 @dataclass(frozen=True)
@@ -29,7 +33,12 @@ class Expected:
 def expected(
     expect: dict[str, Matcher], contract: Contract | None, routing: Routing | None, turn: int = -1
 ) -> Expected:
-    fields = {name: _possible(name, one, contract, routing) for name, one in expect.items()}
+    fields: dict[str, Matcher] = {}
+    for written, matcher in expect.items():
+        for name, one in _by_field(written, matcher):
+            if name in fields:
+                raise InputError(f"it expects {name} twice.", "Keep one of the two.")
+            fields[name] = _possible(name, one, contract, routing)
     confidence = None
     if routing and turn < 0 and _only_bounds(fields.get(routing.confidence)):
         confidence = fields.pop(routing.confidence)
@@ -53,6 +62,23 @@ def expected(
         "; ".join(str(one) if name in bare else f"{name}: {one}" for name, one in fields.items()),
         {name: one.model_dump(mode="json", exclude_unset=True) for name, one in fields.items()},
     )
+
+
+def _by_field(name: str, matcher: Matcher) -> Iterator[tuple[str, Matcher]]:
+    """An object that is matched in part, as a matcher for each field, so that each has a score."""
+    wanted = matcher.equals
+    splits = matcher.partial and matcher.rules == {"equals"} and isinstance(wanted, dict)
+    if not splits or not all(map(_FIELD.fullmatch, wanted)):
+        yield name, matcher
+        return
+    for field, value in wanted.items():
+        options = matcher.options
+        if not isinstance(value, dict | list):
+            options = {k: v for k, v in options.items() if k == "tolerance" and is_number(value)}
+        # An empty object asks only for an object, which no user can write: so not validated.
+        inner = Matcher.model_construct(equals=value, **options)
+        dotted = field if name == WHOLE else f"{name}.{field}"
+        yield from _by_field(dotted, inner) if value != {} else [(dotted, inner)]
 
 
 def _only_bounds(matcher: Matcher | None) -> bool:

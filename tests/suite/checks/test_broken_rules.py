@@ -89,7 +89,7 @@ def test_a_wrong_part_of_an_object_is_named():
     said = {"id": 7, "lines": [{"price": 53.9}, {"price": 2}]}
     broken = outcome({"fields": {"$": {"equals": ORDER}}}, said).broken
     assert list(broken) == ["fields.$.equals.lines[0].price"]
-    assert broken["fields.$.equals.lines[0].price"].endswith("(lines[0].price is 53.9, not 5.39)")
+    assert broken["fields.$.equals.lines[0].price"] == "lines.0.price is 53.9, not 5.39"
 
 
 def test_the_parts_of_a_long_value_are_bounded():

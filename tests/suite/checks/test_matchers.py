@@ -73,5 +73,5 @@ def test_dotted_names():
 def test_a_reason_names_the_field_the_item_and_both_values():
     check = {"fields": {"items": {"each": {"fields": {"score": {"max": 1}}}}}}
     found = outcome(check, {"items": [{"score": 1}, {"score": 1.5}]})
-    assert found.reason == "items item 2 has score that is 1.5, over 1"
+    assert found.reason == "items.1.score is 1.5, over 1"
     assert "fenced" in outcome(check, '```{"items": []}```').reason

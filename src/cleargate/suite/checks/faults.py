@@ -28,13 +28,20 @@ class Fault(NamedTuple):
     reason: str
     undecided: bool = False
     """The rule could not tell, so it is neither kept nor broken."""
-    detail: str = ""
-    """What sets this rule apart, where several share the reason."""
+    path: tuple[str, ...] = ()
+    """Where inside the checked value it is. The reason reads on from there: `is 1, not 2`."""
+    tally: str = ""
+    """How much of the same value was right, such as `19 of 20 fields match`."""
+
+    def inside(self, key: str, *steps: str) -> "Fault":
+        """This fault as part of the rule `key`, found these steps further in."""
+        return self._replace(rule=f"{key}.{self.rule}", path=(*steps, *self.path))
 
     def under(self, key: str, subject: str) -> "Fault":
-        """This fault as part of the rule `key`, with `subject` in front of its reason."""
-        reason = self.reason if self.undecided else f"{subject} {self.reason}"
-        return Fault(f"{key}.{self.rule}", reason, self.undecided, self.detail)
+        """This fault as part of the rule `key`, with `subject` and its path before its reason."""
+        named = ".".join(filter(None, (subject, *self.path)))
+        reason = self.reason if self.undecided else f"{named} {self.reason}"
+        return Fault(f"{key}.{self.rule}", reason, self.undecided, tally=self.tally)
 
 
 def attempt(rule: str, why_broken: Callable[..., str | None], *arguments: Any) -> tuple[Fault, ...]:
@@ -64,8 +71,9 @@ def outcome_of(faults: Iterable[Fault]) -> Outcome:
             break  # a slow pattern would use up its time again on every item of a list
         (undecided if fault.undecided else broken).setdefault(fault.rule, fault)
     if broken:
-        reasons = {rule: fault.reason + fault.detail for rule, fault in broken.items()}
-        return Outcome(False, next(iter(broken.values())).reason, reasons)
+        first = next(iter(broken.values()))
+        reason = f"{first.reason} ({first.tally})" if first.tally else first.reason
+        return Outcome(False, reason, {rule: fault.reason for rule, fault in broken.items()})
     return Outcome(None, next(iter(undecided.values())).reason) if undecided else PASSED
 
 

@@ -1,28 +1,41 @@
 """What a field of an answer must be."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cleargate import limits
-from cleargate.files.document import Written
+from cleargate.files.document import scalar
 from cleargate.model.answer import Outcome
-from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext, Test
+from cleargate.suite.checks.differences import (
+    EXACT,
+    MISSING,
+    Comparison,
+    is_number,
+    same,
+    show,
+)
 from cleargate.suite.checks.faults import Fault, attempt, key_label, outcome_of, with_reason
+from cleargate.suite.checks.parse import scalar_text
 from cleargate.suite.section import Number, Section, Text, one_or_many
+
+__all__ = [
+    "MISSING", "MOST_PARTS", "WHOLE", "Matcher", "Pattern", "field_label", "field_of",
+    "fields_test", "is_number", "pattern_found", "same", "show",
+]  # fmt: skip
 
 WHOLE = "$"
 """The field name for the whole answer."""
-MISSING: Any = object()
-"""Stands for a field that the answer does not have, as None stands for JSON's null."""
 MOST_PARTS = 200
 """How many parts of an expected object or list have a label each. The rest share one."""
 _MATCHER_KEYS = {"equals", "one_of", "pattern", "fields"}  # an object of only these is no data
-_FIELD_NAME = re.compile(r"[^\W\d][\w-]{0,39}")
+_OPTIONS = ("tolerance", "partial", "any_order")
+_COMPARING = ("equals", "one_of", "sequence", "includes", "excludes")
+_PERCENT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,20})?) ?%")
 
 
 def _compiles(pattern: str) -> str:
@@ -36,6 +49,12 @@ def _compiles(pattern: str) -> str:
     except (regex.error, RecursionError, OverflowError) as error:
         raise ValueError(f"is no regular expression: {error}") from None
     return pattern
+
+
+def _tolerance(value: Any) -> Any:
+    if (is_number(value) and value >= 0) or (isinstance(value, str) and _PERCENT.fullmatch(value)):
+        return value
+    raise ValueError("must be a distance or a percentage\nWrite one such as 0.01 or 2%.")
 
 
 Pattern = Annotated[Text, AfterValidator(_compiles)]
@@ -63,6 +82,12 @@ class Matcher(Section):
     """Holds for each item of the list."""
     fields: "Annotated[dict[str, Matcher], Field(min_length=1)] | None" = None
     """Matchers for the fields of an object, such as each item of a list."""
+    tolerance: Annotated[float | str, BeforeValidator(_tolerance)] | None = None
+    """How far each number may be from the expected one: 0.01, or 2% of it."""
+    partial: bool = False
+    """An object, at any depth, may hold more keys than are expected."""
+    any_order: bool = False
+    """A list, at any depth, may hold its items in any order."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -72,7 +97,8 @@ class Matcher(Section):
     def _can_fail_and_pass(self) -> Self:
         if not any(getattr(self, key) is not None or key == "equals" for key in self.rules):
             raise ValueError("has no rule\nGive a value, or a matcher such as {one_of: [a, b]}.")
-        blank = [key for key in self.rules if key != "equals" and getattr(self, key) is None]
+        given = self.model_fields_set
+        blank = [key for key in given if key != "equals" and getattr(self, key) is None]
         if blank:
             raise ValueError(f"has {min(blank)} with no value\nGive it one, or remove the key.")
         for one in self.excludes or ():
@@ -81,12 +107,32 @@ class Matcher(Section):
                 raise ValueError(f"has excludes, which takes values, not matchers\n{fix}")
         if self.min is not None and self.max is not None and self.min > self.max:
             raise ValueError("has min above max")
+        if self.options and self.rules.isdisjoint(_COMPARING):
+            fix = "Put it beside equals, one_of, includes or excludes."
+            raise ValueError(f"has {min(self.options)}, which would do nothing here\n{fix}")
+        if self.any_order and self.sequence is not None:
+            raise ValueError("has any_order beside sequence\nWrite equals in place of sequence.")
+        if self.partial and self.equals == {}:
+            raise ValueError("has partial, and expects no field\nAdd the fields to equals.")
         return self
 
     @property
     def rules(self) -> set[str]:
-        """The keys that the user wrote."""
-        return self.model_fields_set
+        """The keys that the user wrote, other than options."""
+        return self.model_fields_set.difference(_OPTIONS)
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The keys that the user wrote to say what counts as equal."""
+        return {key: getattr(self, key) for key in _OPTIONS if key in self.model_fields_set}
+
+    @property
+    def comparison(self) -> Comparison:
+        if self.model_fields_set.isdisjoint(_OPTIONS):
+            return EXACT
+        percent = _PERCENT.fullmatch(str(self.tolerance))
+        distance = Fraction(percent[1]) / 100 if percent else Fraction(str(self.tolerance or 0))
+        return Comparison(distance, bool(percent), self.partial, self.any_order)
 
     @property
     def choices(self) -> list[Any] | None:
@@ -99,16 +145,17 @@ class Matcher(Section):
         return with_reason("is missing", faults) if value is MISSING else faults
 
     def _faults(self, value: Any) -> Iterator[Fault]:
-        if "equals" in self.rules and not same(self.equals, value):
-            yield from _differences("equals", self.equals, value)
+        same = self.comparison.same
+        if "equals" in self.model_fields_set and not same(self.equals, value):
+            yield from self._differences("equals", self.equals, value)
         if self.one_of and not any(same(one, value) for one in self.one_of):
-            yield Fault("one_of", f"is {show(value)}, not {' or '.join(map(show, self.one_of))}")
+            yield self._none_of_them(self.one_of, value)
         if self.min is not None or self.max is not None:
             yield from self._bound_faults(value)
         if self.pattern:
             yield from attempt("pattern", _why_unmatched, self.pattern, value)
         if self.sequence is not None and not same(self.sequence, value):
-            yield from _differences("sequence", self.sequence, value)
+            yield from self._differences("sequence", self.sequence, value)
         if self.includes or self.excludes or self.count or self.each:
             if isinstance(value, list):
                 yield from self._list_faults(value)
@@ -116,7 +163,29 @@ class Matcher(Section):
                 yield from with_reason(f"is {show(value)}, not a list", self._all_list_faults())
         for name, matcher in (self.fields or {}).items():
             for fault in matcher.faults(field_of(value, name)):
-                yield fault.under(f"fields.{field_label(name)}", f"has {name} that")
+                yield fault.inside(f"fields.{field_label(name)}", name)
+
+    def _differences(self, rule: str, expected: Any, value: Any) -> Iterator[Fault]:
+        """A fault for each part of the expected value that differs, so that none hides another."""
+        parts = list(self.comparison.parts(expected, value))
+        leaves = [part.difference is None for part in parts if part.leaf]
+        tally = f"{sum(leaves):,} of {len(leaves):,} values match" if any(leaves) else ""
+        for number, part in enumerate(parts):
+            if part.difference is not None:
+                label = part.label if number < MOST_PARTS else " (the rest)"
+                yield Fault(rule + label, part.difference, path=part.path, tally=tally)
+                if number >= MOST_PARTS:
+                    return
+
+    def _none_of_them(self, choices: list[Any], value: Any) -> Fault:
+        """Short values are listed. Of long ones, the nearest is compared."""
+        if not isinstance(value, dict | list) and len(str(value)) < 60:
+            return Fault("one_of", f"is {show(value)}, not {' or '.join(map(show, choices))}")
+        if value is MISSING:
+            return Fault("one_of", "is missing")
+        nearest = min(choices, key=lambda one: self.comparison.distance(one, value))
+        fault = next(self._differences("", nearest, value))
+        return fault._replace(rule="one_of", tally="compared with the nearest choice")
 
     def _bound_faults(self, value: Any) -> Iterator[Fault]:
         if not is_number(value):
@@ -129,6 +198,7 @@ class Matcher(Section):
             yield Fault("max", f"is {show(value)}, over {self.max:g}")
 
     def _list_faults(self, items: list[Any]) -> Iterator[Fault]:
+        same = self.comparison.same
         for index, wanted in enumerate(self.includes or ()):
             if not any(same(wanted, item) for item in items):
                 yield Fault(f"includes[{index}]", f"lacks {show(wanted)}")
@@ -139,9 +209,9 @@ class Matcher(Section):
             for fault in self.count.faults(len(items)):
                 yield fault.under("count", "has a count that")
         if self.each:
-            for number, item in enumerate(items, 1):
+            for index, item in enumerate(items):
                 for fault in self.each.faults(item):
-                    yield fault.under("each", f"item {number}")
+                    yield fault.inside("each", str(index))
 
     def _all_list_faults(self) -> Iterator[Fault]:
         """One for each rule that needs a list. The caller gives the reason."""
@@ -150,13 +220,17 @@ class Matcher(Section):
                 yield Fault(f"{key}[{index}]", "")
         for key, matcher in (("count", self.count), ("each", self.each)):
             if matcher:
-                yield from (fault.under(key, "") for fault in matcher.faults(MISSING))
+                yield from (fault.inside(key) for fault in matcher.faults(MISSING))
 
     def __str__(self) -> str:
-        if self.choices and len(self.rules) == 1:
+        written = self.model_fields_set
+        if self.choices and len(written) == 1:
             return " or ".join(map(show, self.choices))
-        given = ((key, getattr(self, key)) for key in Matcher.model_fields if key in self.rules)
+        given = ((key, getattr(self, key)) for key in Matcher.model_fields if key in written)
         return ", ".join(f"{key} {show(value)}" for key, value in given)
+
+
+_RULES = Matcher.model_fields.keys() - _OPTIONS
 
 
 def _why_unmatched(pattern: str, value: Any) -> str | None:
@@ -165,75 +239,52 @@ def _why_unmatched(pattern: str, value: Any) -> str | None:
     return f"is {show(value)}, which does not match /{pattern}/"
 
 
-def _differences(rule: str, expected: Any, value: Any) -> Iterator[Fault]:
-    """A fault for each part of the expected value that differs, so that none hides another."""
-    reason = f"is {show(value)}, not {show(expected)}"
-    for number, (path, difference) in enumerate(_compare_parts(expected, value, "")):
-        if difference is None:
-            continue
-        detail = f" ({difference})" if path else ""
-        if number >= MOST_PARTS:
-            yield Fault(f"{rule} (the rest)", reason, detail=detail)
-            return
-        yield Fault(rule + path, reason, detail=detail)
-
-
-def _compare_parts(expected: Any, value: Any, path: str) -> Iterator[tuple[str, str | None]]:
-    """Each part's path, with how the value differs there, or None.
-
-    The parts are the leaves of the expected value, and that each object and list holds nothing
-    more. They and their order depend on the expected value alone.
-    """
-    place = path.removeprefix(".") or "it"
-    if isinstance(expected, dict):
-        fields = value if isinstance(value, dict) else {}
-        for index, key in enumerate(sorted(expected, key=str)):
-            # A key such as an address or an id is data, which no label may quote.
-            step = f".{key}" if _FIELD_NAME.fullmatch(str(key)) else f"[key {index}]"
-            yield from _compare_parts(expected[key], fields.get(key, MISSING), path + step)
-        extra = [key for key in fields if key not in expected]
-        surplus = f"{place} also has {show(extra)}" if extra else None
-        yield f"{path} (no other keys)", surplus if fields is value else f"{place} is no object"
-    elif isinstance(expected, list):
-        items = value if isinstance(value, list) else []
-        for index, wanted in enumerate(expected):
-            item = items[index] if index < len(items) else MISSING
-            yield from _compare_parts(wanted, item, f"{path}[{index}]")
-        extra = items[len(expected) :]
-        surplus = f"{place} also has {show(extra)}" if extra else None
-        yield f"{path} (no more items)", surplus if items is value else f"{place} is no list"
-    elif value is MISSING:
-        yield path, f"{place} is missing"
-    elif same(expected, value):
-        yield path, None
-    else:
-        yield path, f"{place} is {show(value)}, not {show(expected)}"
-
-
 def fields_test(matchers: Mapping[str, Matcher]) -> Test:
     """The test that each named field of the output meets its matcher."""
 
-    def faults(output: Any) -> Iterator[Fault]:
+    def faults(context: CheckContext) -> Iterator[Fault]:
+        output = context.output
         for name, matcher in matchers.items():
+            if name == WHOLE:
+                for fault in matcher.faults(_whole_answer(context, matcher)):
+                    yield fault.under(WHOLE, "" if fault.path else "the answer")
+                continue
             for fault in matcher.faults(field_of(output, name)):
-                named = fault.under(field_label(name), "the answer" if name == WHOLE else name)
-                if name != WHOLE and isinstance(output, str):
+                named = fault.under(field_label(name), name)
+                if isinstance(output, str):
                     form = "fenced" if "```" in output else "text"
                     hint = f", as the answer is {form}, not a JSON object"
                     named = named._replace(reason=named.reason + hint)
                 yield named
 
     def test(context: CheckContext) -> Outcome:
-        return outcome_of(faults(context.output))
+        return outcome_of(faults(context))
 
     return test
+
+
+def _whole_answer(context: CheckContext, matcher: Matcher) -> Any:
+    """The answer, read as the matcher means it: the text `4` is a number as much as it is text.
+
+    Space around a text answer is no part of it.
+    """
+    output, written = context.output, scalar_text(context.answer.text, context.output)
+    texts = [one for one in matcher.choices or () if isinstance(one, str)]
+    text = output.strip() if isinstance(output, str) else written
+    if isinstance(output, dict | list):  # text that happens to be JSON must be expected as such
+        return next((one for one in texts if one.strip() == text), output)
+    readings = [output, text, *(one for one in texts if one.strip() == text)]
+    if text == written and scalar(text) is not None:  # not in quotes, so it may be a number
+        readings.append(scalar(text))
+    right = (one for one in readings if not any(matcher.faults(one)))
+    return next(right, text if isinstance(output, str) else output)
 
 
 def field_label(name: str) -> str:
     """A dotted field name in a label. `a.count` is quoted, or it would read as a rule of `a`."""
     steps = name.split(".")
     plain = all(key_label(step) == step for step in steps)
-    return name if plain and Matcher.model_fields.keys().isdisjoint(steps[1:]) else key_label(name)
+    return name if plain and _RULES.isdisjoint(steps[1:]) else key_label(name)
 
 
 def field_of(output: Any, name: str) -> Any:
@@ -252,23 +303,6 @@ def field_of(output: Any, name: str) -> Any:
     return output
 
 
-def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
-
-
-def same(expected: Any, value: Any) -> bool:
-    """Equal as JSON values: 8.0 is 8, but true is not 1. An unquoted 1.10 is also that text."""
-    if isinstance(expected, list):
-        alike = isinstance(value, list) and len(value) == len(expected)
-        return alike and all(map(same, expected, value))
-    if isinstance(expected, dict):
-        alike = isinstance(value, dict) and value.keys() == expected.keys()
-        return alike and all(same(item, value[key]) for key, item in expected.items())
-    if isinstance(expected, Written) and isinstance(value, str):
-        return expected.text == value
-    return bool(expected == value) and isinstance(expected, bool) == isinstance(value, bool)
-
-
 def pattern_found(pattern: str, text: str) -> bool:
     """Whether the regular expression matches somewhere in the text. Raises TimeoutError."""
     import regex
@@ -279,16 +313,3 @@ def pattern_found(pattern: str, text: str) -> bool:
         raise TimeoutError(
             f"/{pattern}/ took over {limits.PATTERN_SECONDS:g} s; write it without nested repeats"
         ) from None
-
-
-def show(value: Any, most: int = 80) -> str:
-    """A value, short enough for a reason. Text is quoted unless it is one plain word."""
-    if isinstance(value, Written):
-        return value.text
-    if isinstance(value, Matcher):
-        return f"({value})"
-    word = isinstance(value, str) and value.isidentifier()
-    bare = word and value not in ("true", "false", "null")
-    # Secrets go first, as the cut could leave half of one, which nothing would find later.
-    text = redact(value if bare else json.dumps(value, ensure_ascii=False, default=str))
-    return text if len(text) <= most else text[: most - 1] + "…"

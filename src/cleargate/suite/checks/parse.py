@@ -3,14 +3,17 @@
 import json
 import math
 import re
+from contextlib import suppress
 from typing import Any
 
 from cleargate import limits
 from cleargate.files.document import half_a_character, too_deep
 from cleargate.redaction import redact
 
-_THINKING = re.compile(r"\s*<(think|thinking|reasoning)>", re.IGNORECASE)
-_THOUGHT_END = re.compile(r"</(think|thinking|reasoning)>", re.IGNORECASE)
+_TAG = r"(?:\w{1,10}:)?(?:think|thinking|thought|reasoning)"
+_THINKING = re.compile(rf"\s*(?:<{_TAG}>|\[THINK\]|◁think▷)", re.IGNORECASE)
+_THOUGHT_START = re.compile(_THINKING.pattern.removeprefix(r"\s*"), re.IGNORECASE)
+_THOUGHT_END = re.compile(rf"</{_TAG}>|\[/THINK\]|◁/think▷", re.IGNORECASE)
 _FENCE_LABEL = re.compile(r"\A[A-Za-z][\w+-]*(?=\s*[\n{\[])")
 
 
@@ -37,7 +40,7 @@ _DECODER = json.JSONDecoder(
 
 def parse_text(text: str, *, lenient: bool) -> str:
     """A text answer; with `lenient`, without the thinking before it. Raises Violation."""
-    text = _after_thinking(text) if lenient and _THINKING.match(text) else text
+    text = _after_thinking(text) if lenient and _starts_with_thinking(text) else text
     if not text.strip():
         raise Violation("the answer is empty")
     return text
@@ -52,12 +55,22 @@ def parse_json(text: str, *, lenient: bool) -> Any:
     except json.JSONDecodeError as error:
         if not lenient:
             raise Violation(_why_not_json(text, error)) from None
-    if not text.lstrip().startswith("```"):  # inside a fence, a closing tag is part of the answer
+    if not _fenced(text):  # inside a fence, a closing tag is part of the answer
         text = _after_thinking(text)
     try:
         return _decode(text)
     except json.JSONDecodeError:
         return parse_json(_inside_fence(text), lenient=False)
+
+
+def scalar_text(text: str | None, value: Any) -> str:
+    """How a parsed answer was written, without thinking or a fence: 1.10 stays `1.10`."""
+    text = (text or "").strip()
+    with suppress(Violation):
+        text = parse_text(text, lenient=True)
+        if not isinstance(value, str | dict | list):
+            text = _inside_fence(text)
+    return text.strip()
 
 
 def as_value(text: Any) -> Any:
@@ -83,14 +96,46 @@ def _decode(text: str) -> Any:
     return value
 
 
-def _after_thinking(text: str) -> str:
-    """The text after a model's thinking, whose opening tag some servers leave out."""
-    end = _THOUGHT_END.search(text)
-    if end:
-        return text[end.end() :].strip()
+def _fenced(text: str) -> bool:
+    """Whether it starts with a code fence that is still open at the first end of thinking."""
+    bare = text.lstrip()
+    end = _THOUGHT_END.search(bare)
+    return bare.startswith("```") and bare.count("\n```", 0, end.start() if end else None) % 2 == 0
+
+
+def _starts_with_thinking(text: str) -> bool:
+    """Whether it does, even with no opening tag: many chat templates put that in the prompt.
+
+    A closing tag that the answer only quotes, as in code or in a JSON string, ends no thinking.
+    """
     if _THINKING.match(text):
-        raise Violation("the answer is cut off in its thinking text")
-    return text
+        return True
+    end = _THOUGHT_END.search(text)
+    if not end or _fenced(text) or _THOUGHT_START.search(text, 0, end.start()):
+        return False
+    if text[end.start() - 1 : end.start()] + text[end.end() : end.end() + 1] in ("``", '""', "''"):
+        return False
+    try:
+        _DECODER.decode(text)
+    except (ValueError, RecursionError, Violation):
+        return True
+    return False
+
+
+def _after_thinking(text: str) -> str:
+    """The text after a model's thinking, which may come in several blocks."""
+    at = 0
+    while (start := _THINKING.match(text, at)) or not at:
+        # A block that opens with a tag ends with the same one, whatever others it quotes.
+        name = start[0].strip() if start else ""
+        closing = re.compile(re.escape(f"{name[:1]}/{name[1:]}"), re.IGNORECASE)
+        end = (closing.search(text, at) if start else None) or _THOUGHT_END.search(text, at)
+        if not end and start:
+            raise Violation("the answer is cut off in its thinking text")
+        if not end:
+            return text
+        at = end.end()
+    return text[at:].strip()
 
 
 def _inside_fence(text: str) -> str:

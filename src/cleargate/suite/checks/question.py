@@ -10,7 +10,7 @@ from cleargate.model.answer import Answer, Outcome, ToolCall
 from cleargate.suite.checks.check import CheckContext, Test
 from cleargate.suite.checks.faults import Fault, NoSuchField, outcome_of
 from cleargate.suite.checks.matchers import MISSING, field_of
-from cleargate.suite.checks.parse import as_value
+from cleargate.suite.checks.parse import as_value, scalar_text
 from cleargate.suite.section import Section, Text
 
 
@@ -94,7 +94,7 @@ def prose_of(context: CheckContext, field: str | None = None) -> str:
     if value is MISSING or (field and value is None):
         raise NoSuchField(f"{field} is missing")
     if field is None and not isinstance(value, str | dict | list):
-        return (context.answer.text or "").strip()  # 1.10 stays as it was written
+        return scalar_text(context.answer.text, value)
     return "\n".join(map(str, values_in(value, None if field else context.answer)))
 
 
