@@ -27,6 +27,16 @@ class DriftSpec(Section):
     """The column with the path taken; by default, routing's."""
     confidence: Text | None = None
     """The column with the confidence; by default, routing's."""
+    output: Text | None = None
+    """The column with the logged answer, which the suite's contract and checks then score."""
+    measures: Texts = ()
+    """Columns with numbers to watch, such as latency and tokens."""
+    where: dict[str, Texts] = Field(default_factory=dict)
+    """Column -> a value, or a list of values. Only rows that match are executions."""
+    scored: Annotated[Whole, Field(ge=100, le=100_000)] = 5000
+    """The most executions of a week whose answers and measures are looked at."""
+    judged: Annotated[Whole, Field(ge=0, le=100_000)] = 100
+    """The most answers of a week that each judge is paid to read."""
     segments: Texts = ()
     """Columns that sort the inputs into kinds."""
     inputs: dict[str, Text] = Field(default_factory=dict)
@@ -66,7 +76,7 @@ class DriftSpec(Section):
         if self.warning > self.critical:
             raise ValueError("warning must not be above critical")
         personal = {key(column) for column in self.personal}
-        for column in (self.version, self.path, self.confidence, *self.segments):
+        for column in (self.version, self.path, self.confidence, *self.segments, *self.measures):
             if column and key(column) in personal:
                 raise ValueError(f"{column!r} is personal, so reports cannot be broken down by it")
         if len({key(column) for column in self.segments}) < len(self.segments):

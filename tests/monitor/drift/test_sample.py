@@ -1,3 +1,4 @@
+import json
 import random
 from collections import Counter
 
@@ -10,6 +11,9 @@ from cleargate.files import text as text_files
 from cleargate.monitor.drift import ledger
 from cleargate.monitor.drift.sample import Sample
 from cleargate.monitor.drift.values import keys_of
+from cleargate.monitor.review import queue
+from cleargate.monitor.weekly import check_week
+from cleargate.suite.load import load_suite
 
 
 @pytest.mark.parametrize(("rows", "size"), [(1, 1), (9, 1), (21, 2), (100, 5), (512, 26)])
@@ -84,3 +88,19 @@ def test_every_id_has_the_same_chance(pattern):
     ids = pa.array([pattern.format(number) for number in range(200)])
     drawn = [np.argsort(keys_of(ids, np.full(200, week)))[:10] for week in range(2000, 3000)]
     assert chisquare(np.bincount(np.concatenate(drawn), minlength=200)).pvalue > 0.001
+
+
+def test_a_suite_with_no_path_queues_each_execution_with_its_logged_answer(tmp_path):
+    drift = {"id": "id", "time": "at", "output": "reply", "inputs": {"text": "question"}}
+    target = {"model": "openai/some-model", "prompts": "prompts", "prompt": "v1"}
+    spec = {"format": 1, "name": "help", "target": target, "fixtures": "f.yaml", "drift": drift}
+    (tmp_path / "suite.yaml").write_text(json.dumps(spec))
+    rows = [f"{n},2026-05-12,Question {n},Answer {n}" for n in range(100)]
+    (tmp_path / "log.csv").write_text("\n".join(["id,at,question,reply", *rows]))
+    suite = load_suite(tmp_path)
+    check_week(suite, tmp_path / "log.csv", "2026-W20", replay=False)
+    items = queue.load(suite.store, queue.queued(suite.store)).values()
+    assert len(items) == 5
+    for item in items:
+        assert (item.path, item.output) == ("", f"Answer {item.id}")
+        assert item.inputs == {"text": f"Question {item.id}"}

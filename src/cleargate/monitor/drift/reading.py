@@ -65,7 +65,9 @@ def _read(
 ) -> Reading:
     spec, number = settings.spec, weeks.number_of(week)
     intake = Intake(settings, source)
-    copied = list(dict.fromkeys((spec.id, *spec.inputs.values(), *spec.personal)))
+    copied = list(
+        dict.fromkeys(filter(None, (spec.id, spec.output, *spec.inputs.values(), *spec.personal)))
+    )
     schema = pa.schema([(name, pa.string()) for name in copied])
     in_week = readable = 0
     with pa.ipc.new_stream(texts, schema) as spool, closing(_ahead(source.batches())) as batches:
@@ -165,6 +167,7 @@ def _candidates(
                 for index, name in enumerate(spec.segments)
             },
             **{f"inputs.{name}": copied[column] for name, column in spec.inputs.items()},
+            **({"output": copied[spec.output]} if spec.output else {}),
             **{f"personal.{column}": copied[column] for column in spec.personal},
         }
     )

@@ -44,6 +44,8 @@ class SampledExecution:
     """By the fixture input's name, as the source wrote them. They are not masked."""
     personal: dict[str, str] = field(repr=False)
     """By column. Only for masking these values wherever they appear."""
+    output: str = field(default="", repr=False)
+    """The logged answer, not masked. It is blank if the suite has no `drift.output`."""
 
 
 @dataclass(frozen=True)
@@ -65,6 +67,7 @@ class Sample:
             rows = zip(
                 *(columns[name] for name in _PLAIN),
                 *(_under(name, columns) for name in ("segments", "inputs", "personal")),
+                columns.get("output", [""] * len(batch)),
                 strict=True,
             )
             for id, why, flagged, second, *rest in rows:

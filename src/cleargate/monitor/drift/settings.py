@@ -38,6 +38,8 @@ class DriftSettings:
         """Each column to read, and the first setting that names it."""
         spec = self.spec
         named = [(getattr(spec, role), role) for role in _ROLES]
+        named += [(column, "measures") for column in spec.measures]
+        named += [(column, "where") for column in spec.where]
         named += [(column, "segments") for column in spec.segments]
         named += [(column, f"inputs.{name}") for name, column in spec.inputs.items()]
         named += [(column, "personal") for column in spec.personal]
@@ -48,7 +50,7 @@ class DriftSettings:
         return columns
 
 
-_ROLES = ("id", "time", "version", "path", "confidence")
+_ROLES = ("id", "time", "version", "path", "confidence", "output")
 
 
 def drift_settings(suite: "Suite") -> DriftSettings:
@@ -64,9 +66,10 @@ def drift_settings(suite: "Suite") -> DriftSettings:
             suite.folder,
         )
     if routing is None:
-        if not (spec.path or spec.confidence):
+        if not (spec.path or spec.confidence or spec.output or spec.measures):
             cause = "drift has nothing to compare: the suite has no routing."
-            raise InputError(cause, "Name a column in drift.path.", suite.folder)
+            fix = "Name a column in drift.output, drift.path or drift.measures."
+            raise InputError(cause, fix, suite.folder)
         return DriftSettings(suite.name, spec, suite.folder, suite.environment, suite.store)
     filled = {
         "path": spec.path or routing.path,

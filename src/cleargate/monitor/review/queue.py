@@ -39,6 +39,8 @@ class QueuedExecution:
     inputs: dict[str, str] = field(repr=False)
     personal: dict[str, str] = field(repr=False)
     """Only for masking. No list, sheet or page shows it."""
+    output: str = field(default="", repr=False)
+    """The logged answer, not masked. It is blank if the suite has no `drift.output`."""
 
 
 class Copies(Record):
