@@ -6,6 +6,7 @@ from statistics import median
 
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry, Count, exact
+from cleargate.suite.checks.check import gradings
 from cleargate.suite.fixture import PIN, Fixture
 
 
@@ -42,6 +43,20 @@ def rule_count(broken: Mapping[str, int], rule: str, draws: int) -> Count:
     return Count(draws - misses, draws)
 
 
+MOST_MARKS = 30
+"""The draws of a fixture whose marks are kept in the baseline, and tested in a run."""
+
+
+def marks_in(draws: Iterable[Draw], check: str) -> list[float]:
+    outcomes = (draw.outcomes.get(check) for draw in draws)
+    return [one.mark for one in outcomes if one and one.mark is not None]
+
+
+def _marks(fixture: Fixture, draws: Sequence[Draw]) -> dict[str, tuple[float, ...]]:
+    marks = {name: marks_in(draws, name) for name in gradings(fixture.checks)}
+    return {name: tuple(sorted(each)) for name, each in marks.items() if each}
+
+
 def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = ()) -> BaselineEntry:
     """Count draws that have no errors. A pinned fixture is pinned anew, whatever it was."""
     gating = [name for name in fixture.gating if name != PIN]
@@ -69,4 +84,5 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         median_confidence(draws),
         values,
         {name: rules for name, rules in broken.items() if rules},
+        marks=_marks(fixture, draws[:MOST_MARKS]),
     )

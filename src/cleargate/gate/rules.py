@@ -8,6 +8,7 @@ from functools import cached_property
 from cleargate.gate.sequential import FIRST_BLOCKING_LOOK, LOOKS, Sequential
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry, Count
+from cleargate.suite.checks.check import gradings
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.spec import Draws, GateSpec, Routing
 
@@ -18,7 +19,7 @@ Group = tuple[str, str | None]
 
 BASELINE_DRAWS = 20
 TESTABLE_DRAWS = 10
-_WEIGHTS = {"checks": 12, "scores": 4, "tags": 2, "mix": 1, "watch": 1}
+_WEIGHTS = {"checks": 12, "scores": 4, "tags": 2, "mix": 1, "watch": 1, "grades": 8}
 
 
 def all_answered(drawn: Drawn) -> bool:
@@ -121,4 +122,13 @@ class Gate:
             "tags": sum(tag is not None for _, tag in self.groups),
             "mix": bool(self.mixed),
             "watch": len(self.spec.watch),
+            "grades": len(
+                {
+                    (name, grading)
+                    for fixture in self.fixtures
+                    if (entry := self.entries.get(fixture.id)) and entry.marks
+                    for name, grading in gradings(fixture.checks).items()
+                    if grading.gating and name in entry.marks
+                }
+            ),
         }

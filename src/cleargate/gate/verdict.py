@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from cleargate.gate.fields import distributions, field_limits, field_shifts, watch_trials
+from cleargate.gate.grades import Grade, grade_round, grades
 from cleargate.gate.mix import mix_reasons, mix_trials, path_mix
 from cleargate.gate.result import (
     Distribution,
@@ -40,6 +41,7 @@ class Decision:
     tags: tuple[TagResult, ...]
     paths: tuple[PathShare, ...]
     distributions: tuple[Distribution, ...]
+    grades: tuple[Grade, ...] = ()
 
 
 def compare(gate: Gate, drawn: Drawn) -> Round | Decision:
@@ -83,7 +85,7 @@ def next_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
         found = findings(gate, fixture, draws).values()
         if Finding.OPEN in found and Finding.FELL not in found and can_draw(gate, fixture, draws):
             wanted[fixture.id] = range(len(draws), min(n for n in gate.looks if n > len(draws)))
-    if wanted:
+    if wanted := wanted or grade_round(gate, drawn):
         return wanted
     evidence = RunDraws.of(gate, drawn)
     trials = [
@@ -106,7 +108,8 @@ def decide(gate: Gate, drawn: Drawn) -> Decision:
     moved = mix_reasons(evidence)
     reasons = [reason for one in results if one.status.blocks for reason in one.structured_reasons]
     reasons += [*score_reasons(evidence, results), *moved, *field_shifts(evidence)]
-    reasons += field_limits(evidence)
+    graded, lower_marks = grades(gate, drawn)
+    reasons += [*lower_marks, *field_limits(evidence)]
     if violations_block and allowance:
         about = {"count": violations, "draws": len(draws), "allowance": allowance}
         reasons.append(Reason("contract_past_allowance", "contract", about))
@@ -122,6 +125,7 @@ def decide(gate: Gate, drawn: Drawn) -> Decision:
         tuple(_by_tag(results)),
         tuple(path_mix(evidence, moved)),
         tuple(distributions(evidence)),
+        grades=tuple(graded),
     )
 
 

@@ -55,7 +55,7 @@ class Answer:
     judge_replies: Annotated[dict[str, "Answer"], Field(alias="opinions")] = field(
         default_factory=dict
     )
-    """The replies of judges, by the key of the check that asked. Stored as `opinions`."""
+    """The replies of judges and embedding models, by the key of the check. Stored as `opinions`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +65,8 @@ class Outcome:
     reason: str = ""
     broken: dict[str, str] = field(default_factory=dict)
     """Each of the check's rules that the answer broke, by its label, with the reason."""
+    mark: float | None = None
+    """A graded check's number. Higher is better."""
 
 
 PASSED = Outcome(True)

@@ -7,6 +7,8 @@ from datetime import datetime
 from fractions import Fraction
 from typing import Annotated, Any
 
+from pydantic import FiniteFloat
+
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Identity
 from cleargate.model.record import IF_SET, Record
@@ -69,6 +71,10 @@ class BaselineEntry:
     """Ties it to the behaviour and checks that gave these counts: see `Baseline.stamp`."""
     live_confidence: Annotated[float | None, IF_SET] = None
     """The median before a shift that still needs approval. It applies until this version ships."""
+    marks: Annotated[dict[str, tuple[FiniteFloat, ...]], IF_SET] = field(default_factory=dict)
+    """For each graded check, the marks of the draws, lowest first."""
+    embeddings: Annotated[dict[str, str], IF_SET] = field(default_factory=dict)
+    """For each `similar` check that compares with the baseline, the answers' mean embedding."""
 
     def __post_init__(self) -> None:
         if not self.count.draws or not all(count.draws for count in self.checks.values()):
@@ -85,8 +91,9 @@ class BaselineEntry:
 
     @property
     def flawless(self) -> bool:
-        """It has no miss, so it can excuse nothing."""
-        return all(one.passes == one.draws for one in (self.count, *self.checks.values()))
+        """It has no miss and no marks, so it can excuse nothing."""
+        counts = (self.count, *self.checks.values())
+        return not self.marks and all(one.passes == one.draws for one in counts)
 
 
 @dataclass(frozen=True)

@@ -22,6 +22,7 @@ ReasonKind = Literal[
     "score_fell",
     "score_past_allowance",
     "score_under_floor",
+    "grade_fell",
     "mix_moved",
     "field_shifted",
     "field_out_of_bounds",
@@ -32,7 +33,7 @@ ReasonKind = Literal[
 
 OF_FIXTURE = ("contract_violation", "critical_failure", "regression")
 """The kinds with which one fixture blocks."""
-SUITE_FALLS = ("score_fell", "score_past_allowance", "mix_moved", "field_shifted")
+SUITE_FALLS = ("score_fell", "score_past_allowance", "grade_fell", "mix_moved", "field_shifted")
 """The kinds that say that the suite as a whole is worse than its baseline."""
 
 

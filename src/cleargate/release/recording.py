@@ -18,6 +18,7 @@ from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, build_prompts, load_fixtures, plan_run
 from cleargate.runs.run import Run
 from cleargate.runs.sentences import sentence
+from cleargate.suite.checks.check import gradings
 from cleargate.suite.fixture import Fixture
 
 _LISTED = 10
@@ -176,10 +177,11 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
 
 
 def _lacks_counts(plan: Plan, fixture: Fixture) -> bool:
-    entry = plan.gate.entries.get(fixture.id)
+    entry, graded = plan.gate.entries.get(fixture.id), gradings(fixture.checks)
     return (
         entry is None
         or any(check.name not in entry.checks for check in fixture.checks)
+        or any(one.scale and name not in entry.marks for name, one in graded.items())
         or any(watch.field not in entry.values for watch in plan.gate.spec.watch)
     )
 
@@ -196,6 +198,8 @@ def _extended(plan: Plan, old: Baseline, drawn: dict[str, BaselineEntry]) -> Bas
             kept,
             checks=entry.checks | kept.checks,
             values=entry.values | kept.values,
+            marks=entry.marks | kept.marks,
+            embeddings=entry.embeddings | kept.embeddings,
             broken_rules=rules | kept.broken_rules,
         )
     for id, entry in entries.items():

@@ -55,7 +55,9 @@ def of_draws(run: Run, table: pa.Table) -> pd.DataFrame:
     )
     passed = [{name: one["passed"] for name, one in each.items()} for each in checks]
     outcomes = pd.DataFrame(passed, dtype="boolean").add_prefix("check.")
-    return pd.concat([frame, outcomes, pd.DataFrame(values).add_prefix("value.")], axis=1)
+    marked = [{name: one["mark"] for name, one in each.items() if "mark" in one} for each in checks]
+    marks = pd.DataFrame(marked, dtype="float64").add_prefix("mark.")
+    return pd.concat([frame, outcomes, marks, pd.DataFrame(values).add_prefix("value.")], axis=1)
 
 
 def of_history(runs: Iterable[Run]) -> pd.DataFrame:
@@ -85,4 +87,5 @@ def _row(run: Run) -> dict[str, Any]:
         "seconds": run.seconds,
         **{name: getattr(run.usage, name) for name in usage},
         **{f"score.{one.name}": one.value for one in run.scores if one.tag is None},
+        **{f"mark.{one.name}": one.mean for one in run.grades},
     }

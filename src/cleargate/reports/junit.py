@@ -43,6 +43,9 @@ def run_junit(run: Run) -> bytes:
     ):
         if value:
             xml.SubElement(properties, "property", name=name, value=_text(value))
+    for grade in run.grades:
+        name = _text(f"mark.{grade.name}")
+        xml.SubElement(properties, "property", name=name, value=f"{grade.mean:g}")
     suite.extend(cases)
     xml.indent(root)
     return bytes(xml.tostring(root, "utf-8", xml_declaration=True)) + b"\n"

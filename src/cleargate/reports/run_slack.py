@@ -29,6 +29,10 @@ def run_message(run: Run) -> Message:
         for one in sorted(run.scores, key=lambda score: not score.blocks)
         if one.tag is None
     ]
+    grades = [
+        (f"{one.name}, mean mark", words.marks(one))
+        for one in sorted(run.grades, key=lambda grade: not grade.blocks)
+    ]
     totals = [] if any(run.summary in reason for reason in run.reasons) else [f"{run.summary}."]
     lost = [tag for tag in run.tags if tag.passing < (tag.baseline_passing or 0) and not tag.errors]
     tags = ", ".join(f"{t.tag} {t.baseline_passing} → {t.passing} of {t.fixtures}" for t in lost)
@@ -37,7 +41,7 @@ def run_message(run: Run) -> Message:
     return Message(
         header=f"{run.headline}: {run.subject}",
         lead=[*totals, *run.reasons],
-        fields=scores[:6],
+        fields=[*grades[:3], *scores[:6]],
         items=[_item(one) for one in words.by_urgency(run) if one.status is not Status.PASS],
         details=[
             *[f"Tags that lost fixtures: {tags}."] * bool(lost),

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from cleargate.gate.grades import Grade
 from cleargate.gate.result import FixtureResult, Score, Status
 from cleargate.reports import words
 from cleargate.runs.run import Run
@@ -39,7 +40,14 @@ class Table:
 
 
 def run_tables(run: Run) -> list[Table]:
-    tables = (_fixtures(run), _scores(run), _tags(run), _paths(run), _calibration(run))
+    tables = (
+        _fixtures(run),
+        _grades(run),
+        _scores(run),
+        _tags(run),
+        _paths(run),
+        _calibration(run),
+    )
     return [table for table in tables if table and (table.rows or table.footer)]
 
 
@@ -61,6 +69,28 @@ def _fixture(result: FixtureResult, with_path: bool) -> Row:
     expected = words.shorten(result.expected, 36)
     cells = [result.id, result.status, expected, *path, words.passes(result)]
     return Row(cells, tone_of(result.status), [*result.reasons, *words.rationale(result)])
+
+
+def _grades(run: Run) -> Table:
+    def row(grade: Grade) -> Row:
+        change = "" if grade.change is None else f"{grade.change:+.3g}"
+        if change and grade.margin:
+            change += f" ± {grade.margin:.2g}"
+        tolerance = f"{grade.tolerance:.3g}" if grade.gating and grade.tolerance is not None else ""
+        note = "blocks" if grade.blocks else "" if grade.gating else "reports only"
+        cells = [
+            grade.name,
+            f"{len(grade.fixtures):,}",
+            words.marks(grade),
+            change,
+            tolerance,
+            note,
+        ]
+        return Row(cells, "bad" if grade.blocks else "warn" if grade.doubtful else "plain")
+
+    header = ["Check", "Fixtures", _change(run), "Change", "Tolerance", ""]
+    shown = sorted(run.grades, key=lambda grade: not grade.blocks)
+    return _capped("Mean marks", header, [row(grade) for grade in shown])
 
 
 def _scores(run: Run) -> Table:

@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING
 
+from cleargate.gate.grades import FixtureGrade, Grade
 from cleargate.gate.result import FixtureResult, Status
 from cleargate.model.text import UNKNOWN as UNKNOWN
 from cleargate.model.text import percent as percent
@@ -20,6 +21,11 @@ def interval(bounds: tuple[float, float] | None) -> str:
 
 def moved(before: str | None, now: str) -> str:
     return now if before in (None, UNKNOWN) else f"{before} → {now}"
+
+
+def marks(grade: Grade | FixtureGrade) -> str:
+    """Such as "4.7 → 3.3"."""
+    return moved(None if grade.baseline is None else f"{grade.baseline:.4g}", f"{grade.mean:.4g}")
 
 
 def seconds(value: float | None) -> str:

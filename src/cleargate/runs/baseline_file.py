@@ -87,7 +87,8 @@ def usable_entries(
         if edited:
             checks = {name: one for name, one in entry.checks.items() if name not in edited}
             rules = {name: one for name, one in entry.broken_rules.items() if name not in edited}
-            entry = replace(entry, checks=checks, broken_rules=rules)
+            marks = {name: one for name, one in entry.marks.items() if name not in edited}
+            entry = replace(entry, checks=checks, broken_rules=rules, marks=marks)
         entries[id] = (
             replace(entry, live_confidence=None) if is_live and entry.live_confidence else entry
         )

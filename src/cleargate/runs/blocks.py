@@ -59,6 +59,11 @@ def _established(run: Run, plan: Plan) -> Iterator[Reason]:
                 yield reason
         elif reason.kind == "contract_past_allowance":
             continue  # its violations are listed by fixture
+        elif reason.kind == "grade_fell" and not whole:
+            # Its test holds for any number of draws, but a part's mean is not the suite's.
+            of_suite = reason.evidence["alone"] or not run.partial
+            if of_suite and reason.evidence["chance"] <= spec.false_block_rate:
+                yield reason
         elif run.baseline and (whole or reason.kind in _OF_ONE_DRAW):
             yield reason
     if not by_own_rule:

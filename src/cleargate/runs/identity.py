@@ -117,7 +117,11 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     contracts = [one and one.schema for one in (suite.input_contract, suite.output_contract)]
     routing = spec.routing and spec.routing.model_dump()
     fixtures = {f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.fixtures}
-    flags = {name: [one.gating, one.critical, one.tags] for name, one in spec.checks.items()}
+    flags: dict[str, list[Any]] = {
+        name: [one.gating, one.critical, one.tags] for name, one in spec.checks.items()
+    }
+    for name, check in spec.checks.items():
+        flags[name] += [] if check.tolerance is None else [check.tolerance]
     params = target.params | {f"settings.{name}": one for name, one in target.settings.items()}
     parts = _Behaviour(suite, setup)
     code = frozenset(parts.code)

@@ -102,7 +102,9 @@ class Judges:
         if server not in self._down:
             chat = Chat(request.judge.messages(request.seen, self._suite.today))
             try:
-                return self._counted(server, (await self._models[server].ask(chat, number)).answer)
+                return self._counted(
+                    request.judge, (await self._models[server].ask(chat, number)).answer
+                )
             except Outage as outage:
                 self._down[server] = outage
         down = self._down[server]
@@ -110,8 +112,8 @@ class Judges:
             raise Outage(f"the judge of {request.name} is down: {down.cause}", down.fix)
         return Answer(error=down.cause.removesuffix("."), asked=False)
 
-    def _counted(self, server: str, judge_reply: Answer) -> Answer:
-        outcome = read_judge_reply(judge_reply)
+    def _counted(self, judge: Judge, judge_reply: Answer) -> Answer:
+        server, outcome = _server(judge), read_judge_reply(judge_reply, judge.spec.scale)
         self._errors[server] = self._errors[server] + 1 if outcome.passed is None else 0
         if self._errors[server] >= ERRORS_IN_A_ROW:
             cause = f"{ERRORS_IN_A_ROW} replies in a row were of no use; {outcome.reason}."
@@ -133,7 +135,7 @@ def _decides(suite: Suite, check: Check) -> bool:
 
 def _server(judge: Judge) -> str:
     """Rubrics on one model share its connections, its pace and its memory."""
-    return judge.spec.model_dump_json(exclude={"rubric", "field"})
+    return judge.spec.model_dump_json(exclude={"rubric", "field", "scale"})
 
 
 def _distinct(fixtures: Iterable[Fixture]) -> list[tuple[Check, Judge]]:

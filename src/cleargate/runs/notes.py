@@ -12,6 +12,7 @@ from cleargate.runs.baseline_file import Changes, lost_checks
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import Usage
+from cleargate.suite.checks.check import gradings
 
 
 def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
@@ -103,6 +104,30 @@ def baseline_not_live(plan: Plan) -> str:
     )
 
 
+def _about_grades(plan: Plan, decision: Decision) -> Iterator[str]:
+    """Where a graded check that gates could not do so, or is in doubt."""
+    marked = {(grade.name, id) for grade in decision.grades for id in grade.fixtures}
+    lacking: dict[str, list[str]] = {}
+    for fixture in plan.gate.fixtures if plan.selection.kind == "run" else ():
+        entry = plan.gate.entries.get(fixture.id)
+        for name, grading in gradings(fixture.checks).items():
+            gives_marks = grading.scale or (name, fixture.id) in marked
+            if grading.gating and gives_marks and not (entry and name in entry.marks):
+                lacking.setdefault(name, []).append(fixture.id)
+    command = f"cleargate baseline {plan.suite.argument}{' --new' if plan.baseline else ''}"
+    for name, ids in lacking.items():
+        yield (
+            f"The baseline has no marks of {name} for {some(ids)}, so lower marks there cannot "
+            f"block. Add them: {command}"
+        )
+    for grade in decision.grades:
+        if grade.doubtful:
+            yield (
+                f"The mean mark of {grade.name} fell by more than its tolerance, but noise could "
+                "explain that. More fixtures, or a baseline with more --draws, would tell."
+            )
+
+
 def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator[str]:
     gate = plan.gate
     if plan.target.setup.scripted:
@@ -124,6 +149,7 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
     )
     for (name, reason), count in broken.most_common(3):
         yield f"The check {name}, which only reports, had an error in {count:,} draws: {reason}"
+    yield from _about_grades(plan, decision)
     floors = [name for name, rule in gate.spec.scores.items() if rule.floor is not None]
     if floors and (gate.partial or gate.skipped):
         yield f"Floors on scores apply only when every fixture runs: {some(floors)}."

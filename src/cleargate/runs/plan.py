@@ -209,6 +209,7 @@ def build_prompts(selection: Selection) -> Plan:
         lenient=spec.target.parse == "lenient",
         fields=tuple({one.field for each in (spec.gate.bounds, spec.gate.watch) for one in each}),
         scored=frozenset(spec.gate.scores),
+        embeddings={id: entry.embeddings for id, entry in gate.entries.items()},
     )
     return Plan(selection, target, requests, current, shipped, gate, grader)
 

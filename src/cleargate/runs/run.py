@@ -10,6 +10,7 @@ from pydantic import model_validator
 
 from cleargate.errors import InputError, some
 from cleargate.gate.calibration import Calibration
+from cleargate.gate.grades import Grade
 from cleargate.gate.result import (
     Distribution,
     FixtureResult,
@@ -125,6 +126,8 @@ class Run(Record):
     """All that blocks, as values. `reasons` has the first few as sentences."""
     partial: bool = False
     """It left out some of the suite's fixtures."""
+    grades: tuple[Grade, ...] = ()
+    """The checks that gave marks."""
 
     @model_validator(mode="before")
     @classmethod

@@ -56,6 +56,8 @@ def sentence(reason: Reason) -> str:
             )
         case "score_under_floor":
             return f"The score {name} is {of['now']:.3f}, under its floor of {of['floor']:g}."
+        case "grade_fell":
+            return _of_grade(name, of)
         case "mix_moved":
             return (
                 f"The share of the path {name} {'rose' if of['by'] > 0 else 'fell'} by "
@@ -95,6 +97,16 @@ def _of_check(of: dict[str, Any]) -> str:
         return f"{named}; passed {now}, with no baseline"
     subject = "that rule " if of["rule"] else ""
     return f"{named}; {subject}passed {Count(*of['baseline'])}, now {now}"
+
+
+def _of_grade(name: str, of: dict[str, Any]) -> str:
+    several = of["fixtures"] > 1
+    where = f"across {of['fixtures']:,} fixtures" if several else f"on {of['worst'][0]}"
+    limit = "the {:.3g} that one fixture may lose" if of["alone"] else "its tolerance of {:.3g}"
+    return (
+        f"The mean mark of {name} fell from {of['before']:.4g} to {of['now']:.4g} {where}, "
+        f"by more than {limit.format(of['tolerance'])}; {_odds(of)}."
+    ) + (f" It fell most on {some(of['worst'])}." if several else "")
 
 
 def _field(reason: Reason) -> str:

@@ -86,6 +86,7 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         tags=decision.tags,
         paths=decision.paths,
         distributions=decision.distributions,
+        grades=decision.grades,
         calibration=calibration,
         sensitivity=sensitivity(gate),
         usage=usage,

@@ -1,15 +1,15 @@
 """Named checks as a suite or a fixture writes them."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model, model_validator
 
-from cleargate.suite.checks.check import Check
+from cleargate.suite.checks.check import DEFAULT_TOLERANCE, Check, Grading
 from cleargate.suite.checks.kinds import KINDS
 from cleargate.suite.code import code_file
 from cleargate.suite.code_hash import file_hash
-from cleargate.suite.section import Section, Texts
+from cleargate.suite.section import Number, Section, Texts
 
 
 class _CheckOptions(Section):
@@ -21,6 +21,10 @@ class _CheckOptions(Section):
     """In a suite file: only fixtures with one of these tags get the check."""
     turns: Literal["every", "last"] | None = None
     """Of a conversation. The suite's checks look at every turn, and a fixture's at the last."""
+    tolerance: Annotated[Number, Field(ge=0)] | None = None
+    """Of a graded check: how far its mean may fall. By default, 5% of its scale."""
+    pass_mark: Number | None = None
+    """Of a graded check: a draw with a lower mark fails."""
 
     @property
     def kinds(self) -> dict[str, Any]:
@@ -28,18 +32,32 @@ class _CheckOptions(Section):
 
     @property
     def gating(self) -> bool:
-        chosen = "gate" in self.model_fields_set or self.critical
+        chosen = "gate" in self.model_fields_set or self.critical or self.tolerance is not None
         return self.gate and (chosen or "judge" not in self.kinds)
+
+    @property
+    def _scales(self) -> dict[str, tuple[float, float] | None]:
+        """By kind, for those that may give a mark. A function's scale is unknown."""
+        scales = {key: one.scale for key, one in self.kinds.items() if getattr(one, "scale", None)}
+        return scales | ({"python": None} if "python" in self.kinds else {})
+
+    def _grading(self, kind: str) -> Grading | None:
+        if kind not in self._scales:
+            return None
+        scale, tolerance = self._scales[kind], self.tolerance
+        if scale and tolerance is None:
+            tolerance = round(DEFAULT_TOLERANCE * (scale[1] - scale[0]), 12)
+        return Grading(tolerance, self.pass_mark, scale, self.gating)
 
     def question(self, folder: Path, *, whole: bool = False) -> Any:
         """What it asks, for fingerprints. `whole` adds `gate` and the like."""
-        keys = None if whole else {*KINDS, "turns"}
+        keys = None if whole else {*KINDS, "turns", "pass_mark"}
         asked = self.model_dump(mode="json", include=keys, exclude_unset=True)
         if own := self.kinds.get("python"):
             # Not what it imports: an edit of the application would discard the check's baseline.
             asked["code"] = file_hash(code_file(own.function, folder))
-        if judge := self.kinds.get("judge"):
-            asked["judge"] = judge.question(folder)
+        for kind in self.kinds.keys() & {"judge", "similar"}:
+            asked[kind] = self.kinds[kind].question(folder)
         return asked
 
     @model_validator(mode="after")
@@ -55,11 +73,38 @@ class _CheckOptions(Section):
             raise ValueError(f"mixes a judge, which only reports, with rules that gate\n{fix}")
         return self
 
+    @model_validator(mode="after")
+    def _grades_sensibly(self) -> Self:
+        scales = self._scales
+        if len(scales) > 1:
+            raise ValueError(f"mixes the marks of {' and '.join(scales)}\nGive each its own name.")
+        for key in ("tolerance", "pass_mark"):
+            if getattr(self, key) is not None and not scales:
+                fix = "Use it with similar, a judge that has a scale, or a function's number."
+                raise ValueError(f"has {key}, but gives no marks\n{fix}")
+        if self.tolerance is not None and not self.gate:
+            raise ValueError("has a tolerance, but does not gate\nRemove one of the two keys.")
+        for low, high in filter(None, scales.values()):
+            if self.pass_mark is not None and not low < self.pass_mark <= high:
+                fix = f"Choose one above {low:g}, and at most {high:g}."
+                raise ValueError(f"has a pass_mark that all marks or none would reach\n{fix}")
+            if self.tolerance is not None and self.tolerance >= high - low:
+                fix = f"Choose one under {high - low:g}, in the scale's own units."
+                raise ValueError(f"has a tolerance that no fall could exceed\n{fix}")
+            if self.critical and self.pass_mark is None and len(self.kinds) == 1:
+                raise ValueError("is critical, but no mark would fail it\nAdd pass_mark.")
+        similar = self.kinds.get("similar")
+        if similar and similar.to_baseline and self.pass_mark is not None:
+            fix = "Give similar a reference, or remove pass_mark."
+            raise ValueError(f"has a pass_mark, but compares with the baseline's answers\n{fix}")
+        return self
+
     def build(self, name: str, folder: Path, turn: int = -1, turns: str = "last") -> list[Check]:
         """`turns` is the default for the key of that name."""
         every = turn < 0 and (self.turns or turns) == "every"
+        options = (self.gating, self.critical, turn, every)
         return [
-            Check(name, KINDS[key].build(one, folder), self.gating, self.critical, turn, every, key)
+            Check(name, KINDS[key].build(one, folder), *options, key, grading=self._grading(key))
             for key, one in self.kinds.items()
         ]
 

@@ -1,6 +1,9 @@
 """Grades an answer: parses it, validates the contract, applies routing and runs the checks."""
 
-from dataclasses import dataclass, replace
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from statistics import fmean
 from typing import Any, NamedTuple
 
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
@@ -33,6 +36,8 @@ class Grader:
     """The numeric fields to keep."""
     scored: frozenset[str] = frozenset()
     """Checks whose score can block, even if they do not gate."""
+    embeddings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """By fixture, the baseline's embeddings of its answers."""
 
     def judge(self, fixture: Fixture, number: int, answer: Answer, pin: str | None = None) -> Draw:
         """The answer as a graded draw. `pin` is the baseline's path for a pinned fixture."""
@@ -88,7 +93,12 @@ class Grader:
         if len(turns) > 1 or answer.judge_replies:
             for number, turn in enumerate(turns):
                 earlier = tuple(one.context for one in turns[:number])
-                context = replace(turn.context, earlier=earlier, judge_replies=answer.judge_replies)
+                context = replace(
+                    turn.context,
+                    earlier=earlier,
+                    judge_replies=answer.judge_replies,
+                    baseline_embeddings=self.embeddings.get(fixture.id, {}),
+                )
                 turns[number] = turn._replace(context=context)
         return turns
 
@@ -128,12 +138,18 @@ class Grader:
     def _outcomes(
         self, fixture: Fixture, turns: list[_Turn], pin: str | None
     ) -> dict[str, Outcome]:
-        """One outcome for each name of a check."""
+        """One outcome for each name of a check. The marks of a conversation are averaged."""
         outcomes: dict[str, Outcome] = {}
+        marks = defaultdict(list)
         for check in fixture.checks:
             outcome = self._run(check, turns[check.turn])
             earlier = outcomes.get(check.name)
             outcomes[check.name] = outcome if earlier is None else _combined(earlier, outcome)
+            if outcome.mark is not None:
+                marks[check.name].append(outcome.mark)
+        for name, each in marks.items():
+            mark = None if outcomes[name].passed is None else fmean(each)
+            outcomes[name] = replace(outcomes[name], mark=mark)
         if fixture.pin:
             outcomes[PIN] = pin_outcome(turns[-1].path, pin)
         return outcomes
@@ -144,6 +160,7 @@ class Grader:
             outcome = check.test(turn.context)
         except (Exception, SystemExit) as error:  # users' own checks run here
             outcome = Outcome(None, describe(error))
+        outcome = _held_to_pass_mark(check, outcome)
         if outcome.passed:
             return outcome
         before = f"turn {check.turn + 1}: " if check.turn >= 0 else ""
@@ -153,7 +170,7 @@ class Grader:
             return Outcome(None, reason)
         broken = {check.label(rule): before + why + after for rule, why in outcome.broken.items()}
         # A function or a judge lists no rules: it is one rule itself.
-        return Outcome(False, reason, broken or {check.label(): reason})
+        return Outcome(False, reason, broken or {check.label(): reason}, outcome.mark)
 
     def _fallback_note(self, check: Check, turn: _Turn) -> str:
         """For a check of the path: why routing took the fallback, if it did."""
@@ -162,6 +179,14 @@ class Grader:
         if turn.confidence is None:
             return " (the input was rejected)"
         return f" (confidence {turn.confidence} is under {self.routing.threshold})"
+
+
+def _held_to_pass_mark(check: Check, outcome: Outcome) -> Outcome:
+    least = check.grading.pass_mark if check.grading else None
+    if least is None or outcome.mark is None or outcome.mark >= least:
+        return outcome
+    reason = f"the mark {outcome.mark:g} is under the pass mark of {least:g}"
+    return Outcome(False, ": ".join(filter(None, (reason, outcome.reason))), mark=outcome.mark)
 
 
 def _combined(earlier: Outcome, later: Outcome) -> Outcome:

@@ -1,6 +1,6 @@
-"""One named yes/no question about a draw."""
+"""One named question about a draw. The answer is yes or no, and may come with a mark."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -19,9 +19,28 @@ class CheckContext:
     """A conversation's turns before this one."""
     judge_replies: Mapping[str, Answer] = field(default_factory=dict)
     """The replies of judges to the whole draw."""
+    baseline_embeddings: Mapping[str, str] = field(default_factory=dict)
+    """The fixture's `BaselineEntry.embeddings`."""
 
 
 Test = Callable[[CheckContext], Outcome]
+
+DEFAULT_TOLERANCE = 0.05
+"""A share of the scale, or of the baseline's mean where there is no scale."""
+
+
+@dataclass(frozen=True, slots=True)
+class Grading:
+    """What a check's marks are held to."""
+
+    tolerance: float | None = None
+    """How far their mean may fall. None: a share of the baseline's mean."""
+    pass_mark: float | None = None
+    scale: tuple[float, float] | None = None
+    gating: bool = True
+
+    def tolerance_at(self, mean: float) -> float:
+        return DEFAULT_TOLERANCE * abs(mean) if self.tolerance is None else self.tolerance
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,12 +60,19 @@ class Check:
     scope: str = ""
     """`suite` for a suite's check, and `fixture` for a fixture's that was copied to each turn.
     It keeps their rules apart from those of a turn's or fixture's own check of the same name."""
+    grading: Grading | None = None
+    """Set if its test may give a mark."""
 
     def label(self, rule: str = "") -> str:
         """The name of one of its rules among all of a fixture's that share the check's name."""
         turn = f"turn {self.turn + 1}: " if self.turn >= 0 else ""
         scope = f"{self.scope}: " if self.scope else ""
         return turn + scope + (f"{self.kind}.{rule}" if rule else self.kind)
+
+
+def gradings(checks: Iterable[Check]) -> dict[str, Grading]:
+    """By name, for those of a fixture's checks that may give marks."""
+    return {check.name: check.grading for check in checks if check.grading}
 
 
 def for_turns(checks: list[Check], turns: int, *, answered: bool) -> list[Check]:

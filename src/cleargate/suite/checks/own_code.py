@@ -2,6 +2,8 @@
 
 import copy
 import inspect
+from decimal import Decimal
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from cleargate.suite.model_spec import Data
 from cleargate.suite.section import Section, Text
 
 _OFFERED = ("input", "text", "tool_calls", "sources", "steps")
+_LARGEST_MARK = 1e100  # so that squares stay finite
 _SIGNATURE_HELP = (
     f"It gets the output, then by name any of {', '.join(_OFFERED)} and its own settings."
 )
@@ -24,7 +27,7 @@ _SIGNATURE_HELP = (
 
 class PythonCheck(Section):
     function: Text
-    """file.py:name. It returns True; or False, or the reason for a failure as text."""
+    """file.py:name. It returns True; False, or a failure's reason as text; or a mark."""
     settings: Data = Field(default_factory=dict)
     """Keyword arguments for it."""
 
@@ -53,14 +56,20 @@ class PythonCheck(Section):
         return wanted
 
     def _outcome(self, result: Any) -> Outcome:
-        if getattr(result, "shape", None) == ():  # numpy's booleans
+        if getattr(result, "shape", None) == ():  # numpy's booleans and numbers
             result = result.item()
         if result is True:
             return PASSED
         if result is False:
             return Outcome(False, f"{self.function} returned False")
+        if isinstance(result, Real | Decimal):
+            if abs(mark := float(result)) < _LARGEST_MARK:
+                return Outcome(True, mark=mark)
+            return Outcome(None, f"{self.function} returned {mark}, which cannot be a mark")
         if isinstance(result, str) and result.strip():
             # Secrets go first, as the cut could leave half of one.
             return Outcome(False, redact(result.encode(errors="replace").decode())[:500])
         said = show(result)
-        return Outcome(None, f"{self.function} returned {said}, not True, False or a reason")
+        return Outcome(
+            None, f"{self.function} returned {said}, not True, False, a reason or a number"
+        )
