@@ -17,7 +17,7 @@ from cleargate.suite.checks.check import Check, CheckContext
 from cleargate.suite.checks.judge import Judge, JudgeCheck, read_judge_reply
 from cleargate.suite.checks.parse import as_value
 from cleargate.suite.fixture import Fixture
-from cleargate.suite.grading import Grader
+from cleargate.suite.grading import Grader, held_to
 from cleargate.suite.load import Suite
 from cleargate.targets.event_loop import Loop
 
@@ -44,7 +44,7 @@ class JudgeTrial(Record):
 
 
 def try_judge(suite: Suite, labels: Path, name: str | None = None) -> JudgeTrial:
-    name, spec = _chosen(suite, name)
+    name, spec, pass_mark = _chosen(suite, name)
     labelled = read_labels(labels)
     # A row's answer is the text to judge, whichever field holds it in a run.
     judge = spec.model_copy(update={"field": None}).build(suite.folder)
@@ -56,7 +56,7 @@ def try_judge(suite: Suite, labels: Path, name: str | None = None) -> JudgeTrial
         judge_replies = loop.run(_ask_all(judges, requests, most, listener.get()))
     finally:
         loop.close(judges.aclose())
-    outcomes = map(read_judge_reply, judge_replies)
+    outcomes = (held_to(pass_mark, read_judge_reply(one, spec.scale)) for one in judge_replies)
     answers = [
         Judgement(one.id, one.passes, outcome.passed, outcome.reason)
         for one, outcome in zip(labelled, outcomes, strict=True)
@@ -74,10 +74,14 @@ def try_judge(suite: Suite, labels: Path, name: str | None = None) -> JudgeTrial
     )
 
 
-def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck]:
+def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck, float | None]:
+    """The check's name, its judge and its pass mark."""
     known: dict[str, dict[str, Judge]] = {}
+    pass_marks = {}
     for check, judge in judged(suite.fixtures):
-        known.setdefault(check.name, {})[judge.fingerprint] = judge
+        if isinstance(judge, Judge):
+            known.setdefault(check.name, {})[judge.fingerprint] = judge
+            pass_marks[check.name] = check.grading.pass_mark if check.grading else None
     if not known:
         raise InputError("the suite has no judge.", "Add a check with judge.", suite.path)
     if name is None and len(known) > 1:
@@ -89,7 +93,10 @@ def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck]:
     if others:
         cause = f"the judges named {name} differ from fixture to fixture."
         raise InputError(cause, "Give the one to measure a name of its own.")
-    return name, judge.spec
+    if judge.spec.scale and pass_marks[name] is None:
+        cause = f"the judge {name} gives marks, and the labels say pass or fail."
+        raise InputError(cause, "Add pass_mark to the check.", suite.path)
+    return name, judge.spec, pass_marks[name] if judge.spec.scale else None
 
 
 def _seen(one: Labelled) -> CheckContext:

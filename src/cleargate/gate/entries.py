@@ -1,12 +1,14 @@
 """Sums up a fixture's draws as an entry of the baseline."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from statistics import median
+from statistics import fmean, median
 
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry, Count, exact
+from cleargate.model.embedding import centre, pack, similarities_within, unpack
 from cleargate.suite.checks.check import gradings
+from cleargate.suite.checks.similar import Similar
 from cleargate.suite.fixture import PIN, Fixture
 
 
@@ -52,9 +54,23 @@ def marks_in(draws: Iterable[Draw], check: str) -> list[float]:
     return [one.mark for one in outcomes if one and one.mark is not None]
 
 
-def _marks(fixture: Fixture, draws: Sequence[Draw]) -> dict[str, tuple[float, ...]]:
+def _marks(
+    fixture: Fixture, draws: Sequence[Draw]
+) -> tuple[dict[str, tuple[float, ...]], dict[str, str]]:
+    """An entry's marks and embeddings. Where `similar` compares with the baseline, these answers
+    become the reference, so each is marked against the others."""
     marks = {name: marks_in(draws, name) for name in gradings(fixture.checks)}
-    return {name: tuple(sorted(each)) for name, each in marks.items() if each}
+    embeddings, by_turn = {}, defaultdict(list)
+    for check in fixture.checks:
+        if isinstance(check.test, Similar) and check.test.spec.to_baseline:
+            key = check.test.key_of_turn(check.turn % len(fixture.inputs))
+            replies = (draw.answer.judge_replies.get(key) for draw in draws)
+            if vectors := [unpack(reply.text) for reply in replies if reply and reply.text]:
+                embeddings[key] = pack(centre(vectors))
+                by_turn[check.name].append(similarities_within(vectors))
+    for name, turns in by_turn.items():
+        marks[name] = [round(fmean(of_draw), 3) for of_draw in zip(*turns, strict=False)]
+    return {name: tuple(sorted(each)) for name, each in marks.items() if each}, embeddings
 
 
 def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = ()) -> BaselineEntry:
@@ -74,6 +90,7 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         name: dict(Counter(repr(draw.values[name]) for draw in draws if name in draw.values))
         for name in watched
     }
+    marks, embeddings = _marks(fixture, draws[:MOST_MARKS])
     return BaselineEntry(
         fixture.fingerprint,
         sum(passed),
@@ -84,5 +101,6 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         median_confidence(draws),
         values,
         {name: rules for name, rules in broken.items() if rules},
-        marks=_marks(fixture, draws[:MOST_MARKS]),
+        marks=marks,
+        embeddings=embeddings,
     )

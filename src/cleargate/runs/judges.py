@@ -1,26 +1,33 @@
-"""Asks the judges about an answer. Their replies are kept with it, and read by the checks."""
+"""Asks judges and embedding models about an answer. Their replies are kept with it, and read by
+the checks."""
 
 import asyncio
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from cleargate.errors import InputError, Outage, located
-from cleargate.model.answer import Answer
+from cleargate.model.answer import Answer, Outcome
 from cleargate.runs.spending import ERRORS_IN_A_ROW
 from cleargate.suite.checks.check import Check, CheckContext
 from cleargate.suite.checks.judge import Judge, read_judge_reply
+from cleargate.suite.checks.similar import Similar, read_embedding_reply
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite
+from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model, open_model, price_of
+from cleargate.targets.models.embeddings import Embedder, check_embedder, open_embedder
 from cleargate.targets.models.protocol import Chat, Model
+
+Paid = Judge | Similar
+"""The tests that need a model's reply."""
 
 
 @dataclass(frozen=True)
 class JudgeRequest:
     name: str
-    judge: Judge
+    judge: Paid
     seen: CheckContext
     decides: bool
     """Its check gates, or its score can block."""
@@ -30,9 +37,9 @@ class JudgeRequest:
         return self.judge.key(self.seen)
 
 
-def judged(fixtures: Iterable[Fixture]) -> Iterator[tuple[Check, Judge]]:
+def judged(fixtures: Iterable[Fixture]) -> Iterator[tuple[Check, Paid]]:
     for fixture in fixtures:
-        yield from ((one, one.test) for one in fixture.checks if isinstance(one.test, Judge))
+        yield from ((one, one.test) for one in fixture.checks if isinstance(one.test, Paid))
 
 
 def scripted_judges(suite: Suite, fixtures: Iterable[Fixture]) -> dict[str, bool]:
@@ -44,14 +51,25 @@ def scripted_judges(suite: Suite, fixtures: Iterable[Fixture]) -> dict[str, bool
     return found
 
 
-def require_judges(suite: Suite, fixtures: Iterable[Fixture], *, priced: bool) -> None:
+def require_judges(suite: Suite, fixtures: Sequence[Fixture], *, priced: bool) -> None:
     """Refuses what cannot work, before any call."""
+    for fixture in fixtures:
+        _require_references(fixture)
     for check, judge in _distinct(fixtures):
-        with located(lambda: suite.document.where(()), f"the judge of {check.name}"):
-            check_model(judge.spec)
+        with located(lambda: suite.document.where(()), _role(check.name, judge)):
+            (check_embedder if isinstance(judge, Similar) else check_model)(judge.spec)
             if priced and price_of(judge.spec) is None:
                 cause = f"the price of {judge.spec.model} is unknown, so no limit on cost can hold."
-                raise InputError(cause, "Set the judge's price, or use --max-calls.")
+                raise InputError(cause, "Set its price, or use --max-calls.")
+
+
+def _require_references(fixture: Fixture) -> None:
+    for check, test in judged([fixture]):
+        key = test.spec.reference_from if isinstance(test, Similar) else None
+        if isinstance(test, Similar) and key and not test.reference(fixture.inputs[check.turn]):
+            with fixture.blamed():
+                cause = f"the check {check.name} compares with the input's {key}, which is no text."
+                raise InputError(cause, f"Add {key} to the input, or correct reference_from.")
 
 
 class Judges:
@@ -61,6 +79,7 @@ class Judges:
         self._suite = suite
         self._rules = rules
         self._models: dict[str, Model] = {}
+        self._embedders: dict[str, Embedder] = {}
         self._down: dict[str, Outage] = {}
         self._errors: Counter[str] = Counter()
 
@@ -68,17 +87,22 @@ class Judges:
         """Never cached: a replayed judgement would let a run with live answers ship."""
         suite = self._suite
         for check, judge in _distinct(fixtures):
-            with located(lambda: suite.document.where(()), f"the judge of {check.name}"):
-                most = suite.spec.target.concurrency
-                model = open_model(judge.spec, suite.environment, suite.folder, concurrency=most)
-                self._models[_server(judge)] = model
+            with located(lambda: suite.document.where(()), _role(check.name, judge)):
                 try:
-                    await model.open()
+                    await self._make(judge).open()
                 except Outage as outage:
                     self._down[_server(judge)] = outage
 
+    def _make(self, judge: Paid) -> Model | Embedder:
+        suite, server = self._suite, _server(judge)
+        given, most = (judge.spec, suite.environment, suite.folder), suite.spec.target.concurrency
+        if isinstance(judge, Similar):
+            return self._embedders.setdefault(server, open_embedder(*given, concurrency=most))
+        return self._models.setdefault(server, open_model(*given, concurrency=most))
+
     async def aclose(self) -> None:
-        await asyncio.gather(*(model.aclose() for model in self._models.values()))
+        models: list[Model | Embedder] = [*self._models.values(), *self._embedders.values()]
+        await asyncio.gather(*(model.aclose() for model in models))
 
     def wanted(self, fixture: Fixture, answer: Answer) -> list[JudgeRequest]:
         """The judges that have no usable reply to this answer yet."""
@@ -100,24 +124,31 @@ class Judges:
         """A judge that is down stops the run only if the verdict needs it."""
         server = _server(request.judge)
         if server not in self._down:
-            chat = Chat(request.judge.messages(request.seen, self._suite.today))
             try:
-                return self._counted(
-                    request.judge, (await self._models[server].ask(chat, number)).answer
-                )
+                return self._counted(server, *await self._reply(request, number))
             except Outage as outage:
                 self._down[server] = outage
         down = self._down[server]
         if request.decides:
-            raise Outage(f"the judge of {request.name} is down: {down.cause}", down.fix)
+            raise Outage(f"{_role(request.name, request.judge)} is down: {down.cause}", down.fix)
         return Answer(error=down.cause.removesuffix("."), asked=False)
 
-    def _counted(self, judge: Judge, judge_reply: Answer) -> Answer:
-        server, outcome = _server(judge), read_judge_reply(judge_reply, judge.spec.scale)
+    async def _reply(self, request: JudgeRequest, number: int) -> tuple[Answer, Outcome]:
+        """The reply, and whether it is of use."""
+        judge, server = request.judge, _server(request.judge)
+        if isinstance(judge, Similar):
+            vectors, reply = await self._embedders[server].embed(judge.texts(request.seen))
+            reply = replace(reply, text=judge.reply_text(vectors)) if vectors else reply
+            return reply, read_embedding_reply(reply)
+        chat = Chat(judge.messages(request.seen, self._suite.today))
+        reply = (await self._models[server].ask(chat, number)).answer
+        return reply, read_judge_reply(reply, judge.spec.scale)
+
+    def _counted(self, server: str, judge_reply: Answer, outcome: Outcome) -> Answer:
         self._errors[server] = self._errors[server] + 1 if outcome.passed is None else 0
         if self._errors[server] >= ERRORS_IN_A_ROW:
             cause = f"{ERRORS_IN_A_ROW} replies in a row were of no use; {outcome.reason}."
-            self._down[server] = Outage(cause, "Fix the judge, then run again with --resume.")
+            self._down[server] = Outage(cause, "Fix that, then run again with --resume.")
         return judge_reply
 
 
@@ -133,11 +164,15 @@ def _decides(suite: Suite, check: Check) -> bool:
     return check.gating or check.name in suite.spec.gate.scores
 
 
-def _server(judge: Judge) -> str:
-    """Rubrics on one model share its connections, its pace and its memory."""
-    return judge.spec.model_dump_json(exclude={"rubric", "field", "scale"})
+def _role(check: str, judge: Paid) -> str:
+    return f"the {'embedding model' if isinstance(judge, Similar) else 'judge'} of {check}"
 
 
-def _distinct(fixtures: Iterable[Fixture]) -> list[tuple[Check, Judge]]:
+def _server(judge: Paid) -> str:
+    """Checks on one model share its connections, its pace and its memory."""
+    return type(judge).__name__ + judge.spec.model_dump_json(include=set(ModelSpec.model_fields))
+
+
+def _distinct(fixtures: Iterable[Fixture]) -> list[tuple[Check, Paid]]:
     judges = {id(judge): (check, judge) for check, judge in judged(fixtures)}
     return list({_server(judge): (check, judge) for check, judge in judges.values()}.values())

@@ -160,7 +160,7 @@ class Grader:
             outcome = check.test(turn.context)
         except (Exception, SystemExit) as error:  # users' own checks run here
             outcome = Outcome(None, describe(error))
-        outcome = _held_to_pass_mark(check, outcome)
+        outcome = held_to(check.grading.pass_mark if check.grading else None, outcome)
         if outcome.passed:
             return outcome
         before = f"turn {check.turn + 1}: " if check.turn >= 0 else ""
@@ -181,11 +181,11 @@ class Grader:
         return f" (confidence {turn.confidence} is under {self.routing.threshold})"
 
 
-def _held_to_pass_mark(check: Check, outcome: Outcome) -> Outcome:
-    least = check.grading.pass_mark if check.grading else None
-    if least is None or outcome.mark is None or outcome.mark >= least:
+def held_to(pass_mark: float | None, outcome: Outcome) -> Outcome:
+    """The outcome, as a failure if its mark is under the pass mark."""
+    if pass_mark is None or outcome.mark is None or outcome.mark >= pass_mark:
         return outcome
-    reason = f"the mark {outcome.mark:g} is under the pass mark of {least:g}"
+    reason = f"the mark {outcome.mark:g} is under the pass mark of {pass_mark:g}"
     return Outcome(False, ": ".join(filter(None, (reason, outcome.reason))), mark=outcome.mark)
 
 

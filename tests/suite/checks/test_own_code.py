@@ -18,7 +18,8 @@ OWN = {"python": "rules.py:rule"}
         ("return False", False, "rules.py:rule returned False"),
         ("return 'too long'", False, "too long"),
         ("pass", None, "returned null"),
-        ("return 0.2", None, "returned 0.2"),
+        ("return float('nan')", None, "returned nan"),
+        ("return float('inf')", None, "returned inf"),
         ("return ''", None, "not True, False, a reason or a number"),
         ("return (False, 'why')", None, "not True, False, a reason or a number"),
         ("return 1 / 0", None, "ZeroDivisionError: division by zero (rules.py:2)"),
@@ -30,6 +31,17 @@ def test_only_true_passes(body, passed, reason):
     found = outcome(OWN)
     assert found.passed is passed
     assert reason in found.reason
+
+
+@pytest.mark.parametrize(
+    ("number", "mark", "passed"),
+    [("0.2", 0.2, False), ("1", 1, True), ("numpy.float32(0.5)", 0.5, True), ("0", 0, False)],
+)
+def test_a_number_is_a_mark_and_fails_only_under_the_pass_mark(number, mark, passed):
+    Path("rules.py").write_text(f"import numpy\ndef rule(output):\n    return {number}\n")
+    assert (outcome(OWN).passed, outcome(OWN).mark) == (True, mark)
+    held = outcome(OWN | {"pass_mark": 0.5})
+    assert (held.passed, held.mark) == (passed, mark)
 
 
 def test_it_gets_what_it_names_and_cannot_change_it():

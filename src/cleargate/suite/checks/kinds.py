@@ -13,6 +13,7 @@ from cleargate.suite.checks.judge import JudgeCheck
 from cleargate.suite.checks.matchers import Matcher, fields_test
 from cleargate.suite.checks.own_code import PythonCheck
 from cleargate.suite.checks.retrieval import RetrievalCheck
+from cleargate.suite.checks.similar import SimilarCheck
 from cleargate.suite.checks.text import TextCheck
 from cleargate.suite.checks.tools import ToolsCheck
 
@@ -40,5 +41,8 @@ KINDS = {
     "python": Kind(PythonCheck, PythonCheck.build, "file.py:function, a check of your own."),
     "judge": Kind(
         JudgeCheck, JudgeCheck.build, "A model with a rubric. By default it only reports."
+    ),
+    "similar": Kind(
+        SimilarCheck, SimilarCheck.build, "Nearness in meaning to a text, or to `baseline`."
     ),
 }

@@ -16,14 +16,15 @@ from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
 from cleargate.errors import InputError, Outage, some, suggest
-from cleargate.targets.local.convert import DESCRIPTIONS, check_supported, convert
 
 
 def fetch(repo: str, file: str | None, draft: Path, stop: threading.Event) -> None:
     """Write the repository's model to `draft`, using the draft's folder as scratch space."""
+    from cleargate.targets.local.convert import DESCRIPTIONS, check_supported, convert
+
     where = f"local/{repo}"
     scratch = draft.parent / "download"
-    with _asking(where):
+    with asking(where):
         # With no network this fails at once, where the listing would retry in silence for 23 s.
         hub.HfApi().model_info(repo, timeout=30)
         entries = hub.HfApi().list_repo_tree(repo, recursive=True)
@@ -88,12 +89,12 @@ def _download(repo: str, name: str, folder: Path, advance: Callable[[float], Non
         def update(self, n: float | None = 1) -> None:
             advance(n or 0)
 
-    with _asking(f"local/{repo}"):
+    with asking(f"local/{repo}"):
         return Path(hub.hf_hub_download(repo, name, local_dir=folder, tqdm_class=Relay))
 
 
 @contextmanager
-def _asking(where: str) -> Iterator[None]:
+def asking(where: str) -> Iterator[None]:
     """Calls to Hugging Face, with no telemetry or log lines, and with failures explained."""
     # The environment variable would come too late for a program that imported the library first.
     constants.HF_HUB_DISABLE_TELEMETRY = True
@@ -127,7 +128,7 @@ def _explained(error: Exception, where: str) -> InputError | Outage:
     reason = f"HTTP {status}" if status else type(error).__name__
     return Outage(
         f"the model is not on this machine yet, and its download failed ({reason}).",
-        "Check the connection and that HF_HUB_OFFLINE is unset, or name a GGUF file instead.",
+        "Check the connection and that HF_HUB_OFFLINE is unset, or name a copy on this machine.",
         where,
     )
 

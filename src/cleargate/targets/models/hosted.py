@@ -23,7 +23,8 @@ class Hosted:
     dialect: type[Dialect]
 
     def check(self, name: str, spec: ModelSpec) -> None:
-        _address(self.dialect(name, spec.params), spec, None)
+        dialect = self.dialect(name, spec.params)
+        _address(dialect, spec, _url(dialect, spec), None)
 
     def url(self, name: str, spec: ModelSpec) -> str:
         return _url(self.dialect(name, spec.params), spec)
@@ -41,19 +42,7 @@ class Hosted:
         cache: Path | None,
     ) -> ChatModel:
         dialect = self.dialect(name, spec.params)
-        address = _address(dialect, spec, None)
-        if not _KEY_HEADERS & address.headers.keys():
-            key = environment.get(dialect.key_name)
-            if not key and not is_loopback(address.url):
-                raise InputError(
-                    f"{dialect.key_name} is not set, and {spec.model} at {address} needs a key.",
-                    "Set it in the environment, or in a .env file beside the suite. "
-                    "If this server takes no key, set it to `none`.",
-                )
-            address = _address(dialect, spec, key)
-        client = Client(
-            address, concurrency=concurrency, requests_per_minute=spec.requests_per_minute
-        )
+        client = keyed_client(dialect, spec, _url(dialect, spec), environment, concurrency)
         return HostedModel(spec, dialect, self.tariff(name, spec), cache, client)
 
 
@@ -86,6 +75,22 @@ def _url(dialect: Dialect, spec: ModelSpec) -> str:
     return base._replace(path=dialect.path(base.path.rstrip("/"))).geturl()
 
 
-def _address(dialect: Dialect, spec: ModelSpec, key: str | None) -> Address:
-    url = _url(dialect, spec)
+def keyed_client(
+    dialect: Dialect, spec: ModelSpec, url: str, environment: Environment, concurrency: int
+) -> Client:
+    """A client for this address, with the provider's key unless the suite's headers hold one."""
+    address = _address(dialect, spec, url, None)
+    if not _KEY_HEADERS & address.headers.keys():
+        key = environment.get(dialect.key_name)
+        if not key and not is_loopback(address.url):
+            raise InputError(
+                f"{dialect.key_name} is not set, and {spec.model} at {address} needs a key.",
+                "Set it in the environment, or in a .env file beside the suite. "
+                "If this server takes no key, set it to `none`.",
+            )
+        address = _address(dialect, spec, url, key)
+    return Client(address, concurrency=concurrency, requests_per_minute=spec.requests_per_minute)
+
+
+def _address(dialect: Dialect, spec: ModelSpec, url: str, key: str | None) -> Address:
     return Address(url, dialect.headers(key, url) | spec.headers)

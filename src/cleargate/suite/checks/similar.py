@@ -1,0 +1,128 @@
+"""`similar`: how near an answer is in meaning to a reference text, or to the baseline's answers.
+
+An embedding model turns the texts into vectors, and the mark is the cosine between them.
+runs/judges.py makes the calls.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+from pydantic import model_validator
+
+from cleargate.model.answer import PASSED, Answer, Outcome
+from cleargate.model.embedding import Vector, pack, similarity, unpack
+from cleargate.model.fingerprint import fingerprint
+from cleargate.suite.checks.check import CheckContext
+from cleargate.suite.checks.faults import NoSuchField
+from cleargate.suite.checks.matchers import field_of
+from cleargate.suite.checks.question import prose_of
+from cleargate.suite.model_spec import ModelSpec
+from cleargate.suite.section import Text
+
+DEFAULT_MODEL = "local/Xenova/all-MiniLM-L6-v2"
+
+
+class SimilarCheck(ModelSpec):
+    scale: ClassVar[tuple[float, float]] = (0, 1)
+
+    model: Text = DEFAULT_MODEL
+    """The embedding model: openai/NAME (any compatible server), or local/NAME for an ONNX model."""
+    reference: Text | None = None
+    """The text to compare with. Without it or reference_from: the baseline's answers."""
+    reference_from: Text | None = None
+    """The key of the input that holds the text to compare with."""
+    field: Text | None = None
+    """The output field to compare, if not the whole answer."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {} if value == "baseline" else {"reference": value}
+        return value
+
+    @model_validator(mode="after")
+    def _has_one_reference(self) -> Self:
+        for key in self.model_fields_set & {"reference", "reference_from"}:
+            if not (getattr(self, key) or "").strip():
+                raise ValueError(f"has {key} with no text\nGive it one, or remove the key.")
+        if self.reference and self.reference_from:
+            raise ValueError("has both reference and reference_from\nRemove one of the two keys.")
+        return self
+
+    @property
+    def to_baseline(self) -> bool:
+        return not (self.reference or self.reference_from)
+
+    def question(self, folder: Path) -> Any:
+        """What its fingerprint covers. Not its address or key, which vary by machine."""
+        keys = {"reference", "reference_from", "field", "model", "params"}
+        return self.model_dump(mode="json", include=keys)
+
+    def build(self, folder: Path) -> "Similar":
+        return Similar(self, fingerprint(self.question(folder)))
+
+
+@dataclass(frozen=True)
+class Similar:
+    """The test of a `similar` check: it reads the reply that was stored with the answer.
+
+    That reply holds the cosine to the reference. Where the baseline is the reference, it holds the
+    answer's embedding, from which the next baseline is made.
+    """
+
+    spec: SimilarCheck
+    fingerprint: str
+
+    def key(self, context: CheckContext) -> str:
+        """The key of the reply for this turn, in `Answer.judge_replies`."""
+        return self.key_of_turn(len(context.earlier))
+
+    def key_of_turn(self, index: int) -> str:
+        return f"{self.fingerprint}/{index + 1}"
+
+    def reference(self, input: Any) -> str | None:
+        """None if the baseline is the reference, or if the input lacks the text."""
+        key = self.spec.reference_from
+        text = field_of(input, key) if key else self.spec.reference
+        return text if isinstance(text, str) and text.strip() else None
+
+    def texts(self, context: CheckContext) -> list[str]:
+        """The texts to embed: the answer, and then any reference."""
+        reference = self.reference(context.input)
+        return [prose_of(context, self.spec.field), *([reference] if reference else [])]
+
+    def reply_text(self, vectors: Sequence[Vector]) -> str:
+        """What is stored, from the unit vectors of `texts`."""
+        return pack(vectors[0]) if self.spec.to_baseline else repr(similarity(*vectors))
+
+    def __call__(self, context: CheckContext) -> Outcome:
+        try:
+            if not prose_of(context, self.spec.field).strip():
+                return Outcome(False, "there is no text to compare")
+        except NoSuchField as missing:
+            return Outcome(False, str(missing))
+        reply = context.judge_replies.get(self.key(context))
+        if reply is None:
+            return Outcome(None, "the embedding model was not asked about the answer")
+        usable = read_embedding_reply(reply)
+        if not usable.passed:
+            return usable
+        if not self.spec.to_baseline:
+            return Outcome(True, mark=float(reply.text or ""))
+        stored = context.baseline_embeddings.get(self.key(context))
+        if stored is None:
+            return PASSED
+        now, before = unpack(reply.text or ""), unpack(stored)
+        if len(now) != len(before):
+            sizes = f"{len(now):,} numbers, and the baseline's has {len(before):,}"
+            return Outcome(None, f"the embedding has {sizes}, so another model made it")
+        return Outcome(True, mark=similarity(now, before))
+
+
+def read_embedding_reply(reply: Answer) -> Outcome:
+    """An error if the reply is of no use."""
+    if reply.error is None:
+        return PASSED
+    return Outcome(None, f"the embedding model gave no usable reply: {reply.error}")

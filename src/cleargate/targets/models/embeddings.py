@@ -1,0 +1,147 @@
+"""Embedding models by name: `openai/…` for any compatible server, or `local/…` for ONNX."""
+
+import asyncio
+import json
+from collections.abc import Sequence
+from functools import partial
+from math import hypot, isfinite
+from pathlib import Path
+from time import monotonic
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from cleargate.credentials import Environment
+from cleargate.errors import InputError
+from cleargate.model.answer import Answer
+from cleargate.model.embedding import Vector, unit
+from cleargate.suite.model_spec import ModelSpec
+from cleargate.targets.event_loop import call
+from cleargate.targets.http import NoAnswer, Response, Retry
+from cleargate.targets.local.onnx import OnnxModel, require_libraries
+from cleargate.targets.models import check_model
+from cleargate.targets.models.dialect import Tokens, count, mapping, word
+from cleargate.targets.models.faults import explain, holds_error
+from cleargate.targets.models.hosted import keyed_client
+from cleargate.targets.models.openai import OpenAI
+from cleargate.targets.models.prices import Tariff
+
+
+class Embedded(NamedTuple):
+    vectors: Sequence[Vector]
+    """One of length 1 for each text; none if the call failed."""
+    answer: Answer
+    """The call's cost, or its error."""
+
+
+def check_embedder(spec: ModelSpec) -> None:
+    """Raise InputError for what cannot work whatever the keys."""
+    provider = str(spec.model).partition("/")[0]
+    if provider not in ("openai", "local"):
+        fix = "Write openai/NAME (for any compatible server too), or local/NAME."
+        raise InputError(f"{spec.model} is no embedding model.", fix)
+    check_model(spec)
+    if provider == "local":
+        if spec.params:
+            raise InputError(f"{spec.model} takes no `params`.", "Remove them.")
+        require_libraries()
+    for key in spec.params.keys() & {"input", "encoding_format"}:
+        raise InputError(f"`params` cannot set `{key}`.", "Remove it.")
+
+
+def open_embedder(
+    spec: ModelSpec, environment: Environment, folder: Path, *, concurrency: int
+) -> "Embedder":
+    """Does no I/O. `folder` is the suite's, for a local model's path."""
+    provider, _, name = str(spec.model).partition("/")
+    if provider == "local":
+        return LocalEmbedder(name, folder)
+    return HostedEmbedder(name, spec, environment, concurrency)
+
+
+class HostedEmbedder:
+    """POST /embeddings, as OpenAI, Azure and compatible servers speak it."""
+
+    def __init__(
+        self, name: str, spec: ModelSpec, environment: Environment, concurrency: int
+    ) -> None:
+        self._spec = spec
+        self._dialect = OpenAI(name, spec.params)
+        base = urlsplit(spec.base_url or OpenAI.base_url)
+        path = base.path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
+        url = base._replace(path=path).geturl()
+        self._client = keyed_client(self._dialect, spec, url, environment, concurrency)
+        self._tariff = Tariff(name, spec.base_url or OpenAI.base_url, spec.price)
+
+    async def open(self) -> None:
+        self._client.open()
+        self._tariff.price()  # loading the price list later would stall the calls in flight
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+    async def embed(self, texts: Sequence[str]) -> Embedded:
+        """A fault that cannot recover raises Outage."""
+        body = json.dumps({"model": self._dialect.name, "input": texts, **self._spec.params})
+        read = partial(self._read, len(texts))
+        try:
+            (vectors, data), latency = await self._client.post(
+                body.encode(), read, self._spec.timeout
+            )
+        except NoAnswer as fault:
+            return Embedded((), Answer(error=str(fault)))
+        usage = mapping(data.get("usage"))
+        tokens = count(usage.get("prompt_tokens", usage.get("total_tokens")))
+        cost, model = self._tariff.cost(Tokens(tokens, 0)), word(data.get("model"))
+        return Embedded(
+            vectors, Answer(latency=latency, input_tokens=tokens, cost=cost, model=model)
+        )
+
+    def _read(self, texts: int, response: Response) -> tuple[list[Vector], dict[str, Any]]:
+        try:
+            data = response.json()
+        except ValueError:
+            data = None
+        if not 200 <= response.status < 300 or holds_error(data):
+            filtered = explain(response, data, self._dialect, str(self._client.address))
+            raise NoAnswer(filtered.flaw)
+        items = mapping(data).get("data")
+        items = [mapping(item) for item in items] if isinstance(items, list) else []
+        items.sort(key=lambda item: count(item.get("index")) or 0)
+        vectors: list[Any] = [item.get("embedding") for item in items]
+        if len(vectors) != texts or not all(_is_vector(one, vectors[0]) for one in vectors):
+            raise Retry(f"the response lacks an embedding for each text: {response.excerpt()}")
+        return list(map(unit, vectors)), data
+
+
+def _is_vector(value: Any, first: Any) -> bool:
+    if not (isinstance(value, list) and len(value) == len(first)):
+        return False
+    if not all(type(one) in (int, float) and abs(one) < 1e100 for one in value):
+        return False
+    return isfinite(length := hypot(*value)) and length > 0
+
+
+class LocalEmbedder:
+    """An ONNX model on this machine's CPU, which answers one call at a time."""
+
+    def __init__(self, name: str, folder: Path) -> None:
+        self._name = name
+        self._folder = folder
+        self._model: OnnxModel | None = None
+        self._turn = asyncio.Lock()
+
+    async def open(self) -> None:
+        self._model = await call(OnnxModel, self._name, self._folder)
+
+    async def aclose(self) -> None:
+        self._model = None
+
+    async def embed(self, texts: Sequence[str]) -> Embedded:
+        assert self._model
+        async with self._turn:
+            started = monotonic()
+            vectors = [unit(await call(self._model.embed, text)) for text in texts]
+        return Embedded(vectors, Answer(latency=monotonic() - started, cost=0.0, model=self._name))
+
+
+Embedder = HostedEmbedder | LocalEmbedder
