@@ -103,4 +103,7 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         {name: rules for name, rules in broken.items() if rules},
         marks=marks,
         embeddings=embeddings,
+        dataset=fixture.dataset.name if fixture.dataset else None,
+        label=fixture.label,
+        labels=dict(Counter(draw.label for draw in draws if draw.label is not None)),
     )

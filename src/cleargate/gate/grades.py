@@ -10,15 +10,15 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from math import gcd, sqrt
-from statistics import fmean
+from statistics import fmean, stdev
 from typing import TYPE_CHECKING, NamedTuple
 
 from cleargate.gate.entries import MOST_MARKS, marks_in
-from cleargate.gate.rules import Drawn, Gate
+from cleargate.gate.rules import ROW_DRAWS, Drawn, Gate
 from cleargate.gate.stats import Z_95
 from cleargate.model.reason import Reason
 from cleargate.suite.checks.check import Grading, gradings
-from cleargate.suite.fixture import Fixture
+from cleargate.suite.fixture import Dataset, Fixture
 
 if TYPE_CHECKING:
     import numpy as np
@@ -73,6 +73,8 @@ class Grade:
     doubtful: bool = False
     """The mean fell by more than the tolerance, but noise could explain that."""
     fixtures: dict[str, FixtureGrade] = field(default_factory=dict)
+    dataset: str | None = None
+    """Its name, if the marks are of a dataset's rows."""
 
 
 def chance_of_lower_marks(pairs: Sequence[Pair]) -> float:
@@ -157,6 +159,8 @@ class _Graded:
     name: str
     grading: Grading
     ids: Sequence[str]
+    dataset: Dataset | None = None
+    """If they are its rows. Those get few draws, and none blocks by itself."""
 
     def before(self, id: str) -> Sequence[float]:
         entry = self.gate.entries.get(id)
@@ -180,7 +184,7 @@ class _Graded:
         if not (ids and self.grading.gating):
             return
         alpha, tolerance = self.gate.alpha("grades"), self.tolerance or 0.0
-        share = _FIXTURES_SHARE if len(ids) > 1 else 0
+        share = _FIXTURES_SHARE if len(ids) > 1 and not self.dataset else 0
         of_mean = self._test(ids, tolerance, alpha * (1 - share))
         yield ids, of_mean
         if not share or of_mean.fall or of_mean.wanted:
@@ -203,7 +207,10 @@ class _Graded:
         """Each look takes the same number of draws from every fixture and has its own share of
         `alpha`, so draws that other tests asked for add nothing to its false blocks."""
         fixed, first = self.gate.draws != "auto", min(self.gate.looks[0], MOST_MARKS)
-        looks = [first, *(look for look in _FURTHER_LOOKS if look > first and not fixed)]
+        further: Sequence[int] = _FURTHER_LOOKS
+        if self.dataset and not fixed:
+            first, further = self.gate.least_of_row, [ROW_DRAWS]
+        looks = [first, *(look for look in further if look > first and not fixed)]
         for number, look in enumerate(looks):
             answered = [id for id in ids if self.answered(id, look)]
             if any(len(self.drawn[id]) < look for id in answered):
@@ -215,6 +222,8 @@ class _Graded:
             chance, last = chance_of_lower_marks(pairs), look == looks[-1]
             share = 1 - _EARLY_SHARE * number if last else _EARLY_SHARE
             large = _exceeds(fall - _Z_90 * standard_error(pairs), tolerance)
+            if self.dataset and len(pairs) > 1:  # any real edit moves some rows each way
+                large &= fall > Z_95 * stdev(pair.fall for pair in pairs) / sqrt(len(pairs))
             # A few fixed draws can establish nothing, so there a collapse is taken at its word.
             plain = fixed and not alone and tolerance and _exceeds(fall, COLLAPSE * tolerance)
             if (large and chance <= alpha * share) or plain:
@@ -240,16 +249,19 @@ class _Graded:
             "fixtures": len(pairs),
             "worst": [id for id in worst if pairs[id].fall > 0],
             "alone": alone,
-        }
+        } | ({"dataset": self.dataset.name} if self.dataset else {})
         return Reason("grade_fell", self.name, evidence)
 
 
 def _graded(gate: Gate, fixtures: Sequence[Fixture], drawn: Drawn) -> list[_Graded]:
-    groups: dict[tuple[str, Grading], list[str]] = defaultdict(list)
+    groups: dict[tuple[str, Grading, Dataset | None], list[str]] = defaultdict(list)
     for fixture in fixtures:
-        for key in gradings(fixture.checks).items():
-            groups[key].append(fixture.id)
-    return [_Graded(gate, drawn, name, grading, ids) for (name, grading), ids in groups.items()]
+        for name, grading in gradings(fixture.checks).items():
+            groups[name, grading, fixture.dataset].append(fixture.id)
+    return [
+        _Graded(gate, drawn, name, grading, ids, dataset)
+        for (name, grading, dataset), ids in groups.items()
+    ]
 
 
 def grade_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
@@ -298,4 +310,5 @@ def _summary(graded: _Graded, *, blocks: bool) -> Grade | None:
         blocks,
         grading.gating and not blocks and _exceeds(fall, tolerance or 0.0),
         fixtures,
+        graded.dataset.name if graded.dataset else None,
     )

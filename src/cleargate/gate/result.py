@@ -35,6 +35,10 @@ class Status(StrEnum):
     CONFIDENCE_SHIFT = "CONFIDENCE_SHIFT"
     UNSTABLE = "UNSTABLE"
     PASS = "PASS"
+    # Only for a dataset's rows: it passed in the baseline and fails now; the reverse; it fails.
+    LOST = "LOST"
+    GAINED = "GAINED"
+    MISSED = "MISSED"
 
     @property
     def blocks(self) -> bool:
@@ -80,6 +84,10 @@ class FixtureResult:
     """So that a deploy can tell whether a fixture that blocked has been edited since."""
     structured_reasons: tuple[Reason, ...] = ()
     """The values that `reasons` puts into words."""
+    dataset: Annotated[str | None, IF_SET] = None
+    """The name of the dataset, if this is a row."""
+    label: Annotated[str | None, IF_SET] = None
+    """The class that the row expects."""
 
 
 @dataclass(frozen=True)
@@ -103,6 +111,79 @@ class Score:
     @property
     def blocks(self) -> bool:
         return bool(self.fell or self.under_floor)
+
+
+@dataclass(frozen=True)
+class DatasetScore:
+    """The mean of a dataset's rows' pass rates for one check."""
+
+    name: str
+    rows: int
+    """Those that were answered."""
+    compared: int
+    """Those of them that the baseline has."""
+    gating: bool
+    blocks: bool
+    value: float | None = None
+    """None if over a tenth of its rows have no answer."""
+    interval: tuple[float, float] | None = None
+    """95%, with rows as the sample."""
+    baseline: float | None = None
+    change: float | None = None
+    """The mean over the compared rows of each row's own change."""
+    change_interval: tuple[float, float] | None = None
+    detectable_fall: float | None = None
+    """About the least fall that a run like this one catches nine times in ten."""
+
+
+@dataclass(frozen=True)
+class LabelScores:
+    precision: float
+    recall: float
+    f1: float
+
+
+@dataclass(frozen=True)
+class LabelResult:
+    label: str
+    rows: int
+    now: LabelScores
+    baseline: LabelScores | None
+    collapsed: bool
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Rows of one label that were given another. Each row is shared out among its draws."""
+
+    expected: str
+    answered: str
+    rows: float
+    baseline_rows: float | None
+
+
+@dataclass(frozen=True)
+class Classification:
+    field: str
+    macro_f1: float
+    baseline_macro_f1: float | None
+    labels: tuple[LabelResult, ...]
+    confusions: tuple[Confusion, ...]
+    """Those that grew most. With no baseline, the commonest."""
+
+
+@dataclass(frozen=True)
+class DatasetResult:
+    name: str
+    rows: int
+    scores: tuple[DatasetScore, ...]
+    lost: tuple[str, ...]
+    """The ids of the rows that passed in the baseline, and fail now."""
+    gained: tuple[str, ...]
+    errors: int
+    """The rows that have a draw with no answer."""
+    classification: Classification | None
+    """If the dataset has a `label`."""
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from cleargate.gate.sequential import FIRST_BLOCKING_LOOK, LOOKS, Sequential
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry, Count
 from cleargate.suite.checks.check import gradings
-from cleargate.suite.fixture import Fixture
+from cleargate.suite.fixture import Dataset, Fixture
 from cleargate.suite.spec import Draws, GateSpec, Routing
 
 Drawn = Mapping[str, Sequence[Draw]]
@@ -19,7 +19,18 @@ Group = tuple[str, str | None]
 
 BASELINE_DRAWS = 20
 TESTABLE_DRAWS = 10
-_WEIGHTS = {"checks": 12, "scores": 4, "tags": 2, "mix": 1, "watch": 1, "grades": 8}
+ROW_DRAWS = 4
+"""Under auto, the draws of a dataset's row in a baseline, and the most in a run."""
+_WEIGHTS = {
+    "checks": 12,
+    "scores": 4,
+    "tags": 2,
+    "mix": 1,
+    "watch": 1,
+    "grades": 8,
+    "datasets": 1,
+    "labels": 1,
+}
 
 
 def all_answered(drawn: Drawn) -> bool:
@@ -30,7 +41,7 @@ def all_answered(drawn: Drawn) -> bool:
 @dataclass(frozen=True)
 class Gate:
     fixtures: Sequence[Fixture]
-    """Those that are drawn."""
+    """Those that are drawn, with the rows of datasets."""
     entries: Mapping[str, BaselineEntry]
     """The baseline's entries that still describe their fixtures."""
     spec: GateSpec = field(default_factory=GateSpec)
@@ -41,6 +52,26 @@ class Gate:
     skipped: Sequence[Fixture] = ()
     partial: bool = False
     """Some of the suite's fixtures were not selected."""
+    least_of_row: int = 2
+    """Under auto, the draws that every row of a dataset gets."""
+
+    @cached_property
+    def promises(self) -> list[Fixture]:
+        """The fixtures that are no dataset's rows. Each must hold by itself."""
+        return [fixture for fixture in self.fixtures if fixture.dataset is None]
+
+    @cached_property
+    def datasets(self) -> dict[Dataset, list[Fixture]]:
+        """Each dataset's rows."""
+        rows = defaultdict(list)
+        for fixture in self.fixtures:
+            if fixture.dataset:
+                rows[fixture.dataset].append(fixture)
+        return dict(rows)
+
+    def first_look(self, fixture: Fixture) -> int:
+        """The draws that it gets, whatever they show."""
+        return self.least_of_row if fixture.dataset and self.draws == "auto" else self.looks[0]
 
     @cached_property
     def looks(self) -> tuple[int, ...]:
@@ -69,7 +100,7 @@ class Gate:
         return {
             fixture.id: {
                 name: base
-                for name in (fixture.gating if self.draws == "auto" else ())
+                for name in (fixture.gating if self.draws == "auto" and not fixture.dataset else ())
                 if name not in self.allowed
                 and (base := self.base(fixture, name))
                 and base.draws >= TESTABLE_DRAWS
@@ -96,7 +127,7 @@ class Gate:
         """The fixtures whose paths are tested as a mix."""
         return [
             fixture
-            for fixture in (self.fixtures if self.draws == "auto" and self.routing else ())
+            for fixture in (self.promises if self.draws == "auto" and self.routing else ())
             if (entry := self.entries.get(fixture.id)) and entry.draws >= TESTABLE_DRAWS
         ]
 
@@ -124,11 +155,16 @@ class Gate:
             "watch": len(self.spec.watch),
             "grades": len(
                 {
-                    (name, grading)
+                    (name, grading, fixture.dataset)
                     for fixture in self.fixtures
                     if (entry := self.entries.get(fixture.id)) and entry.marks
                     for name, grading in gradings(fixture.checks).items()
                     if grading.gating and name in entry.marks
                 }
             ),
+            "datasets": sum(
+                len({name for row in rows for name in row.gating})
+                for rows in self.datasets.values()
+            ),
+            "labels": sum(dataset.label_field is not None for dataset in self.datasets),
         }

@@ -26,7 +26,7 @@ class RunDraws:
     def of(cls, gate: Gate, drawn: Drawn) -> "RunDraws":
         decided = {
             one.id
-            for one in gate.fixtures
+            for one in gate.promises
             if not all(draw.passed for draw in drawn[one.id])
             and (
                 not can_draw(gate, one, drawn[one.id])
@@ -56,7 +56,7 @@ def trial(
     """Only the second look can block, and it takes the same number of draws from every fixture,
     so neither the first look nor other tests' extra draws add to its false blocks."""
     gate, drawn = evidence.gate, evidence.drawn
-    members = [fixture for fixture in fixtures if fixture.id not in evidence.decided]
+    members = [one for one in fixtures if one.id not in evidence.decided and not one.dataset]
 
     def look(draws: int) -> tuple[float, list[Stratum]]:
         strata = [one for f in members if (one := stratum(f, drawn[f.id][:draws]))]

@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from cleargate.gate.datasets import judge_datasets, row_result, rows_to_draw
 from cleargate.gate.fields import distributions, field_limits, field_shifts, watch_trials
 from cleargate.gate.grades import Grade, grade_round, grades
 from cleargate.gate.mix import mix_reasons, mix_trials, path_mix
 from cleargate.gate.result import (
+    DatasetResult,
     Distribution,
     FixtureResult,
     PathShare,
@@ -42,6 +44,7 @@ class Decision:
     paths: tuple[PathShare, ...]
     distributions: tuple[Distribution, ...]
     grades: tuple[Grade, ...] = ()
+    datasets: tuple[DatasetResult, ...] = ()
 
 
 def compare(gate: Gate, drawn: Drawn) -> Round | Decision:
@@ -76,11 +79,11 @@ def simulate(gate: Gate, source: Callable[[str, int], Sequence[Draw]]) -> tuple[
 def next_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
     """The numbers of the draws that each fixture still needs. Empty when the verdict is due."""
     have = {fixture.id: len(drawn.get(fixture.id, ())) for fixture in gate.fixtures}
-    first = gate.looks[0]
-    wanted = {id: range(count, first) for id, count in have.items() if count < first}
+    first = {fixture.id: gate.first_look(fixture) for fixture in gate.fixtures}
+    wanted = {id: range(count, first[id]) for id, count in have.items() if count < first[id]}
     if wanted or gate.draws != "auto":
         return wanted
-    for fixture in gate.fixtures:
+    for fixture in gate.promises:
         draws = drawn[fixture.id]
         found = findings(gate, fixture, draws).values()
         if Finding.OPEN in found and Finding.FELL not in found and can_draw(gate, fixture, draws):
@@ -91,7 +94,8 @@ def next_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
     trials = [
         t for each in (score_trials, mix_trials, watch_trials) for t in each(evidence).values()
     ]
-    return {id: range(have[id], gate.group_look) for trial in trials for id in trial.short}
+    wanted = {id: range(have[id], gate.group_look) for trial in trials for id in trial.short}
+    return wanted or rows_to_draw(gate, drawn)
 
 
 def decide(gate: Gate, drawn: Drawn) -> Decision:
@@ -103,10 +107,13 @@ def decide(gate: Gate, drawn: Drawn) -> Decision:
         gate.spec.contract_allowance,
     )
     violations_block = violations > exact(allowance) * len(draws)
-    results = [fixture_result(gate, f, drawn[f.id], violations_block) for f in gate.fixtures]
+    results = [fixture_result(gate, f, drawn[f.id], violations_block) for f in gate.promises]
+    rows = [row_result(gate, f, drawn[f.id], violations_block) for f in gate.fixtures if f.dataset]
+    datasets, of_datasets = judge_datasets(gate, drawn, rows)
     evidence = RunDraws.of(gate, drawn)
     moved = mix_reasons(evidence)
-    reasons = [reason for one in results if one.status.blocks for reason in one.structured_reasons]
+    reasons = [r for one in (*results, *rows) if one.status.blocks for r in one.structured_reasons]
+    reasons += of_datasets
     reasons += [*score_reasons(evidence, results), *moved, *field_shifts(evidence)]
     graded, lower_marks = grades(gate, drawn)
     reasons += [*lower_marks, *field_limits(evidence)]
@@ -114,18 +121,19 @@ def decide(gate: Gate, drawn: Drawn) -> Decision:
         about = {"count": violations, "draws": len(draws), "allowance": allowance}
         reasons.append(Reason("contract_past_allowance", "contract", about))
     skipped = [_skipped(fixture) for fixture in gate.skipped]
-    tally = Counter(result.status for result in (*results, *skipped))
+    tally = Counter(result.status for result in (*results, *skipped, *rows))
     unblocked = Verdict.INCOMPLETE if tally[Status.ERROR] else Verdict.CLEAR
     return Decision(
         Verdict.BLOCKED if reasons else unblocked,
         tuple(reasons),
         {status: tally[status] for status in sorted(Status, key=_passes_first) if tally[status]},
-        (*results, *skipped),
+        (*results, *skipped, *rows),
         tuple(scores(gate, results)),
         tuple(_by_tag(results)),
         tuple(path_mix(evidence, moved)),
         tuple(distributions(evidence)),
         grades=tuple(graded),
+        datasets=tuple(datasets),
     )
 
 

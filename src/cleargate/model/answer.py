@@ -5,6 +5,8 @@ from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
+from cleargate.model.record import IF_SET
+
 
 @dataclass(frozen=True, slots=True)
 class ToolCall:
@@ -90,6 +92,8 @@ class Draw:
     confidence: float | None = None
     values: dict[str, float] = field(default_factory=dict)
     """The numeric fields that the gate bounds or watches."""
+    label: Annotated[str | None, IF_SET] = None
+    """The class that it gave, for a dataset's row that expects one."""
 
     def holds(self, check: str) -> bool | None:
         outcome = self.outcomes.get(check)

@@ -75,6 +75,12 @@ class BaselineEntry:
     """For each graded check, the marks of the draws, lowest first."""
     embeddings: Annotated[dict[str, str], IF_SET] = field(default_factory=dict)
     """For each `similar` check that compares with the baseline, the answers' mean embedding."""
+    dataset: Annotated[str | None, IF_SET] = None
+    """The name of the dataset, if this is a row."""
+    label: Annotated[str | None, IF_SET] = None
+    """The class that the row expects."""
+    labels: Annotated[dict[str, int], IF_SET] = field(default_factory=dict)
+    """How many draws gave each class."""
 
     def __post_init__(self) -> None:
         if not self.count.draws or not all(count.draws for count in self.checks.values()):

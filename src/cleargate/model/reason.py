@@ -29,11 +29,27 @@ ReasonKind = Literal[
     "field_not_a_number",
     "field_lost",
     "contract_past_allowance",
+    # About a dataset. These three block.
+    "dataset_fell",
+    "dataset_under_floor",
+    "label_collapsed",
+    # About a dataset, without blocking. A run with one of these cannot ship.
+    "rows_removed",
+    "rows_uncompared",
 ]
 
 OF_FIXTURE = ("contract_violation", "critical_failure", "regression")
 """The kinds with which one fixture blocks."""
-SUITE_FALLS = ("score_fell", "score_past_allowance", "grade_fell", "mix_moved", "field_shifted")
+DATASET_FALLS = ("dataset_fell", "label_collapsed")
+"""The kinds that say that a dataset is worse than in the baseline."""
+SUITE_FALLS = (
+    "score_fell",
+    "score_past_allowance",
+    "grade_fell",
+    "mix_moved",
+    "field_shifted",
+    *DATASET_FALLS,
+)
 """The kinds that say that the suite as a whole is worse than its baseline."""
 
 
@@ -41,6 +57,6 @@ SUITE_FALLS = ("score_fell", "score_past_allowance", "grade_fell", "mix_moved", 
 class Reason:
     kind: ReasonKind
     subject: str
-    """A fixture's id, or the name of a score, path or field."""
+    """A fixture's id, or the name of a score, path, field or dataset."""
     evidence: dict[str, Any] = field(default_factory=dict)
     """JSON values. A count is a pair: passes, then draws."""

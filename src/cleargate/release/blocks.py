@@ -257,6 +257,7 @@ def _unshared_failures(candidate: Candidate) -> Iterator[Obstacle]:
     failing = {
         (result.fingerprint, name): (result.id, check)
         for result in run.fixtures
+        if not result.dataset
         for name, check in result.checks.items()
         if name in plan.fixtures[result.id].gating and name not in plan.gate.allowed
         if check.baseline and not check.now.passing and (result.fingerprint, name) not in accepted

@@ -7,7 +7,7 @@ from pathlib import Path
 from cleargate.errors import InputError, Outage, Refusal
 from cleargate.gate.entries import entry_of
 from cleargate.gate.result import FixtureResult, Status
-from cleargate.gate.rules import BASELINE_DRAWS, TESTABLE_DRAWS
+from cleargate.gate.rules import BASELINE_DRAWS, ROW_DRAWS, TESTABLE_DRAWS
 from cleargate.model.baseline import Acceptance, Baseline, BaselineEntry
 from cleargate.model.identity import Identity, in_words
 from cleargate.model.reason import SUITE_FALLS
@@ -38,7 +38,8 @@ def plan_baseline(suite: str | Path, options: Options, *, new: bool = False) -> 
     plan = _plan_missing(suite, options) if new else plan_run(suite, options)
     count = BASELINE_DRAWS if plan.gate.draws == "auto" else plan.gate.draws
     adaptive = plan.suite.spec.gate.draws == "auto" and count >= TESTABLE_DRAWS
-    return replace(plan, gate=replace(plan.gate, draws="auto" if adaptive else count, least=count))
+    gate = replace(plan.gate, draws="auto" if adaptive else count, least=count)
+    return replace(plan, gate=replace(gate, least_of_row=ROW_DRAWS))
 
 
 def record(
@@ -67,11 +68,12 @@ def record(
 def _entries(plan: Plan, evaluation: Evaluation) -> dict[str, BaselineEntry]:
     """Only the draws that every fixture got: the extra ones were asked for because of misses."""
     watched = [watch.field for watch in plan.gate.spec.watch]
-    count, is_live = plan.gate.looks[0], plan.is_deployed_as(plan.live)
+    is_live = plan.is_deployed_as(plan.live)
     entries = {}
     for result in evaluation.run.fixtures:
         if fixture := plan.fixtures.get(result.id):
-            entry = entry_of(fixture, evaluation.drawn[fixture.id][:count], watched)
+            draws = evaluation.drawn[fixture.id][: plan.gate.first_look(fixture)]
+            entry = entry_of(fixture, draws, watched)
             # A new baseline is no approval of a shift that this version brought.
             old = plan.gate.entries.get(fixture.id)
             brought = old and (not plan.is_baselined or old.live_confidence is not None)
@@ -119,17 +121,21 @@ def _acceptance(plan: Plan, run: Run, accept: str | None) -> Iterator[Acceptance
     lost = [(result, checks) for result in run.fixtures if (checks := _lost_checks(plan, result))]
     fell = [f"{result.id}: {result.reasons[0]}" for result, _ in lost]
     fell += [sentence(one) for one in run.structured_reasons if one.kind in SUITE_FALLS]
+    if not (plan.is_baselined or plan.is_deployed_as(plan.live)):
+        fell += map(sentence, run.dataset_gaps)
     if not fell:
         return
     if accept is None:
         more = [f"and {len(fell) - _LISTED:,} more"] if len(fell) > _LISTED else []
         listed = "".join(f"\n  {line}" for line in (*fell[:_LISTED], *more))
         fix = 'Fix the version; or, if the change is intended, add --accept "the reason".'
+        command = f"cleargate baseline {plan.suite.argument} --new"
         if any(result.baseline is None for result, _ in lost):
-            command = f"cleargate baseline {plan.suite.argument} --new"
             fix += (
                 f"\nIf the baselined version fails a new fixture too, record that first: {command}"
             )
+        elif run.dataset_gaps:
+            fix += f"\nTo compare on today's rows, draw the baselined version on them: {command}"
         cause = f"these draws fell against the baseline, so it was not replaced:{listed}"
         raise Refusal(cause, fix, plan.suite.baseline_path)
     failures = tuple((str(result.fingerprint), name) for result, checks in lost for name in checks)
@@ -182,6 +188,7 @@ def _lacks_counts(plan: Plan, fixture: Fixture) -> bool:
         entry is None
         or any(check.name not in entry.checks for check in fixture.checks)
         or any(one.scale and name not in entry.marks for name, one in graded.items())
+        or (fixture.label is not None and not entry.labels)
         or any(watch.field not in entry.values for watch in plan.gate.spec.watch)
     )
 
@@ -201,6 +208,8 @@ def _extended(plan: Plan, old: Baseline, drawn: dict[str, BaselineEntry]) -> Bas
             marks=entry.marks | kept.marks,
             embeddings=entry.embeddings | kept.embeddings,
             broken_rules=rules | kept.broken_rules,
+            label=entry.label,
+            labels=kept.labels or entry.labels,
         )
     for id, entry in entries.items():
         if entry.drawn_on or id in drawn:

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from cleargate.gate.result import FixtureResult, Status, Verdict
 from cleargate.gate.stats import chance_of_fall
 from cleargate.model.baseline import BaselineEntry, Count
-from cleargate.model.reason import OF_FIXTURE, Reason
+from cleargate.model.reason import DATASET_FALLS, OF_FIXTURE, Reason
 from cleargate.model.release import Block, Failure
 from cleargate.runs.baseline_file import usable_entries
+from cleargate.runs.datasets import saw_whole_dataset
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import Run
 from cleargate.runs.sentences import full_sentence
@@ -64,6 +65,10 @@ def _established(run: Run, plan: Plan) -> Iterator[Reason]:
             of_suite = reason.evidence["alone"] or not run.partial
             if of_suite and reason.evidence["chance"] <= spec.false_block_rate:
                 yield reason
+        elif reason.kind in DATASET_FALLS:
+            # Its test holds with any number of draws, but not on rows that someone picked.
+            if run.kind != "compare" and saw_whole_dataset(plan, reason):
+                yield reason
         elif run.baseline and (whole or reason.kind in _OF_ONE_DRAW):
             yield reason
     if not by_own_rule:
@@ -79,7 +84,9 @@ def _clear_falls(run: Run, plan: Plan) -> Iterator[Reason]:
     for result in run.fixtures:
         for name, base, now in _counts(result, entries.get(result.id), plan):
             if spec.draws == "auto":
-                tests = sum(len(fixture.gating) for fixture in plan.suite.fixtures)
+                tests = sum(
+                    len(fixture.gating) for fixture in plan.suite.fixtures if not fixture.dataset
+                )
                 fell = chance_of_fall(base, now) <= spec.false_block_rate / tests
             else:
                 fell = now.draws >= spec.draws and base.passing and not now.passing
@@ -96,7 +103,7 @@ def _counts(
     result: FixtureResult, entry: BaselineEntry | None, plan: Plan
 ) -> Iterator[tuple[str, Count, Count]]:
     """Each check that could regress, with the baseline's count and the run's."""
-    for name in plan.fixtures[result.id].gating if entry else ():
+    for name in plan.fixtures[result.id].gating if entry and not result.dataset else ():
         if (
             entry
             and name in entry.checks

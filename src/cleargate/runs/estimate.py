@@ -3,9 +3,11 @@
 from dataclasses import dataclass
 from itertools import islice
 
+from cleargate.gate.rules import ROW_DRAWS
 from cleargate.runs.judges import judged
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import runs
+from cleargate.suite.fixture import Fixture
 from cleargate.targets.models import price_of
 
 CHARACTERS_A_TOKEN = 4
@@ -41,10 +43,15 @@ def estimate(plan: Plan) -> Estimate:
     gate = plan.gate
     asked = [id for id in plan.fixtures if id in plan.requests]
     adaptive = {fixture.id for fixture in gate.mixed} | {id for id in asked if gate.tested[id]}
-    most = sum(gate.looks[-1 if id in adaptive or gate.spec.watch else 0] for id in asked)
-    return Estimate(
-        len(asked) * gate.looks[0], most, *_cost_a_call(plan), any(judged(gate.fixtures))
-    )
+
+    def most(fixture: Fixture) -> int:
+        if fixture.dataset:
+            return ROW_DRAWS if gate.draws == "auto" else gate.first_look(fixture)
+        return gate.looks[-1 if fixture.id in adaptive or gate.spec.watch else 0]
+
+    fixtures = [plan.fixtures[id] for id in asked]
+    calls = sum(map(gate.first_look, fixtures)), sum(map(most, fixtures))
+    return Estimate(*calls, *_cost_a_call(plan), any(judged(gate.fixtures)))
 
 
 def _cost_a_call(plan: Plan) -> tuple[float | None, str]:

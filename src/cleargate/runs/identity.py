@@ -122,6 +122,9 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     }
     for name, check in spec.checks.items():
         flags[name] += [] if check.tolerance is None else [check.tolerance]
+    for row in suite.fixtures:
+        if row.dataset:
+            fixtures[row.id].append(row.label)
     params = target.params | {f"settings.{name}": one for name, one in target.settings.items()}
     parts = _Behaviour(suite, setup)
     code = frozenset(parts.code)

@@ -40,10 +40,8 @@ def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
     if plan.selection.kind == "compare":
         return
     if baseline is None:
-        yield (
-            "There is no baseline, so every failing fixture blocks. "
-            f"Record one: cleargate baseline {suite.argument}"
-        )
+        so = ", so every failing fixture blocks" if plan.gate.promises else ""
+        yield f"There is no baseline{so}. Record one: cleargate baseline {suite.argument}"
         return
     if plan.selection.kind == "run" and not plan.baseline_protects_live:
         yield f"This run cannot ship: {baseline_not_live(plan)}"

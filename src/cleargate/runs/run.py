@@ -12,6 +12,7 @@ from cleargate.errors import InputError, some
 from cleargate.gate.calibration import Calibration
 from cleargate.gate.grades import Grade
 from cleargate.gate.result import (
+    DatasetResult,
     Distribution,
     FixtureResult,
     PathShare,
@@ -128,6 +129,10 @@ class Run(Record):
     """It left out some of the suite's fixtures."""
     grades: tuple[Grade, ...] = ()
     """The checks that gave marks."""
+    datasets: tuple[DatasetResult, ...] = ()
+    """Their rows are among `fixtures`."""
+    dataset_gaps: tuple[Reason, ...] = ()
+    """Where a dataset could not be held to the baseline. `cannot_ship` has them as sentences."""
 
     @model_validator(mode="before")
     @classmethod

@@ -88,6 +88,39 @@ def sentence(reason: Reason) -> str:
                 f"{of['count']:,} of {of['draws']:,} draws broke the contract, more than the "
                 f"allowance of {of['allowance']:g}."
             )
+        case "dataset_fell":
+            why = f"more than its allowance of {of['allowance']:g}" if "allowance" in of else ""
+            return (
+                f"The score {of['check']} of the dataset {name} fell {_of_rows(of)}; "
+                f"{why or _odds(of)}."
+            )
+        case "label_collapsed":
+            return (
+                f"The label {of['label']} of the dataset {name} collapsed: its recall fell "
+                f"{_of_rows(of)}; {_odds(of)}."
+            )
+        case "dataset_under_floor":
+            return (
+                f"The score {of['check']} of the dataset {name} is {of['now']:.3f}, under its "
+                f"floor of {of['floor']:g}."
+            )
+        case "rows_removed":
+            return (
+                f"the dataset {name} no longer has {of['rows']:,} of the baseline's rows, which "
+                "could hide a fall"
+            )
+        case "rows_uncompared":
+            return (
+                f"the baseline has {of['compared']:,} of the {of['rows']:,} rows of the "
+                f"dataset {name}"
+            )
+
+
+def _of_rows(of: dict[str, Any]) -> str:
+    return (
+        f"from {of['before']:.1%} to {of['now']:.1%} over {of['rows']:,} rows, with "
+        f"{of['lost']:,} lost and {of['gained']:,} gained"
+    )
 
 
 def _of_check(of: dict[str, Any]) -> str:
@@ -131,7 +164,7 @@ def full_sentence(reason: Reason) -> str:
 
 def counted(status: Status, count: int) -> str:
     """Such as "2 regressions"."""
-    if status in ("SKIPPED", "FIXED", "UNSTABLE", "PASS"):
+    if status in ("SKIPPED", "FIXED", "UNSTABLE", "PASS", "LOST", "GAINED", "MISSED"):
         return f"{count:,} {'passed' if status == 'PASS' else status.lower()}"
     return f"{count:,} {status.lower().replace('_', ' ')}{'' if count == 1 else 's'}"
 

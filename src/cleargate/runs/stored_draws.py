@@ -32,6 +32,7 @@ _OF_DRAW = {
     "path": "string",
     "stated_path": "string",
     "confidence": "double",
+    "label": "string",
 }
 _OF_ANSWER = {
     "text": "string",
@@ -168,7 +169,7 @@ def load_draws(store: Store, run_id: str) -> tuple[dict[str, list[Draw]], dict[s
     inputs = {}
     for row in _rows(store, run_id):
         draw = Draw(
-            **{name: row[name] for name in _OF_DRAW},
+            **{name: row[name] for name in _OF_DRAW if name in row},
             answer=_shown_answer(row),
             outcomes=_outcomes().validate_json(row["checks"]),
             values=from_json(row["values"]),

@@ -12,14 +12,16 @@ from cleargate.gate.sensitivity import sensitivity
 from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Draw
 from cleargate.model.fingerprint import sha256
+from cleargate.model.reason import Reason
 from cleargate.redaction import redact_json
 from cleargate.runs import notes
 from cleargate.runs.baseline_file import changes
 from cleargate.runs.caller import Caller
+from cleargate.runs.datasets import dataset_gaps, dataset_notes, with_datasets
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import KIND, ComparedWith, Run, usage_of
-from cleargate.runs.sentences import summary_of, verdict_sentences, worded
+from cleargate.runs.sentences import sentence, summary_of, verdict_sentences, worded
 from cleargate.suite.prompt import load_prompt
 
 # Names from the suite's own files, and hashes. Records are matched by them, so they stay whole.
@@ -57,6 +59,8 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         said.append(f"These are the answers of run {calling.rejudge}, judged again with no calls.")
     elif calling.resume:
         said.append(f"Resumed with {caller.resumed:,} answers from an unfinished run.")
+    gaps = dataset_gaps(plan, drawn)
+    said += dataset_notes(plan, gaps)
     calibration = None
     if suite.spec.routing and all_answered(drawn):
         seen = observations(gate.fixtures, drawn)
@@ -67,12 +71,12 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         kind=selection.kind,
         prompt_version=plan.version,
         verdict=decision.verdict,
-        headline=_headline(plan, decision),
+        headline=_headline(plan, decision, gaps),
         reasons=(*verdict_sentences(decision), *_why_errors(caller, draws)),
         structured_reasons=decision.reasons,
         summary=summary_of(decision),
         notes=tuple(said),
-        cannot_ship=tuple(notes.cannot_ship(plan, cached)),
+        cannot_ship=(*notes.cannot_ship(plan, cached), *map(sentence, gaps)),
         calls=0 if calling.rejudge else sum(draw.answer.asked for draw in draws) - cached,
         cached=cached,
         draws=gate.draws,
@@ -88,7 +92,7 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         distributions=decision.distributions,
         grades=decision.grades,
         calibration=calibration,
-        sensitivity=sensitivity(gate),
+        sensitivity=with_datasets(sensitivity(gate), gate, decision.datasets),
         usage=usage,
         changes=changed,
         fingerprints=plan.current.identity,
@@ -96,15 +100,18 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         prompt_text=plan.target.setup.text,
         today=plan.today,
         fixtures=decision.fixtures,
+        datasets=decision.datasets,
+        dataset_gaps=gaps,
     )
     raw = run.model_dump_json()
     redacted = redact_json(raw, keep=_NEVER_SECRET)
     return run if redacted == raw else Run.model_validate_json(redacted)
 
 
-def _headline(plan: Plan, decision: Decision) -> str:
+def _headline(plan: Plan, decision: Decision, gaps: Sequence[Reason]) -> str:
     drawn, every = len(plan.gate.fixtures), len(plan.suite.fixtures)
     qualifiers = [f"{drawn:,} of {every:,} fixtures"] if drawn < every else []
+    qualifiers += ["rows not compared with a baseline"] * bool(gaps)
     if plan.target.setup.scripted:
         qualifiers.append("scripted model")
     elif any(scripted_judges(plan.suite, plan.gate.fixtures).values()):

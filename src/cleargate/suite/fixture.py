@@ -1,5 +1,6 @@
 """A fixed input, what is expected of the answer, and why."""
 
+import json
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
@@ -7,13 +8,51 @@ from typing import Any
 
 from cleargate.errors import InputError, located, suggest
 from cleargate.suite.checks.check import Check
+from cleargate.suite.checks.matchers import WHOLE, field_of
 
 PIN = "pin"
 """The name of the check that holds a pinned fixture to the baseline's path."""
 
 
+NO_LABEL = "(no label)"
+"""Stands for an answer that is none of a dataset's labels."""
+
+
+@dataclass(frozen=True, slots=True)
+class Dataset:
+    """What the rows of one dataset share."""
+
+    name: str
+    label_field: str | None = None
+    """The output field whose values are classes."""
+    labels: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
+    notes: tuple[str, ...] = field(default=(), compare=False)
+    """What reading its file left out, or found doubtful."""
+
+    @property
+    def label_check(self) -> str | None:
+        """The name of the check that compares the label."""
+        return "answer" if self.label_field == WHOLE else self.label_field
+
+    def label_in(self, output: Any) -> str:
+        """The label that a parsed answer gives."""
+        text = label_text(field_of(output, self.label_field or WHOLE))
+        return text if text is not None and text in self.labels else NO_LABEL
+
+
+def label_text(value: Any) -> str | None:
+    """None for what cannot be a label, such as a list."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    if isinstance(value, int | float):
+        return json.dumps(value)
+    return value.strip() if isinstance(value, str) else None
+
+
 @dataclass(frozen=True, slots=True)
 class Fixture:
+    """A promise that must hold; or, if it has a `dataset`, one row of that."""
+
     id: str
     input: Any = None
     checks: tuple[Check, ...] = ()
@@ -38,6 +77,9 @@ class Fixture:
     """It, or a check of it, holds a relative date."""
     fingerprint: str = ""
     """Of the input and expectations as written. Tags and the rationale are no part of it."""
+    dataset: Dataset | None = None
+    label: str | None = None
+    """The class that a row expects."""
     where: Callable[[], str] = field(default=str, compare=False, repr=False)
     gating: tuple[str, ...] = field(init=False)
     """The names of the checks that a draw must pass."""
@@ -59,9 +101,12 @@ class Fixture:
 def select(
     fixtures: Sequence[Fixture], tags: Sequence[str] = (), ids: Sequence[str] = ()
 ) -> list[Fixture]:
-    """Those with one of the tags, and those with one of the ids; all, if neither is given."""
+    """Those with one of the tags, and those with one of the ids; all, if neither is given.
+
+    A row's label selects it as a tag does.
+    """
     for kind, names, known in (
-        ("tag", tags, {tag for fixture in fixtures for tag in fixture.tags}),
+        ("tag", tags, {tag for fixture in fixtures for tag in _selectors(fixture)}),
         ("id", ids, {fixture.id for fixture in fixtures}),
     ):
         for name in names:
@@ -70,4 +115,8 @@ def select(
     if not tags and not ids:
         return list(fixtures)
     named = set(ids)
-    return [one for one in fixtures if one.id in named or not set(tags).isdisjoint(one.tags)]
+    return [one for one in fixtures if one.id in named or not set(tags).isdisjoint(_selectors(one))]
+
+
+def _selectors(fixture: Fixture) -> tuple[str, ...]:
+    return fixture.tags if fixture.label is None else (*fixture.tags, fixture.label)

@@ -97,9 +97,13 @@ class FixtureBuilder:
             fixtures[fixture.id] = fixture
         return list(fixtures.values())
 
-    def _read(self, found: Found, subject: str) -> Fixture:
+    def undated(self, found: Found) -> Fixture:
+        """A dataset's row, in which a text such as `+6 weeks` is no relative date."""
+        return self._read(found, "this row", dates=False)
+
+    def _read(self, found: Found, subject: str, *, dates: bool = True) -> Fixture:
         asked = {key: found.value[key] for key in _DATED if key in found.value}
-        now = self._dated(asked)
+        now = self._dated(asked) if dates else asked
         value = found.value | now
         text = repr(value["expect"]) if "expect" in value else ""
         if text and text in self._expected:

@@ -12,7 +12,7 @@ from cleargate.suite.checks.matchers import MISSING, field_of, is_number, show
 from cleargate.suite.checks.parse import Violation, parse_json, parse_text
 from cleargate.suite.code import describe
 from cleargate.suite.contract import Contract
-from cleargate.suite.fixture import PIN, Fixture
+from cleargate.suite.fixture import NO_LABEL, PIN, Fixture
 from cleargate.suite.spec import Routing
 
 
@@ -49,7 +49,10 @@ class Grader:
             failed = Outcome(False, str(violation))
             names = [*(check.name for check in fixture.checks), *fixture.gating]
             outcomes = dict.fromkeys(names, failed)
-            return Draw(fixture.id, number, answer, False, outcomes, violation=str(violation))
+            label = fixture.label and NO_LABEL
+            return Draw(
+                fixture.id, number, answer, False, outcomes, violation=str(violation), label=label
+            )
         except Exception as raised:  # a user's pydantic validator
             error = f"output_contract raised {describe(raised)}"
             return Draw(fixture.id, number, answer, None, error=error)
@@ -73,6 +76,7 @@ class Grader:
             stated_path=last.stated_path,
             confidence=last.confidence,
             values={name: float(value) for name, value in values.items() if is_number(value)},
+            label=_answered_label(fixture, last.context.output, outcomes),
         )
 
     def seen(self, fixture: Fixture, answer: Answer) -> list[CheckContext]:
@@ -187,6 +191,14 @@ def held_to(pass_mark: float | None, outcome: Outcome) -> Outcome:
         return outcome
     reason = f"the mark {outcome.mark:g} is under the pass mark of {pass_mark:g}"
     return Outcome(False, ": ".join(filter(None, (reason, outcome.reason))), mark=outcome.mark)
+
+
+def _answered_label(row: Fixture, output: Any, outcomes: dict[str, Outcome]) -> str | None:
+    """An answer that passes gave the row's own label, however it was spelt."""
+    if row.dataset is None or row.label is None:
+        return None
+    passed = outcomes[str(row.dataset.label_check)].passed
+    return row.label if passed else row.dataset.label_in(output)
 
 
 def _combined(earlier: Outcome, later: Outcome) -> Outcome:

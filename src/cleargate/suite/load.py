@@ -19,6 +19,7 @@ from cleargate.model.record import require_format
 from cleargate.redaction import hide
 from cleargate.store import Store, open_store
 from cleargate.suite.contract import Contract, load_contract
+from cleargate.suite.dataset import read_datasets
 from cleargate.suite.dates import local_date, today
 from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.fixture_builder import FixtureBuilder
@@ -112,13 +113,23 @@ class Suite:
 
     @cached_property
     def fixtures(self) -> list[Fixture]:
+        """The fixtures, then the rows of the datasets."""
         contracts = (self.input_contract, self.output_contract)
         spelling = Spelling(*contracts, self.spec.routing)
-        written = find_fixtures(self.document, self.spec.fixtures, spelling)
+        written = find_fixtures(self.document, self._fixture_entries(), spelling)
+        builder = FixtureBuilder(self.spec, self.folder, *contracts, self.today)
         with self.project.running():  # a pydantic contract validates the inputs
-            fixtures = FixtureBuilder(self.spec, self.folder, *contracts, self.today).build(written)
+            fixtures = builder.build(written)
+        fixtures += read_datasets(self.document, builder, fixtures)
         self._require_rules_apply(fixtures)
         return fixtures
+
+    def _fixture_entries(self) -> tuple[Any, ...]:
+        """With datasets, the default file of fixtures is read only if it is there."""
+        spec = self.spec
+        if spec.datasets and "fixtures" not in spec.model_fields_set:
+            return tuple(one for one in spec.fixtures if (self.folder / one).exists())
+        return spec.fixtures
 
     def _contract(self, key: str) -> Contract | None:
         written = getattr(self.spec, key)
@@ -129,7 +140,9 @@ class Suite:
         """A rule that names nothing would never fail."""
         if not fixtures:
             with self.at("fixtures"):
-                raise InputError("the suite has no fixtures.", "Name a file of fixtures.")
+                raise InputError(
+                    "the suite has no fixtures.", "Name a file of fixtures, or a dataset."
+                )
         gate = self.spec.gate
         tags = {tag for fixture in fixtures for tag in fixture.tags}
         if missing := [tag for tag in gate.required_tags if tag not in tags]:

@@ -1,5 +1,6 @@
 """The keys of `suite.yaml`."""
 
+from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
@@ -193,6 +194,47 @@ class GateSpec(Section):
     """What the advice on the routing threshold aims for."""
 
 
+def _columns(value: Any) -> Any:
+    """One column's name stands for the whole input or answer."""
+    return value if isinstance(value, dict) else {"$": value}
+
+
+_Columns = Annotated[
+    dict[Text, Text], BeforeValidator(_columns, json_schema_input_type=dict[str, str] | str)
+]
+
+
+class DatasetSpec(Section):
+    """A sample of the world. Its rows are judged together, and none blocks by itself."""
+
+    file: Text
+    """A table, JSON or JSON Lines, as its publisher wrote it."""
+    name: Name | None = None
+    """By default, the file's. It is also a tag of every row."""
+    input: Annotated[_Columns, Field(min_length=1)]
+    """Input key -> column; or one column's name for the whole input."""
+    expect: _Columns = Field(default_factory=dict)
+    """Output field -> column; $ is the whole answer."""
+    label: Text | None = None
+    """The field under expect whose values are classes."""
+    rows: Annotated[Whole, Field(ge=1)] | None = None
+    """The size of a fixed sample, spread evenly over the labels."""
+    tags: Texts = ()
+
+    @property
+    def title(self) -> str:
+        return self.name or PurePath(self.file).stem[:80]
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.label is not None and self.label not in self.expect:
+            fix = f"Write label: {next(iter(self.expect))}" if self.expect else "Add expect."
+            raise ValueError(f"has the label {self.label!r}, which is no field under expect\n{fix}")
+        if "$" in self.input and len(self.input) > 1:
+            raise ValueError("has $ beside other input keys\nGive that column a key too.")
+        return self
+
+
 class SuiteSpec(Section):
     """A cleargate suite. Paths are relative to this file."""
 
@@ -207,6 +249,11 @@ class SuiteSpec(Section):
         BeforeValidator(one_or_many, json_schema_input_type=list[str | dict[str, Any]] | str),
     ] = ("fixtures.yaml",)
     """A file, or a list of files and of fixtures: YAML, JSON, JSON Lines, CSV, TSV or XLSX."""
+    datasets: Annotated[
+        tuple[DatasetSpec, ...],
+        BeforeValidator(one_or_many, json_schema_input_type=list[DatasetSpec] | DatasetSpec),
+    ] = ()
+    """With these, fixtures are optional."""
     relative_dates: bool = True
     """False: +6 weeks and <today> in fixtures and checks are plain text."""
     baseline: Text = "baseline.json"
@@ -217,3 +264,12 @@ class SuiteSpec(Section):
     """Variables and files that hold credentials. Changing one is no change to the target."""
     drift: DriftSpec | None = None
     drill: DrillSpec = Field(default_factory=DrillSpec)
+
+    @field_validator("datasets")
+    @classmethod
+    def _named_apart(cls, datasets: tuple[DatasetSpec, ...]) -> tuple[DatasetSpec, ...]:
+        names = [one.title for one in datasets]
+        for name in names:
+            if names.count(name) > 1:
+                raise ValueError(f"has two that are named {name!r}\nGive one of them a `name`.")
+        return datasets
