@@ -93,9 +93,48 @@ def test_any_two_runs_stand_side_by_side(view, suite):
     client = view(suite.folder)
     page = text(client.get("/compare", params={"b": v2}))
     assert page == text(client.get("/compare", params={"a": v1, "b": v2}))
-    assert "1 of 4, in outcome or path Fixture A B B 1/1 passed · fast 0/1 passed · slow" in page
+    assert "1 of 4, the gravest first" in page
+    assert "B outcome 1/1 passed · fast · 0.90 0/1 passed · slow · 0.90" in page
     assert "Fixtures passing 4 of 4 3 of 4" in page
     assert "they share 1" in text(client.get("/compare", params={"a": v1, "b": partial}))
+
+
+def test_runs_differ_in_confidence_or_wording_alone(view, suite, model):
+    v1 = suite.store.names("runs")[1]
+    moved = {"A": say(why="Because"), "B": say(confidence=0.88), "C": say(confidence=0.7)}
+    model.reply = answering(moved)
+    run_suite(suite.folder, Options())
+    page = text(view(suite.folder).get("/compare", params={"a": v1}))
+    assert re.findall(r"(\w) (\w+) 1/1 passed · fast · 0.90 1/1 passed · fast · (\S+)", page) == [
+        ("C", "confidence", "0.70"),
+        ("B", "confidence", "0.88"),
+        ("A", "answer", "0.90"),
+    ]
+
+
+def test_a_run_that_is_damaged_after_it_was_listed_is_skipped_with_a_note(view, suite):
+    History(suite.store).read()
+    newest = max((suite.store.local / "runs").iterdir())
+    newest.write_text(newest.read_text()[:100])
+    client = view(suite.folder)
+    for path, rest in (("/flaky", "in the last 4 runs"), ("/compare", "Fixtures that differ")):
+        page = text(client.get(path))
+        assert (f"{newest.name}: the record is damaged" in page, rest in page) == (True, True)
+
+
+def test_a_first_baseline_with_a_known_failure_is_shown_as_a_baseline(view, shop, model, cli):
+    folder = shop([fixture("A"), fixture("B", "slow")])
+    cli("baseline", folder)
+    client = view(folder)
+    assert "cleargate run" in text(client.get("/compare"))
+    [id] = load_suite(folder).store.names("runs")
+    cli("run", folder)
+    page = text(client.get(f"/runs/{id}"))
+    assert ("BASELINE" in page, "1 known failure, 1 passed of 2" in page) == (True, True)
+    for path in (f"/runs/{id}", "/", "/compare"):
+        assert not re.search(
+            "blocked|regress", text(client.get(path)).replace("run blocked", ""), re.I
+        )
 
 
 def test_a_fixture_is_flaky_only_if_nothing_changed(view, suite, model):
@@ -104,10 +143,10 @@ def test_a_fixture_is_flaky_only_if_nothing_changed(view, suite, model):
     model.reply = answering({"C": [say(), say("no")], "D": [say(), say(), say(), say("no")]})
     run_suite(suite.folder, Options(draws=4))
     run_suite(suite.folder, Options(draws=4, rejudge="last"))
-    # One draw each in the baseline, v1 and v2, then four. The drill and the replay do not count.
-    assert re.findall(r"(\w) 4 (\d of \d)", text(client.get("/flaky"))) == [
-        ("C", "2 of 7"),
-        ("D", "1 of 7"),
+    # One draw each in the baseline, v1, v2 and the comparison, then four. The replay adds none.
+    assert re.findall(r"(\w) 5 (\d of \d)", text(client.get("/flaky"))) == [
+        ("C", "2 of 8"),
+        ("D", "1 of 8"),
     ]
 
 

@@ -1,11 +1,13 @@
 """The pages that only read: history, a run, two runs, flaky fixtures, drift, and the status."""
 
 from collections import Counter
+from collections.abc import Iterable
 
 from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from cleargate.dashboard import flaky, trends
+from cleargate.dashboard.history import Brief, readable
 from cleargate.dashboard.pages import Visit
 from cleargate.dashboard.pair import pair_values
 from cleargate.errors import InputError
@@ -54,23 +56,36 @@ def one_run(visit: Visit) -> Response:
 
 
 def two_runs(visit: Visit) -> Response:
-    briefs = visit.pages.history.read().briefs
-    ids = [one.run_id for one in briefs]
-    if len(ids) < 2:
-        empty = {"heading": "Compare", "message": "The store needs two runs to compare."}
-        return visit.page("message.html", **empty)
-    b = _run(visit, visit.field("b") or ids[0])
-    older = [one.run_id for one in briefs if one.run_id < b.run_id and one.whole]
-    a = _run(visit, visit.field("a") or next(id for id in (*older, *ids) if id != b.run_id))
-    chosen = (a.run_id, b.run_id)
-    choices = [one for n, one in enumerate(briefs) if n < MOST_CHOICES or one.run_id in chosen]
-    return visit.page("pair.html", choices=choices, **pair_values(visit.pages.store, a, b))
+    """By default, the newest run and the full run before it."""
+    listed = visit.pages.history.read()
+    briefs, faults = listed.briefs, list(listed.faults)
+
+    def chosen(field: str, defaults: Iterable[Brief]) -> Run | None:
+        if id := visit.field(field):
+            return _run(visit, id)
+        return next((run for _, run in readable(defaults, visit.pages.run, faults)), None)
+
+    b = chosen("b", briefs)
+    others = [one for one in briefs if b and one.run_id != b.run_id]
+    a = b and chosen("a", sorted(others, key=lambda one: one.run_id > b.run_id or not one.whole))
+    if a is None or b is None:
+        message = "It takes two runs to compare. Each run that you make is kept."
+        command = f"cleargate run {visit.pages.suite.argument}"
+        return visit.page(
+            "message.html", heading="Compare", message=message, command=command, faults=faults
+        )
+    ids = (a.run_id, b.run_id)
+    choices = [one for n, one in enumerate(briefs) if n < MOST_CHOICES or one.run_id in ids]
+    values = pair_values(visit.pages.store, a, b)
+    return visit.page("pair.html", choices=choices, faults=faults, **values)
 
 
 def flakiest(visit: Visit) -> Response:
-    briefs = flaky.evidence(visit.pages.history.read().briefs)
-    found = flaky.flakiest([(one, visit.pages.tallies(one.run_id)) for one in briefs])
-    return visit.page("flaky.html", found=found, runs=len(briefs), most=MOST_FLAKY)
+    listed = visit.pages.history.read()
+    faults = list(listed.faults)
+    runs = list(readable(flaky.evidence(listed.briefs), visit.pages.tallies, faults))
+    found = flaky.flakiest(runs)
+    return visit.page("flaky.html", found=found, runs=len(runs), most=MOST_FLAKY, faults=faults)
 
 
 def drift(visit: Visit) -> Response:

@@ -1,9 +1,10 @@
 """Stored runs in brief. A run never changes, so each is read in full once on a machine."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from typing import TypeVar
 
 from pydantic import ValidationError
 
@@ -19,6 +20,8 @@ from cleargate.runs.run import KIND, Run, Usage
 from cleargate.store import Store
 
 _CACHE = "briefs-1"
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,6 +99,11 @@ class Brief(Record):
         return self.passing / self.answered if self.answered else None
 
     @property
+    def outcome(self) -> str:
+        """The headline. A baseline has no verdict to show."""
+        return "" if self.kind == "baseline" else self.headline
+
+    @property
     def whole(self) -> bool:
         return not self.partial and self.verdict is not Verdict.INCOMPLETE
 
@@ -123,6 +131,17 @@ class Listed:
     """Newest first."""
     faults: Sequence[str]
     """One damaged run must not hide the rest."""
+
+
+def readable(
+    briefs: Iterable[Brief], read: Callable[[str], T], faults: list[str]
+) -> Iterator[tuple[Brief, T]]:
+    """Each run with what `read` gives for its id. One that is damaged adds to `faults` instead."""
+    for brief in briefs:
+        try:
+            yield brief, read(brief.run_id)
+        except InputError as error:
+            faults.append(str(error))
 
 
 class History:

@@ -1,5 +1,6 @@
 """Any two runs side by side. It sets their figures next to each other, and tests nothing."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +8,7 @@ from cleargate.dashboard.history import Brief, tally
 from cleargate.gate.result import FixtureResult, Score
 from cleargate.reports import words
 from cleargate.reports.html.answers import Answers, written
+from cleargate.reports.html.baseline import as_baseline
 from cleargate.reports.html.run import prompt_diff
 from cleargate.reports.html.site import decimal
 from cleargate.reports.tables import Row, Table
@@ -20,21 +22,35 @@ MOST = 200
 class Differing:
     a: FixtureResult
     b: FixtureResult
+    how: str
+    """The gravest of the `WAYS` in which the two differ."""
 
-    @property
-    def flipped(self) -> bool:
-        return tally(self.a).passing != tally(self.b).passing
+
+WAYS: dict[str, Callable[[FixtureResult, Answers], object]] = {
+    "outcome": lambda result, _: tally(result).passing,
+    "path": lambda result, _: result.path,
+    "errors": lambda result, _: bool(result.errors),
+    "checks": lambda result, _: {n for n, one in result.checks.items() if not one.now.passing},
+    "pass rate": lambda result, _: result.passes / (tally(result).draws or 1),
+    "confidence": lambda result, _: decimal(result.confidence),
+    "answer": lambda result, stored: {one.answer.text for one in stored.drawn.get(result.id, ())},
+}
+"""What is compared of a fixture in two runs, the gravest first."""
 
 
 def pair_values(store: Store, a: Run, b: Run) -> dict[str, Any]:
+    a, b = (as_baseline(run) if run.kind == "baseline" else run for run in (a, b))
     before = {result.id: result for result in a.fixtures}
-    shared = [Differing(before[one.id], one) for one in b.fixtures if one.id in before]
-    differing = [
-        one
-        for one in shared
-        if one.flipped or one.a.path != one.b.path or bool(one.a.errors) != bool(one.b.errors)
-    ]
-    differing.sort(key=lambda one: not one.flipped)
+    shared = [(before[one.id], one) for one in b.fixtures if one.id in before]
+    first, second = Answers(store, a.run_id), Answers(store, b.run_id)
+    lost = [f"The answers of a run cannot be read: {x.fault}" for x in (first, second) if x.fault]
+    ways = [how for how in WAYS if how != "answer" or not lost]
+    differing = []
+    for old, new in shared:
+        how = next((how for how in ways if WAYS[how](old, first) != WAYS[how](new, second)), None)
+        if how:
+            differing.append(Differing(old, new, how))
+    differing.sort(key=lambda one: (ways.index(one.how), -_confidence_move(one)))
     return {
         "a": a,
         "b": b,
@@ -42,10 +58,15 @@ def pair_values(store: Store, a: Run, b: Run) -> dict[str, Any]:
         "shared": len(shared),
         "differing": differing,
         "most": MOST,
-        "answers": [Answers(store, run.run_id if differing else None) for run in (a, b)],
+        "answers": [first, second],
+        "lost": lost,
         "diff": prompt_diff(a.prompt_text, b.prompt_text),
         "written": written,
     }
+
+
+def _confidence_move(one: Differing) -> float:
+    return abs((one.a.confidence or 0) - (one.b.confidence or 0))
 
 
 def _figures(a: Run, b: Run) -> Table:

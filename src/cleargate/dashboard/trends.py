@@ -66,7 +66,7 @@ def _trend(
         if value is None:
             continue
         run = runs[x]
-        about = (run.kind, run.prompt_version, run.headline, when(run.started_at))
+        about = (run.kind, run.prompt_version, run.outcome, when(run.started_at))
         told = f"{show(value)}: {', '.join(filter(None, about))}"
         link = f"/runs/{quote(run.run_id)}"
         marks.append(Mark(x, value, told, *_look(run), interval, link))

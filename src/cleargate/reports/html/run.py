@@ -8,6 +8,7 @@ from cleargate.redaction import redact
 from cleargate.reports import words
 from cleargate.reports.html import plot
 from cleargate.reports.html.answers import Answers, shown, written
+from cleargate.reports.html.baseline import as_baseline
 from cleargate.reports.html.diff import DiffLine, hunks
 from cleargate.reports.html.plot import Key, Line, Mark, Plot, Rule
 from cleargate.reports.html.site import decimal, reports
@@ -24,6 +25,7 @@ def run_html(run: Run, store: Store) -> str:
 
 
 def run_values(run: Run, store: Store) -> dict[str, Any]:
+    run = as_baseline(run) if run.kind == "baseline" else run
     now = Answers(store, run.run_id)
     before = Answers(store, run.baseline.run_id if run.baseline else None)
     fixtures = list(shown(run, now, before))
