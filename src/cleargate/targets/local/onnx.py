@@ -38,9 +38,9 @@ class OnnxModel:
         options.intra_op_num_threads = 1  # so that every machine adds up in the same order
         options.log_severity_level = 4
         try:
-            self._tokenizer = Tokenizer.from_file(str(source / _TOKENIZER))
-            self._tokenizer.no_padding()
-            self._tokenizer.no_truncation()
+            tokenizer = Tokenizer.from_file(source / _TOKENIZER)
+            tokenizer.padding = tokenizer.truncation = None
+            self._tokenizer = tokenizer.compile()
             self._session = onnxruntime.InferenceSession(weights, options, ["CPUExecutionProvider"])
             self.embed("A trial.")
         except Exception as error:  # neither library has a base class for its errors
