@@ -17,7 +17,7 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from contextlib import ExitStack, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
 from functools import cache
 from pathlib import Path
 from unittest.mock import patch
@@ -51,6 +51,7 @@ def collect(input, letters):
 SOURCES = ("prompt", "module", "late module", "data", "setting")
 LETTERS = st.sampled_from(["", "", "A", "B", "C", "AB", "a", "b", "?"])
 INPUTS, IDS = st.sampled_from("ABC"), st.sampled_from(["one", "two", "three"])
+HARMLESS = st.sampled_from(["slash", "gate", "name"])
 NAME = ("--by", "Your Name")
 OVERRIDE = ("--override-by", "Your Name", "--reason", "it must ship")
 tally = Counter()
@@ -195,19 +196,25 @@ class Team(RuleBasedStateMachine):
         for verb in next:
             self.command(verb)
 
+    def ship_a_failure(self, source, input):
+        self.sources[source] = input
+        self.command("baseline", "--accept", "it is meant")
+        self.command("run")
+        self.command("deploy", *OVERRIDE)
+
     NEXT = st.sampled_from([(), ("deploy",), ("run", "deploy"), ("baseline", "run", "deploy")])
 
-    @initialize(letters=LETTERS, deployed=st.sampled_from([True, True, True, False]))
-    def start(self, letters, deployed):
-        self.sources["module"] = letters
-        self.then(["baseline", "run", "deploy"] if deployed else ["baseline"])
+    @initialize(source=st.sampled_from(SOURCES), letters=LETTERS, deployed=st.integers(0, 3))
+    def start(self, source, letters, deployed):
+        self.sources[source] = letters
+        self.then(["baseline", "run", "deploy"] if deployed < 3 else ["baseline"])
 
     @rule(source=st.sampled_from(SOURCES), letters=LETTERS, next=NEXT)
     def edit(self, source, letters, next):
         self.sources[source] = letters
         self.then(next)
 
-    @rule(what=st.sampled_from(["slash", "gate", "name", "luck", "luck"]), next=NEXT)
+    @rule(what=HARMLESS | st.just("luck"), next=NEXT)
     def change_what_changes_no_answer(self, what, next):
         if what == "slash":
             self.slash = "" if self.slash else "/"
@@ -217,6 +224,21 @@ class Team(RuleBasedStateMachine):
             self.copy = "" if self.copy else "copy"
         else:
             self.lucky = not self.lucky
+        self.then(next)
+
+    @rule(source=st.sampled_from(SOURCES), letter=st.sampled_from("ab"), what=HARMLESS)
+    def rerun_until_lucky(self, source, letter, what):
+        self.sources[source], self.lucky = letter, False
+        self.command("run")
+        self.lucky = True
+        self.change_what_changes_no_answer(what, ("run", "deploy"))
+
+    @rule(source=st.sampled_from(SOURCES), input=INPUTS, baselined=st.booleans(), next=NEXT)
+    def fix_a_known_failure_and_break_it_again(self, source, input, baselined, next):
+        self.ship_a_failure(source, input)
+        self.sources[source] = ""
+        self.then(["baseline"] * baselined + ["run", "deploy"])
+        self.sources[source] = input
         self.then(next)
 
     @rule(id=IDS, input=st.none() | INPUTS, worded=st.booleans(), next=NEXT)
@@ -233,20 +255,23 @@ class Team(RuleBasedStateMachine):
             self.fixtures[new] = self.fixtures.pop(old)
         self.then(next)
 
-    @rule(input=INPUTS, id=IDS, source=st.sampled_from(SOURCES), letters=LETTERS)
-    def merge_two_branches(self, input, id, source, letters):
-        """One adds a fixture with `baseline --new`. The other edits the target and baselines it."""
+    @rule(source=st.sampled_from(SOURCES), letters=LETTERS)
+    def merge_two_branches(self, source, letters):
+        """One adds a fixture that production fails, with `baseline --new`. The other edits the
+        target and baselines it. The merge ships, and then someone reverts the edit."""
         file, fixtures = self.folder / "baseline.json", dict(self.fixtures)
-        if id in fixtures or not file.exists():
+        self.ship_a_failure(source, "C")
+        if not file.exists():
             return
-        base = file.read_text()
-        self.fixtures[id] = (input, False)
+        base, before, id = file.read_text(), self.sources[source], f"new{len(self.history)}"
+        self.fixtures[id] = ("C", False)
         self.command("baseline", "--new")
         file.write_text(base)
         self.fixtures, self.sources[source] = fixtures, letters
         self.command("baseline")
-        self.fixtures[id] = (input, False)
+        self.fixtures[id] = ("C", False)
         self.merge_earlier_lines(("run", "deploy"))
+        self.edit(source, before, ("run", "deploy"))
 
     @rule(next=NEXT)
     def merge_earlier_lines(self, next):
@@ -361,14 +386,21 @@ FAULTS = {
 """Holes that the gate once had, to show that the search can fail."""
 
 
-def play(sequences, number=0, fault=None, home=None):
-    """Raises AssertionError with the sequence that breaks a rule."""
+@contextmanager
+def workplace(fault=None, home=None):
+    """The server and the folder that a `Team` needs."""
     with ExitStack() as stack:
         Team.server = stack.enter_context(ModelServer())
         Team.home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=home)))
         stack.enter_context(patch.object(typer.main, "get_command", cache(typer.main.get_command)))
         for hole in FAULTS.get(fault, ()):
             stack.enter_context(patch.object(*hole))
+        yield
+
+
+def play(sequences, number=0, fault=None, home=None):
+    """Raises AssertionError with the sequence that breaks a rule."""
+    with workplace(fault, home):
         rules = settings(
             max_examples=sequences,
             stateful_step_count=STEPS,

@@ -5,6 +5,7 @@ import pytest
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
+from cleargate.redaction import redact
 from tests.servers.model import Fault, Raw
 from tests.workshop import answering, fixture, say
 
@@ -130,3 +131,19 @@ def test_a_secret_that_a_function_quotes_is_written_nowhere(
     texts = [printed.text, repr(slack.posts), *written]
     assert any("no login with [secret]" in text for text in texts)
     assert [text for text in texts if "no login with " + secret[:3] in text] == []
+
+
+@pytest.mark.parametrize(
+    ("value", "shown"),
+    [
+        ("https://0123456789abcdef@errors.example/1", "https://[secret]@errors.example/1"),
+        ("Server=db;Password=two words;", "Server=db;Password=[secret];"),
+        ("AccountName=shop;AccountKey=QUJDREVGRw==", "AccountName=shop;AccountKey=[secret]"),
+        (KEY, "[secret]"),
+        ("ssh://git@code.example/shop", "ssh://git@code.example/shop"),
+    ],
+)
+def test_a_key_is_hidden_by_its_form_under_any_name(tmp_path, monkeypatch, value, shown):
+    monkeypatch.setenv("SERVICE", value)
+    Environment(tmp_path)
+    assert redact(value) == shown

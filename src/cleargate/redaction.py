@@ -22,7 +22,14 @@ _SECRET_NAME = re.compile(
     re.IGNORECASE,
 )
 _PASSWORD_NAME = re.compile(r"PASSW|PASSPHRASE|(^|_)(PASS|PW)$|_PWD$", re.IGNORECASE)
-_PASSWORD_INSIDE = re.compile(r"://[^/\s:@]*:(\S+)@|\b(?:password|pwd)=([^\s;&]+)", re.IGNORECASE)
+_PASSWORD_INSIDE = re.compile(
+    r"://[^/\s:@]*:(\S+)@"  # in an address
+    r"|://([^/\s:@]{16,})@"  # a token in the place of the user's name
+    r"|;\s*(?:password|pwd|\w*key|\w*secret)=([^;]+)"  # in a connection string
+    r"|\b(?:password|pwd)=([^\s;&]+)",
+    re.IGNORECASE,
+)
+_KEY_BY_PREFIX = re.compile(r"(?:[sr]k[-_]|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza|eyJ)\S{16,}")
 _KEY_IN_QUERY = re.compile(
     r"[?&][\w-]*(?:key|token|secret|sig|signature)=([^\s&#]+)", re.IGNORECASE
 )
@@ -55,7 +62,8 @@ def hide_if_secret(name: str, value: str, *, any_token: bool = False) -> None:
     """
     value = value.strip()
     for match in _PASSWORD_INSIDE.finditer(value):
-        for spelling in {match[1] or match[2], unquote(match[1] or match[2])}:
+        found = next(filter(None, match.groups()))
+        for spelling in {found, unquote(found)}:
             hide(spelling, _SHORTEST_PASSWORD)
     for match in _KEY_IN_QUERY.finditer(value):
         hide(match[1])
@@ -63,7 +71,11 @@ def hide_if_secret(name: str, value: str, *, any_token: bool = False) -> None:
         return
     if _PASSWORD_NAME.search(name):
         hide(value, _SHORTEST_PASSWORD)
-    elif _SECRET_NAME.search(name) or (any_token and _TOKEN.search(value)):
+    elif (
+        _SECRET_NAME.search(name)
+        or _KEY_BY_PREFIX.fullmatch(value)
+        or (any_token and _TOKEN.search(value))
+    ):
         hide(value)
 
 

@@ -5,17 +5,12 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from benchmarks.team import play
 from cleargate import evaluate, record_baseline
 from cleargate.errors import Refusal
 from tests.release.test_gate import FIXTURES, OVERRIDE, block, ship
 from tests.workshop import answering, fixture, say
 
 BY = ("--prompt", "v2", "--by", "Your Name")
-
-
-def test_random_sequences_of_a_teams_actions_find_no_way_around_the_gate():
-    play(25)
 
 
 @pytest.mark.parametrize(

@@ -206,6 +206,20 @@ def test_a_database_counts_unless_the_code_writes_to_it(project, cli, tmp_path):
     assert "teams.db changed" in cli("deploy", suite).err
 
 
+def test_a_result_that_a_command_left_for_a_moment_is_no_part_of_it(project, cli):
+    code = """\
+        import os, subprocess
+        def answer(input):
+            subprocess.run("sleep 0.05; printf billing > out.txt", shell=True)
+            with open("out.txt") as file:
+                os.remove("out.txt")
+                return file.read()
+        """
+    record_baseline(suite := project({"shop/api.py": code}))
+    evaluate(suite)
+    assert cli("deploy", suite).code == 0
+
+
 def test_logs_keys_and_declared_files_are_no_part_of_it(project, cli, tmp_path):
     code = """\
         from pathlib import Path
@@ -305,6 +319,12 @@ def test_the_command_ends_with_its_verdict_whatever_still_runs(project, code):
     assert (done.returncode, done.stdout.split()[0]) in [(3, b"INCOMPLETE"), (1, b"BLOCKED")]
 
 
+def test_an_async_function_that_blocks_the_loop_stops_the_run(project, command):
+    code = "import time\nasync def answer(input): time.sleep(999)"
+    printed = command("run", project({"shop/api.py": code}, target={"timeout": 0.1}))
+    assert (printed.code, "without awaiting" in printed.err) == (3, True)
+
+
 def test_a_module_level_client_or_semaphore_serves_every_run(project, model):
     code = f"""\
         import asyncio, httpx
@@ -346,3 +366,26 @@ def test_code_that_moves_the_output_or_the_folder_loses_no_report(project, comma
     printed = command("run", "gate", "--json", "run.json", "--html", "run.html")
     assert (printed.code, printed.out.split()[0]) == (0, "CLEAR")
     assert {"run.json", "run.html"} <= {path.name for path in tmp_path.iterdir()}
+
+
+OUTPUT = {
+    "closed": ("", "sys.stdout.close()"),
+    "sent elsewhere": ("", "os.dup2(os.open(os.devnull, os.O_WRONLY), 1)"),
+    "wrapped": ("sys.stdout = io.TextIOWrapper(sys.stdout.buffer, 'utf-8')", "print(end='')"),
+}
+
+
+@pytest.mark.parametrize(("on_import", "in_call"), OUTPUT.values(), ids=OUTPUT)
+def test_the_report_outlasts_what_code_does_to_stdout(project, command, on_import, in_call):
+    code = answering(f"[{in_call}] and 'billing'", f"import io, os, sys\n{on_import}")
+    printed = command("run", project({"shop/api.py": code}))
+    assert (printed.code, printed.out.split()[0]) == (0, "CLEAR")
+
+
+@pytest.mark.parametrize("kind", ["def", "async def"])
+@pytest.mark.parametrize(
+    "ending", ["raise KeyboardInterrupt", "raise BaseException", "os.execv('no-such-file', ['x'])"]
+)
+def test_any_other_ending_of_a_function_is_an_error_of_its_draw(project, kind, ending):
+    run = evaluate(project({"shop/api.py": f"import os\n{kind} answer(input): {ending}"}))
+    assert (run.verdict, "FileNotFoundError" in run.reasons[-1]) == ("INCOMPLETE", False)

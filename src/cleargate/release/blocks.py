@@ -109,7 +109,7 @@ def _open_blocks(candidate: Candidate) -> list[Block]:
 def _is_against(block: Block, candidate: Candidate) -> bool:
     """Listing more or fewer `version_files` changes nothing that answers; swapping them may."""
     current = candidate.plan.current
-    changes = current.behaviour_changes(block.identity)
+    changes = current.behaviour_changes(block.identity, block.version)
     listed = {name for name in changes if name.startswith("version_files.")}
     added, dropped = (
         listed - block.identity.behaviour.keys(),

@@ -59,7 +59,9 @@ class Candidate:
         """The stored runs of this behaviour, under any name, newest first."""
         current = self.plan.current
         return (
-            run for run in runs(self.suite.store) if not current.behaviour_changes(run.fingerprints)
+            run
+            for run in runs(self.suite.store)
+            if not current.behaviour_changes(run.fingerprints, run.prompt_version)
         )
 
     @cached_property

@@ -4,11 +4,13 @@ It must come out as it did when they were written, so nothing here may change.
 """
 
 import json
+import re
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote, unquote, urlsplit
 
 from cleargate.model.fingerprint import fingerprint
-from cleargate.redaction import redact
 from cleargate.suite.code import code_file
 from cleargate.suite.code_hash import file_hash, reached_files
 from cleargate.suite.contract import load_contract
@@ -18,10 +20,43 @@ from cleargate.targets.http.address import MAY_BE_SECRET, Address
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.sandbox import marked
 
+_SECRET_NAME = re.compile(
+    r"KEY(?!WORD)|TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|WEBHOOK|AUTH(?!ORS?(_|$))|CREDENTIAL"
+    r"|(^|_)(PASS|PAT)$",
+    re.IGNORECASE,
+)
+_PASSWORD_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
+
 
 def target_hash(suite: Suite, setup: TargetSetup) -> str:
-    parts = [_parts(suite, setup), setup.scripted]
-    return fingerprint(json.loads(redact(json.dumps(parts, ensure_ascii=False))))
+    text = json.dumps([_parts(suite, setup), setup.scripted], ensure_ascii=False)
+    for secret in sorted(_spellings(_secrets(suite)), key=len, reverse=True):
+        text = text.replace(secret, "[secret]")
+    return fingerprint(json.loads(text))
+
+
+def _secrets(suite: Suite) -> Iterator[str]:
+    """What those records left out of the hash. Today's redaction hides more, so it cannot serve."""
+    spec = suite.spec.target
+    for name, value in suite.variables.items():
+        if _SECRET_NAME.search(name):
+            yield value
+        elif found := _PASSWORD_IN_ADDRESS.search(value):
+            yield from (found[1], unquote(found[1]))
+    servers = [(one.url, one.headers) for one in (spec.http, *spec.mcp) if one and one.url]
+    for url, headers in [*servers, (spec.base_url or "", spec.headers)]:
+        parts = urlsplit(url)
+        yield unquote(parts.password or parts.username or "")
+        for name, value in Address(url, headers).settings:
+            if MAY_BE_SECRET.search(name):
+                yield from (value, value.rpartition(" ")[2])
+
+
+def _spellings(secrets: Iterator[str]) -> Iterator[str]:
+    for secret in secrets:
+        for part in (secret, re.sub(r"^https?://[^/]+/?", "", secret)):
+            if len(part) >= 8:
+                yield from (part, json.dumps(part)[1:-1], quote(part, safe="", errors="replace"))
 
 
 def _parts(suite: Suite, setup: TargetSetup) -> list[Any]:

@@ -58,6 +58,8 @@ class Today:
     def beside(self, other: Identity) -> Identity:
         """The identity with today's hash of every file that the other one loaded."""
         now = self.identity
+        if not other.behaviour and _shown(other.params) == now.params:
+            now = replace(now, params=other.params)  # older records hid less
         known = now.files | now.check_files
 
         moves = self._moves(other)
@@ -80,8 +82,11 @@ class Today:
             check_files=now.check_files | hashes(other.check_files),
         )
 
-    def behaviour_changes(self, then: Identity) -> list[str]:
-        return self.beside(then).behaviour_changes(then)
+    def behaviour_changes(self, then: Identity, version: str | None = None) -> list[str]:
+        """Give the record's `version`: an older identity lacks the one that an endpoint got."""
+        sent = None if then.behaviour or not version else self.base.behaviour.get("version")
+        other_version = sent not in (None, fingerprint(version))
+        return self.beside(then).behaviour_changes(then) + ["version"] * other_version
 
     def changes(self, then: Identity) -> list[str]:
         """Code that has moved may find other files around it, so it must be run where it is."""

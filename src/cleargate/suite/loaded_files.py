@@ -177,8 +177,12 @@ class LoadedFiles:
             return True
         if any(map(path.is_relative_to, _OF_SYSTEM)) or "/." in path.as_posix():
             return False
-        is_older = path.is_file() and path.stat().st_mtime < self._started
-        return is_older and (_is_under(path, [self.root.parent]) or _caller() in self._reads)
+        is_near = _is_under(path, [self.root.parent]) or _caller() in self._reads
+        return is_near and path.is_file() and not self._is_new(path)
+
+    def _is_new(self, path: Path) -> bool:
+        """A command that the code ran may have left its result there."""
+        return path.suffix != ".py" and path.is_file() and path.stat().st_mtime > self._started
 
     def _hear(self, event: str, arguments: tuple[Any, ...], for_answer: bool) -> None:
         if event == "subprocess.Popen":
@@ -208,7 +212,7 @@ class LoadedFiles:
             if _asked_by_own_code(self):
                 self._use(self._listings, path, for_answer)
         elif path.name != ":memory:" and (path.is_symlink() or not path.is_dir()):
-            if event == "sqlite3.connect" or flags & os.O_RDWR:
+            if event == "sqlite3.connect" or flags & os.O_RDWR or self._is_new(path):
                 self._maybe_written.add(path)
             self._use(self._reads, path, for_answer)
 

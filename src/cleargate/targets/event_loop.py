@@ -9,15 +9,19 @@ import contextvars
 import inspect
 import os
 import threading
-from collections.abc import Callable, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import asynccontextmanager
 from functools import cache, partial
 from typing import Any, TypeVar
 
+from cleargate.errors import Outage
 from cleargate.suite.loaded_files import answering
 
 T = TypeVar("T")
 _GRACE_SECONDS = 6  # the MCP SDK takes over 4 to kill a server that will not stop
+_LATE_SECONDS = 2
+_deadlines: dict[asyncio.Task[Any] | None, float] = {}
 
 
 class Loop:
@@ -26,18 +30,34 @@ class Loop:
     def __init__(self) -> None:
         self._loop = _shared_loop(os.getpid())
         self._running: set[asyncio.Task[Any]] = set()
+        self._blocked = False
 
     def run(self, work: Coroutine[Any, Any, T]) -> T:
         future = asyncio.run_coroutine_threadsafe(self._tracked(work), self._loop)
         try:
             while not wait([future], timeout=0.5).done:
-                pass  # waking up lets a signal that another thread received be handled
+                self._require_unblocked()  # waking up also lets a signal be handled
             return future.result()
         finally:
             future.cancel()
 
+    def _require_unblocked(self) -> None:
+        """No timer fires while an async function holds the loop, so this thread watches."""
+        deadline = _deadlines.get(asyncio.current_task(self._loop))
+        if deadline and self._loop.time() > deadline + _LATE_SECONDS:
+            _shared_loop.cache_clear()
+            self._blocked = True
+            raise Outage(
+                "an async function ran past its timeout without awaiting, and holds up all calls.",
+                "Write it as a plain function, or await its slow part; or raise target.timeout.",
+            )
+
     def close(self, last: Coroutine[Any, Any, None]) -> None:
         """Wait briefly for cancelled work, then run `last`. Users' code cannot hold that up."""
+
+        if self._blocked:
+            last.close()
+            return
 
         async def wind_down() -> None:
             if self._running:
@@ -66,8 +86,8 @@ def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
         while True:
             try:
                 loop.run_forever()
-            except SystemExit:  # from a task that users' code started; its own waiter hears of it
-                continue
+            except (SystemExit, KeyboardInterrupt):
+                continue  # from a task that users' code started; its own waiter hears of it
 
     threading.Thread(target=serve, name="cleargate", daemon=True).start()
     return loop
@@ -78,6 +98,18 @@ class _DaemonThreads(ThreadPoolExecutor):
 
     def submit(self, function: Callable[..., T], /, *args: Any, **keywords: Any) -> Future[T]:
         return _in_thread(partial(function, *args, **keywords))
+
+
+@asynccontextmanager
+async def time_limit(seconds: float) -> AsyncIterator[asyncio.Timeout]:
+    """`asyncio.timeout` for users' code. If that code blocks the loop, the run stops."""
+    task = asyncio.current_task()
+    _deadlines[task] = asyncio.get_running_loop().time() + seconds
+    try:
+        async with asyncio.timeout(seconds) as limit:
+            yield limit
+    finally:
+        _deadlines.pop(task, None)
 
 
 class Exited(Exception):
@@ -99,6 +131,10 @@ async def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> 
         if task and task.cancelling():
             raise
         raise RuntimeError("a task of its own was cancelled") from error
+    except (Exception, GeneratorExit):
+        raise
+    except BaseException as error:  # Ctrl-C reaches only the main thread, so this is its own
+        raise RuntimeError(repr(error)) from error
 
 
 def _in_thread(work: Callable[[], T]) -> Future[T]:

@@ -1,6 +1,5 @@
 """A Python function: `answer(input, **settings) -> dict | str`, sync or async."""
 
-import asyncio
 import copy
 import json
 import time
@@ -18,7 +17,7 @@ from cleargate.suite.code import describe, keywords_of, load_code, require_signa
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
-from cleargate.targets.event_loop import call
+from cleargate.targets.event_loop import call, time_limit
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
@@ -70,7 +69,7 @@ async def ask_function(
     input, keywords = copy.deepcopy((input, keywords))
     started = time.perf_counter()
     try:
-        async with asyncio.timeout(timeout) as deadline:
+        async with time_limit(timeout) as deadline:
             result = await call(function, input, **keywords)
     except Exception as error:
         if deadline.expired():
