@@ -1,83 +1,84 @@
-"""JSON Lines of any size, or one JSON array, as rows. A nested field has a dotted name."""
+"""JSON Lines of any size, or one JSON document, as rows. A nested field has a dotted name."""
 
-import json
+import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 from itertools import chain, islice
-from typing import IO, Any
+from typing import IO
 
 from cleargate import limits
 from cleargate.errors import InputError
-from cleargate.files.batch import ROWS, Batch, Columns, locate, of_rows
-from cleargate.files.cells import key
+from cleargate.files.batch import Batch, of_rows
 from cleargate.files.layout import is_empty
+from cleargate.files.nested import DECODER, Fields
 from cleargate.files.text import read_blocks
+from cleargate.files.traces import is_otlp, model_calls
 
-# Numbers stay as written: the version 1.10 is not 1.1.
-_decode = json.JSONDecoder(parse_float=str, parse_int=str, parse_constant=str).decode
-_key = lru_cache(maxsize=4096)(key)
-_MOST_NAMES = 1000
+_ROWS = 8192  # a row may hold a whole conversation
+_ONE_LONG_LINE = re.compile(rb'\s*(\[|\{\s*"resourceSpans")')
+_DOCUMENT = re.compile(rb"\s*(\[|\{[ \t]*\n)")
+_SPACE = re.compile(r"[\s,]*")
+
+Placed = Iterator[tuple[str, object]]
+"""Each value with its place in the file. None stands for one that cannot be read."""
 
 
-def read_objects(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
-    blocks = read_blocks(file, where)
+def read_objects(file: IO[bytes], fields: Fields, where: str) -> Iterator[Batch]:
+    longest = limits.FILE_BYTES if _ONE_LONG_LINE.match(file.read(64)) else limits.ROW_BYTES
+    file.seek(0)
+    blocks = read_blocks(file, where, longest)
     head = next(blocks, b"")
-    read = _array if head.lstrip().startswith(b"[") else _lines
-    objects = read(chain([head], blocks), where)
-    keys = [key(name) for name in columns]
-    seen: set[str] = set()
+    read = _document if _DOCUMENT.match(head) else _lines
+    records = _records(read(chain([head], blocks), where))
     while True:
         rows, places, broken = [], [], []
-        for place, value in islice(objects, ROWS):
-            if not isinstance(value, dict):
+        for place, record in islice(records, _ROWS):
+            if isinstance(record, dict):
+                rows.append(fields.cells(record))
+                places.append(place)
+            else:
                 broken.append(f"{place}: not one whole JSON object")
-                continue
-            fields = _flat(value, "", 0)
-            seen.update(fields if len(seen) < _MOST_NAMES else fields.keys() & keys)
-            rows.append([_text(fields.get(name)) for name in keys])
-            places.append(place)
         if not rows and not broken:
-            break
-        yield of_rows(columns, rows, places, broken)
-    if seen:
-        locate(sorted(seen), columns, where)
+            return
+        yield of_rows(fields.columns, rows, places, broken)
 
 
-def _lines(blocks: Iterable[bytes], where: str) -> Iterator[tuple[str, object]]:
+def _records(values: Placed) -> Placed:
+    """The values as they are, except that an OTLP export gives a record for each model call."""
+    for place, value in values:
+        if not (isinstance(value, dict) and is_otlp(value)):
+            yield place, value
+            continue
+        try:
+            for number, call in enumerate(model_calls(value), 1):
+                yield f"{place}, model call {number}", call
+        except (AttributeError, KeyError, TypeError, ValueError, OverflowError, RecursionError):
+            yield place, None
+
+
+def _lines(blocks: Iterable[bytes], where: str) -> Placed:
     lines = (line for block in blocks for line in block.decode().split("\n")[:-1])
     for number, line in enumerate(lines, 1):
         if not is_empty([line]):
             try:
-                yield f"{where}:{number}", _decode(line.lstrip("\ufeff").rstrip(", "))
+                yield f"{where}:{number}", DECODER.decode(line.lstrip("\ufeff").rstrip(", "))
             except (ValueError, RecursionError):
                 yield f"{where}:{number}", None
 
 
-def _array(blocks: Iterable[bytes], where: str) -> Iterator[tuple[str, object]]:
+def _document(blocks: Iterable[bytes], where: str) -> Placed:
+    """The items of an array, or objects that are each printed over many lines."""
     data = bytearray()
     for block in blocks:
         data += block
         if len(data) > limits.FILE_BYTES:
             cause = f"a JSON array is read whole, up to {limits.FILE_BYTES // limits.MB} MB."
             raise InputError(cause, "Write one object to a line.", where)
+    text, end = data.decode(), 0
+    items: list[object] = []
     try:
-        items = _decode(data.decode())
+        while (gap := _SPACE.match(text, end)) and gap.end() < len(text):
+            value, end = DECODER.raw_decode(text, gap.end())
+            items += value if isinstance(value, list) else [value]
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}.", "Export it again.", where) from None
     return ((f"{where}, item {number}", item) for number, item in enumerate(items, 1))
-
-
-def _flat(value: dict[str, Any], prefix: str, depth: int) -> dict[str, Any]:
-    fields = {}
-    for name, item in value.items():
-        fields[prefix + _key(name)] = item
-        if isinstance(item, dict) and depth < limits.NESTING:
-            fields |= _flat(item, f"{prefix}{_key(name)}.", depth + 1)
-    return fields
-
-
-def _text(value: object) -> str:
-    if value is None:
-        return ""
-    text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    return text if text.isascii() else text.encode(errors="replace").decode()  # lone surrogates

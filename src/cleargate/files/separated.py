@@ -20,6 +20,7 @@ import pyarrow.csv
 from cleargate import limits
 from cleargate.files.batch import Batch, Columns, locate, of_rows
 from cleargate.files.layout import Layout, is_empty, repeats, sniff
+from cleargate.files.nested import Nested
 from cleargate.files.text import read_blocks
 
 _HEAD_BYTES = 256 * 1024
@@ -32,6 +33,13 @@ def read_separated(file: IO[bytes], columns: Columns, where: str) -> Iterator[Ba
     blocks = read_blocks(file, where)
     head = next(blocks, b"")
     layout = sniff(head[:_HEAD_BYTES].decode(errors="ignore"), columns, where)
+    nested = Nested(layout.header.cells, columns)
+    return nested.opened(_batches(head, blocks, layout, nested.columns, where), where)
+
+
+def _batches(
+    head: bytes, blocks: Iterator[bytes], layout: Layout, columns: Columns, where: str
+) -> Iterator[Batch]:
     indexes = locate(layout.header.cells, columns, f"{where}:{layout.header.line}")
     parser = _Parser(layout, columns, indexes, where)
     line = layout.header.line + 1 + "".join(layout.header.cells).count("\n")

@@ -1,12 +1,16 @@
 """Tables of any size, batch by batch: a file, or a folder or zip of files."""
 
+import bz2
+import gzip
+import lzma
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath
-from typing import IO
+from typing import IO, Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +19,7 @@ from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.batch import ROWS, Batch, Columns, locate, of_rows
 from cleargate.files.layout import repeats
+from cleargate.files.nested import Fields, Nested
 from cleargate.files.objects import read_objects
 from cleargate.files.separated import read_separated
 from cleargate.files.text import read_bytes
@@ -22,32 +27,44 @@ from cleargate.files.workbook import damaged, is_workbook, open_zip, read_workbo
 
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet", *_JSON)
+_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd")
+_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
+    b"\x1f\x8b": gzip.open,
+    b"BZh": bz2.open,
+    b"\xfd7zXZ": lzma.open,
+    b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
+}
+# Hidden files, Excel's lock files, and what macOS, Spark and HubSpot add to an export.
+_EXTRAS = (".", "~$", "__MACOSX", "_SUCCESS", "hubspot-export-summary")
 
 
 def stream_table(path: Path, columns: Columns, skip: Callable[[str], None]) -> Iterator[Batch]:
     """The named columns of every table at a path. `skip` is called with each other file's name."""
     if not path.exists():
         read_bytes(path)  # raises, with the nearest names
-    if not path.is_dir():
-        yield from _file(path, columns, skip)
-        return
-    names = (str(one.relative_to(path)) for one in path.rglob("*") if one.is_file())
-    for name in _tables(names, (*_TABLES, ".zip"), place(path), skip):
-        yield from _file(path / name, columns, skip)
+    # A log may have a file for each call, so a JSON field need only be in one of the files.
+    fields = Fields(columns)
+    if path.is_dir():
+        names = (str(one.relative_to(path)) for one in path.rglob("*") if one.is_file())
+        for name in _tables(names, (*_TABLES, ".zip"), place(path), skip):
+            yield from _file(path / name, fields, skip)
+    else:
+        yield from _file(path, fields, skip)
+    fields.require_all(place(path))
 
 
-def _file(path: Path, columns: Columns, skip: Callable[[str], None]) -> Iterator[Batch]:
+def _file(path: Path, fields: Fields, skip: Callable[[str], None]) -> Iterator[Batch]:
     where = place(path)
     try:
         if path.suffix.lower() != ".zip":
             with path.open("rb") as file:
-                yield from _table(file, path.suffix, columns, where)
+                yield from _unpacked(file, path.name, fields, where)
             return
         with open_zip(path, where) as archive:
             names = (member.filename for member in archive.infolist() if not member.is_dir())
             for name in _tables(names, _TABLES, where, skip):
                 with archive.open(name) as member:
-                    yield from _table(member, PurePath(name).suffix, columns, f"{where}/{name}")
+                    yield from _unpacked(member, name, fields, f"{where}/{name}")
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
         raise damaged(where) from None
     except OSError as error:
@@ -60,10 +77,9 @@ def _tables(
 ) -> list[str]:
     tables = []
     for name in sorted(set(names)):
-        # Hidden files, Excel's lock files and the marks that macOS and Spark leave.
-        if any(part.startswith((".", "~$", "__MACOSX", "_SUCCESS")) for part in Path(name).parts):
+        if any(part.startswith(_EXTRAS) for part in Path(name).parts):
             continue
-        if name.lower().endswith(suffixes):
+        if _suffix(name) in suffixes:
             tables.append(name)
         else:
             skip(name)
@@ -72,18 +88,52 @@ def _tables(
     return tables
 
 
-def _table(file: IO[bytes], suffix: str, columns: Columns, where: str) -> Iterator[Batch]:
+def _suffix(name: str) -> str:
+    """The suffix that tells the format: `.jsonl` for `log.jsonl.gz`."""
+    path = PurePath(name.lower())
+    return PurePath(path.stem).suffix if path.suffix in _COMPRESSED else path.suffix
+
+
+def _unpacked(file: IO[bytes], name: str, fields: Fields, where: str) -> Iterator[Batch]:
+    """The batches of a file. A compressed one is first unpacked into a temporary file."""
     head = file.read(8)
     file.seek(0)
-    if head.startswith(b"PAR1") or suffix.lower() == ".parquet":
-        return _parquet(file, columns, where)
+    unpack = next((one for mark, one in _UNPACKERS.items() if head.startswith(mark)), None)
+    if unpack is None:
+        yield from _table(file, _suffix(name), fields, where)
+        return
+    with tempfile.TemporaryFile() as plain:
+        for chunk in _chunks(partial(unpack, file), where):
+            plain.write(chunk)
+            most = min(limits.ZIP_BYTES, max(limits.FILE_BYTES, file.tell() * limits.ZIP_RATIO))
+            if plain.tell() > most:
+                cause = f"it unpacks to over {most // limits.MB:,} MB, which is its limit."
+                raise InputError(cause, "Unpack it yourself.", where)
+        plain.seek(257)
+        if plain.read(5) == b"ustar":
+            raise InputError("this is a tar archive.", "Unpack it, and name the folder.", where)
+        plain.seek(0)
+        yield from _table(plain, _suffix(name), fields, where)
+
+
+def _chunks(unpack: Callable[[], Any], where: str) -> Iterator[bytes]:
+    try:
+        with unpack() as packed:
+            yield from iter(partial(packed.read, limits.MB), b"")
+    except (OSError, lzma.LZMAError):
+        raise damaged(where) from None
+
+
+def _table(file: IO[bytes], suffix: str, fields: Fields, where: str) -> Iterator[Batch]:
+    head = file.read(8)
+    file.seek(0)
+    if head.startswith(b"PAR1") or suffix == ".parquet":
+        return _parquet(file, fields.columns, where)
     if is_workbook(head):
-        return _workbook(file, columns, where)
-    if head.startswith(b"\x1f\x8b"):
-        raise InputError("this is a gzip file.", "Unpack it, or pack it as a zip.", where)
-    if suffix.lower() in _JSON or head.startswith(b'{"'):
-        return read_objects(file, columns, where)
-    return read_separated(file, columns, where)
+        return _workbook(file, fields.columns, where)
+    if suffix in _JSON or head.startswith(b'{"'):
+        return read_objects(file, fields, where)
+    return read_separated(file, fields.columns, where)
 
 
 def _parquet(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
@@ -96,18 +146,22 @@ def _parquet(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
             buffer_size=limits.MB,
             pre_buffer=False,
         )
-        names = _flat(parquet.schema_arrow.empty_table()).column_names
-        read = [names[index] for index in locate(names, columns, where)]
-        done = 0
-        for part in parquet.iter_batches(ROWS, columns=sorted(set(read)), use_threads=False):
-            table = _flat(pa.Table.from_batches([part]))
-            arrays = {
-                ours: _plain(table[name].chunk(0)) for ours, name in zip(columns, read, strict=True)
-            }
-            yield Batch(arrays, partial(_numbered, where, done + 1))
-            done += len(table)
+        names = list(_flat(parquet.schema_arrow.empty_table()))
+        nested = Nested(names, columns)
+        found = (names[index] for index in locate(names, nested.columns, where))
+        read = dict(zip(nested.columns, found, strict=True))
+        yield from nested.opened(_parquet_batches(parquet, read, where), where)
     except (pa.ArrowException, OSError):
         raise damaged(where) from None
+
+
+def _parquet_batches(parquet: pq.ParquetFile, read: dict[str, str], where: str) -> Iterator[Batch]:
+    done = 0
+    for part in parquet.iter_batches(ROWS, columns=sorted(set(read.values())), use_threads=False):
+        flat = _flat(pa.Table.from_batches([part]))
+        arrays = {ours: _plain(flat[name].chunk(0)) for ours, name in read.items()}
+        yield Batch(arrays, partial(_numbered, where, done + 1))
+        done += len(part)
 
 
 def _categories(about: pq.FileMetaData) -> list[str]:
@@ -119,14 +173,17 @@ def _categories(about: pq.FileMetaData) -> list[str]:
         column.path_in_schema
         for column in map(group.column, range(group.num_columns))
         if column.physical_type == "BYTE_ARRAY"
+        and ".list." not in column.path_in_schema
         and column.total_uncompressed_size < 2 * group.num_rows
     ]
 
 
-def _flat(table: pa.Table) -> pa.Table:
-    while any(pa.types.is_struct(field.type) for field in table.schema):
-        table = table.flatten()
-    return table
+def _flat(table: pa.Table) -> dict[str, pa.ChunkedArray]:
+    """Each column by its name, and each field of a struct by its dotted name."""
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    if any(pa.types.is_struct(field.type) for field in table.schema):
+        columns |= _flat(table.flatten())
+    return columns
 
 
 def _plain(column: pa.Array) -> pa.Array:
@@ -144,8 +201,13 @@ def _workbook(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
         cause = f"a workbook is read whole, up to {limits.FILE_BYTES // limits.MB} MB."
         raise InputError(cause, "Save it as CSV.", where)
     header, below = read_workbook(data, columns, where)
-    indexes = locate(header.cells, columns, f"{where}:{header.line}")
+    nested = Nested(header.cells, columns)
+    indexes = locate(header.cells, nested.columns, f"{where}:{header.line}")
     rows = (row for row in below if not repeats(row.cells, header.cells))
-    while part := list(islice(rows, ROWS)):
-        cells = [[row.cells[index] for index in indexes] for row in part]
-        yield of_rows(columns, cells, [f"{where}:{row.line}" for row in part], ())
+
+    def batches() -> Iterator[Batch]:
+        while part := list(islice(rows, ROWS)):
+            cells = [[row.cells[index] for index in indexes] for row in part]
+            yield of_rows(nested.columns, cells, [f"{where}:{row.line}" for row in part], ())
+
+    return nested.opened(batches(), where)

@@ -27,7 +27,9 @@ class DriftSettings:
     paths: tuple[str, ...] = ()
     """The paths that the suite knows, as it spells them."""
     suite: "Suite | None" = field(default=None, repr=False, compare=False)
-    """Only made-up executions ask it anything: what their inputs must look like."""
+    """For its contracts and checks, which are loaded only when they are needed."""
+    routed: tuple[str, ...] = ()
+    """The columns whose names come from routing, as the drift section gives none."""
 
     @property
     def zone(self) -> ZoneInfo:
@@ -70,7 +72,9 @@ def drift_settings(suite: "Suite") -> DriftSettings:
             cause = "drift has nothing to compare: the suite has no routing."
             fix = "Name a column in drift.output, drift.path or drift.measures."
             raise InputError(cause, fix, suite.folder)
-        return DriftSettings(suite.name, spec, suite.folder, suite.environment, suite.store)
+        return DriftSettings(
+            suite.name, spec, suite.folder, suite.environment, suite.store, suite=suite
+        )
     filled = {
         "path": spec.path or routing.path,
         "confidence": spec.confidence or routing.confidence,
@@ -88,4 +92,5 @@ def drift_settings(suite: "Suite") -> DriftSettings:
         routing.fallback,
         tuple(dict.fromkeys([*paths, routing.fallback])),
         suite,
+        tuple(column for role, column in filled.items() if not getattr(spec, role)),
     )

@@ -1,14 +1,20 @@
 """Where executions come from. A new service is one file, and one line in `SERVICES`."""
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-from cleargate.errors import InputError
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cleargate.errors import InputError, some
 from cleargate.files.batch import Batch
 from cleargate.files.stream import stream_table
-from cleargate.monitor.drift import hubspot
+from cleargate.monitor.drift import hubspot, values
 from cleargate.monitor.drift.settings import DriftSettings
+from cleargate.monitor.drift.summary import FULL
 
 
 @dataclass(frozen=True)
@@ -21,13 +27,17 @@ class Source:
     synthetic: bool = False
     skipped: set[str] = field(default_factory=set)
     """Files that were passed over as no tables, known once the batches are read."""
+    respelled: dict[str, dict[str, str]] = field(default_factory=dict)
+    """By column: another name of a value, with the name that the batches use for it."""
 
 
-SERVICES: dict[str, Callable[[DriftSettings, str], Source]] = {
-    "hubspot": lambda settings, week: Source(
-        "HubSpot", hubspot.reader(settings, week), overwrites=True
-    ),
-}
+def _hubspot(settings: DriftSettings, week: str) -> Source:
+    respelled: dict[str, dict[str, str]] = {}
+    batches = hubspot.reader(settings, week, respelled)
+    return Source("HubSpot", batches, overwrites=True, respelled=respelled)
+
+
+SERVICES: dict[str, Callable[[DriftSettings, str], Source]] = {"hubspot": _hubspot}
 
 
 def open_source(settings: DriftSettings, executions: str | Path | None, week: str) -> Source:
@@ -40,10 +50,64 @@ def open_source(settings: DriftSettings, executions: str | Path | None, week: st
             "To try drift without any, give --synthetic model.",
         )
     if isinstance(named, str) and named.lower() in SERVICES:
-        return SERVICES[named.lower()](settings, week)
-    path = Path(named).expanduser()
-    if not executions:
-        path = settings.folder / path
-    skipped: set[str] = set()
-    name = path.resolve().name
-    return Source(name, lambda: stream_table(path, settings.columns, skipped.add), skipped=skipped)
+        source = SERVICES[named.lower()](settings, week)
+    else:
+        path = Path(named).expanduser()
+        path = path if executions else settings.folder / path
+        skipped: set[str] = set()
+        batches = partial(_file_batches, settings, path, skipped.add)
+        source = Source(path.resolve().name, batches, skipped=skipped)
+    if not settings.spec.where:
+        return source
+    return replace(source, batches=partial(_matching, settings, source))
+
+
+def _file_batches(
+    settings: DriftSettings, path: Path, skip: Callable[[str], None]
+) -> Iterator[Batch]:
+    """Routing's fields are read from the logged answer, if the log has no such columns."""
+    spec = settings.spec
+    inside = {
+        field: f"{spec.output}.{field}"
+        for field in (settings.routed if spec.output else ())
+        if not _has_column(path, field)
+    }
+    columns = {inside.get(name, name): why for name, why in settings.columns.items()}
+    for batch in stream_table(path, columns, skip):
+        read = {name: batch.columns[inside.get(name, name)] for name in settings.columns}
+        if spec.path in inside and spec.confidence:
+            rated = values.confidences(read[spec.confidence], spec.confidence_max)
+            low = (rated >= 0) & (rated < round((settings.threshold or 0) * FULL))
+            read[spec.path] = pc.if_else(low, settings.fallback, values.as_text(read[spec.path]))
+        yield replace(batch, columns=read)
+
+
+def _has_column(path: Path, name: str) -> bool:
+    try:
+        for batch in stream_table(path, {name: "routing"}, lambda _: None):
+            if any(values.as_text(batch.columns[name]).unique().to_pylist()):
+                break
+    except InputError:
+        return False
+    return True
+
+
+def _matching(settings: DriftSettings, source: Source) -> Iterator[Batch]:
+    """Only the rows that `drift.where` keeps."""
+    where, seen, kept = settings.spec.where, 0, 0
+    for batch in source.batches():
+        matches = []
+        for column, wanted in where.items():
+            codes, labels = values.coded(batch.columns[column], values.label_of)
+            matches.append(np.isin(labels, list(map(values.label_of, wanted)))[codes])
+        rows = np.flatnonzero(np.all(matches, axis=0))
+        seen, kept = seen + len(matches[0]), kept + len(rows)
+        columns = {name: column.take(pa.array(rows)) for name, column in batch.columns.items()}
+        yield Batch(columns, partial(_place, batch, rows.tolist()), batch.broken)
+    if seen and not kept:
+        cause = f"none of its {seen:,} rows matches drift.where."
+        raise InputError(cause, f"Check the values that it gives for {some(where)}.", source.name)
+
+
+def _place(batch: Batch, rows: list[int], row: int) -> str:
+    return batch.place(rows[row])

@@ -1,6 +1,6 @@
 """Columns as production wrote them, turned into the values that drift counts."""
 
-import json
+import re
 import unicodedata
 from collections.abc import Callable
 from contextlib import suppress
@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from cleargate.files.cells import key, parse_number
+from cleargate.files.cells import decimal_mark, key, parse_number
+from cleargate.files.nested import as_cell
 from cleargate.monitor.drift.summary import FULL
 
 BLANK = -1
@@ -20,7 +21,9 @@ NO_CONFIDENCE = -2
 SYNTHETIC_ID = "synthetic-"
 LONGEST_ID = 256
 _LONGEST_LABEL = 200
-_BLANKS = frozenset(("", "n/a", "#n/a", "null", "nan", "(no_value)", "undefined", "-", "--"))
+_BLANKS = frozenset(("", "n/a", "#n/a", "null", "nan", "(no_value)", "undefined", "-", "--", "?"))
+_WHOLE = re.compile(r"([-+]?)([0-9]+)(?:[.,]0{1,2}|\.0{4,})?")
+_DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
 _KEPT_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 Keys = NDArray[np.uint64]
@@ -35,14 +38,22 @@ def as_text(column: pa.Array) -> pa.Array:
     try:
         return column.cast(pa.string()).fill_null("")
     except (pa.ArrowNotImplementedError, pa.ArrowInvalid):
-        values = column.to_pylist()
-        return pa.array(["" if x is None else json.dumps(x, default=str) for x in values])
+        return pa.array(map(as_cell, column.to_pylist(maps_as_pydicts="lossy")), pa.string())
 
 
 def label_of(text: str) -> str:
-    """A path or a segment's value, the same however it is spelled; `""` for a blank."""
-    label = key(text[:_LONGEST_LABEL])
-    return "" if label in _BLANKS or not label.isprintable() else label
+    """A path or a segment's value, the same however it is spelled; `""` for a blank.
+
+    The code `2.0` is `2`, as tools write whole numbers both ways. `-1` is not `1`, nor `A-` `A`.
+    """
+    text = unicodedata.normalize("NFKC", text[:_LONGEST_LABEL]).translate(_DASHES).strip()
+    if whole := _WHOLE.fullmatch(text):
+        return "-" * (whole[1] == "-" and int(whole[2]) > 0) + whole[2]
+    label = key(text)
+    if label in _BLANKS or not label.isprintable():
+        return ""
+    before = "-" * (text.startswith("-") and not label.startswith("-"))
+    return before + label + "-" * (text.endswith("-") and not label.endswith("-"))
 
 
 def version_of(text: str) -> str:
@@ -75,6 +86,13 @@ def confidences(column: pa.Array, top: float) -> NDArray[np.int16]:
     # The allowance is for binary noise: as a 32-bit float, 0.65 is 0.64999998.
     steps = (np.where(on_scale, numbers, 0) * FULL + 0.001).astype(np.int16)
     return np.where(on_scale, steps, np.where(np.isnan(numbers), BLANK, NO_CONFIDENCE)).astype("i2")
+
+
+def numbers_of(text: pa.Array) -> NDArray[np.float64]:
+    """Each cell's number, or NaN. `1,234` has a decimal comma only if the column shows one."""
+    cells = text.to_pylist()
+    mark = decimal_mark(cells) or "."
+    return np.array([parse_number(cell, mark) for cell in cells], np.float64)
 
 
 def ids_of(column: pa.Array) -> pa.Array:
