@@ -13,8 +13,16 @@ class Api(LoopbackServer):
     def __init__(self):
         super().__init__()
         self.status, self.automations, self.sent = 204, [], []
+        self.tokens = None
+        """By client, once CSRF protection is on."""
 
     def handle(self, incoming):
+        if incoming.path == "/api/csrf-token":
+            return Raw({"token": self.tokens.setdefault(incoming.query, "t0ken")})
+        if self.tokens is not None:
+            client = f"client={incoming.headers.get('prefect-csrf-client')}"
+            if incoming.headers.get("prefect-csrf-token", "") != self.tokens.get(client):
+                return Raw({"detail": "Missing CSRF token."}, 403)
         if incoming.path == "/api/automations/filter":
             return Raw(json.dumps(self.automations))
         assert incoming.path == "/api/events"
@@ -64,6 +72,22 @@ def test_a_server_that_is_down_is_exit_3(suite, cli, monkeypatch, closed_port, u
     printed = cli("deploy", suite, "--prompt", "v2")
     assert (printed.code, "was not delivered" in printed.err) == (3, True)
     assert "hunter22" not in printed.text
+
+
+def test_the_event_passes_csrf_protection_and_bears_custom_headers(suite, api, cli, monkeypatch):
+    api.tokens = {}
+    monkeypatch.setenv("PREFECT_CLIENT_CUSTOM_HEADERS", '{"CF-Access-Client-Id": "gate"}')
+    printed = cli("deploy", suite, "--prompt", "v2")
+    [request] = api.sent
+    assert (printed.code, request.headers["cf-access-client-id"]) == (0, "gate")
+    assert "nothing there listens for it" in printed.out
+
+
+def test_custom_headers_that_cannot_be_read_are_named(suite, api, cli, monkeypatch):
+    monkeypatch.setenv("PREFECT_CLIENT_CUSTOM_HEADERS", "X-Team: gate")
+    printed = cli("deploy", suite, "--prompt", "v2")
+    assert (printed.code, api.sent) == (3, [])
+    assert "PREFECT_CLIENT_CUSTOM_HEADERS is no JSON object" in printed.err
 
 
 def test_a_refusal_and_a_dry_run_send_nothing(suite, api, cli):

@@ -1,4 +1,4 @@
-"""A stand-in for OpenAI's Chat Completions and Anthropic's Messages, over loopback HTTP.
+"""A stand-in for OpenAI's Chat Completions and Responses, and Anthropic's Messages, on loopback.
 
     with ModelServer(lambda request: {"path": "decline"}) as server:
         ...  # base_url is server.url, for openai/… and for anthropic/…
@@ -42,6 +42,7 @@ __all__ = [
 @dataclass
 class Request:
     provider: str
+    """openai, responses or anthropic."""
     path: str
     query: str
     headers: dict
@@ -51,11 +52,11 @@ class Request:
     @property
     def text(self):
         """The last user message that holds text."""
-        for message in reversed(self.body["messages"]):
-            content = message.get("content")
-            if message["role"] == "user" and isinstance(content, str):
+        for message in reversed(self.body.get("messages") or self.body["input"]):
+            content, role = message.get("content"), message.get("role")
+            if role == "user" and isinstance(content, str):
                 return content
-            if message["role"] == "user" and (texts := [p["text"] for p in content if "text" in p]):
+            if role == "user" and (texts := [p["text"] for p in content if "text" in p]):
                 return "".join(texts)
         return ""
 
@@ -64,7 +65,7 @@ class Request:
 class Say:
     content: Any = None
     finish: str | None = None
-    """In OpenAI's words, which are translated for Anthropic."""
+    """In OpenAI's words, which are translated for the other APIs."""
     refusal: str | None = None
     tools: tuple = ()
     """(name, arguments) pairs. Arguments that are text are sent as they are."""
@@ -113,9 +114,14 @@ class ModelServer(LoopbackServer):
         self._lock = threading.Lock()
         self._ids = itertools.count(1)
 
+    def start_over(self, reply):
+        """Answer with this from now on, and number the responses from 1 again."""
+        self.reply, self._ids = reply, itertools.count(1)
+
     def handle(self, incoming):
         provider = "anthropic" if incoming.path.endswith("/v1/messages") else "openai"
-        known = provider == "anthropic" or incoming.path.endswith("/chat/completions")
+        provider = "responses" if incoming.path.endswith("/responses") else provider
+        known = provider != "openai" or incoming.path.endswith("/chat/completions")
         if incoming.method != "POST" or not known:
             return _error(provider, Fault(404, f"Unknown route {incoming.path}"))
         try:
@@ -138,7 +144,7 @@ class ModelServer(LoopbackServer):
             return reply
         say = reply if isinstance(reply, Say) else Say(reply)
         text = say.content if isinstance(say.content, str | None) else json.dumps(say.content)
-        write = _openai if provider == "openai" else _anthropic
+        write = {"openai": _openai, "responses": _responses, "anthropic": _anthropic}[provider]
         return Raw(write(say, text, say.model or body["model"], next(self._ids)))
 
     def _decide(self, request):
@@ -173,6 +179,43 @@ def _openai(say, text, model, number):
         "usage": {
             "prompt_tokens": say.input_tokens,
             "completion_tokens": say.output_tokens,
+            "total_tokens": say.input_tokens + say.output_tokens,
+        },
+    }
+
+
+def _responses(say, text, model, number):
+    """As a reasoning model answers: with a reasoning item first, which must come back."""
+    output = [{"type": "reasoning", "id": f"rs_{number}", "summary": [], "encrypted_content": "x"}]
+    parts = [] if text is None else [{"type": "output_text", "text": text, "annotations": []}]
+    parts += [{"type": "refusal", "refusal": say.refusal}] if say.refusal else []
+    reason = {"length": "max_output_tokens", "stop": None}.get(say.finish, say.finish)
+    status = "incomplete" if reason else "completed"
+    if parts:
+        message = {"type": "message", "id": f"msg_{number}", "role": "assistant", "content": parts}
+        phase = "commentary" if say.tools else "final_answer"
+        output.append(message | {"status": status, "phase": phase})
+    for index, (name, given) in enumerate(say.tools):
+        call = {"id": f"fc_{number}_{index}", "call_id": f"call_{number}_{index}", "name": name}
+        arguments = given if isinstance(given, str | None) else json.dumps(given)
+        output.append({"type": "function_call", **call, "arguments": arguments})
+    return {
+        "id": f"resp_{number}",
+        "object": "response",
+        "created_at": time.time(),
+        "model": model,
+        "status": status,
+        "error": None,
+        "incomplete_details": reason and {"reason": reason},
+        "output": output,
+        "parallel_tool_calls": True,
+        "tool_choice": "auto",
+        "tools": [],
+        "usage": {
+            "input_tokens": say.input_tokens,
+            "input_tokens_details": {"cached_tokens": 0, "cache_write_tokens": 0},
+            "output_tokens": say.output_tokens,
+            "output_tokens_details": {"reasoning_tokens": 0},
             "total_tokens": say.input_tokens + say.output_tokens,
         },
     }
@@ -214,6 +257,7 @@ def _error(provider, fault):
     error = {"type": _TYPES.get(status, "api_error"), "message": fault.message}
     waits = {} if fault.retry_after is None else {"retry-after": fault.retry_after}
     if provider == "anthropic":
+        error |= {"details": {"error_code": fault.code}} if fault.code and status == 429 else {}
         return Raw({"type": "error", "error": error}, status, waits | fault.headers)
     error |= {"param": fault.param, "code": fault.code}
     return Raw({"error": error}, status, waits | fault.headers)

@@ -9,6 +9,11 @@ PARAMETERS = {
         reasoning_effort response_format safety_identifier seed service_tier stop store stream
         stream_options temperature tool_choice tools top_logprobs top_p user verbosity
         web_search_options""",
+    "responses": """model input access_programs background background_options context_management
+        conversation image include instructions max_output_tokens max_tool_calls metadata moderation
+        parallel_tool_calls previous_response_id prompt prompt_cache_key prompt_cache_options
+        prompt_cache_retention reasoning safety_identifier service_tier storage_routing store stream
+        stream_options temperature text tool_choice tools top_logprobs top_p truncation user""",
     "anthropic": """model messages max_tokens cache_control container diagnostics inference_geo
         metadata output_config service_tier speed stop_sequences stream system thinking tool_choice
         tools""",
@@ -16,8 +21,33 @@ PARAMETERS = {
 OLDER_ANTHROPIC = " temperature top_k top_p"
 ROLES = {
     "openai": ("system", "developer", "user", "assistant", "tool"),
+    "responses": ("system", "developer", "user", "assistant"),
     "anthropic": ("system", "user", "assistant"),
 }
+# By API and type of content part: the keys that it needs, and the others that it may have.
+PARTS = {
+    "openai": {
+        "text": ("text", "prompt_cache_breakpoint"),
+        "image_url": ("image_url", "prompt_cache_breakpoint"),
+        "file": ("file", "prompt_cache_breakpoint"),
+    },
+    "responses": {
+        "input_text": ("text", "prompt_cache_breakpoint"),
+        "input_image": ("image_url detail", "prompt_cache_breakpoint"),
+        "input_file": ("filename file_data", "detail prompt_cache_breakpoint"),
+        "output_text": ("text", "annotations"),
+    },
+    "anthropic": {
+        "text": ("text", "cache_control citations"),
+        "image": ("source", "cache_control"),
+        "document": ("source", "cache_control title"),
+        "thinking": ("thinking signature", ""),
+        "tool_use": ("id name input", "cache_control"),
+        "tool_result": ("tool_use_id", "content is_error cache_control"),
+    },
+}
+ANTHROPIC_KEYWORDS = """type properties required additionalProperties items minItems enum const
+    anyOf allOf $ref $defs definitions description title format default pattern"""
 
 
 class Refused(ValueError):
@@ -39,17 +69,29 @@ def check(provider, headers, body):
     for name in body:
         need(name in known, name, "Unrecognized request argument supplied")
     need(isinstance(body.get("model"), str), "model", "is required")
-    messages = body.get("messages")
-    need(isinstance(messages, list) and messages, "messages", "needs at least one message")
-    for message in messages:
-        need(message.get("role") in ROLES[provider], "messages", "has an unknown role")
+    key = "input" if provider == "responses" else "messages"
+    need(isinstance(body.get(key), list) and body[key], key, "needs at least one message")
+    for message in (one for one in body[key] if one.get("type", "message") == "message"):
+        need(message.get("role") in ROLES[provider], key, "has an unknown role")
         filled = isinstance(message.get("content"), str | list) or message.get("tool_calls")
-        need(filled, "messages", "content must be a string or a list")
+        need(filled, key, "content must be a string or a list")
+        _parts(provider, message.get("content"), key)
     if provider == "openai":
         _openai(body)
+    elif provider == "responses":
+        _responses(body)
     else:
         need("anthropic-version" in headers, "anthropic-version", "header is required")
         _anthropic(body)
+
+
+def _parts(provider, content, param):
+    for part in content if isinstance(content, list) else ():
+        need(part.get("type") in PARTS[provider], param, f"has a part of type {part.get('type')}")
+        needed, optional = (set(keys.split()) for keys in PARTS[provider][part["type"]])
+        need(needed <= part.keys() <= {"type", *needed, *optional}, param, "has a malformed part")
+        need(provider != "anthropic" or part.get("text") != "", param, "has an empty text block")
+        _parts(provider, part.get("content"), param)
 
 
 def _openai(body):
@@ -58,6 +100,8 @@ def _openai(body):
         if message["role"] == "tool":
             need(message.get("tool_call_id") in waiting, "messages", "answers no tool call")
             waiting.remove(message["tool_call_id"])
+            parts = message["content"] if isinstance(message["content"], list) else ()
+            need(all(one["type"] == "text" for one in parts), "messages", "a tool gives only text")
         else:
             need(not waiting, "messages", "a tool call has no result")
             waiting = {call["id"] for call in message.get("tool_calls") or ()}
@@ -65,18 +109,47 @@ def _openai(body):
     need(body.get("tools") != [], "tools", "must not be empty")
     for tool in body.get("tools", ()):
         need(tool.get("type") == "function", "tools", "type must be function")
-        _name(tool.get("function", {}), "tools")
+        _named_schema(tool.get("function", {}), "parameters", "tools")
     if (wanted := body.get("response_format", {})).get("type") == "json_schema":
-        _name(wanted.get("json_schema", {}), "response_format")
-        if wanted["json_schema"].get("strict"):
-            schema = wanted["json_schema"].get("schema", {})
-            need(schema.get("type") == "object", "response_format", "the root must be an object")
-            _closed(schema, "response_format", all_required=True)
+        _named_schema(wanted.get("json_schema", {}), "schema", "response_format")
+
+
+def _responses(body):
+    items = body["input"]
+    made = [one["call_id"] for one in items if one.get("type") == "function_call"]
+    outputs = [one for one in items if one.get("type") == "function_call_output"]
+    need(made == [one["call_id"] for one in outputs], "input", "each call needs one output")
+    for output in outputs:
+        _parts("responses", output["output"], "input")
+    ids = [one["id"] for one in items if "id" in one]
+    for id in ids:
+        need(f"rs_{id.split('_')[1]}" in ids, "input", f"{id} came without its reasoning item")
+    for tool in (one for one in body.get("tools", ()) if one.get("type") == "function"):
+        _named_schema(tool, "parameters", "tools")
+    if (wanted := body.get("text", {}).get("format", {})).get("type") == "json_schema":
+        _named_schema(wanted, "schema", "text.format")
+
+
+def _named_schema(named, key, param):
+    _name(named, param)
+    if named.get("strict"):
+        need(named.get(key, {}).get("type") == "object", param, "the root must be an object")
+        for schema in _within(named[key]):
+            _closed(schema, param)
+            complete = set(schema.get("required", ())) == set(schema.get("properties", ()))
+            need(complete, param, "every property must be required")
+            need("$ref" not in schema or len(schema) == 1, param, "$ref cannot have keywords")
+            need(not {"oneOf", "allOf"} & schema.keys(), param, "oneOf and allOf are not permitted")
 
 
 def _anthropic(body):
     need(type(body.get("max_tokens")) is int, "max_tokens", "Field required")
     need(body["messages"][0]["role"] != "system", "messages", "system is a top-level parameter")
+    _parts("anthropic", body.get("system"), "system")
+    last = body["messages"][-1]
+    if last["role"] == "assistant" and isinstance(last["content"], str):
+        why = "final assistant content cannot end with trailing whitespace"
+        need(last["content"] == last["content"].rstrip(), "messages", why)
     waiting = set()
     for message in body["messages"]:
         blocks = message["content"] if isinstance(message["content"], list) else []
@@ -90,21 +163,27 @@ def _anthropic(body):
     if wanted := body.get("output_config", {}).get("format"):
         need(wanted.get("type") == "json_schema", "output_config", "type must be json_schema")
         need(isinstance(wanted.get("schema"), dict), "output_config", "needs a schema")
-        _closed(wanted["schema"], "output_config", all_required=False)
+        for schema in _within(wanted["schema"]):
+            _closed(schema, "output_config")
+            for key in schema:
+                need(key in ANTHROPIC_KEYWORDS.split(), "output_config", f"{key} is not supported")
+            need(schema.get("minItems", 0) <= 1, "output_config", "minItems must be 0 or 1")
 
 
 def _name(named, param):
     need(re.fullmatch(r"[a-zA-Z0-9_-]{1,64}", named.get("name", "")), param, "has no valid name")
 
 
-def _closed(schema, param, *, all_required):
-    properties = schema.get("properties", {})
-    if schema.get("type") == "object":
+def _closed(schema, param):
+    if "object" in schema.get("type", ()):
         closed = schema.get("additionalProperties") is False
         need(closed, param, "additionalProperties must be false")
-        complete = set(schema.get("required", ())) == set(properties)
-        need(complete or not all_required, param, "every property must be required")
-    inner = [*properties.values(), *schema.get("$defs", {}).values(), *schema.get("anyOf", ())]
-    for one in (*inner, schema.get("items")):
-        if isinstance(one, dict):
-            _closed(one, param, all_required=all_required)
+
+
+def _within(schema):
+    """The schema, and every schema inside it."""
+    if isinstance(schema, dict):
+        yield schema
+        named = [one for key in ("properties", "$defs") for one in schema.get(key, {}).values()]
+        for one in (*named, *schema.get("anyOf", ()), schema.get("items")):
+            yield from _within(one)

@@ -15,7 +15,7 @@ from cleargate.suite.code import code_file
 from cleargate.suite.code_hash import file_hash, reached_files
 from cleargate.suite.contract import load_contract
 from cleargate.suite.load import Suite
-from cleargate.suite.target import McpSpec, StepSpec
+from cleargate.suite.target import McpSpec, StepSpec, is_tool_function
 from cleargate.targets.http.address import MAY_BE_SECRET, Address
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.sandbox import marked
@@ -29,7 +29,12 @@ _PASSWORD_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 
 
 def target_hash(suite: Suite, setup: TargetSetup) -> str:
-    text = json.dumps([_parts(suite, setup), setup.scripted], ensure_ascii=False)
+    spec = suite.spec.target
+    # Keys that those records cannot have had. A target that uses one is another target.
+    newer = [spec.api == "responses", spec.auth, *(one.instructions for one in spec.mcp)]
+    newer += [spec.http.auth, spec.http.stream] if spec.http else []
+    parts = [_parts(suite, setup), setup.scripted, *filter(None, newer)]
+    text = json.dumps(parts, ensure_ascii=False)
     for secret in sorted(_spellings(_secrets(suite)), key=len, reverse=True):
         text = text.replace(secret, "[secret]")
     return fingerprint(json.loads(text))
@@ -70,7 +75,7 @@ def _parts(suite: Suite, setup: TargetSetup) -> list[Any]:
     if spec.chain:
         parts += [spec.structured_output, response, [_step(one, suite) for one in spec.chain]]
     elif spec.tools or spec.mcp:
-        functions = [[one, _code(one, suite)] for one in spec.tools]
+        functions = [[one, is_tool_function(one) and _code(one, suite)] for one in spec.tools]
         parts += [spec.max_steps, [functions, *(_server(one, suite) for one in spec.mcp)]]
     script = spec.script and _code(spec.script, suite)
     return [*parts, *filter(None, [script, spec.headers and _address("", spec.headers)])]

@@ -19,9 +19,11 @@ from cleargate.suite.code_hash import MISSING, short_hash
 from cleargate.suite.contract import load_contract
 from cleargate.suite.load import Suite
 from cleargate.suite.project import Project
+from cleargate.suite.target import is_tool_function
 from cleargate.targets.http.address import is_credential
 from cleargate.targets.models import url_of
 from cleargate.targets.protocol import TargetSetup
+from cleargate.targets.tools.schemas import written_tools
 from cleargate.targets.version_files import matching_files
 
 _PORTS = {"http": 80, "https": 443}
@@ -178,7 +180,9 @@ class _Behaviour:
         self._add("schema", setup.schema and json.dumps(setup.schema))  # a model heeds the order
         self._add("version", setup.version if setup.sends_version else None)
         self._add("python", target.python and self._function(target.python))
-        self._add("tools", [self._function(one) for one in target.tools])
+        self._add("tools", [self._tool(one) for one in target.tools])
+        auth = target.http.auth if target.http else target.auth
+        self._add("auth", auth and self._function(auth))  # it may change any part of a request
         self._add("max_steps", target.max_steps if target.tools or target.mcp else None)
         self._add("chain", list(self._steps()))
         for contract in (suite.spec.input_contract, suite.spec.output_contract):
@@ -191,10 +195,12 @@ class _Behaviour:
         if target.http:
             self._add_address("", target.http.url, target.http.headers)
             self._add("http.body", target.http.body)
+            self._add("http.stream", target.http.stream)
         for number, server in enumerate(target.mcp, 1):
             prefix = f"mcp.{number}."
             self._add(prefix + "tools", sorted(server.tools))
             self._add(prefix + "command", server.command)
+            self._add(prefix + "instructions", server.instructions)
             self._add_each(prefix + "env", server.env)
             if server.url:
                 self._add_address(prefix, server.url, server.headers)
@@ -231,6 +237,11 @@ class _Behaviour:
             schema = step.contract and load_contract(step.contract, self.suite.folder).schema
             function = step.python and self._function(step.python)
             yield [step.name, function, step.sources, json.dumps(schema), target.structured_output]
+
+    def _tool(self, entry: str | dict[str, Any]) -> Any:
+        if is_tool_function(entry):
+            return self._function(entry)
+        return json.dumps(written_tools(entry, self.suite.folder))
 
     def _validator(self, contract: object) -> None:
         if isinstance(contract, str) and ".py:" in contract:

@@ -134,6 +134,12 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
         yield f"A scripted judge, not a real model, scored: {some(scripted)}."
     if cached := sum(draw.answer.cached for draw in draws):
         yield f"{cached:,} of {len(draws):,} answers were replayed from the cache."
+    warned: dict[str, dict[str, None]] = {}
+    for draw in draws:
+        for warning in draw.answer.warnings:
+            warned.setdefault(warning, {})[draw.fixture] = None
+    for warning, ids in warned.items():
+        yield f"{warning} Seen with: {some(ids)}."
     if waiting := [result.id for result in decision.fixtures if result.needs_approval]:
         yield f"A deploy needs approval for: {some(waiting)}."
     if suspect := [result.id for result in decision.fixtures if result.suspect]:

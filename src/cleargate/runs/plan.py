@@ -183,6 +183,9 @@ def build_prompts(selection: Selection) -> Plan:
     if calling.rejudge and selection.kind == "run":
         _require_same_version(find_run(suite.store, calling.rejudge), current)
     model = target.setup.model
+    if calling.max_cost is not None and not model and not calling.rejudge:
+        cause = "this target reports no cost, so a limit on cost cannot be kept."
+        raise InputError(cause, "Use --max-calls.")
     if calling.max_cost is not None and model and price_of(model) is None:
         cause = f"the price of {model.model} is unknown, so a limit on cost cannot be kept."
         raise InputError(cause, "Set target.price, or use --max-calls.")

@@ -109,6 +109,8 @@ class Grader:
     def _read_turn(self, input: Any, answer: Answer) -> _Turn:
         if answer.flaw:
             raise Violation(answer.flaw)
+        if answer.ends_in_call:  # the contract is for answers in text
+            return _Turn(CheckContext(input, answer.text or "", answer))
         output = self._parse(answer.text or "")
         breach = self.contract.breach(output) if self.contract else None
         if breach:

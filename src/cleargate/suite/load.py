@@ -219,7 +219,7 @@ def _changed(written: dict[str, Any], changes: dict[str, Any]) -> TargetSpec:
         raise InputError(cause if location else f"the target {cause}", fix) from None
 
 
-_PROVIDER_KEYS = ("base_url", "headers")
+_PROVIDER_KEYS = ("base_url", "headers", "api", "auth")
 
 
 def _expand(value: Any, at: Location, document: Document, environment: Environment) -> Any:

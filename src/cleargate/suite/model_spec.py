@@ -1,6 +1,6 @@
 """The keys that name a model and say how to call it, for a target or for a judge."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field
@@ -33,6 +33,10 @@ class ModelSpec(Section):
     """openai/NAME (any compatible server), anthropic/NAME, or local/NAME."""
     base_url: Address | None = None
     """The server, if it is not the provider's own. A loopback server needs no key."""
+    api: Literal["chat", "responses"] | None = None
+    """For an openai/ model: Chat Completions, which is the default, or the Responses API."""
+    auth: Text | None = None
+    """file.py:name of an httpx.Auth, which signs each request in place of a key."""
     params: Data = Field(default_factory=dict)
     """Sent as written. Nothing that is not written is sent."""
     headers: dict[str, Text] = Field(default_factory=dict)

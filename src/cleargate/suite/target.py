@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeGuard
 from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
@@ -46,6 +46,10 @@ class HttpSpec(Section):
     """JSON whose texts are templates. A text that is one {{ value }} keeps that value's type."""
     headers: dict[str, Text] = Field(default_factory=dict)
     """They may hold {{ version }}. Take secrets from the environment: ${NAME}."""
+    auth: Text | None = None
+    """file.py:name of an httpx.Auth, which signs each request."""
+    stream: Text | None = None
+    """For an answer that comes in pieces: the field of each piece to join, or $ for all of it."""
     read_only: bool = False
     """A request changes nothing, so it may go to any address, and may be sent again."""
 
@@ -68,6 +72,8 @@ class McpSpec(Section):
     """Variables for the command. It inherits only PATH, HOME and the like."""
     tools: Texts = ()
     """The tools that the model is offered; all, unless some are named."""
+    instructions: bool | None = None
+    """Whether production adds the server's instructions to the system message."""
     read_only: bool = False
     """None of its tools changes anything."""
     read_only_tools: Texts = ()
@@ -119,6 +125,20 @@ def _variable(text: str) -> str:
     return text
 
 
+def _tool(value: object) -> object:
+    if value and isinstance(value, dict | str):
+        return plain(value)
+    raise ValueError("must be file.py:function, a tool's schema, or a JSON or YAML file of schemas")
+
+
+def is_tool_function(entry: str | dict[str, Any]) -> TypeGuard[str]:
+    """Whether an entry of `tools` names code to run, and not a schema or a file of them."""
+    return isinstance(entry, str) and not entry.lower().endswith((".json", ".yaml", ".yml"))
+
+
+ToolSpec = Annotated[
+    str | dict[str, Any], PlainValidator(_tool, json_schema_input_type=str | dict[str, Any])
+]
 Name = Annotated[Text, AfterValidator(_one_line)]
 ContractSpec = Annotated[
     dict[str, Any] | str | None,
@@ -178,8 +198,11 @@ class TargetSpec(ModelSpec):
     """Steps in order. The last one's output is the answer."""
     http: HttpSpec | None = None
     """An endpoint, in place of a model."""
-    tools: Texts = ()
-    """file.py:function for each tool that the model may call."""
+    tools: Annotated[
+        tuple[ToolSpec, ...],
+        BeforeValidator(one_or_many, json_schema_input_type=list[str | dict[str, Any]] | str),
+    ] = ()
+    """The tools that the model may call: file.py:function, a schema, or a file of schemas."""
     mcp: Annotated[
         tuple[McpSpec, ...],
         BeforeValidator(one_or_many, json_schema_input_type=list[McpSpec] | McpSpec),
@@ -242,10 +265,19 @@ class TargetSpec(ModelSpec):
                 fix = "Remove one of them."
                 if self.python and key == "params":
                     fix += " A function takes its own options from settings."
-                if self.http and key == "headers":
-                    fix = "Move them under http."
+                if self.http and key in ("headers", "auth"):
+                    fix = "Move them under http." if key == "headers" else "Move it under http."
                 raise ValueError(f"has {kind}, so {key} would do nothing\n{fix}")
 
 
-_MODEL_KEYS = ("model", "base_url", "params", "headers", "structured_output", "price")
+_MODEL_KEYS = (
+    "model",
+    "base_url",
+    "api",
+    "auth",
+    "params",
+    "headers",
+    "structured_output",
+    "price",
+)
 _AGENT_KEYS = ("tools", "mcp", "max_steps")

@@ -220,7 +220,9 @@ def _setup(suite: Suite, steps: Sequence[Step], schema: Any) -> TargetSetup:
     if len(prompts) == 1:
         texts = [prompt.text for prompt in prompts.values()]
     text = "\n".join(filter(None, [*texts, version_text(suite)])) or None
-    return setup_of(suite, text, tuple(prompts.values()), schema)
+    sent = [step.contract.schema for step in steps if step.prompt and step.contract]
+    sent = sent if suite.spec.target.structured_output else []
+    return setup_of(suite, text, tuple(prompts.values()), schema, sent)
 
 
 class _Pending(str):

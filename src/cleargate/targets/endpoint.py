@@ -19,9 +19,11 @@ from cleargate.suite.prompt import JINJA, variables_of
 from cleargate.targets import sandbox
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
 from cleargate.targets.http import Address, Client, NoAnswer, Response, clean
+from cleargate.targets.http.auth import load_auth
 from cleargate.targets.http.response import excerpt
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import TargetSetup
+from cleargate.targets.stream import joined
 from cleargate.targets.version_files import version_text
 
 _ONE_VALUE = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
@@ -75,7 +77,7 @@ def _no_json(value: Any) -> Any:
 
 
 _VERSION = re.compile(r"\{\{\s*version\s*\}\}")
-_CREDENTIALS = "Check the credentials in target.http.headers."
+_CREDENTIALS = "Check the credentials in target.http.headers, or in target.http.auth."
 _HOPELESS = {
     401: _CREDENTIALS,
     403: _CREDENTIALS,
@@ -99,7 +101,11 @@ class Endpoint:
             headers = {k: _with_version(one, spec.prompt or "") for k, one in http.headers.items()}
             # A kept connection may be closed just as it is used, and a write cannot be sent again.
             fresh = {} if http.read_only else {"connection": "close"}
-            self._address = Address(url, sandbox.marked(fresh | headers))
+            accept = {"accept": "text/event-stream, application/json, */*"} if http.stream else {}
+            self._address = Address(url, sandbox.marked(fresh | accept | headers))
+        with suite.at("target", "http", "auth"):
+            auth = load_auth(http.auth, suite.folder)
+        self._stream = http.stream
         declare = "If a request changes nothing, set http.read_only: true."
         objection = sandbox.objection(suite, "http", url, headers, "the endpoint", declare)
         if objection and not http.read_only:
@@ -109,6 +115,7 @@ class Endpoint:
             concurrency=spec.concurrency,
             requests_per_minute=spec.requests_per_minute,
             repeatable=http.read_only,
+            auth=auth,
         )
         self.setup = TargetSetup(spec.prompt, version_text(suite), sends_version=sends_version)
 
@@ -162,7 +169,7 @@ class Endpoint:
     def _read(self, response: Response) -> tuple[str | None, str | None]:
         """The text and the flaw."""
         if 200 <= response.status < 300:
-            return _text(response)
+            return _text(response, self._stream)
         reason = f"HTTP {response.status}: {response.excerpt() or 'no body'}"
         if 300 <= response.status < 400:
             to = excerpt(response.headers.get("location", "another address").partition("?")[0])
@@ -194,7 +201,7 @@ def _with_version(text: str, version: str) -> str:
     return _VERSION.sub(lambda _: version, text)
 
 
-def _text(response: Response) -> tuple[str | None, str | None]:
+def _text(response: Response, stream: str | None) -> tuple[str | None, str | None]:
     if response.oversized:
         return None, f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MB} MB"
     header = Message()
@@ -204,4 +211,6 @@ def _text(response: Response) -> tuple[str | None, str | None]:
         text = clean(response.body.decode(charset).removeprefix("\ufeff"))
     except (LookupError, ValueError):
         return None, f"the response is not {charset} text"
+    if text.strip():
+        text = joined(text, header.get_content_type(), stream)
     return text, None if text.strip() else f"the response is empty (HTTP {response.status})"

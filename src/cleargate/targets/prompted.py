@@ -7,6 +7,7 @@ from typing import Any
 
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
+from cleargate.model.parts import Part, TextPart
 from cleargate.suite.code import load_code
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
@@ -20,7 +21,7 @@ from cleargate.targets.version_files import version_text
 
 @dataclass(frozen=True, slots=True)
 class Rendered:
-    messages: list[dict[str, str]]
+    messages: list[Message]
     timeout: float | None
     follow_ups: tuple[dict[str, str], ...] = ()
     """The message that opens each later turn."""
@@ -62,6 +63,9 @@ class PromptedModel:
         draw = Asking(number, request.timeout, conversation_id())
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
+            if earlier and earlier[-1].ends_in_call:
+                name = earlier[-1].tool_calls[-1].name
+                return Answer(flaw=f"the turn before called {name}, which has no result", cost=0)
             if earlier:
                 messages.append({"role": "assistant", "content": earlier[-1].text})
                 messages.append(request.follow_ups[len(earlier) - 1])
@@ -88,8 +92,17 @@ class PromptedModel:
         return message
 
 
-def transcript(messages: Sequence[dict[str, str]]) -> str:
-    return "\n\n".join(f"[{one['role']}]\n{one['content'].rstrip()}" for one in messages)
+def transcript(messages: Sequence[Message]) -> str:
+    return "\n\n".join(f"[{one['role']}]\n{_shown(one['content']).rstrip()}" for one in messages)
+
+
+def _shown(content: str | list[Part]) -> str:
+    if isinstance(content, str):
+        return content
+    return "\n".join(
+        one.text if isinstance(one, TextPart) else f"<{one.media_type}, {len(one.data):,} bytes>"
+        for one in content
+    )
 
 
 def model_of(suite: Suite, cache: Path | None) -> Model:
@@ -100,7 +113,11 @@ def model_of(suite: Suite, cache: Path | None) -> Model:
 
 
 def setup_of(
-    suite: Suite, text: str | None, prompts: tuple[Prompt, ...], schema: dict[str, Any] | None
+    suite: Suite,
+    text: str | None,
+    prompts: tuple[Prompt, ...],
+    schema: dict[str, Any] | None,
+    step_schemas: Sequence[dict[str, Any]] = (),
 ) -> TargetSetup:
     """Of a target that may ask the suite's model. Refuses a model that cannot work."""
     spec = suite.spec.target
@@ -109,6 +126,11 @@ def setup_of(
             check_model(spec)
             if spec.script:
                 load_code(spec.script, suite.folder)
+        with suite.at("target", "structured_output"):
+            check_model(spec, filter(None, [schema, *step_schemas]))
+        if spec.auth:
+            with suite.at("target", "auth"):
+                load_code(spec.auth, suite.folder)
     return TargetSetup(spec.prompt, text, prompts, spec if spec.model else None, schema)
 
 

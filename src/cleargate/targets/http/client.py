@@ -15,6 +15,8 @@ from cleargate.targets.http.pace import Pace
 from cleargate.targets.http.response import NoAnswer, Response, Retry, excerpt
 
 if TYPE_CHECKING:  # httpx is slow to import, and a Python target has no use for it
+    import httpx
+
     from cleargate.targets.http.connection import Connections
 
 T = TypeVar("T")
@@ -55,10 +57,12 @@ class Client:
         concurrency: int,
         requests_per_minute: float | None = None,
         repeatable: bool = True,
+        auth: "httpx.Auth | None" = None,
     ) -> None:
         """Unless `repeatable`, a request is sent again only if the server cannot have acted."""
         self.address = address
         self._repeatable = repeatable
+        self._auth = auth
         self._pace = Pace(concurrency, requests_per_minute)
         self._concurrency = concurrency
         self._connections: Connections | None = None
@@ -73,7 +77,7 @@ class Client:
         if self._connections is None:
             from cleargate.targets.http.connection import Connections
 
-            self._connections = Connections(self.address, self._concurrency)
+            self._connections = Connections(self.address, self._concurrency, self._auth)
         return self._connections
 
     async def post(

@@ -10,14 +10,16 @@ from urllib.parse import unquote, urlsplit
 import httpx
 
 from cleargate import limits
-from cleargate.errors import InputError
+from cleargate.errors import InputError, Outage
 from cleargate.redaction import hide
-from cleargate.targets.http.address import Address, is_loopback
+from cleargate.suite.code import describe
+from cleargate.targets.http.address import MAY_BE_SECRET, Address, is_loopback
 from cleargate.targets.http.response import Response
 
 CONNECT_SECONDS = 4.0
 AIOHTTP_ABOVE = 16
 """With more calls at once than this, aiohttp's faster transport is worth the time to import it."""
+_UNPACKED = {"content-encoding": "identity"}
 
 
 class Connections:
@@ -27,7 +29,8 @@ class Connections:
     the next, and decompress a body without a limit.
     """
 
-    def __init__(self, address: Address, concurrency: int) -> None:
+    def __init__(self, address: Address, concurrency: int, auth: httpx.Auth | None = None) -> None:
+        self._auth = auth
         try:
             self._url = httpx.URL(address.url)
         except (httpx.InvalidURL, ValueError):
@@ -35,10 +38,11 @@ class Connections:
         self._headers = httpx.Headers({"host": self._url.netloc.decode()} | address.headers)
         self.proxy = _proxy_for(address.url)
         # Plain HTTP never uses its context, so it is spared the loading of certificates.
-        secure = self._url.scheme == "https"
+        secure = self._url.scheme == "https" or auth  # which may ask another server for a token
         self._tls = tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._transports: list[httpx.AsyncBaseTransport] = []
-        if concurrency > AIOHTTP_ABOVE and not self.proxy:  # aiohttp cannot speak SOCKS
+        # aiohttp cannot speak SOCKS, and the requests that an auth makes need httpx's defaults.
+        if concurrency > AIOHTTP_ABOVE and not self.proxy and not auth:
             from cleargate.targets.http.aiohttp_transport import AiohttpTransport
 
             self._transports.append(AiohttpTransport(self._tls))
@@ -58,6 +62,8 @@ class Connections:
         await asyncio.gather(*(transport.aclose() for transport in self._transports))
 
     async def _post(self, transport: httpx.AsyncBaseTransport, body: bytes) -> Response:
+        if self._auth:
+            return await self._post_with_auth(transport, body, self._auth)
         request = httpx.Request(
             "POST",
             self._url,
@@ -66,17 +72,25 @@ class Connections:
             extensions={"timeout": {"connect": CONNECT_SECONDS}},
         )
         request.headers["content-length"] = str(len(body))
-        response = await transport.handle_async_request(request)
-        assert isinstance(response.stream, httpx.AsyncByteStream)
-        content = bytearray()
+        return await _read(await transport.handle_async_request(request))
+
+    async def _post_with_auth(
+        self, transport: httpx.AsyncBaseTransport, body: bytes, auth: httpx.Auth
+    ) -> Response:
+        """httpx's client runs the flow. It is a new one each time, so it keeps no cookies."""
+        timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
+        client = httpx.AsyncClient(transport=transport, timeout=timeout, trust_env=False)
+        request = httpx.Request("POST", self._url, headers=self._headers, content=body)
         try:
-            async for chunk in response.stream:
-                content += chunk
-                if len(content) > limits.ANSWER_BYTES:
-                    break
-        finally:
-            await response.stream.aclose()
-        return _decompressed(response.status_code, dict(response.headers.items()), bytes(content))
+            sent = await client.send(request, auth=auth, stream=True)
+        except (httpx.RequestError, ssl.SSLError):
+            raise
+        except (Exception, SystemExit) as error:
+            fix = "Fix it, or its credentials; then run again with --resume."
+            raise Outage(f"the suite's auth raised {describe(error)}.", fix) from None
+        response = await _read(sent)
+        _hide_if_repeated(sent.request, response)
+        return response
 
     def _add_transport(self) -> httpx.AsyncBaseTransport:
         """One of httpx's own transports, for one request at a time.
@@ -90,6 +104,33 @@ class Connections:
             fix = "Install it: pip install 'httpx[socks]'."
             raise InputError("a SOCKS proxy needs one more package.", fix) from None
         return self._transports[-1]
+
+
+async def _read(response: httpx.Response) -> Response:
+    headers = dict(response.headers.items())
+    if response.is_closed:  # an auth has read it, and httpx has decompressed it
+        return _decompressed(response.status_code, headers | _UNPACKED, response.content)
+    assert isinstance(response.stream, httpx.AsyncByteStream)
+    content = bytearray()
+    try:
+        async for chunk in response.stream:
+            content += chunk
+            if len(content) > limits.ANSWER_BYTES:
+                break
+    finally:
+        await response.stream.aclose()
+    return _decompressed(response.status_code, headers, bytes(content))
+
+
+def _hide_if_repeated(request: httpx.Request, response: Response) -> None:
+    """Hide the credentials that the server sent back.
+
+    Only those: a signature is new for each request, and every hidden value slows all output.
+    """
+    for name, value in (*request.headers.items(), *request.url.params.items()):
+        token = value.rpartition(" ")[2]  # without its "Bearer"
+        if MAY_BE_SECRET.search(name) and token.encode() in response.body:
+            hide(token)
 
 
 def _decompressed(status: int, headers: dict[str, str], body: bytes) -> Response:

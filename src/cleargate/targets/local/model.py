@@ -8,6 +8,7 @@ from typing import Any
 
 from cleargate.targets.local.extra import library
 from cleargate.targets.local.server import CHUNK, Server, failure, threads
+from cleargate.targets.local.tool_tags import with_calls_read, with_tools_as_text
 from cleargate.targets.local.weights import gguf_path
 
 
@@ -47,6 +48,9 @@ class LocalModel:
                 return failure(503, "The local model was closed.")
             if body.get("seed") is None:
                 body = body | {"seed": secrets.randbelow(2**31)}
+            tagged = bool(body.get("tools")) and not _shows_tools(server, body)
+            if tagged:
+                body = with_tools_as_text(body)
             prompt = _tokens(server, body)
             last, self._last_prompt = self._last_prompt, []
             keep = reusable(last, prompt)
@@ -60,7 +64,7 @@ class LocalModel:
                 answer = server.post("/v1/chat/completions", body | {"cache_prompt": False})
             if "error" not in answer:
                 self._last_prompt = prompt
-            return answer
+            return with_calls_read(answer) if tagged else answer
 
     def close(self) -> None:
         """Cancel a download and all running and waiting requests, and free the memory."""
@@ -84,6 +88,14 @@ def reusable(last: list[int], prompt: list[int]) -> int:
     pairs = list(zip(last, prompt[:-1], strict=False))
     shared = next((index for index, (old, new) in enumerate(pairs) if old != new), len(pairs))
     return shared // CHUNK * CHUNK
+
+
+def _shows_tools(server: Server, body: dict[str, Any]) -> bool:
+    """Whether the model's chat template puts a request's tools into the prompt."""
+    bare = {"messages": [{"role": "user", "content": "Hello."}]}
+    without = server.post("/apply-template", bare).get("prompt")
+    offered = server.post("/apply-template", bare | {"tools": body["tools"]})
+    return bool(offered.get("prompt", without) != without)
 
 
 def _tokens(server: Server, body: dict[str, Any]) -> list[int]:

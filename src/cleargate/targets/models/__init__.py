@@ -1,6 +1,8 @@
 """Chat models by name. A provider is one file, and one line in `PROVIDERS`."""
 
+from collections.abc import Iterable
 from pathlib import Path
+from typing import Any
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError, suggest
@@ -10,6 +12,7 @@ from cleargate.targets.models.hosted import Hosted
 from cleargate.targets.models.local import Local
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.protocol import Model
+from cleargate.targets.models.responses import Responses
 from cleargate.targets.models.scripted import Scripted
 
 __all__ = ["check_model", "open_model", "price_of", "url_of"]
@@ -22,10 +25,13 @@ PROVIDERS: dict[str, Hosted | Local | Scripted] = {
 }
 
 
-def check_model(spec: ModelSpec) -> None:
-    """Raise InputError for what cannot work whatever the keys."""
+def check_model(spec: ModelSpec, contracts: Iterable[dict[str, Any]] = ()) -> None:
+    """Raise InputError for what cannot work whatever the keys. `contracts` go to the model."""
     provider, name = _provider(spec)
     provider.check(name, spec)
+    if isinstance(provider, Hosted):
+        for contract in contracts:
+            provider.check_schema(name, spec, contract)
 
 
 def open_model(
@@ -64,4 +70,8 @@ def _provider(spec: ModelSpec) -> tuple[Hosted | Local | Scripted, str]:
     if prefix not in PROVIDERS:
         fix = f"{suggest(prefix, PROVIDERS)} For a compatible server, write openai/NAME"
         raise InputError(f"{prefix!r} is not a provider.", f"{fix} and set `base_url`.")
-    return PROVIDERS[prefix], name
+    if spec.auth and not isinstance(PROVIDERS[prefix], Hosted):
+        raise InputError(f"{spec.model} has no server, so auth would do nothing.", "Remove auth.")
+    if spec.api and prefix != "openai":
+        raise InputError(f"api: {spec.api} is only for an openai/… model.", "Remove api.")
+    return Hosted(Responses) if spec.api == "responses" else PROVIDERS[prefix], name

@@ -5,6 +5,7 @@ from itertools import takewhile
 from typing import Any
 
 from cleargate.errors import InputError
+from cleargate.model.parts import FilePart, Part, TextPart
 from cleargate.targets.models.dialect import (
     CUT_OFF,
     REFUSED,
@@ -14,9 +15,11 @@ from cleargate.targets.models.dialect import (
     count,
     joined_text,
     mapping,
+    pricing_of,
     word,
 )
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
+from cleargate.targets.models.strict import Schema, for_anthropic
 
 _FLAWS = {
     "max_tokens": CUT_OFF,
@@ -46,24 +49,37 @@ class Anthropic(Dialect):
         return {"anthropic-version": "2026-10-21"} | super().headers(key, url)
 
     def body(self, chat: Chat) -> dict[str, Any]:
-        opening = list(takewhile(lambda one: one["role"] in ("system", "developer"), chat.messages))
-        body = {"model": self.name, "messages": list(chat.messages[len(opening) :]), **self.params}
+        messages = [self.message(one) for one in chat.messages]
+        opening = list(takewhile(lambda one: one["role"] in ("system", "developer"), messages))
+        body = {"model": self.name, "messages": messages[len(opening) :], **self.params}
         if opening:
             parts = [
                 part for part in (body.get("system"), *(m["content"] for m in opening)) if part
             ]
             blocks = [block for part in parts for block in _blocks(part)]
             body["system"] = parts[0] if len(parts) == 1 else blocks
-        if chat.schema is not None:
-            wanted = {"format": {"type": "json_schema", "schema": chat.schema}}
-            body["output_config"] = wanted | mapping(body.get("output_config"))
+        config = mapping(body.get("output_config"))
+        if chat.schema is not None and "format" not in config:
+            body["output_config"] = {"format": self.output_format(chat.schema)} | config
         if chat.tools:
-            tools = [
-                {"name": one.name, "description": one.description, "input_schema": one.parameters}
-                for one in chat.tools
-            ]
+            tools = [one.described("input_schema") for one in chat.tools]
             body["tools"] = [*(body.get("tools") or ()), *tools]
         return body
+
+    def _output_format(self, contract: Schema) -> dict[str, Any]:
+        return {"type": "json_schema", "schema": for_anthropic(contract)}
+
+    def part(self, part: Part) -> dict[str, Any]:
+        if isinstance(part, TextPart):
+            cached = {"cache_control": part.cache_control} if part.cache_control else {}
+            return {"type": "text", "text": part.text, **cached}
+        source = {"type": "base64", "media_type": part.media_type, "data": part.base64}
+        if part.media_type == "text/plain":
+            source |= {"type": "text", "data": part.data.decode(errors="replace")}
+        return {"type": "document" if isinstance(part, FilePart) else "image", "source": source}
+
+    def continues(self, prefill: str, text: str) -> bool:
+        return True
 
     def read(self, data: Any) -> Completion:
         content = mapping(data).get("content")
@@ -74,20 +90,23 @@ class Anthropic(Dialect):
         fresh = count(usage.get("input_tokens"))
         read = count(usage.get("cache_read_input_tokens"))
         written = count(usage.get("cache_creation_input_tokens"))
+        for_an_hour = count(mapping(usage.get("cache_creation")).get("ephemeral_1h_input_tokens"))
         total = None if fresh is None else fresh + (read or 0) + (written or 0)
         return Completion(
             text,
             _FLAWS.get(word(data.get("stop_reason")) or ""),
             {"role": "assistant", "content": content},
             tuple(_request(block) for block in content if block.get("type") == "tool_use"),
-            Tokens(total, count(usage.get("output_tokens")), read, written),
+            Tokens(total, count(usage.get("output_tokens")), read, written, for_an_hour),
             word(data.get("model")),
             id=word(data.get("id")),
+            pricing=pricing_of(usage),
         )
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:
         blocks = [
-            {"type": "tool_result", "tool_use_id": result.request.id, "content": result.text}
+            {"type": "tool_result", "tool_use_id": result.request.id}
+            | {"content": self.content(result.content)}
             | ({"is_error": True} if result.failed else {})
             for result in results
         ]

@@ -1,13 +1,16 @@
 """What every model does around a call: the cache, the cost, and what counts as a flaw."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from cleargate import limits
 from cleargate.model.answer import Answer, ToolCall
+from cleargate.model.parts import text_of
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import NoAnswer, Response, Retry, clean
 from cleargate.targets.http.response import excerpt
@@ -19,6 +22,13 @@ from cleargate.targets.models.protocol import Chat, Message, Reply, ToolResult
 
 Received = tuple[Completion, Any]
 """An answer, and the response to cache for it, if any."""
+
+_AT_LEAST_A_TOKEN = re.compile(r"[A-Za-z]{1,12}|[^\W_]{1,4}")
+_SMALLEST_CONTEXT = 250  # tokens; a smaller count is a server's placeholder, and no cut
+_PROMPT_CUT = (
+    "The server counted far fewer tokens than the prompt holds, so it has probably cut the prompt. "
+    "Give the model a larger context (num_ctx in Ollama), or send less."
+)
 
 
 class ChatModel(ABC):
@@ -48,17 +58,27 @@ class ChatModel(ABC):
         body = json.dumps(self._dialect.body(chat), separators=(",", ":")).encode()
         entry = CacheEntry.of(self._cache, self._identity(), body, number) if self._cache else None
         if entry and (kept := entry.read()):
-            return _reply(chat, self._dialect.read(clean(kept[0])), kept[1], 0.0, cached=True)
+            completion = self._with_prefill(chat, self._dialect.read(clean(kept[0])))
+            return _reply(chat, completion, kept[1], 0.0, cached=True)
         try:
             (completion, data), latency = await self._call(body, chat.timeout or self._timeout)
         except NoAnswer as fault:
             return Reply(Answer(error=str(fault)))
         if entry and data is not None:
             entry.write(data, latency)
-        return _reply(chat, completion, latency, self._tariff.cost(completion.tokens))
+        cost = self._tariff.cost(completion.tokens, completion.pricing)
+        return _reply(chat, self._with_prefill(chat, completion), latency, cost)
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:
         return self._dialect.results(results)
+
+    def _with_prefill(self, chat: Chat, said: Completion) -> Completion:
+        """A prefill is a last message in the assistant's name, which starts its answer for it."""
+        if said.text and chat.messages and chat.messages[-1].get("role") == "assistant":
+            prefill = text_of(chat.messages[-1].get("content"))
+            if self._dialect.continues(prefill, said.text):
+                return replace(said, text=prefill + said.text)
+        return said
 
     def _read(self, response: Response, server: object) -> Received:
         """Raises Retry, NoAnswer or Outage."""
@@ -103,7 +123,20 @@ def _reply(
         model=said.model,
         system_fingerprint=said.system_fingerprint,
         response_id=said.id,
+        warnings=(_PROMPT_CUT,) if _was_cut(chat, said.tokens.input) else (),
+        interim_texts=said.interim_texts,
         tool_calls=tuple(ToolCall(one.name, one.arguments) for one in unrun) if unrun else (),
     )
     # Tool calls that were cut off or refused must not be run.
     return Reply(answer, said.message, () if said.flaw else said.requests)
+
+
+def _was_cut(chat: Chat, counted: int | None) -> bool:
+    """Whether the server counted fewer tokens than any tokenizer would make of the messages."""
+    if counted is None or counted < _SMALLEST_CONTEXT:
+        return False
+    texts = [text_of(message.get("content")) for message in chat.messages]
+    # Most prompts have about four characters to a token, and are spared the count.
+    if sum(map(len, texts)) < 5 * counted:
+        return False
+    return sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts) > 1.2 * counted

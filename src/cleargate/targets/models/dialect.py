@@ -2,11 +2,13 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from cleargate.errors import InputError
+from cleargate.model.parts import Part
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
+from cleargate.targets.models.strict import Schema
 
 CUT_OFF = "the answer was cut off at the token limit"
 FILTERED = "the provider's content filter stopped the answer"
@@ -20,6 +22,8 @@ class Tokens:
     output: int | None = None
     cache_read: int | None = None
     cache_write: int | None = None
+    cache_write_1h: int | None = None
+    """Those of `cache_write` that are kept for an hour, which costs more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,6 +38,9 @@ class Completion:
     model: str | None = None
     system_fingerprint: str | None = None
     id: str | None = None
+    interim_texts: tuple[str, ...] = ()
+    pricing: dict[str, str] = field(default_factory=dict)
+    """How the provider says that it served the call: see `pricing_of`."""
 
 
 class Dialect(ABC):
@@ -46,6 +53,7 @@ class Dialect(ABC):
         """Raises InputError for parameters that cannot work."""
         self.name = name
         self.params = params
+        self._formats: dict[int, tuple[Schema, dict[str, Any]]] = {}
         for key, fix in (("model", "Name it in `model`."), ("messages", "Use a prompt file.")):
             if key in params:
                 raise InputError(f"`params` cannot set `{key}`.", fix)
@@ -66,6 +74,33 @@ class Dialect(ABC):
 
     @abstractmethod
     def body(self, chat: Chat) -> dict[str, Any]: ...
+
+    def output_format(self, contract: Schema) -> dict[str, Any]:
+        """What asks for structured output. Raises InputError for a contract that cannot be sent."""
+        if id(contract) not in self._formats:  # the contract is kept, so its id is never reused
+            self._formats[id(contract)] = contract, self._output_format(contract)
+        return self._formats[id(contract)][1]
+
+    @abstractmethod
+    def _output_format(self, contract: Schema) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def part(self, part: Part) -> dict[str, Any]: ...
+
+    def content(self, content: Any) -> Any:
+        """A message's content in the provider's form. What has that form already stays as it is."""
+        if not isinstance(content, list):
+            return content
+        return [self.part(one) if isinstance(one, Part) else one for one in content]
+
+    def message(self, message: Message) -> Message:
+        if not isinstance(message.get("content"), list):
+            return message
+        return message | {"content": self.content(message["content"])}
+
+    @abstractmethod
+    def continues(self, prefill: str, text: str) -> bool:
+        """Whether the text goes on from the assistant's message that ended the request."""
 
     @abstractmethod
     def read(self, data: Any) -> Completion:
@@ -88,11 +123,16 @@ def word(value: object) -> str | None:
     return value if isinstance(value, str) and value else None
 
 
-def joined_text(parts: list[Any]) -> str | None:
+def pricing_of(fields: dict[str, Any]) -> dict[str, str]:
+    """The fields of a request or a response that choose among a model's prices."""
+    return {key: fields[key] for key in ("service_tier", "speed") if word(fields.get(key))}
+
+
+def joined_text(parts: list[Any], kind: str = "text") -> str | None:
     """The text of a list of content parts, without the thinking."""
     if not all(isinstance(part, dict) for part in parts):
         raise ValueError("a part of its content is no object")
-    texts = [part.get("text") for part in parts if part.get("type") == "text"]
+    texts = [part.get("text") for part in parts if part.get("type") == kind]
     if not all(isinstance(text, str) for text in texts):
         raise ValueError("a text part holds no text")
     return "".join(texts) if texts else None

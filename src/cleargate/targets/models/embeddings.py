@@ -39,6 +39,8 @@ def check_embedder(spec: ModelSpec) -> None:
     if provider not in ("openai", "local"):
         fix = "Write openai/NAME (for any compatible server too), or local/NAME."
         raise InputError(f"{spec.model} is no embedding model.", fix)
+    if spec.api:
+        raise InputError("an embedding model has no choice of `api`.", "Remove it.")
     check_model(spec)
     if provider == "local":
         if spec.params:
@@ -55,21 +57,21 @@ def open_embedder(
     provider, _, name = str(spec.model).partition("/")
     if provider == "local":
         return LocalEmbedder(name, folder)
-    return HostedEmbedder(name, spec, environment, concurrency)
+    return HostedEmbedder(name, spec, environment, folder, concurrency)
 
 
 class HostedEmbedder:
     """POST /embeddings, as OpenAI, Azure and compatible servers speak it."""
 
     def __init__(
-        self, name: str, spec: ModelSpec, environment: Environment, concurrency: int
+        self, name: str, spec: ModelSpec, environment: Environment, folder: Path, concurrency: int
     ) -> None:
         self._spec = spec
         self._dialect = OpenAI(name, spec.params)
         base = urlsplit(spec.base_url or OpenAI.base_url)
         path = base.path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
         url = base._replace(path=path).geturl()
-        self._client = keyed_client(self._dialect, spec, url, environment, concurrency)
+        self._client = keyed_client(self._dialect, spec, url, environment, folder, concurrency)
         self._tariff = Tariff(name, spec.base_url or OpenAI.base_url, spec.price)
 
     async def open(self) -> None:

@@ -5,17 +5,30 @@ from typing import Any
 
 from cleargate.errors import Outage
 from cleargate.targets.http.response import NoAnswer, Response, Retry, excerpt
-from cleargate.targets.models.dialect import FILTERED, Completion, Dialect, mapping, word
+from cleargate.targets.models.dialect import (
+    CUT_OFF,
+    FILTERED,
+    Completion,
+    Dialect,
+    Tokens,
+    mapping,
+    word,
+)
 
 _QUOTA = re.compile(
-    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_exceeded|billing_error"
-    r"|credit balance is too low|reached your specified (\w+ )?API usage limits"
+    r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)"
+    r"|billing_(error|required|unavailable)|credit balance is too low"
+    r"|reached your specified (\w+ )?API usage limits"
 )
 _KEY = re.compile(r"invalid_api_key|authentication_error|api.key (is )?(not valid|expired)", re.I)
 _FILTER = re.compile(
     r"content_filter|content_policy_violation|content filtering policy|input was flagged"
     r"|prompt was flagged"
 )
+_POLICY = re.compile(r"invalid_prompt|\w+_policy(_violation)?")
+_OUTPUT_LIMIT = re.compile(r"(max_tokens|output limit) was reached", re.I)
+_PREFILL = re.compile(r"prefill|final assistant (content|message)", re.I)
+_DELAY = re.compile(r"(\d{1,9}(?:\.\d+)?)s")
 _TOO_LONG = re.compile(
     r"context[ _](length|size|window|limit)|(prompt|input|string|request) (is )?too (long|large)"
     r"|string_above_max_length|maximum number of tokens|maximum model length",
@@ -27,15 +40,17 @@ _NO_MODEL = re.compile(
     re.I,
 )
 _PARAMETER = re.compile(r"(unsupported|unknown|unrecognized)[ _](parameter|value|request)", re.I)
-_OURS = ("response_format", "output_config", "tools")
+_OURS = ("response_format", "output_config", "text.format", "tools")
+_UNBILLED = Tokens(0, 0)
 
 
 def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Completion:
-    """Raises Retry, NoAnswer or Outage; but a filtered prompt is an answer, with a flaw."""
+    """Raises Retry, NoAnswer or Outage; but a filtered or cut-off answer is one with a flaw."""
     error = _error(data)
     message = word(error.get("message"))
     said = excerpt(message) if message else response.excerpt()
-    signs = f"{error.get('type')} {error.get('code')} {said}"
+    code = mapping(error.get("details")).get("error_code") or error.get("code")
+    signs = f"{error.get('type')} {code} {said}"
     inside = 200 <= response.status < 300
     status = error.get("code") if inside else response.status
     reason = f"{'an error inside ' if inside else ''}HTTP {response.status}"
@@ -46,14 +61,24 @@ def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Com
 
     if status == 402 or _QUOTA.search(signs):
         raise outage("says that the quota is used up", "Add credit or raise the spending limit.")
+    if inside and _POLICY.fullmatch(str(code)):  # a failed response of the Responses API
+        return Completion(None, f"{FILTERED}: {said}", tokens=_UNBILLED)
     if inside and status != 401:
-        raise Retry(reason, throttled=status == 429, wait=response.asked_wait())
+        throttled = status in (429, "rate_limit_exceeded")
+        raise Retry(reason, throttled=throttled, wait=response.asked_wait() or _delay(error))
     if retry := response.retry(reason):
+        retry.wait = retry.wait or _delay(error)
         raise retry
     if status in (400, 403) and _FILTER.search(signs):
-        return Completion(None, f"{FILTERED}: {said}")
+        return Completion(None, f"{FILTERED}: {said}", tokens=_UNBILLED)
+    if status == 400 and _OUTPUT_LIMIT.search(signs):
+        return Completion(None, CUT_OFF, tokens=_UNBILLED)
+    if status == 400 and _PREFILL.search(signs):
+        fix = "End the prompt with the user's message, or remove the white space at its end."
+        raise outage("refused the prompt's last message, which is the assistant's", fix)
     if status in (401, 403) or _KEY.search(signs):
-        fix = f"Set {dialect.key_name} to a key that may use {dialect.name} on this server."
+        fix = f"Set {dialect.key_name} to a key that may use {dialect.name} on this server"
+        fix += ", or check what `auth` sends."
         raise outage("refused the key", fix)
     if status == 413 or _TOO_LONG.search(signs):
         raise NoAnswer(reason)
@@ -86,11 +111,20 @@ def _error(data: Any) -> dict[str, Any]:
     return mapping(error) or (body if word(body.get("message")) else {})
 
 
+def _delay(error: dict[str, Any]) -> float:
+    """The seconds to wait, which Gemini puts in the body and not in a header."""
+    details = error.get("details")
+    for detail in details if isinstance(details, list) else ():
+        if found := _DELAY.fullmatch(str(mapping(detail).get("retryDelay"))):
+            return float(found[1])
+    return 0
+
+
 def _refused(error: dict[str, Any], signs: str, dialect: Dialect) -> str | None:
     """The setting that the error blames, if it is one that every request shares."""
     blamed = word(error.get("param")) or ""
     # Anthropic has no such field, and starts its message with the place.
-    if (blamed or str(error.get("message"))).startswith("messages"):
+    if (blamed or str(error.get("message"))).startswith("messages") or blamed.startswith("input"):
         return "a parameter" if _PARAMETER.search(signs) else None
     for name in (*dialect.params, *_OURS):
         if re.search(rf"\b{re.escape(name)}\b", f"{blamed} {signs}"):

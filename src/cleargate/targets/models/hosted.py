@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 from urllib.parse import urlsplit
 
 from cleargate.credentials import Environment
@@ -9,9 +10,11 @@ from cleargate.errors import InputError
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import Address, Client, Response
 from cleargate.targets.http.address import is_loopback
+from cleargate.targets.http.auth import load_auth
 from cleargate.targets.models.base import ChatModel, Received
 from cleargate.targets.models.dialect import Dialect
 from cleargate.targets.models.prices import Tariff
+from cleargate.targets.models.protocol import Chat
 
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
 
@@ -29,8 +32,11 @@ class Hosted:
     def url(self, name: str, spec: ModelSpec) -> str:
         return _url(self.dialect(name, spec.params), spec)
 
+    def check_schema(self, name: str, spec: ModelSpec, contract: dict[str, Any]) -> None:
+        self.dialect(name, spec.params).body(Chat([], contract))
+
     def tariff(self, name: str, spec: ModelSpec) -> Tariff:
-        return Tariff(name, spec.base_url or self.dialect.base_url, spec.price)
+        return Tariff(name, spec.base_url or self.dialect.base_url, spec.price, spec.params)
 
     def model(
         self,
@@ -42,7 +48,7 @@ class Hosted:
         cache: Path | None,
     ) -> ChatModel:
         dialect = self.dialect(name, spec.params)
-        client = keyed_client(dialect, spec, _url(dialect, spec), environment, concurrency)
+        client = keyed_client(dialect, spec, _url(dialect, spec), environment, folder, concurrency)
         return HostedModel(spec, dialect, self.tariff(name, spec), cache, client)
 
 
@@ -52,6 +58,7 @@ class HostedModel(ChatModel):
     ) -> None:
         super().__init__(spec, dialect, tariff, cache)
         self._client = client
+        self._auth = spec.auth
 
     async def open(self) -> None:
         self._client.open()
@@ -67,7 +74,7 @@ class HostedModel(ChatModel):
         return self._read(response, self._client.address)
 
     def _identity(self) -> str:
-        return self._client.address.identity()
+        return self._client.address.identity() + (f"\nauth={self._auth}" if self._auth else "")
 
 
 def _url(dialect: Dialect, spec: ModelSpec) -> str:
@@ -76,11 +83,17 @@ def _url(dialect: Dialect, spec: ModelSpec) -> str:
 
 
 def keyed_client(
-    dialect: Dialect, spec: ModelSpec, url: str, environment: Environment, concurrency: int
+    dialect: Dialect,
+    spec: ModelSpec,
+    url: str,
+    environment: Environment,
+    folder: Path,
+    concurrency: int,
 ) -> Client:
-    """A client for this address, with the provider's key unless the suite's headers hold one."""
+    """A client for this address, with the provider's key unless the suite has its own way in."""
     address = _address(dialect, spec, url, None)
-    if not _KEY_HEADERS & address.headers.keys():
+    auth = load_auth(spec.auth, folder)
+    if not auth and not _KEY_HEADERS & address.headers.keys():
         key = environment.get(dialect.key_name)
         if not key and not is_loopback(address.url):
             raise InputError(
@@ -89,7 +102,9 @@ def keyed_client(
                 "If this server takes no key, set it to `none`.",
             )
         address = _address(dialect, spec, url, key)
-    return Client(address, concurrency=concurrency, requests_per_minute=spec.requests_per_minute)
+    return Client(
+        address, concurrency=concurrency, requests_per_minute=spec.requests_per_minute, auth=auth
+    )
 
 
 def _address(dialect: Dialect, spec: ModelSpec, url: str, key: str | None) -> Address:

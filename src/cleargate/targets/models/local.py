@@ -13,13 +13,13 @@ from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, Response, Retry
 from cleargate.targets.models.base import ChatModel, Received
 from cleargate.targets.models.dialect import count, mapping
-from cleargate.targets.models.openai import OpenAI
+from cleargate.targets.models.openai import InProcess
 from cleargate.targets.models.prices import Tariff
 
 
 class Local:
     def check(self, name: str, spec: ModelSpec) -> None:
-        OpenAI(name, spec.params)
+        InProcess(name, spec.params)
         if spec.base_url:
             raise InputError(
                 f"{spec.model} runs inside cleargate, so it cannot have a base address.",
@@ -47,7 +47,7 @@ class CpuModel(ChatModel):
     ) -> None:
         from cleargate.targets.local import LocalModel
 
-        super().__init__(spec, OpenAI(name, spec.params), tariff, cache)
+        super().__init__(spec, InProcess(name, spec.params), tariff, cache)
         self._weights = LocalModel(name, folder)
         self._loaded = False
         self._turn = asyncio.Lock()

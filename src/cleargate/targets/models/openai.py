@@ -1,9 +1,11 @@
 """`openai/…`: Chat Completions, as OpenAI, Azure and compatible servers speak it."""
 
+import re
 from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
+from cleargate.model.parts import ImagePart, Part, TextPart
 from cleargate.targets.http.response import excerpt, parse
 from cleargate.targets.models.dialect import (
     CUT_OFF,
@@ -15,9 +17,11 @@ from cleargate.targets.models.dialect import (
     count,
     joined_text,
     mapping,
+    pricing_of,
     word,
 )
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
+from cleargate.targets.models.strict import Schema, for_openai
 
 _FLAWS = {"length": CUT_OFF, "model_length": CUT_OFF, "content_filter": FILTERED}
 # The server failed part of the way through: OpenRouter, vLLM and DeepSeek, in that order.
@@ -39,18 +43,34 @@ class OpenAI(Dialect):
         return super().headers(key, url)
 
     def body(self, chat: Chat) -> dict[str, Any]:
-        body = {"model": self.name, "messages": list(chat.messages), **self.params}
+        messages = [self.message(one) for one in chat.messages]
+        body = {"model": self.name, "messages": messages, **self.params}
         if chat.schema is not None:
-            wanted = {"name": "answer", "strict": True, "schema": chat.schema}
-            body.setdefault("response_format", {"type": "json_schema", "json_schema": wanted})
+            body.setdefault("response_format", self.output_format(chat.schema))
         if chat.tools:
-            functions = (
-                {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
-                for tool in chat.tools
-            )
+            functions = (tool.described("parameters") for tool in chat.tools)
             tools = [{"type": "function", "function": function} for function in functions]
             body["tools"] = [*(body.get("tools") or ()), *tools]
         return body
+
+    def _output_format(self, contract: Schema) -> dict[str, Any]:
+        schema = for_openai(contract)
+        # A model reads the name, so a contract that was always sent as written keeps its old one.
+        return _json_schema("answer" if schema == contract else format_name(schema), schema)
+
+    def part(self, part: Part) -> dict[str, Any]:
+        if isinstance(part, TextPart):
+            return {"type": "text", "text": part.text} | cache_breakpoint(part)
+        if isinstance(part, ImagePart):
+            detail = {"detail": part.detail} if part.detail else {}
+            return {"type": "image_url", "image_url": {"url": part.data_url} | detail}
+        return {"type": "file", "file": {"filename": part.name, "file_data": part.data_url}}
+
+    def continues(self, prefill: str, text: str) -> bool:
+        """OpenAI starts afresh, and some gateways go on. JSON shows which of the two happened."""
+        if self.params.get("continue_final_message"):  # vLLM
+            return not self.params.get("echo")
+        return not _is_json(text) and _is_json(prefill + text)
 
     def read(self, data: Any) -> Completion:
         choices = mapping(data).get("choices")
@@ -73,37 +93,76 @@ class OpenAI(Dialect):
             raise ValueError("its message is malformed")
         usage = mapping(data.get("usage"))
         details = mapping(usage.get("prompt_tokens_details"))
+        sent, written = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
+        if sent is not None and (total := count(usage.get("total_tokens"))):
+            written = max(written or 0, total - sent)  # Gemini counts its thinking only there
         return Completion(
             text,
             f"{REFUSED}: {excerpt(refusal)}" if refusal else _FLAWS.get(finish or ""),
             message,
             tuple(_request(mapping(call)) for call in calls),
             Tokens(
-                count(usage.get("prompt_tokens")),
-                count(usage.get("completion_tokens")),
+                sent,
+                written,
                 count(details.get("cached_tokens")),
                 count(details.get("cache_write_tokens")),
             ),
             word(data.get("model")),
             word(data.get("system_fingerprint")),
             word(data.get("id")),
+            pricing=pricing_of(data),
         )
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:
-        return [
+        messages: list[Message] = [
             {"role": "tool", "tool_call_id": result.request.id, "content": result.text}
             for result in results
         ]
+        # A tool's message can hold only text, so its images follow in one from the user.
+        if images := [image for result in results for image in result.images]:
+            messages.append({"role": "user", "content": self.content(images)})
+        return messages
+
+
+class InProcess(OpenAI):
+    """For a model inside cleargate, which takes a contract as it is written."""
+
+    def _output_format(self, contract: Schema) -> dict[str, Any]:
+        return _json_schema("answer", contract)
+
+
+def format_name(schema: Schema) -> str:
+    """The name of a pydantic model, which is its schema's title."""
+    title = str(schema.get("title", ""))
+    return title if re.fullmatch(r"[\w-]{1,64}", title, re.ASCII) else "answer"
+
+
+def cache_breakpoint(part: TextPart) -> dict[str, Any]:
+    """OpenAI's form of `cache_control`."""
+    return {"prompt_cache_breakpoint": {"mode": "explicit"}} if part.cache_control else {}
+
+
+def _json_schema(name: str, schema: Schema) -> dict[str, Any]:
+    return {"type": "json_schema", "json_schema": {"name": name, "strict": True, "schema": schema}}
+
+
+def _is_json(text: str) -> bool:
+    try:
+        parse(text)
+    except ValueError:
+        return False
+    return True
 
 
 def _request(call: dict[str, Any]) -> ToolRequest:
     function = mapping(call.get("function"))
     if not (name := word(function.get("name"))):
         raise ValueError("a tool call has no name")
-    return ToolRequest(word(call.get("id")) or "", name, _arguments(function.get("arguments")))
+    return ToolRequest(word(call.get("id")) or "", name, arguments_of(function.get("arguments")))
 
 
-def _arguments(written: Any) -> Any:
+def arguments_of(written: Any) -> Any:
+    """A call's arguments as a mapping, or as they were written if they are no JSON object."""
     if written is None or written == "":
         return {}
     if not isinstance(written, str):

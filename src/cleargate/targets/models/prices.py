@@ -1,11 +1,12 @@
 """What answers cost: at the suite's price, or else by the list that genai-prices ships."""
 
+from collections.abc import Mapping
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from cleargate.suite.model_spec import Price
 from cleargate.targets.http.address import is_loopback
-from cleargate.targets.models.dialect import Tokens
+from cleargate.targets.models.dialect import Tokens, pricing_of
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation
@@ -15,9 +16,12 @@ _SAMPLE = 1000  # tokens: few enough to fall in a price's first tier
 
 
 class Tariff:
-    """`url` is the server's; None for a model on this machine."""
+    """`url` is the server's; None for a model on this machine. `params` may ask for a tier."""
 
-    def __init__(self, name: str, url: str | None, stated: Price | None) -> None:
+    def __init__(
+        self, name: str, url: str | None, stated: Price | None, params: dict[str, Any] | None = None
+    ) -> None:
+        self._asked = pricing_of(params or {})
         self._name = name
         self._url = url
         self._stated = stated
@@ -31,7 +35,8 @@ class Tariff:
             input=float(listed.input_price * scale), output=float(listed.output_price * scale)
         )
 
-    def cost(self, tokens: Tokens) -> float | None:
+    def cost(self, tokens: Tokens, served: Mapping[str, str] | None = None) -> float | None:
+        """`served` is the tier and speed that the response names, which is what is billed."""
         if (price := self._stated) and price.input == price.output == 0:
             return 0.0
         if tokens.input is None or tokens.output is None:
@@ -48,8 +53,11 @@ class Tariff:
                 output_tokens=tokens.output,
                 cache_read_tokens=tokens.cache_read or 0,
                 cache_write_tokens=tokens.cache_write or 0,
+                cache_write_1h_tokens=tokens.cache_write_1h or 0,
             )
-            return float(listed.model.calc_price(usage, listed.provider).total_price)
+            context = {**self._asked, **(served or {})}
+            priced = listed.model.calc_price(usage, listed.provider, price_context=context)
+            return float(priced.total_price)
         except ValueError:  # the server's counts contradict each other
             return None
 
@@ -62,6 +70,8 @@ class Tariff:
         # By address, since the same model costs more or less on another host.
         sample = Usage(input_tokens=_SAMPLE, output_tokens=_SAMPLE)
         try:
-            return calc_price(sample, self._name, provider_api_url=self._url)
+            return calc_price(
+                sample, self._name, provider_api_url=self._url, price_context=self._asked
+            )
         except LookupError:
             return None

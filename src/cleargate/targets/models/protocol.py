@@ -1,10 +1,11 @@
 """One question to a chat model and its reply, in words that suit every provider."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 from cleargate.model.answer import Answer
+from cleargate.model.parts import ImagePart, Part, TextPart
 
 Message = dict[str, Any]
 
@@ -15,6 +16,13 @@ class Tool:
     description: str
     parameters: dict[str, Any]
     """JSON Schema."""
+    options: dict[str, Any] = field(default_factory=dict)
+    """The provider's own keys, such as `strict`."""
+
+    def described(self, schema_key: str) -> dict[str, Any]:
+        """The tool as a request lists it. Providers differ in the key that holds its schema."""
+        named = {"name": self.name, "description": self.description}
+        return {**named, schema_key: self.parameters, **self.options}
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,14 +38,20 @@ class ToolResult:
     request: ToolRequest
     text: str
     failed: bool = False
+    images: tuple[ImagePart, ...] = ()
+
+    @property
+    def content(self) -> str | list[Part]:
+        return [TextPart(self.text), *self.images] if self.images else self.text
 
 
 @dataclass(frozen=True, slots=True)
 class Chat:
     messages: Sequence[Message]
-    """`{role, content}`, or a provider's own from `Reply.message` and `Model.results`."""
+    """`{role, content}`, whose content is text or a list of `Part`s; or a provider's own, from
+    `Reply.message` and `Model.results`."""
     schema: dict[str, Any] | None = None
-    """Ask for structured output."""
+    """Ask for structured output that follows this contract."""
     tools: Sequence[Tool] = ()
     timeout: float | None = None
     """In place of the suite's."""

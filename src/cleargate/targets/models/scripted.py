@@ -17,7 +17,7 @@ from cleargate.suite.model_spec import ModelSpec, Price
 from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, clean
 from cleargate.targets.models.base import ChatModel, Received
-from cleargate.targets.models.openai import OpenAI
+from cleargate.targets.models.openai import InProcess
 from cleargate.targets.models.prices import Tariff
 
 
@@ -49,7 +49,7 @@ class ScriptedModel(ChatModel):
     """Never cached: a script costs nothing, and an edit to it must show at once."""
 
     def __init__(self, name: str, spec: ModelSpec, script: Any, tariff: Tariff) -> None:
-        super().__init__(spec, OpenAI(name, spec.params), tariff, None)
+        super().__init__(spec, InProcess(name, spec.params), tariff, None)
         self._name = f"scripted/{name}"
         self._script = script
 

@@ -12,6 +12,7 @@ from cleargate.errors import InputError, suggest
 from cleargate.suite.checks.parse import as_value
 from cleargate.suite.code import describe, load_code
 from cleargate.suite.load import Suite
+from cleargate.suite.target import is_tool_function
 from cleargate.targets.event_loop import Exited, call
 from cleargate.targets.function import answer_of
 from cleargate.targets.http import NoAnswer, clean
@@ -34,6 +35,8 @@ class Functions:
         self._settings = spec.settings
         self._functions: dict[str, _Function] = {}
         for index, reference in enumerate(spec.tools):
+            if not is_tool_function(reference):
+                continue
             with suite.at("target", "tools", index):
                 function = _load(reference, suite)
                 if self._functions.setdefault(function.tool.name, function) is not function:

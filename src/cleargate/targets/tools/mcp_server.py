@@ -1,6 +1,7 @@
 """The tools of a live MCP server, over stdio or Streamable HTTP."""
 
 import asyncio
+import base64
 import json
 import logging
 import sys
@@ -11,6 +12,7 @@ from typing import IO, TYPE_CHECKING, Any, cast
 
 from cleargate import limits
 from cleargate.errors import InputError, MissingExtra, Outage, suggest
+from cleargate.model.parts import IMAGE_TYPES, ImagePart
 from cleargate.suite.checks.parse import as_value
 from cleargate.suite.load import Suite
 from cleargate.suite.target import McpSpec
@@ -49,6 +51,21 @@ class McpServer:
             self._guard("each of the MCP server's tools")
         self._session: asyncio.Task[None] | None = None
         self._client: Client | None = None
+        self._instructions = ""
+
+    @property
+    def instructions(self) -> str:
+        """What the server asks to have in the system message, if the suite passes that on."""
+        return self._instructions if self._spec.instructions else ""
+
+    @property
+    def warning(self) -> str | None:
+        if not self._instructions or self._spec.instructions is not None:
+            return None
+        return (
+            f"The model did not get the instructions of {self._name}. Set instructions: true for "
+            "that server if production passes them on, or false if it does not."
+        )
 
     async def open(self) -> list[Tool]:
         self._closing = asyncio.Event()
@@ -113,6 +130,7 @@ class McpServer:
                 async with AsyncExitStack() as stack:
                     transport = await self._transport(stack, log)
                     self._client = await stack.enter_async_context(Client(transport, cache=None))
+                    self._instructions = clean(self._client.instructions or "").strip()
                     ready.set_result(await _listed(self._client))
                     await self._closing.wait()
             except Exception as error:
@@ -167,14 +185,27 @@ async def _listed(client: "Client") -> list[Tool]:
 
 
 def _returned(result: "CallToolResult") -> Returned:
-    parts = (
-        getattr(getattr(one, "resource", one), "text", None) or f"[{one.type}]"
+    parts = filter(None, map(_text, result.content))
+    images = tuple(
+        ImagePart(one.mime_type, base64.b64decode(one.data))
         for one in result.content
+        if one.type == "image" and one.mime_type in IMAGE_TYPES
     )
     data = clean(result.structured_content)
     text = clean("\n".join(parts)) or ("" if data is None else json.dumps(data, ensure_ascii=False))
-    if len(text) > limits.ANSWER_BYTES:
+    if len(text) + sum(len(one.data) for one in images) > limits.ANSWER_BYTES:
         raise NoAnswer(f"its result is over {limits.ANSWER_BYTES // limits.MB} MB")
     if isinstance(data, dict) and list(data) == ["result"] and as_value(text) != data:
         data = as_value(data["result"])  # servers wrap a result that is no object
-    return Returned(text, as_value(text) if data is None else data, result.is_error)
+    return Returned(text, as_value(text) if data is None else data, result.is_error, images)
+
+
+def _text(block: Any) -> str:
+    """What the model reads for one block of a result. A block with no text is named in brackets."""
+    if block.type == "resource_link":
+        fields = {"uri", "name", "title", "description", "mime_type"}
+        link = block.model_dump(mode="json", include=fields, by_alias=True, exclude_none=True)
+        return json.dumps(link, ensure_ascii=False)
+    inner = getattr(block, "resource", block)
+    name = " ".join(map(str, filter(None, [block.type, getattr(inner, "uri", None)])))
+    return str(getattr(inner, "text", f"[{name}]"))

@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple, Protocol
 
+from cleargate.model.parts import ImagePart
 from cleargate.targets.models.protocol import Tool
 
 
@@ -11,6 +12,7 @@ class Returned(NamedTuple):
     value: Any
     """What checks read."""
     failed: bool = False
+    images: tuple[ImagePart, ...] = ()
 
 
 def refused(why: str) -> Returned:

@@ -1,0 +1,88 @@
+"""Joins an answer that an endpoint streams, as server-sent events or as lines of JSON."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from cleargate.errors import Outage
+from cleargate.suite.checks.matchers import MISSING, field_of
+from cleargate.targets.http.response import NoAnswer, excerpt, parse
+
+WHOLE = "$"
+"""In place of a field: each event's data is a piece of the text."""
+
+_EVENTS = "text/event-stream"
+_JSON_LINES = ("application/x-ndjson", "application/ndjson", "application/jsonl")
+# Servers often label a stream as plain text or as JSON, so its form counts too.
+_EVENT_FORM = re.compile(r"\n*(?:(?:event|id|retry|):.*\n+)*data:.*\n(?:\n|data:)")
+_N8N_FORM = re.compile(r'\{"type": ?"begin".*\}\n')
+_END = "[DONE]"
+
+
+def joined(body: str, media_type: str, field: str | None) -> str:
+    """The text that a stream spells out; a body that is no stream, as it is.
+
+    Raises Outage if no field is named, since checks would read the frames, and miss any word that
+    two of them share. Raises NoAnswer if the stream broke off with an error, or lacks the field.
+    """
+    lines = body.replace("\r\n", "\n").replace("\r", "\n")
+    if media_type == _EVENTS or _EVENT_FORM.match(lines):
+        events = list(_events(lines))
+    elif media_type in _JSON_LINES or _N8N_FORM.match(lines) or (field and _is_json_lines(lines)):
+        events = [("", line) for line in lines.split("\n") if line.strip()]
+    else:
+        return body
+    if field is None:
+        fix = (
+            f"Name the field to join in target.http.stream, or {WHOLE} if the pieces are bare text."
+        )
+        raise Outage(f"the endpoint streams its answer: {excerpt(body, 120)}", fix)
+    pieces = [_piece(name, data, field) for name, data in events if data.strip() != _END]
+    if all(piece is None for piece in pieces):
+        raise NoAnswer(f"no event of the stream has text at {field}: {excerpt(body, 120)}")
+    return "".join(filter(None, pieces))
+
+
+def _events(text: str) -> Iterator[tuple[str, str]]:
+    """The name and the data of each event."""
+    for block in text.split("\n\n"):
+        fields = [line.partition(":") for line in block.split("\n")]
+        names = [value.strip() for key, _, value in fields if key == "event"]
+        data = [value.removeprefix(" ") for key, _, value in fields if key == "data"]
+        if data or names == ["error"]:
+            yield names[-1] if names else "", "\n".join(data)
+
+
+def _piece(name: str, data: str, field: str) -> str | None:
+    """The text that one event adds, if any."""
+    value = _value(data)
+    said = value if isinstance(value, dict) else {}
+    if "error" in (name, said.get("type")) or said.get("error"):
+        raise NoAnswer(f"the stream reported an error: {excerpt(data)}")
+    if name == "ping" or not data:
+        return None
+    if field == WHOLE:
+        if said:  # joined objects would be frames still
+            cause = f"the stream's pieces are JSON, not bare text: {excerpt(data, 120)}"
+            raise Outage(cause, "Name the field to join in target.http.stream.")
+        return value if isinstance(value, str) else data
+    if value is MISSING and name in ("", "message"):
+        raise NoAnswer(f"an event of the stream is not JSON: {excerpt(data, 120)}")
+    piece = field_of(value, field)
+    if piece is MISSING or piece is None:
+        return None
+    if not isinstance(piece, str):
+        raise NoAnswer(f"{field} is not text in this event of the stream: {excerpt(data, 120)}")
+    return piece
+
+
+def _is_json_lines(text: str) -> bool:
+    lines = text.strip().split("\n")
+    return len(lines) > 1 and isinstance(_value(lines[0]), dict)
+
+
+def _value(data: str) -> Any:
+    try:
+        return parse(data)
+    except ValueError:
+        return MISSING
