@@ -3,6 +3,7 @@
 import math
 import re
 import unicodedata
+from collections.abc import Iterable
 from decimal import Decimal
 
 from cleargate.errors import InputError
@@ -45,7 +46,13 @@ def two_ways(text: str) -> bool:
     return _EITHER.fullmatch(text.strip(" %")) is not None
 
 
-def decimal_mark(cell: str) -> str | None:
+def decimal_mark(cells: Iterable[str]) -> str | None:
+    """`.` or `,`, if the cells that can be read in only one way all use it."""
+    marks = set(map(mark_shown, cells)) - {None}
+    return marks.pop() if len(marks) == 1 else None
+
+
+def mark_shown(cell: str) -> str | None:
     """The decimal mark that a cell shows, if it is a number that can be read in only one way."""
     digits = cell.strip(" %").replace("\u00a0", " ").replace("\u202f", " ")
     if not (found := _FRACTION.fullmatch(digits)) or _EITHER.fullmatch(digits):

@@ -10,7 +10,7 @@ from pathlib import Path
 
 from cleargate import limits
 from cleargate.errors import InputError, place
-from cleargate.files.cells import decimal_mark, key, parse_number, two_ways
+from cleargate.files.cells import key, mark_shown, parse_number, two_ways
 from cleargate.files.layout import Row, repeats, require_distinct, sniff, split
 from cleargate.files.text import open_file, read_blocks
 from cleargate.files.workbook import is_workbook, read_workbook
@@ -52,12 +52,12 @@ class Table:
     @cached_property
     def _marks(self) -> set[str]:
         """The decimal marks that its cells show."""
-        return {mark for row in self.rows for cell in row.cells if (mark := decimal_mark(cell))}
+        return {mark for row in self.rows for cell in row.cells if (mark := mark_shown(cell))}
 
     @cached_property
     def _only_lists(self) -> bool:
         """Whether each cell that seems to have a decimal comma is as likely a list, as `1,2` is."""
-        cells = (cell for row in self.rows for cell in row.cells if decimal_mark(cell) == ",")
+        cells = (cell for row in self.rows for cell in row.cells if mark_shown(cell) == ",")
         return all(_LIKELY_A_LIST.fullmatch(cell.strip()) for cell in cells)
 
 

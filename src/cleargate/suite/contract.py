@@ -41,25 +41,63 @@ class Contract:
     """Why a value breaks the contract, or None."""
 
     def field(self, name: str) -> dict[str, Any]:
-        """The schema of a dotted field; empty if the contract does not describe it."""
+        """The schema of a dotted field, such as `lines.0.price`; empty if it is not described.
+
+        A blank name is the whole value.
+        """
         schema = self._resolved(self.schema)
-        for part in name.split("."):
-            schema = self._resolved(schema.get("properties", {}).get(part))
+        steps = [name] if name in schema.get("properties", ()) else name.split(".")
+        for step in steps if name else ():
+            schema = self._only_branch(schema)
+            in_list = step.isdecimal() and "prefixItems" not in schema
+            inner = schema.get("properties", {}).get(step, schema.get("items") if in_list else None)
+            schema = self._resolved(inner)
         return schema
 
     def types(self, name: str) -> set[str]:
-        schema = self.field(name)
+        """The JSON types that a field may have, besides null."""
         found: set[str] = set()
-        for one in (schema, *map(self._resolved, schema.get("anyOf", ()))):
-            written = one.get("type", [])
-            found.update([written] if isinstance(written, str) else written)
-            if "enum" in one and all(isinstance(choice, str) for choice in one["enum"]):
+        for one in self._branches(self.field(name)):
+            found |= _types(one)
+            if "enum" in one and all(isinstance(choice, str | None) for choice in one["enum"]):
                 found.add("string")
         return found - {"null"}
+
+    def nullable(self, name: str) -> bool:
+        """Whether the contract says that the field may be null."""
+        branches = self._branches(self.field(name))
+        return any("null" in _types(one) or None in one.get("enum", ()) for one in branches)
+
+    def choices(self, name: str) -> list[Any] | None:
+        """The only values that a field may have, if the contract lists them."""
+        schema = self.field(name)
+        listed = "enum" in schema or "const" in schema
+        values: list[Any] = []
+        for one in [schema] if listed else self._branches(schema)[1:]:
+            if "enum" in one or "const" in one:
+                values += one.get("enum", [one.get("const")])
+            elif _types(one) == {"null"}:
+                values.append(None)
+            else:
+                return None
+        return values or None
 
     @property
     def names(self) -> list[str]:
         return list(self._resolved(self.schema).get("properties", ()))
+
+    def names_in(self, name: str) -> list[str]:
+        """The fields of the object at a dotted name."""
+        return list(self._only_branch(self.field(name)).get("properties", ()))
+
+    def _branches(self, schema: dict[str, Any]) -> list[dict[str, Any]]:
+        """The schema, then its alternatives."""
+        return [schema, *map(self._resolved, schema.get("anyOf") or schema.get("oneOf") or ())]
+
+    def _only_branch(self, schema: dict[str, Any]) -> dict[str, Any]:
+        """For "this or null", which is how pydantic writes an optional field: this."""
+        others = [one for one in self._branches(schema)[1:] if _types(one) != {"null"}]
+        return others[0] if len(others) == 1 and "properties" not in schema else schema
 
     def _resolved(self, schema: Any) -> dict[str, Any]:
         if not isinstance(schema, dict):
@@ -70,6 +108,11 @@ class Contract:
                 target = target.get(part) if isinstance(target, dict) else None
             return target if isinstance(target, dict) else {}
         return schema
+
+
+def _types(schema: dict[str, Any]) -> set[str]:
+    written = schema.get("type", [])
+    return {written} if isinstance(written, str) else set(written)
 
 
 def load_contract(written: dict[str, Any] | str, folder: Path) -> Contract:

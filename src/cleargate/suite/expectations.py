@@ -98,8 +98,9 @@ def _possible(
             raise InputError(cause, suggest(name, known))
     if not matcher.choices:
         return matcher
-    if "enum" in schema:
-        allowed = schema["enum"] + ([routing.fallback] if routing and name == routing.path else [])
+    listed = contract.choices(name)
+    if listed and not matcher.tolerance:
+        allowed = listed + ([routing.fallback] if routing and name == routing.path else [])
         choices = [_among(allowed, choice, name) for choice in matcher.choices]
     elif schema.get("type") == "string":
         choices = [as_written(choice) for choice in matcher.choices]

@@ -79,10 +79,11 @@ def _found(item: Any, document: Document, at: Location, spelling: Spelling) -> F
 def _in_table(path: Path, spelling: Spelling) -> list[Found]:
     table = read_table(path, COLUMNS)
     document = Document(path, None, lines=[row.line for row in table.rows])
+    names = spelling.columns(table)
     found = []
     for number, row in enumerate(table.rows):
         one = Found({}, document, (number,))
         found.append(one)
         with located(one.where):
-            one.value.update(spelling.row(table, row.cells, row.line))
+            one.value.update(spelling.row(table, names, row.cells, row.line))
     return found
