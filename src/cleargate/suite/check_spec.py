@@ -1,5 +1,6 @@
 """Named checks as a suite or a fixture writes them."""
 
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
@@ -72,6 +73,15 @@ class _CheckOptions(Section):
             fix = "Give the judge a name of its own, or say gate: true or gate: false."
             raise ValueError(f"mixes a judge, which only reports, with rules that gate\n{fix}")
         return self
+
+    @model_validator(mode="before")
+    @classmethod
+    def _not_indented_too_far(cls, value: Any) -> Any:
+        for kind, key in product(("judge", "similar", "python"), ("tolerance", "pass_mark")):
+            inner = value.get(kind) if isinstance(value, dict) else None
+            if isinstance(inner, dict) and key in inner:
+                raise ValueError(f"has {key} under {kind}\nPut it beside {kind}, one level up.")
+        return value
 
     @model_validator(mode="after")
     def _grades_sensibly(self) -> Self:
