@@ -2,9 +2,9 @@
 
     python benchmarks/grade_simulation.py [--trials 1000] [--seed 0]
 
-Each trial draws a baseline of 8 marks a fixture from an invented distribution, and takes a run
-through the gate that `cleargate run` uses, with default settings. Exits 1 if an unchanged case is
-blocked clearly more often than the false-block rate allows.
+Each trial draws a baseline of 8 marks a fixture, or 4 a dataset's row, from an invented
+distribution, and takes a run through the gate that `cleargate run` uses, with default settings.
+Exits 1 if an unchanged case is blocked clearly more often than the false-block rate allows.
 """
 
 import argparse
@@ -16,14 +16,20 @@ from random import Random
 from scipy.stats import binomtest
 
 from cleargate.gate.entries import entry_of
-from cleargate.gate.rules import Gate
+from cleargate.gate.rules import ROW_DRAWS, Gate
 from cleargate.gate.verdict import simulate
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check, Grading
-from cleargate.suite.fixture import Fixture
+from cleargate.suite.fixture import Dataset, Fixture
 
 BASELINE_DRAWS = 8
 JUDGE, NUMBER = Grading(0.2, scale=(1, 5)), Grading()
+SUITES = {
+    "1 fixture": (1, None),
+    "3 fixtures": (3, None),
+    "20 fixtures": (20, None),
+    "30 rows": (30, Dataset("rows")),
+}
 
 Marks = Callable[[Random], float]
 
@@ -65,10 +71,12 @@ CASES = (
 )
 
 
-def trial(case: Case, size: int, random: Random) -> tuple[bool, float]:
+def trial(
+    case: Case, size: int, random: Random, dataset: Dataset | None = None
+) -> tuple[bool, float]:
     """Whether the run is blocked, and its draws for each fixture."""
     check = Check("quality", lambda seen: PASSED, grading=case.grading)  # never run
-    fixtures = [Fixture(str(number), checks=(check,)) for number in range(size)]
+    fixtures = [Fixture(str(number), checks=(check,), dataset=dataset) for number in range(size)]
 
     def draws(marks: Marks, count: int) -> list[Draw]:
         outcomes = (Outcome(True, mark=marks(random)) for _ in range(count))
@@ -77,7 +85,8 @@ def trial(case: Case, size: int, random: Random) -> tuple[bool, float]:
     def source(id: str, count: int) -> list[Draw]:
         return draws(case.before if case.only_one and id != "0" else case.now, count)
 
-    entries = {one.id: entry_of(one, draws(case.before, BASELINE_DRAWS)) for one in fixtures}
+    depth = ROW_DRAWS if dataset else BASELINE_DRAWS
+    entries = {one.id: entry_of(one, draws(case.before, depth)) for one in fixtures}
     drawn, decision = simulate(Gate(fixtures, entries), source)
     return decision.verdict == "BLOCKED", sum(map(len, drawn.values())) / size
 
@@ -86,14 +95,14 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--trials", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=0)
-    options, sizes, missed = parser.parse_args(), (1, 3, 10, 50), False
-    print(f"{'Blocked (draws a fixture), by fixtures':40}", *(f"{size:>14}" for size in sizes))
+    options, missed = parser.parse_args(), False
+    print(f"{'Blocked (draws a fixture), in':40}", *(f"{name:>14}" for name in SUITES))
     for case in CASES:
         cells = []
-        for size in sizes:
-            random = Random(f"{options.seed} {case.name} {size}")
+        for name, (size, dataset) in SUITES.items():
+            random = Random(f"{options.seed} {case.name} {name}")
             blocked, draws = zip(
-                *(trial(case, size, random) for _ in range(options.trials)), strict=True
+                *(trial(case, size, random, dataset) for _ in range(options.trials)), strict=True
             )
             test = binomtest(sum(blocked), options.trials, 0.01, alternative="greater")
             missed |= case.before is case.now and test.pvalue < 0.01

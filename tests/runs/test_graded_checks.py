@@ -79,8 +79,8 @@ def test_every_report_has_the_marks(graded, cli, tmp_path, slack):
     assert shown in files["html"].read_text()
     assert f'name="mark.tone" value="{grade["mean"]:g}"' in files["junit"].read_text()
     assert "tone, mean mark" in str(slack.posts)
-    assert cleargate.draws(suite)["mark.tone"].mean() == pytest.approx(grade["mean"])
-    assert cleargate.history(suite)["mark.tone"].iloc[-1] == grade["mean"]
+    assert cleargate.draws_frame(suite)["mark.tone"].mean() == pytest.approx(grade["mean"])
+    assert cleargate.history_frame(suite)["mark.tone"].iloc[-1] == grade["mean"]
     assert cli("run", suite, "--rejudge", "last").code == 1
 
 

@@ -71,6 +71,8 @@ class Brief(Record):
     answered: int
     needs_approval: bool
     scores: tuple[Score, ...]
+    marks: dict[str, float]
+    """Each graded check's mean."""
     ece: Estimate | None
     usage: Usage
 
@@ -91,6 +93,7 @@ class Brief(Record):
             answered=len(counts),
             needs_approval=any(one.needs_approval for one in run.fixtures) and not run.cannot_ship,
             scores=tuple(score for score in run.scores if score.tag is None),
+            marks={grade.title: grade.mean for grade in run.grades},
             ece=run.calibration.ece if run.calibration else None,
         )
 

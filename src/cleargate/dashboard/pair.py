@@ -82,6 +82,7 @@ def _of(run: Run) -> dict[str, str]:
     brief, used = Brief.of(run), run.usage
     figures = {"Fixtures passing": f"{brief.passing:,} of {brief.answered:,}"}
     figures |= {f"Score: {score.name}": _score(score) for score in brief.scores}
+    figures |= {f"Mean mark: {name}": f"{mean:.4g}" for name, mean in brief.marks.items()}
     figures |= {f"Path: {one.path}": words.percent(one.share) for one in run.paths}
     if brief.ece:
         figures["Calibration error"] = decimal(brief.ece.value)

@@ -34,7 +34,11 @@ def trends(briefs: Sequence[Brief]) -> list[Trend]:
     """Of the newest runs. A line joins only full runs, whose figures can be compared."""
     runs = briefs[:RUNS][::-1]
     scores: dict[str, dict[int, Figure]] = {}
+    marks: dict[str, dict[int, Figure]] = {}
     for x, run in enumerate(runs):
+        for name, mean in run.marks.items():
+            if mean >= 0:  # the axis starts at 0
+                marks.setdefault(name, {})[x] = (mean, None)
         for score in run.scores:
             scores.setdefault(score.name, {})[x] = (score.value, score.interval)
 
@@ -48,6 +52,7 @@ def trends(briefs: Sequence[Brief]) -> list[Trend]:
             _trend(f"Score: {name}", runs, figures, words.percent)
             for name, figures in scores.items()
         ),
+        *(_trend(f"Mean mark: {name}", runs, of, "{:.4g}".format) for name, of in marks.items()),
         _trend("Calibration error", runs, ece, decimal),
         _trend("Median latency", runs, each(lambda run: run.usage.latency_median), words.seconds),
         _trend("Cost", runs, each(lambda run: run.usage.cost), words.dollars),

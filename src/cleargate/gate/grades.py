@@ -26,9 +26,7 @@ if TYPE_CHECKING:
 
     Chances = NDArray[np.float64]
 
-COLLAPSE = 5
-"""One fixture blocks by itself when its mean falls by this many tolerances."""
-_FURTHER_LOOKS = (8, 20)  # draws of each fixture, while a fall is in doubt
+FURTHER_LOOKS = (8, 20)  # draws of each fixture, while a fall is in doubt
 _SCREENS = (0.25, 0.1)  # at the first look and at the second, a higher p-value ends the doubt
 _EARLY_SHARE = 0.15  # of a test's false blocks, for each look but the last
 _FIXTURES_SHARE = 0.3  # of a check's false blocks, for the tests of single fixtures
@@ -75,6 +73,12 @@ class Grade:
     fixtures: dict[str, FixtureGrade] = field(default_factory=dict)
     dataset: str | None = None
     """Its name, if the marks are of a dataset's rows."""
+    fell_most: tuple[str, ...] = ()
+    """The few fixtures whose mean fell most."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.name} in {self.dataset}" if self.dataset else self.name
 
 
 def chance_of_lower_marks(pairs: Sequence[Pair]) -> float:
@@ -139,6 +143,11 @@ def _mean_fall(pairs: Sequence[Pair]) -> float:
     return fmean(pair.fall for pair in pairs)
 
 
+def _fell_most(pairs: dict[str, Pair]) -> list[str]:
+    falls = {id: pair.fall for id, pair in pairs.items()}
+    return [id for id in sorted(falls, key=lambda id: -falls[id])[:3] if falls[id] > 0]
+
+
 def _exceeds(fall: float, tolerance: float) -> bool:
     """Rounding must not take 4.7 - 4.5 for more than 0.2."""
     return fall > tolerance * (1 + 1e-9)
@@ -190,7 +199,7 @@ class _Graded:
         if not share or of_mean.fall or of_mean.wanted:
             return
         for id in ids:
-            own = COLLAPSE * self.grading.tolerance_at(fmean(self.before(id)))
+            own = self.grading.collapse_at(fmean(self.before(id)))
             result = self._test([id], own, alpha * share / len(ids), alone=True)
             if not (result.fall and self._traded(ids, result.fall.evidence["now"] + tolerance)):
                 yield [id], result
@@ -207,7 +216,7 @@ class _Graded:
         """Each look takes the same number of draws from every fixture and has its own share of
         `alpha`, so draws that other tests asked for add nothing to its false blocks."""
         fixed, first = self.gate.draws != "auto", min(self.gate.looks[0], MOST_MARKS)
-        further: Sequence[int] = _FURTHER_LOOKS
+        further: Sequence[int] = FURTHER_LOOKS
         if self.dataset and not fixed:
             first, further = self.gate.least_of_row, [ROW_DRAWS]
         looks = [first, *(look for look in further if look > first and not fixed)]
@@ -225,7 +234,8 @@ class _Graded:
             if self.dataset and len(pairs) > 1:  # any real edit moves some rows each way
                 large &= fall > Z_95 * stdev(pair.fall for pair in pairs) / sqrt(len(pairs))
             # A few fixed draws can establish nothing, so there a collapse is taken at its word.
-            plain = fixed and not alone and tolerance and _exceeds(fall, COLLAPSE * tolerance)
+            collapse = self.grading.collapse_at(fmean(fmean(pair.before) for pair in pairs))
+            plain = fixed and not alone and collapse and _exceeds(fall, collapse)
             if (large and chance <= alpha * share) or plain:
                 return _Result(self._reason(by_id, tolerance, chance, alone))
             if last or chance > _SCREENS[number]:
@@ -240,14 +250,13 @@ class _Graded:
     def _reason(
         self, pairs: dict[str, Pair], tolerance: float, chance: float, alone: bool
     ) -> Reason:
-        worst = sorted(pairs, key=lambda id: -pairs[id].fall)[:3]
         evidence = {
             "before": fmean(fmean(pair.before) for pair in pairs.values()),
             "now": fmean(fmean(pair.now) for pair in pairs.values()),
             "tolerance": tolerance,
             "chance": chance,
             "fixtures": len(pairs),
-            "worst": [id for id in worst if pairs[id].fall > 0],
+            "worst": _fell_most(pairs),
             "alone": alone,
         } | ({"dataset": self.dataset.name} if self.dataset else {})
         return Reason("grade_fell", self.name, evidence)
@@ -294,7 +303,8 @@ def _summary(graded: _Graded, *, blocks: bool) -> Grade | None:
     }
     if not fixtures:
         return None
-    pairs, grading = list(graded.pairs(graded.ids).values()), graded.grading
+    by_id, grading = graded.pairs(graded.ids), graded.grading
+    pairs = list(by_id.values())
     fall, tolerance = _mean_fall(pairs) if pairs else 0.0, graded.tolerance
     repeated = pairs and all(len(pair.before) > 1 and len(pair.now) > 1 for pair in pairs)
     return Grade(
@@ -311,4 +321,5 @@ def _summary(graded: _Graded, *, blocks: bool) -> Grade | None:
         grading.gating and not blocks and _exceeds(fall, tolerance or 0.0),
         fixtures,
         graded.dataset.name if graded.dataset else None,
+        tuple(_fell_most(by_id)),
     )

@@ -75,7 +75,7 @@ def _sentence(one: Difference) -> str:
     chance = "p < 0.001" if one.p_value < 0.001 else f"p = {one.p_value:.2g}"
     sides = f"better on {words.plural(one.better_on, 'fixture')}, worse on {one.worse_on:,}"
     if one.clear:
-        gap = f"{one.by * 100:.3g} points"
+        gap = f"{one.by:.3g} in its mean mark" if one.of_marks else f"{one.by * 100:.3g} points"
         return f"{one.ahead} beats {one.behind} {on} by {gap}: {sides} ({chance})."
     start = f"No clear difference {on} between {one.ahead} and {one.behind}"
     if not differing:
@@ -101,8 +101,15 @@ def _scores(comparison: Comparison) -> Table:
             label += f" ({words.plural(rate.fixtures, 'fixture')})"
         return row(label, lambda one: _rate(one, rate.check))
 
+    def mark(name: str) -> Row:
+        return row(
+            f"Mean mark of {name}",
+            lambda one: f"{one.marks[name]:.4g}" if name in one.marks else words.UNKNOWN,
+        )
+
     rates = next((one.scores for one in variants if one.scores), ())
     rows = [score(rate) for rate in rates[:MOST_ROWS]]
+    rows += map(mark, dict.fromkeys(name for one in variants for name in one.marks))
     if any(one.violations for one in variants):
         rows.append(row("Contract violations", lambda one: f"{one.violations:,}", "warn"))
     if any(one.critical_failures for one in variants):

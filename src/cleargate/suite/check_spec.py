@@ -23,7 +23,7 @@ class _CheckOptions(Section):
     turns: Literal["every", "last"] | None = None
     """Of a conversation. The suite's checks look at every turn, and a fixture's at the last."""
     tolerance: Annotated[Number, Field(ge=0)] | None = None
-    """Of a graded check: how far its mean may fall. By default, 5% of its scale."""
+    """Of a graded check: how far its mean mark may fall. Each kind has a default."""
     pass_mark: Number | None = None
     """Of a graded check: a draw with a lower mark fails."""
 
@@ -46,7 +46,9 @@ class _CheckOptions(Section):
         if kind not in self._scales:
             return None
         scale, tolerance = self._scales[kind], self.tolerance
-        if scale and tolerance is None:
+        if tolerance is None and kind == "similar":
+            tolerance = self.kinds[kind].usual_tolerance
+        elif tolerance is None and scale:
             tolerance = round(DEFAULT_TOLERANCE * (scale[1] - scale[0]), 12)
         return Grading(tolerance, self.pass_mark, scale, self.gating)
 

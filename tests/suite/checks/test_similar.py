@@ -76,14 +76,14 @@ def test_wobble_compares_the_answers_with_each_other(texts, cli, tmp_path):
     assert json.loads((tmp_path / "out.json").read_text())["false_blocks"]["rate"] <= 0.01
 
 
-def test_a_resumed_run_pays_only_for_the_missing_embeddings(texts, model, embedder):
+def test_a_resumed_run_pays_only_for_the_missing_embeddings(texts, model, embedder, cli):
     suite = texts({"reference": "refund"})
     too_long = Raw({"error": {"message": "The input is too long."}}, 400)
     embedder.fault = lambda given: too_long if given[0] == REFUND[1] else None
     assert cleargate.evaluate(suite).verdict == "INCOMPLETE"
     embedder.fault = lambda given: None
     assert cleargate.evaluate(suite, resume=True).verdict == "CLEAR"
-    assert cleargate.evaluate(suite, rejudge="last").grades
+    assert cli("run", suite, "--rejudge=last").code == 0
     assert (len(model.requests), len(embedder.requests)) == (3, 4)
 
 

@@ -1,6 +1,6 @@
 """What a comparison found. Reports render these values and compute nothing."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from cleargate.model.record import Record
@@ -47,6 +47,8 @@ class Variant:
     cost: float | None = None
     """US dollars for the target's calls, judges aside. None if the price is unknown."""
     cost_per_1000_calls: float | None = None
+    marks: dict[str, float] = field(default_factory=dict)
+    """Each graded check's mean."""
 
 
 @dataclass(frozen=True)
@@ -55,13 +57,14 @@ class Difference:
     ahead: str
     behind: str
     by: float
-    """The gap between their scores, from 0 to 1."""
+    """The gap between their scores, from 0 to 1; or between their mean marks."""
     better_on: int
     worse_on: int
     """Fixtures."""
     p_value: float
     """Two-sided, allowing for the comparison's other tests."""
     clear: bool
+    of_marks: bool = False
 
 
 @dataclass(frozen=True)

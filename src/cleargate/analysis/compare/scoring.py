@@ -5,6 +5,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
+from statistics import fmean
+from typing import NamedTuple
 
 from cleargate.analysis.compare.result import (
     Comparison,
@@ -27,6 +29,7 @@ ALPHA = 0.05
 """The most that any difference in one comparison is called clear, when there is none."""
 FEWEST = 6
 """Five fixtures all fall to one side by chance once in 16, which is over ALPHA."""
+_MARK_STEPS = 60  # the test counts whole steps, so the widest gap in marks is cut into this many
 
 
 def chance_of_gap(gaps: Sequence[int]) -> float:
@@ -88,6 +91,14 @@ class VariantRun:
             found[name] = [count.passes for count, _ in counts] if whole else None
         return found
 
+    @cached_property
+    def marks(self) -> dict[str, dict[str, float]]:
+        """By graded check, each of its fixtures' mean mark."""
+        found: dict[str, dict[str, float]] = {}
+        for grade in self.run.grades:
+            found.setdefault(grade.name, {}).update({k: v.mean for k, v in grade.fixtures.items()})
+        return found
+
 
 def compare_variants(
     variants: Sequence[VariantRun], draws: int, notes: Sequence[str]
@@ -139,6 +150,7 @@ def _variant(variant: VariantRun, draws: int) -> Variant:
         latency_p95=run.usage.latency_p95,
         cost=cost,
         cost_per_1000_calls=None if cost is None else 1000 * cost / len(costs),
+        marks={name: fmean(each.values()) for name, each in variant.marks.items()},
     )
 
 
@@ -151,28 +163,48 @@ def _rates(variant: VariantRun, draws: int) -> Iterator[Rate]:
             yield Rate(check, len(passes), value, wilson(value, len(passes)))
 
 
+class _Gaps(NamedTuple):
+    """Between two variants on one check, a fixture at a time, in whole steps."""
+
+    check: str | None
+    steps: list[int]
+    mean: float
+    of_marks: bool = False
+
+
+def _gaps(first: VariantRun, second: VariantRun, draws: int) -> Iterator[_Gaps]:
+    for check, mine in first.passes.items():
+        if mine is not None and (theirs := second.passes.get(check)) is not None:
+            steps = [a - b for a, b in zip(mine, theirs, strict=True)]
+            yield _Gaps(check, steps, sum(steps) / (draws * len(steps)))
+    for check, marks in first.marks.items():
+        others = second.marks.get(check, {})
+        if gaps := [marks[id] - others[id] for id in marks if id in others]:
+            widest = max(map(abs, gaps)) or 1
+            steps = [round(gap / widest * _MARK_STEPS) for gap in gaps]
+            yield _Gaps(check, steps, fmean(gaps), of_marks=True)
+
+
 def _differences(variants: Sequence[VariantRun], draws: int) -> list[Difference]:
     tests = []
     for first, second in combinations(variants, 2):
-        for check, mine in first.passes.items():
-            if mine is not None and (theirs := second.passes.get(check)) is not None:
-                ahead, behind = (first, second) if sum(mine) >= sum(theirs) else (second, first)
-                sign = 1 if ahead is first else -1
-                gaps = [sign * (a - b) for a, b in zip(mine, theirs, strict=True)]
-                tests.append((check, ahead.name, behind.name, gaps))
-    chances = adjusted_chances([gaps for *_, gaps in tests])
+        for gaps in _gaps(first, second, draws):
+            ahead, behind, sign = (first, second, 1) if gaps.mean >= 0 else (second, first, -1)
+            tests.append((gaps, ahead.name, behind.name, [sign * step for step in gaps.steps]))
+    chances = adjusted_chances([steps for *_, steps in tests])
     return [
         Difference(
-            check,
+            gaps.check,
             leader,
             other,
-            by=sum(gaps) / (draws * len(gaps)),
-            better_on=sum(gap > 0 for gap in gaps),
-            worse_on=sum(gap < 0 for gap in gaps),
+            by=abs(gaps.mean),
+            better_on=sum(step > 0 for step in steps),
+            worse_on=sum(step < 0 for step in steps),
             p_value=chance,
             clear=chance <= ALPHA,
+            of_marks=gaps.of_marks,
         )
-        for (check, leader, other, gaps), chance in zip(tests, chances, strict=True)
+        for (gaps, leader, other, steps), chance in zip(tests, chances, strict=True)
     ]
 
 

@@ -1,7 +1,8 @@
 """Gets the draws of an unchanged version, and measures how much they move."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import cycle
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from cleargate.analysis.wobble.result import Wobble
 from cleargate.errors import InputError, Outage, Refusal, some
 from cleargate.gate.entries import entry_of
 from cleargate.gate.rules import TESTABLE_DRAWS, Drawn
-from cleargate.model.answer import Answer
+from cleargate.model.answer import Answer, Draw, Outcome
 from cleargate.model.identity import in_words
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import drive
@@ -19,6 +20,8 @@ from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run, repeating
 from cleargate.runs.run import Run, find_run, runs
 from cleargate.runs.stored_draws import stored_answers
+from cleargate.suite.checks.similar import compares_with_baseline
+from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite, load_suite
 
 LEAST_DRAWS = 2
@@ -89,8 +92,24 @@ def pool_of(plan: Plan, run: Run) -> Drawn:
     return pool
 
 
+def _marked_among_themselves(fixture: Fixture, draws: Sequence[Draw]) -> Sequence[Draw]:
+    """Where `similar` compares with the baseline's answers, these answers take their place."""
+    names = {check.name for check in fixture.checks if compares_with_baseline(check)}
+    if not names:
+        return draws
+    marks = {name: cycle(each) for name, each in entry_of(fixture, draws).marks.items()}
+
+    def marked(draw: Draw) -> Draw:
+        again = {name: Outcome(True, mark=next(marks[name])) for name in names if draw.holds(name)}
+        answer = replace(draw.answer, judge_replies={})
+        return replace(draw, answer=answer, outcomes=draw.outcomes | again)
+
+    return list(map(marked, draws))
+
+
 def measure(plan: Plan, run: Run, *, stored: bool = False) -> Wobble:
     pool = pool_of(plan, run)
+    pool = {id: _marked_among_themselves(one, pool[id]) for id, one in plan.fixtures.items()}
     gate = replace(plan.gate, draws=plan.suite.spec.gate.draws)
     typical = {
         id: pinned(fixture, pool[id], entry_of(fixture, pool[id]).pin)

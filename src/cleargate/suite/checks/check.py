@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from math import inf
 from typing import Any
 
 from cleargate.model.answer import Answer, Outcome
@@ -41,6 +42,12 @@ class Grading:
 
     def tolerance_at(self, mean: float) -> float:
         return DEFAULT_TOLERANCE * abs(mean) if self.tolerance is None else self.tolerance
+
+    def collapse_at(self, mean: float) -> float:
+        """The fall with which one fixture blocks by itself: 5 tolerances, or half the scale."""
+        tolerance = self.tolerance_at(mean)
+        half = (self.scale[1] - self.scale[0]) / 2 if self.scale else inf
+        return max(tolerance, min(5 * tolerance, half))
 
 
 @dataclass(frozen=True, slots=True)

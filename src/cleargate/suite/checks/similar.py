@@ -14,7 +14,7 @@ from pydantic import model_validator
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.embedding import Vector, pack, similarity, unpack
 from cleargate.model.fingerprint import fingerprint
-from cleargate.suite.checks.check import CheckContext
+from cleargate.suite.checks.check import Check, CheckContext
 from cleargate.suite.checks.faults import NoSuchField
 from cleargate.suite.checks.matchers import field_of
 from cleargate.suite.checks.question import prose_of
@@ -55,6 +55,11 @@ class SimilarCheck(ModelSpec):
     def to_baseline(self) -> bool:
         return not (self.reference or self.reference_from)
 
+    @property
+    def usual_tolerance(self) -> float:
+        """Rewording costs a steady baseline's answers about 0.2, and a reference little or none."""
+        return 0.25 if self.to_baseline else 0.1
+
     def question(self, folder: Path) -> Any:
         """What its fingerprint covers. Not its address or key, which vary by machine."""
         keys = {"reference", "reference_from", "field", "model", "params"}
@@ -80,7 +85,7 @@ class Similar:
         return self.key_of_turn(len(context.earlier))
 
     def key_of_turn(self, index: int) -> str:
-        return f"{self.fingerprint}/{index + 1}"
+        return f"similar-{self.fingerprint}/{index + 1}"
 
     def reference(self, input: Any) -> str | None:
         """None if the baseline is the reference, or if the input lacks the text."""
@@ -119,6 +124,10 @@ class Similar:
             sizes = f"{len(now):,} numbers, and the baseline's has {len(before):,}"
             return Outcome(None, f"the embedding has {sizes}, so another model made it")
         return Outcome(True, mark=similarity(now, before))
+
+
+def compares_with_baseline(check: Check) -> bool:
+    return isinstance(check.test, Similar) and check.test.spec.to_baseline
 
 
 def read_embedding_reply(reply: Answer) -> Outcome:
