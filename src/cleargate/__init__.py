@@ -9,7 +9,14 @@ from typing import TYPE_CHECKING, Any
 from cleargate.errors import CleargateError
 
 if TYPE_CHECKING:
-    from cleargate.api import draws_frame, evaluate, history_frame, record_baseline, render_prompt
+    from cleargate.api import (
+        draws_frame,
+        evaluate,
+        history_frame,
+        labels_frame,
+        record_baseline,
+        render_prompt,
+    )
     from cleargate.runs.run import Run
 
 __all__ = [
@@ -18,6 +25,7 @@ __all__ = [
     "draws_frame",
     "evaluate",
     "history_frame",
+    "labels_frame",
     "record_baseline",
     "render_prompt",
 ]

@@ -74,6 +74,13 @@ def draws_frame(suite: str | Path, run: Run | str = "last") -> "pd.DataFrame":
     return of_draws(found, draws_table(store, found.run_id))
 
 
+def labels_frame(suite: str | Path, run: Run | str = "last") -> "pd.DataFrame":
+    """A row for each label of a run's datasets, with its precision, recall and F1."""
+    from cleargate.reports.frames import of_labels
+
+    return of_labels(run if isinstance(run, Run) else find_run(load_suite(suite).store, run))
+
+
 def history_frame(suite: str | Path) -> "pd.DataFrame":
     """A row for each of the suite's stored runs, oldest first."""
     from cleargate.reports.frames import of_history

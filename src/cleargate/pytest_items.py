@@ -1,4 +1,4 @@
-"""A suite as pytest sees it: a test for each fixture, and one for the verdict."""
+"""A suite as pytest sees it: a test for each fixture and dataset, and one for the verdict."""
 
 import os
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from cleargate.gate.result import FixtureResult, Status, Verdict
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.text import visible
 from cleargate.redaction import redact
+from cleargate.reports.words import dataset_lines
 from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
@@ -40,7 +41,10 @@ class SuiteFile(pytest.File):
         self.add_marker("cleargate")
         self.extra_keyword_matches.add(self.plan.suite.name)
         for fixture in self.plan.suite.fixtures:
-            yield FixtureTest.from_parent(self, name=fixture.id, fixture=fixture)
+            if not fixture.dataset:
+                yield FixtureTest.from_parent(self, name=fixture.id, fixtures=[fixture])
+        for dataset, rows in self.plan.gate.datasets.items():
+            yield DatasetTest.from_parent(self, name=dataset.name, fixtures=rows)
         yield self.verdict
 
     @cached_property
@@ -91,17 +95,31 @@ class _SuiteTest(pytest.Item):
         return self.path, 0, f"{self.parent.plan.suite.name}: {self.name}"
 
 
-class FixtureTest(_SuiteTest):
-    def __init__(self, *, fixture: Fixture, **keywords: Any) -> None:
+class _DrawnTest(_SuiteTest):
+    """A test of one fixture, or of all the rows of a dataset."""
+
+    def __init__(self, *, fixtures: list[Fixture], **keywords: Any) -> None:
         super().__init__(**keywords)
-        self.fixture = fixture
+        self.ids = [fixture.id for fixture in fixtures]
+        self.tags = fixtures[0].tags
         # Not markers: a tag named skip or xfail would then switch its fixtures off.
-        self.extra_keyword_matches.update(fixture.tags)
+        self.extra_keyword_matches.update(self.tags)
         if not self.parent.live:
             self.add_marker(pytest.mark.skip(reason=f"not run without {LIVE}"))
 
+
+class DatasetTest(_DrawnTest):
     def runtest(self) -> None:
-        result = self.parent.results[self.fixture.id]
+        [dataset] = [one for one in self.parent.run().datasets if one.name == self.name]
+        said = "\n".join(map(visible, [*dataset.reasons, *dataset_lines(dataset)]))
+        if dataset.verdict is not Verdict.CLEAR:
+            pytest.fail(f"{dataset.verdict}: {said}", pytrace=False)
+        self.add_report_section("call", "cleargate", said)
+
+
+class FixtureTest(_DrawnTest):
+    def runtest(self) -> None:
+        result = self.parent.results[self.ids[0]]
         said = f"{result.status}: {'; '.join(result.reasons)}"
         if result.status.blocks or result.status is Status.ERROR:
             about = {"Expected": result.expected, "Rationale": result.rationale}
@@ -133,14 +151,14 @@ def _safe(message: str) -> str:
 
 def select(config: pytest.Config, items: list[pytest.Item]) -> None:
     """By tag. Verdicts are set aside, so that nothing deselects one while its fixtures run."""
-    fixtures = [item for item in items if isinstance(item, FixtureTest)]
+    fixtures = [item for item in items if isinstance(item, _DrawnTest)]
     suites = {item.parent for item in fixtures}
     tags = config.getoption("cleargate_tag") or ()
     known = {tag for suite in suites for one in suite.plan.suite.fixtures for tag in one.tags}
     for tag in tags:
         if tag not in known:
             raise pytest.UsageError(f"no fixture has the tag {tag!r}. {suggest(tag, known)}")
-    untagged = [item for item in fixtures if tags and set(tags).isdisjoint(item.fixture.tags)]
+    untagged = [item for item in fixtures if tags and set(tags).isdisjoint(item.tags)]
     config.hook.pytest_deselected(items=untagged)
     aside = {*untagged, *(suite.verdict for suite in suites)}
     items[:] = [item for item in items if item not in aside]
@@ -148,10 +166,10 @@ def select(config: pytest.Config, items: list[pytest.Item]) -> None:
 
 def add_verdicts(items: list[pytest.Item]) -> None:
     """After the last of each suite's fixtures that is still selected."""
-    chosen: dict[SuiteFile, list[FixtureTest]] = {}
+    chosen: dict[SuiteFile, list[_DrawnTest]] = {}
     for item in items:
-        if isinstance(item, FixtureTest):
+        if isinstance(item, _DrawnTest):
             chosen.setdefault(item.parent, []).append(item)
     for suite, tests in chosen.items():
-        suite.selected = tuple(dict.fromkeys(test.fixture.id for test in tests))
+        suite.selected = tuple(dict.fromkeys(id for test in tests for id in test.ids))
         items.insert(items.index(tests[-1]) + 1, suite.verdict)

@@ -1,5 +1,6 @@
 """`cleargate validate`."""
 
+from collections import Counter
 from typing import Annotated
 
 from typer import Option
@@ -24,6 +25,7 @@ def validate(
     from cleargate.redaction import redact
     from cleargate.reports.terminal import Terminal, write
     from cleargate.runs.baseline_file import changes
+    from cleargate.runs.datasets import dataset_notes
     from cleargate.runs.notes import since_baseline
     from cleargate.runs.options import Options
     from cleargate.runs.plan import plan_run
@@ -42,7 +44,15 @@ def validate(
         return 0
     names = sorted({check.name for fixture in fixtures for check in fixture.checks})
     subject = " ".join(filter(None, (plan.suite.name, plan.target.setup.version)))
-    out.line(f"{subject} is valid: {plural(len(fixtures), 'fixture')}; checks: {some(names, 10)}.")
+    kinds = Counter("row" if fixture.dataset else "fixture" for fixture in fixtures)
+    counts = [plural(count, kind) for kind, count in kinds.items()]
+    out.line(f"{subject} is valid: {' and '.join(counts)}; checks: {some(names, 10)}.")
+    for dataset, rows in plan.gate.datasets.items():
+        labels = len({row.label for row in rows} - {None})
+        size = plural(len(rows), "row") + f" in {plural(labels, 'label')}" * bool(labels)
+        out.line(f"Dataset {dataset.name}: {size}. The first is {rows[0].id}.")
+    for note in dataset_notes(plan, ()):
+        out.line(note)
     if rejected := [fixture.id for fixture in fixtures if fixture.rejected]:
         out.line(f"The input contract sends these to the fallback path: {some(rejected)}.")
     if plan.gate.skipped:

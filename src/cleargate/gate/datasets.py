@@ -27,6 +27,8 @@ from cleargate.gate.status import fixture_result
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry, Count
 from cleargate.model.reason import Reason, ReasonKind
+from cleargate.model.text import shorten
+from cleargate.redaction import redact
 from cleargate.suite.fixture import Dataset, Fixture
 
 _BY_ROWS = 2.5  # times the false-block rate: by default, the lower end of a 95% interval
@@ -141,7 +143,7 @@ class _Evidence:
                 yield self._reason("label_collapsed", about)
 
     def _reason(self, kind: ReasonKind, evidence: dict[str, object]) -> Reason:
-        return Reason(kind, self.dataset.name, evidence)
+        return Reason(kind, self.dataset.name, evidence | {"dataset": self.dataset.name})
 
 
 def _change(name: str, pairs: Sequence[Pair]) -> dict[str, object]:
@@ -199,7 +201,14 @@ def row_result(
         needs_approval=False,
         dataset=row.dataset.name,
         label=row.label,
+        excerpt=_excerpt(row.input) if status in (Status.LOST, Status.GAINED) else "",
     )
+
+
+def _excerpt(input: object) -> str:
+    """Redacted before it is cut, which could leave half a secret."""
+    text = " | ".join(map(str, input.values())) if isinstance(input, dict) else str(input)
+    return shorten(" ".join(redact(text).split()), 120)
 
 
 def _row_status(result: FixtureResult) -> Status:

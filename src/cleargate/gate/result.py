@@ -88,6 +88,8 @@ class FixtureResult:
     """The name of the dataset, if this is a row."""
     label: Annotated[str | None, IF_SET] = None
     """The class that the row expects."""
+    excerpt: Annotated[str, IF_SET] = ""
+    """The start of the input of a row that was lost or gained, since its id may be a hash."""
 
 
 @dataclass(frozen=True)
@@ -184,6 +186,10 @@ class DatasetResult:
     """The rows that have a draw with no answer."""
     classification: Classification | None
     """If the dataset has a `label`."""
+    verdict: Verdict = Verdict.CLEAR
+    """Of this dataset alone."""
+    reasons: tuple[str, ...] = ()
+    """Why it blocks."""
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from cleargate.errors import place, some
 from cleargate.gate.result import Status
 from cleargate.model.text import plural
 from cleargate.release.recording import Recorded
+from cleargate.reports.words import dataset_lines
 from cleargate.runs.sentences import counted
 
 
@@ -15,13 +16,16 @@ def baseline_lines(recorded: Recorded) -> Iterator[str]:
         yield f"{path} already has every fixture and check. Nothing was drawn."
         return
     drawn = {one.id: baseline.fixtures[one.id] for one in run.fixtures if one.draws}
+    kept = len(baseline.fixtures) - len(drawn)
+    drawn = {id: entry for id, entry in drawn.items() if not entry.dataset}
     failing = [id for id, entry in drawn.items() if not entry.count.passing]
-    yield (
-        f"Wrote {path}: {run.subject}, {len(drawn) - len(failing):,} of "
-        f"{plural(len(drawn), 'fixture')} passing, from {plural(run.calls, 'call')}."
-    )
-    if kept := len(baseline.fixtures) - len(drawn):
-        yield f"It keeps {plural(kept, 'other fixture')} as recorded before."
+    passing = f"{len(drawn) - len(failing):,} of {plural(len(drawn), 'fixture')} passing, "
+    yield f"Wrote {path}: {run.subject}, {passing * bool(drawn)}from {plural(run.calls, 'call')}."
+    for dataset in run.datasets:
+        yield " ".join(dataset_lines(dataset))
+    if kept:
+        noun = "other row" if run.datasets and not drawn else "other fixture"
+        yield f"It keeps {plural(kept, noun)} as recorded before."
     if failing:
         yield f"Recorded as known failures, which will not block: {some(failing, 10)}."
     wobbly = [f"{id} ({e.count})" for id, e in drawn.items() if e.draws / 2 < e.passes < e.draws]

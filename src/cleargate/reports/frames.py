@@ -1,6 +1,7 @@
 """Stored runs as pandas DataFrames. What is unknown is missing, and never 0 or False."""
 
 from collections.abc import Iterable
+from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
@@ -8,9 +9,11 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from cleargate.gate.result import Status
+from cleargate.reports import words
 from cleargate.runs.run import Run
 
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}
+_OF_LABEL = ("precision", "recall", "f1")
 _HISTORY = {
     "run_id": "string",
     "started_at": "datetime64[us, UTC]",
@@ -46,6 +49,11 @@ def of_draws(run: Run, table: pa.Table) -> pd.DataFrame:
     results = {result.id: result for result in run.fixtures}
     frame.insert(2, "status", [str(results[id].status) for id in frame["fixture"]])
     frame["tags"] = pd.Series([list(results[id].tags) for id in frame["fixture"]], dtype=object)
+    if run.datasets:
+        frame["dataset"] = [results[id].dataset for id in frame["fixture"]]
+        frame["expected_label"] = [results[id].label for id in frame["fixture"]]
+    else:
+        frame = frame.drop(columns="label", errors="ignore")
     frame["reasons"] = pd.Series(
         [
             {name: one["reason"] for name, one in each.items() if one.get("reason")}
@@ -58,6 +66,20 @@ def of_draws(run: Run, table: pa.Table) -> pd.DataFrame:
     marked = [{name: one["mark"] for name, one in each.items() if "mark" in one} for each in checks]
     marks = pd.DataFrame(marked, dtype="float64").add_prefix("mark.")
     return pd.concat([frame, outcomes, marks, pd.DataFrame(values).add_prefix("value.")], axis=1)
+
+
+def of_labels(run: Run) -> pd.DataFrame:
+    rows = [
+        {"dataset": dataset.name, "label": one.label, "rows": one.rows, "collapsed": one.collapsed}
+        | asdict(one.now)
+        | {f"baseline_{name}": getattr(one.baseline, name, None) for name in _OF_LABEL}
+        for dataset in run.datasets
+        for one in (dataset.classification.labels if dataset.classification else ())
+    ]
+    figures = [prefix + name for prefix in ("", "baseline_") for name in _OF_LABEL]
+    types = {"dataset": "string", "label": "string", "rows": "int64", "collapsed": "bool"}
+    types |= dict.fromkeys(figures, "float64")
+    return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
 def of_history(runs: Iterable[Run]) -> pd.DataFrame:
@@ -87,5 +109,11 @@ def _row(run: Run) -> dict[str, Any]:
         "seconds": run.seconds,
         **{name: getattr(run.usage, name) for name in usage},
         **{f"score.{one.name}": one.value for one in run.scores if one.tag is None},
-        **{f"mark.{one.name}": one.mean for one in run.grades},
+        **{f"mark.{words.grade_name(one)}": one.mean for one in run.grades},
+        **{f"score.{d.name}.{one.name}": one.value for d in run.datasets for one in d.scores},
+        **{
+            f"macro_f1.{d.name}": d.classification.macro_f1
+            for d in run.datasets
+            if d.classification
+        },
     }

@@ -1,9 +1,9 @@
-"""JUnit XML: a case for the verdict, then one for each fixture."""
+"""JUnit XML: a case for the verdict, then one for each dataset and fixture."""
 
 from collections.abc import Sequence
 from xml.etree import ElementTree as xml
 
-from cleargate.gate.result import FixtureResult, Status, Verdict
+from cleargate.gate.result import DatasetResult, FixtureResult, Status, Verdict
 from cleargate.model.text import visible
 from cleargate.reports import words
 from cleargate.runs.run import Run
@@ -16,6 +16,7 @@ _OUTCOMES: dict[str, str] = {
     Status.KNOWN_FAILURE: "skipped",
     Status.SKIPPED: "skipped",
 }
+_MOST_IDS = 200
 _LONGEST = 2000  # of one line: readers refuse very large files, and --json has the whole text
 
 
@@ -23,9 +24,11 @@ def run_junit(run: Run) -> bytes:
     """The verdict is a case of its own, because a score can block while every fixture passes."""
     cases = [
         _case(f"{run.suite}.gate", "verdict", run.verdict, run.reasons, [run.headline, *run.notes]),
+        *(_dataset_case(run, dataset) for dataset in run.datasets),
         *(
             _case(f"{run.suite}.fixtures", one.id, one.status, one.reasons, _about(one))
             for one in run.fixtures
+            if words.stands_alone(one)
         ),
     ]
     totals = {"tests": str(len(cases)), "time": f"{run.seconds:.3f}"}
@@ -44,11 +47,20 @@ def run_junit(run: Run) -> bytes:
         if value:
             xml.SubElement(properties, "property", name=name, value=_text(value))
     for grade in run.grades:
-        name = _text(f"mark.{grade.name}")
+        name = _text(f"mark.{words.grade_name(grade)}")
         xml.SubElement(properties, "property", name=name, value=f"{grade.mean:g}")
     suite.extend(cases)
     xml.indent(root)
     return bytes(xml.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _dataset_case(run: Run, dataset: DatasetResult) -> xml.Element:
+    """A row is no test by itself, so only those that block or have no answer get a case."""
+    about = words.dataset_lines(dataset)
+    about += [f"Lost: {id}" for id in dataset.lost[:_MOST_IDS]]
+    about += [f"Gained: {id}" for id in dataset.gained[:_MOST_IDS]]
+    verdict = dataset.verdict
+    return _case(f"{run.suite}.datasets", dataset.name, verdict, dataset.reasons, about)
 
 
 def _case(

@@ -1,20 +1,28 @@
 """A run's tables as plain text cells, for the terminal and for Markdown."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from cleargate.gate.grades import Grade
-from cleargate.gate.result import FixtureResult, Score, Status
+from cleargate.gate.result import (
+    Classification,
+    DatasetResult,
+    FixtureResult,
+    LabelResult,
+    Score,
+    Status,
+)
 from cleargate.reports import words
 from cleargate.runs.run import Run
 
 Tone = Literal["bad", "warn", "good", "plain"]
 MOST_ROWS = 30
+_FEW_ROWS = 10  # of a dataset's labels, confusions and rows
 
 TONES: dict[str, Tone] = {
     **dict.fromkeys(("BLOCKED", "CONTRACT_VIOLATION", "CRITICAL_FAILURE", "REGRESSION"), "bad"),
-    **dict.fromkeys(("CLEAR", "PASS", "FIXED", "OK"), "good"),
+    **dict.fromkeys(("CLEAR", "PASS", "FIXED", "GAINED", "OK"), "good"),
     "CRITICAL": "bad",
 }
 
@@ -40,8 +48,18 @@ class Table:
 
 
 def run_tables(run: Run) -> list[Table]:
+    of_datasets = [
+        table
+        for dataset in run.datasets
+        for table in (*dataset_tables(run, dataset, _FEW_ROWS), _moved_rows(run, dataset))
+    ]
+    tables = (_fixtures(run), *of_datasets, *suite_tables(run))
+    return [table for table in tables if table.rows or table.footer]
+
+
+def suite_tables(run: Run) -> list[Table]:
+    """Those that list neither fixtures nor the figures of a dataset."""
     tables = (
-        _fixtures(run),
         _grades(run),
         _scores(run),
         _tags(run),
@@ -52,16 +70,17 @@ def run_tables(run: Run) -> list[Table]:
 
 
 def _fixtures(run: Run) -> Table:
-    shown = words.by_urgency(run)
+    shown = every = [result for result in words.by_urgency(run) if words.stands_alone(result)]
     if len(shown) > MOST_ROWS:
         shown = [result for result in shown if result.status is not Status.PASS][:MOST_ROWS]
     footer = []
-    if left := len(run.fixtures) - len(shown):
-        all_pass = left == run.counts.get(Status.PASS)
+    if left := len(every) - len(shown):
+        all_pass = left == sum(result.status is Status.PASS for result in every)
         footer = [f"{left:,} {'passed' if all_pass else 'more'}; --json and --html list them all."]
     path = [_change(run)] if run.paths else []
     header = ["Fixture", "Status", "Expected", *path, "Passes"]
-    return Table(run.summary, header, [_fixture(one, bool(path)) for one in shown], footer)
+    title = "Fixtures, and rows that need a look" if run.datasets else run.summary
+    return Table(title, header, [_fixture(one, bool(path)) for one in shown], footer)
 
 
 def _fixture(result: FixtureResult, with_path: bool) -> Row:
@@ -69,6 +88,78 @@ def _fixture(result: FixtureResult, with_path: bool) -> Row:
     expected = words.shorten(result.expected, 36)
     cells = [result.id, result.status, expected, *path, words.passes(result)]
     return Row(cells, tone_of(result.status), [*result.reasons, *words.rationale(result)])
+
+
+def dataset_tables(run: Run, dataset: DatasetResult, most: int | None = None) -> list[Table]:
+    """Its scores; and if it has labels, the first `most` of them and of their confusions."""
+    rows = [
+        Row(
+            [
+                score.name,
+                f"{score.rows:,}",
+                words.shares(score.baseline, score.value),
+                words.interval(score.interval),
+                words.paired_change(score),
+                "blocks" if score.blocks else "" if score.gating else "reports only",
+            ],
+            "bad" if score.blocks else "plain",
+        )
+        for score in dataset.scores
+    ]
+    header = ["Check", "Rows", _change(run), "95% interval", "Change, row by row", ""]
+    scores = Table(f"Dataset {dataset.name}: {words.dataset_totals(dataset)}", header, rows)
+    found = dataset.classification
+    return [scores, _labels(found, most), _confusions(found, most)] if found else [scores]
+
+
+def _labels(found: Classification, most: int | None) -> Table:
+    def row(one: LabelResult) -> Row:
+        both = [scores for scores in (one.baseline, one.now) if scores]
+        cells = [
+            one.label,
+            f"{one.rows:,}",
+            " → ".join(words.percent(scores.precision) for scores in both),
+            " → ".join(words.percent(scores.recall) for scores in both),
+            " → ".join(f"{scores.f1:.2f}" for scores in both),
+            "collapsed" if one.collapsed else "",
+        ]
+        return Row(cells, "bad" if one.collapsed else "plain")
+
+    title = f"Labels of {found.field}, worst first: macro F1 {words.macro_f1(found)}"
+    header = ["Label", "Rows", "Precision", "Recall", "F1", ""]
+    rows = [row(one) for one in words.worst_labels(found)]
+    return _first(Table(title, header, rows), most)
+
+
+def _confusions(found: Classification, most: int | None) -> Table:
+    title = words.confusions_title(found)
+    rows = [Row([one.expected, one.answered, words.confused_rows(one)]) for one in found.confusions]
+    return _first(Table(title, ["Expected", "Answered", "Rows"], rows), most)
+
+
+def _moved_rows(run: Run, dataset: DatasetResult) -> Table:
+    results = {result.id: result for result in run.fixtures}
+    shown = [results[id] for id in (*dataset.lost[:_FEW_ROWS], *dataset.gained[: _FEW_ROWS // 2])]
+    rows = [
+        Row(
+            [one.id, one.status, words.shorten(one.excerpt, 60), words.passes(one)],
+            tone_of(one.status),
+            one.reasons[:1] if one.status is Status.LOST else (),
+        )
+        for one in shown
+    ]
+    title = "Rows lost and gained, which block nothing by themselves"
+    left = len(dataset.lost) + len(dataset.gained) - len(rows)
+    return Table(title, ["Row", "Status", "Input", "Passes"], rows, _more(left))
+
+
+def _first(table: Table, most: int | None) -> Table:
+    rows = table.rows[:most]
+    return replace(table, rows=rows, footer=_more(len(table.rows) - len(rows)))
+
+
+def _more(left: int) -> list[str]:
+    return [f"{left:,} more; --json and --html list them all."] * bool(left)
 
 
 def _grades(run: Run) -> Table:
@@ -79,7 +170,7 @@ def _grades(run: Run) -> Table:
         tolerance = f"{grade.tolerance:.3g}" if grade.gating and grade.tolerance is not None else ""
         note = "blocks" if grade.blocks else "" if grade.gating else "reports only"
         cells = [
-            grade.name,
+            words.grade_name(grade),
             f"{len(grade.fixtures):,}",
             words.marks(grade),
             change,

@@ -3,7 +3,15 @@
 from typing import TYPE_CHECKING
 
 from cleargate.gate.grades import FixtureGrade, Grade
-from cleargate.gate.result import FixtureResult, Status
+from cleargate.gate.result import (
+    Classification,
+    Confusion,
+    DatasetResult,
+    DatasetScore,
+    FixtureResult,
+    LabelResult,
+    Status,
+)
 from cleargate.model.text import UNKNOWN as UNKNOWN
 from cleargate.model.text import percent as percent
 from cleargate.model.text import plural as plural
@@ -12,7 +20,10 @@ from cleargate.model.text import shorten as shorten
 if TYPE_CHECKING:
     from cleargate.runs.run import Run
 
-_URGENCY = {status: rank for rank, status in enumerate([*list(Status)[1:-1], *list(Status)[:1]])}
+_CALM = (Status.UNSTABLE, Status.SKIPPED, Status.PASS)
+_URGENCY = {
+    status: rank for rank, status in enumerate([*(s for s in Status if s not in _CALM), *_CALM])
+}
 
 
 def interval(bounds: tuple[float, float] | None) -> str:
@@ -28,6 +39,10 @@ def marks(grade: Grade | FixtureGrade) -> str:
     return moved(None if grade.baseline is None else f"{grade.baseline:.4g}", f"{grade.mean:.4g}")
 
 
+def grade_name(grade: Grade) -> str:
+    return f"{grade.dataset}.{grade.name}" if grade.dataset else grade.name
+
+
 def seconds(value: float | None) -> str:
     if value is None:
         return UNKNOWN
@@ -40,7 +55,74 @@ def dollars(cost: float | None) -> str:
 
 def by_urgency(run: "Run") -> list[FixtureResult]:
     """What blocks comes first; the suite's own order holds within a status."""
-    return sorted(run.fixtures, key=lambda result: _URGENCY.get(result.status, len(_URGENCY)))
+    return sorted(run.fixtures, key=lambda result: _URGENCY[result.status])
+
+
+def stands_alone(result: FixtureResult) -> bool:
+    """Whether it is reported by itself: a fixture, or a row that blocks or has no answer."""
+    return result.dataset is None or result.status.blocks or result.status is Status.ERROR
+
+
+def share(value: float | None) -> str:
+    """With one decimal, since a dataset can tell 81.5% from 82%."""
+    return UNKNOWN if value is None else f"{value:.1%}"
+
+
+def shares(before: float | None, now: float | None) -> str:
+    return moved(share(before), share(now))
+
+
+def paired_change(score: DatasetScore) -> str:
+    """Such as "-8.0 points (-11.2 to -4.8)"."""
+    if score.change is None:
+        return UNKNOWN
+    ends = " to ".join(f"{end * 100:+z.1f}" for end in score.change_interval or ())
+    return f"{score.change * 100:+z.1f} points" + (f" ({ends})" if ends else "")
+
+
+def dataset_score(score: DatasetScore) -> str:
+    """Such as "83.0% → 75.0% (95% interval 70–80%), -8.0 points (-11.2 to -4.8)"."""
+    value = f"{shares(score.baseline, score.value)} (95% interval {interval(score.interval)})"
+    return value if score.change is None else f"{value}, {paired_change(score)}"
+
+
+def dataset_totals(dataset: DatasetResult) -> str:
+    """Such as "300 rows, 12 lost, 8 gained"."""
+    parts = [plural(dataset.rows, "row")]
+    if any(score.compared for score in dataset.scores):
+        parts += [f"{len(dataset.lost):,} lost", f"{len(dataset.gained):,} gained"]
+    return ", ".join(parts + [f"{dataset.errors:,} with errors"] * bool(dataset.errors))
+
+
+def macro_f1(found: Classification) -> str:
+    before = None if found.baseline_macro_f1 is None else f"{found.baseline_macro_f1:.3f}"
+    return moved(before, f"{found.macro_f1:.3f}")
+
+
+def worst_labels(found: Classification) -> list[LabelResult]:
+    """Those that collapsed, then those whose F1 fell most, then those whose F1 is lowest."""
+    return sorted(
+        found.labels,
+        key=lambda one: (not one.collapsed, one.now.f1 - (one.baseline or one.now).f1, one.now.f1),
+    )
+
+
+def confusions_title(found: Classification) -> str:
+    return "Commonest confusions" if found.baseline_macro_f1 is None else "Confusions that grew"
+
+
+def confused_rows(one: Confusion) -> str:
+    before = None if one.baseline_rows is None else f"{round(one.baseline_rows, 1):,g}"
+    return moved(before, f"{round(one.rows, 1):,g}")
+
+
+def dataset_lines(dataset: DatasetResult) -> list[str]:
+    """Its figures in a few lines, where there is no room for tables."""
+    lines = [f"Dataset {dataset.name}: {dataset_totals(dataset)}."]
+    lines += [f"{score.name}: {dataset_score(score)}." for score in dataset.scores]
+    if found := dataset.classification:
+        lines.append(f"Macro F1 of {found.field}: {macro_f1(found)}.")
+    return lines
 
 
 def passes(result: FixtureResult) -> str:

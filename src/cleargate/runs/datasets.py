@@ -2,11 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from math import ceil
 
 from cleargate.gate.datasets import gaps
 from cleargate.gate.result import DatasetResult, Sensitivity
 from cleargate.gate.rules import Drawn, Gate
 from cleargate.model.reason import Reason
+from cleargate.model.text import plural
 from cleargate.runs.plan import Plan
 from cleargate.runs.sentences import sentence
 
@@ -53,10 +55,10 @@ def with_datasets(found: Sensitivity, gate: Gate, datasets: Sequence[DatasetResu
         elif None in falls:
             said.append(f"The dataset {dataset.name} has too few passing rows to show most falls.")
         elif falls:
+            points = plural(ceil(max(filter(None, falls)) * 100), "point")
             said.append(
-                f"In the dataset {dataset.name}, a fall of about "
-                f"{max(1, max(filter(None, falls)) * 100):.0f} points is caught nine times in ten. "
-                "A smaller one can be missed."
+                f"In the dataset {dataset.name}, a fall of about {points} is caught nine times in "
+                "ten. A smaller one can be missed."
             )
     text = " ".join(said)
     return replace(found, text=text) if gate.promises else Sensitivity(None, None, text)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from cleargate.errors import some
-from cleargate.gate.result import FixtureResult, PathShare, Score, Status
+from cleargate.gate.result import DatasetResult, FixtureResult, PathShare, Score, Status, Verdict
 from cleargate.gate.verdict import Decision
 from cleargate.model.baseline import Count
 from cleargate.model.reason import OF_FIXTURE, Reason
@@ -220,8 +220,21 @@ def worded(decision: Decision) -> Decision:
     def path(one: PathShare) -> PathShare:
         return replace(one, fell=said.get(("mix_moved", one.path, None)))
 
+    def dataset(one: DatasetResult) -> DatasetResult:
+        rows = {row.id for row in decision.fixtures if row.dataset == one.name}
+        own = [
+            full_sentence(reason)
+            for reason in decision.reasons
+            if reason.evidence.get("dataset") == one.name
+            or (reason.kind in OF_FIXTURE and reason.subject in rows)
+        ]
+        unblocked = Verdict.INCOMPLETE if one.errors else Verdict.CLEAR
+        verdict = Verdict.BLOCKED if own else unblocked
+        return replace(one, verdict=verdict, reasons=tuple(own[-_NAMED * 4 :]))
+
     return replace(
         decision,
+        datasets=tuple(map(dataset, decision.datasets)),
         fixtures=tuple(map(fixture, decision.fixtures)),
         scores=tuple(map(score, decision.scores)),
         paths=tuple(map(path, decision.paths)),

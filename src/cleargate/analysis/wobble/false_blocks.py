@@ -8,7 +8,7 @@ from random import Random
 from cleargate.analysis.wobble.interval import clopper_pearson
 from cleargate.analysis.wobble.result import BlockingRule, FalseBlocks
 from cleargate.gate.entries import entry_of
-from cleargate.gate.rules import BASELINE_DRAWS, Drawn, Gate
+from cleargate.gate.rules import BASELINE_DRAWS, ROW_DRAWS, Drawn, Gate
 from cleargate.gate.verdict import Decision, simulate
 from cleargate.model.answer import Draw
 from cleargate.model.reason import OF_FIXTURE, SUITE_FALLS
@@ -70,12 +70,16 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
 def _simulate(gate: Gate, pool: Drawn, random: Random) -> tuple[Drawn, Decision]:
     watched = [watch.field for watch in gate.spec.watch]
     entries = {
-        one.id: entry_of(one, random.choices(pool[one.id], k=baseline_draws(gate)), watched)
+        one.id: entry_of(one, random.choices(pool[one.id], k=_kept_draws(gate, one)), watched)
         for one in gate.fixtures
     }
     held = {one.id: pinned(one, pool[one.id], entries[one.id].pin) for one in gate.fixtures}
     gate = replace(gate, entries=entries)
     return simulate(gate, lambda id, count: random.choices(held[id], k=count))
+
+
+def _kept_draws(gate: Gate, fixture: Fixture) -> int:
+    return ROW_DRAWS if fixture.dataset and gate.draws == "auto" else baseline_draws(gate)
 
 
 def pinned(fixture: Fixture, draws: Sequence[Draw], pin: str | None) -> Sequence[Draw]:
@@ -98,6 +102,7 @@ def _causes(gate: Gate, decision: Decision) -> Iterator[tuple[str, str | None]]:
         "regression": STATISTICAL if gate.draws == "auto" else FIXED,
         "score_past_allowance": ALLOWANCE,
         "score_under_floor": FLOOR,
+        "dataset_under_floor": FLOOR,
         "contract_past_allowance": CONTRACT,
     }
     for reason in decision.reasons:

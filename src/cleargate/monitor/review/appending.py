@@ -35,12 +35,12 @@ def destination(suite: Suite) -> tuple[Path, bool]:
 def edits(suite: Suite, fixtures: Sequence[dict[str, Any]]) -> dict[Path, bytes]:
     """The new content of each file that must change, in the order in which to write them."""
     path, listed = destination(suite)
-    if listed:
-        return {path: _added(path, fixtures)}
+    text = _HEADING + "\n".join(map(as_yaml, fixtures))
+    if listed:  # a suite of datasets may have no file of fixtures yet
+        return {path: _added(path, fixtures) if path.exists() else text.encode()}
     if path.exists():
         fix = f"Add {path.name} to fixtures in {suite.path.name}, or move it away."
         raise InputError("new fixtures would go here, but the suite does not list it.", fix, path)
-    text = _HEADING + "\n".join(map(as_yaml, fixtures))
     return {path: text.encode(), suite.path: _added(suite.path, [path.name])}
 
 

@@ -12,7 +12,7 @@ from cleargate.reports.html.baseline import as_baseline
 from cleargate.reports.html.diff import DiffLine, hunks
 from cleargate.reports.html.plot import Key, Line, Mark, Plot, Rule
 from cleargate.reports.html.site import decimal, reports
-from cleargate.reports.tables import Row, Table, run_tables
+from cleargate.reports.tables import Row, Table, dataset_tables, suite_tables
 from cleargate.runs.run import Run
 from cleargate.store import Store
 
@@ -29,9 +29,9 @@ def run_values(run: Run, store: Store) -> dict[str, Any]:
     now = Answers(store, run.run_id)
     before = Answers(store, run.baseline.run_id if run.baseline else None)
     fixtures = list(shown(run, now, before))
-    tables = {table.title: table for table in run_tables(run)}
+    tables = {table.title: table for table in suite_tables(run)}
     tags = sorted({tag for result in run.fixtures for tag in result.tags})
-    drawn_here = (run.summary, "Scores", "Calibration")
+    drawn_here = ("Scores", "Calibration")
     return {
         "run": run,
         "fixtures": fixtures,
@@ -42,6 +42,7 @@ def run_values(run: Run, store: Store) -> dict[str, Any]:
         "tags": {tag: place for place, tag in enumerate(tags)},
         "scores": sorted(run.scores, key=lambda score: not score.blocks),
         "tables": [table for title, table in tables.items() if title not in drawn_here],
+        "datasets": [dataset_tables(run, one) for one in run.datasets],
         "spread": _spread(run),
         "bands": tables.get("Calibration"),
         "reliability": run.calibration and reliability(run.calibration),
