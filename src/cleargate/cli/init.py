@@ -18,6 +18,16 @@ def init(
     base_url: Annotated[
         str | None, Option(metavar="URL", help="The model's server, if not the provider's own.")
     ] = None,
+    dataset: Annotated[
+        Path | None, Option(metavar="FILE", help="Start from this file of labelled rows.")
+    ] = None,
+    input: Annotated[
+        str | None,
+        Option(metavar="COLUMN", help="With --dataset: the inputs. By default, a guess."),
+    ] = None,
+    expect: Annotated[
+        str | None, Option(metavar="COLUMN", help="With --dataset: the expected answers.")
+    ] = None,
     prefect: Annotated[
         list[Path] | None,
         Option(metavar="SUITE", help="Write only prefect.yaml, for this suite. Repeatable."),
@@ -36,12 +46,17 @@ def init(
     """
     from cleargate.reports.terminal import Terminal
 
-    if prefect and (model or base_url):
-        raise InputError("--prefect writes no suite, so it takes no model.", "Leave one out.")
+    if prefect and (model or base_url or dataset):
+        cause = "--prefect writes no suite, so it takes no model and no dataset."
+        raise InputError(cause, "Leave one out.")
+    if not dataset and (input or expect):
+        raise InputError("--input and --expect name a dataset's columns.", "Add --dataset FILE.")
     if not prefect and (git or store):
         raise InputError("--git and --store are for prefect.yaml.", "Add --prefect SUITE.")
     if prefect:
         lines = _prefect_file(folder, prefect, git, branch, store)
+    elif dataset:
+        lines = _dataset_starter(folder, model, base_url, dataset, input, expect)
     else:
         lines = _starter(folder, model, base_url)
     for line in lines:
@@ -52,11 +67,39 @@ def init(
 def _starter(folder: Path, model: str | None, base_url: str | None) -> list[str]:
     from cleargate.starter import write_starter
 
-    written, name = write_starter(folder, model, base_url), shlex.quote(str(folder))
+    about = "It is an example: put in your own prompt, contracts and fixtures."
+    return _next_steps(folder, model, write_starter(folder, model, base_url), about)
+
+
+def _dataset_starter(
+    folder: Path,
+    model: str | None,
+    base_url: str | None,
+    dataset: Path,
+    input: str | None,
+    expect: str | None,
+) -> list[str]:
+    from cleargate.model.text import plural
+    from cleargate.starter import write_dataset_starter
+    from cleargate.starter.from_dataset import SAMPLE, choose_columns
+
+    columns = choose_columns(dataset, input, expect)
+    written = write_dataset_starter(folder, model, base_url, dataset, columns)
+    labels = f", with {plural(len(columns.labels), 'label')}" * bool(columns.labels)
+    sample = f"a sample of {SAMPLE} of its " * (columns.rows > SAMPLE)
+    about = (
+        f"It takes {sample}{plural(columns.rows, 'row')}. The input is the column {columns.input}, "
+        f"and the expected answer is {columns.expect}{labels}. If that is wrong, edit suite.yaml."
+    )
+    return _next_steps(folder, model, written, about)
+
+
+def _next_steps(folder: Path, model: str | None, written: list[Path], about: str) -> list[str]:
+    name = shlex.quote(str(folder))
     edit, flag = ("a copy of v1.md, as v2.md", " --prompt v2") if model else ("app.py", "")
     return [
         f"Wrote in {name}: {', '.join(str(one.relative_to(folder)) for one in written)}.",
-        "It is an example: put in your own prompt, contracts and fixtures. Then:",
+        f"{about} Then:",
         f"  1. Record today's behaviour: cleargate baseline {name}",
         f"  2. Edit {edit}, and gate it: cleargate run {name}{flag}",
     ]

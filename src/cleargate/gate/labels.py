@@ -11,8 +11,6 @@ from cleargate.suite.fixture import Fixture
 _Matrix = Mapping[tuple[str, str], float]
 """Rows by their expected and their answered label. A row is shared out among its draws."""
 
-_CONFUSIONS = 20
-
 
 def classification(
     gate: Gate, drawn: Drawn, rows: Sequence[Fixture], field: str, collapsed: Collection[str]
@@ -70,6 +68,5 @@ def _confusions(now: _Matrix, before: _Matrix) -> tuple[Confusion, ...]:
     }
     grown = sorted((key for key in growth if growth[key] >= 1), key=lambda k: (-growth[k], k))
     return tuple(
-        Confusion(*key, now[key], before.get(key, 0.0) if before else None)
-        for key in grown[:_CONFUSIONS]
+        Confusion(*key, now[key], before.get(key, 0.0) if before else None) for key in grown
     )

@@ -171,7 +171,7 @@ class Classification:
     baseline_macro_f1: float | None
     labels: tuple[LabelResult, ...]
     confusions: tuple[Confusion, ...]
-    """Those that grew most. With no baseline, the commonest."""
+    """Those that grew by a row or more, most first. With no baseline, all of that size."""
 
 
 @dataclass(frozen=True)

@@ -125,7 +125,7 @@ def _labels(found: Classification, most: int | None) -> Table:
         ]
         return Row(cells, "bad" if one.collapsed else "plain")
 
-    title = f"Labels of {found.field}, worst first: macro F1 {words.macro_f1(found)}"
+    title = f"Labels, worst first: macro F1 {words.macro_f1(found)}"
     header = ["Label", "Rows", "Precision", "Recall", "F1", ""]
     rows = [row(one) for one in words.worst_labels(found)]
     return _first(Table(title, header, rows), most)

@@ -121,7 +121,7 @@ def dataset_lines(dataset: DatasetResult) -> list[str]:
     lines = [f"Dataset {dataset.name}: {dataset_totals(dataset)}."]
     lines += [f"{score.name}: {dataset_score(score)}." for score in dataset.scores]
     if found := dataset.classification:
-        lines.append(f"Macro F1 of {found.field}: {macro_f1(found)}.")
+        lines.append(f"Macro F1: {macro_f1(found)}.")
     return lines
 
 

@@ -6,7 +6,8 @@ from importlib.resources import files
 from pathlib import Path
 
 from cleargate.errors import InputError, some
-from cleargate.files.text import write_output
+from cleargate.files.text import read_bytes, write_output
+from cleargate.starter.from_dataset import Columns, dataset_texts
 from cleargate.starter.schemas import schemas
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model
@@ -22,14 +23,39 @@ _FUNCTION = """\
 
 def write_starter(folder: Path, model: str | None, base_url: str | None) -> list[Path]:
     """Nothing is written if any of the files exists."""
-    name = re.sub(r"[^\w.-]+", "-", folder.resolve().name).strip("-.")[:100] or "suite"
-    suite = _template("suite.yaml").replace("@NAME@", json.dumps(name, ensure_ascii=False))
-    texts = {
-        "suite.yaml": suite.replace("@TARGET@\n", _target(model, base_url)),
+    texts: dict[str, str | bytes] = {
+        "suite.yaml": _suite(folder, _target(model, base_url, structured=True)),
         "fixtures.yaml": _template("fixtures.yaml"),
         "prompts/v1.md": _template("v1.md"),
         **({} if model else {"app.py": _template("app.py.txt")}),
     }
+    return _write(folder, texts)
+
+
+def write_dataset_starter(
+    folder: Path, model: str | None, base_url: str | None, dataset: Path, columns: Columns
+) -> list[Path]:
+    """A dataset that lies outside the folder is copied into it, so that git gets it too."""
+    inside = dataset.resolve().is_relative_to(folder.resolve())
+    file = dataset.resolve().relative_to(folder.resolve()).as_posix() if inside else dataset.name
+    made = dataset_texts(file, columns)
+    example = _suite(folder, _target(model, base_url, structured=False))
+    head = example.partition("\ninput_contract:")[0]
+    texts: dict[str, str | bytes] = {**made, "suite.yaml": f"{head}\n{made['suite.yaml']}"}
+    if model:
+        del texts["app.py"]
+    if not inside:
+        texts[file] = read_bytes(dataset)
+    return _write(folder, texts)
+
+
+def _suite(folder: Path, target: str) -> str:
+    name = re.sub(r"[^\w.-]+", "-", folder.resolve().name).strip("-.")[:100] or "suite"
+    suite = _template("suite.yaml").replace("@NAME@", json.dumps(name, ensure_ascii=False))
+    return suite.replace("@TARGET@\n", target)
+
+
+def _write(folder: Path, texts: dict[str, str | bytes]) -> list[Path]:
     if taken := [file for file in texts if (folder / file).exists()]:
         raise InputError(f"it already has {some(taken)}.", "Name a new folder.", folder)
     texts |= schemas()
@@ -40,7 +66,7 @@ def write_starter(folder: Path, model: str | None, base_url: str | None) -> list
     return [folder / file for file in texts]
 
 
-def _target(model: str | None, base_url: str | None) -> str:
+def _target(model: str | None, base_url: str | None, *, structured: bool) -> str:
     if model is None:
         if base_url:
             raise InputError("--base-url needs a model.", "Add --model openai/NAME.")
@@ -51,7 +77,8 @@ def _target(model: str | None, base_url: str | None) -> str:
     lines = [f"model: {json.dumps(model)}"]
     lines += [f"base_url: {json.dumps(base_url)}"] if base_url else []
     lines += [f"params: {json.dumps(params)}  # sent as written: give production's"]
-    lines += ["structured_output: true  # only if production asks for it too"] if local else []
+    if local and structured:
+        lines += ["structured_output: true  # only if production asks for it too"]
     return "".join(f"  {line}\n" for line in (*lines, "prompt: v1  # the file prompts/v1.md"))
 
 

@@ -125,3 +125,18 @@ def test_no_replay_calls_no_model(baselined, model):
 
 def test_a_suite_with_no_baseline_says_so(desk):
     assert "no baseline, so nothing was replayed" in desk.week().drift().out
+
+
+def test_a_dataset_is_replayed_and_only_its_fall_is_an_alarm(desk, model):
+    (desk.folder / "rows.csv").write_text("a,b\n" + "".join(f"r{n},fast\n" for n in range(20)))
+    desk.configure(
+        [], datasets=[{"file": "rows.csv", "input": {"text": "a"}, "expect": {"path": "b"}}]
+    )
+    (desk.folder / "fixtures.yaml").unlink()
+    record_baseline(desk.folder)
+    model.reply = answering({"r0": say("slow")})
+    desk.week().drift()
+    assert result(desk) == ("OK", None)
+    model.reply = say("slow")
+    assert "dataset rows fell" in desk.drift().out
+    assert result(desk) == ("WARNING", "MODEL")

@@ -165,3 +165,17 @@ def test_an_error_that_quotes_a_secret_hides_it(shop, run, monkeypatch):
     monkeypatch.setenv("SHOP_KEY", "sk-plugin-0123456789")
     shop(THREE, target={"model": "${SHOP_KEY}"})
     assert "the model '[secret]' needs a provider" in run("shop/suite.yaml").text
+
+
+def test_a_dataset_is_one_test(shop, model, run):
+    dataset = {"file": "rows.csv", "input": {"text": "text"}, "expect": {"path": "path"}}
+    folder = shop([fixture("A")], datasets=[dataset])
+    (folder / "rows.csv").write_text("text,path\n" + "".join(f"r{n},fast\n" for n in range(20)))
+    cleargate.record_baseline(folder)
+    model.reply = answering({"r0": say("slow")})
+    session = run("shop/suite.yaml", "--live-api")
+    assert session.outcomes == dict.fromkeys(["A", "rows", "verdict"], "passed")
+    model.reply = answering({"A": say()}, say("slow"))
+    session = run("shop/suite.yaml", "--live-api")
+    assert session.outcomes == {"A": "passed", "rows": "failed", "verdict": "failed"}
+    assert "20 lost" in session.said["rows"]

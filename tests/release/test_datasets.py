@@ -1,0 +1,262 @@
+"""A suite with a dataset, from its baseline to its deploy."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from cleargate import draws_frame, evaluate, history_frame, labels_frame, record_baseline
+from tests.servers.model import Fault
+from tests.workshop import write_suite
+
+ROWS = range(48)
+HARD = range(42, 48)
+"""The rows that v1 gets wrong: one of each label."""
+FALL = range(12)
+LABEL = range(0, 48, 6)
+
+
+def label(row):
+    return f"c{row % 6}"
+
+
+@dataclass
+class Bank:
+    folder: Path
+    wrong: dict = field(default_factory=lambda: {"v1": set(HARD), "v2": set(HARD)})
+    odd: dict = field(default_factory=dict)
+    """Other answers of v2, by row."""
+
+    def reply(self, request):
+        version, row = request.text.split()[0], int(request.text.split()[-1])
+        if version == "v2" and row in self.odd:
+            return self.odd[row]
+        return {"intent": label(row + (row in self.wrong[version]))}
+
+    def keep(self, rows):
+        lines = "".join(f"row {row},{label(row)}\n" for row in rows)
+        (self.folder / "test.csv").write_text("text,category\n" + lines)
+
+    def run(self, lose=(), gain=(), **options):
+        self.wrong["v2"] = {*HARD, *lose} - {*gain}
+        return evaluate(self.folder, "v2", **options)
+
+
+@pytest.fixture
+def make(tmp_path, model):
+    def make(baseline=True, fixtures=(), **keys):
+        dataset = {"file": "test.csv", "input": {"text": "text"}, "expect": {"intent": "category"}}
+        keys = {"output_contract": {"type": "object"}, "routing": None, "gate": None} | keys
+        datasets = [dataset | {"label": "intent"}]
+        bank = Bank(write_suite(tmp_path / "bank", model.url, fixtures, datasets=datasets, **keys))
+        if not fixtures:
+            (bank.folder / "fixtures.yaml").unlink()
+        bank.keep(ROWS)
+        model.reply = bank.reply
+        if baseline:
+            record_baseline(bank.folder)
+        return bank
+
+    return make
+
+
+def kinds(run):
+    return [reason.kind for reason in run.structured_reasons]
+
+
+def test_rows_that_move_both_ways_are_listed_and_ship_with_no_approval(make, cli):
+    bank = make()
+    run = bank.run(lose=range(5), gain=range(42, 47))
+    [dataset] = run.datasets
+    assert (run.headline, len(dataset.lost), len(dataset.gained)) == ("CLEAR", 5, 5)
+    assert (run.calls, dataset.scores[0].change) == (2 * 48, 0)
+    assert cli("deploy", bank.folder, "--prompt", "v2").code == 0
+
+
+def test_a_fall_blocks_at_four_calls_a_row_and_five_lost_rows_do_not(make):
+    bank = make()
+    assert bank.run(lose=range(5)).verdict == "CLEAR"
+    run = bank.run(lose=FALL, gain=[47])
+    [score] = run.datasets[0].scores
+    assert (run.verdict, kinds(run), run.calls) == ("BLOCKED", ["dataset_fell"], 4 * 48)
+    assert (score.baseline, score.value, score.change) == pytest.approx(
+        (42 / 48, 31 / 48, -11 / 48)
+    )
+    assert not any(result.status.blocks for result in run.fixtures)
+
+
+def test_a_collapsed_label_blocks_although_the_score_holds(make):
+    run = make().run(lose=LABEL, gain=range(43, 48))
+    assert kinds(run) == ["label_collapsed"]
+    assert "label c0 " in run.reasons[0]
+    [confusion] = run.datasets[0].classification.confusions
+    assert (confusion.expected, confusion.answered, confusion.rows) == ("c0", "c1", 8)
+
+
+def test_a_fall_reaches_every_report(make, cli, slack):
+    bank = make()
+    bank.wrong["v2"] |= {*LABEL}
+    files = [part for kind in ("json", "html", "junit", "markdown") for part in (f"--{kind}", kind)]
+    printed = cli("run", bank.folder, "--prompt", "v2", *files)
+    assert printed.code == 1
+    texts = [printed.out, *(Path(kind).read_text() for kind in ("html", "junit", "markdown"))]
+    for text in [*texts, slack.text]:
+        # Recall is 7/8 but for c0; c1 is answered for 15 rows, and c0 for one.
+        assert [
+            one for one in ("87.5% → 72.9%", "-14.6 points", "0.875 → 0.685") if one not in text
+        ] == []
+    assert "row 36" in printed.out
+    assert "row 36" not in slack.text
+    assert len(json.loads(Path("json").read_text())["datasets"][0]["lost"]) == 7
+    cases = ElementTree.parse("junit").findall(".//testcase[failure]")
+    assert [case.get("name") for case in cases] == ["verdict", "test"]
+    first = labels_frame(bank.folder).iloc[0]
+    assert (first.label, first.recall, first.baseline_recall, first.collapsed) == (
+        "c0",
+        0,
+        7 / 8,
+        True,
+    )
+    draws = draws_frame(bank.folder)
+    assert set(draws[draws.expected_label == "c0"].label) == {"c1"}
+    assert list(history_frame(bank.folder)["score.test.intent"]) == pytest.approx(
+        [42 / 48, 35 / 48]
+    )
+
+
+def test_with_no_baseline_nothing_is_compared_and_nothing_ships(make, cli):
+    bank = make(baseline=False)
+    run = bank.run(lose=FALL)
+    assert run.headline == "CLEAR (rows not compared with a baseline)"
+    assert (run.datasets[0].scores[0].value, bool(run.cannot_ship)) == (30 / 48, True)
+    assert cli("deploy", bank.folder, "--prompt", "v2").code == 2
+
+
+def test_a_floor_needs_no_baseline_and_an_allowance_replaces_the_test(make):
+    bank = make(baseline=False, gate={"scores": {"intent": {"floor": 0.6, "allowance": 0.25}}})
+    assert kinds(bank.run(lose=range(14))) == ["dataset_under_floor"]
+    record_baseline(bank.folder)
+    assert kinds(bank.run(lose=range(12))) == []
+    assert kinds(bank.run(lose=range(13))) == ["dataset_fell"]
+
+
+@pytest.mark.parametrize("selection", [{}, {"draws": 1}, {"tags": ["test"]}])
+def test_no_change_to_the_rows_ends_a_block(make, cli, selection):
+    bank = make(fixtures=[{"id": "A", "input": {"text": "20"}, "expect": {"intent": "c2"}}])
+    assert bank.run(lose=FALL, **selection).verdict == "BLOCKED"
+    bank.keep(range(12, 48))
+    record_baseline(bank.folder, new=True)
+    assert bank.run(lose=FALL).headline == "CLEAR"
+    refused = cli("deploy", bank.folder, "--prompt", "v2")
+    assert (refused.code, "dataset test fell" in refused.err) == (2, True)
+
+
+def test_rows_that_someone_picked_write_no_block(make, cli):
+    bank = make()
+    lost = bank.run(lose=range(6), gain=HARD).datasets[0].lost
+    assert bank.run(lose=range(6), ids=lost).verdict == "BLOCKED"
+    assert len(bank.run(tags=["c3"]).fixtures) == 8
+    assert cli("deploy", bank.folder, "--prompt", "v2").code == 0
+
+
+@pytest.mark.parametrize(
+    ("rows", "gaps"),
+    [
+        (range(12, 48), ["rows_removed"]),
+        (range(100, 148), ["rows_removed", "rows_uncompared"]),
+        ([row for row in ROWS if row not in LABEL], ["rows_removed"]),
+    ],
+    ids=["removed", "resampled", "a label removed"],
+)
+def test_rows_that_left_before_any_run_cannot_hide_a_fall(make, cli, rows, gaps):
+    bank = make()
+    bank.keep(rows)
+    run = bank.run(lose=[row for row in ROWS if row not in rows] + list(range(100, 112)))
+    assert [gap.kind for gap in run.dataset_gaps] == gaps
+    assert cli("deploy", bank.folder, "--prompt", "v2").code == 2
+    refused = cli("baseline", bank.folder, "--prompt", "v2")
+    assert (refused.code, "--accept" in refused.err) == (2, True)
+
+
+def test_a_dataset_that_left_the_suite_cannot_hide_a_fall(make):
+    fixtures = [{"id": "A", "input": {"text": "20"}, "expect": {"intent": "c2"}}]
+    bank = make(fixtures=fixtures)
+    path = bank.folder / "suite.yaml"
+    path.write_text(path.read_text().partition("datasets:")[0])
+    assert [gap.kind for gap in bank.run().dataset_gaps] == ["rows_removed"]
+
+
+def test_a_few_rows_may_come_and_go_and_new_draws_only_the_new_ones(make, model):
+    bank = make()
+    bank.keep(reversed(range(3, 53)))
+    run = bank.run()
+    assert (run.headline, run.cannot_ship, run.datasets[0].scores[0].compared) == ("CLEAR", (), 45)
+    asked = len(model.requests)
+    assert len(record_baseline(bank.folder, new=True).fixtures) == 50
+    assert len(model.requests) - asked == 5 * 4
+
+
+def test_a_baseline_that_would_hide_a_fall_needs_accept(make, cli):
+    bank = make()
+    bank.wrong["v2"] |= {*FALL}
+    assert cli("baseline", bank.folder, "--prompt", "v2").code == 2
+    assert cli("baseline", bank.folder, "--prompt", "v2", "--accept", "cheaper").code == 0
+    assert bank.run(lose=FALL).verdict == "CLEAR"
+    assert cli("deploy", bank.folder, "--prompt", "v2").code == 0
+
+
+def test_an_error_gives_no_verdict_unless_the_other_rows_block(make):
+    bank = make()
+    bank.odd = {30: Fault(400, "filtered")}
+    run = bank.run()
+    assert (run.verdict, run.datasets[0].verdict, run.datasets[0].errors) == (
+        *["INCOMPLETE"] * 2,
+        1,
+    )
+    assert bank.run(lose=FALL).verdict == "BLOCKED"
+
+
+@pytest.mark.parametrize(
+    ("answer", "keys", "blocks"),
+    [
+        ("no JSON", {}, ["contract_violation"]),
+        ("no JSON", {"gate": {"contract_allowance": 0.05}}, []),
+        (
+            {"intent": "c0", "note": "refund"},
+            {"checks": {"safe": {"text": {"lacks": "refund"}, "critical": True}}},
+            ["critical_failure"],
+        ),
+    ],
+)
+def test_the_contract_and_critical_checks_hold_for_every_row(make, answer, keys, blocks):
+    bank = make(**keys)
+    bank.odd = {30: answer}
+    run = bank.run()
+    assert (kinds(run), run.datasets[0].verdict) == (blocks, "BLOCKED" if blocks else "CLEAR")
+
+
+def test_marks_are_judged_over_the_rows_within_four_calls(make, tmp_path):
+    (tmp_path / "bank").mkdir()
+    (tmp_path / "bank/mark.py").write_text(
+        "def mark(output):\n    return output.get('mark', 4.0)\n"
+    )
+    bank = make(checks={"style": {"python": "mark.py:mark", "tolerance": 0.1}})
+    bank.odd = {row: {"intent": label(row), "mark": 1.0 + 5 * (row % 2)} for row in range(2)}
+    assert bank.run().verdict == "CLEAR"
+    bank.odd = {row: {"intent": label(row), "mark": 3.0} for row in range(30)}
+    run = bank.run()
+    assert (kinds(run), run.datasets[0].verdict) == (["grade_fell"], "BLOCKED")
+    assert run.calls <= 4 * 48
+
+
+def test_the_other_commands_take_a_dataset(make, cli):
+    bank = make(drill={"breaks": {"worse": {"prompt": "v2"}}})
+    bank.wrong["v2"] |= {*FALL}
+    assert "48 rows in 6 labels" in cli("validate", bank.folder).out
+    assert "at most 192" in cli("run", bank.folder, "--dry-run").out
+    assert "CAUGHT" in cli("drill", bank.folder, "--listed").out
+    compared = cli("compare", bank.folder, "--prompt", "v1", "--prompt", "v2", "--draws", "1")
+    assert (compared.code, "differ on 12 of 48" in compared.out) == (0, True)
+    assert cli("wobble", bank.folder, "--from", "last", "--tag", "c0").code == 0
