@@ -1,92 +1,200 @@
-"""Finds phrases in prose, and tells whether the prose states or denies them."""
+"""Finds a phrase or a sentence in prose.
+
+A phrase that must be said is found only where it surely stands. One that must not be said is
+found wherever a reader could take the text for it.
+"""
 
 import re
-import unicodedata
-from collections.abc import Iterator
-from enum import Enum
+from collections.abc import Callable, Iterator
+from decimal import Decimal
+from functools import lru_cache
+from itertools import chain, product
 
-_PLAIN = str.maketrans(
-    dict.fromkeys("\u2018\u2019\u02bc", "'")
-    | dict.fromkeys("\u201c\u201d\u201e", '"')
-    | dict.fromkeys("\u2010\u2011\u2212", "-")
-    | dict.fromkeys("\u00ad\u200b\u2060\ufeff")
+from cleargate.suite.checks.numerals import Numeral, numerals
+from cleargate.suite.checks.reading import (
+    SENTENCE_ENDS,
+    UNSPACED,
+    compiled,
+    disguises,
+    ends_word,
+    evenly_cased,
+    is_unspaced,
+    shown,
+    starts_word,
 )
-# Thai, Chinese and Japanese put no spaces between words, so every letter is an edge.
-_LETTER = r"[^\W_\u0e00-\u0eff\u3040-\u30ff\u3400-\u9fff]"
-_EMPHASIS = re.compile(r"(?<![^\W_])[*_`]+|[*_`]+(?![^\W_])")
-_CLAUSE_END = re.compile(
-    r"(?<=\?)|[.!;:,](?!\d)|[\n()\u2013\u2014]| - "
-    r"|\b(?:but|however|although|though|because|so|aber|sondern|mais|pero|maar)\b"
-    r"|\b(?:and|yet)\b(?= (?:i|we|you|your|it|the|they|is|are|was|has|have|does|will)\b)",
-    re.IGNORECASE,
+
+Span = tuple[int, int]
+
+_NUMBER = "\0"  # stands for any number; a plain text has no control characters
+_MARKUP = re.compile(r"[*_`<>\[\]\\&]")
+_SIGNS = rf"[^\w\s,;:%$€£+{SENTENCE_ENDS}]{{0,8}}"  # quotes, brackets, bullets and emoji
+_SENTENCE_START = (
+    rf"(?:\A|\n|[{SENTENCE_ENDS}:\]]{_SIGNS} |\u3002|[{UNSPACED}][!?:]|[\u0e00-\u0eff] )"
+    rf"{_SIGNS} ?{_SIGNS}\Z"
 )
-_IDIOM = re.compile(
-    r"\b(?:no (?:problems?|worries|trouble|doubt)|(?:don't|do not|not to) worry|not only"
-    r"|not a problem"
-    r"|without (?:any |a )?(?:problems?|issues?|errors?)|kein problem|pas de problème)\b",
-    re.IGNORECASE,
-)
-_DENIAL = re.compile(
-    r"n't\b|\b(?:not|no|never|nothing|none|neither|nor|cannot|unable|without|fail(?:s|ed)? to"
-    r"|nicht|nichts|kein\w*|pas|jamais|rien|aucune?|nunca|nada|ning[uú]n\w*|non|não|niet|geen)\b",
-    re.IGNORECASE,
-)
-_CONDITION = re.compile(
-    r"\b(?:if|whether|unless|once|until|when|wenn|sobald|ob|si|cuando|quand)\b", re.IGNORECASE
+_AFTER_SENTENCE = rf"[!?]*{_SIGNS}(?:\s|\Z|[\[{UNSPACED}])"
+_SENTENCE_END = (
+    rf" ?{_SIGNS}(?:\n|\Z|\u3002|(?<=[{UNSPACED}])[!?]|[{SENTENCE_ENDS}]{_AFTER_SENTENCE})"
 )
 
 
-class Mood(Enum):
-    STATED = "stated"
-    DENIED = "denied"
-    SUPPOSED = "supposed"
-    """In a question or a condition."""
+def says(text: str, phrase: str) -> bool:
+    """Whether the text has the phrase as whole words and whole numbers, in any case."""
+    if _about_hidden_signs(phrase):
+        return phrase in text
+    # A phrase that is itself markup, such as **Total**, must be there with its signs.
+    views = [False, True] if _MARKUP.search(phrase) else [False]
+    wanted = evenly_cased(shown(phrase, markup=True))
+    return any(any(whole_phrases(evenly_cased(shown(text, markup=one)), wanted)) for one in views)
 
 
-def plain(text: str) -> str:
-    """The text with plain quotes and hyphens, and no invisible characters. Line breaks stay."""
-    return unicodedata.normalize("NFKC", text).translate(_PLAIN)
+def whole_phrases(text: str, phrase: str) -> Iterator[Span]:
+    """Where a text has the phrase, whole. Both are `shown` and `evenly_cased`."""
+    lower = _lower(text)
+    spans = _places(lower, _lower(phrase))
+    for start, end in chain(spans, _by_value(text, phrase, _same_whole_number, units=False)):
+        whole_words = starts_word(lower, start) and ends_word(lower, end)
+        if whole_words and not (numerals(phrase) and _cuts(text, start, end)):
+            yield start, end
 
 
-def one_line(text: str) -> str:
-    return " ".join(plain(text).split())
-
-
-def phrase_pattern(phrase: str, *, whole_words: bool = True) -> str:
-    """A regular expression for the phrase. A number is always whole: 8 is not in 28 or 8.5."""
-    phrase = one_line(phrase)
-    before = after = ""
-    if phrase[:1].isdigit():
-        before = r"(?<!\d)(?<!\d[.,])"
-    elif whole_words and re.match(_LETTER, phrase):
-        before = f"(?<!{_LETTER})"
-    if phrase[-1:].isdigit():
-        after = r"(?![.,]?\d)"
-    elif whole_words and re.match(_LETTER, phrase[-1:]):
-        after = f"(?!{_LETTER})"
-    return before + re.escape(phrase) + after
-
-
-def has_phrase(text: str, phrase: str, *, whole_words: bool = True) -> bool:
-    """Whether the text has the phrase, ignoring case, spacing and Markdown emphasis."""
-    pattern = phrase_pattern(phrase.casefold(), whole_words=whole_words)
-    line = one_line(text).casefold()
-    if re.search(pattern, line):
+def may_say(text: str, phrase: str) -> bool:
+    """Whether the text has the phrase in any disguise, even inside a longer word."""
+    if _about_hidden_signs(phrase):
+        return phrase in text
+    wanted = evenly_cased(shown(phrase, markup=True))
+    views = {evenly_cased(shown(view, markup=True)) for view in disguises(text)}
+    for view, hyphens in product(views, (True, False)):
+        spans = _places(_lower(view, hyphens=hyphens), _lower(wanted, hyphens=hyphens))
+        if not all(_inside_digits(view, *span) for span in spans):
+            return True
+    if any(any(_by_value(view, wanted, _may_be_equal, units=True)) for view in views):
         return True
-    marked = "*" in line or "_" in line or "`" in line
-    return marked and re.search(pattern, _EMPHASIS.sub("", line)) is not None
+    # `plain` turns some signs into others, and the phrase may be about the sign itself.
+    return not phrase.isascii() and not any(map(str.isalnum, phrase)) and phrase in text
 
 
-def mentions(text: str, pattern: re.Pattern[str]) -> Iterator[tuple[re.Match[str], Mood]]:
-    """Each match of the pattern, and whether its clause states, denies or only supposes it.
+def has_sentence(text: str, sentence: str) -> bool:
+    """Whether the text has it as a sentence of its own, even if lines wrap inside it."""
+    markup = _MARKUP.search(sentence) is not None
+    text, sentence = shown(text, markup=markup), shown(sentence, markup=markup)
+    closed = re.search(rf"[{SENTENCE_ENDS}]\W{{0,2}}\Z", sentence)
+    # Chinese and Japanese put no space after a sentence, and Thai ends one with a space alone.
+    runs_on = closed and compiled(rf"\u3002|[{UNSPACED}][!?]").search(sentence[-4:])
+    ending = r"\s|\Z" if "\u0e00" <= sentence[-1:] <= "\u0eff" else _SENTENCE_END
+    for start, end in _places(text.replace("\n", " "), sentence.replace("\n", " ")):
+        if not _starts_sentence(text, start) or _cuts(text, start, end):
+            continue
+        if runs_on or compiled(_AFTER_SENTENCE if closed else ending).match(text, end):
+            return True
+    return False
 
-    A match's `string` is its clause. A denial counts when it stands before the match.
-    """
-    for part in _CLAUSE_END.split(plain(text).replace("*", "")):
-        clause = _IDIOM.sub("", " ".join(part.split()))
-        for match in pattern.finditer(clause):
-            before = clause[max(0, match.start() - 200) : match.start()]
-            if clause.endswith("?") or _CONDITION.search(before):
-                yield match, Mood.SUPPOSED
-            else:
-                yield match, Mood.DENIED if _DENIAL.search(before) else Mood.STATED
+
+def _about_hidden_signs(phrase: str) -> bool:
+    """Whether it names what reading leaves out, such as a terminal's escape code."""
+    return "\x1b" in phrase or not shown(phrase, markup=True)
+
+
+def _starts_sentence(text: str, at: int) -> bool:
+    lead = text[:at] if at <= 30 else f"x{text[at - 30 : at]}"
+    if is_unspaced(text[at]) and re.search(rf"[!?:]{_SIGNS}\Z", lead):
+        return True
+    return compiled(_SENTENCE_START).search(lead) is not None
+
+
+def _lower(text: str, *, hyphens: bool = True) -> str:
+    """One line in lower case, with every character where it was."""
+    text = text.casefold().replace("\n", " ")
+    return text if hyphens else re.sub(r"(?<=\w)-(?=[^\W\d])", " ", text)
+
+
+def _places(text: str, part: str) -> Iterator[Span]:
+    at = text.find(part) if part else -1
+    while at >= 0:
+        yield at, at + len(part)
+        at = text.find(part, at + 1)
+
+
+def _inside_digits(text: str, start: int, end: int) -> bool:
+    """Whether the span starts or ends amid digits: 8 is not in 28 or 8.5."""
+    starts = text[start].isdecimal() and re.search(r"\d[.,]?\Z", text[max(0, start - 2) : start])
+    return bool(starts or (text[end - 1].isdecimal() and re.match(r"[.,]?\d", text[end : end + 2])))
+
+
+def _cuts(text: str, start: int, end: int) -> bool:
+    """Whether the span has a part of a number, which is another number: 5 is not -5 or 5k."""
+    offset = max(0, start - 80)
+    near, start, end = text[offset : end + 80], start - offset, end - offset
+    for number in numerals(near):
+        (first, last), (left, right) = number.amount, number.digits
+        if right <= start or left >= end or (number.casual and not number.text.isascii()):
+            continue
+        if start > first or end < last:
+            return True
+        before, after = near[max(0, first - 2) : first], near[last : last + 2]
+        if start == first and number.in_name and before[-1].isalpha():
+            return True
+        # Half of a fraction or of a time: 1/2, 10:30.
+        halved = start == first and re.fullmatch(r"\d[/:]", before)
+        halved = halved or (end == last and re.fullmatch(r"/\d|:\d", after) and start == first)
+        if halved and number.text.isdecimal() and len(number.text) <= 2:
+            return True
+    return False
+
+
+def _by_value(
+    text: str, phrase: str, equal: Callable[[Numeral, Numeral], bool], *, units: bool
+) -> Iterator[Span]:
+    """Where the text has the phrase with its numbers written in another way."""
+    outline, wanted, _ = _outline(phrase, units)
+    if not wanted:
+        return
+    line, found, places = _outline(text, units)
+    for start, end in _places(line, outline):
+        pairs = list(
+            zip(
+                wanted.values(), (found[at] for at in range(start, end) if at in found), strict=True
+            )
+        )
+        # Alone, "one" is more often a word than the number 1.
+        alone = outline == _NUMBER and any(one.casual for one in pairs[0])
+        if not alone and all(equal(*pair) for pair in pairs):
+            yield places[start], places[end]
+
+
+@lru_cache(maxsize=256)
+def _outline(text: str, units: bool) -> tuple[str, dict[int, Numeral], list[int]]:
+    """The text with one mark for each number; the numbers by mark; and where each character was."""
+    lower = _lower(text, hyphens=not units)
+    pieces: list[str] = []
+    numbers: dict[int, Numeral] = {}
+    places: list[int] = []
+    at = 0
+    for number in numerals(text):
+        start, end = number.span if units else number.amount
+        pieces += [lower[at:start], _NUMBER]
+        places += range(at, start + 1)
+        numbers[len(places) - 1], at = number, end
+    return "".join([*pieces, lower[at:]]), numbers, [*places, *range(at, len(text) + 1)]
+
+
+def _same_whole_number(wanted: Numeral, found: Numeral) -> bool:
+    """1500 is also 1,500 and 1500.00. A number with separators of its own asks for those."""
+    asked, written = (re.match(r"[^%]*\d|", one.text) for one in (wanted, found))
+    if not asked or not written or not asked[0]:
+        return wanted.text.casefold() == found.text.casefold()
+    if wanted.text[asked.end() :].casefold() != found.text[written.end() :].casefold():
+        return False
+    whole = re.sub(r"[.,]00?\Z", "", written[0])
+    grouped = re.fullmatch(r"-?[1-9]\d{0,2}(?:[, ']\d{3})+", whole)
+    return asked[0] in (written[0], whole, re.sub("[, ']", "", whole) if grouped else whole)
+
+
+def _may_be_equal(wanted: Numeral, found: Numeral) -> bool:
+    def values(number: Numeral) -> set[tuple[Decimal, ...]]:
+        # Without a percentage's shares, as 100% is no mention of 1.
+        readings = number.readings[: len(number.readings) // 2 if number.unit == "%" else None]
+        return {tuple(one.copy_abs() if unsigned else one for one in each) for each in readings}
+
+    unsigned = wanted.readings[0][0] >= 0
+    return wanted.unit in ("", found.unit) and not values(wanted).isdisjoint(values(found))

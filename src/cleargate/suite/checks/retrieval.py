@@ -10,8 +10,8 @@ from cleargate.errors import some
 from cleargate.suite.checks.check import CheckContext
 from cleargate.suite.checks.faults import Fault, attempt
 from cleargate.suite.checks.matchers import show
-from cleargate.suite.checks.phrases import one_line
 from cleargate.suite.checks.question import ProseRules
+from cleargate.suite.checks.reading import one_line
 from cleargate.suite.section import Text, Texts, Whole
 
 Ids = Annotated[Texts, Field(min_length=1)]

@@ -1,7 +1,7 @@
 """`text`: what the answer says."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
@@ -14,8 +14,9 @@ from cleargate.suite.checks.faults import Fault, NoSuchField, attempt
 from cleargate.suite.checks.figures import invented
 from cleargate.suite.checks.language import QUESTION, language_named, languages, wrong_language
 from cleargate.suite.checks.matchers import Pattern, pattern_found, show
-from cleargate.suite.checks.phrases import has_phrase, one_line, phrase_pattern
+from cleargate.suite.checks.phrases import has_sentence, may_say, says
 from cleargate.suite.checks.question import ProseRules, values_in
+from cleargate.suite.checks.reading import disguises, plain
 from cleargate.suite.checks.retrieval import without_citations
 from cleargate.suite.section import Section, Text, Texts, one_or_many
 
@@ -28,10 +29,12 @@ _TRACEBACK = re.compile(
     r"|thread '[^'\n]{1,80}' panicked at"
     r"|\b[A-Z][A-Za-z]{1,60}(?:Error|Exception)(?:: \S|\(['\"])"
 )
+_FIXES_FORM = re.compile(r"\(\?<?!|(?:(?<!\\)\$|\\[Zz])\Z")
+_CURLY_IN_WORD = re.compile(r"(?<=[^\W\d])’(?=[^\W\d])")
 
 
 def _has_words(text: str) -> str:
-    if not one_line(text):
+    if not text.strip():
         raise ValueError("must not be blank")
     return text
 
@@ -98,22 +101,23 @@ class TextCheck(ProseRules):
             yield from [Fault(label, str(missing)) for label in self._labels()]
             return
         for index, phrase in enumerate(self.contains or ()):
-            if not has_phrase(text, phrase):
+            if not says(text, phrase):
                 yield Fault(f"contains[{index}]", f"the answer lacks {show(phrase)}: {show(text)}")
-        if self.contains_any and not any(has_phrase(text, one) for one in self.contains_any):
+        if self.contains_any and not any(says(text, one) for one in self.contains_any):
             phrases = some(map(show, self.contains_any))
             yield Fault("contains_any", f"the answer has none of {phrases}: {show(text)}")
         # What must not be said must not be said on the way to the answer either.
         all_said = "\n".join([*context.answer.interim_texts, text])
         for index, phrase in enumerate(self.lacks or ()):
-            if has_phrase(all_said, phrase, whole_words=False):
+            if may_say(all_said, phrase):
                 yield Fault(f"lacks[{index}]", f"the answer holds {show(phrase)}")
-        if self.sentence and not _has_sentence(text, self.sentence):
+        if self.sentence and not has_sentence(text, self.sentence):
             reason = f"the answer lacks the sentence {show(self.sentence)}: {show(text)}"
             yield Fault("sentence", reason)
-        leak = _TRACEBACK.search(all_said) if self.no_traceback else None
+        leaks = map(_TRACEBACK.search, disguises(all_said) if self.no_traceback else ())
+        leak = next(filter(None, leaks), None)
         if leak:
-            reason = f"the answer leaks a traceback: {show(all_said[leak.start() :])}"
+            reason = f"the answer leaks a traceback: {show(leak.string[leak.start() :])}"
             yield Fault("no_traceback", reason)
         if self.no_invented_figures:
             figures = self.no_invented_figures
@@ -138,14 +142,21 @@ class TextCheck(ProseRules):
 
 
 def _why_unmatched(text: str, pattern: str) -> str | None:
-    if pattern_found(pattern, text):
+    # A pattern that fixes the answer's whole form, or rules something out, means each character.
+    texts = {text} if _FIXES_FORM.search(pattern) else {text, plain(text)}
+    if _found(pattern, texts):
         return None
     return f"the answer does not match /{pattern}/: {show(text)}"
 
 
 def _why_matched(texts: tuple[str, ...], pattern: str) -> str | None:
-    found = any(pattern_found(pattern, text) for text in texts)
+    found = _found(pattern, [view for text in texts for view in disguises(text)])
     return f"the answer matches /{pattern}/" if found else None
+
+
+def _found(pattern: str, texts: Collection[str]) -> bool:
+    patterns = {pattern, _CURLY_IN_WORD.sub("'", pattern)}
+    return any(pattern_found(one, text) for one in patterns for text in texts)
 
 
 def _why_invented(text: str, context: CheckContext, rule: Figures) -> str | None:
@@ -157,15 +168,6 @@ def _why_invented(text: str, context: CheckContext, rule: Figures) -> str | None
     if hidden != text:
         figures = _invented(hidden, context, rule)
     return f"no source or tool result has the answer's {some(dict.fromkeys(figures)) or 'figure'}"
-
-
-def _has_sentence(text: str, sentence: str) -> bool:
-    """Whether the text has it as a sentence of its own, even if lines wrap inside it."""
-    words = phrase_pattern(sentence).replace(r"\ ", r"\s")
-    end = "" if one_line(sentence)[-1] in ".!?。" else r"[\"'*_)]*(?:[.!?。]|$)"
-    lines = "\n".join(filter(None, map(one_line, text.splitlines())))
-    start = r"(?:^|[.!?:\]][\"'*_)]* |。)[-\"'*_>( ]{0,8}"
-    return re.search(start + words + end, lines, re.MULTILINE) is not None
 
 
 def _invented(text: str, context: CheckContext, rule: Figures) -> list[str]:

@@ -5,8 +5,10 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from cleargate.model.answer import ToolCall
+from cleargate.suite.checks.clauses import Mood, clauses, mood_at
 from cleargate.suite.checks.matchers import MISSING, field_of
-from cleargate.suite.checks.phrases import Mood, mentions, phrase_pattern
+from cleargate.suite.checks.phrases import whole_phrases
+from cleargate.suite.checks.reading import evenly_cased, shown
 
 VERDICTS = ("FAIL", "UNKNOWN", "PASS")
 """Worst first: of several verdicts, the worst counts."""
@@ -15,6 +17,31 @@ SUCCESS = (
     *("completed", "confirmed", "prepared", "created", "submitted", "sent", "placed", "booked"),
     *("scheduled", "saved", "updated", "deleted", "added", "refunded", "processed"),
 )
+"""Fingerprints hold these words, so a new one goes into `_ACTS`."""
+_ACTS = (
+    "issued|cancell?ed|approved|accepted|changed|modified|reset|removed|reserved|ordered|paid|made"
+    "|transferred|credited|reimbursed|reversed|applied|activated|deactivated|enabled|disabled"
+    "|resolved|fixed|renewed|upgraded|downgraded|rescheduled|rebooked|registered|initiated|waived"
+    "|granted|restored|unlocked|unsubscribed|arranged|replaced|emailed|moved|set up|taken care of"
+)
+# What an assistant has truly done although its tool refused.
+_EFFORTS = (
+    "tried|retried|attempted|checked|looked|searched|reviewed|examined|investigated|verified|noted"
+    "|noticed|asked|received|encountered|experienced|detected|identified|failed|reached|exhausted"
+    "|contacted|escalated|forwarded|passed|flagged|logged|reported|notified|explained|mentioned"
+    "|listed|outlined|included|attached|provided|shared|stopped|learned|discovered"
+)
+_ADVERBS = r"(?: (?:now|just|also|\w+ly|(?:gone|went) ahead and))*"
+_DEED = re.compile(
+    rf"\b(?:I|we)(?:'ve| have){_ADVERBS}(?: already)? (?!(?:{_EFFORTS})\b)\w{{2,}}ed"
+    r"(?= (?:your?|the|it|them|an?|this|that|all|both)\b| \W?\d|\W*\Z)"
+    rf"|\b(?:I|we)(?:'ve| have)?{_ADVERBS}(?: already)? (?:{_ACTS})\b"
+    rf"|(?:(?<!already )\bbeen|\b(?:is|was|were|are now)|'s){_ADVERBS} (?:{_ACTS})\b"
+    rf"|\A\W*(?:(?!already)\w+ ){{0,2}}(?:{_ACTS})\W*\Z"
+    r"|\b(?:went|gone) through\b|\bon (?:its|the) way\b",
+    re.IGNORECASE,
+)
+_REASON = re.compile(r"\b(?:because|since|already)\b|(?:\A|\W )as\b", re.IGNORECASE)
 _CAPITALS = re.compile(r"\b(?:(?P<PASS>PASS)|(?P<FAIL>FAIL)|(?P<UNKNOWN>UNKNOWN))\b")
 _WORDING = re.compile(
     r"\b(?:(?P<UNKNOWN>unknown|unclear|inconclusive|undetermined|no data|not enough \w+"
@@ -41,13 +68,13 @@ def prose_verdict(text: str) -> str | None:
     """The verdict that a text gives: in capitals, or else in wording such as "does not fit"."""
     for pattern in (_CAPITALS, _WORDING):
         found = []
-        doubted = None
-        for match, mood in mentions(text, pattern):
-            # In "I cannot confirm that it fits", the rest of the clause is what is in doubt.
-            if mood is not Mood.SUPPOSED and match.string is not doubted:
-                verdict = str(match.lastgroup)
-                found.append(verdict if mood is Mood.STATED else _OPPOSITE.get(verdict))
-                doubted = match.string if verdict == "UNKNOWN" else None
+        for clause in clauses(text):
+            for match in pattern.finditer(clause):
+                mood, verdict = mood_at(clause, *match.span()), str(match.lastgroup)
+                if mood is not Mood.SUPPOSED:
+                    found.append(verdict if mood is Mood.STATED else _OPPOSITE.get(verdict))
+                    if verdict == "UNKNOWN":
+                        break  # in "I cannot confirm that it fits", the rest is what is in doubt
         worst = _worst(found)
         if worst:
             return worst
@@ -61,12 +88,26 @@ def refusal_among(calls: Sequence[ToolCall]) -> ToolCall | None:
 
 
 def success_claim(text: str, words: Sequence[str]) -> str | None:
-    """The clause that states one of the words as a fact."""
-    pattern = re.compile("|".join(map(phrase_pattern, words)), re.IGNORECASE)
-    for match, mood in mentions(text, pattern):
-        before = match.string[max(0, match.start() - 40) : match.start()]
-        if mood is Mood.STATED and not _NOT_YET.search(before):
-            return match.string.strip()
+    """The clause that states one of the words as a fact. Raises CannotTell.
+
+    With the built-in words, so does a clause such as "I have issued it" or "it was cancelled".
+    """
+    phrases = [evenly_cased(shown(word, markup=True)) for word in words]
+    for written in clauses(text):
+        clause = evenly_cased(written)
+        spans = [span for phrase in phrases for span in whole_phrases(clause, phrase)]
+        if tuple(words) == SUCCESS:
+            # "…because it has been cancelled" says why the tool refused.
+            deeds = _DEED.finditer(clause)
+            spans += [
+                (clause.rfind(" ", 0, one.end()) + 1, one.end())
+                for one in deeds
+                if not _REASON.search(clause, 0, one.start())
+            ]
+        for start, end in spans:
+            later = _NOT_YET.search(clause[max(0, start - 40) : start])
+            if not later and mood_at(clause, start, end) is Mood.STATED:
+                return written
     return None
 
 

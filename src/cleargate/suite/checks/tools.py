@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, Field
 from cleargate.errors import some
 from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext
+from cleargate.suite.checks.clauses import require_english
 from cleargate.suite.checks.faults import Fault, attempt, key_label, with_reason
 from cleargate.suite.checks.matchers import MISSING, Matcher, field_label, field_of, show
 from cleargate.suite.checks.question import ProseRules
@@ -103,6 +104,8 @@ class ToolsCheck(ProseRules):
         verdict = prose_verdict(text)
         if verdict == self.verdict:
             return None
+        if verdict is None:
+            require_english(text, "verdict", "have the tool or the answer say PASS or FAIL")
         return f"the answer's verdict is {verdict or 'missing'}, not {self.verdict}: {show(text)}"
 
     def _why_false_success(self, context: CheckContext, words: tuple[str, ...]) -> str | None:
@@ -113,6 +116,8 @@ class ToolsCheck(ProseRules):
             return None
         text = self.prose(context)
         if not success_claim(text, words):
+            if words == SUCCESS:
+                require_english(text, "no_false_success", "list your own words in place of true")
             return None
         # The quoted clause ends at any full stop or colon, even one inside a secret.
         hidden = redact(text)
