@@ -115,14 +115,22 @@ class Suite:
     def fixtures(self) -> list[Fixture]:
         """The fixtures, then the rows of the datasets."""
         contracts = (self.input_contract, self.output_contract)
-        spelling = Spelling(*contracts, self.spec.routing)
-        written = find_fixtures(self.document, self._fixture_entries(), spelling)
+        written = find_fixtures(self.document, self._fixture_entries(), self._spelling)
         builder = FixtureBuilder(self.spec, self.folder, *contracts, self.today)
         with self.project.running():  # a pydantic contract validates the inputs
             fixtures = builder.build(written)
         fixtures += read_datasets(self.document, builder, fixtures)
         self._require_rules_apply(fixtures)
         return fixtures
+
+    @property
+    def notes(self) -> list[str]:
+        """What reading the fixtures left out, or could have taken in another way."""
+        return list(self._spelling.notes) if self.fixtures else []
+
+    @cached_property
+    def _spelling(self) -> Spelling:
+        return Spelling(self.input_contract, self.output_contract, self.spec.routing)
 
     def _fixture_entries(self) -> tuple[Any, ...]:
         """With datasets, the default file of fixtures is read only if it is there."""

@@ -135,8 +135,9 @@ def _cuts(text: str, start: int, end: int) -> bool:
         if start == first and number.in_name and before[-1].isalpha():
             return True
         # Half of a fraction or of a time: 1/2, 10:30.
-        halved = start == first and re.fullmatch(r"\d[/:]", before)
-        halved = halved or (end == last and re.fullmatch(r"/\d|:\d", after) and start == first)
+        halved = start == first and (
+            re.fullmatch(r"\d[/:]", before) or (end == last and re.fullmatch(r"[/:]\d", after))
+        )
         if halved and number.text.isdecimal() and len(number.text) <= 2:
             return True
     return False
