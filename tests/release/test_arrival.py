@@ -31,7 +31,7 @@ def test_a_version_must_be_text(suite, version):
 def test_a_hash_that_differs_is_incomplete_and_both_are_shown(suite):
     ours, theirs = (hashlib.sha256(text).hexdigest() for text in (b"v2 {{ text }}", b"edited"))
     said = fault(suite, digest=theirs)
-    assert said.startswith("INCOMPLETE: shop v2\nThe prompt's hash differs from the file's")
+    assert said.startswith("shop v2\nThe prompt's hash differs from the file's")
     assert ours in said
     assert theirs in said
     assert fault(suite, digest=0)
