@@ -57,6 +57,7 @@ def validate(
         out.line(f"The input contract sends these to the fallback path: {some(rejected)}.")
     if plan.gate.skipped:
         out.line(f"These need another model: {some(one.id for one in plan.gate.skipped)}.")
-    for note in since_baseline(plan, changes(plan.baseline, fixtures), Usage()):
+    since = since_baseline(plan, changes(plan.baseline, fixtures), Usage())
+    for note in (*plan.suite.notes, *since):
         out.line(note)
     return 0
