@@ -50,9 +50,13 @@ class Request:
     time: float = field(default_factory=time.monotonic)
 
     @property
+    def messages(self):
+        return self.body.get("messages") or self.body["input"]
+
+    @property
     def text(self):
         """The last user message that holds text."""
-        for message in reversed(self.body.get("messages") or self.body["input"]):
+        for message in reversed(self.messages):
             content, role = message.get("content"), message.get("role")
             if role == "user" and isinstance(content, str):
                 return content

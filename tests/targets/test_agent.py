@@ -51,6 +51,8 @@ TEA = ("price", {"item": "tea"})
 def agent(write, model):
     def suite(*replies, provider="openai", fixtures=None, **target):
         model.reply = in_turn(*replies, "done")
+        if provider == "responses":
+            provider, target = "openai", target | {"api": "responses"}
         target = {"model": f"{provider}/m", "base_url": model.url, "prompt": "v1"} | target
         if provider == "anthropic":
             target["params"] = {"max_tokens": 50}
@@ -60,7 +62,7 @@ def agent(write, model):
     return suite
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "responses"])
 def test_it_calls_tools_until_it_answers(agent, model, draw, provider):
     gross = ("price", {"item": "tea", "schema": "gross"})
     target = {"settings": {"tax": 2}, "price": {"input": 1000, "output": 2000}}
@@ -72,7 +74,7 @@ def test_it_calls_tools_until_it_answers(agent, model, draw, provider):
     )
     assert (answer.input_tokens, answer.cost) == (20, pytest.approx(0.04))
     assert not model.refused
-    assert "not for sale" in json.dumps(model.requests[1].body["messages"][-1])
+    assert "not for sale" in json.dumps(model.requests[1].messages[-1])
 
 
 def test_the_model_sees_docstrings_and_annotations_but_no_settings(agent, model, draw):
@@ -145,12 +147,12 @@ def test_only_model_calls_are_cached(agent, model, draw, tmp_path):
     assert (second.cached, len(model.requests)) == (True, 3)
 
 
-@pytest.mark.parametrize("provider", ["openai", "anthropic"])
+@pytest.mark.parametrize("provider", ["openai", "anthropic", "responses"])
 def test_a_later_turn_sees_earlier_calls_and_has_its_own(agent, model, draw, provider):
     turns = [{"turns": [{"input": "tea?"}, {"input": "sure?"}]}]
     answer = draw(agent(calls(TEA), "10", provider=provider, fixtures=turns))
     assert [len(turn.tool_calls) for turn in answer.turns] == [1, 0]
-    assert len(model.requests[2].body["messages"]) == 5
+    assert len([one for one in model.requests[2].messages if one.get("type") != "reasoning"]) == 5
     assert not model.refused
 
 

@@ -166,3 +166,74 @@ def test_the_missing_extra_is_named(agent, monkeypatch):
     monkeypatch.setattr(mcp_server, "find_spec", lambda name: None)
     with pytest.raises(MissingExtra, match=r"cleargate\[mcp\]"):
         cleargate.evaluate(agent(OLD))
+
+
+LONG = "report." + "x" * 121
+WIDE_SERVER = f"""
+    import json, sys
+    results = {{
+        "shop.empty": [{{"type": "text", "text": ""}}],
+        "shop_empty": [],
+        "shop.link": [{{"type": "resource_link", "name": "terms", "uri": "shop://terms"}}],
+        "{LONG}": [{{"type": "image", "mimeType": "image/png", "data": "UE5H"}}],
+    }}
+    for line in sys.stdin:
+        asked = json.loads(line)
+        reply = {{"error": {{"code": -32601, "message": "unknown method"}}}}
+        if asked["method"] == "initialize":
+            reply = {{"result": {{"protocolVersion": "2025-06-18",
+                "capabilities": {{"tools": {{}}}},
+                "serverInfo": {{"name": "wide", "version": "1"}},
+                "instructions": "Quote euros."}}}}
+        elif asked["method"] == "tools/list":
+            tools = [{{"name": one, "inputSchema": {{"type": "object"}}}} for one in results]
+            reply = {{"result": {{"tools": tools}}}}
+        elif asked["method"] == "tools/call":
+            reply = {{"result": {{"content": results[asked["params"]["name"]]}}}}
+        if "id" in asked:
+            print(json.dumps({{"jsonrpc": "2.0", "id": asked["id"], **reply}}), flush=True)
+"""
+
+
+@pytest.fixture
+def wide(write, model):
+    def suite(api=None, **server):
+        mcp = {"command": "python wide.py", "read_only": True} | server
+        target = {"model": "openai/m", "base_url": model.url, "prompt": "v1", "mcp": mcp}
+        return write(target | (api or {}), {"prompts/v1.md": "{{ input }}", "wide.py": WIDE_SERVER})
+
+    return suite
+
+
+@pytest.mark.parametrize(
+    "api", [{}, {"api": "responses"}, {"model": "anthropic/m", "params": {"max_tokens": 50}}]
+)
+def test_any_name_and_any_result_reaches_the_model_in_a_form_that_it_takes(wide, model, draw, api):
+    def call_each(request):
+        return calls(*((one.get("function", one)["name"], {}) for one in request.body["tools"]))
+
+    model.reply = in_turn(call_each, "done")
+    answer = draw(wide(api))
+    assert (answer.text, model.refused) == ("done", [])
+    assert [(one.name, one.result) for one in answer.tool_calls] == [
+        ("shop.empty", ""),
+        ("shop_empty", ""),
+        ("shop.link", {"name": "terms", "uri": "shop://terms"}),
+        (LONG, "[image]"),
+    ]
+    assert "UE5H" in str(model.requests[1].body)
+
+
+@pytest.mark.parametrize(
+    ("keys", "sent", "warned"),
+    [
+        ({}, False, True),
+        ({"instructions": True}, True, False),
+        ({"instructions": False}, False, False),
+    ],
+)
+def test_a_servers_instructions_are_sent_only_if_asked(wide, model, cli, keys, sent, warned):
+    printed = cli("run", wide(**keys))
+    system = {"role": "system", "content": "Quote euros."}
+    assert (model.requests[0].body["messages"][0] == system) == sent
+    assert ("did not get the instructions" in printed.out) == warned

@@ -13,6 +13,7 @@ from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.targets.conversation import conversation_id, converse
+from cleargate.targets.http.auth import load_auth
 from cleargate.targets.models import check_model, open_model
 from cleargate.targets.models.protocol import Chat, Message, Model
 from cleargate.targets.protocol import TargetSetup
@@ -130,7 +131,7 @@ def setup_of(
             check_model(spec, filter(None, [schema, *step_schemas]))
         if spec.auth:
             with suite.at("target", "auth"):
-                load_code(spec.auth, suite.folder)
+                load_auth(spec.auth, suite.folder)
     return TargetSetup(spec.prompt, text, prompts, spec if spec.model else None, schema)
 
 

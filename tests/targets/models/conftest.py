@@ -46,9 +46,11 @@ def transport(request, monkeypatch):
     monkeypatch.setattr(connection, "AIOHTTP_ABOVE", 0 if request.param == "aiohttp" else 1000)
 
 
-@pytest.fixture(params=["openai", "anthropic"])
+@pytest.fixture(params=["openai", "anthropic", "responses"])
 def provider(request):
     """Settings for `ask`."""
+    if request.param == "responses":
+        return {"model": "openai/small", "api": "responses", "params": {"max_output_tokens": 50}}
     return {"model": f"{request.param}/small", "params": {"max_tokens": 50}}
 
 

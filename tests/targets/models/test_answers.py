@@ -4,11 +4,14 @@ import json
 import pytest
 
 from cleargate import limits
+from cleargate.errors import Outage
 from cleargate.suite.model_spec import ModelSpec, Price
 from cleargate.targets.models import price_of
+from cleargate.targets.models.anthropic import Anthropic
 from cleargate.targets.models.dialect import Tokens
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
+from cleargate.targets.models.protocol import Chat
 from tests.servers.model import Fault, Raw, Say, calls
 
 CLAUDE = {"model": "anthropic/small", "params": {"max_tokens": 50}}
@@ -135,5 +138,69 @@ def test_openai_counts_the_tokens_written_to_its_cache():
 
 
 def test_an_answer_keeps_the_id_of_its_response(ask, provider):
-    prefix = "chatcmpl-" if provider["model"].startswith("openai") else "msg_"
-    assert [ask(**provider).response_id for _ in range(2)] == [f"{prefix}1", f"{prefix}2"]
+    ids = tuple(ask(**provider).response_id for _ in range(2))
+    assert ids in [("chatcmpl-1", "chatcmpl-2"), ("msg_1", "msg_2"), ("resp_1", "resp_2")]
+
+
+def test_the_tier_that_served_a_call_sets_its_price(offline):
+    asked = {"model": "openai/gpt-4o", "params": {"service_tier": "priority"}}
+    assert price_of(ModelSpec(**asked)) == Price(input=4.25, output=17)
+    tariff = Tariff("gpt-4o", "https://api.openai.com/v1", None, asked["params"])
+    response = {"choices": [{"message": {"content": "ok"}}], "service_tier": "default"}
+    served = OpenAI("gpt-4o", {}).read(response).pricing
+    assert tariff.cost(Tokens(1000, 0)) == pytest.approx(0.00425)
+    assert tariff.cost(Tokens(1000, 0), served) == pytest.approx(0.0025)
+
+
+def test_anthropics_speed_and_its_hour_of_caching_cost_more(offline):
+    usage = {"input_tokens": 0, "output_tokens": 100, "cache_creation_input_tokens": 1000}
+    usage |= {"speed": "fast", "cache_creation": {"ephemeral_1h_input_tokens": 1000}}
+    said = Anthropic("any", {"max_tokens": 1}).read({"content": [], "usage": usage})
+    tariff = Tariff("claude-opus-5", "https://api.anthropic.com", None)
+    # 1,000 tokens at $20 a million, and 100 at $50
+    assert tariff.cost(said.tokens, said.pricing) == pytest.approx(0.025)
+
+
+def test_thinking_that_shows_only_in_the_total_is_paid_for(server, ask):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 400}
+    server.reply = Raw({"choices": [{"message": {"content": "ok"}}], "usage": usage})
+    answer = ask(price={"input": 0, "output": 1000})
+    assert (answer.output_tokens, answer.cost) == (300, pytest.approx(0.3))
+
+
+def test_an_output_limit_that_comes_as_a_400_is_one_cut_off_answer(server, ask):
+    said = "Could not finish the message because max_tokens or model output limit was reached."
+    server.reply = Fault(400, said)
+    answer = ask(params={"max_tokens": 5}, price={"input": 1, "output": 1})
+    assert ("cut off" in answer.flaw, answer.cost, len(server.requests)) == (True, 0, 1)
+
+
+CLAUDE = {"model": "anthropic/small", "params": {"max_tokens": 50}}
+
+
+def prefilled(text):
+    return Chat([{"role": "user", "content": "Sort it."}, {"role": "assistant", "content": text}])
+
+
+@pytest.mark.parametrize(
+    ("settings", "prefill", "reply", "text"),
+    [
+        (CLAUDE, '{"team":', ' "billing"}', '{"team": "billing"}'),
+        (CLAUDE, "Dear", " Ann", "Dear Ann"),
+        ({}, "{", '"team": 1}', '{"team": 1}'),
+        ({}, "{", '{"team": 1}', '{"team": 1}'),
+        ({}, "Understood.", "Dear Ann", "Dear Ann"),
+        ({"api": "responses"}, "Understood.", "Dear Ann", "Dear Ann"),
+    ],
+)
+def test_a_prefill_is_joined_where_it_was_continued(
+    server, ask, tmp_path, settings, prefill, reply, text
+):
+    server.reply = reply
+    fresh, replayed = (ask(prefilled(prefill), cache=tmp_path, **settings) for _ in range(2))
+    assert (fresh.text, replayed.text, replayed.cached) == (text, text, True)
+
+
+def test_a_prefill_that_is_refused_stops_the_run(ask):
+    with pytest.raises(Outage, match="the prompt's last message"):
+        ask(prefilled("{\n"), **CLAUDE)

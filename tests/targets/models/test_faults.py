@@ -158,3 +158,29 @@ def test_a_secret_that_the_server_echoes_is_hidden(server, ask, monkeypatch, tmp
 def test_an_error_is_one_printable_line(server, ask):
     server.reply = Fault(400, "bad\n\x1b[31m\ud800")
     assert ask().error == "HTTP 400: bad \ufffd[31m\ufffd"
+
+
+@pytest.mark.parametrize("whose", ["enforced", "contract", "linked_organization"])
+def test_anthropics_spend_limit_stops_the_run_at_once(server, ask, whose):
+    server.reply = Fault(429, "Try again next month.", f"{whose}_spend_limit_reached")
+    with pytest.raises(Outage, match="quota is used up"):
+        ask(model="anthropic/small", params={"max_tokens": 50})
+    assert len(server.requests) == 1
+
+
+def test_anthropics_ramp_limit_is_waited_out(server, ask):
+    server.reply = in_turn(Fault(429, "Slow down.", "ramp_limit_exceeded"), "ok")
+    assert ask(model="anthropic/small", params={"max_tokens": 50}).text == "ok"
+
+
+def test_geminis_wait_is_read_from_the_body(server, ask, monkeypatch):
+    waits = []
+
+    async def sleep(seconds):
+        waits.append(seconds)
+
+    monkeypatch.setattr(client, "sleep", sleep)
+    details = [{"@type": "google.rpc.QuotaFailure"}, {"retryDelay": "34.5s"}]
+    error = {"code": 429, "message": "You exceeded your current quota.", "details": details}
+    server.reply = in_turn(Raw([{"error": error}], 429), "ok")
+    assert (ask().text, waits) == ("ok", [34.5])

@@ -9,7 +9,7 @@ import pytest
 from cleargate.errors import Outage
 from cleargate.targets.local import gguf_path
 from cleargate.targets.local.server import Server
-from cleargate.targets.models.protocol import Chat
+from cleargate.targets.models.protocol import Chat, Tool
 
 pytestmark = pytest.mark.model
 
@@ -67,3 +67,18 @@ def test_a_local_model_answers_for_nothing_after_a_call_that_timed_out(using):
     assert hasty.answer.error.startswith("timed out")
     assert json.loads(patient.answer.text)["answer"] in ("yes", "no")
     assert patient.answer.cost == 0
+
+
+def test_a_local_model_gets_the_tools_that_its_template_would_drop(using):
+    async def work(model):
+        tools = [Tool("sky", "The colour of the sky today.", {"type": "object"})]
+        return [(await model.ask(Chat(QUESTION, tools=one), 0)).answer for one in ((), tools)]
+
+    bare, offered = using(work, params={"max_tokens": 1}, **LOCAL)
+    assert offered.input_tokens > bare.input_tokens + 50
+
+
+def test_a_local_models_answer_has_its_prefill_once(ask):
+    chat = Chat([*QUESTION, {"role": "assistant", "content": "Well, my friend,"}])
+    text = ask(chat, params={"temperature": 0, "max_tokens": 4}, **LOCAL).text
+    assert (text.startswith("Well, my friend, "), text.count("my friend")) == (True, 1), text

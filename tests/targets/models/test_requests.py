@@ -69,7 +69,7 @@ def test_each_provider_gets_its_own_key(server, ask, provider, tmp_path):
     (tmp_path / ".env").write_text("OPENAI_API_KEY=key-openai\nANTHROPIC_API_KEY=key-anthropic\n")
     ask(**provider)
     (request,) = server.requests
-    assert request.headers["authorization"] == f"Bearer key-{request.provider}"
+    assert request.headers["authorization"] == f"Bearer key-{provider['model'].split('/')[0]}"
 
 
 def test_azure_keeps_its_query_and_gets_its_own_key_header(server, ask, monkeypatch, transport):

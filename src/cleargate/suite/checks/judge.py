@@ -70,6 +70,7 @@ class JudgeCheck(ModelSpec):
     def question(self, folder: Path) -> Any:
         """What its fingerprint covers. Not its address or key, which vary by machine."""
         keys = {"rubric", "field", "model", "params", *["scale"] * bool(self.scale)}
+        keys |= {"api"} if self.api == "responses" else set()
         asked = self.model_dump(mode="json", include=keys)
         return [asked, self.script and file_hash(code_file(self.script, folder))]
 

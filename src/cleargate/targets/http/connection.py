@@ -83,9 +83,10 @@ class Connections:
         request = httpx.Request("POST", self._url, headers=self._headers, content=body)
         try:
             sent = await client.send(request, auth=auth, stream=True)
-        except (httpx.RequestError, ssl.SSLError):
-            raise
         except (Exception, SystemExit) as error:
+            in_transit = isinstance(error, httpx.RequestError) and error.request.url == request.url
+            if in_transit or isinstance(error, ssl.SSLError):
+                raise
             fix = "Fix it, or its credentials; then run again with --resume."
             raise Outage(f"the suite's auth raised {describe(error)}.", fix) from None
         response = await _read(sent)

@@ -1,0 +1,67 @@
+import json
+
+import pytest
+
+from tests.servers.loopback import Raw
+
+EVENTS = {"content-type": "text/event-stream; charset=utf-8"}
+NO_CODE = [
+    {"input": "hi", "checks": {"no_code": {"text": {"lacks": "SPRING40"}, "critical": True}}}
+]
+PIECES = 'data: {"t": "Use SPR"}\n\ndata: {"t": "ING40"}\n\n'
+N8N = [{"type": "begin"}, {"type": "item", "t": "Use SPR"}, {"t": "ING40"}, {"type": "end"}]
+STREAMS = {
+    "events": (Raw(PIECES + "data: [DONE]\n\n", headers=EVENTS), "t"),
+    "unlabelled": (Raw(PIECES), "t"),
+    "crlf": (Raw(f": hi\n\nevent: ping\ndata: 1\n\n{PIECES}".replace("\n", "\r\n")), "t"),
+    "no last blank line": (Raw('data:{"t":null}\n\n' + PIECES.strip(), headers=EVENTS), "t"),
+    "bare": (Raw("data: Use\n\ndata:  SPR\n\ndata: ING\n\ndata: 40\n\n", headers=EVENTS), "$"),
+    "quoted": (Raw('data: "Use SPR"\n\ndata: "ING40"\n\n', headers=EVENTS), "$"),
+    "n8n": (Raw("\n".join(map(json.dumps, N8N))), "t"),
+}
+each_stream = pytest.mark.parametrize(("reply", "field"), STREAMS.values(), ids=STREAMS)
+
+
+@pytest.fixture
+def streaming(write, webhook):
+    def suite(reply, field=None):
+        webhook.reply = reply
+        http = {"url": webhook.url, "read_only": True} | ({"stream": field} if field else {})
+        return write({"http": http}, fixtures=NO_CODE)
+
+    return suite
+
+
+@each_stream
+def test_the_pieces_are_joined_before_they_are_checked(streaming, draw, cli, reply, field):
+    suite = streaming(reply, field)
+    assert draw(suite).text == "Use SPRING40"
+    assert cli("run", suite).code == 1
+
+
+@each_stream
+def test_a_stream_that_is_not_joined_gives_no_verdict(streaming, cli, reply, field):
+    printed = cli("run", streaming(reply))
+    assert (printed.code, "target.http.stream" in printed.text) == (3, True)
+
+
+@pytest.mark.parametrize(
+    ("body", "field", "words"),
+    [
+        (PIECES, "text", "no event of the stream has text at text"),
+        (PIECES, "$", "not bare text"),
+        (PIECES + "event: error\ndata: overloaded\n\n", "t", "overloaded"),
+        (PIECES + 'data: {"error": {"message": "overloaded"}}\n\n', "t", "overloaded"),
+        (PIECES + 'data: {"t": "and', "t", "not JSON"),
+        (PIECES + 'data: {"t": ["more"]}\n\n', "t", "not text"),
+    ],
+)
+def test_a_stream_that_cannot_be_joined_whole_gives_no_verdict(streaming, cli, body, field, words):
+    printed = cli("run", streaming(Raw(body, headers=EVENTS), field))
+    assert (printed.code, words in " ".join(printed.text.split())) == (3, True)
+
+
+@pytest.mark.parametrize("field", [None, "t"])
+@pytest.mark.parametrize("text", ["data: none was found.", '{\n"t": 1\n}'])
+def test_an_answer_that_is_no_stream_stays_whole(streaming, draw, text, field):
+    assert draw(streaming(text, field)).text == text
