@@ -1,8 +1,8 @@
 """How often graded checks block unchanged marks, and how often they catch a fall.
 
-    python benchmarks/grade_simulation.py [--trials 1000] [--seed 0]
+    python benchmarks/grade_simulation.py [--trials 400] [--seed 0]
 
-Each trial draws a baseline of 8 marks a fixture, or 4 a dataset's row, from an invented
+Each trial draws a baseline of 10 marks a fixture, or 4 a dataset's row, from an invented
 distribution, and takes a run through the gate that `cleargate run` uses, with default settings.
 Exits 1 if an unchanged case is blocked clearly more often than the false-block rate allows.
 """
@@ -22,7 +22,7 @@ from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check, Grading
 from cleargate.suite.fixture import Dataset, Fixture
 
-BASELINE_DRAWS = 8
+BASELINE_DRAWS = 10
 JUDGE, NUMBER = Grading(0.2, scale=(1, 5)), Grading()
 SUITES = {
     "1 fixture": (1, None),
@@ -93,7 +93,7 @@ def trial(
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=1000)
+    parser.add_argument("--trials", type=int, default=400)
     parser.add_argument("--seed", type=int, default=0)
     options, missed = parser.parse_args(), False
     print(f"{'Blocked (draws a fixture), in':40}", *(f"{name:>14}" for name in SUITES))

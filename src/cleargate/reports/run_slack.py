@@ -28,7 +28,7 @@ def with_page(message: Message, run: Run, suite: Suite) -> Message:
 def run_message(run: Run) -> Message:
     scores = [
         (one.name, words.moved(words.percent(one.baseline), words.percent(one.value)))
-        for one in sorted(run.scores, key=lambda score: not score.blocks)
+        for one in words.telling_scores(run)
         if one.tag is None
     ]
     grades = [

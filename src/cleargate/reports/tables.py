@@ -177,7 +177,10 @@ def _grades(run: Run) -> Table:
             tolerance,
             note,
         ]
-        return Row(cells, "bad" if grade.blocks else "warn" if grade.doubtful else "plain")
+        if not (grade.blocks or grade.doubtful):
+            return Row(cells)
+        lost = [f"{id}: {words.marks(grade.fixtures[id])}" for id in grade.fell_most]
+        return Row(cells, "bad" if grade.blocks else "warn", lost)
 
     header = ["Check", "Fixtures", _change(run), "Change", "Tolerance", ""]
     shown = sorted(run.grades, key=lambda grade: not grade.blocks)
@@ -192,8 +195,7 @@ def _scores(run: Run) -> Table:
         cells = [name, f"{score.fixtures:,}", change, words.interval(score.interval), note]
         return Row(cells, "bad" if score.blocks else "plain")
 
-    shown = [score for score in run.scores if score.tag is None or score.blocks]
-    shown.sort(key=lambda score: not score.blocks)
+    shown = [score for score in words.telling_scores(run) if score.tag is None or score.blocks]
     header = ["Check", "Fixtures", _change(run), "95% interval", ""]
     return _capped("Scores", header, [row(score) for score in shown])
 

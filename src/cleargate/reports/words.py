@@ -43,6 +43,17 @@ def grade_name(grade: Grade) -> str:
     return f"{grade.dataset}.{grade.name}" if grade.dataset else grade.name
 
 
+def telling_scores(run: "Run") -> list[Score]:
+    """Those that block first. A check with marks and no pass mark has 100%, which tells nothing."""
+    marked = {grade.name for grade in run.grades if grade.pass_mark is None}
+    shown = (
+        one
+        for one in run.scores
+        if not (one.name in marked and one.value == 1 and one.baseline in (None, 1))
+    )
+    return sorted(shown, key=lambda score: not score.blocks)
+
+
 def seconds(value: float | None) -> str:
     if value is None:
         return UNKNOWN

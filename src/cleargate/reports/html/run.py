@@ -40,7 +40,7 @@ def run_values(run: Run, store: Store) -> dict[str, Any]:
         "baseline_lost": bool(before.fault),
         "statuses": Counter(one.result.status for one in fixtures),
         "tags": {tag: place for place, tag in enumerate(tags)},
-        "scores": sorted(run.scores, key=lambda score: not score.blocks),
+        "scores": words.telling_scores(run),
         "tables": [table for title, table in tables.items() if title not in drawn_here],
         "datasets": [dataset_tables(run, one) for one in run.datasets],
         "spread": _spread(run),
