@@ -170,3 +170,16 @@ SCALED = {"rubric": "How kind?", "model": "openai/judge", "scale": [1, 5]}
 def test_a_check_that_cannot_work_is_refused_before_any_call(shop, cli, model, check, said):
     printed = cli("run", shop([fixture("A")], checks={"tone": check}))
     assert (printed.code, said in printed.err, model.requests) == (2, True, [])
+
+
+def test_a_datasets_marks_block_and_are_reported_under_its_name(shop, model, cli):
+    model.reply = lambda request: say(n=5 if request.text.startswith("v1") else 4)
+    rows = {"file": "rows.csv", "input": {"text": "text"}}
+    suite = shop([fixture("A")], datasets=[rows], checks={"n": {"python": "rules.py:n"}}, gate=None)
+    (suite / "rules.py").write_text("def n(output):\n    return output['n']\n")
+    (suite / "rows.csv").write_text("text\n" + "".join(f"row {n}\n" for n in range(20)))
+    cleargate.record_baseline(suite)
+    run = cleargate.evaluate(suite, prompt="v2")
+    found = {one.title: (one.baseline, one.mean, one.blocks) for one in run.grades}
+    assert found == {"n": (5, 4, True), "rows.n": (5, 4, True)}
+    assert cleargate.history_frame(suite)["mark.rows.n"].tolist() == [5, 4]

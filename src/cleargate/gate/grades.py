@@ -78,7 +78,7 @@ class Grade:
 
     @property
     def title(self) -> str:
-        return f"{self.name} in {self.dataset}" if self.dataset else self.name
+        return f"{self.dataset}.{self.name}" if self.dataset else self.name
 
 
 def chance_of_lower_marks(pairs: Sequence[Pair]) -> float:

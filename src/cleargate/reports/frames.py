@@ -9,7 +9,6 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from cleargate.gate.result import Status
-from cleargate.reports import words
 from cleargate.runs.run import Run
 
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}
@@ -109,7 +108,7 @@ def _row(run: Run) -> dict[str, Any]:
         "seconds": run.seconds,
         **{name: getattr(run.usage, name) for name in usage},
         **{f"score.{one.name}": one.value for one in run.scores if one.tag is None},
-        **{f"mark.{words.grade_name(one)}": one.mean for one in run.grades},
+        **{f"mark.{one.title}": one.mean for one in run.grades},
         **{f"score.{d.name}.{one.name}": one.value for d in run.datasets for one in d.scores},
         **{
             f"macro_f1.{d.name}": d.classification.macro_f1

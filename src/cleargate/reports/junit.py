@@ -47,7 +47,7 @@ def run_junit(run: Run) -> bytes:
         if value:
             xml.SubElement(properties, "property", name=name, value=_text(value))
     for grade in run.grades:
-        name = _text(f"mark.{words.grade_name(grade)}")
+        name = _text(f"mark.{grade.title}")
         xml.SubElement(properties, "property", name=name, value=f"{grade.mean:g}")
     suite.extend(cases)
     xml.indent(root)

@@ -32,7 +32,7 @@ def run_message(run: Run) -> Message:
         if one.tag is None
     ]
     grades = [
-        (f"{words.grade_name(one)}, mean mark", words.marks(one))
+        (f"{one.title}, mean mark", words.marks(one))
         for one in sorted(run.grades, key=lambda grade: not grade.blocks)
     ]
     of_datasets = [

@@ -170,7 +170,7 @@ def _grades(run: Run) -> Table:
         tolerance = f"{grade.tolerance:.3g}" if grade.gating and grade.tolerance is not None else ""
         note = "blocks" if grade.blocks else "" if grade.gating else "reports only"
         cells = [
-            words.grade_name(grade),
+            grade.title,
             f"{len(grade.fixtures):,}",
             words.marks(grade),
             change,

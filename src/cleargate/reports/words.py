@@ -10,6 +10,7 @@ from cleargate.gate.result import (
     DatasetScore,
     FixtureResult,
     LabelResult,
+    Score,
     Status,
 )
 from cleargate.model.text import UNKNOWN as UNKNOWN
@@ -37,10 +38,6 @@ def moved(before: str | None, now: str) -> str:
 def marks(grade: Grade | FixtureGrade) -> str:
     """Such as "4.7 → 3.3"."""
     return moved(None if grade.baseline is None else f"{grade.baseline:.4g}", f"{grade.mean:.4g}")
-
-
-def grade_name(grade: Grade) -> str:
-    return f"{grade.dataset}.{grade.name}" if grade.dataset else grade.name
 
 
 def telling_scores(run: "Run") -> list[Score]:
