@@ -22,7 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cleargate
-from cleargate.runs.stored_draws import load_draws
+from cleargate.runs.stored_draws import control_name, has_draws, load_draws
 from cleargate.suite.load import load_suite
 from tests.servers.model import ERROR_IN_200, GARBAGE, Fault, ModelServer, Raw, Reset, Stall, Torn
 from tests.workshop import fixture, say, write_suite
@@ -73,7 +73,8 @@ class Weather:
                 self.tally[kind] += 1
                 return self.chance.choice(FAULTS[kind])
             self.answered.add(serial := next(self.serials))
-            return say("slow" if id in self.broken else "fast", serial=serial)
+            is_broken = id in self.broken and request.text.startswith("v2")
+            return say("slow" if is_broken else "fast", serial=serial)
 
 
 def outline(fixtures):
@@ -131,14 +132,20 @@ def play(seed):
             )
             code, result, printed = attempt(suite, weather, key, resume=number > 0)
             judge(tally, broken, weather, code, result, printed)
-            if result and not any(one["errors"] for one in result["fixtures"]):
+            errors = result and [
+                result["control_errors"],
+                *(one["errors"] for one in result["fixtures"]),
+            ]
+            if errors and not any(errors):
                 break
         same = result and outline(result["fixtures"]) == outline(calm["fixtures"])
         tally["results unlike an uninterrupted run's"] += not (
             same and (result["verdict"], result["calls"]) == (calm["verdict"], calm["calls"])
         )
-        drawn = load_draws(load_suite(suite).store, result["run_id"])[0] if result else {}
-        texts = [draw.answer.text for draws in drawn.values() for draw in draws]
+        store = load_suite(suite).store
+        names = [result["run_id"], control_name(result["run_id"])] if result else []
+        both = [load_draws(store, name)[0] for name in names if has_draws(store, name)]
+        texts = [draw.answer.text for one in both for draws in one.values() for draw in draws]
         kept = {json.loads(text)["serial"] for text in texts if text}
         for weather in attempts.values():
             missing = len(weather.answered - kept)

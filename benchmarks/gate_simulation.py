@@ -20,7 +20,7 @@ from scipy.stats import binomtest
 
 from cleargate.gate.entries import entry_of
 from cleargate.gate.result import Verdict
-from cleargate.gate.rules import BASELINE_DRAWS, Gate
+from cleargate.gate.rules import DEEP_BASELINE_DRAWS, Gate
 from cleargate.gate.verdict import simulate
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.model.baseline import BaselineEntry
@@ -50,7 +50,9 @@ def fixture_of(number: int) -> Fixture:
 
 @cache
 def counted(passes: int) -> BaselineEntry:
-    return entry_of(fixture_of(0), [draw_of(number < passes) for number in range(BASELINE_DRAWS)])
+    return entry_of(
+        fixture_of(0), [draw_of(number < passes) for number in range(DEEP_BASELINE_DRAWS)]
+    )
 
 
 def invented(size: int, random: Random) -> Rates:
@@ -143,7 +145,8 @@ def trial(case: Case, random: Random) -> tuple[list[bool], float]:
     now = CHANGES[case.change](before)
     fixtures = [fixture_of(number) for number in range(len(before))]
     entries = {
-        str(n): counted(passes_of(rate, BASELINE_DRAWS, random)) for n, rate in enumerate(before)
+        str(n): counted(passes_of(rate, DEEP_BASELINE_DRAWS, random))
+        for n, rate in enumerate(before)
     }
     _, decision = simulate(
         Gate(fixtures, entries, routing=ROUTING if case.routed else None),

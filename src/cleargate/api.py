@@ -54,10 +54,14 @@ def record_baseline(
     base_url: str | None = None,
     accept: str | None = None,
     new: bool = False,
+    fresh: bool = False,
 ) -> Baseline:
-    """Draw afresh and write the baseline. If the draws fell, `accept` must give the reason."""
+    """Write the baseline. If its draws fell, `accept` must give the reason.
+
+    It begins with the answers of the version's last CLEAR run, unless `fresh` is set.
+    """
     options = Options(prompt=prompt, model=model, base_url=base_url, draws=draws)
-    return record(suite, options, accept=accept, new=new).baseline
+    return record(suite, options, accept=accept, new=new, fresh=fresh).baseline
 
 
 def render_prompt(suite: str | Path, input: Any, prompt: str | None = None) -> list[dict[str, str]]:

@@ -68,7 +68,9 @@ def test_the_worst_case_at_one_look_is_a_sum_of_binomial_tails():
         (STEADY, [True] * 30, (Finding.HELD, 3)),
         (STEADY, [False] * 30, (Finding.FELL, 8)),
         (Count(11, 20), [False] * 30, (Finding.FELL, 30)),
-        (Count(14, 20), [True, False, False] * 10, (Finding.SUSPECT, 30)),
+        (STEADY, [True, False] * 14 + [False] * 2, (Finding.SUSPECT, 30)),
+        (Count(14, 20), [True, False, False] * 10, (Finding.HELD, 12)),
+        (Count(9, 20), [False] * 30, (Finding.HELD, 3)),
     ],
 )
 def test_it_draws_only_until_it_can_tell(base, outcomes, expected):

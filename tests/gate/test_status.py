@@ -64,8 +64,8 @@ def test_a_critical_failure_ends_the_drawing():
 
 
 def test_a_fixture_that_is_still_suspect_at_the_cap_needs_approval():
-    gate = gate_of(fixtures(1), [[HIT, HIT, HIT, MISS]])
-    [found] = played(gate, [[HIT, MISS, MISS, HIT, MISS]])[1].fixtures
+    gate = gate_of(fixtures(1), [[HIT]])
+    [found] = played(gate, [[MISS, HIT, HIT] * 9 + [MISS] * 3])[1].fixtures
     assert (found.status, found.draws, found.needs_approval) == ("UNSTABLE", 30, True)
 
 

@@ -24,7 +24,7 @@ def test_every_shift_needs_a_named_approval(suite, shifted, cli, refused, shippe
 
 def test_a_fixture_still_suspect_at_the_cap_needs_approval(shop, model, refused):
     suite = shop([fixture("A")], gate=None)
-    record_baseline(suite)
+    record_baseline(suite, draws=20)
     eighteen_of_thirty = [say("slow"), say(), say()] * 9 + [say("slow")] * 3
     model.reply = answering({"A": eighteen_of_thirty})
     run = evaluate(suite, "v2")

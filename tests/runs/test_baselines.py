@@ -150,11 +150,11 @@ def test_nor_by_moving_a_pin(shop, model):
 def test_noise_does_not_stop_a_new_baseline_and_extra_draws_are_not_recorded(shop, model):
     suite = shop(AB, gate=None)
     record_baseline(suite)
-    model.reply = answering({"A": [say("slow")] * 7 + [say()] * 100})
+    model.reply = answering({"A": [say("slow")] * 4 + [say()] * 100})
     before = len(model.requests)
     entry = record_baseline(suite, "v2").fixtures["A"]
-    assert (entry.passes, entry.draws) == (13, 20)
-    assert len(model.requests) - before > 40
+    assert (entry.passes, entry.draws) == (6, 10)
+    assert len(model.requests) - before > 20
 
 
 def test_new_adds_only_what_is_missing_on_the_baselined_version(shop, model, cli):

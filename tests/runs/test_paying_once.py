@@ -110,13 +110,13 @@ def test_a_limit_on_the_cost_of_a_function_is_refused(shop, cli):
 
 def test_a_dry_run_estimates_and_calls_nothing(shop, model, cli):
     suite = shop(TEN, target=PRICED, gate=None)
-    assert cli("baseline", suite, "--dry-run").out.startswith("Calls: 200.\nCost: about $")
+    assert cli("baseline", suite, "--dry-run").out.startswith("Calls: 100.\nCost: about $")
     assert model.requests == []
     record_baseline(suite)
     printed = cli("run", suite, "--dry-run")
     assert "Calls: 30 if nothing wobbles" in printed.out
     assert "about $0.6000, and $6.0000 at the most" in printed.out
-    assert len(model.requests) == 200
+    assert len(model.requests) == 100
 
 
 @pytest.mark.parametrize(
@@ -159,4 +159,5 @@ def test_stored_answers_cannot_clear_a_version_that_has_changed_since(shop, cli,
         shop([fixture("A")], target={"params": {"temperature": 2}})
     printed = cli("run", suite, "--rejudge", "last")
     assert printed.code == 2
-    assert f"has changed since: {what}" in printed.err
+    named = {"prompt": "the version's text", "params": "the parameter temperature"}[what]
+    assert f"has changed since: {named}" in printed.err

@@ -182,16 +182,18 @@ def test_an_established_regression_blocks_in_spite_of_errors(shop, model):
 
 def test_auto_draws_three_times_and_more_only_where_it_is_undecided(shop, model):
     suite = shop([fixture(id) for id in "ABCDEFGHIJ"], gate=None)
-    assert record_baseline(suite).fixtures["A"].draws == 20
-    model.reply = answering({"A": [say()] + [say("slow")] * 7, "B": [say("slow")] + [say()] * 30})
+    record_baseline(suite, draws=20)
+    model.reply = answering(
+        {"v2 A": [say()] + [say("slow")] * 7, "B": [say("slow")] + [say()] * 30}
+    )
     run = evaluate(suite, "v2")
     assert [(one.status, one.draws) for one in run.fixtures[:3]] == [
         ("REGRESSION", 8),
-        ("UNSTABLE", 8),
+        ("UNSTABLE", 12),
         ("PASS", 3),
     ]
     assert "passed 20 of 20, now 1 of 8" in run.reasons[0]
-    assert run.calls == 8 + 8 + 8 * 3
+    assert run.calls == 8 + 12 + 8 * 3 + 3  # with three control draws of A
 
 
 @pytest.mark.parametrize(

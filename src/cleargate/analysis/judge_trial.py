@@ -9,8 +9,8 @@ from cleargate.errors import InputError, Outage, some, suggest
 from cleargate.gate.stats import wilson
 from cleargate.model.answer import Answer
 from cleargate.model.record import Record
-from cleargate.runs.caller import Listener, listener
 from cleargate.runs.judges import JudgeRequest, Judges, judged
+from cleargate.runs.listening import Listener, listener
 from cleargate.runs.run import usage_of
 from cleargate.suite.checks.agreement import Agreement, Labelled, agreement, read_labels
 from cleargate.suite.checks.check import Check, CheckContext

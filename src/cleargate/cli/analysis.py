@@ -42,7 +42,7 @@ def wobble(
     """
     from cleargate.analysis.wobble.measure import draw, measure, plan_stored, plan_wobble
     from cleargate.cli.progress import showing_progress
-    from cleargate.gate.rules import BASELINE_DRAWS
+    from cleargate.gate.rules import DEEP_BASELINE_DRAWS
     from cleargate.reports.terminal import Terminal
     from cleargate.reports.wobble import print_wobble
     from cleargate.runs.estimate import estimate
@@ -56,7 +56,7 @@ def wobble(
         model=model,
         base_url=base_url,
         concurrency=concurrency,
-        draws=BASELINE_DRAWS if draws is None else draws,
+        draws=DEEP_BASELINE_DRAWS if draws is None else draws,
         tags=tuple(tag or ()),
         ids=tuple(id or ()),
         resume=resume,

@@ -1,14 +1,26 @@
-"""A progress bar on a terminal; nothing when standard error is piped."""
+"""On standard error: warnings before the first call, and a progress bar if it is a terminal."""
 
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 
-from cleargate.runs.caller import listening
+from cleargate.model.text import visible
+from cleargate.redaction import redact
+from cleargate.runs.listening import listener, listening, warner
 
 
 @contextmanager
 def showing_progress(label: str = "Drawing") -> Iterator[None]:
+    with listening(warner, _warn), _bar(label):
+        yield
+
+
+def _warn(line: str) -> None:
+    print(f"Warning: {visible(redact(line))}", file=sys.stderr, flush=True)
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[None]:
     if not sys.stderr.isatty():
         yield
         return
@@ -32,5 +44,5 @@ def showing_progress(label: str = "Drawing") -> Iterator[None]:
             stack.enter_context(bar)
         bar.update(task, completed=done, total=total)
 
-    with ExitStack() as stack, listening(show):
+    with ExitStack() as stack, listening(listener, show):
         yield

@@ -21,12 +21,15 @@ def baseline(
     new: Annotated[
         bool, Option("--new", help="Add only what is missing, drawn on the baselined version.")
     ] = False,
+    fresh: Annotated[
+        bool, Option("--fresh", help="Do not begin with the answers of this version's last run.")
+    ] = False,
     resume: flags.Resume = False,
     max_calls: flags.MaxCalls = None,
     max_cost: flags.MaxCost = None,
     dry_run: flags.DryRun = False,
 ) -> int:
-    """Draw afresh, and write the accepted behaviour to baseline.json.
+    """Record how a version behaves in baseline.json, for later runs to compare with.
 
     Example: cleargate baseline my-suite --prompt v2
     """
@@ -48,10 +51,10 @@ def baseline(
         max_cost=max_cost,
     )
     if dry_run:
-        lines = estimate(plan_baseline(suite, options, new=new)).lines
+        lines = estimate(plan_baseline(suite, options, new=new, fresh=True)).lines
     else:
         with showing_progress():
-            recorded = record(suite, options, accept=accept, new=new)
+            recorded = record(suite, options, accept=accept, new=new, fresh=fresh)
         lines = list(baseline_lines(recorded))
     for line in lines:
         Terminal().line(line)

@@ -90,6 +90,7 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         name: dict(Counter(repr(draw.values[name]) for draw in draws if name in draw.values))
         for name in watched
     }
+    stated = Counter(repr(draw.confidence) for draw in draws if draw.confidence is not None)
     marks, embeddings = _marks(fixture, draws[:MOST_MARKS])
     return BaselineEntry(
         fixture.fingerprint,
@@ -101,6 +102,8 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         median_confidence(draws),
         values,
         {name: rules for name, rules in broken.items() if rules},
+        confidences=dict(stated) if len(stated) > 1 and not fixture.dataset else {},
+        violations=sum(draw.violation is not None for draw in draws),
         marks=marks,
         embeddings=embeddings,
         dataset=fixture.dataset.name if fixture.dataset else None,

@@ -5,7 +5,7 @@ from enum import StrEnum
 from typing import Annotated
 
 from cleargate.model.baseline import Count
-from cleargate.model.reason import Reason
+from cleargate.model.reason import Cause, Reason
 from cleargate.model.record import IF_SET
 
 
@@ -30,6 +30,8 @@ class Status(StrEnum):
     CRITICAL_FAILURE = "CRITICAL_FAILURE"
     REGRESSION = "REGRESSION"
     ERROR = "ERROR"
+    FALLEN = "FALLEN"
+    """It would be a regression, but its check is judged by its score's allowance alone."""
     KNOWN_FAILURE = "KNOWN_FAILURE"
     FIXED = "FIXED"
     CONFIDENCE_SHIFT = "CONFIDENCE_SHIFT"
@@ -76,7 +78,7 @@ class FixtureResult:
     baseline_confidence: float | None = None
     checks: dict[str, CheckResult] = field(default_factory=dict)
     suspect: bool = False
-    """Still suspect at the cap."""
+    """At the last look a fall was likely, but not established."""
     needs_approval: bool = False
     tags: tuple[str, ...] = ()
     rationale: str = ""
@@ -84,6 +86,10 @@ class FixtureResult:
     """So that a deploy can tell whether a fixture that blocked has been edited since."""
     structured_reasons: tuple[Reason, ...] = ()
     """The values that `reasons` puts into words."""
+    cause: Cause | None = None
+    """Of a regression, where control draws could tell."""
+    control: Annotated[Count | None, IF_SET] = None
+    """How the baseline's version did in this run's control draws."""
     dataset: Annotated[str | None, IF_SET] = None
     """The name of the dataset, if this is a row."""
     label: Annotated[str | None, IF_SET] = None

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from cleargate.gate.control import LAST_LOOKS, Controlled
 from cleargate.gate.sequential import FIRST_BLOCKING_LOOK, LOOKS, Sequential
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry, Count
@@ -17,10 +18,13 @@ Drawn = Mapping[str, Sequence[Draw]]
 Group = tuple[str, str | None]
 """A check's name, and a tag or None for the whole suite."""
 
-BASELINE_DRAWS = 20
+SHALLOW_BASELINE_DRAWS = 10
+"""For a prompt. Control draws and later runs add to them where that is needed."""
+DEEP_BASELINE_DRAWS = 20
 TESTABLE_DRAWS = 10
 ROW_DRAWS = 4
 """Under auto, the draws of a dataset's row in a baseline, and the most in a run."""
+_CONTROL_SHARE = 0.25  # of a check's share: that test has many draws, and needs little
 _WEIGHTS = {
     "checks": 12,
     "scores": 4,
@@ -54,6 +58,18 @@ class Gate:
     """Some of the suite's fixtures were not selected."""
     least_of_row: int = 2
     """Under auto, the draws that every row of a dataset gets."""
+    baseline_draws: int = DEEP_BASELINE_DRAWS
+    """Under auto, the draws of each fixture that a baseline of this target keeps."""
+    controlled: bool = False
+    """The baseline's version differs from the candidate, and can give control draws."""
+    unchanged: bool = False
+    """The candidate is the baseline's own prompt on the same model."""
+    later: Mapping[str, Mapping[str, Count]] = field(default_factory=dict)
+    """By fixture and check, the draws of the baseline's version in runs since it was recorded."""
+    seeded: bool = False
+    """The model is sent a seed, so its draws may not be independent."""
+    repeated: frozenset[str] = frozenset()
+    """The fixtures whose draws turned out to be one completion over again."""
 
     @cached_property
     def promises(self) -> list[Fixture]:
@@ -102,6 +118,7 @@ class Gate:
                 name: base
                 for name in (fixture.gating if self.draws == "auto" and not fixture.dataset else ())
                 if name not in self.allowed
+                and fixture.id not in self.repeated
                 and (base := self.base(fixture, name))
                 and base.draws >= TESTABLE_DRAWS
             }
@@ -129,11 +146,24 @@ class Gate:
             fixture
             for fixture in (self.promises if self.draws == "auto" and self.routing else ())
             if (entry := self.entries.get(fixture.id)) and entry.draws >= TESTABLE_DRAWS
+            if fixture.id not in self.repeated
         ]
 
     @cached_property
     def sequential(self) -> Sequential:
-        return Sequential(self.alpha("checks"), self.looks)
+        """The test against the baseline's counts. It runs again with the later counts added."""
+        share = (1 - _CONTROL_SHARE * self.controlled) / (2 if self.later else 1)
+        return Sequential(self.alpha("checks") * share, self.looks)
+
+    @cached_property
+    def with_control(self) -> Controlled:
+        looks = (*self.looks, *(look for look in LAST_LOOKS if look > self.looks[-1]))
+        return Controlled(self.alpha("checks") * _CONTROL_SHARE, looks)
+
+    @cached_property
+    def confidence_varies(self) -> bool:
+        """Whether any fixture stated more than one confidence in the baseline."""
+        return any(entry.confidences for entry in self.entries.values())
 
     def alpha(self, family: str) -> float:
         """The share of the false-block rate for one test of a family. The shares add up to it."""

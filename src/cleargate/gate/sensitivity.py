@@ -2,12 +2,16 @@
 
 from collections import Counter
 from collections.abc import Callable
-from functools import partial
+from functools import cache, partial
 from math import comb, sqrt
 from statistics import NormalDist
 
+from cleargate.errors import some
+from cleargate.gate.control import level
 from cleargate.gate.result import Sensitivity
 from cleargate.gate.rules import Gate
+from cleargate.gate.sequential import Finding, chance_of_catch
+from cleargate.gate.stats import likely_rate
 from cleargate.gate.trials import SCREEN
 from cleargate.model.baseline import Count
 
@@ -15,20 +19,61 @@ POWER = 0.9
 
 
 def sensitivity(gate: Gate) -> Sensitivity:
-    tested = [base for each in gate.tested.values() for base in each.values() if base.passes]
-    catches: Callable[[float], float] = partial(_majority_fails, gate.looks[0])
-    if tested:
-        typical = sorted(tested, key=lambda base: base.passes / base.draws)[len(tested) // 2]
-        catches = partial(gate.sequential.catches, typical)
-    rates = (step / 20 for step in range(19, -1, -1))
-    rate = next((rate for rate in rates if catches(rate) >= POWER), None)
+    if gate.seeded or gate.repeated:
+        text = (
+            "The draws may not be independent, so this run cannot say what it would catch. "
+            "It can miss a fixture that fails only now and then."
+        )
+        return Sensitivity(None, None, text)
+    gating = {name for fixture in gate.promises for name in fixture.gating}
+    by_score = ""
+    if allowed := sorted(gating & gate.allowed):
+        by_score = f"Only the score counts for {some(allowed)}: single fixtures can fall unblocked."
+        if gating <= gate.allowed:
+            return Sensitivity(None, None, by_score)
+    rate, of_model = _rates_caught(gate)
     drop = _score_drop(gate)
     if rate is None:
         return Sensitivity(None, drop, "A typical fixture passed too seldom to show a fall.")
     text = f"Nine times in ten, this run catches a fixture whose pass rate falls to {rate:.0%}"
+    if of_model is not None and of_model < rate:
+        text += f" ({of_model:.0%} if the model is the cause)"
     if drop:
         text += f", or a score that falls by about {drop * 100:.0f} points"
-    return Sensitivity(rate, drop, text + ". It can miss smaller drops.")
+    return Sensitivity(rate, drop, f"{text}. It can miss smaller drops. {by_score}".strip())
+
+
+def _rates_caught(gate: Gate) -> tuple[float | None, float | None]:
+    """For a typical fixture that passes: with control draws if there are any, and without."""
+    tested = [
+        (base, base + gate.later.get(id, {}).get(name, Count(0, 0)))
+        for id, bases in gate.tested.items()
+        for name, base in bases.items()
+        if base.passes
+    ]
+    if not tested:
+        return _highest_caught(partial(_majority_fails, gate.looks[0])), None
+    tested = [pair for pair in tested if pair[0].passing] or tested
+    base, deepened = sorted(tested, key=lambda pair: pair[1].passes / pair[1].draws)[
+        len(tested) // 2
+    ]
+    alone = _highest_caught(partial(gate.sequential.catches, deepened))
+    if not gate.controlled:
+        return alone, None
+
+    @cache
+    def at(now: Count) -> Finding:
+        draws = level(base, now.draws)
+        control = Count(round(draws * likely_rate(base)), draws)
+        usual = gate.sequential.at(deepened, now) if now.draws <= gate.looks[-1] else Finding.HELD
+        return max(usual, gate.with_control.at(base + control, now))
+
+    return _highest_caught(partial(chance_of_catch, gate.with_control.looks, at)), alone
+
+
+def _highest_caught(catches: Callable[[float], float]) -> float | None:
+    rates = (step / 20 for step in range(19, -1, -1))
+    return next((rate for rate in rates if catches(rate) >= POWER), None)
 
 
 def _majority_fails(draws: int, rate: float) -> float:

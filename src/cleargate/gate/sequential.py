@@ -8,28 +8,29 @@ an unchanged check reaches it, at whichever true pass rate makes that chance hig
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum, auto
-from functools import cache
+from functools import cache, partial
 from itertools import accumulate
-from math import comb, exp, lgamma, log
+from math import comb, exp, log
 
+from cleargate.gate.stats import chance_of_fall, likely_rate, log_chance_after, log_chance_at
 from cleargate.model.baseline import Count
 
 LOOKS = (3, 5, 8, 12, 20, 30)
 FIRST_BLOCKING_LOOK = 8  # blocking sooner would save a few calls, and spend most of the budget
 FALL = 0.3
 SETTLED = log(0.04)  # at or under this log ratio, drawing stops
-_PRIOR = 0.5  # Jeffreys'
+SUSPECT_FACTOR = 2  # times a test's share: the level at which a fall is suspect, and needs approval
 _RATES = [step / 50 for step in range(1, 50)]
 
 
 class Finding(IntEnum):
-    """From the best to the worst."""
+    """Of several tests of one check, the highest counts."""
 
     HELD = auto()
+    SUSPECT = auto()
+    """At the last look it is not established, but chance seldom gives so few passes."""
     OPEN = auto()
     """More draws would tell."""
-    SUSPECT = auto()
-    """At the cap, and the evidence still leans toward a fall."""
     FELL = auto()
 
 
@@ -49,15 +50,15 @@ class Sequential:
         draws = min(len(outcomes), self.looks[-1])
         return self._short_of_blocking(base, passes[draws], draws)
 
+    def at(self, base: Count, now: Count) -> Finding:
+        """The finding at one look."""
+        if self._blocks(base, now.passes, now.draws):
+            return Finding.FELL
+        return self._short_of_blocking(base, now.passes, now.draws)
+
     def catches(self, base: Count, rate: float) -> float:
         """The chance of finding a fall if the true pass rate is now `rate`."""
-
-        def stop(passes: int, draws: int) -> bool | None:
-            if self._blocks(base, passes, draws):
-                return True
-            return None if self._short_of_blocking(base, passes, draws) is Finding.OPEN else False
-
-        return _chance(_ways(self.looks, stop), rate)
+        return chance_of_catch(self.looks, partial(self.at, base), rate)
 
     def _blocks(self, base: Count, passes: int, draws: int) -> bool:
         if draws == self.looks[-1] and base.passing and not passes:
@@ -67,26 +68,42 @@ class Sequential:
         return evidence >= _threshold(base.draws, self.looks, self.alpha)
 
     def _short_of_blocking(self, base: Count, passes: int, draws: int) -> Finding:
-        evidence = _evidence(base, passes, draws)
-        if draws >= self.looks[-1]:
-            return Finding.SUSPECT if evidence > 0 else Finding.HELD
-        # For a check that seldom passed, "0.3 of itself" is too near to tell apart quickly.
         no_worse = passes * base.draws >= base.passes * draws
-        settled = evidence <= SETTLED and (passes or not base.passing)
-        return Finding.HELD if no_worse or settled else Finding.OPEN
+        if no_worse or (passes and _evidence(base, passes, draws) <= SETTLED):
+            return Finding.HELD
+        if not self._could_stop_a_deploy(base, passes):
+            return Finding.HELD
+        return Finding.SUSPECT if draws >= self.looks[-1] else Finding.OPEN
+
+    def _could_stop_a_deploy(self, base: Count, passes: int) -> bool:
+        """Whether the last look would, if no further draw passed."""
+        last = self.looks[-1]
+        if not passes and self._blocks(base, 0, last):
+            return True
+        if not base.passing:  # it was a known failure, which needs nobody's approval
+            return False
+        # The ratio looks for a steep fall. Fisher's test also sees a mild one from a firm baseline.
+        alpha = SUSPECT_FACTOR * self.alpha
+        if chance_of_fall(base, Count(passes, last)) <= alpha:
+            return True
+        return _evidence(base, passes, last) >= _threshold(base.draws, (last,), alpha)
+
+
+def chance_of_catch(looks: Sequence[int], at: Callable[[Count], Finding], rate: float) -> float:
+    """The chance that draws at this pass rate end in FELL, where `at` gives each look's finding."""
+
+    def stop(passes: int, draws: int) -> bool | None:
+        finding = at(Count(passes, draws))
+        return None if finding is Finding.OPEN else finding is Finding.FELL
+
+    return _chance(_ways(looks, stop), rate)
 
 
 @cache
 def _evidence(base: Count, passes: int, draws: int) -> float:
     """The log likelihood ratio. "Unchanged" is averaged over the baseline's Beta posterior."""
-    hits, misses = base.passes + _PRIOR, base.draws - base.passes + _PRIOR
-    unchanged = _log_beta(hits + passes, misses + draws - passes) - _log_beta(hits, misses)
-    fallen = FALL * hits / (hits + misses)
-    return passes * log(fallen) + (draws - passes) * log(1 - fallen) - unchanged
-
-
-def _log_beta(a: float, b: float) -> float:
-    return lgamma(a) + lgamma(b) - lgamma(a + b)
+    now = Count(passes, draws)
+    return log_chance_at(FALL * likely_rate(base), now) - log_chance_after(base, now)
 
 
 @cache

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 from functools import cache
-from math import comb, sqrt
+from math import comb, lgamma, log, sqrt
 from typing import NamedTuple
 
 from cleargate.model.baseline import Count
@@ -66,7 +66,35 @@ def _hypergeometric(total: int, hits: int, draws: int) -> list[float]:
     ]
 
 
+@cache
 def chance_of_fall(before: Count, now: Count) -> float:
-    """Fisher's exact one-sided p-value that a pass rate has fallen."""
-    misses = (before.draws - before.passes, now.draws - now.passes)
-    return chance_of_rise([Stratum(misses[0], before.draws, misses[1], now.draws)])
+    """Fisher's exact one-sided p-value that a pass rate has fallen; 1 if it has not."""
+    if now.passes * before.draws >= before.passes * now.draws:
+        return 1.0
+    both = before + now
+    misses = both.draws - both.passes
+    ways = sum(comb(both.passes, k) * comb(misses, now.draws - k) for k in range(now.passes + 1))
+    return ways / comb(both.draws, now.draws)
+
+
+_PRIOR = 0.5  # Jeffreys'
+
+
+def likely_rate(count: Count) -> float:
+    """The mean of the pass rate's Beta posterior."""
+    return (count.passes + _PRIOR) / (count.draws + 2 * _PRIOR)
+
+
+def log_chance_at(rate: float, count: Count) -> float:
+    """Of one sequence of draws with this count, if `rate` is the true pass rate."""
+    return count.passes * log(rate) + (count.draws - count.passes) * log(1 - rate)
+
+
+def log_chance_after(known: Count, count: Count) -> float:
+    """Of one sequence of draws with this count, if they share the true pass rate of `known`."""
+    return _log_beta(known + count) - _log_beta(known)
+
+
+def _log_beta(count: Count) -> float:
+    hits, misses = count.passes + _PRIOR, count.draws - count.passes + _PRIOR
+    return lgamma(hits) + lgamma(misses) - lgamma(hits + misses)

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from cleargate.gate.confidence import confidence_shift
+from cleargate.gate.control import cause_of, draws_for_cause, level
 from cleargate.gate.entries import (
     EVERY_RULE,
     broken_rules,
@@ -11,15 +13,17 @@ from cleargate.gate.entries import (
     rule_count,
     rules_broken_by,
 )
+from cleargate.gate.repeats import distinct
 from cleargate.gate.result import CheckResult, FixtureResult, Status
-from cleargate.gate.rules import Gate
+from cleargate.gate.rules import TESTABLE_DRAWS, Gate
 from cleargate.gate.sequential import Finding
+from cleargate.gate.stats import chance_of_fall
 from cleargate.model.answer import Draw
-from cleargate.model.baseline import BaselineEntry, Count, exact
-from cleargate.model.reason import Reason, ReasonKind
+from cleargate.model.baseline import BaselineEntry, Count
+from cleargate.model.reason import Cause, Reason, ReasonKind
 from cleargate.suite.fixture import Fixture
 
-CONFIDENCE_MOVE = exact(0.10)
+_FALLEN = 0.01  # the p-value under which a check that cannot block is shown as fallen
 
 
 class _Series(NamedTuple):
@@ -28,20 +32,62 @@ class _Series(NamedTuple):
     rule: str | None
     base: Count | None
     outcomes: list[bool]
+    control: list[bool | None]
+    """Those of the control draws, with None for an error."""
 
 
-def findings(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> dict[str, Finding]:
-    """The gating checks that did not simply hold."""
-    return {name: finding for name, (finding, _) in _findings(gate, fixture, draws).items()}
+_Findings = dict[str, tuple[Finding, _Series]]
+
+
+def has_fallen(
+    gate: Gate, fixture: Fixture, draws: Sequence[Draw], control: Sequence[Draw]
+) -> bool:
+    return bool(_with(Finding.FELL, _findings(gate, fixture, draws, control)))
+
+
+def draws_wanted(
+    gate: Gate, fixture: Fixture, draws: Sequence[Draw], control: Sequence[Draw]
+) -> tuple[int, int]:
+    """How many draws the fixture should have by the next look, and how many control draws."""
+    if fixture.id in gate.repeated or not can_draw(gate, fixture, draws):
+        return 0, 0
+    found, controlled = _findings(gate, fixture, draws, control), _has_control(gate, control)
+    if fell := _with(Finding.FELL, found):
+        _, base, outcomes, of_control = next(iter(fell.values()))
+        if base and controlled:
+            return 0, draws_for_cause(base, Count.of(outcomes), of_control)
+    elif doubtful := _with(Finding.OPEN, found):
+        look = min(one for one in gate.with_control.looks if one > len(draws))
+        return look, max(
+            level(one.base, look) for one in doubtful.values() if one.base
+        ) * controlled
+    elif confidence_shift(gate, fixture, draws).open and _count(draws).passing:
+        return min(look for look in gate.looks if look > len(draws)), 0
+    return 0, 0
+
+
+def _count(draws: Sequence[Draw]) -> Count:
+    return Count.of([draw.passed for draw in draws])
+
+
+def _has_control(gate: Gate, control: Sequence[Draw]) -> bool:
+    """False too if the baseline's version gave only errors, as a retired model does."""
+    return gate.controlled and (not control or any(draw.error is None for draw in control))
+
+
+def _with(finding: Finding, found: _Findings) -> dict[str, _Series]:
+    return {name: series for name, (one, series) in found.items() if one is finding}
 
 
 def _findings(
-    gate: Gate, fixture: Fixture, draws: Sequence[Draw]
-) -> dict[str, tuple[Finding, _Series]]:
+    gate: Gate, fixture: Fixture, draws: Sequence[Draw], control: Sequence[Draw]
+) -> _Findings:
+    """The gating checks that did not simply hold."""
     found = {}
     for name in () if all(draw.passed for draw in draws) else fixture.gating:
         each = [
-            (_test(gate, fixture, name, one), one) for one in _series(gate, fixture, name, draws)
+            (_test(gate, fixture, name, one, _has_control(gate, control)), one)
+            for one in _series(gate, fixture, name, draws, control)
         ]
         worst = max(each, key=lambda pair: pair[0])
         if worst[0] is not Finding.HELD:
@@ -49,25 +95,49 @@ def _findings(
     return found
 
 
-def _series(gate: Gate, fixture: Fixture, name: str, draws: Sequence[Draw]) -> Iterator[_Series]:
+def _series(
+    gate: Gate, fixture: Fixture, name: str, draws: Sequence[Draw], control: Sequence[Draw]
+) -> Iterator[_Series]:
     """The whole check, then, if it is a known failure, each rule that used to hold."""
     base = gate.base(fixture, name)
-    yield _Series(None, base, [draw.holds(name) is not False for draw in draws])
+    outcomes = [draw.holds(name) is not False for draw in draws]
+    yield _Series(None, base, outcomes, [draw.holds(name) for draw in control])
     if base and (known := gate.entries[fixture.id].broken_rules.get(name)):
-        broken = [set(rules_broken_by(draw, name)) for draw in draws]
-        for rule in sorted(set().union(*broken) - {EVERY_RULE}):
+        broken = {rule for draw in draws for rule in rules_broken_by(draw, name)}
+        for rule in sorted(broken - {EVERY_RULE}):
             if (held := rule_count(known, rule, base.draws)).passing:
-                yield _Series(rule, held, [one.isdisjoint({rule, EVERY_RULE}) for one in broken])
+                outcomes = [_keeps(draw, name, rule) is not False for draw in draws]
+                yield _Series(rule, held, outcomes, [_keeps(one, name, rule) for one in control])
 
 
-def _test(gate: Gate, fixture: Fixture, name: str, series: _Series) -> Finding:
-    _, base, outcomes = series
+def _keeps(draw: Draw, check: str, rule: str) -> bool | None:
+    if draw.holds(check) is None:
+        return None
+    return {rule, EVERY_RULE}.isdisjoint(rules_broken_by(draw, check))
+
+
+def _test(gate: Gate, fixture: Fixture, name: str, series: _Series, controlled: bool) -> Finding:
+    rule, base, outcomes, control = series
     if all(outcomes):
         return Finding.HELD
     if base and base.passes and name in gate.tested[fixture.id]:
-        return gate.sequential.finding(base, outcomes)
+        # The baseline's own counts are always asked, so later runs cannot make a decline the norm.
+        found = [gate.sequential.finding(base, outcomes)]
+        if rule is None and (later := gate.later.get(fixture.id, {}).get(name)):
+            found.append(gate.sequential.finding(base + later, outcomes))
+        if controlled:
+            found.append(gate.with_control.finding(base, outcomes, control))
+        return max(found)
     must_pass = base is None or (base.passing and name not in gate.allowed)
     return Finding.FELL if must_pass and not Count.of(outcomes).passing else Finding.HELD
+
+
+def _cause(gate: Gate, series: _Series) -> Cause | None:
+    if series.base is None:
+        return None
+    if (control := Count.of(series.control)).draws:
+        return cause_of(series.base, Count.of(series.outcomes), control)
+    return "MODEL" if gate.unchanged else None
 
 
 def can_draw(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> bool:
@@ -79,27 +149,33 @@ def can_draw(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> bool:
 
 
 def fixture_result(
-    gate: Gate, fixture: Fixture, draws: Sequence[Draw], violations_block: bool
+    gate: Gate,
+    fixture: Fixture,
+    draws: Sequence[Draw],
+    violations_block: bool,
+    control: Sequence[Draw] = (),
 ) -> FixtureResult:
     entry = gate.entries.get(fixture.id)
-    found = _findings(gate, fixture, draws)
-    fell = {name: series for name, (finding, series) in found.items() if finding is Finding.FELL}
+    if fixture.id in gate.repeated:
+        draws = distinct(draws, by_id=not gate.seeded)
+    found = _findings(gate, fixture, draws, control)
+    fell = _with(Finding.FELL, found)
     checks = {}
     for name in dict.fromkeys([*(check.name for check in fixture.checks), *fixture.gating]):
         now = Count.of([draw.holds(name) for draw in draws])
         broken = {} if now.passing else broken_rules(name, draws)
         checks[name] = CheckResult(now, gate.base(fixture, name), name in fell, broken)
     confidence = median_confidence(draws)
-    shift = _confidence_shift(fixture, entry, confidence)
+    shift = confidence_shift(gate, fixture, draws).reason
     status, reasons = _status(gate, fixture, draws, checks, fell, violations_block)
-    count = Count.of([draw.passed for draw in draws])
+    count = _count(draws)
     suspects = []
     if not status.blocks and status is not Status.ERROR:
         if shift and count.passing:
             if status in (Status.PASS, Status.UNSTABLE):
                 status, reasons = Status.CONFIDENCE_SHIFT, []
             reasons.append(shift)
-        suspects = [name for name, (finding, _) in found.items() if finding is Finding.SUSPECT]
+        suspects = list(_with(Finding.SUSPECT, found))
         reasons += [
             Reason("suspect", fixture.id, {"check": n, "draws": len(draws)}) for n in suspects
         ]
@@ -123,6 +199,8 @@ def fixture_result(
         rationale=fixture.rationale,
         fingerprint=fixture.fingerprint,
         structured_reasons=tuple(reasons),
+        cause=min(filter(None, (one.evidence.get("cause") for one in reasons)), default=None),
+        control=_count(control) if _count(control).draws else None,
     )
 
 
@@ -147,6 +225,8 @@ def _status(
         if rule:
             now, base = Count.of(fell[name].outcomes), fell[name].base
         evidence = {"check": name, "why": commonest(whys), "now": now.pair}
+        if kind == "regression" and name in fell and (cause := _cause(gate, fell[name])):
+            evidence |= {"cause": cause, "control": Count.of(fell[name].control).pair}
         return Reason(kind, id, evidence | {"baseline": base and base.pair, "rule": rule})
 
     violations = [draw.violation for draw in draws if draw.violation]
@@ -163,6 +243,9 @@ def _status(
         return Status.REGRESSION, reasons or among("contract_violation", violations)
     if errors := [draw.error for draw in draws if draw.error is not None]:
         return Status.ERROR, among("error", errors)
+    allowed = [name for name in missed if name in gate.allowed]
+    if fallen := [name for name in allowed if _is_lower(gate, checks[name])]:
+        return Status.FALLEN, [of_check("fallen", name) for name in fallen]
     reasons = [of_check("missed", name) for name in missed]
     if violations and not reasons:
         reasons = among("tolerated_violation", violations)
@@ -172,8 +255,16 @@ def _status(
         return Status.KNOWN_FAILURE, reasons
     if all(draw.passed for draw in draws):
         return Status.PASS, []
-    allowed = [name for name in missed if name in gate.allowed]
     return Status.UNSTABLE, reasons + [Reason("judged_by_score", id, {"check": n}) for n in allowed]
+
+
+def _is_lower(gate: Gate, check: CheckResult) -> bool:
+    base, now = check.baseline, check.now
+    if base is None or not base.passing or now.passing:
+        return False
+    return (
+        gate.draws != "auto" or base.draws < TESTABLE_DRAWS or chance_of_fall(base, now) <= _FALLEN
+    )
 
 
 def _worst_count(fixture: Fixture, entry: BaselineEntry) -> Count:
@@ -187,31 +278,6 @@ def _critical_failures(fixture: Fixture, draws: Sequence[Draw]) -> list[str]:
     return [
         name for name in dict.fromkeys(names) if any(draw.holds(name) is False for draw in draws)
     ]
-
-
-def confidence_moved(before: float | None, now: float | None) -> bool:
-    if before is None or now is None or now == before:
-        return False
-    return abs(exact(now) - exact(before)) > CONFIDENCE_MOVE
-
-
-def _confidence_shift(
-    fixture: Fixture, entry: BaselineEntry | None, now: float | None
-) -> Reason | None:
-    """Its evidence says whether it is `new`, or the baseline had it too."""
-    before = entry.reference_confidence if entry else None
-    if now is None:
-        return None
-    if confidence_moved(before, now):
-        return Reason("confidence_moved", fixture.id, {"before": before, "now": now, "new": True})
-    low, high = fixture.min_confidence, fixture.max_confidence
-    if low is not None and now < low:
-        evidence = {"minimum": low, "new": before is None or before >= low}
-    elif high is not None and now > high:
-        evidence = {"maximum": high, "new": before is None or before <= high}
-    else:
-        return None
-    return Reason("confidence_out_of_bounds", fixture.id, {"now": now, **evidence})
 
 
 def _baseline_path(entry: BaselineEntry | None) -> str | None:

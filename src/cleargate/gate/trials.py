@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 
+from cleargate.gate.control import split
 from cleargate.gate.rules import Drawn, Gate
-from cleargate.gate.sequential import Finding
 from cleargate.gate.stats import Stratum, chance_of_rise
-from cleargate.gate.status import can_draw, findings
+from cleargate.gate.status import can_draw, has_fallen
 from cleargate.model.answer import Draw
 from cleargate.suite.fixture import Fixture
 
@@ -24,13 +24,14 @@ class RunDraws:
 
     @classmethod
     def of(cls, gate: Gate, drawn: Drawn) -> "RunDraws":
+        drawn, control = split(drawn)
         decided = {
             one.id
             for one in gate.promises
             if not all(draw.passed for draw in drawn[one.id])
             and (
                 not can_draw(gate, one, drawn[one.id])
-                or Finding.FELL in findings(gate, one, drawn[one.id]).values()
+                or has_fallen(gate, one, drawn[one.id], control.get(one.id, ()))
             )
         }
         return cls(gate, drawn, decided)

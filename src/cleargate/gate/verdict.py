@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
+from cleargate.gate.control import control_key, split
 from cleargate.gate.datasets import judge_datasets, row_result, rows_to_draw
 from cleargate.gate.fields import distributions, field_limits, field_shifts, watch_trials
 from cleargate.gate.grades import Grade, grade_round, grades
 from cleargate.gate.mix import mix_reasons, mix_trials, path_mix
+from cleargate.gate.repeats import noting_repeats
 from cleargate.gate.result import (
     DatasetResult,
     Distribution,
@@ -20,11 +22,11 @@ from cleargate.gate.result import (
 )
 from cleargate.gate.rules import Drawn, Gate
 from cleargate.gate.scores import score_reasons, score_trials, scores
-from cleargate.gate.sequential import Finding
-from cleargate.gate.status import can_draw, findings, fixture_result
+from cleargate.gate.status import can_draw, draws_wanted, fixture_result
 from cleargate.gate.trials import RunDraws
+from cleargate.gate.violations import count_violations, draws_to_tell, past_allowance
 from cleargate.model.answer import Draw
-from cleargate.model.baseline import Count, exact
+from cleargate.model.baseline import Count
 from cleargate.model.reason import Reason
 from cleargate.suite.fixture import Fixture
 
@@ -45,10 +47,13 @@ class Decision:
     distributions: tuple[Distribution, ...]
     grades: tuple[Grade, ...] = ()
     datasets: tuple[DatasetResult, ...] = ()
+    repeated: frozenset[str] = frozenset()
+    """The fixtures whose draws were one completion over again."""
 
 
 def compare(gate: Gate, drawn: Drawn) -> Round | Decision:
-    """Another round, or the verdict."""
+    """Another round, or the verdict. `drawn` holds the control draws too: see `control_key`."""
+    gate = noting_repeats(gate, drawn)
     return next_round(gate, drawn) or decide(gate, drawn)
 
 
@@ -84,10 +89,14 @@ def next_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
     if wanted or gate.draws != "auto":
         return wanted
     for fixture in gate.promises:
-        draws = drawn[fixture.id]
-        found = findings(gate, fixture, draws).values()
-        if Finding.OPEN in found and Finding.FELL not in found and can_draw(gate, fixture, draws):
-            wanted[fixture.id] = range(len(draws), min(n for n in gate.looks if n > len(draws)))
+        keys = fixture.id, control_key(fixture.id)
+        so_far = drawn[fixture.id], drawn.get(keys[1], ())
+        for key, draws, count in zip(
+            keys, so_far, draws_wanted(gate, fixture, *so_far), strict=True
+        ):
+            if count > len(draws):
+                wanted[key] = range(len(draws), count)
+    wanted = wanted or _for_violations(gate, drawn)
     if wanted := wanted or grade_round(gate, drawn):
         return wanted
     evidence = RunDraws.of(gate, drawn)
@@ -98,19 +107,27 @@ def next_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
     return wanted or rows_to_draw(gate, drawn)
 
 
+def _for_violations(gate: Gate, drawn: Drawn) -> dict[str, range]:
+    count = draws_to_tell(gate, drawn)
+    return {
+        one.id: range(len(drawn[one.id]), count)
+        for one in gate.promises
+        if len(drawn[one.id]) < count and can_draw(gate, one, drawn[one.id])
+    }
+
+
 def decide(gate: Gate, drawn: Drawn) -> Decision:
-    if next_round(gate, drawn):
-        raise AssertionError("the gate was asked for a verdict before it had seen its draws")
-    draws = [draw for fixture in gate.fixtures for draw in drawn[fixture.id]]
-    violations, allowance = (
-        sum(d.violation is not None for d in draws),
-        gate.spec.contract_allowance,
-    )
-    violations_block = violations > exact(allowance) * len(draws)
-    results = [fixture_result(gate, f, drawn[f.id], violations_block) for f in gate.promises]
+    """For draws of which `next_round` wants no more."""
+    evidence = RunDraws.of(gate, drawn)
+    drawn, control = split(drawn)
+    (violations, draws), allowance = count_violations(gate, drawn), gate.spec.contract_allowance
+    violations_block = past_allowance(gate, violations, draws)
+    results = [
+        fixture_result(gate, one, drawn[one.id], violations_block, control.get(one.id, ()))
+        for one in gate.promises
+    ]
     rows = [row_result(gate, f, drawn[f.id], violations_block) for f in gate.fixtures if f.dataset]
     datasets, of_datasets = judge_datasets(gate, drawn, rows)
-    evidence = RunDraws.of(gate, drawn)
     moved = mix_reasons(evidence)
     reasons = [r for one in (*results, *rows) if one.status.blocks for r in one.structured_reasons]
     reasons += of_datasets
@@ -118,7 +135,7 @@ def decide(gate: Gate, drawn: Drawn) -> Decision:
     graded, lower_marks = grades(gate, drawn)
     reasons += [*lower_marks, *field_limits(evidence)]
     if violations_block and allowance:
-        about = {"count": violations, "draws": len(draws), "allowance": allowance}
+        about = {"count": violations, "draws": draws, "allowance": allowance}
         reasons.append(Reason("contract_past_allowance", "contract", about))
     skipped = [_skipped(fixture) for fixture in gate.skipped]
     tally = Counter(result.status for result in (*results, *skipped, *rows))
@@ -134,6 +151,7 @@ def decide(gate: Gate, drawn: Drawn) -> Decision:
         tuple(distributions(evidence)),
         grades=tuple(graded),
         datasets=tuple(datasets),
+        repeated=gate.repeated,
     )
 
 

@@ -47,6 +47,9 @@ class Count:
         """As a reason's evidence holds it."""
         return [self.passes, self.draws]
 
+    def __add__(self, other: "Count") -> "Count":
+        return Count(self.passes + other.passes, self.draws + other.draws)
+
     def __str__(self) -> str:
         return f"{self.passes} of {self.draws}"
 
@@ -81,6 +84,10 @@ class BaselineEntry:
     """The class that the row expects."""
     labels: Annotated[dict[str, int], IF_SET] = field(default_factory=dict)
     """How many draws gave each class."""
+    confidences: Annotated[dict[str, int], IF_SET] = field(default_factory=dict)
+    """How often each confidence was stated, if there was more than one."""
+    violations: Annotated[int, IF_SET] = 0
+    """The draws that broke the contract."""
 
     def __post_init__(self) -> None:
         if not self.count.draws or not all(count.draws for count in self.checks.values()):

@@ -12,6 +12,7 @@ ReasonKind = Literal[
     "missed",
     "tolerated_violation",
     "judged_by_score",
+    "fallen",
     "error",
     "fixed",
     "confidence_moved",
@@ -60,3 +61,7 @@ class Reason:
     """A fixture's id, or the name of a score, path, field or dataset."""
     evidence: dict[str, Any] = field(default_factory=dict)
     """JSON values. A count is a pair: passes, then draws."""
+
+
+Cause = Literal["CHANGE", "MODEL"]
+"""Of a regression: the change under test, or the model, if the baseline's version fails too."""

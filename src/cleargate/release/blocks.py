@@ -10,6 +10,7 @@ from functools import cached_property
 from cleargate.errors import InputError
 from cleargate.gate.entries import rule_count
 from cleargate.gate.result import CheckResult, Verdict
+from cleargate.gate.rules import TESTABLE_DRAWS
 from cleargate.gate.stats import chance_of_fall
 from cleargate.model.baseline import Count
 from cleargate.model.reason import OF_FIXTURE, Reason
@@ -30,7 +31,7 @@ CAUSES: dict[EndCause, str] = {
     "corrected": "the suite was corrected, and the same answers pass now",
     "removed": "its new fixture was changed or removed",
     "accepted": "the baseline accepted the fall",
-    "recovered": "the version was live, and passes again, so the cause lay outside it",
+    "recovered": "the live version failed too, and it passes again: the cause lay outside it",
 }
 
 
@@ -132,6 +133,8 @@ class _Review:
             return "accepted"
         if failure.reason.kind not in OF_FIXTURE:
             return None
+        if failure.reason.kind == "contract_violation" and self._violations_as_in_baseline:
+            return "known"
         fixture = self._by_fingerprint.get(failure.fingerprint)
         if fixture and (cause := self._shared_with_baseline(failure, fixture)):
             return cause
@@ -144,9 +147,10 @@ class _Review:
     def _recovered(self, failure: Failure) -> bool:
         """An incident fails most draws. A critical check that fails now and then is no incident."""
         run, evidence = self.candidate.run, failure.reason.evidence
-        if not (
-            self.block.was_live and run.verdict is Verdict.CLEAR and run.run_id > self.block.run_id
-        ):
+        if run.verdict is not Verdict.CLEAR or run.run_id < self.block.run_id:
+            return False
+        control = evidence.get("control", [0, 0])
+        if not (self.block.was_live or (evidence.get("cause") == "MODEL" and control[1])):
             return False
         return failure.reason.kind != "critical_failure" or not Count(*evidence["now"]).passing
 
@@ -191,6 +195,28 @@ class _Review:
         by_chance = chance_of_fall(base, Count(*evidence["now"])) > _NOISE
         return "noise" if was_new and by_chance and plan.gate.draws == "auto" else None
 
+    @cached_property
+    def _violations_as_in_baseline(self) -> bool:
+        """The live version (with none, the baseline's) breaks the contract about as often, and the
+        suite now allows for that."""
+        plan, then = self.candidate.plan, self._run
+        if not (then and plan.gate.spec.contract_allowance):
+            return False
+        if plan.live and not plan.baseline_is_live:
+            return False
+        draws = sum(entry.draws for entry in plan.gate.entries.values())
+        before = Count(draws - sum(one.violations for one in plan.gate.entries.values()), draws)
+        draws = sum(one.draws for one in then.fixtures)
+        broke = [
+            one.reason for one in self.block.failures if one.reason.kind == "contract_violation"
+        ]
+        now = Count(draws - sum(one.evidence["count"] for one in broke), draws)
+        return before.passes < before.draws and chance_of_fall(before, now) > _NOISE
+
+    @cached_property
+    def _run(self) -> Run | None:
+        return self.candidate.suite.store.get("runs", self.block.run_id, Run)
+
     def _judged_as_then(self, failure: Failure) -> bool:
         then = self.block.identity
         changes = self.candidate.plan.current.beside(then).judging_changes(then)
@@ -229,7 +255,7 @@ class _Review:
         evidence = failure.reason.evidence
         if "baseline" in evidence:
             return evidence["baseline"] is not None
-        run = self.candidate.suite.store.get("runs", self.block.run_id, Run)
+        run = self._run
         return run is None or any(
             one.baseline for one in run.fixtures if one.id == failure.reason.subject
         )
@@ -267,7 +293,7 @@ def _unshared_failures(candidate: Candidate) -> Iterator[Obstacle]:
         there = of_live.get((fingerprint, name))
         if there is None and check.baseline and not check.baseline.passing:
             text = f"{id} fails {name}, and no run of {live.version}, which is live, does."
-        elif there and _worse_than(there, check):
+        elif there and _worse_than(there, check, plan.gate.spec.false_block_rate / len(failing)):
             text = f"{id} fails {name}, which {live.version}, the live version, passes."
         else:
             continue
@@ -275,7 +301,7 @@ def _unshared_failures(candidate: Candidate) -> Iterator[Obstacle]:
 
 
 def _live_results(candidate: Candidate) -> dict[tuple[str | None, str], CheckResult]:
-    """By fixture content and check, the newest result of the live version under today's checks."""
+    """By fixture content and check, the live version's newest results under today's checks."""
     live, now = candidate.plan.live, candidate.run.fingerprints
     found: dict[tuple[str | None, str], CheckResult] = {}
     for run in runs(candidate.suite.store):
@@ -289,11 +315,20 @@ def _live_results(candidate: Candidate) -> dict[tuple[str | None, str], CheckRes
             for result in run.fixtures:
                 for name, check in result.checks.items():
                     if check.now.draws and then.checks.get(name) == now.checks.get(name):
-                        found.setdefault((result.fingerprint, name), check)
+                        key = result.fingerprint, name
+                        if key not in found:
+                            found[key] = check
+                        elif run.draws == "auto" and _needs_more(found[key]):
+                            found[key] = CheckResult(found[key].now + check.now)
     return found
 
 
-def _worse_than(live: CheckResult, check: CheckResult) -> bool:
+def _needs_more(check: CheckResult) -> bool:
+    """Two passes in three draws may be luck."""
+    return check.now.passing and check.now.draws < TESTABLE_DRAWS
+
+
+def _worse_than(live: CheckResult, check: CheckResult, alpha: float) -> bool:
     """Whether the candidate clearly fails the check, or one of its rules, where `live` does not."""
     if live.now.passing or not live.broken_rules:
         base = check.baseline or Count(0, 0)
@@ -307,6 +342,7 @@ def _worse_than(live: CheckResult, check: CheckResult) -> bool:
             for rule in check.broken_rules
         ]
     return any(
-        before.passing and (not now.passes or chance_of_fall(before, now) <= _NOISE)
+        chance_of_fall(before, now) <= alpha or (before.passes == before.draws and not now.passes)
         for before, now in pairs
+        if before.passing
     )

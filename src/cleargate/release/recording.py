@@ -1,13 +1,16 @@
-"""Writes a baseline from fresh draws, without letting it hide a regression."""
+"""Draws and writes a baseline, without letting it hide a regression."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from datetime import timedelta
+from itertools import islice, takewhile
 from pathlib import Path
 
 from cleargate.errors import InputError, Outage, Refusal
 from cleargate.gate.entries import entry_of
-from cleargate.gate.result import FixtureResult, Status
-from cleargate.gate.rules import BASELINE_DRAWS, ROW_DRAWS, TESTABLE_DRAWS
+from cleargate.gate.repeats import distinct, replayed
+from cleargate.gate.result import FixtureResult, Status, Verdict
+from cleargate.gate.rules import ROW_DRAWS, TESTABLE_DRAWS
 from cleargate.model.baseline import Acceptance, Baseline, BaselineEntry
 from cleargate.model.identity import Identity, in_words
 from cleargate.model.reason import SUITE_FALLS
@@ -16,12 +19,15 @@ from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Evaluation, drive
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, build_prompts, load_fixtures, plan_run
-from cleargate.runs.run import Run
+from cleargate.runs.run import Run, runs
 from cleargate.runs.sentences import sentence
+from cleargate.runs.stored_draws import has_draws
 from cleargate.suite.checks.check import gradings
 from cleargate.suite.fixture import Fixture
 
 _LISTED = 10
+_RECENT = 20  # runs
+_REUSED_FOR = timedelta(days=1)
 
 
 @dataclass(frozen=True)
@@ -30,24 +36,73 @@ class Recorded:
     baseline: Baseline
     run: Run | None
     """None if `--new` found nothing to draw."""
+    reused: str | None = None
+    """The id of the run whose answers it began with."""
 
 
-def plan_baseline(suite: str | Path, options: Options, *, new: bool = False) -> Plan:
+def plan_baseline(
+    suite: str | Path,
+    options: Options,
+    *,
+    new: bool = False,
+    accepting: bool = False,
+    fresh: bool = False,
+) -> Plan:
     """Under auto, the comparison with the old baseline may draw on where it is undecided."""
     options = replace(options, kind="baseline")
     plan = _plan_missing(suite, options) if new else plan_run(suite, options)
-    count = BASELINE_DRAWS if plan.gate.draws == "auto" else plan.gate.draws
+    count = plan.gate.baseline_draws if plan.gate.draws == "auto" else plan.gate.draws
     adaptive = plan.suite.spec.gate.draws == "auto" and count >= TESTABLE_DRAWS
     gate = replace(plan.gate, draws="auto" if adaptive else count, least=count)
-    return replace(plan, gate=replace(gate, least_of_row=ROW_DRAWS))
+    plan = replace(plan, gate=replace(gate, least_of_row=ROW_DRAWS))
+    if new or fresh or (run := _run_to_reuse(plan, accepting)) is None:
+        return plan
+    plan.current.add_files(run.fingerprints.files)
+    calling = replace(plan.selection.calling, reuse=run.run_id)
+    return replace(plan, selection=replace(plan.selection, calling=calling))
+
+
+def _run_to_reuse(plan: Plan, accepting: bool) -> Run | None:
+    """The last run of this behaviour, if its answers can begin the baseline without a bias.
+
+    Draws are taken by their numbers, whatever they showed. A run that was repeated until it came
+    out CLEAR is not taken, and nor is a BLOCKED one, which may have met a provider's bad hour.
+    """
+    baseline, store = plan.baseline, plan.suite.store
+    if baseline is None:
+        return None
+
+    def is_alike(run: Run) -> bool:
+        return (
+            bool(run.baseline and run.baseline.run_id == baseline.run_id)
+            and (run.kind == "baseline" or (run.kind == "run" and run.calls > 0 and not run.cached))
+            and (run.prompt_version, run.today) == (plan.version, plan.today)
+            and set(plan.current.changes(run.fingerprints)) <= {"fixtures", "gate"}
+        )
+
+    since = plan.selection.started_at - _REUSED_FOR
+    recent = list(takewhile(lambda run: run.started_at >= since, islice(runs(store), _RECENT)))
+    last = next(filter(is_alike, recent), None)
+    if last is None or not has_draws(store, last.run_id):
+        return None
+    if last.kind == "baseline":  # it was refused, or it would be the baseline now
+        return last if accepting else None
+    blocked = (run for run in recent if run.verdict is Verdict.BLOCKED)
+    doubted = any(run.run_id > last.run_id or is_alike(run) for run in blocked)
+    return None if doubted or plan.gate.draws != "auto" else last
 
 
 def record(
-    suite: str | Path, options: Options, *, accept: str | None = None, new: bool = False
+    suite: str | Path,
+    options: Options,
+    *,
+    accept: str | None = None,
+    new: bool = False,
+    fresh: bool = False,
 ) -> Recorded:
     if accept is not None and not accept.strip():
         raise InputError("the reason for --accept is blank.", "Say why the fall is acceptable.")
-    plan = plan_baseline(suite, options, new=new)
+    plan = plan_baseline(suite, options, new=new, accepting=accept is not None, fresh=fresh)
     old, run, entries = plan.baseline, None, {}
     if plan.gate.fixtures:
         evaluation = drive(Caller(plan))
@@ -62,18 +117,18 @@ def record(
         assert run
         baseline = _replacing(plan, run, entries, accept)
     write_baseline(plan.suite, baseline)
-    return Recorded(plan.suite.baseline_path, baseline, run)
+    return Recorded(plan.suite.baseline_path, baseline, run, plan.selection.calling.reuse)
 
 
 def _entries(plan: Plan, evaluation: Evaluation) -> dict[str, BaselineEntry]:
     """Only the draws that every fixture got: the extra ones were asked for because of misses."""
     watched = [watch.field for watch in plan.gate.spec.watch]
     is_live = plan.is_deployed_as(plan.live)
-    entries = {}
+    entries, repeated = {}, replayed(evaluation.drawn)
     for result in evaluation.run.fixtures:
         if fixture := plan.fixtures.get(result.id):
             draws = evaluation.drawn[fixture.id][: plan.gate.first_look(fixture)]
-            entry = entry_of(fixture, draws, watched)
+            entry = entry_of(fixture, distinct(draws) if fixture.id in repeated else draws, watched)
             # A new baseline is no approval of a shift that this version brought.
             old = plan.gate.entries.get(fixture.id)
             brought = old and (not plan.is_baselined or old.live_confidence is not None)

@@ -21,6 +21,8 @@ def baseline_lines(recorded: Recorded) -> Iterator[str]:
     failing = [id for id, entry in drawn.items() if not entry.count.passing]
     passing = f"{len(drawn) - len(failing):,} of {plural(len(drawn), 'fixture')} passing, "
     yield f"Wrote {path}: {run.subject}, {passing * bool(drawn)}from {plural(run.calls, 'call')}."
+    if recorded.reused:
+        yield f"It also took the answers of run {recorded.reused}, which were already paid for."
     for dataset in run.datasets:
         yield " ".join(dataset_lines(dataset))
     if kept:

@@ -1,39 +1,24 @@
 """Gets the answers that the gate asks for: from the journal, or else from the target."""
 
 import asyncio
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, fields
 from datetime import datetime
 from itertools import islice
 from types import TracebackType
 from typing import Any, Self
 
-from cleargate.errors import Outage
+from cleargate.errors import CleargateError, Outage
+from cleargate.gate.control import control_key, fixture_of, is_control
 from cleargate.model.answer import Answer
 from cleargate.model.identity import Identity
 from cleargate.runs.journal import Journal, Key
 from cleargate.runs.judges import JudgeRequest, Judges, with_judge_reply
+from cleargate.runs.listening import Listener, listener
 from cleargate.runs.plan import Plan
 from cleargate.runs.spending import Spending
-from cleargate.runs.stored_draws import stored_answers
+from cleargate.runs.stored_draws import control_name, has_draws, stored_answers
 from cleargate.targets.event_loop import Loop
-
-Listener = Callable[[int, int], None]
-"""Gets the draws that are done, and those asked for so far."""
-
-listener: ContextVar[Listener] = ContextVar("listener", default=lambda done, total: None)
-
-
-@contextmanager
-def listening(new: Listener) -> Iterator[None]:
-    token = listener.set(new)
-    try:
-        yield
-    finally:
-        listener.reset(token)
-
 
 NOT_ASKED = Answer(error="not asked, as the run had stopped", asked=False)
 _REJECTED = Answer(asked=False)
@@ -51,18 +36,22 @@ class Caller:
         """Why no more calls are made."""
         self.resumed = 0
         """The answers that an earlier attempt had paid for."""
+        self.reused: set[Key] = set()
+        """The draws that a stored run had paid for."""
+        self.control_stop: Outage | None = None
+        """Why the baseline's version gives no control draws. The run goes on without them."""
         self.answers: dict[Key, Answer] = {}
         self.journal: Journal | None = None
         self._loop: Loop | None = None
         self._judges = Judges(plan.suite, plan.grader)
-        self._finished = False
+        self._finished = self._control_open = False
         self._loaded: object = None
         self._done = self._total = 0
 
     def __enter__(self) -> Self:
         plan, selection = self.plan, self.plan.selection
         if self.calling.rejudge:
-            self.answers = stored_answers(plan.suite.store, self.calling.rejudge, plan.fixtures)
+            self.answers = self._stored(self.calling.rejudge)
             return self
         folder = plan.suite.store.local / "journals"
         if self.calling.resume:
@@ -71,7 +60,19 @@ class Caller:
         self.journal = self.journal or Journal.start(folder, about)
         self.answers = dict(self.journal.answers)
         plan.current.add_files(self.journal.files)
+        if self.calling.reuse:
+            stored = self._stored(self.calling.reuse)
+            self.reused = {key for key in stored if stored[key].error is None}
+            self.answers = {key: stored[key] for key in self.reused} | self.answers
         return self
+
+    def _stored(self, run_id: str) -> dict[Key, Answer]:
+        store, fixtures = self.plan.suite.store, self.plan.fixtures
+        answers = stored_answers(store, run_id, fixtures)
+        if self.plan.control and has_draws(store, control_name(run_id)):
+            control = stored_answers(store, control_name(run_id), fixtures)
+            answers |= {(control_key(id), number): one for (id, number), one in control.items()}
+        return answers
 
     def _about(self) -> dict[str, Any]:
         """What must be the same for a run to be resumed, beside its identity."""
@@ -110,13 +111,15 @@ class Caller:
         """Each fixture's first draw is asked before anyone's second."""
         keys = [(id, number) for id, numbers in wanted.items() for number in numbers]
         keys.sort(key=lambda key: key[1])
-        asking = [key for key in keys if key[0] in self.plan.requests]
+        asking = [key for key in keys if fixture_of(key[0]) in self.plan.requests]
         missing = [key for key in asking if not self.answered(key)]
-        self.resumed += len(asking) - len(missing)
-        if self.calling.resume and not self.calling.rejudge:
+        self.resumed += sum(self.answered(key) and key not in self.reused for key in asking)
+        if (self.calling.resume or self.calling.reuse) and not self.calling.rejudge:
             missing += [key for key in asking if self.unjudged(key)]
         self._total += len(asking)
         self._done += len(asking) - len(missing)
+        if self.calling.rejudge:
+            missing = [key for key in missing if not is_control(key[0])]
         if missing and self.calling.rejudge:
             cause = "the stored run lacks draws that the gate now needs."
             self.stop = Outage(cause, "Run it afresh; or judge it by fixed draws, with --draws.")
@@ -142,6 +145,12 @@ class Caller:
             except Outage as outage:
                 self.stop = outage
                 return
+        if self.plan.control and not self._control_open and any(is_control(id) for id, _ in keys):
+            self._control_open = True
+            try:
+                self._loop.run(self.plan.control.target.open(None))
+            except CleargateError as error:
+                self.control_stop = Outage(error.cause)
         report(self._done, self._total)
         self._loop.run(self._ask_all(keys, report))
 
@@ -168,7 +177,7 @@ class Caller:
         """The judges that have no usable reply to this draw's answer."""
         if not self.answered(key):
             return []
-        return self._judges.wanted(self.plan.fixtures[key[0]], self.answers[key])
+        return self._judges.wanted(self.plan.fixtures[fixture_of(key[0])], self.answers[key])
 
     def advance(self, draws: int) -> None:
         """Count draws that were made elsewhere, and show the progress."""
@@ -176,7 +185,10 @@ class Caller:
         listener.get()(self._done, self._total)
 
     async def _aclose(self) -> None:
-        await asyncio.gather(self.plan.target.aclose(), self._judges.aclose())
+        closing = [self.plan.target.aclose(), self._judges.aclose()]
+        if self.plan.control and self._control_open:
+            closing.append(self.plan.control.target.aclose())
+        await asyncio.gather(*closing)
 
     async def _ask_all(self, keys: Sequence[Key], report: Listener) -> None:
         queue = iter(keys)
@@ -199,12 +211,15 @@ class Caller:
 
     async def _work(self, queue: Iterator[Key], report: Listener) -> None:
         for key in queue:
+            if self.control_stop and is_control(key[0]):
+                self._done += 1
+                continue
             answered = self.answered(key)
             self.stop = self.stop or self.spending.reserve(call=not answered)
             if self.stop:
                 return
             if not answered:
-                await self._ask_target(key)
+                await (self._ask_control if is_control(key[0]) else self._ask_target)(key)
             await self._ask_judges(key)
             self._done += 1
             report(self._done, self._total)
@@ -217,6 +232,18 @@ class Caller:
             self.answers[key] = Answer(error=outage.cause.removesuffix("."))
             raise
         self.spending.record(answer)
+        self.keep(key, answer)
+
+    async def _ask_control(self, key: Key) -> None:
+        control = self.plan.control
+        assert control
+        try:
+            answer = await control.target.answer(control.request(fixture_of(key[0])), key[1])
+        except CleargateError as error:  # such as a retired model, or an input that it cannot take
+            answer = Answer(error=error.cause.removesuffix("."))
+            if isinstance(error, Outage):
+                self.control_stop = error
+        self.spending.pay(answer)
         self.keep(key, answer)
 
     async def _ask_judges(self, key: Key) -> None:

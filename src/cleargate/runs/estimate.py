@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from itertools import islice
 
+from cleargate.gate.control import level
 from cleargate.gate.rules import ROW_DRAWS
 from cleargate.runs.judges import judged
 from cleargate.runs.plan import Plan
@@ -47,7 +48,11 @@ def estimate(plan: Plan) -> Estimate:
     def most(fixture: Fixture) -> int:
         if fixture.dataset:
             return ROW_DRAWS if gate.draws == "auto" else gate.first_look(fixture)
-        return gate.looks[-1 if fixture.id in adaptive or gate.spec.watch else 0]
+        if gate.controlled and gate.tested[fixture.id]:
+            last = gate.with_control.looks[-1]
+            return last + max(level(base, last) for base in gate.tested[fixture.id].values())
+        grows = fixture.id in adaptive or gate.spec.watch or gate.spec.contract_allowance
+        return gate.looks[-1 if grows else 0]
 
     fixtures = [plan.fixtures[id] for id in asked]
     calls = sum(map(gate.first_look, fixtures)), sum(map(most, fixtures))

@@ -3,8 +3,11 @@
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from math import ceil
 
 from cleargate.errors import some
+from cleargate.gate.result import Status
+from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Draw
 from cleargate.model.identity import in_words
@@ -35,6 +38,17 @@ def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
         yield "a scripted judge took part in the verdict"
 
 
+def before_calls(plan: Plan) -> Iterator[str]:
+    """What is said before anything is paid for, and again in the report."""
+    if plan.selection.kind == "run" and not plan.baseline_protects_live:
+        assert plan.live
+        version = f" --prompt {plan.live.version}" if plan.version else ""
+        yield (
+            f"This run cannot ship: {baseline_not_live(plan)} Record the live version first: "
+            f"cleargate baseline {plan.suite.argument}{version}"
+        )
+
+
 def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
     baseline, suite = plan.baseline, plan.suite
     if plan.selection.kind == "compare":
@@ -43,8 +57,6 @@ def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
         so = ", so every failing fixture blocks" if plan.gate.promises else ""
         yield f"There is no baseline{so}. Record one: cleargate baseline {suite.argument}"
         return
-    if plan.selection.kind == "run" and not plan.baseline_protects_live:
-        yield f"This run cannot ship: {baseline_not_live(plan)}"
     before, now = baseline.fingerprints, plan.current.beside(baseline.fingerprints)
     if before.model != now.model:
         yield f"The model changed: {before.model} → {now.model}."
@@ -143,7 +155,9 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
     if waiting := [result.id for result in decision.fixtures if result.needs_approval]:
         yield f"A deploy needs approval for: {some(waiting)}."
     if suspect := [result.id for result in decision.fixtures if result.suspect]:
-        yield f"Still suspect after {gate.looks[-1]} draws: {some(suspect)}."
+        yield f"These may have fallen, but the draws could not establish it: {some(suspect)}."
+    yield from _about_independence(plan, decision)
+    yield from _about_violations(plan, decision)
     broken = Counter(
         (name, outcome.reason)
         for draw in draws
@@ -157,3 +171,50 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
     floors = [name for name, rule in gate.spec.scores.items() if rule.floor is not None]
     if floors and (gate.partial or gate.skipped):
         yield f"Floors on scores apply only when every fixture runs: {some(floors)}."
+
+
+def _about_independence(plan: Plan, decision: Decision) -> Iterator[str]:
+    repeated = some(sorted(decision.repeated))
+    if plan.gate.seeded and plan.gate.looks[-1] > 1:
+        counted = " Each fixture gave one answer every time, which counts as one draw."
+        yield (
+            "The model is sent a seed, so its draws are not independent."
+            f"{counted if repeated else ''} Remove the seed, unless production sends it too."
+        )
+    elif repeated:
+        yield (
+            f"The server replayed the same completion, with the same id, for {repeated}. Those "
+            "draws are not independent, and count once. Turn off the gateway's cache."
+        )
+
+
+def _about_violations(plan: Plan, decision: Decision) -> Iterator[str]:
+    entries = plan.gate.entries.values()
+    violations = sum(entry.violations for entry in entries)
+    if violations and Status.CONTRACT_VIOLATION in decision.counts:
+        draws = sum(entry.draws for entry in entries)
+        advised = min(100, ceil(300 * violations / draws)) / 100  # room for three times as many
+        if not plan.gate.spec.contract_allowance:
+            yield (
+                f"The baseline broke the contract too, in {violations:,} of {draws:,} draws. If "
+                f"production can live with that, set gate.contract_allowance: {advised:g}."
+            )
+
+
+def about_control(plan: Plan, decision: Decision, control: Drawn) -> Iterator[str]:
+    """What the control draws showed, and what to do about it."""
+    old = (plan.baseline and plan.baseline.prompt_version) or "the baseline's version"
+    draws = [draw for each in control.values() for draw in each]
+    errors = [draw.error for draw in draws if draw.error is not None]
+    if made := len(draws) - len(errors):
+        yield f"{made:,} calls were control draws: {old} answered again, for {some(control)}."
+    if errors:
+        yield f"{len(errors):,} control draws of {old} brought no answer: {errors[0]}."
+    if changed := [one.id for one in decision.fixtures if one.cause == "CHANGE"]:
+        yield f"The change is the cause for {some(changed)}. Fix the change, or undo it."
+    if both := [one.id for one in decision.fixtures if one.cause == "MODEL"]:
+        yield (
+            f"The model is the cause for {some(both)}: {old} fails there today too, so undoing an "
+            "edit will not help. Run again once the provider has recovered, or fix the prompt for "
+            "today's model."
+        )

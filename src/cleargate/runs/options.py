@@ -16,6 +16,8 @@ class Calling:
     """The id of a stored run, whose answers are judged again with no calls."""
     max_calls: int | None = None
     max_cost: float | None = None
+    reuse: str | None = None
+    """The id of a stored run, whose answers are the first draws of a baseline."""
 
 
 @dataclass(frozen=True)

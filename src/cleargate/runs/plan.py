@@ -13,6 +13,7 @@ from cleargate.model.baseline import Baseline
 from cleargate.model.identity import in_words
 from cleargate.model.release import Deployment
 from cleargate.runs.baseline_file import read_baseline, require_fresh, usable_entries
+from cleargate.runs.control import Control, baseline_draws, control_of, later_counts
 from cleargate.runs.identity import Today, identify
 from cleargate.runs.journal import unfinished
 from cleargate.runs.judges import require_judges
@@ -58,6 +59,7 @@ class Plan:
     """Oldest first."""
     gate: Gate
     grader: Grader
+    control: Control | None = None
 
     @property
     def suite(self) -> Suite:
@@ -95,7 +97,10 @@ class Plan:
     def is_baselined(self) -> bool:
         """Whether the baseline was drawn on today's behaviour."""
         return bool(
-            self.baseline and not self.current.behaviour_changes(self.baseline.fingerprints)
+            self.baseline
+            and not self.current.behaviour_changes(
+                self.baseline.fingerprints, self.baseline.prompt_version
+            )
         )
 
     @property
@@ -205,6 +210,8 @@ def build_prompts(selection: Selection) -> Plan:
         routing=spec.routing,
         skipped=skipped,
         partial=len(selection.fixtures) < len(suite.fixtures),
+        baseline_draws=baseline_draws(suite),
+        seeded=bool(model and model.params.get("seed") is not None),
     )
     grader = Grader(
         suite.output_contract,
@@ -214,7 +221,26 @@ def build_prompts(selection: Selection) -> Plan:
         scored=frozenset(spec.gate.scores),
         embeddings={id: entry.embeddings for id, entry in gate.entries.items()},
     )
-    return Plan(selection, target, requests, current, shipped, gate, grader)
+    return _with_evidence(Plan(selection, target, requests, current, shipped, gate, grader))
+
+
+def _with_evidence(plan: Plan) -> Plan:
+    """With what the baseline's version can add to its counts: control draws, and its later runs."""
+    suite, baseline, gate = plan.suite, plan.baseline, plan.gate
+    if not (baseline and gate.entries) or plan.selection.kind == "wobble":
+        return plan
+    then, control = baseline.fingerprints, None
+    same = plan.is_baselined and not plan.current.base.location_changes(then)
+    adaptive = "auto" in (gate.draws, suite.spec.gate.draws)
+    if adaptive and not same and plan.selection.kind != "drill":
+        control = control_of(suite, baseline, plan.fixtures)
+    gate = replace(
+        gate,
+        controlled=control is not None,
+        unchanged=same and suite.spec.target.model is not None,
+        later=later_counts(suite, baseline, gate.promises, plan.current.base) if adaptive else {},
+    )
+    return replace(plan, gate=gate, control=control)
 
 
 def _require_own_text(

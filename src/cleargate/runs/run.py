@@ -129,6 +129,8 @@ class Run(Record):
     """It left out some of the suite's fixtures."""
     grades: tuple[Grade, ...] = ()
     """The checks that gave marks."""
+    control_errors: int = 0
+    """The control draws that brought no answer. They do not make a run INCOMPLETE."""
     datasets: tuple[DatasetResult, ...] = ()
     """Their rows are among `fixtures`."""
     dataset_gaps: tuple[Reason, ...] = ()

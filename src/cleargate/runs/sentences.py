@@ -28,6 +28,8 @@ def sentence(reason: Reason) -> str:
             return f"{of['why']}{among}"
         case "critical_failure" | "regression" | "missed":
             return _of_check(of)
+        case "fallen":
+            return f"{_of_check(of)}; it fell, but only its score can block"
         case "judged_by_score":
             return f"{of['check']} is judged by its score"
         case "fixed":
@@ -129,7 +131,11 @@ def _of_check(of: dict[str, Any]) -> str:
     if of["baseline"] is None:
         return f"{named}; passed {now}, with no baseline"
     subject = "that rule " if of["rule"] else ""
-    return f"{named}; {subject}passed {Count(*of['baseline'])}, now {now}"
+    said = f"{named}; {subject}passed {Count(*of['baseline'])}, now {now}"
+    if (control := Count(*of.get("control", (0, 0)))).draws:
+        how = "still passes" if of["cause"] == "CHANGE" else "also fell, to"
+        said += f"; the baseline's version {how} {control} today"
+    return said
 
 
 def _of_grade(name: str, of: dict[str, Any]) -> str:
@@ -164,7 +170,7 @@ def full_sentence(reason: Reason) -> str:
 
 def counted(status: Status, count: int) -> str:
     """Such as "2 regressions"."""
-    if status in ("SKIPPED", "FIXED", "UNSTABLE", "PASS", "LOST", "GAINED", "MISSED"):
+    if status in ("SKIPPED", "FIXED", "FALLEN", "UNSTABLE", "PASS", "LOST", "GAINED", "MISSED"):
         return f"{count:,} {'passed' if status == 'PASS' else status.lower()}"
     return f"{count:,} {status.lower().replace('_', ' ')}{'' if count == 1 else 's'}"
 
@@ -182,6 +188,8 @@ def verdict_sentences(decision: Decision) -> Iterator[str]:
     if (more := len(blocking) - _NAMED) > 0:
         yield f"{more:,} more {'fixture blocks' if more == 1 else 'fixtures block'}."
     yield from (sentence(one) for one in decision.reasons if one.kind not in OF_FIXTURE)
+    if fallen := [one.id for one in decision.fixtures if one.status is Status.FALLEN]:
+        yield f"These fixtures fell, but only their score can block: {some(fallen, 10)}."
     if Status.ERROR in decision.counts:
         yield f"Not every fixture was judged: {summary_of(decision)}."
     elif not decision.reasons:

@@ -60,6 +60,15 @@ def _outcomes() -> TypeAdapter[dict[str, Outcome]]:
     return TypeAdapter(dict[str, Outcome])
 
 
+def control_name(run_id: str) -> str:
+    """The name under which a run's control draws are stored, as if they were a run's."""
+    return f"{run_id}-control"
+
+
+def has_draws(store: Store, run_id: str) -> bool:
+    return store.get_bytes(KIND, f"{run_id}.parquet") is not None
+
+
 def save_draws(
     store: Store, run_id: str, fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
 ) -> None:

@@ -7,10 +7,11 @@ from datetime import UTC, datetime
 
 from cleargate.errors import InputError
 from cleargate.gate.calibration import calibrate, observations
-from cleargate.gate.rules import Drawn, all_answered
+from cleargate.gate.control import control_key
+from cleargate.gate.rules import Drawn, Gate, all_answered
 from cleargate.gate.sensitivity import sensitivity
 from cleargate.gate.verdict import Decision
-from cleargate.model.answer import Draw
+from cleargate.model.answer import Answer, Draw
 from cleargate.model.fingerprint import sha256
 from cleargate.model.reason import Reason
 from cleargate.redaction import redact_json
@@ -46,15 +47,27 @@ _NEVER_SECRET = frozenset(
 )
 
 
-def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
+def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) -> Run:
     """The run holds no secret, so it may go anywhere."""
     plan, calling, decision = caller.plan, caller.calling, worded(decision)
     suite, gate, selection = plan.suite, plan.gate, plan.selection
     draws = [draw for each in drawn.values() for draw in each]
-    usage = usage_of([draw.answer for draw in draws])
+    control_errors = sum(draw.error is not None for each in control.values() for draw in each)
+    paid = _paid(caller, drawn, control)
+    spent = usage_of(paid)
+    usage = replace(
+        usage_of([draw.answer for draw in draws]),
+        input_tokens=spent.input_tokens,
+        output_tokens=spent.output_tokens,
+        cost=spent.cost,
+    )
     changed = changes(plan.baseline, suite.fixtures)
     cached = sum(draw.answer.cached for draw in draws)
-    said = [*notes.since_baseline(plan, changed, usage), *notes.about_draws(plan, decision, draws)]
+    said = [*notes.before_calls(plan), *notes.since_baseline(plan, changed, usage)]
+    said += notes.about_draws(plan, decision, draws)
+    said += notes.about_control(plan, decision, control)
+    if calling.reuse:
+        said.append(f"It began with the answers of run {calling.reuse}, which were paid for then.")
     if calling.rejudge:
         said.append(f"These are the answers of run {calling.rejudge}, judged again with no calls.")
     elif calling.resume:
@@ -77,8 +90,9 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         summary=summary_of(decision),
         notes=tuple(said),
         cannot_ship=(*notes.cannot_ship(plan, cached), *map(sentence, gaps)),
-        calls=0 if calling.rejudge else sum(draw.answer.asked for draw in draws) - cached,
+        calls=0 if calling.rejudge else sum(one.asked and not one.cached for one in paid),
         cached=cached,
+        control_errors=control_errors,
         draws=gate.draws,
         partial=len(gate.fixtures) < len(suite.fixtures),
         selected_tags=selection.tags,
@@ -92,7 +106,9 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
         distributions=decision.distributions,
         grades=decision.grades,
         calibration=calibration,
-        sensitivity=with_datasets(sensitivity(gate), gate, decision.datasets),
+        sensitivity=with_datasets(
+            sensitivity(_as_it_ran(gate, decision, control_errors)), gate, decision.datasets
+        ),
         usage=usage,
         changes=changed,
         fingerprints=plan.current.identity,
@@ -108,10 +124,29 @@ def summarise(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
     return run if redacted == raw else Run.model_validate_json(redacted)
 
 
+def _paid(caller: Caller, drawn: Drawn, control: Drawn) -> list[Answer]:
+    """The answers of both versions, but for those that an earlier run paid for."""
+    both = {**drawn, **{control_key(id): draws for id, draws in control.items()}}
+    return [
+        draw.answer
+        for key, draws in both.items()
+        for draw in draws
+        if (key, draw.number) not in caller.reused
+    ]
+
+
+def _as_it_ran(gate: Gate, decision: Decision, control_errors: int) -> Gate:
+    if not (control_errors or decision.repeated):
+        return gate
+    return replace(gate, controlled=False, repeated=decision.repeated)
+
+
 def _headline(plan: Plan, decision: Decision, gaps: Sequence[Reason]) -> str:
     drawn, every = len(plan.gate.fixtures), len(plan.suite.fixtures)
     qualifiers = [f"{drawn:,} of {every:,} fixtures"] if drawn < every else []
     qualifiers += ["rows not compared with a baseline"] * bool(gaps)
+    if plan.selection.kind == "run" and not plan.baseline_protects_live:
+        qualifiers.append("cannot ship: the baseline is not of the live version")
     if plan.target.setup.scripted:
         qualifiers.append("scripted model")
     elif any(scripted_judges(plan.suite, plan.gate.fixtures).values()):

@@ -72,7 +72,7 @@ def test_stored_draws_take_no_calls_and_follow_todays_rules(shop, model, cli, wo
     cli("baseline", suite)
     write_yaml(suite / "fixtures.yaml", [fixture("A", critical=True)])
     found, _ = wobble(suite, "--from", "last")
-    assert (len(model.requests), found["calls"], found["draws"]) == (20, 0, 20)
+    assert (len(model.requests), found["calls"], found["draws"]) == (10, 0, 10)
     assert found["false_blocks"]["causes"][0]["rule"] == "a critical failure"
 
 

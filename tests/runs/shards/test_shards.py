@@ -194,7 +194,7 @@ def test_a_worker_with_another_prompt_answers_nothing(shop, model, tmp_path, mon
     run = run_sharded(shop(FIXTURES), Threads(on_stale_files))
 
     assert run.verdict == "INCOMPLETE"
-    assert "on a worker, its suite is not the run's: it differs in prompt." in run.reasons[-1]
+    assert "its suite is not the run's: it differs in the version's text." in run.reasons[-1]
     assert not [text for text in asked(model) if text.startswith("old")]
 
 

@@ -8,7 +8,7 @@ from random import Random
 from cleargate.analysis.wobble.interval import clopper_pearson
 from cleargate.analysis.wobble.result import BlockingRule, FalseBlocks
 from cleargate.gate.entries import entry_of
-from cleargate.gate.rules import BASELINE_DRAWS, ROW_DRAWS, Drawn, Gate
+from cleargate.gate.rules import ROW_DRAWS, Drawn, Gate
 from cleargate.gate.verdict import Decision, simulate
 from cleargate.model.answer import Draw
 from cleargate.model.reason import OF_FIXTURE, SUITE_FALLS
@@ -26,7 +26,7 @@ _JUDGEMENTS = 20_000  # fixtures times simulated runs: a few seconds
 
 
 def baseline_draws(gate: Gate) -> int:
-    return BASELINE_DRAWS if gate.draws == "auto" else gate.draws
+    return gate.baseline_draws if gate.draws == "auto" else gate.draws
 
 
 def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:

@@ -14,6 +14,7 @@ from typing import Protocol, Self
 
 from cleargate.credentials import Environment
 from cleargate.errors import CleargateError, InputError, Outage, place
+from cleargate.gate.control import is_control
 from cleargate.model.answer import Answer
 from cleargate.redaction import redact
 from cleargate.runs.caller import Caller
@@ -118,8 +119,10 @@ class ShardedCaller(Caller):
             super().__exit__(kind, error, trace)
 
     def fetch(self, keys: Sequence[Key]) -> None:
-        fresh = [key for key in keys if not self.answered(key)]
-        own = [key for key in keys if self.answered(key)] + self._spread_out(fresh)
+        """Control draws are few, so the run makes them itself."""
+        own = [key for key in keys if self.answered(key) or is_control(key[0])]
+        fresh = [key for key in keys if not (self.answered(key) or is_control(key[0]))]
+        own += self._spread_out(fresh)
         cut_short = [key for key in fresh if self._lacks_judge_reply(key)]
         self.advance(-len(cut_short))
         if (own or cut_short) and not self.stop:
