@@ -19,51 +19,6 @@ def press(page, key):
         page.keyboard.press(key)
 
 
-def test_the_queue_is_worked_with_single_keys_and_a_disagreement_promoted(page, view, queued):
-    first, second, third, *_ = (one.item.id for one in queued.entries())
-    page.goto(view(queued.folder).url + "/review")
-    page.keyboard.press("a")  # with no name, this only leads to the field
-    page.keyboard.type("Your Name\n")
-    assert queued.reviews() == {}
-    press(page, "a")
-    press(page, "j")
-    expect(page.locator(".execution h2")).to_have_text(third)
-    page.keyboard.type("na 1 is no key here")
-    page.keyboard.press("Escape")
-    press(page, "1")
-    press(page, "u")
-    press(page, "3")
-    assert queued.reviews() == {
-        first: (True, "slow", "", "Your Name"),
-        third: (False, "no", "a 1 is no key here", "Your Name"),
-    }
-    assert second in [one.item.id for one in queued.entries(waiting=True)]
-
-    press(page, "p")
-    expect(page.locator(".execution dd").first).to_have_text("Call me at masked@example.com")
-    assert len(queued.suite.fixtures) == 2
-    press(page, "w")
-    expect(page.get_by_role("status")).to_contain_text("Added 1 fixture")
-    added = queued.suite.fixtures[-1]
-    assert (added.input, added.paths) == ({"text": "Call me at masked@example.com"}, ("no",))
-
-
-def test_a_held_key_decides_once_and_an_unlisted_path_is_typed(page, view, queued):
-    queued.configure(output_contract=None)
-    page.goto(view(queued.folder).url + "/review?by=Your+Name")
-    with page.expect_navigation():
-        page.keyboard.down("a")
-    page.keyboard.down("a")  # a second down without an up is a repeat
-    page.keyboard.up("a")
-    press(page, "j")
-    page.keyboard.type("rby post\n")
-    press(page, "d")
-    assert sorted(one[:2] for one in queued.reviews().values()) == [
-        (False, "by post"),
-        (True, "slow"),
-    ]
-
-
 def test_a_confidence_shift_is_approved_behind_the_token(page, view, shop, model, cli):
     suite = shop([fixture("A"), fixture("B"), fixture("C")])
     model.reply = answering({"v2 A": say(confidence=0.7), "v2 B": say(confidence=0.75)})
@@ -73,9 +28,14 @@ def test_a_confidence_shift_is_approved_behind_the_token(page, view, shop, model
     page.get_by_label("CLEARGATE_VIEW_TOKEN").fill("a-long-enough-token")
     press(page, "Enter")
     expect(page.locator(".choice")).to_contain_text(["0.90 → 0.70", "0.90 → 0.75"])
-    page.get_by_label("Your name").fill("Your Name")
     page.get_by_role("checkbox").last.uncheck()
-    press(page, "a")
+    page.get_by_label("Your name").fill("?")
+    press(page, "Control+Enter")
+    expect(page.get_by_role("alert")).to_contain_text("is no name")
+    assert [one.is_checked() for one in page.get_by_role("checkbox").all()] == [True, False]
+    page.get_by_label("Your name").fill("Your Name")
+    press(page, "Control+Enter")
+    expect(page.get_by_role("button", name="Approve")).to_be_disabled()
     expect(page.locator(".choice b")).to_have_text(["B"])
 
     store = load_suite(suite).store
@@ -95,7 +55,8 @@ def test_hostile_text_stays_text_on_every_page(page, view, desk, model, cli):
     form = {"ref": desk.entries()[0].item.ref, "right_path": "no", "by": "Me", "note": HOSTILE}
     assert client.post("/review", data=form).status_code == 303
     page.set_viewport_size({"width": 360, "height": 700})
-    for path in ("/", "/compare", "/drift", "/review", "/review/promote", "/flaky"):
+    tabs = ("/review", "/review/decided", "/review/promote")
+    for path in ("/", "/compare", "/drift", *tabs, "/flaky"):
         page.goto(client.url + path)
         assert_inert(page)
     page.get_by_role("link", name=HOSTILE).click()

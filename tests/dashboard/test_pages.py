@@ -1,5 +1,6 @@
 import html
 import re
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -10,8 +11,8 @@ from cleargate.runs.options import Options
 from cleargate.runs.run import Usage
 from cleargate.store import Store
 from cleargate.suite.load import load_suite
-from tests.monitor.review.desk import SHIFTED
-from tests.workshop import answering, fixture, say
+from tests.monitor.review.desk import ME, SHIFTED
+from tests.workshop import answering, fixture, say, write_yaml
 
 
 def text(response):
@@ -189,3 +190,50 @@ def test_ticking_nothing_approves_nothing(view, suite, model):
     refused = view(suite.folder).post("/review/approvals", data={"run": run.run_id, "by": "Me"})
     assert "no fixture is ticked" in text(refused)
     assert ("Approvals 4" in text(refused), suite.store.names("approvals")) == (True, [])
+
+
+def test_a_run_that_can_no_longer_ship_is_not_approved_and_the_page_says_why(view, suite, model):
+    model.reply = say(confidence=0.7)
+    run, client = run_suite(suite.folder, Options()), view(suite.folder)
+    assert "v1 cannot ship until a person approves 4 fixtures" in text(client.get("/"))
+    form = {"run": run.run_id, "by": "Me", "id": "A"}
+    newer = run_suite(suite.folder, Options())
+    assert f"would rest on run {newer.run_id}" in text(client.post("/review/approvals", data=form))
+
+    write_yaml(suite.folder / "fixtures.yaml", [fixture(id) for id in "ABCDE"])
+    refused = client.post("/review/approvals", data=form | {"run": newer.run_id})
+    assert (refused.status_code, suite.store.names("approvals")) == (400, [])
+    page = text(client.get("/review/approvals"))
+    assert re.search("can no longer ship.*fixtures changed since that run", page)
+    assert "Approvals 0" in page
+    assert "Approval needed" not in text(client.get("/"))
+
+
+def test_a_hold_is_released_on_the_page_and_the_overview_says_that_it_ended(view, desk):
+    desk.week(SHIFTED).drift("--no-replay")
+    client = view(desk.folder)
+    desk.suite.store.put_bytes("runs", "3000.json", b"{")
+    assert "HOLD" in text(client.get("/"))
+    [name] = re.findall(r'name="hold" value="([^"]+)"', client.get("/review/holds").text)
+    form = {"week": "2026-W20", "hold": name, "by": "Ann", "reason": "Rolled back"}
+    for wrong in ({"hold": "another"}, {"reason": " "}, {"by": ""}):
+        assert client.post("/review/holds", data=form | wrong).status_code == 400
+    assert client.post("/review/holds", data=form).status_code == 303
+    assert "No hold. Ann released the hold of 2026-W20: Rolled back" in text(client.get("/"))
+
+
+def test_of_reviewers_who_save_at_the_same_moment_only_one_is_recorded(view, queued):
+    client, ref = view(queued.folder), queued.entries()[0].item.ref
+    forms = [{"ref": ref, "choice": "agree", "seen": "", "by": f"Person {n}"} for n in range(6)]
+    with ThreadPoolExecutor(6) as pool:
+        codes = pool.map(lambda form: client.post("/review", data=form).status_code, forms)
+    assert sorted(codes) == [303, 400, 400, 400, 400, 400]
+
+
+def test_a_form_that_names_no_earlier_review_replaces_it_and_is_told(view, queued):
+    client, ref = view(queued.folder), queued.entries()[0].item.ref
+    queued.review("agree", ref, *ME)
+    form = {"ref": ref, "right_path": "no", "by": "Bob"}
+    assert "by Your Name (agree)" in text(client.post("/review", data=form, follow_redirects=True))
+    assert "by Bob (disagree → no)" in queued.review("agree", ref, *ME).out
+    assert "replaced" not in queued.review("agree", ref, *ME).out

@@ -41,6 +41,7 @@ Sheet = Annotated[Path, Argument(metavar="FILE", help="The sheet.")]
 By = Annotated[str, Option(metavar="NAME", help="Your name.")]
 Note = Annotated[str, Option(metavar="TEXT", help="Why.")]
 Week = Annotated[str | None, Option(metavar="2026-W50", help="Only this week.")]
+NewPath = Annotated[bool, Option("--new-path", help="Take a path that looks like a typing slip.")]
 All = Annotated[bool, Option("--all", help="With those that are already reviewed.")]
 
 
@@ -57,13 +58,15 @@ def list_queue(
     """
     from cleargate.monitor.review.holds import active_holds
     from cleargate.monitor.review.listing import counts, entries
+    from cleargate.monitor.review.paths import Paths
     from cleargate.reports.review_terminal import print_queue
 
     loaded = _load(suite)
     store = loaded.store
     found = entries(store, waiting=None if all else True, week=_week(week), limit=limit + 1)
     more = len(found) > limit
-    print_queue(loaded.argument, found[:limit], counts(store), active_holds(store), more)
+    about = (counts(store), active_holds(store), more)
+    print_queue(loaded.argument, found[:limit], *about, free_text=Paths(loaded).name is None)
     return 0
 
 
@@ -71,7 +74,7 @@ def list_queue(
 def show(
     suite: flags.Suite, name: Annotated[str, Argument(metavar="ID", help="An id or a ref.")]
 ) -> int:
-    """Show one execution with its whole input.
+    """Show one execution with its whole input and answer.
 
     Example: cleargate review show my-suite 8841
     """
@@ -84,7 +87,7 @@ def show(
 
 @review.command(cls=Command)
 def agree(suite: flags.Suite, names: Names, by: By = "", note: Note = "") -> int:
-    """Record that production took the right path.
+    """Record that production took the right path, or that its answer was good.
 
     Example: cleargate review agree my-suite 8841 8852 --by "Your Name"
     """
@@ -103,16 +106,23 @@ def disagree(
     path: Annotated[str, Option("--path", metavar="PATH", help="The right path.")] = "",
     by: By = "",
     note: Note = "",
+    must_say: Annotated[str, Option(metavar="WORDS", help="A good answer has these.")] = "",
+    must_not_say: Annotated[str, Option(metavar="WORDS", help="No good answer has these.")] = "",
+    new_path: NewPath = False,
 ) -> int:
-    """Record that production took the wrong path, and which is right.
+    """Record that production took the wrong path, or that its answer was bad.
 
     Example: cleargate review disagree my-suite 8841 --path billing --by "Your Name"
     """
     from cleargate.monitor.review.decisions import record_review
 
     with _reviewing(suite) as loaded:
-        made = record_review(loaded, *names, agree=False, right_path=path, note=note, by=by)
-        _say(f"Disagreed with {len(made):,}: the right path is {made[0].right_path}.")
+        given = {"note": note, "by": by, "must_say": must_say, "must_not_say": must_not_say}
+        made = record_review(
+            loaded, *names, agree=False, right_path=path, new_path=new_path, **given
+        )
+        why = f"the right path is {made[0].right_path}" if path.strip() else "the answer is bad"
+        _say(f"Disagreed with {len(made):,}: {why}.")
     return 0
 
 
@@ -126,15 +136,18 @@ def export(suite: flags.Suite, file: Sheet, week: Week = None, all: All = False)
 
     from cleargate.model.text import plural
     from cleargate.monitor.review.listing import entries
-    from cleargate.monitor.review.sheet import export_sheet
+    from cleargate.monitor.review.paths import Paths
+    from cleargate.monitor.review.sheet import columns_to_fill, export_sheet
 
     loaded = _load(suite)
     if not (found := entries(loaded.store, waiting=None if all else True, week=_week(week))):
         cause = f"nothing{f' of {week}' if week else ''} {'is queued' if all else 'waits'}."
         raise InputError(cause, f"See the queue: cleargate review {loaded.argument} --all")
-    export_sheet(found, file)
+    to_fill = columns_to_fill(Paths(loaded), found)
+    export_sheet(found, file, to_fill)
     _say(f"Wrote {plural(len(found), 'execution')} to {file}. It holds inputs: keep it out of git.")
-    _say("Fill in decision (agree or disagree), right_path, note and by.")
+    choices = "agree or disagree" if "right_path" in to_fill else "good or bad"
+    _say(f"Fill in decision ({choices}), {', '.join(to_fill[1:-1])} and {to_fill[-1]}.")
     _say(f"Then: cleargate review import {loaded.argument} {quote(str(file))}")
     return 0
 
@@ -147,6 +160,7 @@ def import_(
     replace: Annotated[
         bool, Option("--replace", help="Let rows change reviews that are already recorded.")
     ] = False,
+    new_path: NewPath = False,
 ) -> int:
     """Record the filled rows of a CSV, TSV or XLSX sheet: all of them, or none.
 
@@ -156,7 +170,7 @@ def import_(
     from cleargate.monitor.review.sheet import import_sheet
 
     with _reviewing(suite) as loaded:
-        done = import_sheet(loaded, file, by, change=replace)
+        done = import_sheet(loaded, file, by, change=replace, new_path=new_path)
         agreed = sum(one.agree for one in done.recorded)
         _say(
             f"Recorded {plural(len(done.recorded), 'review')}: {agreed:,} agree, "
@@ -174,16 +188,20 @@ def promote(
         Argument(metavar="[ID...]", help="By default, every disagreement not yet promoted."),
     ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Show the text; write nothing.")] = False,
+    edit: Annotated[bool, Option("--edit", help="Change the text in $EDITOR first.")] = False,
 ) -> int:
     """Turn disagreements into regression fixtures, with personal data masked.
 
     Example: cleargate review promote my-suite --dry-run
     """
     from cleargate.monitor.review import promotion
+    from cleargate.monitor.review.editor import edited_preview
     from cleargate.reports.review_terminal import print_promotion
 
     loaded = _load(suite)
     planned = promotion.preview(loaded, names or ())
+    if planned.drafts and edit:
+        planned = edited_preview(loaded, planned)
     if planned.drafts and not dry_run:
         promotion.promote(loaded, planned)
     print_promotion(planned, written=not dry_run)
@@ -233,14 +251,19 @@ def accuracy(
 
 @contextmanager
 def _reviewing(path: Path) -> Iterator["Suite"]:
-    """Afterwards, says what became of the queue and of each hold that was set."""
+    """Afterwards, says whose reviews were replaced, and what became of the queue and holds."""
+    from cleargate.monitor.review.decisions import overruled
     from cleargate.monitor.review.holds import active_holds, holds
     from cleargate.monitor.review.listing import counts
-    from cleargate.reports.review_terminal import hold_line, queue_line
+    from cleargate.reports.review_terminal import hold_line, queue_line, replaced_line
 
     suite = _load(path)
     held = {hold.name for hold in active_holds(suite.store)}
+    known = overruled(suite.store)
     yield suite
+    for ref, old in overruled(suite.store).items():
+        if old != known.get(ref):
+            _say(replaced_line(old))
     for hold in holds(suite.store):
         if hold.name in held:
             _say(hold_line(hold))

@@ -7,11 +7,13 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from cleargate.dashboard import flaky, trends
+from cleargate.dashboard.awaiting import awaiting
 from cleargate.dashboard.history import Brief, readable
 from cleargate.dashboard.pages import Visit
 from cleargate.dashboard.pair import pair_values
 from cleargate.errors import InputError
 from cleargate.monitor.drift.history import latest_report, reported_weeks
+from cleargate.monitor.review.holds import holds
 from cleargate.monitor.status import status
 from cleargate.reports.html.drift import drift_values
 from cleargate.reports.html.run import run_values
@@ -30,15 +32,20 @@ def overview(visit: Visit) -> Response:
     kinds = (kind,) if kind else ("run", "baseline")
     briefs = [one for one in listed.briefs if kind == "all" or one.kind in kinds]
     start, faults = visit.number("from"), list(listed.faults)
+    standing, known = None, []
     try:
+        known = holds(visit.pages.store)  # first, so that a damaged run cannot hide a hold
         standing = status(visit.pages.suite)
     except InputError as error:
-        standing, faults = None, list(dict.fromkeys([str(error), *faults]))
+        faults.insert(0, str(error))
+    unapproved = [one for one in awaiting(visit.pages, faults) if not one.obstacle]
     return visit.page(
         "overview.html",
         standing=standing,
         hold_line=hold_line,
-        faults=faults,
+        holds=known,
+        unapproved=unapproved,
+        faults=list(dict.fromkeys(faults)),
         kind=kind,
         kinds=Counter(one.kind for one in listed.briefs),
         trends=trends.trends(briefs),

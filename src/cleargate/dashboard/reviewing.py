@@ -1,43 +1,49 @@
-"""The review page: the queue, approvals, and promotion. The rules are those of the commands."""
+"""The review page: the queue, decisions, holds, approvals and promotion.
+
+The rules are those of the commands. Each form names what it was shown for, and is refused if that
+has changed since.
+"""
 
 from collections.abc import Callable
-from datetime import UTC, datetime, timedelta
 from functools import wraps
 from typing import Any
 from urllib.parse import quote
 
 from starlette.responses import Response
 
+from cleargate.dashboard.awaiting import awaiting, require_can_ship
 from cleargate.dashboard.pages import REVIEWER, Visit, go
-from cleargate.errors import InputError, Refusal, place
-from cleargate.gate.result import FixtureResult
+from cleargate.errors import CleargateError, InputError, Refusal, place
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.signature import person
-from cleargate.monitor.review import listing, promotion
-from cleargate.monitor.review.decisions import known_paths, record_review
+from cleargate.monitor.review import holds, listing, promotion
+from cleargate.monitor.review.decisions import ReviewDecision, overruled, record_review
 from cleargate.monitor.review.drafting import Draft
-from cleargate.monitor.review.holds import active_holds
+from cleargate.monitor.review.paths import DoubtfulPath, Paths
 from cleargate.release import approvals
-from cleargate.release.candidate import DAYS
-from cleargate.reports.review_terminal import hold_line
-from cleargate.runs.run import Run, find_run
+from cleargate.reports import review_terminal as wording
+from cleargate.reports.html.site import as_shown
+from cleargate.runs.run import find_run
 from cleargate.suite.load import load_suite
 
 YEAR = 365 * 86_400
+PAGE = 50
+_TYPED = ("right_path", "note", "must_say", "must_not_say")
 
+Fault = CleargateError | None
 Form = Callable[[Visit], Response]
 
 
-def _form_of(page: Callable[[Visit, str], Response]) -> Callable[[Form], Form]:
-    """A refused form shows its page again, with the cause and with what was typed."""
+def _form_of(page: Callable[[Visit, Fault], Response]) -> Callable[[Form], Form]:
+    """A refused form shows its page again, with the cause and with what was typed and ticked."""
 
     def wrap(form: Form) -> Form:
         @wraps(form)
         def handle(visit: Visit) -> Response:
             try:
                 response = form(visit)
-            except (InputError, Refusal) as error:
-                return page(visit, str(error))
+            except CleargateError as error:
+                response = page(visit, error)
             if by := visit.field("by").strip():
                 response.set_cookie(REVIEWER, quote(by), YEAR, httponly=True)
             return response
@@ -47,14 +53,17 @@ def _form_of(page: Callable[[Visit, str], Response]) -> Callable[[Form], Form]:
     return wrap
 
 
-def _page(visit: Visit, template: str, fault: str, **values: Any) -> Response:
-    counts, unapproved = listing.counts(visit.pages.store), _unapproved(visit)
-    shared = {"counts": counts, "unapproved": unapproved, "note": visit.field("note")}
-    return visit.page(template, 400 if fault else 200, fault=fault, **shared, **values)
+def _page(visit: Visit, template: str, fault: Fault, **values: Any) -> Response:
+    pages = visit.pages
+    if pages.to_approve is None:
+        awaiting(pages, [])
+    shared = {"counts": listing.counts(pages.store), "holds": holds.holds(pages.store)}
+    shared |= {"to_approve": pages.to_approve, "wording": wording, "fields": visit.fields}
+    return visit.page(template, 400 if fault else 200, fault=str(fault or ""), **shared, **values)
 
 
-def queue(visit: Visit, fault: str = "") -> Response:
-    """`at` counts the skipped executions, `ref` names one to see again, `done` the last decided."""
+def queue(visit: Visit, fault: Fault = None) -> Response:
+    """`ref` names the execution, or else `at` counts the skipped. `done` is the last decided."""
     store, at = visit.pages.store, visit.number("at")
     if ref := visit.field("ref"):
         entry: listing.QueueEntry | None = listing.entry(store, ref)
@@ -62,46 +71,84 @@ def queue(visit: Visit, fault: str = "") -> Response:
         entry = waiting[at]
     else:
         at, entry = 0, next(iter(waiting), None)
+    done = listing.entry(store, name) if (name := visit.field("done")) else None
+    paths, made = Paths(visit.pages.suite), entry.decision if entry else None
+    own = made if made and made.is_by(visit.reviewer) else None
+    typed = {name: visit.field(name) for name in ("choice", *_TYPED)}
+    doubt = fault.cause if isinstance(fault, DoubtfulPath) else ""
     return _page(
         visit,
         "queue.html",
-        fault,
+        InputError(doubt) if doubt else fault,
         entry=entry,
         at=at,
-        done=listing.entry(store, done) if (done := visit.field("done")) else None,
-        paths=known_paths(visit.pages.suite),
-        holds=[hold_line(hold) for hold in active_holds(store)],
+        done=done,
+        replaced=overruled(store).get(done.item.ref) if done else None,
+        paths=paths,
+        own=own,
+        doubt=doubt,
+        form=_filled_in(own, paths) if own and not fault else typed,
     )
+
+
+def _filled_in(made: ReviewDecision, paths: Paths) -> dict[str, str]:
+    """The form as it gave this decision."""
+    form = {name: getattr(made, name) for name in _TYPED}
+    if made.agree or not made.right_path:
+        return form | {"choice": "agree" if made.agree else "bad", "right_path": ""}
+    return form | {"choice": f"path:{made.right_path}" if paths.listed else "typed"}
 
 
 @_form_of(queue)
 def review(visit: Visit) -> Response:
+    """`choice` is agree, bad, typed or path:NAME. A program may send `agree` or `right_path`."""
+    implied = "agree" if "agree" in visit.fields else "typed"
+    choice, _, path = (visit.field("choice") or implied).partition(":")
+    right = visit.field("right_path").strip() if choice == "typed" else path
+    if choice not in ("agree", "bad") and not right:
+        raise InputError("a disagreement needs the right path.", "Choose it, or type it.")
+    phrases = ("must_say", "must_not_say") if choice == "bad" else ()
     [made] = record_review(
         visit.pages.suite,
         visit.field("ref"),
-        agree="agree" in visit.fields,
-        right_path="" if "agree" in visit.fields else visit.field("right_path"),
-        note=visit.field("note"),
+        seen=visit.fields.get("seen"),
+        agree=choice == "agree",
+        right_path=right,
+        new_path=visit.field("new_path") == right,
         by=person(visit.field("by")),
+        **{name: visit.field(name) for name in ("note", *phrases)},
     )
     return go("/review", at=visit.number("at"), done=made.ref)
 
 
-def _unapproved(visit: Visit) -> list[tuple[Run, list[FixtureResult]]]:
-    """Of each version and model, the newest full run, if it could still ship."""
-    store, since = visit.pages.store, datetime.now(UTC) - timedelta(days=DAYS)
-    newest = {
-        (one.prompt_version, one.model): one
-        for one in reversed(visit.pages.history.read().briefs)
-        if one.kind == "run" and one.whole and one.fresh and one.started_at > since
-    }
-    ids = sorted((one.run_id for one in newest.values() if one.needs_approval), reverse=True)
-    runs = [visit.pages.run(id) for id in ids]
-    return [(run, waiting) for run in runs if (waiting := approvals.awaiting_approval(store, run))]
+def decided(visit: Visit) -> Response:
+    start = visit.number("from")
+    found = listing.decided_entries(visit.pages.store, start, PAGE)
+    return _page(visit, "decided.html", None, entries=found, start=start, page=PAGE)
 
 
-def shifts(visit: Visit, fault: str = "") -> Response:
-    return _page(visit, "approvals.html", fault, done=visit.number("done"))
+def held(visit: Visit, fault: Fault = None) -> Response:
+    return _page(visit, "holds.html", fault)
+
+
+@_form_of(held)
+def release(visit: Visit) -> Response:
+    store, week = visit.pages.store, visit.field("week")
+    active = {hold.name for hold in holds.active_holds(store) if hold.week == week}
+    if not active or active != set(visit.fields.getlist("hold")):
+        raise Refusal("the holds changed after this page was shown.", "Read it again.")
+    if not visit.field("reason").strip():
+        raise InputError("a release needs a reason.", "Say why production may go on.")
+    holds.release(store, person(visit.field("by")), visit.field("reason"), week)
+    return go("/review/holds", done=week)
+
+
+def shifts(visit: Visit, fault: Fault = None) -> Response:
+    faults: list[str] = []
+    runs = awaiting(visit.pages, faults)
+    return _page(
+        visit, "approvals.html", fault, runs=runs, faults=faults, done=visit.number("done")
+    )
 
 
 @_form_of(shifts)
@@ -110,11 +157,13 @@ def approve(visit: Visit) -> Response:
     if not (ids := visit.fields.getlist("id")):  # to `approve`, none means all
         raise InputError("no fixture is ticked.", "Tick those that you approve.")
     run = find_run(store, visit.field("run"))
+    require_can_ship(visit.pages, run)
     made = approvals.approve(store, run, visit.field("by"), visit.field("note"), ids)
+    visit.pages.to_approve = None
     return go("/review/approvals", done=len(made.fixtures))
 
 
-def drafts(visit: Visit, fault: str = "") -> Response:
+def drafts(visit: Visit, fault: Fault = None) -> Response:
     suite = load_suite(visit.pages.suite.path)  # its fixtures change as they are promoted
     preview = promotion.preview(suite, visit.fields.getlist("ref"))
     return _page(
@@ -124,20 +173,35 @@ def drafts(visit: Visit, fault: str = "") -> Response:
         preview=preview,
         file=place(preview.file),
         seal=_seal,
+        page=PAGE,
         done=visit.number("done"),
     )
 
 
 @_form_of(drafts)
 def promote(visit: Visit) -> Response:
-    """Writes only text that the person was shown."""
+    """Writes only text that the person was shown, or typed."""
     if not (seals := visit.fields.getlist("draft")):
         raise InputError("no disagreement is ticked.", "Tick those that should become fixtures.")
     suite = load_suite(visit.pages.suite.path)
-    preview = promotion.preview(suite, [seal.partition(" ")[0] for seal in seals])
-    if {_seal(one) for one in preview.drafts} != set(seals):
+    refs = [seal.partition(" ")[0] for seal in seals]
+    shown = promotion.preview(suite, refs)
+    if {_seal(one) for one in shown.drafts} != set(seals):
         raise Refusal("a review or the suite changed after this page was shown.", "Read it again.")
-    return go("/review/promote", done=len(promotion.promote(suite, preview)))
+    edited = promotion.preview(suite, refs, {one.ref: _edits(visit, one) for one in shown.drafts})
+    for ref, why in edited.skipped.items():
+        raise InputError(f"{ref}: {why}")
+    return go("/review/promote", done=len(promotion.promote(suite, edited)))
+
+
+def _edits(visit: Visit, draft: Draft) -> dict[str, str]:
+    """The texts that came back changed. A browser sends every line end as CRLF."""
+    edits, seal = {}, _seal(draft)
+    for name, text in draft.free_text.items():
+        typed = visit.fields.get(f"{seal} {name}", text).replace("\r\n", "\n")
+        if typed not in (text.replace("\r\n", "\n"), as_shown(text)):
+            edits[name] = typed
+    return edits
 
 
 def _seal(draft: Draft) -> str:

@@ -30,6 +30,14 @@ class Desk:
         fixtures = fixtures or [fixture("A"), fixture("B")]
         write_suite(self.folder, self._url, fixtures, drift=DRIFT | (drift or {}), **keys)
 
+    def in_free_text(self, **keys):
+        """Its answers are prose, which the log has in the column `path`."""
+        asks = {"id": "A", "input": {"text": "A"}, "checks": {"says": {"text": {"lacks": "x-1"}}}}
+        keys = {"routing": None, "output_contract": None} | keys
+        self.configure(keys.pop("fixtures", [asks]), {"output": "path"}, **keys)
+        self.production.rows.clear()
+        return self
+
     @property
     def suite(self):
         return load_suite(self.folder)

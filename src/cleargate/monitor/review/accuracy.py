@@ -15,6 +15,7 @@ from cleargate.model.record import Record
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import decisions
 from cleargate.monitor.review.holds import holds
+from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueueBatch, QueuedExecution
 from cleargate.suite.load import Suite
 
@@ -24,7 +25,7 @@ Weights = dict[str, float]
 
 @dataclass(frozen=True)
 class Share:
-    """The estimated share of executions that took the right path."""
+    """The estimated share of executions that took the right path, or gave a good answer."""
 
     label: str
     reviews: int
@@ -43,6 +44,8 @@ class Accuracy(Record):
     """How much of the random share still waits for review."""
     calibration: Calibration | None
     """Of executions that kept the model's path: a fallback hides what the model said."""
+    free_text: bool = False
+    """The answers take no path, so the shares are of good answers."""
 
 
 def accuracy(suite: Suite, version: str | None = None, since: str | None = None) -> Accuracy:
@@ -92,6 +95,7 @@ def accuracy(suite: Suite, version: str | None = None, since: str | None = None)
         by_week=shares(lambda item: item.week),
         unreviewed=sum(ref not in decided for each in weeks.values() for ref in each[-1].random),
         calibration=calibration,
+        free_text=Paths(suite).name is None,
     )
 
 

@@ -1,70 +1,160 @@
 """A disagreement as a fixture: typed as the input contract wants, and with no personal data."""
 
+import json
+import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from cleargate.errors import InputError
 from cleargate.files.cells import key, parse_number
 from cleargate.files.document import plain
-from cleargate.monitor.review.decisions import ReviewDecision, path_field
-from cleargate.monitor.review.masking import mask, stand_in
+from cleargate.monitor.review.decisions import ReviewDecision, prose
+from cleargate.monitor.review.masking import mask, stand_in, unmasked_parts
+from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueuedExecution
+from cleargate.suite.checks.parse import as_value
 from cleargate.suite.flat import typed_cell
 from cleargate.suite.load import Suite
 
 TAG = "regression"
+CHECK = "reviewed"
+"""The name of the check that holds a fixture to what the review of a bad answer said."""
+_RULES = {"must say": "contains", "must not say": "lacks", "must not match": "lacks_pattern"}
+_SHORTEST_QUOTE, _LONGEST_QUOTE = 20, 500  # fewer letters would be met in good answers too
 
 
 @dataclass(frozen=True)
 class Draft:
     ref: str
-    fixture: dict[str, Any]
-    """As it will be written."""
-    free_text: dict[str, str]
-    """What people wrote, after masking, by where it stands. Someone must read it first."""
+    inputs: dict[str, Any]
+    bare: bool
+    """The suite's inputs have no keys, so its one value is the whole input."""
+    expect: dict[str, Any]
+    rules: dict[str, str]
+    """For a bad answer, in place of `expect`: the words for some of `_RULES`."""
+    rationale: str
     masked: tuple[str, ...]
-    """Where something was masked."""
+    """The labels of the texts in which something was masked."""
+    bad_answers: tuple[str, ...] = ()
+    """The logged answer, as it was and masked. The fixture must fail on it."""
+    quotes_answer: bool = False
+    """The review gave no words, so the rule only forbids the bad answer's own."""
+
+    @property
+    def fixture(self) -> dict[str, Any]:
+        """As it will be written."""
+        text = {_RULES[label]: words for label, words in self.rules.items() if words}
+        return {
+            "id": fixture_id(self.ref),
+            "input": next(iter(self.inputs.values())) if self.bare else self.inputs,
+            **({"expect": self.expect} if self.expect else {"checks": {CHECK: {"text": text}}}),
+            "tags": [TAG],
+            "rationale": self.rationale,
+        }
+
+    @property
+    def free_text(self) -> dict[str, str]:
+        """What people wrote, after masking, by its label. Someone must read it first."""
+        texts = {
+            _label(name): one if isinstance(one, str) else json.dumps(one, ensure_ascii=False)
+            for name, one in self.inputs.items()
+            if one and isinstance(one, str | list | dict)
+        }
+        return texts | self.rules | {"rationale": self.rationale}
+
+    def edited(self, texts: Mapping[str, str]) -> "Draft":
+        """With these in place of some of `free_text`. What a person typed is not masked again."""
+        shown, inputs = self.free_text, dict(self.inputs)
+        if unknown := sorted(texts.keys() - shown.keys()):
+            raise InputError(f"it has no text {unknown[0]!r}.", f"Keep these: {', '.join(shown)}.")
+        for name, old in self.inputs.items():
+            if (text := texts.get(_label(name))) is not None:
+                inputs[name] = text if isinstance(old, str) else as_value(text)
+                if type(inputs[name]) is not type(old):
+                    raise InputError(f"{name} is no longer the JSON that it was.", "Correct it.")
+        rules = {label: texts.get(label, old).strip() for label, old in self.rules.items()}
+        if rules and not any(rules.values()):
+            raise InputError("it has nothing to check.", "Fill in must say, or must not say.")
+        return replace(
+            self,
+            inputs=inputs,
+            rules=rules,
+            rationale=texts.get("rationale", self.rationale).strip(),
+            quotes_answer=self.quotes_answer and rules == self.rules,
+        )
 
 
 def fixture_id(ref: str) -> str:
     return f"R-{ref}"
 
 
-def draft(suite: Suite, item: QueuedExecution, decision: ReviewDecision) -> Draft:
+def _label(name: str) -> str:
+    return f"input.{name}" if name in (*_RULES, "rationale") else name
+
+
+def draft(paths: Paths, item: QueuedExecution, decision: ReviewDecision) -> Draft:
     if not item.inputs:
         cause = "it was queued with no inputs."
         raise InputError(cause, "Name their columns in drift.inputs, for the weeks to come.")
+    suite = paths.suite
     personal = _personal(suite, item)
+    inputs, masked = _masked_inputs(suite, item, personal)
+    given = {"must say": decision.must_say, "must not say": decision.must_not_say}
+    rules = {label: mask(words, personal) for label, words in given.items()}
+    masked += [label for label in given if rules[label] != given[label]]
+    note = mask(decision.note, personal)
+    masked += ["rationale"] * (note != decision.note)
+    by, version = mask(decision.by, {}), f" under {item.version}" if item.version else ""
+    keyed = not suite.fixtures or any(isinstance(one.input, dict) for one in suite.fixtures)
+    made = Draft(item.ref, inputs, not keyed and len(inputs) == 1, {}, {}, "", tuple(masked))
+    if decision.right_path:
+        seen = f"In {item.week} production chose {item.path or 'no path'}{version}"
+        rationale = f"{seen}, and a review by {by} disagreed. {note}".strip()
+        return replace(made, expect=paths.expecting(item, decision.right_path), rationale=rationale)
+    answer, quoted = prose(item), not any(given.values())
+    return replace(
+        made,
+        rules=rules | _quote(answer, personal) if quoted else rules,
+        rationale=f"In {item.week} a review by {by} found the answer{version} bad. {note}".strip(),
+        bad_answers=(answer, mask(answer, personal)) if answer.strip() else (),
+        quotes_answer=quoted,
+    )
+
+
+def _quote(answer: str, personal: Mapping[str, str]) -> dict[str, str]:
+    """A rule that forbids the bad answer: its longest part that holds nothing personal."""
+    words = max(unmasked_parts(answer, personal), key=len, default="").split()
+    part = " ".join(words)
+    if len(part) >= _SHORTEST_QUOTE:
+        cut = part[:_LONGEST_QUOTE]
+        return {"must not say": part if cut == part else cut.rpartition(" ")[0] or cut}
+    if words and words == answer.split():
+        return {"must not match": r"(?i)^\s*" + r"\s+".join(map(re.escape, words)) + r"\s*$"}
+    raise InputError(
+        "the log has too little of the bad answer for a fixture to know it by.",
+        "Review it again, and give words that a good answer must say, or must not say.",
+    )
+
+
+def _masked_inputs(
+    suite: Suite, item: QueuedExecution, personal: Mapping[str, str]
+) -> tuple[dict[str, Any], list[str]]:
+    """The typed and masked inputs, and the labels of those that masking changed."""
     hidden = {key(column) for column in personal}
     columns = suite.spec.drift.inputs if suite.spec.drift else {}
-    input, masked = {}, []
+    inputs, masked = {}, []
     for name, cell in item.inputs.items():
         value = _typed(suite, name, cell)
         if value is None:
             continue
         if key(column := columns.get(name, name)) in hidden and cell.strip():
-            input[name] = _in_place_of(suite, name, value, stand_in(column, cell))
+            inputs[name] = _in_place_of(suite, name, value, stand_in(column, cell))
         else:
-            input[name] = mask(value, personal)
-        if input[name] != value:
-            masked.append(name)
-    note = mask(decision.note, personal)
-    if note != decision.note:
-        masked.append("rationale")
-    version = f" under {item.version}" if item.version else ""
-    seen = f"In {item.week} production chose {item.path or 'no path'}{version}"
-    rationale = f"{seen}, and a review by {mask(decision.by, {})} disagreed. {note}".strip()
-    fixture = {
-        "id": fixture_id(item.ref),
-        "input": input,
-        "expect": {path_field(suite): decision.right_path},
-        "tags": [TAG],
-        "rationale": rationale,
-    }
-    texts = {name: str(one) for name, one in input.items() if isinstance(one, str | list | dict)}
-    texts = {name: text for name, text in texts.items() if text} | {"rationale": rationale}
-    return Draft(item.ref, fixture, texts, tuple(masked))
+            inputs[name] = mask(value, personal)
+        if inputs[name] != value:
+            masked.append(_label(name))
+    return inputs, masked
 
 
 def _personal(suite: Suite, item: QueuedExecution) -> Mapping[str, str]:
@@ -82,9 +172,13 @@ def _typed(suite: Suite, name: str, cell: str) -> Any:
     contract = suite.input_contract
     types = contract.types(name) if contract else set()
     if not types:
-        inputs = (one.input for one in suite.fixtures if isinstance(one.input, dict))
-        if isinstance(next((one[name] for one in inputs if name in one), None), str):
+        inputs = (one.input for one in suite.fixtures)
+        alike = (one.get(name) if isinstance(one, dict) else one for one in inputs)
+        sample = next((one for one in alike if one is not None), None)
+        if isinstance(sample, str):
             return cell
+        if isinstance(sample, list | dict):
+            return as_value(cell)
     if not cell.strip():
         return cell if not types or "string" in types else None
     value = plain(typed_cell(cell, contract, name, parse_number))

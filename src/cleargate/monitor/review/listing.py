@@ -80,6 +80,15 @@ def entries(
     return [QueueEntry(items[ref], decided.get(ref), ref in flagged, ref in done) for ref in refs]
 
 
+def decided_entries(store: Store, start: int, most: int) -> list[QueueEntry]:
+    """A page of the reviewed executions, the latest decision first."""
+    decided, done = decisions(store), promoted(store)
+    flagged = {ref for hold in holds(store, decided) for ref in hold.flagged}
+    refs = sorted(decided, key=lambda ref: decided[ref].at, reverse=True)[start : start + most]
+    items = queue.load(store, refs)
+    return [QueueEntry(items[ref], decided[ref], ref in flagged, ref in done) for ref in refs]
+
+
 def entry(store: Store, name: str) -> QueueEntry:
     """The queue's entry with this ref or execution id."""
     [ref] = queue.find(store, [name])

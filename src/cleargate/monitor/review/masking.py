@@ -12,6 +12,8 @@ from cleargate.redaction import redact
 EMAIL = "masked@example.com"
 """Still an address, for a contract that wants one."""
 PHONE = "[phone]"
+NUMBER = "[number]"
+"""For a long number that may be a phone's, an account's or a card's."""
 
 _EMAIL = re.compile(
     r"(?<![\w.%+-])[\w.%+'-]{1,64}(?:@|%40|\uff20)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
@@ -26,6 +28,18 @@ _NO_PHONE = re.compile(
       | \d{1,7}\.\d\d? | \d\.\d+                   # 12500.50
       | [1-9]\d*00\ ?[-–]\ ?[1-9]\d*000            # 5000-10000""",
     re.VERBOSE,
+)
+_PHONE_SHAPE = re.compile(r"[+(].*|0.*\D.*|.*\s.*|(1[-.])?\d{3}[-.]\d{3}[-.]\d{4}")
+_PHONE_WORD = re.compile(r"phone|\b(tel|call|mobil|cell|fax|ring|text|sms|whatsapp|reach)", re.I)
+_OF_A_THING = re.compile(
+    r"""\b(order|ord|invoice|inv|ticket|case|tracking|shipment|parcel|booking|receipt|reference|ref
+      | po|sku|item|product|part|model|serial|error|build|bestell\w*|rechnung\w*|commande|pedido)s?
+      ([\s_.:#-]{0,3}(number|num|no|nr|id|code|is|was))*[\s_.:#"'-]{0,4}(?-i:[A-Z]{0,3})-?$""",
+    re.VERBOSE | re.I,
+)
+_NO_PERSON = re.compile("address|street|city|town|country|company|organi[sz]ation|title")
+_SHORT_WORD = re.compile(
+    "a[mnst]|b[ey]|d[aeiou]|el|go|he|i[fnst]|l[ae]|m[ersy]|no|o[fnr]|so|to|u[ps]|we"
 )
 _FEWEST_DIGITS = 5  # a shorter number names nobody, and is met everywhere
 _NOTHING = frozenset(("", "n/a", "null", "none", "nan", "unknown", "-", "--"))
@@ -51,7 +65,14 @@ def mask(value: Any, personal: Mapping[str, str]) -> Any:
     anything = "|".join([f"({_EMAIL.pattern})", *(f"({pattern})" for pattern, _ in known)])
     stand_ins = [EMAIL, *(instead for _, instead in known)]
     text = re.sub(anything, lambda m: stand_ins[(m.lastindex or 1) - 1], redact(value), flags=re.I)
-    return _DIGITS.sub(_phone, text)
+    return _DIGITS.sub(_number, text)
+
+
+def unmasked_parts(text: str, personal: Mapping[str, str]) -> list[str]:
+    """The stretches of the text that masking leaves as they are."""
+    masked = mask(text, personal)
+    parts = [text] if masked == text else re.split(rf"\[[^\[\]]*\]|{re.escape(EMAIL)}", masked)
+    return [part for part in parts if part in text]
 
 
 def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
@@ -65,9 +86,20 @@ def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
         digits = re.sub(r"\D", "", value)
         if len(digits) >= _FEWEST_DIGITS and not re.search(r"[^\W\d]", value):
             yield r"(?<!\d)\+?" + r"[\s./()-]{0,3}".join(digits) + r"(?!\d)", instead
-        elif "name" in key(column):  # people sign with one part of their name
-            for word in re.findall(r"[^\W\d_]{3,}", value):
-                yield from ((_whole(re.escape(form)), instead) for form in _forms(word))
+        elif "name" in key(column):
+            yield from ((pattern, instead) for pattern in _name_parts(value, any_case=True))
+        elif value.istitle() and len(value.split()) < 5 and not _NO_PERSON.search(key(column)):
+            yield from ((pattern, instead) for pattern in _name_parts(value, any_case=False))
+
+
+def _name_parts(name: str, *, any_case: bool) -> Iterator[str]:
+    """People sign with one part of their name. "Do" is one, but "do" is a word."""
+    for word in re.findall(r"[^\W\d_]+", name):
+        if len(word) > 1 or word.lower() == word.upper():  # one Chinese character is no initial
+            loose = any_case and not _SHORT_WORD.fullmatch(word.lower())
+            for form in _forms(word):
+                cased = "|".join(map(re.escape, (form.capitalize(), form.upper())))
+                yield _whole(re.escape(form) if loose else f"(?-i:{cased})")
 
 
 def _forms(text: str) -> set[str]:
@@ -81,8 +113,11 @@ def _whole(pattern: str) -> str:
     return f"(?<!{letter}){pattern}(?!{letter})"
 
 
-def _phone(found: re.Match[str]) -> str:
-    number = found[0].lstrip("(")
-    if _NO_PHONE.fullmatch(number):
+def _number(found: re.Match[str]) -> str:
+    """A long number's stand-in. One that is named as an order's, or the like, stays."""
+    number, before = found[0].lstrip("("), found.string[max(0, found.start() - 40) : found.start()]
+    shaped = _PHONE_SHAPE.fullmatch(number)
+    if _NO_PHONE.fullmatch(number) or (_OF_A_THING.search(before) and not shaped):
         return found[0]
-    return f"({PHONE}" if found[0].count("(") > found[0].count(")") else PHONE
+    instead = PHONE if shaped or _PHONE_WORD.search(before) else NUMBER
+    return f"({instead}" if found[0].count("(") > found[0].count(")") else instead

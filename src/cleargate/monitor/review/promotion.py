@@ -1,6 +1,6 @@
 """Turns disagreements into regression fixtures: first a preview, then the writing."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,12 +9,16 @@ from filelock import FileLock
 from cleargate.errors import CleargateError, InputError, place
 from cleargate.files.document import Document
 from cleargate.files.text import read_bytes, write_output
+from cleargate.model.answer import Answer
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import new_id
 from cleargate.monitor.review import appending, queue
-from cleargate.monitor.review.decisions import decisions, path_field
-from cleargate.monitor.review.drafting import Draft, draft, fixture_id
+from cleargate.monitor.review.decisions import ReviewDecision, decisions
+from cleargate.monitor.review.drafting import CHECK, Draft, draft, fixture_id
 from cleargate.monitor.review.listing import PROMOTIONS, Promoted, promoted
+from cleargate.monitor.review.paths import Paths
+from cleargate.suite.checks.check import CheckContext
+from cleargate.suite.checks.phrases import may_say
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.fixture_builder import FixtureBuilder
 from cleargate.suite.fixture_files import Found
@@ -34,11 +38,13 @@ class Promotion:
     """What to run afterwards."""
 
 
-def preview(suite: Suite, names: Sequence[str] = ()) -> Promotion:
+def preview(
+    suite: Suite, names: Sequence[str] = (), edits: Mapping[str, Mapping[str, str]] | None = None
+) -> Promotion:
     """The fixtures that the named executions, or all new disagreements, would become.
 
     It writes nothing. One whose fixture was taken out of the suite is promoted again only if it is
-    named.
+    named. `edits` has, by ref, texts that a person rewrote.
     """
     store, decided = suite.store, decisions(suite.store)
     have = {fixture.id: fixture for fixture in suite.fixtures}
@@ -50,24 +56,23 @@ def preview(suite: Suite, names: Sequence[str] = ()) -> Promotion:
         refs += [
             ref
             for ref in sorted(done & decided.keys())
-            if (one := have.get(fixture_id(ref))) and decided[ref].right_path not in one.paths
-            if suite.spec.routing
+            if (one := have.get(fixture_id(ref))) and _contradicts(decided[ref], one)
         ]
     items = queue.load(store, refs)
     inputs = {fingerprint(fixture.input): fixture for fixture in suite.fixtures} if refs else {}
     target = make_target(suite) if refs else None
-    drafts, skipped = [], {}
+    drafts, skipped, paths = [], {}, Paths(suite)
     for ref in refs:
         decision = decided.get(ref)
         try:
             if decision and (twin := have.get(fixture_id(ref))):
-                raise _already("it is already the fixture", twin, decision.right_path)
+                raise _already("it is already the fixture", twin, decision)
             if decision is None or decision.agree:
                 raise InputError("no review disagrees with it.")
-            made = draft(suite, items[ref], decision)
+            made = draft(paths, items[ref], decision).edited((edits or {}).get(ref, {}))
             fixture = _built(suite, made)
             if twin := inputs.get(fingerprint(fixture.input)):
-                raise _already("its input is that of the fixture", twin, decision.right_path)
+                raise _already("its input is that of the fixture", twin, decision)
             if target and not fixture.rejected:
                 target.prepare(fixture)
         except InputError as error:
@@ -109,9 +114,7 @@ def promote(suite: Suite, promotion: Promotion) -> list[str]:
 
 def _built(suite: Suite, made: Draft) -> Fixture:
     """The fixture as the suite would load it."""
-    contract, name, routing = suite.output_contract, path_field(suite), suite.spec.routing
-    if name is None or (not routing and contract and contract.names and not contract.field(name)):
-        raise InputError("the suite does not say which field holds the path.", "Add routing.")
+    contract, routing = suite.output_contract, suite.spec.routing
     builder = FixtureBuilder(suite.spec, suite.folder, suite.input_contract, contract, suite.today)
     [fixture] = builder.build([Found(made.fixture, Document(suite.path, None), ())])
     if fixture.rejected and routing and fixture.paths != (routing.fallback,):
@@ -119,13 +122,34 @@ def _built(suite: Suite, made: Draft) -> Fixture:
             f"its input breaks input_contract ({fixture.rejected}), so no prompt could pass it.",
             "Check drift.inputs and the contract, or write this fixture yourself.",
         )
+    if made.rules:
+        _require_both_outcomes(made, fixture)
     return fixture
 
 
-def _already(what: str, twin: Fixture, right_path: str) -> InputError:
-    if not twin.paths or right_path in twin.paths:
+def _require_both_outcomes(made: Draft, fixture: Fixture) -> None:
+    """A fixture for a bad answer must fail on that answer, and let some other one pass."""
+    wanted, banned = made.rules["must say"], made.rules["must not say"]
+    if wanted and banned and may_say(wanted, banned):
+        raise InputError("what it must say holds what it must not say.", "Change one of them.")
+    check = next(one for one in fixture.checks if one.name == CHECK)
+    contexts = [CheckContext(fixture.input, text, Answer(text)) for text in made.bad_answers]
+    if contexts and not any(check.test(one).passed is False for one in contexts):
+        fix = "For must say, give words that it lacks. For must not say, copy words from it."
+        raise InputError("the bad answer would pass it.", fix)
+
+
+def _contradicts(decision: ReviewDecision, twin: Fixture) -> bool:
+    if twin.paths:
+        return decision.right_path not in twin.paths
+    return decision.agree and twin.id == fixture_id(decision.ref)
+
+
+def _already(what: str, twin: Fixture, decision: ReviewDecision) -> InputError:
+    if not _contradicts(decision, twin):
         return InputError(f"{what} {twin.id}.")
-    cause = f"{what} {twin.id}, which expects {twin.expected}; the review says {right_path}."
+    says = decision.right_path or "that the answer was good"
+    cause = f"{what} {twin.id}, which expects {twin.expected}; the review says {says}."
     return InputError(cause, "Settle which is right, and edit the fixture or the review.")
 
 

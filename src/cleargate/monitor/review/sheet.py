@@ -13,19 +13,22 @@ from cleargate.files.text import write_output
 from cleargate.model.text import plural, visible
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import (
+    Review,
     ReviewDecision,
-    decision_on,
-    decisions,
-    known_paths,
+    Reviewing,
+    reviewing,
     save_decisions,
 )
 from cleargate.monitor.review.listing import QueueEntry
+from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.suite.load import Suite
 
 ANSWERS = ("decision", "right_path", "note", "by")
-_WORDS = dict.fromkeys(("agree", "agreed", "yes", "y", "true"), True)
-_WORDS |= dict.fromkeys(("disagree", "disagreed", "no", "n", "false"), False)
+PHRASES = ("must_say", "must_not_say")
+"""Further columns to fill in, where answers are judged."""
+_WORDS = dict.fromkeys(("agree", "agreed", "yes", "y", "true", "good"), True)
+_WORDS |= dict.fromkeys(("disagree", "disagreed", "no", "n", "false", "bad"), False)
 _SEPARATORS = {".csv": ",", ".tsv": "\t"}
 _LONGEST_CELL = 32_000  # Excel spills a longer one into the next row
 _MOST_FAULTS = 20
@@ -40,7 +43,14 @@ class Imported:
     blank: int
 
 
-def export_sheet(entries: Sequence[QueueEntry], path: Path) -> None:
+def columns_to_fill(paths: Paths, entries: Sequence[QueueEntry]) -> list[str]:
+    phrases = PHRASES if any(paths.judges_answer(one.item) for one in entries) else ()
+    return [name for name in (*ANSWERS, *phrases) if paths.name or name != "right_path"]
+
+
+def export_sheet(
+    entries: Sequence[QueueEntry], path: Path, to_fill: Sequence[str] = ANSWERS
+) -> None:
     """Write the entries to a new file. An existing one may hold reviews, so it is refused."""
     if path.suffix.lower() not in _SEPARATORS:
         fix = "End the name in .csv or .tsv. A spreadsheet opens it, and may save it as XLSX."
@@ -49,10 +59,15 @@ def export_sheet(entries: Sequence[QueueEntry], path: Path) -> None:
         fix = "Import it and remove it, or choose another name."
         raise InputError("the file exists, and may hold reviews.", fix, path)
     rows = [_row(entry) for entry in entries]
-    shown = dict.fromkeys(name for row in rows for name in row if name not in ANSWERS)
+    unshown = {*ANSWERS, *PHRASES, *(() if "right_path" in to_fill else ("path", "confidence"))}
+    shown = dict.fromkeys(name for row in rows for name in row if name not in unshown)
     text = io.StringIO()
     writer = csv.DictWriter(
-        text, [*shown, *ANSWERS], delimiter=_SEPARATORS[path.suffix.lower()], quoting=csv.QUOTE_ALL
+        text,
+        [*shown, *to_fill],
+        extrasaction="ignore",
+        delimiter=_SEPARATORS[path.suffix.lower()],
+        quoting=csv.QUOTE_ALL,
     )
     writer.writeheader()
     writer.writerows({name: _disarmed(cell) for name, cell in row.items()} for row in rows)
@@ -66,12 +81,14 @@ def _row(entry: QueueEntry) -> dict[str, str]:
         f"segment.{name}": one for name, one in item.segments.items() if name not in item.inputs
     }
     row |= {f"input.{name}": one for name, one in item.inputs.items()}
+    row |= {"answer": item.output} if item.output else {}
     row = {name: _fitted(cell) for name, cell in row.items()}
     row["path"] = item.path
     row["confidence"] = "" if item.confidence is None else f"{item.confidence:g}"
     if made:
         word, right = ("agree", "") if made.agree else ("disagree", made.right_path)
         row |= dict(zip(ANSWERS, (word, right, made.note, made.by), strict=True))
+        row |= dict(zip(PHRASES, (made.must_say, made.must_not_say), strict=True))
     return row
 
 
@@ -91,14 +108,47 @@ def _as_written(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def import_sheet(suite: Suite, path: Path, by: str = "", *, change: bool = False) -> Imported:
+def import_sheet(
+    suite: Suite, path: Path, by: str = "", *, change: bool = False, new_path: bool = False
+) -> Imported:
     """Record every filled row, or none. `by` signs the rows that have no name.
 
     Without `change`, a row may not alter a review: an old sheet would undo a newer one.
     """
-    rows = _rows(read_table(path, ("ref", *ANSWERS)))
-    store, paths = suite.store, known_paths(suite)
-    known, before = queue.queued(store), decisions(store)
+    needed = ["ref", *columns_to_fill(Paths(suite), ())]
+    rows = _rows(read_table(path, needed), needed)
+    refs, faults = _refs(rows, queue.queued(suite.store))
+    items = queue.load(suite.store, refs.values())
+    made: dict[str, tuple[int, ReviewDecision]] = {}
+    with reviewing(suite) as desk:
+        for line, ref in refs.items():
+            try:
+                new = _decision(desk, rows[line], items[ref], by, new_path)
+                if new is None:
+                    continue
+                first, twin = made.setdefault(ref, (line, new))
+                if not _same(twin, new):
+                    raise InputError(
+                        f"line {first} reviews {ref} differently.", "Keep one of them."
+                    )
+                old = desk.decided.get(ref)
+                if old and not change and not _same(old, new):
+                    cause = f"{old.by} has already reviewed {ref}, and this row differs."
+                    raise InputError(cause, "Clear the row, or add --replace.")
+            except InputError as error:
+                faults[line] = error
+        if faults:
+            raise _refusal(path, faults)
+        fresh = [one for ref, (_, one) in made.items() if not _same(desk.decided.get(ref), one)]
+        save_decisions(suite.store, fresh)
+    blank = sum(not _filled(row) for row in rows.values())
+    return Imported(tuple(fresh), len(made) - len(fresh), blank)
+
+
+def _refs(
+    rows: Mapping[int, Mapping[str, str]], known: set[str]
+) -> tuple[dict[int, str], dict[int, InputError]]:
+    """By line: the execution that each row names, and why a filled row names none."""
     weeks = sorted({queue.week_of_ref(ref) for ref in known})
     faults: dict[int, InputError] = {}
     refs = {}
@@ -111,52 +161,33 @@ def import_sheet(suite: Suite, path: Path, by: str = "", *, change: bool = False
         except InputError as error:
             if _filled(row):
                 faults[line] = error
-    items = queue.load(store, refs.values())
-    made: dict[str, tuple[int, ReviewDecision]] = {}
-    for line, ref in refs.items():
-        try:
-            new = _decision(rows[line], items[ref], paths, by)
-            if new is None:
-                continue
-            first, twin = made.setdefault(ref, (line, new))
-            if not _same(twin, new):
-                raise InputError(f"line {first} reviews {ref} differently.", "Keep one of them.")
-            old = before.get(ref)
-            if old and not change and not _same(old, new):
-                cause = f"{old.by} has already reviewed {ref}, and this row differs."
-                raise InputError(cause, "Clear the row, or add --replace.")
-        except InputError as error:
-            faults[line] = error
-    if faults:
-        raise _refusal(path, faults)
-    fresh = [one for ref, (_, one) in made.items() if not _same(before.get(ref), one)]
-    save_decisions(store, fresh)
-    blank = sum(not _filled(row) for row in rows.values())
-    return Imported(tuple(fresh), len(made) - len(fresh), blank)
+    return refs, faults
 
 
-def _rows(table: Table) -> dict[int, dict[str, str]]:
+def _rows(table: Table, needed: Sequence[str]) -> dict[int, dict[str, str]]:
     """Each row by its line. Every answer column must be there, or its answers would be lost."""
     names = [key(name) for name in table.header]
-    for name in ("ref", *ANSWERS):
+    for name in needed:
         if name not in names:
             fix = f"Keep the columns that `cleargate review export` wrote. {suggest(name, names)}"
             where = place(table.path, table.header_line)
             raise InputError(f"the sheet has no column {name!r}.", fix, where)
     if not table.rows:
         raise InputError("the sheet has no rows.", "Check that it was saved whole.", table.path)
+    blank = dict.fromkeys((*ANSWERS, *PHRASES), "")
     return {
-        row.line: dict(zip(names, map(_as_written, row.cells), strict=True)) for row in table.rows
+        row.line: blank | dict(zip(names, map(_as_written, row.cells), strict=True))
+        for row in table.rows
     }
 
 
 def _filled(row: Mapping[str, str]) -> bool:
     """Whether the row holds a review. People fill the name column down before they start."""
-    return bool(row["decision"] or row["right_path"] or row["note"])
+    return any(row[name] for name in (*ANSWERS, *PHRASES) if name != "by")
 
 
 def _decision(
-    row: Mapping[str, str], item: QueuedExecution, paths: Sequence[str], by: str
+    desk: Reviewing, row: Mapping[str, str], item: QueuedExecution, by: str, new_path: bool
 ) -> ReviewDecision | None:
     if row.get("path") and key(row["path"]) != key(item.path):
         cause = f"the path is {row['path'][:80]!r}, but production took {item.path or 'none'}."
@@ -166,10 +197,11 @@ def _decision(
     agree = _WORDS.get(key(row["decision"]))
     if agree is None:
         cause = f"the decision is {repr(row['decision'][:80]) if row['decision'] else 'blank'}."
-        raise InputError(cause, "Write agree or disagree.")
-    return decision_on(
-        item, paths, agree=agree, right_path=row["right_path"], note=row["note"], by=row["by"] or by
-    )
+        raise InputError(
+            cause, "Write agree or disagree." if desk.paths.name else "Write good or bad."
+        )
+    texts = {name: row[name] for name in ("right_path", "note", *PHRASES)}
+    return desk.decision_on(item, Review(agree, row["by"] or by, new_path=new_path, **texts))
 
 
 def _same(old: ReviewDecision | None, new: ReviewDecision) -> bool:

@@ -68,10 +68,15 @@ def when(time: datetime) -> str:
     return f"{time.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
 
 
+def as_shown(text: str) -> str:
+    """Users' text as a page has it: with no secret, and no control character that acts."""
+    text = redact(text)
+    return text if text.isprintable() else visible(text.replace("\r\n", "\n"), lines=True)
+
+
 def _as_text(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        text = redact(value)
-        return text if text.isprintable() else visible(text.replace("\r\n", "\n"), lines=True)
+        return as_shown(value)
     return words.UNKNOWN if value is None else value
 
 

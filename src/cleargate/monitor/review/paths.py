@@ -1,0 +1,162 @@
+"""The paths that a reviewer may give, and how a fixture expects one of them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Any
+
+from cleargate.errors import InputError, suggest
+from cleargate.files.cells import key
+from cleargate.model.answer import Answer
+from cleargate.monitor.drift.history import latest_report
+from cleargate.monitor.review.queue import QueuedExecution
+from cleargate.suite.checks.check import Check, CheckContext
+from cleargate.suite.checks.matchers import MISSING, WHOLE, field_of
+from cleargate.suite.checks.parse import Violation, as_value, parse_json
+from cleargate.suite.load import Suite
+
+_MOST_CHECKS = 200  # enough to find a field, however large the suite
+
+
+class DoubtfulPath(InputError):
+    """A typed path looks like a slip for a known one. The reviewer may insist on it."""
+
+
+@dataclass(frozen=True)
+class Paths:
+    suite: Suite
+
+    @cached_property
+    def name(self) -> str | None:
+        """Routing's field, or else the log's column. None if the answers are free text."""
+        spec = self.suite.spec
+        return spec.routing.path if spec.routing else spec.drift.path if spec.drift else None
+
+    def judges_answer(self, item: QueuedExecution) -> bool:
+        """Whether a reviewer may call the answer bad, with no right path."""
+        return self.name is None or (bool(item.output) and not self.suite.spec.routing)
+
+    @cached_property
+    def listed(self) -> tuple[str, ...]:
+        """The contract's paths and the fallback; none, if the contract does not list them."""
+        routing = self.suite.spec.routing
+        paths = list(self._choices(self._contract_field)) if self._contract_field else []
+        return tuple(dict.fromkeys([*paths, routing.fallback] if paths and routing else paths))
+
+    @cached_property
+    def seen(self) -> tuple[str, ...]:
+        """The paths that the fixtures expect, and those that production took of late."""
+        routing, report = self.suite.spec.routing, latest_report(self.suite.store)
+        paths = [path for fixture in self.suite.fixtures for path in fixture.paths]
+        paths += [routing.fallback] if routing else []
+        paths += [path for week in (report.history if report else ()) for path in week.paths]
+        return tuple(dict.fromkeys(filter(None, paths)))
+
+    def spelt(self, typed: str, also: Sequence[str], *, new: bool) -> str:
+        """The path as the suite spells it. `also` are further known ones; `new` insists."""
+        if self.name is None:
+            fix = "Leave out the path, and say in the note what is wrong."
+            raise InputError("this suite's answers take no path.", fix)
+        known = {key(one): one for one in reversed(self.listed or (*self.seen, *also))}
+        if key(typed) in known:
+            return known[key(typed)]
+        if self.listed:
+            raise InputError(
+                f"{typed[:80]!r} is no path of this suite.", suggest(typed, self.listed)
+            )
+        near = get_close_matches(key(typed), known, n=1, cutoff=0.7)
+        if near and not new:
+            cause = f"no fixture or execution has the path {typed[:80]!r}."
+            raise DoubtfulPath(
+                f"{cause} Did you mean {known[near[0]]!r}?", "If it is a new path, add --new-path."
+            )
+        return typed
+
+    def expecting(self, item: QueuedExecution, right: str) -> dict[str, Any]:
+        """A fixture's `expect` for the right path. The log's column may be no output field."""
+        field = self._contract_field or self._field_listing(item.path, right)
+        if field and (choices := self._choices(field)):
+            return {field: next((v for k, v in choices.items() if key(k) == key(right)), right)}
+        contract = self.suite.output_contract
+        if field and (self.suite.spec.routing or (contract and "string" in contract.types(field))):
+            return {field: right}
+        field, right = (field, right) if field else self._field_in_use(item, right)
+        values = _values(right)
+        return {field: right if len(values) == 1 else {"one_of": values}}
+
+    @cached_property
+    def _field_names(self) -> list[str]:
+        """What an answer's field may be called, if the log's column is named after it."""
+        names = [self.name, self.name.rpartition(".")[2]] if self.name else []
+        return list(dict.fromkeys([*names, *map(key, names)]))
+
+    @cached_property
+    def _contract_field(self) -> str | None:
+        contract = self.suite.output_contract
+        if self.suite.spec.routing:
+            return self.name
+        if contract and self.name and self._choices(WHOLE):
+            return WHOLE
+        return next((name for name in self._field_names if contract and contract.field(name)), None)
+
+    def _choices(self, field: str) -> dict[str, Any]:
+        """The values that the contract lists for the field, by their text."""
+        contract = self.suite.output_contract
+        schema = (
+            {} if not contract else contract.schema if field == WHOLE else contract.field(field)
+        )
+        return {str(one): one for one in schema.get("enum", ()) if one is not None}
+
+    def _field_listing(self, *paths: str) -> str | None:
+        """The one field of the contract that lists all these paths."""
+        contract, wanted = self.suite.output_contract, {key(path) for path in paths if path}
+        names = contract.names if contract else []
+        found = [name for name in names if wanted <= set(map(key, self._choices(name)))]
+        return found[0] if len(found) == 1 else None
+
+    def _field_in_use(self, item: QueuedExecution, right: str) -> tuple[str, str]:
+        """Where fixtures or the logged answer have a path, and `right` as they spell it."""
+        for field, check in self._probes():
+            for spell in (str, key):
+                known = (spell(path) for path in (right, item.path, *self.seen[:20]) if path)
+                if any(_expects(check, field, path) for path in known):
+                    return field, spell(right)
+        logged, checked = as_value(item.output), {field for field, _ in self._probes(own=True)}
+        for field in self._field_names:
+            if field in checked or field_of(logged, field) is not MISSING:
+                return field, right
+        if item.output and key(item.output) == key(item.path):
+            return WHOLE, right
+        raise InputError(
+            f"nothing shows that an answer holds {self.name!r}, so no answer could pass.",
+            "Name the path's field in output_contract, or write this fixture yourself.",
+        )
+
+    def _probes(self, *, own: bool = False) -> Iterator[tuple[str, Check]]:
+        """The fixtures' checks of fields, each with a field that it reads, or (not `own`) may."""
+        checks = {id(one): one for fixture in self.suite.fixtures for one in fixture.checks}
+        for check in list(checks.values())[:_MOST_CHECKS]:
+            if check.kind == "expect":
+                yield check.name, check
+            if check.kind in ("expect", "fields") and not own:
+                yield from ((field, check) for field in (WHOLE, *self._field_names))
+
+
+def _values(path: str) -> list[Any]:
+    """A log holds text, but an answer may give the path 2 or true as that value."""
+    try:
+        value = parse_json(path.lower(), lenient=False)
+    except Violation:
+        return [path]
+    return [path, value] if isinstance(value, int | float) else [path]
+
+
+def _expects(check: Check, field: str, path: str) -> bool:
+    """Whether the check wants just this path in the field, and not any text that mentions it."""
+
+    def passes(value: Any) -> bool:
+        output = value if field == WHOLE else {field: value}
+        return bool(check.test(CheckContext(None, output, Answer())).passed)
+
+    return any(map(passes, _values(path))) and not passes(f"{path} or {path}")
