@@ -183,3 +183,15 @@ def test_a_datasets_marks_block_and_are_reported_under_its_name(shop, model, cli
     found = {one.title: (one.baseline, one.mean, one.blocks) for one in run.grades}
     assert found == {"n": (5, 4, True), "rows.n": (5, 4, True)}
     assert cleargate.history_frame(suite)["mark.rows.n"].tolist() == [5, 4]
+
+
+def test_the_notes_say_when_a_function_starts_or_stops_giving_marks(shop, model, cli):
+    suite = shop([fixture("A")], checks={"n": {"python": "rules.py:n"}}, gate=None)
+    (suite / "rules.py").write_text("def n(output):\n    return output.get('n', True)\n")
+    cleargate.record_baseline(suite)
+    model.reply = say(n=5)
+    (note,) = [one for one in cleargate.evaluate(suite).notes if "no marks of n" in one]
+    assert cli(*note.partition("cleargate ")[2].split()).code == 0
+    assert cleargate.evaluate(suite).grades[0].baseline == 5
+    model.reply = say()
+    assert any("gave none for A" in one for one in cleargate.evaluate(suite).notes)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from itertools import islice
 
 from cleargate.gate.control import level
+from cleargate.gate.grades import FURTHER_LOOKS
 from cleargate.gate.rules import ROW_DRAWS
 from cleargate.runs.judges import judged
 from cleargate.runs.plan import Plan
@@ -52,7 +53,9 @@ def estimate(plan: Plan) -> Estimate:
             last = gate.with_control.looks[-1]
             return last + max(level(base, last) for base in gate.tested[fixture.id].values())
         grows = fixture.id in adaptive or gate.spec.watch or gate.spec.contract_allowance
-        return gate.looks[-1 if grows else 0]
+        entry = gate.entries.get(fixture.id)
+        for_marks = FURTHER_LOOKS[-1] if entry and entry.marks and gate.draws == "auto" else 0
+        return max(gate.looks[-1 if grows else 0], for_marks)
 
     fixtures = [plan.fixtures[id] for id in asked]
     calls = sum(map(gate.first_look, fixtures)), sum(map(most, fixtures))

@@ -1,7 +1,7 @@
 """What a reader of a run should know beside its verdict."""
 
 import json
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from math import ceil
 
@@ -117,19 +117,25 @@ def baseline_not_live(plan: Plan) -> str:
 def _about_grades(plan: Plan, decision: Decision) -> Iterator[str]:
     """Where a graded check that gates could not do so, or is in doubt."""
     marked = {(grade.name, id) for grade in decision.grades for id in grade.fixtures}
-    lacking: dict[str, list[str]] = {}
+    lacking, silent, flag = defaultdict(list), defaultdict(list), " --new" * bool(plan.baseline)
+    answered = {one.id for one in decision.fixtures if one.passes}
     for fixture in plan.gate.fixtures if plan.selection.kind == "run" else ():
         entry = plan.gate.entries.get(fixture.id)
         for name, grading in gradings(fixture.checks).items():
-            gives_marks = grading.scale or (name, fixture.id) in marked
-            if grading.gating and gives_marks and not (entry and name in entry.marks):
-                lacking.setdefault(name, []).append(fixture.id)
-    command = f"cleargate baseline {plan.suite.argument}{' --new' if plan.baseline else ''}"
+            before, now = bool(entry and name in entry.marks), (name, fixture.id) in marked
+            if grading.gating and not before and (now or grading.scale):
+                lacking[name].append(fixture.id)
+                if entry and name in entry.checks and not grading.scale:
+                    flag = ""  # a function that passed or failed before, which --new leaves alone
+            elif grading.gating and before and not now and fixture.id in answered:
+                silent[name].append(fixture.id)
     for name, ids in lacking.items():
         yield (
             f"The baseline has no marks of {name} for {some(ids)}, so lower marks there cannot "
-            f"block. Add them: {command}"
+            f"block. Add them: cleargate baseline {plan.suite.argument}{flag}"
         )
+    for name, ids in silent.items():
+        yield f"The baseline has marks of {name}, but the check gave none for {some(ids)}."
     for grade in decision.grades:
         if grade.doubtful:
             yield (

@@ -140,7 +140,8 @@ def _of_check(of: dict[str, Any]) -> str:
 
 def _of_grade(name: str, of: dict[str, Any]) -> str:
     several = of["fixtures"] > 1
-    where = f"across {of['fixtures']:,} fixtures" if several else f"on {of['worst'][0]}"
+    members = f"rows of {of['dataset']}" if "dataset" in of else "fixtures"
+    where = f"across {of['fixtures']:,} {members}" if several else f"on {of['worst'][0]}"
     limit = "the {:.3g} that one fixture may lose" if of["alone"] else "its tolerance of {:.3g}"
     return (
         f"The mean mark of {name} fell from {of['before']:.4g} to {of['now']:.4g} {where}, "
