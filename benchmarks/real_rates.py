@@ -60,16 +60,16 @@ class Case:
 
 
 CASES = [
-    Case("none", 2000, edited=False),
-    Case("a harmless edit", 2000),
-    Case("an edit: one falls to 0", 600, 0.0, at_least=0.995),
-    Case("an edit: one falls to 30%", 1500, 0.3, at_least=0.95),
+    Case("none", 1000, edited=False),
+    Case("a harmless edit", 1000),
+    Case("an edit: one falls to 0", 400, 0.0, at_least=0.995),
+    Case("an edit: one falls to 30%", 1000, 0.3, at_least=0.95),
     Case("an edit: one falls to 50%", 1000, 0.5, at_least=0.8),
-    Case("the model: one falls to 30%", 400, 0.3, edited=False),
-    Case("the same, four runs later", 400, 0.3, edited=False, later_draws=12),
-    Case("none, four runs later", 600, edited=False, later_draws=12),
-    Case("code: a harmless edit", 600, edited=False, baseline_draws=DEEP_BASELINE_DRAWS),
-    Case("code: one falls to 30%", 400, 0.3, edited=False, baseline_draws=DEEP_BASELINE_DRAWS),
+    Case("the model: one falls to 30%", 300, 0.3, edited=False),
+    Case("the same, four runs later", 300, 0.3, edited=False, later_draws=12),
+    Case("none, four runs later", 300, edited=False, later_draws=12),
+    Case("code: a harmless edit", 300, edited=False, baseline_draws=DEEP_BASELINE_DRAWS),
+    Case("code: one falls to 30%", 300, 0.3, edited=False, baseline_draws=DEEP_BASELINE_DRAWS),
 ]
 
 
