@@ -75,7 +75,7 @@ def test_no_pass_at_the_cap_blocks_however_weak_the_baseline():
     assert gate.sequential.finding(gate.base(members[0], "path"), [False] * 30).name == "FELL"
 
 
-@pytest.mark.parametrize(("draws", "drawn"), [(9, 3), (10, 8)])
+@pytest.mark.parametrize(("draws", "drawn"), [(7, 3), (8, 8)])
 def test_statistics_need_ten_draws_in_the_baseline(draws, drawn):
     [found] = played(Gate([ONE], {"0": entry_of(ONE, [HIT] * draws)}), [[MISS]])[1].fixtures
     assert (found.status, found.draws) == ("REGRESSION", drawn)

@@ -21,7 +21,7 @@ Group = tuple[str, str | None]
 SHALLOW_BASELINE_DRAWS = 10
 """For a prompt. Control draws and later runs add to them where that is needed."""
 DEEP_BASELINE_DRAWS = 20
-TESTABLE_DRAWS = 10
+TESTABLE_DRAWS = 8
 ROW_DRAWS = 4
 """Under auto, the draws of a dataset's row in a baseline, and the most in a run."""
 _CONTROL_SHARE = 0.25  # of a check's share: that test has many draws, and needs little

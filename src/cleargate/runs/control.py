@@ -4,7 +4,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from cleargate.errors import CleargateError
-from cleargate.gate.rules import DEEP_BASELINE_DRAWS, SHALLOW_BASELINE_DRAWS, Drawn, Gate
+from cleargate.gate.rules import (
+    DEEP_BASELINE_DRAWS,
+    SHALLOW_BASELINE_DRAWS,
+    TESTABLE_DRAWS,
+    Drawn,
+    Gate,
+)
 from cleargate.gate.sequential import LOOKS
 from cleargate.model.baseline import Baseline, Count
 from cleargate.model.identity import Identity
@@ -104,7 +110,7 @@ def keep_evidence(
 
 def _is_shallow(baseline: Baseline) -> bool:
     draws = (entry.draws for entry in baseline.fixtures.values())
-    return any(SHALLOW_BASELINE_DRAWS <= count < DEEP_BASELINE_DRAWS for count in draws)
+    return any(TESTABLE_DRAWS <= count < DEEP_BASELINE_DRAWS for count in draws)
 
 
 def _names(suite: Suite, baseline: Baseline) -> list[str]:
