@@ -26,7 +26,9 @@ each_stream = pytest.mark.parametrize(("reply", "field"), STREAMS.values(), ids=
 def streaming(write, webhook):
     def suite(reply, field=None):
         webhook.reply = reply
-        http = {"url": webhook.url, "read_only": True} | ({"stream": field} if field else {})
+        http = {"url": webhook.url, "read_only": True} | (
+            {"stream": field} if field is not None else {}
+        )
         return write({"http": http}, fixtures=NO_CODE)
 
     return suite
@@ -62,6 +64,11 @@ def test_a_stream_that_cannot_be_joined_whole_gives_no_verdict(streaming, cli, b
 
 
 @pytest.mark.parametrize("field", [None, "t"])
-@pytest.mark.parametrize("text", ["data: none was found.", '{\n"t": 1\n}'])
+@pytest.mark.parametrize("text", ["data: none.\n\nAsk again.", '{\n"t": 1\n}'])
 def test_an_answer_that_is_no_stream_stays_whole(streaming, draw, text, field):
     assert draw(streaming(text, field)).text == text
+
+
+def test_lines_of_json_can_be_declared_one_whole_answer(streaming, draw):
+    rows = '{"row": 1}\n{"row": 2}\n'
+    assert draw(streaming(rows, False)).text == rows

@@ -48,8 +48,8 @@ class HttpSpec(Section):
     """They may hold {{ version }}. Take secrets from the environment: ${NAME}."""
     auth: Text | None = None
     """file.py:name of an httpx.Auth, which signs each request."""
-    stream: Text | None = None
-    """For an answer that comes in pieces: the field of each piece to join, or $ for all of it."""
+    stream: Literal[False] | Text | None = None
+    """For an answer in pieces: the field of each to join, or $ for all of it. false: no stream."""
     read_only: bool = False
     """A request changes nothing, so it may go to any address, and may be sent again."""
 

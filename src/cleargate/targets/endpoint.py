@@ -5,7 +5,7 @@ import re
 from collections.abc import Callable, Mapping, Sequence
 from email.message import Message
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 from jinja2 import TemplateSyntaxError, Undefined, UndefinedError, meta
@@ -201,7 +201,7 @@ def _with_version(text: str, version: str) -> str:
     return _VERSION.sub(lambda _: version, text)
 
 
-def _text(response: Response, stream: str | None) -> tuple[str | None, str | None]:
+def _text(response: Response, stream: str | Literal[False] | None) -> tuple[str | None, str | None]:
     if response.oversized:
         return None, f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MB} MB"
     header = Message()
@@ -211,6 +211,6 @@ def _text(response: Response, stream: str | None) -> tuple[str | None, str | Non
         text = clean(response.body.decode(charset).removeprefix("\ufeff"))
     except (LookupError, ValueError):
         return None, f"the response is not {charset} text"
-    if text.strip():
+    if text.strip() and stream is not False:
         text = joined(text, header.get_content_type(), stream)
     return text, None if text.strip() else f"the response is empty (HTTP {response.status})"

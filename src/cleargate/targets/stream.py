@@ -1,6 +1,5 @@
 """Joins an answer that an endpoint streams, as server-sent events or as lines of JSON."""
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -13,9 +12,7 @@ WHOLE = "$"
 
 _EVENTS = "text/event-stream"
 _JSON_LINES = ("application/x-ndjson", "application/ndjson", "application/jsonl")
-# Servers often label a stream as plain text or as JSON, so its form counts too.
-_EVENT_FORM = re.compile(r"\n*(?:(?:event|id|retry|):.*\n+)*data:.*\n(?:\n|data:)")
-_N8N_FORM = re.compile(r'\{"type": ?"begin".*\}\n')
+_EVENT_KEYS = ("data:", "event:", "id:", "retry:", ":")
 _END = "[DONE]"
 
 
@@ -25,18 +22,21 @@ def joined(body: str, media_type: str, field: str | None) -> str:
     Raises Outage if no field is named, since checks would read the frames, and miss any word that
     two of them share. Raises NoAnswer if the stream broke off with an error, or lacks the field.
     """
-    lines = body.replace("\r\n", "\n").replace("\r", "\n")
-    if media_type == _EVENTS or _EVENT_FORM.match(lines):
-        events = list(_events(lines))
-    elif media_type in _JSON_LINES or _N8N_FORM.match(lines) or (field and _is_json_lines(lines)):
-        events = [("", line) for line in lines.split("\n") if line.strip()]
+    text = body.replace("\r\n", "\n").replace("\r", "\n")
+    lines = [line for line in text.split("\n") if line.strip()]
+    # Servers often label a stream as plain text or as JSON, so its form counts too.
+    if media_type == _EVENTS or _are_events(lines):
+        events = list(_events(text))
+    elif media_type in _JSON_LINES or _are_json_objects(lines):
+        events = [("", line) for line in lines]
     else:
         return body
     if field is None:
         fix = (
-            f"Name the field to join in target.http.stream, or {WHOLE} if the pieces are bare text."
+            f"Set target.http.stream to the field to join, or to {WHOLE} for pieces of bare text. "
         )
-        raise Outage(f"the endpoint streams its answer: {excerpt(body, 120)}", fix)
+        fix += "If this is one whole answer, set it to false."
+        raise Outage(f"the endpoint streams its answer ({excerpt(body, 120)}).", fix)
     pieces = [_piece(name, data, field) for name, data in events if data.strip() != _END]
     if all(piece is None for piece in pieces):
         raise NoAnswer(f"no event of the stream has text at {field}: {excerpt(body, 120)}")
@@ -63,7 +63,7 @@ def _piece(name: str, data: str, field: str) -> str | None:
         return None
     if field == WHOLE:
         if said:  # joined objects would be frames still
-            cause = f"the stream's pieces are JSON, not bare text: {excerpt(data, 120)}"
+            cause = f"the stream's pieces are JSON, not bare text ({excerpt(data, 120)})."
             raise Outage(cause, "Name the field to join in target.http.stream.")
         return value if isinstance(value, str) else data
     if value is MISSING and name in ("", "message"):
@@ -76,9 +76,13 @@ def _piece(name: str, data: str, field: str) -> str | None:
     return piece
 
 
-def _is_json_lines(text: str) -> bool:
-    lines = text.strip().split("\n")
-    return len(lines) > 1 and isinstance(_value(lines[0]), dict)
+def _are_events(lines: list[str]) -> bool:
+    pieces = sum(line.startswith("data:") for line in lines)
+    return pieces > 1 and lines[0].startswith(_EVENT_KEYS)
+
+
+def _are_json_objects(lines: list[str]) -> bool:
+    return len(lines) > 1 and all(isinstance(_value(line), dict) for line in lines[:2])
 
 
 def _value(data: str) -> Any:
