@@ -214,3 +214,9 @@ def test_expectations_that_only_look_alike_are_kept_apart(suite_of, model):
     model.reply = say(v="1.10")
     passed = [one.id for one in evaluate(suite_of("f.yaml", text)).fixtures if one.passes]
     assert passed == ["A", "C"]
+
+
+@pytest.mark.parametrize("command", ["validate", "run"])
+def test_a_column_that_is_left_out_is_named(suite_of, cli, command):
+    printed = cli(command, suite_of("f.csv", "id,input.text,expected_path,remarks\nA,a,fast,ok"))
+    assert (printed.code, "are not used: remarks." in printed.out) == (0, True)

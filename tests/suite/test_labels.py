@@ -59,6 +59,13 @@ def test_a_label_in_doubt_is_refused(written, labels):
         meant(written, labels)
 
 
+def test_text_where_the_contract_has_a_number_is_that_number_or_refused():
+    contract = load_contract({"properties": {"n": {"type": "number"}}}, Path())
+    assert expected({"n": Matcher(equals="12.5")}, contract, None).rules == {"n": {"equals": 12.5}}
+    with pytest.raises(InputError, match="says number"):
+        expected({"n": Matcher(equals="$12.5")}, contract, None)
+
+
 @seed(1)
 @settings(max_examples=100, deadline=None, database=None)
 @given(st.lists(st.text("aA1-_ .", min_size=1, max_size=3), min_size=1, max_size=6, unique=True))

@@ -64,6 +64,7 @@ def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) 
     changed = changes(plan.baseline, suite.fixtures)
     cached = sum(draw.answer.cached for draw in draws)
     said = [*notes.before_calls(plan), *notes.since_baseline(plan, changed, usage)]
+    said += suite.notes
     said += notes.about_draws(plan, decision, draws)
     said += notes.about_control(plan, decision, control)
     if calling.reuse:

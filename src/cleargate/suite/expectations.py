@@ -9,7 +9,7 @@ from typing import Any
 
 from cleargate.errors import InputError, some, suggest
 from cleargate.files.cells import key
-from cleargate.files.document import as_written
+from cleargate.files.document import as_written, scalar
 from cleargate.suite.checks.check import Check
 from cleargate.suite.checks.matchers import WHOLE, Matcher, fields_test, is_number, same, show
 from cleargate.suite.contract import Contract
@@ -104,10 +104,25 @@ def _possible(
         choices = [_among(allowed, choice, name) for choice in matcher.choices]
     elif schema.get("type") == "string":
         choices = [as_written(choice) for choice in matcher.choices]
+    elif schema.get("type") in ("number", "integer", "boolean"):
+        choices = [_not_text(schema["type"], choice, name) for choice in matcher.choices]
     else:
         return matcher
     rule = {"equals": choices[0]} if "equals" in matcher.rules else {"one_of": choices}
     return matcher.model_copy(update=rule)
+
+
+def _not_text(kind: str, choice: Any, name: str) -> Any:
+    """The number or the truth value that a text spells, since the field is never text."""
+    if not isinstance(choice, str):
+        return choice
+    value = scalar(choice.strip())
+    if isinstance(value, bool) if kind == "boolean" else is_number(value):
+        return value
+    cause = f"it expects {name} to be the text {show(choice)}, but output_contract says {kind}."
+    raise InputError(
+        cause, "Write true or false." if kind == "boolean" else "Write only the number."
+    )
 
 
 def _among(allowed: list[Any], choice: Any, name: str) -> Any:

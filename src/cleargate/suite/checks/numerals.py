@@ -24,7 +24,7 @@ def _any_of(words: Iterable[str]) -> str:
 
 _MULTIPLIERS = _table(
     (2, "hundred"),
-    (3, "thousand tausend tsd mille duizend tys тыс тысяч тысячи тысяча ألف آلاف हज़ार हजार พัน"),
+    (3, "thousand tausend tsd mil mille duizend tys тыс тысяч тысячи тысяча ألف آلاف हज़ार हजार พัน"),
     (4, "หมื่น"),
     (5, "lakh lakhs लाख แสน"),
     (6, "million millions millionen mio millón millones milhão milhões milione milioni miljoen"),
@@ -133,7 +133,13 @@ def _numeral(match: re.Match[str]) -> Numeral:
             match["han"] and not _HAN_DIGITS.keys() & set(words[:-1])
         )
         casual = bool(number <= 10 or idiom) and not (unit or counted)
+        casual = casual or words == "一" or text.endswith("第", 0, start)  # "a", and "the nth"
         readings = [(number,)]
+    if short := re.search(r"([百千万萬億亿])([1-9一二三四五六七八九])\Z", match["body"]):
+        # In speech, 两万五 is 25,000.
+        digit = int(_HAN_DIGITS.get(short[2], short[2]))
+        rest = digit * 10 ** (_HAN_POWERS[short[1]] - 1) - digit
+        readings.append((EXACT.add(readings[0][-1], rest),))
     signed = "sign" if match["sign"] else "inner_sign" if match["inner_sign"] else None
     if signed:
         readings = [(first.copy_negate(), *rest) for first, *rest in readings]

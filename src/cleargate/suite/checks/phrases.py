@@ -29,8 +29,8 @@ _NUMBER = "\0"  # stands for any number; a plain text has no control characters
 _MARKUP = re.compile(r"[*_`<>\[\]\\&]")
 _SIGNS = rf"[^\w\s,;:%$€£+{SENTENCE_ENDS}]{{0,8}}"  # quotes, brackets, bullets and emoji
 _SENTENCE_START = (
-    rf"(?:\A|\n|[{SENTENCE_ENDS}:\]]{_SIGNS} |\u3002|[{UNSPACED}][!?:]|[\u0e00-\u0eff] )"
-    rf"{_SIGNS} ?{_SIGNS}\Z"
+    rf"(?:(?:\A|\n)(?:\d\d?\))?|[{SENTENCE_ENDS}:\]]{_SIGNS} "
+    rf"|\u3002|[{UNSPACED}][!?:]|[\u0e00-\u0eff] ){_SIGNS} ?{_SIGNS}\Z"
 )
 _AFTER_SENTENCE = rf"[!?]*{_SIGNS}(?:\s|\Z|[\[{UNSPACED}])"
 _SENTENCE_END = (
@@ -70,6 +70,9 @@ def may_say(text: str, phrase: str) -> bool:
             return True
     if any(any(_by_value(view, wanted, _may_be_equal, units=True)) for view in views):
         return True
+    if re.fullmatch(r"\d(?:[ -]?\d){6,}", wanted):  # a card or a phone, however it is grouped
+        digits = "[ .-]?".join(filter(str.isdecimal, wanted))
+        return any(re.search(rf"(?<!\d){digits}(?!\d)", view) for view in views)
     # `plain` turns some signs into others, and the phrase may be about the sign itself.
     return not phrase.isascii() and not any(map(str.isalnum, phrase)) and phrase in text
 
@@ -105,7 +108,7 @@ def _starts_sentence(text: str, at: int) -> bool:
 def _lower(text: str, *, hyphens: bool = True) -> str:
     """One line in lower case, with every character where it was."""
     text = text.casefold().replace("\n", " ")
-    return text if hyphens else re.sub(r"(?<=\w)-(?=[^\W\d])", " ", text)
+    return text if hyphens else re.sub(r"(?<=\w)[-_](?=\w)", " ", text)
 
 
 def _places(text: str, part: str) -> Iterator[Span]:
@@ -129,16 +132,21 @@ def _cuts(text: str, start: int, end: int) -> bool:
         (first, last), (left, right) = number.amount, number.digits
         if right <= start or left >= end or (number.casual and not number.text.isascii()):
             continue
+        before, after = near[:first], near[last:]
+        if before.endswith("+") and re.match(r"[ -]\d", after):
+            continue  # a phone number, whose spaces separate no thousands
         if start > first or end < last:
             return True
-        before, after = near[max(0, first - 2) : first], near[last : last + 2]
-        if start == first and number.in_name and before[-1].isalpha():
+        if near[start:first] == "-":  # it asks for -5, and this is the hyphen of 3-5
             return True
-        # Half of a fraction or of a time: 1/2, 10:30.
-        halved = start == first and (
-            re.fullmatch(r"\d[/:]", before) or (end == last and re.fullmatch(r"[/:]\d", after))
-        )
-        if halved and number.text.isdecimal() and len(number.text) <= 2:
+        if number.in_name and start == first and before[-1].isalpha():
+            return True
+        if number.in_name and start < first and end == last and re.match("[A-Za-z]", after):
+            return True
+        # Half of a fraction or of a time, as in 1/2 or 10:30. A date has three parts.
+        second = re.search(r"(?<![\d/])\d+[/:]\Z", before) and not after.startswith("/")
+        halved = second or (end == last and re.match(r"[/:]\d+(?![\d/])", after))
+        if halved and start == first and number.text.isdecimal() and len(number.text) <= 2:
             return True
     return False
 
@@ -173,6 +181,7 @@ def _outline(text: str, units: bool) -> tuple[str, dict[int, Numeral], list[int]
     at = 0
     for number in numerals(text):
         start, end = number.span if units else number.amount
+        start, end = max(start, at), end + (units and lower.startswith(" ", end))  # 5mg is 5 mg
         pieces += [lower[at:start], _NUMBER]
         places += range(at, start + 1)
         numbers[len(places) - 1], at = number, end

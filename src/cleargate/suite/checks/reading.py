@@ -47,15 +47,18 @@ _TO_CYRILLIC = str.maketrans(_LATIN, _CYRILLIC)
 _EMPHASIS = re.compile(r"(?<![^\W_])[*_`]+|[*_`]+(?![^\W_])|(?<!\d)\*\*+|\*\*+(?!\d)")
 _LINK = re.compile(r"\[([^\[\]\n]{1,300})\]\(([^()\s]{1,2000})\)")
 _TAG = re.compile(r"</?(?:b|i|u|em|strong|code|mark|span)>|(<br ?/?>)", re.IGNORECASE)
-_ESCAPE = re.compile(r"\\([$*_.#()\[\]!+-])")
+_ESCAPE = re.compile(r"\\([$*_.#()\[\]!+@&%|-])")
 _ENTITY = re.compile(r"&#?\w{1,8};")
 
 # A hyphen joins two words only where the other part changes the meaning: `Paris-based` has Paris.
 _PREFIX = re.compile(
-    r"(?<![^\W_])(?:[^\W\d_]{1,3}|anti|semi|post|half|near|never|over|under|pseudo|quasi|counter"
-    r"|nicht|niet|sans|ikke|icke|zero)[-_]\Z"
+    r"(?<![^\W_])(?:non|not?|un|in|im|ir|il|de|dis|mis|re|co|ex|pre|post|sub|anti|semi|half|near"
+    r"|never|over|under|pseudo|quasi|counter|zero|nicht|niet|sans|sin|sem|não|ikke|icke|[a-z])[-_]\Z"
 )
-_SUFFIX = re.compile(r"(?:'t|[-_](?:free|less|like|proof|ish|in|out|up|off|frei|los|vrij))\b")
+_SUFFIX = re.compile(
+    r"(?:'t|(?<=can) not|[-_](?:free|less|like|proof|ish|in|out|up|off|frei|los|vrij))\b"
+    r"|(?<=\b[cf])(?:\+\+|#)"
+)
 _CHINESE_NOT = "不非无無未"
 # "And" and "the", which Arabic and Hebrew write as part of the next word.
 _ARTICLE = (
@@ -114,9 +117,12 @@ def without_markup(text: str) -> str:
 @lru_cache(maxsize=256)
 def shown(text: str, *, markup: bool = False) -> str:
     """The text as its reader sees it, with one space or line break between words."""
-    text = plain(text if markup else without_markup(text))
+    if not markup:
+        text = without_markup(re.sub(r"~~[^~\n]{1,300}~~", " ", text))  # struck out
+    text = plain(text.replace("\uff01", "! ").replace("\uff1f", "? "))  # each holds its own space
     text = re.sub(r"(?<=\d)(?:\s{2,}|\t)(?=\d)", "\n", text)  # two columns, not one long number
     text = "\n".join(" ".join(words) for line in text.splitlines() if (words := line.split()))
+    text = re.sub(r"(?<=\d) (?=[%$€£](?! ?\d))", "", text)
     if text.isascii():
         return text
     text = compiled(_OPTIONAL_MARKS).sub("", text)
