@@ -74,3 +74,17 @@ def test_a_prompt_that_the_server_cut_gets_a_note(shop, model, cli, text, tokens
     model.reply = Say(say(), input_tokens=tokens)
     printed = cli("run", shop([fixture("A") | {"input": {"text": text}}]))
     assert (printed.code, "cut the prompt" in " ".join(printed.out.split())) == (0, warned)
+
+
+def test_a_message_of_a_prompt_can_end_the_cached_part(write, model, draw, cli):
+    prompt = """
+        - {role: system, content: "Rules.", cache_control: {type: ephemeral, ttl: 1h}}
+        - {role: user, content: "{{ input }}"}
+    """
+    suite = write(APIS[2] | {"base_url": model.url, "prompt": "v1"}, {"prompts/v1.yaml": prompt})
+    draw(suite)
+    [request] = model.requests
+    cached = {"type": "ephemeral", "ttl": "1h"}
+    assert request.body["system"] == [{"type": "text", "text": "Rules.", "cache_control": cached}]
+    assert request.messages == [{"role": "user", "content": "hello"}]
+    assert "[system]\nRules." in cli("validate", suite, "--show", "A").out

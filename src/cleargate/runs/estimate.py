@@ -74,7 +74,8 @@ def _cost_a_call(plan: Plan) -> tuple[float | None, str]:
         return None, f"set target.price for {model.model}"
     sizes = [len(str(request)) for request in plan.requests.values()] or [0]
     sent = sum(sizes) / len(sizes) / CHARACTERS_A_TOKEN
-    cap = model.params.get("max_tokens") or model.params.get("max_completion_tokens")
+    caps = map(model.params.get, ("max_tokens", "max_completion_tokens", "max_output_tokens"))
+    cap = next(filter(None, caps), None)
     written = cap if isinstance(cap, int) else GUESSED_OUTPUT_TOKENS
     basis = f"from about {sent:,.0f} tokens in and {written:,} out for each call"
     return (sent * price.input + written * price.output) / 1e6, basis

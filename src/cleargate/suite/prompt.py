@@ -10,8 +10,10 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from cleargate import limits
 from cleargate.errors import InputError, place, suggest
-from cleargate.files.document import Document, parse_yaml
+from cleargate.files.document import Document, parse_yaml, plain
 from cleargate.files.text import read_text
+from cleargate.model.parts import TextPart
+from cleargate.suite.model_spec import Data
 from cleargate.suite.section import Section, Text
 
 SUFFIXES = (".md", ".txt", ".yaml", ".yml")
@@ -32,6 +34,8 @@ JINJA.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
 class _MessageSpec(Section):
     role: Literal["system", "developer", "user", "assistant"]
     content: Text
+    cache_control: Data | None = None
+    """Such as {type: ephemeral}: the provider may cache the prompt up to this message's end."""
 
 
 @dataclass(frozen=True)
@@ -50,6 +54,21 @@ class Prompt:
             {"role": role, "content": self._fill(template, variables)}
             for role, template in self.templates
         ]
+
+    def to_send(self, input: Any, steps: dict[str, Any] | None = None) -> list[dict[str, Any]]:
+        """As `render`, but a message that needs more than text has a list of parts."""
+        messages: list[dict[str, Any]] = list(self.render(input, steps))
+        for number, cache_control in self._cache_controls.items():
+            messages[number]["content"] = [TextPart(messages[number]["content"], cache_control)]
+        return messages
+
+    @cached_property
+    def _cache_controls(self) -> dict[int, dict[str, Any]]:
+        """By the message's place."""
+        if self.path.suffix in (".md", ".txt"):
+            return {}
+        written = enumerate(plain(parse_yaml(self.text, self.path).value))
+        return {n: one["cache_control"] for n, one in written if one.get("cache_control")}
 
     def follow_up(self, input: Any) -> dict[str, str]:
         """A later turn of a conversation: the last message again, filled with that turn's input."""

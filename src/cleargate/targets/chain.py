@@ -151,7 +151,9 @@ class Chain:
             return with_own_report(answer, self._spec.response) if last else answer
         assert self._model
         try:
-            messages = step.prompt.render(turn.input, _unless_in(turn.input, turn.memory) | outputs)
+            messages = step.prompt.to_send(
+                turn.input, _unless_in(turn.input, turn.memory) | outputs
+            )
         except InputError as error:
             why = error.__context__ or error.cause
             return Answer(flaw=f"its prompt cannot be filled from the earlier steps: {why}", cost=0)

@@ -52,7 +52,7 @@ class PromptedModel:
 
     def prepare(self, fixture: Fixture) -> Rendered:
         later = tuple(self._follow_up(fixture.input, input) for input in fixture.follow_ups)
-        return Rendered(self._prompt.render(fixture.input), fixture.timeout, later)
+        return Rendered(self._prompt.to_send(fixture.input), fixture.timeout, later)
 
     async def open(self, cache: Path | None) -> None:
         with self._suite.at("target", "model"):
