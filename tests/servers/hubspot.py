@@ -20,6 +20,8 @@ class HubSpot:
         self.contacts = contacts
         self.labels = {"hs_object_id": "Record ID", **labels}
         self.lists_properties = lists_properties
+        self.options = {}
+        """By property: each option's label, by its value."""
         self.faults = []
         self.searches = []
         self._numbers = {}
@@ -41,7 +43,7 @@ class HubSpot:
         if (method, path) == ("GET", "/crm/v3/properties/contacts"):
             if not self.lists_properties:
                 return 403, {"status": "error", "message": "This app lacks the scopes."}
-            return 200, {"results": [{"name": n, "label": s} for n, s in self.labels.items()]}
+            return 200, {"results": [self._property(name) for name in self.labels]}
         if (method, path) != ("POST", "/crm/v3/objects/contacts/search"):
             return 404, {"status": "error", "message": "Not found"}
         self.searches.append(search := json.loads(body))
@@ -51,6 +53,10 @@ class HubSpot:
             return 200, self._search(**search)
         except (KeyError, TypeError, ValueError) as error:
             return 400, {"status": "error", "message": f"Invalid input: {error}"}
+
+    def _property(self, name):
+        options = [{"value": v, "label": s} for v, s in self.options.get(name, {}).items()]
+        return {"name": name, "label": self.labels[name], "options": options}
 
     def _search(self, filterGroups, sorts=(), properties=(), limit=10, after=0):
         after = int(after)

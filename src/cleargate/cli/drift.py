@@ -21,8 +21,8 @@ def drift(
         str | None,
         Option(
             metavar="PATH",
-            help="CSV, XLSX, JSON Lines or Parquet (a file, folder or zip), or 'hubspot'. "
-            "By default, the suite's drift.executions.",
+            help="CSV, XLSX, JSON Lines, OTLP JSON or Parquet (a file, compressed or not, a folder "
+            "or a zip), or 'hubspot'. By default, the suite's drift.executions.",
         ),
     ] = None,
     week: Annotated[
@@ -32,7 +32,7 @@ def drift(
     json: flags.Json = None,
     html: flags.Html = None,
     no_replay: Annotated[
-        bool, Option("--no-replay", help="Do not replay the baseline, so call no model.")
+        bool, Option("--no-replay", help="Do not replay the baseline on today's model.")
     ] = False,
     prefect: flags.AsFlow = False,
     no_slack: flags.NoSlack = False,
@@ -55,7 +55,7 @@ def drift(
         bool,
         Option(
             "--acknowledge",
-            help="Accept a shift as intended: the reference starts afresh at --week.",
+            help="Accept a shift as the new normal: the reference starts afresh at --week.",
         ),
     ] = False,
     by: Annotated[str, Option(metavar="NAME", help="Who accepts it.")] = "",
@@ -112,7 +112,7 @@ def _acknowledge(suite: "Suite", week: str | None, by: str, reason: str) -> int:
     from cleargate.reports.terminal import Terminal
 
     accepted = history.acknowledge(suite.store, week, by, reason)
-    Terminal().line(f"Acknowledged: the reference now starts at {accepted.week}.")
+    Terminal().line(f"Acknowledged as the new normal: the reference now starts at {accepted.week}.")
     if active_holds(suite.store):
         command = f"cleargate review release {suite.argument} --by NAME --reason TEXT"
         Terminal().line(f"The hold is still set. To end it without reviews: {command}")

@@ -28,18 +28,18 @@ def check_week(
 
 
 def queue_week(store: Store, report: DriftReport, sample: Sample) -> DriftReport:
-    """Queue the week's sample, and set a hold for any CRITICAL alarm that has not had one.
+    """Queue the week's sample, and set a hold for a new CRITICAL alarm whose cause has had none.
 
     Returns the report with the queue's counts.
     """
     if report.synthetic or not report.complete:
         return report
-    earlier = holds.holds_of(store, report)
-    holding = bool(holds.alarms_without_hold(report, earlier))
+    number = len(holds.holds_of(store, report)) + 1
+    alarms = holds.alarms_without_hold(store, report)
     # The queue first, so that a hold never waits for what cannot be reviewed.
-    queued = queue.enqueue(store, sample, flagged=holding, synthetic=report.made_up)
-    if holding:
-        holds.place_hold(store, report, earlier)
+    queued = queue.enqueue(store, sample, flagged=bool(alarms), synthetic=report.made_up)
+    if alarms:
+        holds.place_hold(store, report, alarms, number)
     return report.with_reviews(
         queued=len(queued), waiting=counts(store).waiting, hold=bool(holds.active_holds(store))
     )

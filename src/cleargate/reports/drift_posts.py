@@ -10,13 +10,26 @@ from cleargate.reports.markdown import escape, table_markdown
 from cleargate.reports.slack import Item, Message
 from cleargate.reports.tables import Row, Table
 
+_MOST_EARLIER = 4
+
+
+def earlier_alarms(report: DriftReport) -> list[str]:
+    """One line for each alarm that goes on, and for each that has ended."""
+    ongoing = [f"Ongoing {one.level} since {one.since}: {one.message}" for one in report.ongoing]
+    lines = []
+    for said, what in ((ongoing, "ongoing"), ([one.message for one in report.recovered], "ended")):
+        lines += said[:_MOST_EARLIER]
+        if (more := len(said) - _MOST_EARLIER) > 0:
+            lines.append(f"And {more:,} more {what}, which --json lists.")
+    return lines
+
 
 def drift_message(report: DriftReport) -> Message:
     report = impersonal(report)
-    alarms = report.alarms
+    alarms = report.new_alarms
     if alarms:
         lead = [alarms[0].message, *alarms[0].evidence]
-    elif report.headline in ("OK", "OK (the replay failed)"):
+    elif report.is_quiet:
         lead = ["No move is both real and large."]
     else:
         lead = []
@@ -25,7 +38,7 @@ def drift_message(report: DriftReport) -> Message:
         details.append(f"The reference starts at {accepted.week}, which was acknowledged.")
     return Message(
         header=f"Drift {report.headline}: {report.suite}, {report.week}",
-        lead=[*(one.message for one in report.caveats), *lead],
+        lead=[*(one.message for one in report.caveats), *lead, *earlier_alarms(report)],
         fields=[*_moved(report), *_to_review(report)],
         items=[Item(f"{one.level}, {one.cause}", one.message) for one in alarms[1:]],
         details=details,
@@ -65,7 +78,8 @@ _MOST_ROWS = 200
 def drift_markdown(report: DriftReport) -> str:
     message = drift_message(report)
     fields = Table("This week", ("Measure", "Value"), [Row(field) for field in message.fields])
-    alarms = [Row((one.level, one.cause or "", one.message)) for one in report.alarms[1:_MOST_ROWS]]
+    further = report.new_alarms[1:_MOST_ROWS]
+    alarms = [Row((one.level, one.cause or "", one.message)) for one in further]
     tables = (fields, Table("Further alarms", ("Level", "Cause", "What moved"), alarms))
     parts = [
         f"## {escape(message.header)}",

@@ -3,6 +3,7 @@
 from cleargate.monitor.drift.report import DriftReport, Move
 from cleargate.monitor.drift.weeks import span
 from cleargate.reports import words
+from cleargate.reports.drift_posts import earlier_alarms
 from cleargate.reports.tables import Row, Table, tone_of
 from cleargate.reports.terminal import Terminal
 
@@ -24,6 +25,10 @@ def print_drift(report: DriftReport, suite: str = "SUITE") -> None:
             line += f", against {report.reference_rows:,} in {span(report.reference)}"
         out.line(line, "dim", indent=2)
     _alarms(report, out)
+    if earlier := earlier_alarms(report):
+        out.line()
+    for line in earlier:
+        out.line(line)
     if report.overall:
         out.table(_measures(report))
     if closing := [*_notes(report), *_next(report, suite)]:
@@ -34,7 +39,7 @@ def print_drift(report: DriftReport, suite: str = "SUITE") -> None:
 
 def _alarms(report: DriftReport, out: Terminal) -> None:
     told = None
-    for alarm in report.alarms[:_MOST_ALARMS]:
+    for alarm in report.new_alarms[:_MOST_ALARMS]:
         if told is None:
             out.line()
         out.line(f"{alarm.level}  {alarm.message}", "bold")
@@ -43,7 +48,7 @@ def _alarms(report: DriftReport, out: Terminal) -> None:
         for number, line in enumerate(alarm.evidence if story != told else ()):
             out.line(line if number else f"{alarm.cause}: {line}", indent=2)
         told = story
-    if (more := len(report.alarms) - _MOST_ALARMS) > 0:
+    if (more := len(report.new_alarms) - _MOST_ALARMS) > 0:
         out.line(f"And {more:,} more, which --json lists.")
 
 
@@ -76,7 +81,8 @@ def _next(report: DriftReport, suite: str) -> list[str]:
     if report.sample:
         sampled = report.sampled
         line = f"Review sample: {len(report.sample):,}"
-        line += f" ({sampled.near_threshold:,} near the threshold, {sampled.random:,} at random)"
+        near = f"{sampled.near_threshold:,} near the threshold, " * bool(sampled.near_threshold)
+        line += f" ({near}{sampled.random:,} at random)"
         lines.append(line + (f", and {len(report.flagged)} flagged." if report.flagged else "."))
     if (reviews := report.reviews) and reviews.waiting:
         lines.append(f"Awaiting review: {reviews.waiting:,}. List them: cleargate review {suite}")
@@ -84,5 +90,5 @@ def _next(report: DriftReport, suite: str) -> list[str]:
         lines.append(f"A hold is set: cleargate status {suite} exits 1 until it ends.")
     if report.complete and not report.synthetic and any(alarm.move for alarm in report.alarms):
         options = f"--acknowledge --week {report.week} --by NAME --reason TEXT"
-        lines.append(f"If it is intended: cleargate drift {suite} {options}")
+        lines.append(f"To accept it as the new normal: cleargate drift {suite} {options}")
     return lines

@@ -5,8 +5,8 @@ import pytest
 from scipy.stats import hypergeom
 
 from cleargate.model.release import Deployment
+from cleargate.monitor.drift.change import shares_p
 from cleargate.monitor.drift.comparison import compare_weeks
-from cleargate.monitor.drift.measures import shares_p
 from cleargate.monitor.drift.report import Level
 from cleargate.monitor.drift.summary import Cell, WeekSummary
 from cleargate.store.deployments import DEPLOYMENTS as KIND

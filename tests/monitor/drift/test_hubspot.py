@@ -95,3 +95,20 @@ def test_a_setting_that_cannot_be_sent_is_named(production, server, monkeypatch,
 def test_a_property_that_was_cut_inside_an_emoji_is_read(production, server):
     upload(production.week(50, {"standard": 3}, message="Thanks \ud83d"), server)
     assert production.check("hubspot").rows == 3
+
+
+def test_an_option_counts_as_one_whether_it_comes_as_its_value_or_its_label(production, server):
+    server.options = {"path": {"opt_1": "Fast Track", "by_rule": "No idea"}}
+    production.reference({"Fast Track": 300, "No idea": 200}).check(week="2026-W49")
+    production.rows.clear()
+    upload(production.week(50, {"opt_1": 300, "by_rule": 200}), server)
+    report = production.check("hubspot")
+    assert (report.level, report.reference_rows) == ("OK", 2000)
+    assert report.history[-1].paths == {"by_rule": 0.4, "fast_track": 0.6}
+
+
+def test_a_label_that_two_properties_share_is_refused(production, server):
+    server.labels |= {"kind": "Inquiry Kind", "kind_2": "Inquiry kind"}
+    production.configure(segments=["Inquiry Kind"])
+    with pytest.raises(InputError, match="kind, kind_2"):
+        production.check("hubspot")

@@ -246,3 +246,30 @@ def test_a_zip_that_unpacks_too_far_is_refused(small):
 def test_a_wrong_setting_is_refused(production, settings, message):
     with pytest.raises(InputError, match=message):
         production.configure(**settings)
+
+
+@pytest.mark.parametrize("stored_as", ["2", "2.0"])
+def test_the_code_2_0_is_2_in_a_source_and_in_the_store(production, stored_as):
+    production.reference({"1": 150, "2": 350}, kind="7").check(week="2026-W49")
+    for file in production.folder.glob(".cleargate/*/drift-summaries/*.json"):
+        file.write_text(file.read_text().replace('"2"', f'"{stored_as}"'))
+    production.rows.clear()
+    report = production.week(50, {"1.0": 150, "2.00": 350}, kind="7.0").check()
+    assert (report.level, report.history[-1].paths) == ("OK", {"1": 0.3, "2": 0.7})
+
+
+@pytest.mark.parametrize(
+    ("one", "other"), [("1", "-1"), ("0.5", "−0.5"), ("A", "A-"), ("1.1", "1.10")]
+)
+def test_labels_that_differ_are_not_counted_as_one(production, one, other):
+    production.reference({one: 400, "0": 50, other: 50})
+    assert production.week(50, {one: 150, "0": 50, other: 300}).check().level == "CRITICAL"
+
+
+def test_only_rows_that_match_where_are_executions(production):
+    production.week(50).week(50, {"standard": 40}, kind="Health check")
+    production.configure(where={"kind": ["Audit", "tax"]})
+    assert production.check().rows == 500
+    production.configure(where={"kind": "audti"})
+    with pytest.raises(InputError, match="none of its 540 rows matches"):
+        production.check()

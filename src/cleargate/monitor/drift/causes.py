@@ -6,7 +6,8 @@ from math import copysign, sqrt
 
 from cleargate.errors import some
 from cleargate.model.text import percent
-from cleargate.monitor.drift.measures import FEWEST, UNREAD, Change, Executions, value_of
+from cleargate.monitor.drift.change import Change
+from cleargate.monitor.drift.measures import FEWEST, UNREAD, Executions, value_of
 from cleargate.monitor.drift.report import RARE, DriftCause
 from cleargate.monitor.drift.summary import Cell
 
@@ -50,7 +51,7 @@ def likely_cause(change: Change, deployed: Sequence[str]) -> tuple[DriftCause, t
         (_part(change.now, name) - _part(change.before, name), name) for name in change.now.versions
     )
     # A version that took over a share of the executions can explain a move of that size at most.
-    could_be_prompt = gained >= abs(change.size) / 2
+    could_be_prompt = gained >= change.reach / (4 if change.measure.kind == "number" else 2)
     if same and not _vanishes(same, change):
         clear = abs(same.size) > 2.5 * same.error
         if clear or not could_be_prompt:
@@ -86,7 +87,7 @@ def _residual(change: Change, by: Callable[[Cell], Hashable]) -> Residual | None
 
 def _vanishes(rest: Residual, change: Change) -> bool:
     left = rest.size * copysign(1, change.size)
-    return left < abs(change.size) / 2 and left <= change.now.settings.spec.warning + 2 * rest.error
+    return left < abs(change.size) / 2 and left <= change.bounds[0] + 2 * rest.error
 
 
 def _part(executions: Executions, version: str) -> float:

@@ -1,26 +1,19 @@
 """From weekly summaries to a report. Pure: the simulation and the product both run this."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from cleargate.errors import some
-from cleargate.model.text import plural
-from cleargate.monitor.drift import alarms, weeks
+from cleargate.monitor.drift import alarms, findings, weeks
 from cleargate.monitor.drift.alarms import Alarm
-from cleargate.monitor.drift.measures import (
-    FEWEST,
-    UNREAD,
-    Change,
-    Executions,
-    aligned,
-    measures_of,
-)
+from cleargate.monitor.drift.change import Change
+from cleargate.monitor.drift.incidents import Followed, Incidents, Raised
+from cleargate.monitor.drift.measures import FEWEST, UNREAD, Executions, aligned, measures_of
 from cleargate.monitor.drift.report import (
-    RARE,
-    DriftFinding,
     DriftReport,
+    Group,
     Histogram,
+    Incident,
     Level,
     Measure,
     Move,
@@ -28,12 +21,27 @@ from cleargate.monitor.drift.report import (
 )
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import Acknowledgement, WeekSummary
+from cleargate.monitor.drift.traffic import USUAL_WEEKS, Traffic
 
-REFERENCE_WEEKS = 4
 FIRST_WEEKS = 2
 CHART_WEEKS = 13
+LOOK_BACK_WEEKS = 12
 
 _CONFIDENCE = Measure(kind="confidence", label="mean confidence")
+
+
+@dataclass(frozen=True)
+class _Compared:
+    """What the comparison of one week found."""
+
+    reference: tuple[str, ...]
+    overall: list[Change]
+    grouped: list[Change]
+    found: list[Alarm]
+    """The moves against the reference, whether or not an incident accounts for them."""
+    raised: list[Raised]
+    ended: list[Followed]
+    incidents: list[Incident]
 
 
 def compare_weeks(
@@ -44,8 +52,12 @@ def compare_weeks(
     acknowledgement: Acknowledgement | None = None,
     deployments: Mapping[str, datetime] | None = None,
     complete: bool = True,
+    earlier: DriftReport | None = None,
 ) -> DriftReport:
-    """Compare a week with the four before it, and each version with its first two weeks."""
+    """Compare a week with the four before it, and each version with its first two weeks.
+
+    `earlier` is the last report before this week, which tells what people already know.
+    """
     cells = {
         name: Executions(aligned(known[name], settings), settings)
         for name in sorted(known)
@@ -66,97 +78,137 @@ def compare_weeks(
     if week not in known:
         return report.with_findings([])
 
-    now = cells[week]
-    past = _past(cells, week, acknowledgement)
-    reference = [known[name] for name in past if name >= weeks.shift(week, -REFERENCE_WEEKS)]
-    before = Executions([cell for one in reference for cell in past[one.week].cells], settings)
-    measures = measures_of(settings, now.paths + before.paths, reference)
-    behaviour = [Change(one, None, now, before) for one in measures if one.kind != "missing"]
-    blanks = [Change(one, None, now, before) for one in measures if one.kind == "missing"]
-    grouped = alarms.by_group(now, before, measures) if reference else []
-
-    found = [
-        *alarms.raised(behaviour, alarms.OVERALL),
-        *alarms.raised(grouped, alarms.GROUPS, margin=True),
-        *_slow_drift(now, past, known),
-        *alarms.raised(blanks, alarms.MISSING),
-    ]
-    # Fewer blanks than before is a repair, and no cause for alarm.
-    found = [one for one in found if one.change.measure.kind != "missing" or one.change.size > 0]
-    shipped = {
-        version: at
-        for version, at in (deployments or {}).items()
-        if at < weeks.start(weeks.shift(week, 1), settings.zone)
-    }
-    findings = [
-        alarms.as_finding(one, shipped, weeks.start((one.since or (week,))[0], settings.zone))
-        for one in _distinct(found)
-    ]
+    accepted = acknowledgement.week if acknowledgement else ""
+    traffic = Traffic(cells, week, accepted)
+    incidents = _incidents_before(week, cells, known, accepted, earlier)
+    compared = _compare(traffic, known, incidents, told=True)
+    reference = [known[name] for name in compared.reference]
+    before = traffic.joined(compared.reference)
+    end = weeks.start(weeks.shift(week, 1), settings.zone)
+    shipped = {version: at for version, at in (deployments or {}).items() if at < end}
+    said = [findings.of_alarm(one, shipped, compared.reference) for one in compared.raised]
+    said += [findings.of_recovery(one) for one in compared.ended]
+    alarmed = {one.alarm.change.measure for one in compared.raised if one.alarm.change.is_whole}
+    calm = [one for one in compared.overall if one.measure not in alarmed]
+    if reference and complete:
+        recent = [known[name] for name in traffic.reference(())]
+        older = [known[name] for name in traffic.past][-USUAL_WEEKS:]
+        said += findings.volume(known[week], recent, older)
+        said += findings.cut_short(known[week], recent)
     if reference:
-        findings += alarms.volume(known[week], reference, min(known)) if complete else []
-        findings += alarms.too_small(now, before, len(behaviour))
+        tests = sum(one.measure.kind != "missing" for one in compared.overall)
+        said += findings.too_small(traffic.now, before, tests) + findings.restless(calm)
     else:
-        findings.append(_no_reference(week, acknowledgement))
-    findings += _blank_columns(blanks, found) + _not_deployed(now, deployments or {})
-    shown = behaviour + [one for one in blanks if any(tally.total for tally in one.tallies)]
+        said.append(findings.no_reference(week, acknowledgement))
+    said += findings.blank_columns(calm) + findings.not_deployed(traffic.now, deployments or {})
+    shown = [
+        one
+        for one in compared.overall
+        if one.measure.kind != "missing" or any(tally.total for tally in one.tallies)
+    ]
     update = {
-        "reference": tuple(one.week for one in reference),
+        "reference": compared.reference,
         "reference_rows": before.rows,
-        "overall": _moves(shown, found),
-        "by_group": _moves([one for one in grouped if one.measure.kind != "missing"], found),
+        "overall": _moves(shown, compared.found),
+        "by_group": _moves(
+            [one for one in compared.grouped if one.measure.kind != "missing"], compared.found
+        ),
         "histogram": Histogram(
             now=_shares([known[week]]), reference=_shares(reference), threshold=settings.threshold
         ),
+        "incidents": tuple(compared.incidents),
     }
-    return report.model_copy(update=update).with_findings(findings)
+    return report.model_copy(update=update).with_findings(said)
 
 
-def _past(
-    cells: Mapping[str, Executions], week: str, acknowledgement: Acknowledgement | None
-) -> dict[str, Executions]:
-    """The earlier weeks that may serve as a reference."""
-    first = acknowledgement.week if acknowledgement else ""
-    past = {name: one for name, one in cells.items() if first <= name < week}
-    live = cells[week].versions.keys()
-    if first in past and live and live <= past[first].versions.keys():
-        # A version that shipped in mid-week was acknowledged, not the one that it replaced.
-        kept = [cell for cell in past[first].cells if cell.version in live]
-        past[first] = replace(past[first], cells=kept)
-    return past
+def _incidents_before(
+    week: str,
+    cells: Mapping[str, Executions],
+    known: Mapping[str, WeekSummary],
+    accepted: str,
+    earlier: DriftReport | None,
+) -> Sequence[Incident]:
+    """The incidents of the last report, carried through any later weeks that had none."""
+    incidents: Sequence[Incident] = (earlier.incidents if earlier else None) or ()
+    reported = earlier.week if earlier else ""
+    start = max(accepted, reported if earlier and earlier.incidents is not None else "")
+    for name in [name for name in list(cells)[1:] if start < name < week][-LOOK_BACK_WEEKS:]:
+        traffic = Traffic(cells, name, accepted)
+        incidents = _compare(traffic, known, incidents, told=name == reported).incidents
+    return incidents
+
+
+def _compare(
+    traffic: Traffic, known: Mapping[str, WeekSummary], earlier: Sequence[Incident], *, told: bool
+) -> _Compared:
+    settings, now = traffic.settings, traffic.now
+    incidents = Incidents(traffic, earlier)
+    reference = traffic.reference(incidents.spoiled(None))
+    before = traffic.joined(reference)
+    measures = measures_of(settings, now.paths + before.paths, [known[n] for n in reference])
+    overall = [traffic.change(one, None, reference) for one in measures]
+    grouped = []
+    for group in _groups(now, before):
+        own = traffic.reference(incidents.spoiled(group))
+        grouped += [traffic.change(one, group, own) for one in measures]
+    found = [
+        *alarms.raised([one for one in overall if one.measure.kind != "missing"], alarms.OVERALL),
+        *_from_last_week(traffic, overall, reference[-1:]),
+        *alarms.raised(grouped, alarms.GROUPS),
+        *_slow_drift(traffic, known, incidents.spoiled(None)),
+        *alarms.raised([one for one in overall if one.measure.kind == "missing"], alarms.MISSING),
+    ]
+    raised, left = incidents.advance(found, told=told)
+    return _Compared(reference, overall, grouped, found, raised, incidents.ended, left)
+
+
+def _from_last_week(
+    traffic: Traffic, overall: Sequence[Change], last: tuple[str, ...]
+) -> list[Alarm]:
+    """Paths that jumped since the last week, though the mean of four weeks hides part of it."""
+    found = []
+    for change in overall:
+        warning, critical = change.bounds
+        if change.measure.kind == "path" and change.comparable and change.reach > warning:
+            step = traffic.change(change.measure, None, last)
+            if not step.comparable or step.stray or step.size * change.size < 0:
+                continue
+            if step.reach - 2 * step.error > critical >= change.reach and step.p_value < 1e-4:
+                found.append(Alarm(step, Level.CRITICAL, last))
+    return found
+
+
+def _groups(now: Executions, before: Executions) -> list[Group]:
+    """Each version and each value of a segment that has a past, unless it is the whole."""
+    spec, groups = now.settings.spec, []
+    for segment in (*[None] * bool(spec.version), *spec.segments):
+        for value, part in sorted(now.parts(segment).items()):
+            past = before.parts(segment).get(value, None if segment else before)
+            if value in ("", UNREAD) or not (past and past.rows):
+                continue
+            if (part.rows, past.rows) != (now.rows, before.rows):
+                groups.append(Group.named(segment, value))
+    return groups
 
 
 def _slow_drift(
-    now: Executions, past: Mapping[str, Executions], known: Mapping[str, WeekSummary]
+    traffic: Traffic, known: Mapping[str, WeekSummary], spoiled: Collection[str]
 ) -> list[Alarm]:
-    versions = {name: one.split(lambda cell: cell.version) for name, one in past.items()}
-    changes: list[Change] = []
-    since: dict[str, tuple[str, ...]] = {}
-    for version, part in sorted(now.split(lambda cell: cell.version).items()):
-        ran = [name for name in past if version in versions[name]]
-        first = [name for name in ran if versions[name][version].rows >= FEWEST][:FIRST_WEEKS]
+    now, changes = traffic.now, []
+    starts: dict[Group | None, tuple[str, ...]] = {}
+    for version, part in sorted(now.parts(None).items()):
+        ran = {name: one.parts(None).get(version) for name, one in traffic.past.items()}
+        usable = [n for n, one in ran.items() if one and one.rows >= FEWEST and n not in spoiled]
+        first = tuple(usable[:FIRST_WEEKS])
         if len(first) < FIRST_WEEKS or (not version and now.versions):
             continue
-        start = Executions(
-            [c for name in first for c in versions[name][version].cells], now.settings
-        )
-        group = None if version in ("", UNREAD) else alarms.version_group(version)
-        since[group.value if group else ""] = tuple(first)
-        measures = measures_of(now.settings, part.paths + start.paths, [known[n] for n in first])
-        changes += [Change(one, group, part, start) for one in measures if one.kind != "missing"]
-    return [
-        replace(alarm, since=since[alarm.change.group.value if alarm.change.group else ""])
-        for alarm in alarms.raised(changes, alarms.SLOW)
-    ]
-
-
-def _distinct(found: Sequence[Alarm]) -> list[Alarm]:
-    overall = [one for one in found if one.change.group is None and not one.since]
-    kept: list[Alarm] = []
-    for alarm in found:
-        said = kept + overall if alarm.change.group else kept
-        if not any(alarm.echoes(other) for other in said):
-            kept.append(alarm)
-    return kept
+        group = None if version in ("", UNREAD) else Group.named(None, version)
+        starts[group] = first
+        paths = part.paths + traffic.joined(first).within(group).paths
+        measures = measures_of(now.settings, paths, [known[name] for name in first])
+        changes += [traffic.change(one, group, first) for one in measures if one.kind != "missing"]
+    found = alarms.raised(changes, alarms.SLOW, slow=True)
+    return [replace(alarm, against=starts[alarm.change.group]) for alarm in found]
 
 
 def _moves(changes: Sequence[Change], found: Sequence[Alarm]) -> tuple[Move, ...]:
@@ -165,38 +217,6 @@ def _moves(changes: Sequence[Change], found: Sequence[Alarm]) -> tuple[Move, ...
         change.move().model_copy(update={"level": levels.get(id(change), Level.OK)})
         for change in changes
     )
-
-
-def _no_reference(week: str, acknowledgement: Acknowledgement | None) -> DriftFinding:
-    if acknowledgement and acknowledgement.week == week:
-        message = "This week was acknowledged, so the reference starts with it."
-    else:
-        first, last = weeks.shift(week, -REFERENCE_WEEKS), weeks.shift(week, -1)
-        message = f"There is nothing to compare with: no executions from {first} to {last}."
-    return DriftFinding(kind="no_reference", message=message)
-
-
-def _blank_columns(blanks: Sequence[Change], found: Sequence[Alarm]) -> list[DriftFinding]:
-    """Notes on columns that are blank in every execution, where drift can see nothing."""
-    alarmed = {alarm.change.measure for alarm in found if alarm.change.group is None}
-    return [
-        DriftFinding(kind="missing", message=f"{one.measure.of} is missing in every execution.")
-        for one in blanks
-        if one.tallies[0].total == one.now.rows and one.measure not in alarmed
-    ]
-
-
-def _not_deployed(now: Executions, deployments: Mapping[str, datetime]) -> list[DriftFinding]:
-    strays: dict[bool, list[str]] = {False: [], True: []}
-    for version, rows in sorted(now.versions.items()):
-        if version not in deployments:
-            strays[rows < RARE].append(f"{version} ({plural(rows, 'execution')})")
-    said = "Seen in production, but never deployed through cleargate"
-    return [
-        DriftFinding(kind="not_deployed", message=f"{said}: {some(versions)}.", private=rare)
-        for rare, versions in strays.items()
-        if versions
-    ]
 
 
 def _mix(week: str, executions: Executions) -> WeekMix:

@@ -41,6 +41,14 @@ def latest_report(store: Store, week: str | None = None) -> DriftReport | None:
     return None
 
 
+def report_before(store: Store, week: str, *, synthetic: bool) -> DriftReport | None:
+    """The last report with executions on a week before this one."""
+    kind = SYNTHETIC_REPORTS if synthetic else REPORTS
+    names = (name for one, name in sorted(_last(store, kind).items(), reverse=True) if one < week)
+    reports = (store.get(kind, name, DriftReport) for name in names)
+    return next((report for report in reports if report and report.rows), None)
+
+
 def reported_weeks(store: Store) -> list[str]:
     """Newest first."""
     return sorted({*_last(store, REPORTS), *_last(store, SYNTHETIC_REPORTS)}, reverse=True)

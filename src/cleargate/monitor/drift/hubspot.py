@@ -11,7 +11,6 @@ from cleargate.errors import InputError, Outage, some
 from cleargate.files.batch import Batch, locate, of_rows
 from cleargate.files.cells import key
 from cleargate.monitor.drift import weeks
-from cleargate.monitor.drift.comparison import REFERENCE_WEEKS
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.values import label_of
 from cleargate.redaction import redact
@@ -67,7 +66,7 @@ def _batches(
         window = [
             _filter(names[settings.spec.time], operator, int(start.timestamp()) * 1000)
             for operator, start in (
-                ("GTE", weeks.start(weeks.shift(week, -REFERENCE_WEEKS), settings.zone)),
+                ("GTE", weeks.start(weeks.shift(week, -weeks.REFERENCE_WEEKS), settings.zone)),
                 ("LT", weeks.start(weeks.shift(week, 1), settings.zone)),
             )
         ]

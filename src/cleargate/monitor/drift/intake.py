@@ -33,7 +33,8 @@ class CellKey(NamedTuple):
 
 
 class Intake:
-    def __init__(self, settings: DriftSettings, source: Source) -> None:
+    def __init__(self, settings: DriftSettings, source: Source, seed: int = 0) -> None:
+        self._salt = seed % 2**32 * 2**16
         self._settings = settings
         spec = self._spec = settings.spec
         self._times = Times(
@@ -79,7 +80,7 @@ class Intake:
             marked = pc.starts_with(columns[spec.id], values.SYNTHETIC_ID)
             self.all_synthetic = pc.all(marked).as_py()
         entries["second"] = seconds - numbers * weeks.WEEK
-        entries["key"] = values.keys_of(columns[spec.id], numbers)
+        entries["key"] = values.keys_of(columns[spec.id], numbers + self._salt)
         entries["cell"] = self._cells(columns, numbers)
         entries["confidence"] = values.BLANK
         if spec.confidence:

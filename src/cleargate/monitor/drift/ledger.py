@@ -1,15 +1,19 @@
-"""Every execution's few numbers, kept on disk so that memory does not grow with the source."""
+"""Every execution's few numbers, and some texts, kept on disk so that memory does not grow."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from itertools import pairwise
 from typing import IO, Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
+
+from cleargate.monitor.drift.values import as_text
 
 ENTRY = np.dtype(
     [
         ("key", "u8"),  # the hash of the week and the id
-        ("row", "u4"),  # in the week under test: its place among that week's rows
+        ("row", "u4"),  # its place in the spool, if its texts are there
         ("cell", "u4"),
         ("second", "i4"),  # since the week's start
         ("confidence", "i4"),
@@ -75,6 +79,48 @@ class Ledger:
         ends = np.cumsum(np.bincount(buckets, minlength=_BUCKETS)) * ENTRY.itemsize
         self._pages.append(np.append(0, ends) + self._file.seek(0, 2))
         self._file.write(entries.take(np.argsort(buckets, kind="stable")).view(np.uint8).data)
+
+
+class Spool:
+    """The texts of the week under test, and of the `scored` lowest keys of every other week."""
+
+    def __init__(self, file: IO[bytes], columns: Sequence[str], week: int, scored: int) -> None:
+        self._file, self._week, self._scored = file, week, scored
+        self._schema = pa.schema([(name, pa.string()) for name in columns])
+        self._writer = pa.ipc.new_file(file, self._schema)
+        self._starts = [0]
+        self._lowest: dict[int, Entries] = {}
+
+    def add(self, entries: Entries, weeks: Entries, columns: Mapping[str, pa.Array]) -> None:
+        """Keep the texts that may be needed, and note their places in the entries."""
+        wanted = weeks == self._week
+        for week in np.unique(weeks[~wanted]).tolist() if self._scored else ():
+            rows = np.flatnonzero(weeks == week)
+            keys = entries["key"][rows]
+            lowest = self._lowest.get(week, keys[:0])
+            near = keys[keys < lowest[-1]] if len(lowest) == self._scored else keys
+            self._lowest[week] = lowest = np.union1d(lowest, near)[: self._scored].copy()
+            wanted[rows] = keys <= lowest[-1]
+        if len(rows := np.flatnonzero(wanted)):
+            start = self._starts[-1]
+            entries["row"][rows] = np.arange(start, start + len(rows))
+            self._starts.append(start + len(rows))
+            texts = [as_text(columns[name].take(rows)) for name in self._schema.names]
+            self._writer.write(pa.record_batch(texts, self._schema))
+
+    def close(self) -> None:
+        self._writer.close()
+
+    def fetch(self, entries: Entries) -> pa.Table:
+        """The texts of these entries, in their order. The spool must be closed."""
+        wanted, order = np.unique(entries["row"].astype(np.int64), return_inverse=True)
+        reader = pa.ipc.open_file(self._file, options=pa.ipc.IpcReadOptions(use_threads=False))
+        parts = [
+            reader.get_batch(number).take(wanted[first:end] - self._starts[number])
+            for number, (first, end) in enumerate(pairwise(np.searchsorted(wanted, self._starts)))
+            if end > first
+        ]
+        return pa.Table.from_batches(parts, self._schema).take(order)
 
 
 def _joined(parts: list[Entries]) -> Entries:

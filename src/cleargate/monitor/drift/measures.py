@@ -1,15 +1,15 @@
-"""The numbers that describe a set of executions, and how far they moved."""
+"""The numbers that describe a set of executions."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from math import erfc, exp, lgamma, sqrt
-from typing import NamedTuple, TypeVar
+from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, lru_cache
+from typing import TypeVar
 
-from cleargate.monitor.drift.report import RARE, Group, Measure, Move
+from cleargate.monitor.drift.report import Group, Measure
 from cleargate.monitor.drift.settings import DriftSettings
-from cleargate.monitor.drift.summary import FULL, Cell, WeekSummary
+from cleargate.monitor.drift.summary import FULL, Cell, Tally, WeekSummary
+from cleargate.monitor.drift.values import label_of
 
 UNREAD = "\0"
 """The value of a column that the suite did not name yet when the week was summarised."""
@@ -19,17 +19,28 @@ FEWEST = 20
 
 K = TypeVar("K", bound=Hashable)
 
+_label = lru_cache(maxsize=4096)(label_of)
 
-class Tally(NamedTuple):
-    """A count of values, with their sum and their sum of squares."""
 
-    rows: int
-    total: float
-    squares: float
+def respelled(
+    summary: WeekSummary, settings: DriftSettings, names: Mapping[str, Mapping[str, str]]
+) -> WeekSummary:
+    """A stored week with its values spelled as today's are. `names` is a source's `respelled`."""
+    paths = {_label(path): path for path in settings.paths}
+    by_label = {c: {_label(old): new for old, new in one.items()} for c, one in names.items()}
 
-    @property
-    def mean(self) -> float:
-        return self.total / self.rows
+    def spelled(column: str | None, value: str) -> str:
+        return _label(by_label.get(column or "", {}).get(_label(value), value))
+
+    cells = [
+        cell._replace(
+            version=names.get(settings.spec.version or "", {}).get(cell.version, cell.version),
+            path=paths.get(path := spelled(settings.spec.path, cell.path), path),
+            segments=tuple(map(spelled, summary.segments, cell.segments)),
+        )
+        for cell in summary.cells
+    ]
+    return summary.model_copy(update={"cells": tuple(cells)})
 
 
 def aligned(summary: WeekSummary, settings: DriftSettings) -> list[Cell]:
@@ -56,6 +67,9 @@ class Executions:
 
     cells: Sequence[Cell]
     settings: DriftSettings
+    _parts: dict[str | None, dict[str, "Executions"]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     @cached_property
     def rows(self) -> int:
@@ -81,19 +95,40 @@ class Executions:
             parts[by(cell)].append(cell)
         return {name: Executions(cells, self.settings) for name, cells in parts.items()}
 
+    def parts(self, segment: str | None) -> dict[str, "Executions"]:
+        """The executions by the value of a segment; with None, by version."""
+        if segment not in self._parts:
+            by = value_of(segment, self.settings) if segment else lambda cell: cell.version
+            self._parts[segment] = self.split(by)
+        return self._parts[segment]
+
+    def within(self, group: Group | None) -> "Executions":
+        if group is None:
+            return self
+        return self.parts(group.segment).get(group.value) or Executions((), self.settings)
+
     def tally(self, measure: Measure) -> Tally:
+        if measure.key:
+            sums = [cell.scores[measure.key] for cell in self.cells if measure.key in cell.scores]
+            return Tally(*map(sum, zip((0, 0, 0), *sums, strict=True)))
         if measure.kind == "path":
             return _share(self.paths[measure.of], self.paths.total())
-        rated = sum(cell.rated for cell in self.cells)
+        rated, low, total, squares = self._confidence
         if measure.kind == "low_confidence":
-            return _share(sum(cell.low for cell in self.cells), rated)
+            return _share(low, rated)
         if measure.kind == "confidence":
-            total = sum(cell.total for cell in self.cells) / FULL
-            return Tally(rated, total, sum(cell.squares for cell in self.cells) / FULL**2)
+            return Tally(rated, total / FULL, squares / FULL**2)
         if measure.of == self.settings.spec.confidence:
             return _share(self.rows - rated, self.rows)
-        values = self.counts(value_of(measure.of, self.settings))
-        return _share(values[""], self.rows - values[UNREAD])
+        value = value_of(measure.of, self.settings)
+        gaps = [cell for cell in self.cells if value(cell) in ("", UNREAD)]
+        unread = sum(cell.rows for cell in gaps if value(cell))
+        return _share(sum(cell.rows for cell in gaps) - unread, self.rows - unread)
+
+    @cached_property
+    def _confidence(self) -> list[int]:
+        sums = [(cell.rated, cell.low, cell.total, cell.squares) for cell in self.cells]
+        return list(map(sum, zip((0, 0, 0, 0), *sums, strict=True)))
 
 
 def value_of(column: str, settings: DriftSettings) -> Callable[[Cell], str]:
@@ -122,78 +157,8 @@ def measures_of(
             label = f"confidence under {settings.threshold:g}"
             found.append(Measure(kind="low_confidence", label=label))
     blanks = (column for column in dict.fromkeys(columns) if column)
-    return found + [Measure(kind="missing", of=name, label=f"missing {name}") for name in blanks]
-
-
-@dataclass(frozen=True)
-class Change:
-    """One measure of one group, now and before."""
-
-    measure: Measure
-    group: Group | None
-    now: Executions
-    before: Executions
-
-    @cached_property
-    def tallies(self) -> tuple[Tally, Tally]:
-        return self.now.tally(self.measure), self.before.tally(self.measure)
-
-    @property
-    def comparable(self) -> bool:
-        fewest = FEWEST if self.measure.kind == "confidence" else 1
-        return all(tally.rows >= fewest for tally in self.tallies)
-
-    @property
-    def stray(self) -> bool:
-        """Whether a row or two make the whole move, which is then no alarm however unlikely."""
-        rows = min(tally.rows for tally in self.tallies)
-        return self.measure.kind != "confidence" and round(abs(self.size) * rows) < RARE
-
-    @property
-    def size(self) -> float:
-        """The change in the mean, rounded so that a move from 0.7 to 0.8 is not past 0.10."""
-        now, before = self.tallies
-        return round(now.mean - before.mean, 9)
-
-    @property
-    def variance(self) -> float:
-        """The variance of one execution's value, over both periods."""
-        now, before = self.tallies
-        both = Tally(now.rows + before.rows, now.total + before.total, now.squares + before.squares)
-        return max(both.squares / both.rows - both.mean**2, 1e-12)
-
-    @property
-    def error(self) -> float:
-        return sqrt(self.variance * sum(1 / tally.rows for tally in self.tallies))
-
-    @property
-    def p_value(self) -> float:
-        now, before = self.tallies
-        if self.measure.kind == "confidence":
-            return normal_p(self.size / self.error)
-        return shares_p(round(now.total), now.rows, round(before.total), before.rows)
-
-    def show(self, value: float) -> str:
-        return f"{value:.2f}" if self.measure.kind == "confidence" else f"{value:.1%}"
-
-    def show_change(self, size: float) -> str:
-        if self.measure.kind == "confidence":
-            return f"{round(size, 2) + 0:+.2f}"
-        return f"{round(size * 100, 1) + 0:+.1f} points"
-
-    def move(self) -> Move:
-        now, before = self.tallies
-        return Move(
-            measure=self.measure,
-            group=self.group,
-            before=before.mean if before.rows else None,
-            now=now.mean if now.rows else None,
-            rows_before=before.rows,
-            rows_now=now.rows,
-            shown_before=self.show(before.mean) if before.rows else "–",
-            shown_now=self.show(now.mean) if now.rows else "–",
-            shown_change=self.show_change(self.size) if now.rows and before.rows else "",
-        )
+    found += [Measure(kind="missing", of=name, label=f"missing {name}") for name in blanks]
+    return [*found, *settings.scores]
 
 
 def _known(counts: Counter[str]) -> Counter[str]:
@@ -203,39 +168,3 @@ def _known(counts: Counter[str]) -> Counter[str]:
 
 def _share(hits: int, rows: int) -> Tally:
     return Tally(rows, hits, hits)
-
-
-def shares_p(hits: int, rows: int, hits_before: int, rows_before: int) -> float:
-    """The p-value of Fisher's exact test, as twice the smaller tail."""
-    if hits * rows_before < hits_before * rows:
-        hits, hits_before = rows - hits, rows_before - hits_before
-    all_hits, all_rows = hits + hits_before, rows + rows_before
-    term = exp(
-        _log_choose(rows, hits)
-        + _log_choose(rows_before, hits_before)
-        - _log_choose(all_rows, all_hits)
-    )
-    tail = 0.0
-    while term > tail * 1e-12:
-        tail += term
-        term *= (rows - hits) * (all_hits - hits)
-        hits += 1
-        term /= hits * (rows_before - all_hits + hits)
-    return min(1.0, 2 * tail)
-
-
-def normal_p(z: float) -> float:
-    return erfc(abs(z) / sqrt(2))
-
-
-def volume_p(rows: int, usual: float, weeks: int) -> float:
-    """The two-sided p-value of a week's volume, taken as a Poisson count.
-
-    The square root of such a count has a variance of a quarter. `usual` is a median of some weeks,
-    which varies up to 1.6 times as much as their mean.
-    """
-    return normal_p(2 * (sqrt(rows) - sqrt(usual)) / sqrt(1 + min(1, 1.6 / weeks)))
-
-
-def _log_choose(n: int, k: int) -> float:
-    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)

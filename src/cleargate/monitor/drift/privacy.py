@@ -47,6 +47,7 @@ def impersonal(report: DriftReport) -> DriftReport:
             "sample": (),
             "flagged": (),
             "source": "",
+            "incidents": None,
             "unreadable_examples": (),
             "overall": tuple(filter(safe, report.overall)),
             "by_group": tuple(filter(safe, report.by_group)),

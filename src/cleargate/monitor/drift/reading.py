@@ -1,27 +1,35 @@
 """One pass over a source, which leaves weekly summaries and the executions to review."""
 
 import tempfile
-from collections import defaultdict
-from collections.abc import Generator, Iterable, Mapping, Sequence
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import dataclass, field
-from typing import IO, TypeVar
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from cleargate.errors import InputError, Outage, some
+from cleargate.files.traces import answer_text
 from cleargate.model.text import plural
 from cleargate.monitor.drift import weeks
+from cleargate.monitor.drift.counting import (
+    Scores,
+    first_of_each_week,
+    summarise_weeks,
+    with_scores,
+)
 from cleargate.monitor.drift.intake import UNDATED, CellKey, Intake
-from cleargate.monitor.drift.ledger import Entries, Ledger
+from cleargate.monitor.drift.ledger import ENTRY, Entries, Ledger, Spool
 from cleargate.monitor.drift.report import DriftCause, DriftFinding, Level
 from cleargate.monitor.drift.selection import Candidates, select_candidates
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.sources import Source
-from cleargate.monitor.drift.summary import BINS, FULL, Cell, WeekSummary
-from cleargate.monitor.drift.values import NO_CONFIDENCE, as_text
+from cleargate.monitor.drift.summary import FULL, WeekSummary
+
+if TYPE_CHECKING:
+    from cleargate.monitor.drift.scoring import Scorer
 
 T = TypeVar("T")
 
@@ -45,69 +53,127 @@ class Reading:
     duplicates: int
     candidates: pa.Table = field(repr=False)
     """The week's executions that may be reviewed. `why` is random, near_threshold or spare."""
+    respelled: Mapping[str, Mapping[str, str]]
 
 
-def read_source(settings: DriftSettings, source: Source, week: str) -> Reading:
-    """Summarise every week of a source, and choose the candidates for this week's review.
+@dataclass(frozen=True)
+class _Pass:
+    """Where one pass over a source left its executions."""
 
-    Memory holds one batch, the counts and the sample. The rest waits in two temporary files.
-    """
+    intake: Intake
+    ledger: Ledger
+    spool: Spool
+    kinds: list[CellKey]
+    """The cells, by number."""
+    rank: Entries
+    """Each cell's place in an order that does not depend on the order of rows."""
+    readable: int
+    in_week: int
+
+    def of_week(self, week: str) -> Iterator[Entries]:
+        """The week's executions, each once, in parts and in the random order of their keys."""
+        number = weeks.number_of(week)
+        wanted = np.array([kind.week == number for kind in self.kinds], bool)
+        if wanted.any():
+            yield from self.ledger.distinct(self.rank, lambda entries: wanted[entries["cell"]])
+
+
+@contextmanager
+def _passed(
+    settings: DriftSettings, source: Source, week: str, scored: int, seed: int = 0
+) -> Iterator[_Pass]:
+    """Memory holds one batch and the counts. The rest waits in two temporary files."""
+    spec, number = settings.spec, weeks.number_of(week)
+    copied = (spec.id, spec.output, *spec.measures, *spec.inputs.values(), *spec.personal)
+    intake = Intake(settings, source, seed)
+    in_week = readable = 0
     try:
         with tempfile.TemporaryFile() as numbers, tempfile.TemporaryFile() as texts:
-            return _read(settings, source, week, Ledger(numbers), texts)
+            ledger = Ledger(numbers)
+            spool = Spool(texts, list(dict.fromkeys(filter(None, copied))), number, scored)
+            with closing(spool), closing(_ahead(source.batches())) as batches:
+                for batch in batches:
+                    entries, of_rows, columns = intake.take(batch)
+                    spool.add(entries, of_rows, columns)
+                    ledger.add(entries)
+                    in_week += int(np.count_nonzero(of_rows == number))
+                    readable += len(entries)
+            if not readable and intake.faults.total() > intake.faults[UNDATED]:
+                raise InputError(
+                    f"none of its {intake.faults.total():,} rows can be read "
+                    f"({intake.examples[0]}).",
+                    "Check drift.id and drift.time. A time may be written like "
+                    "2026-12-07T09:30:00Z, and an id must not be rounded like 1.23E+11.",
+                    source.name,
+                )
+            kinds = list(intake.cells)
+            rank = np.argsort(np.array(sorted(range(len(kinds)), key=kinds.__getitem__), np.int64))
+            yield _Pass(intake, ledger, spool, kinds, rank, readable, in_week)
     except OSError as error:
         cause = f"a temporary file cannot be written: {error.strerror or error}."
         raise Outage(cause, "Free some space, or set TMPDIR to a folder that has some.") from None
 
 
-def _read(
-    settings: DriftSettings, source: Source, week: str, ledger: Ledger, texts: IO[bytes]
-) -> Reading:
-    spec, number = settings.spec, weeks.number_of(week)
-    intake = Intake(settings, source)
-    copied = list(
-        dict.fromkeys(filter(None, (spec.id, spec.output, *spec.inputs.values(), *spec.personal)))
-    )
-    schema = pa.schema([(name, pa.string()) for name in copied])
-    in_week = readable = 0
-    with pa.ipc.new_stream(texts, schema) as spool, closing(_ahead(source.batches())) as batches:
-        for batch in batches:
-            entries, numbers, columns = intake.take(batch)
-            rows = np.flatnonzero(numbers == number)
-            if len(rows):
-                entries["row"][rows] = np.arange(in_week, in_week + len(rows))
-                in_week += len(rows)
-                spool.write(
-                    pa.record_batch([as_text(columns[c].take(rows)) for c in copied], schema)
-                )
-            ledger.add(entries)
-            readable += len(entries)
-    if not readable and intake.faults.total() > intake.faults[UNDATED]:
-        raise InputError(
-            f"none of its {intake.faults.total():,} rows can be read ({intake.examples[0]}).",
-            "Check drift.id and drift.time. A time may be written like 2026-12-07T09:30:00Z, "
-            "and an id must not be rounded like 1.23E+11.",
-            source.name,
-        )
+def read_random(
+    settings: DriftSettings, source: Source, week: str, rows: int, seed: int
+) -> tuple[pa.Table, int]:
+    """Up to `rows` of the week's executions, drawn at random, and how many the week has."""
+    with _passed(settings, source, week, 0, seed) as done:
+        none = np.empty(0, ENTRY)
+        drawn, count = [none], 0
+        for part in done.of_week(week):
+            drawn.append(part[: max(0, rows - count)].copy())
+            count += len(part)
+        return _candidates(Candidates(np.concatenate(drawn), none, none), done, settings), count
 
-    kinds = list(intake.cells)
-    rank = np.argsort(np.array(sorted(range(len(kinds)), key=kinds.__getitem__), np.int64))
-    summaries, odd = (
-        _summarise_weeks(_ahead(ledger.distinct(rank)), kinds, settings) if kinds else ({}, {})
-    )
+
+def read_source(settings: DriftSettings, source: Source, week: str) -> Reading:
+    """Summarise every week of a source, and choose the candidates for this week's review."""
+    scorer = None
+    if settings.scores and settings.suite:
+        from cleargate.monitor.drift.scoring import Scorer
+
+        scorer = Scorer(settings, settings.suite, None if source.synthetic else week)
+    with _passed(settings, source, week, settings.spec.scored if scorer else 0) as done:
+        return _read(settings, source, week, done, scorer)
+
+
+def _read(
+    settings: DriftSettings, source: Source, week: str, done: _Pass, scorer: "Scorer | None"
+) -> Reading:
+    spec, intake, kinds = settings.spec, done.intake, done.kinds
+    parts = _ahead(done.ledger.distinct(done.rank))
+    summaries, odd = summarise_weeks(parts, kinds, settings) if kinds else ({}, {})
     _require_scale(summaries, odd, intake, settings)
     count = summaries[week].rows if week in summaries else 0
-    wanted = np.array([kind.week == number for kind in kinds], bool)
-    parts = ledger.distinct(rank, lambda entries: wanted[entries["cell"]])
-    selection = select_candidates(parts if count else (), count, len(kinds), settings)
-    findings = _unreadable(intake, readable)
+    selection = select_candidates(done.of_week(week), count, len(kinds), settings)
+    findings = _unreadable(intake, done.readable)
+    scored = np.empty(0, ENTRY)
+    scores: Scores = {}
+    if scorer:
+        samples = first_of_each_week(done.ledger.distinct(done.rank), kinds, spec.scored)
+        for name, entries in samples.items():
+            values = scorer.score(name, done.spool.fetch(entries))
+            summaries[name] = with_scores(summaries[name], kinds, entries, values)
+            if name == week:
+                scored, scores = entries, values
+        findings += scorer.notes(week, scores, count) if scores else []
+        # An alarm on a score flags executions that were scored, so these stand by too.
+        others = selection.spare[~np.isin(selection.spare["key"], scored["key"])]
+        selection = replace(selection, spare=np.concatenate([scored, others]))
+    candidates = _candidates(selection, done, settings)
+    start = len(selection.near) + len(selection.random)
+    for measure, column in scores.items():
+        padded = np.full(len(candidates), np.nan)
+        padded[start : start + len(column)] = column
+        candidates = candidates.append_column(f"scores.{measure.key}", pa.array(padded))
     if odd.get(week):
         message = (
             f"{odd[week]:,} of this week's values of {spec.confidence} are no number from 0 to "
             f"{spec.confidence_max:g}, and count as missing."
         )
         findings.append(DriftFinding(kind="missing", message=message))
-    if repeats := in_week - count:
+    if repeats := done.in_week - count:
         twice = plural(repeats, "row")
         message = f"{twice} repeated an id within this week; the latest of each id counts."
         findings.append(DriftFinding(kind="duplicates", message=message))
@@ -119,13 +185,14 @@ def _read(
         source=source.name,
         overwrites=source.overwrites,
         synthetic=source.synthetic,
-        synthetic_ids=intake.all_synthetic and readable > 0,
+        synthetic_ids=intake.all_synthetic and done.readable > 0,
         summaries=summaries,
         findings=tuple(findings),
         unreadable=intake.faults.total(),
         examples=tuple(intake.examples),
         duplicates=repeats,
-        candidates=_candidates(selection, kinds, texts, settings),
+        candidates=candidates,
+        respelled=source.respelled,
     )
 
 
@@ -139,13 +206,11 @@ def _ahead(batches: Iterable[T]) -> Generator[T, None, None]:
             yield batch
 
 
-def _candidates(
-    selection: Candidates, kinds: Sequence[CellKey], texts: IO[bytes], settings: DriftSettings
-) -> pa.Table:
-    spec = settings.spec
+def _candidates(selection: Candidates, done: _Pass, settings: DriftSettings) -> pa.Table:
+    spec, kinds = settings.spec, done.kinds
     parts = {"near_threshold": selection.near, "random": selection.random, "spare": selection.spare}
     entries = np.concatenate(list(parts.values()))
-    copied = _fetch(texts, entries["row"])
+    copied = done.spool.fetch(entries)
     cells = pa.array(entries["cell"].astype(np.int32))
     confidence = entries["confidence"] / FULL
     why = np.repeat(np.arange(len(parts), dtype=np.int8), [len(part) for part in parts.values()])
@@ -167,23 +232,14 @@ def _candidates(
                 for index, name in enumerate(spec.segments)
             },
             **{f"inputs.{name}": copied[column] for name, column in spec.inputs.items()},
-            **({"output": copied[spec.output]} if spec.output else {}),
+            **({"output": _answers(copied[spec.output])} if spec.output else {}),
             **{f"personal.{column}": copied[column] for column in spec.personal},
         }
     )
 
 
-def _fetch(texts: IO[bytes], rows: Entries) -> pa.Table:
-    """These rows of the spooled week, in this order."""
-    wanted, order = np.unique(rows.astype(np.int64), return_inverse=True)
-    texts.seek(0)
-    spool = pa.ipc.open_stream(texts)
-    parts, start = [], 0
-    for batch in spool:
-        first, end = np.searchsorted(wanted, [start, start + len(batch)])
-        parts.append(batch.take(wanted[first:end] - start))
-        start += len(batch)
-    return pa.Table.from_batches(parts, spool.schema).take(order)
+def _answers(logged: pa.ChunkedArray) -> pa.Array:
+    return pa.array(map(answer_text, logged.to_pylist()), pa.string())
 
 
 def _require_scale(
@@ -214,48 +270,3 @@ def _unreadable(intake: Intake, readable: int) -> list[DriftFinding]:
         level, cause = Level.WARNING, DriftCause.UNKNOWN
         return [DriftFinding(kind="unreadable", message=message, level=level, cause=cause)]
     return [DriftFinding(kind="unreadable", message=message)]
-
-
-def _summarise_weeks(
-    parts: Iterable[Entries], kinds: Sequence[CellKey], settings: DriftSettings
-) -> tuple[dict[str, WeekSummary], dict[str, int]]:
-    """By week: its summary, and how many of its confidences are off the scale."""
-    numbers, week_of_cell = np.unique([kind.week for kind in kinds], return_inverse=True)
-    sums = np.zeros((5, len(kinds)), np.int64)
-    histograms = np.zeros(len(numbers) * BINS, np.int64)
-    odd = np.zeros(len(numbers), np.int64)
-    first, last = np.full(len(numbers), weeks.WEEK, np.int32), np.zeros(len(numbers), np.int32)
-    for entries in parts:
-        cell, confidence = entries["cell"].astype(np.intp), entries["confidence"].astype(np.intp)
-        week, second = week_of_cell[cell], entries["second"].copy()
-        np.minimum.at(first, week, second)
-        np.maximum.at(last, week, second)
-        odd += np.bincount(week[confidence == NO_CONFIDENCE], minlength=len(odd))
-        sums[0] += np.bincount(cell, minlength=len(kinds))
-        rated = confidence >= 0
-        cell, week, confidence = cell[rated], week[rated], confidence[rated]
-        low = confidence < round((settings.threshold or 0) * FULL)
-        for row, weights in enumerate((None, low, confidence, confidence**2), 1):
-            sums[row] += np.bincount(cell, weights, len(kinds)).astype(np.int64)
-        bins = np.minimum(confidence * BINS // FULL, BINS - 1)
-        histograms += np.bincount(week * BINS + bins, minlength=len(histograms))
-
-    cells = defaultdict(list)
-    for kind, counts in zip(kinds, sums.T.tolist(), strict=True):
-        if counts[0]:
-            cells[kind.week].append(Cell(kind.version, kind.path, kind.segments, *counts))
-    summaries = [
-        WeekSummary(
-            week=weeks.numbered(number),
-            roles=tuple(r for r in ("version", "path", "confidence") if getattr(settings.spec, r)),
-            segments=settings.spec.segments,
-            threshold=settings.threshold,
-            cells=tuple(sorted(cells[number])),
-            histogram=tuple(histograms[at * BINS : (at + 1) * BINS].tolist()),
-            first=int(first[at]),
-            last=int(last[at]),
-        )
-        for at, number in enumerate(numbers.tolist())
-    ]
-    by_week = {summary.week: summary for summary in summaries}
-    return by_week, dict(zip(by_week, odd.tolist(), strict=True))

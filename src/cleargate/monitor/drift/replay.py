@@ -13,6 +13,7 @@ from cleargate.model.baseline import Count
 from cleargate.model.identity import in_words
 from cleargate.model.reason import SUITE_FALLS
 from cleargate.model.text import plural, shorten
+from cleargate.monitor.drift.history import report_before
 from cleargate.monitor.drift.report import DriftCause, DriftReport, Level
 from cleargate.redaction import redact
 from cleargate.runs.baseline_file import read_baseline
@@ -29,6 +30,14 @@ _NAMED = 3
 
 def replay(suite: Suite, report: DriftReport) -> DriftReport:
     """The report with what the replay showed. One that cannot be made is said, and never raises."""
+    report = _replayed(suite, report)
+    if not any(one.kind == "replay" for one in report.findings):
+        return report
+    earlier = report_before(suite.store, report.week, synthetic=report.made_up)
+    return report.following(earlier, "replay")
+
+
+def _replayed(suite: Suite, report: DriftReport) -> DriftReport:
     try:
         if (baseline := read_baseline(suite)) is None:
             message = "The suite has no baseline, so nothing was replayed on today's model."
@@ -87,7 +96,7 @@ def _alarm(
     report: DriftReport, plan: Plan, run: Run, fell: Sequence[FixtureResult], others: Sequence[str]
 ) -> DriftReport:
     spec, total = plan.suite.spec.drift, len(plan.fixtures)
-    moves = [one for one in report.alarms if one.kind in ("shift", "slow_drift")]
+    moves = [one for one in report.new_alarms if one.kind in ("shift", "slow_drift")]
     moves = [one for one in moves if one.cause != DriftCause.INPUT_MIX]
     grave = (
         (spec is not None and len(fell) / total > spec.critical)
@@ -103,7 +112,8 @@ def _alarm(
         evidence.append("A new version also came, but the replay did not use it. Both may count.")
     count = f": {len(fell):,} of {plural(total, 'fixture')}" if fell else ""
     message = f"{_subject(run)} fell on today's model{count}."
-    return report.with_replay(message, Level.CRITICAL if grave else Level.WARNING, evidence)
+    level = Level.CRITICAL if grave else Level.WARNING
+    return report.with_replay(message, level, evidence, len(fell) / total)
 
 
 def _subject(run: Run) -> str:

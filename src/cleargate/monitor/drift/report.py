@@ -2,15 +2,26 @@
 
 from collections.abc import Iterable
 from enum import StrEnum
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
-from cleargate.model.record import Record
+from cleargate.model.record import IF_SET, Record
 from cleargate.monitor.drift.summary import Acknowledgement
 
 RARE = 3
 """A value in fewer executions may be another column's, from a row whose cells slipped."""
+
+
+_CAVEATS = (
+    "synthetic",
+    "no_data",
+    "no_reference",
+    "too_small",
+    "cut_short",
+    "no_replay",
+    "no_judge",
+)
 
 
 class Level(StrEnum):
@@ -38,12 +49,22 @@ class ReportPart(BaseModel):
 
 
 class Measure(ReportPart):
-    """A number from 0 to 1 that describes some executions."""
+    """A number that describes some executions: a share or a confidence, unless it is a `number`.
 
-    kind: Literal["path", "low_confidence", "confidence", "missing"]
+    `check` is the share of answers that fail a check, and `contract` that break the contract.
+    `match` is the share that pass a check which the suite puts to tagged fixtures only.
+    """
+
+    kind: Literal[
+        "path", "low_confidence", "confidence", "missing", "check", "match", "contract", "number"
+    ]
     of: str = ""
-    """The path, or the column with missing values."""
+    """The path, the check or the column."""
     label: str
+    key: Annotated[str, IF_SET] = ""
+    """The name of its sums in a summary, if it is scored. An edited check gets another."""
+    critical: Annotated[bool, IF_SET] = False
+    """The suite marks the check critical."""
 
 
 class Group(ReportPart):
@@ -53,6 +74,11 @@ class Group(ReportPart):
     """None for a version."""
     value: str
     label: str
+
+    @classmethod
+    def named(cls, segment: str | None, value: str) -> Self:
+        label = f"{segment} = {value}" if segment else f"version {value}"
+        return cls(segment=segment, value=value, label=label)
 
 
 class Move(ReportPart):
@@ -76,6 +102,28 @@ class Move(ReportPart):
         return self.measure.kind == "path" and round(taken) < RARE
 
 
+class Incident(ReportPart):
+    """A measure that moved one way and raised an alarm. The next week's check carries it on."""
+
+    measure: Measure
+    group: Group | None
+    sign: int
+    """1 for a rise, and -1 for a fall."""
+    slow: bool
+    normal: tuple[str, ...]
+    """The weeks that it is measured against."""
+    since: str
+    last: str
+    origin: str
+    """Names its cause. Incidents with one origin open one hold."""
+    level: Level = Level.OK
+    size: float = 0.0
+    """Its level and size when it was last new."""
+    told: bool = False
+    """False if it was found only in looking back, at weeks that had no report."""
+    ended: bool = False
+
+
 class DriftFinding(ReportPart):
     """An alarm, or with the level OK a note. It quotes no personal column."""
 
@@ -94,6 +142,11 @@ class DriftFinding(ReportPart):
         "not_deployed",
         "history",
         "synthetic",
+        "recovered",
+        "usual",
+        "cut_short",
+        "scoring",
+        "no_judge",
     ]
     message: str
     level: Level = Level.OK
@@ -103,6 +156,14 @@ class DriftFinding(ReportPart):
     p_value: float | None = None
     private: bool = False
     """It quotes a rare value, and stays out of Slack."""
+    new: bool = Field(default_factory=lambda fields: fields.get("level", Level.OK).rank > 0)
+    """False for an alarm that was raised before and has not grown, and for a note."""
+    since: str | None = None
+    """The week in which the alarm began."""
+    origin: Annotated[str, IF_SET] = ""
+    """Names the alarm's cause. Alarms with one origin open one hold."""
+    size: Annotated[float, IF_SET] = 0.0
+    """With no move: the share of the replay that fell, or the times that the volume doubled."""
 
     @property
     def subject(self) -> str:
@@ -157,7 +218,7 @@ class DriftReport(Record):
     cause: DriftCause | None
     rows: int
     findings: tuple[DriftFinding, ...]
-    """Alarms first, the gravest leading; then notes."""
+    """New alarms, then ongoing ones, the gravest leading in each; then notes."""
     sample: tuple[str, ...] = ()
     """The ids of the weekly review sample."""
     flagged: tuple[str, ...] = ()
@@ -180,20 +241,39 @@ class DriftReport(Record):
     history: tuple[WeekMix, ...] = ()
     histogram: Histogram = Histogram()
     acknowledgement: Acknowledgement | None = None
+    incidents: tuple[Incident, ...] | None = None
+    """What the next week's check carries on. None in a report that followed no incidents."""
 
     @property
     def alarms(self) -> tuple[DriftFinding, ...]:
         return tuple(finding for finding in self.findings if finding.level.rank)
 
     @property
+    def new_alarms(self) -> tuple[DriftFinding, ...]:
+        return tuple(alarm for alarm in self.alarms if alarm.new)
+
+    @property
+    def ongoing(self) -> tuple[DriftFinding, ...]:
+        return tuple(alarm for alarm in self.alarms if not alarm.new)
+
+    @property
+    def recovered(self) -> tuple[DriftFinding, ...]:
+        return tuple(finding for finding in self.findings if finding.kind == "recovered")
+
+    @property
     def notes(self) -> tuple[DriftFinding, ...]:
-        return tuple(finding for finding in self.findings if not finding.level.rank)
+        return tuple(one for one in self.findings if not one.level.rank and one.kind != "recovered")
 
     @property
     def caveats(self) -> tuple[DriftFinding, ...]:
         """The notes that change what the level means, and so stand beside it."""
-        kinds = ("synthetic", "no_data", "no_reference", "too_small", "no_replay")
-        return tuple(note for note in self.notes if note.kind in kinds)
+        return tuple(note for note in self.notes if note.kind in _CAVEATS)
+
+    @property
+    def is_quiet(self) -> bool:
+        """Whether the week could have shown a move, and has none to tell of."""
+        telling = ("no_reference", "too_small", "recovered", "usual")
+        return self.level == Level.OK and not any(one.kind in telling for one in self.findings)
 
     @property
     def made_up(self) -> bool:
@@ -213,15 +293,21 @@ class DriftReport(Record):
     def headline(self) -> str:
         """The level with its cause, or with the reason why an OK says little."""
         if self.cause and self.level.rank:
-            return f"{self.level}, likely cause {self.cause}"
+            news = self.new_alarms
+            if news and news[0].level == self.level:
+                return f"{self.level}, likely cause {self.cause}"
+            beside = f", with a new {news[0].level}" if news else ", nothing new"
+            return f"{self.level} (ongoing{beside})"
         kinds = {finding.kind for finding in self.findings}
-        doubts = []
+        doubts = ["recovered"] * ("recovered" in kinds)
         if "no_reference" in kinds:
             doubts.append("nothing to compare with")
         elif "too_small" in kinds:
             doubts.append("too small to tell")
         if "no_replay" in kinds:
             doubts.append("the replay failed")
+        if "no_judge" in kinds:
+            doubts.append("a judge failed")
         return f"{self.level} ({'; '.join(doubts)})" if doubts else str(self.level)
 
     def with_findings(self, added: Iterable[DriftFinding]) -> Self:
@@ -229,14 +315,36 @@ class DriftReport(Record):
         # A replay holds the prompt and the inputs fixed, so among alarms of one level it is
         # the strongest evidence of a cause.
         findings = sorted(
-            (*self.findings, *added), key=lambda one: (-one.level.rank, one.kind != "replay")
+            (*self.findings, *added),
+            key=lambda one: (not one.new, -one.level.rank, one.kind != "replay"),
         )
-        lead = findings[0] if findings and findings[0].level.rank else None
+        alarms = (one for one in findings if one.level.rank)
+        lead = max(alarms, key=lambda one: one.level.rank, default=None)
         level = Level.NO_DATA if not self.rows else lead.level if lead else Level.OK
         update = {"findings": tuple(findings), "level": level, "cause": lead and lead.cause}
         return self.model_copy(update=update)
 
-    def with_replay(self, message: str, level: Level, evidence: Iterable[str] = ()) -> Self:
+    def following(self, earlier: "DriftReport | None", *kinds: str) -> Self:
+        """The report with its alarms of these kinds marked as new or ongoing, or noted as ended.
+
+        It is for alarms that have no move, and so no incident. `earlier` is the report before.
+        """
+        before = {one.kind: one for one in earlier.alarms if one.kind in kinds} if earlier else {}
+        findings = []
+        for one in self.findings:
+            if one.kind in kinds and one.level.rank:
+                old = before.pop(one.kind, None)
+                one = _followed(one, self.week, old, earlier.week if earlier else self.week)
+            findings.append(one)
+        for kind, old in before.items():
+            since = old.since or (earlier and earlier.week)
+            message = f"The {kind} alarm of {since} has ended."
+            findings.append(DriftFinding(kind="recovered", message=message, since=since))
+        return self.model_copy(update={"findings": ()}).with_findings(findings)
+
+    def with_replay(
+        self, message: str, level: Level, evidence: Iterable[str] = (), fallen: float = 0.0
+    ) -> Self:
         """The report with the result of replaying the baseline. An alarm has the cause MODEL."""
         finding = DriftFinding(
             kind="replay",
@@ -244,6 +352,7 @@ class DriftReport(Record):
             level=level,
             cause=DriftCause.MODEL if level.rank else None,
             evidence=tuple(evidence),
+            size=fallen,
         )
         others = tuple(one for one in self.findings if one.kind != "replay")
         return self.model_copy(update={"findings": others}).with_findings([finding])
@@ -256,3 +365,13 @@ class DriftReport(Record):
     def with_reviews(self, *, queued: int, waiting: int, hold: bool) -> Self:
         reviews = Reviews(queued=queued, waiting=waiting, hold=hold)
         return self.model_copy(update={"reviews": reviews})
+
+
+def _followed(alarm: DriftFinding, week: str, old: DriftFinding | None, then: str) -> DriftFinding:
+    """The alarm as it follows the `old` one of its kind, which was reported in the week `then`."""
+    if old is None or old.size * alarm.size < 0:
+        since, new = week, True
+    else:
+        since = old.since or then
+        new = alarm.level.rank > old.level.rank or abs(alarm.size) > 1.5 * abs(old.size) > 0
+    return alarm.model_copy(update={"new": new, "since": since, "origin": f"{since} {alarm.kind}"})

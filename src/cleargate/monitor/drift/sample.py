@@ -108,17 +108,18 @@ _PLAIN = ("id", "why", "flagged", "second", "version", "path", "confidence")
 
 
 def sample_for_review(candidates: pa.Table, report: DriftReport, settings: DriftSettings) -> Sample:
-    """The weekly sample, and for a CRITICAL report the executions behind its alarms."""
+    """The weekly sample, and the executions behind any new CRITICAL alarm."""
     is_spare = pc.equal(candidates["why"], "spare")
     weekly = candidates.slice(0, len(candidates) - (pc.sum(is_spare).as_py() or 0))
     spare = candidates.slice(len(weekly))
     flagged = spare.slice(0, 0)
-    for alarm in report.alarms:
-        if alarm.level == Level.CRITICAL and alarm.move and len(flagged) < FLAGGED:
+    grave = [alarm for alarm in report.new_alarms if alarm.level == Level.CRITICAL]
+    for alarm in grave:
+        if alarm.move and len(flagged) < FLAGGED:
             fresh = spare.filter(pc.invert(pc.is_in(spare["key"], flagged["key"])))
             behind = fresh.filter(_behind(alarm.move, settings))
             flagged = pa.concat_tables([flagged, behind[: FLAGGED - len(flagged)]])
-    if report.level == Level.CRITICAL and not len(flagged):
+    if grave and not len(flagged):
         # A path that vanished, or a failed replay, has no executions of its own to show.
         flagged = spare[:FLAGGED]
     extra = flagged.filter(pc.invert(pc.is_in(flagged["key"], weekly["key"])))
@@ -127,7 +128,8 @@ def sample_for_review(candidates: pa.Table, report: DriftReport, settings: Drift
     table = table.append_column("flagged", pc.is_in(table["key"], flagged["key"]))
     random = pc.sum(pc.equal(weekly["why"], "random")).as_py() or 0
     probability = random / report.rows if random else 0.0
-    return Sample(report.week, report.timezone, probability, table.drop_columns("key"))
+    working = [name for name in table.column_names if name == "key" or name.startswith("scores.")]
+    return Sample(report.week, report.timezone, probability, table.drop_columns(working))
 
 
 def _behind(move: Move, settings: DriftSettings) -> pc.Expression:
@@ -135,7 +137,9 @@ def _behind(move: Move, settings: DriftSettings) -> pc.Expression:
     measure, group, spec = move.measure, move.group, settings.spec
     rose = (move.now or 0) > (move.before or 0)
     confidence = pc.field("confidence")
-    if measure.kind == "path":
+    if measure.key:
+        test = pc.field(f"scores.{measure.key}") == float(rose)
+    elif measure.kind == "path":
         test = (pc.field("path") == measure.of) if rose else (pc.field("path") != measure.of)
     elif measure.kind == "missing":
         column = {spec.path: "path", spec.version: "version"}.get(measure.of)

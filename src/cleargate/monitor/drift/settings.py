@@ -1,13 +1,18 @@
 """A suite's drift settings, with every default filled in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 from zoneinfo import ZoneInfo
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
+from cleargate.model.fingerprint import fingerprint
+from cleargate.monitor.drift.report import Measure
 from cleargate.store import Store
+from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.spec import DriftSpec
 
 if TYPE_CHECKING:
@@ -50,6 +55,55 @@ class DriftSettings:
             if column:
                 columns.setdefault(column, f"drift.{setting}")
         return columns
+
+    @cached_property
+    def unscored(self) -> tuple[str, ...]:
+        """The suite's checks that need more than a log's input and answer."""
+        checks = self.suite.spec.checks if self.suite and self.spec.output else {}
+        return tuple(name for name, check in checks.items() if _needs_more(check.kinds))
+
+    @cached_property
+    def scores(self) -> tuple[Measure, ...]:
+        """The measures that are taken from logged answers and numbers."""
+        spec, suite, found = self.spec, self.suite, []
+        if suite and spec.output:
+            contract = suite.output_contract
+            if contract or suite.spec.routing:
+                key = f"contract {fingerprint(contract.schema if contract else None)[:8]}"
+                found.append(
+                    Measure(kind="contract", label="answers that break the contract", key=key)
+                )
+            checks = suite.spec.checks.items()
+            found += [
+                self._of_check(name, one) for name, one in checks if name not in self.unscored
+            ]
+        for name in spec.measures:
+            found.append(Measure(kind="number", of=name, label=f"mean {name}", key=f"mean {name}"))
+        for name in filter(None, (spec.output, *spec.measures)):
+            label = f"missing {name}"
+            found.append(Measure(kind="missing", of=name, label=label, key=label))
+        return tuple(dict.fromkeys(found))
+
+    def _of_check(self, name: str, check: CheckSpec) -> Measure:
+        """A check for tagged fixtures is no promise about all traffic, so it is only watched."""
+        tagged = bool(check.tags)
+        return Measure(
+            kind="match" if tagged else "check",
+            of=name,
+            label=f"answers that {'match' if tagged else 'fail'} {name}",
+            key=f"{name} {fingerprint([check.question(self.folder), tagged])[:8]}",
+            critical=check.critical and not tagged,
+        )
+
+
+def _needs_more(kinds: Mapping[str, Any]) -> bool:
+    """Whether a check looks at tool calls, retrieved passages, time or cost."""
+    retrieval, text = kinds.get("retrieval"), kinds.get("text")
+    return bool(
+        kinds.keys() & {"tools", "limits"}
+        or (retrieval and (retrieval.found or retrieval.first or retrieval.cited))
+        or (text and text.no_invented_figures)
+    )
 
 
 _ROLES = ("id", "time", "version", "path", "confidence", "output")

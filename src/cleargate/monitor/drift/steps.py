@@ -8,10 +8,14 @@ from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
+import pyarrow as pa
+
+from cleargate.errors import InputError
 from cleargate.monitor.drift import history, weeks
 from cleargate.monitor.drift.comparison import compare_weeks
+from cleargate.monitor.drift.measures import respelled
 from cleargate.monitor.drift.privacy import withholding
-from cleargate.monitor.drift.reading import Reading, read_source
+from cleargate.monitor.drift.reading import Reading, read_random, read_source
 from cleargate.monitor.drift.report import DriftFinding, DriftReport
 from cleargate.monitor.drift.sample import Sample, sample_for_review
 from cleargate.monitor.drift.settings import DriftSettings
@@ -56,9 +60,10 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
     """Compare the week with what the source and the store know of the weeks before it."""
     week = reading.week
     known, fuller = _known(settings, reading)
-    acknowledgement, shipped = None, {}
+    acknowledgement, earlier, shipped = None, None, {}
     if not reading.synthetic:
         acknowledgement = history.acknowledgement_for(settings.store, week, reading.synthetic_ids)
+        earlier = history.report_before(settings.store, week, synthetic=reading.synthetic_ids)
         shipped = {one.version: one.deployed_at for one in deployments(settings.store)}
     complete = week <= choose_week(settings, None, now)
     report = compare_weeks(
@@ -68,6 +73,7 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
         acknowledgement=acknowledgement,
         deployments=shipped,
         complete=complete,
+        earlier=earlier,
     )
     notes = list(reading.findings)
     if reading.synthetic_ids and not reading.synthetic:
@@ -94,7 +100,9 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
         "unreadable_examples": reading.examples,
         "duplicates": reading.duplicates,
     }
-    return report.model_copy(update=update).with_findings(notes)
+    report = report.model_copy(update=update).with_findings(notes)
+    judged = ["unreadable", *["volume"] * complete] if report.rows else []
+    return report.following(earlier, *judged)
 
 
 def sample(
@@ -140,6 +148,27 @@ def store(
     return report
 
 
+def logged_sample(
+    settings: DriftSettings,
+    executions: str | Path | None,
+    week: str | None,
+    rows: int,
+    seed: int = 0,
+) -> Sample:
+    """Up to `rows` of a week's executions, drawn at random. Nothing is stored or called.
+
+    The same executions and seed give the same sample in any order or format, and a smaller sample
+    is the start of a larger one. Raises InputError if the week has no executions.
+    """
+    week = choose_week(settings, week)
+    source = open_source(settings, executions, week)
+    table, count = read_random(settings, source, week, rows, seed)
+    if not count:
+        raise InputError(f"{source.name} has no executions in {week}.", "Name another with --week.")
+    table = table.drop_columns("key").append_column("flagged", pa.repeat(False, len(table)))
+    return Sample(week, settings.spec.timezone, len(table) / count, table)
+
+
 def choose_week(settings: DriftSettings, week: str | None, now: datetime | None = None) -> str:
     """The week as named, or the last complete one in the suite's zone."""
     if week:
@@ -153,6 +182,7 @@ def _kind(reading: Reading) -> str:
 
 def _known(settings: DriftSettings, reading: Reading) -> tuple[dict[str, WeekSummary], list[str]]:
     stored = {} if reading.synthetic else history.summaries(settings.store, _kind(reading))
+    stored = {week: respelled(one, settings, reading.respelled) for week, one in stored.items()}
     # The store stands in for a week that the source has outgrown. A source that should have the
     # week and has not, as after a failed export, is NO_DATA.
     if reading.week not in reading.summaries and reading.week >= min(reading.summaries, default=""):

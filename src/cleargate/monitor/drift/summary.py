@@ -1,7 +1,10 @@
 """A week of executions as counts, which is all that a comparison needs."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
+
+from pydantic import field_serializer
 
 from cleargate.model.record import Record
 
@@ -9,6 +12,18 @@ FULL = 10_000
 """Confidence is kept in whole ten-thousandths, so that no sum depends on the order of rows."""
 
 BINS = 20
+
+
+class Tally(NamedTuple):
+    """A count of values, with their sum and their sum of squares."""
+
+    rows: int
+    total: float
+    squares: float
+
+    @property
+    def mean(self) -> float:
+        return self.total / self.rows
 
 
 class Cell(NamedTuple):
@@ -24,6 +39,8 @@ class Cell(NamedTuple):
     """How many are under the threshold."""
     total: int = 0
     squares: int = 0
+    scores: Mapping[str, Tally] = {}
+    """The sums of its scored answers and numbers, by the key of the measure."""
 
 
 class WeekSummary(Record):
@@ -38,6 +55,10 @@ class WeekSummary(Record):
     first: int
     last: int
     """The seconds from the week's start to its first and last execution."""
+
+    @field_serializer("cells")
+    def _without_empty_scores(self, cells: tuple[Cell, ...]) -> list[tuple[object, ...]]:
+        return [tuple(cell) if cell.scores else cell[:-1] for cell in cells]
 
     @property
     def rows(self) -> int:

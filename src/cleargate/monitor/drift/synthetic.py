@@ -151,6 +151,12 @@ def _batch(
     }
     for index, segment in enumerate(spec.segments):
         columns[segment] = pa.array(_KINDS).take(random.integers(3, size=rows) if index else kinds)
+    for column, kept in spec.where.items():
+        columns.setdefault(column, pa.repeat(kept[0], rows))
+    for column in spec.measures:
+        columns.setdefault(column, pa.array(random.lognormal(5, 0.4, rows).round()))
+    if spec.output:
+        columns.setdefault(spec.output, numbered("Synthetic answer "))
     for column in spec.personal:
         columns.setdefault(column, numbered("synthetic-", "@example.com"))
     for name, column in spec.inputs.items():

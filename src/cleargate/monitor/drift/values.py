@@ -21,9 +21,8 @@ NO_CONFIDENCE = -2
 SYNTHETIC_ID = "synthetic-"
 LONGEST_ID = 256
 _LONGEST_LABEL = 200
-_BLANKS = frozenset(("", "n/a", "#n/a", "null", "nan", "(no_value)", "undefined", "-", "--", "?"))
+_BLANKS = frozenset(("", "n/a", "#n/a", "null", "nan", "(no_value)", "undefined", "-", "--"))
 _WHOLE = re.compile(r"([-+]?)([0-9]+)(?:[.,]0{1,2}|\.0{4,})?")
-_DASHES = str.maketrans(dict.fromkeys("\u2010\u2011\u2012\u2013\u2014\u2212", "-"))
 _KEPT_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 Keys = NDArray[np.uint64]
@@ -44,16 +43,12 @@ def as_text(column: pa.Array) -> pa.Array:
 def label_of(text: str) -> str:
     """A path or a segment's value, the same however it is spelled; `""` for a blank.
 
-    The code `2.0` is `2`, as tools write whole numbers both ways. `-1` is not `1`, nor `A-` `A`.
+    The code `2.0` is `2`, as tools write whole numbers both ways.
     """
-    text = unicodedata.normalize("NFKC", text[:_LONGEST_LABEL]).translate(_DASHES).strip()
-    if whole := _WHOLE.fullmatch(text):
+    label = key(text[:_LONGEST_LABEL])
+    if whole := _WHOLE.fullmatch(label):
         return "-" * (whole[1] == "-" and int(whole[2]) > 0) + whole[2]
-    label = key(text)
-    if label in _BLANKS or not label.isprintable():
-        return ""
-    before = "-" * (text.startswith("-") and not label.startswith("-"))
-    return before + label + "-" * (text.endswith("-") and not label.endswith("-"))
+    return "" if label in _BLANKS or not label.isprintable() else label
 
 
 def version_of(text: str) -> str:
@@ -91,7 +86,7 @@ def confidences(column: pa.Array, top: float) -> NDArray[np.int16]:
 def numbers_of(text: pa.Array) -> NDArray[np.float64]:
     """Each cell's number, or NaN. `1,234` has a decimal comma only if the column shows one."""
     cells = text.to_pylist()
-    mark = decimal_mark(cells) or "."
+    mark = "," if set(map(decimal_mark, cells)) - {None} == {","} else "."
     return np.array([parse_number(cell, mark) for cell in cells], np.float64)
 
 

@@ -8,6 +8,7 @@ from cleargate.errors import InputError
 
 DAY = 86_400
 WEEK = 7 * DAY
+REFERENCE_WEEKS = 4
 FIRST_MONDAY = date(1969, 12, 29)
 """Weeks are numbered from here, and times are seconds on the suite's wall clock since 1970."""
 

@@ -1,11 +1,12 @@
-"""Holds: a CRITICAL week stops deploys until it is reviewed, or a person releases it."""
+"""Holds: a new CRITICAL alarm stops deploys until it is reviewed, or a person releases it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from typing import Annotated
 
 from cleargate.errors import InputError
-from cleargate.model.record import Record
+from cleargate.model.record import IF_SET, Record
 from cleargate.model.signature import person, remark
 from cleargate.monitor.drift.report import DriftFinding, DriftReport, Level
 from cleargate.monitor.review.decisions import decisions
@@ -33,6 +34,8 @@ class HoldRecord(Record):
     flagged: tuple[str, ...]
     alarms: tuple[str, ...]
     """The subject of each CRITICAL alarm that it answers."""
+    origins: Annotated[tuple[str, ...], IF_SET] = ()
+    """The causes of those alarms. A cause that has had a hold opens no other."""
 
 
 @dataclass(frozen=True)
@@ -57,16 +60,24 @@ def holds_of(store: Store, report: DriftReport) -> list[HoldRecord]:
     return [placed for name in names if (placed := store.get(HOLDS, name, HoldRecord))]
 
 
-def alarms_without_hold(report: DriftReport, earlier: Collection[HoldRecord]) -> list[DriftFinding]:
-    """The report's CRITICAL alarms that no earlier hold was set for."""
-    known = {subject for placed in earlier for subject in placed.alarms}
-    grave = (alarm for alarm in report.alarms if alarm.level == Level.CRITICAL)
-    return [alarm for alarm in grave if alarm.subject not in known]
+def alarms_without_hold(store: Store, report: DriftReport) -> list[DriftFinding]:
+    """The report's new CRITICAL alarms whose cause has had no hold.
+
+    When late rows bring a week another alarm, the week's earlier hold does not answer it.
+    """
+    grave = [alarm for alarm in report.new_alarms if alarm.level == Level.CRITICAL]
+    names = [name for name in store.names(HOLDS) if (".synthetic." in name) == report.made_up]
+    placed = [one for name in names if grave and (one := store.get(HOLDS, name, HoldRecord))]
+    origins = {origin for one in placed if one.week != report.week for origin in one.origins}
+    subjects = {subject for one in placed if one.week == report.week for subject in one.alarms}
+    return [one for one in grave if one.origin not in origins and one.subject not in subjects]
 
 
-def place_hold(store: Store, report: DriftReport, earlier: Collection[HoldRecord]) -> None:
-    """Set a hold for the report's new CRITICAL alarms. Of two runs at once, only one sets it."""
-    alarms, decided = alarms_without_hold(report, earlier), decisions(store)
+def place_hold(
+    store: Store, report: DriftReport, alarms: Sequence[DriftFinding], number: int
+) -> None:
+    """Set the week's hold of this number. Of two runs at once, only one sets it."""
+    decided = decisions(store)
     flagged = tuple(ref_of(report.week, id) for id in report.flagged)
     prefix = "SYNTHETIC executions: " if report.made_up else ""
     placed = HoldRecord(
@@ -76,8 +87,9 @@ def place_hold(store: Store, report: DriftReport, earlier: Collection[HoldRecord
         # Reviews from before the alarm would end the hold unseen, so it then needs a release.
         flagged=() if all(ref in decided for ref in flagged) else flagged,
         alarms=tuple(dict.fromkeys(alarm.subject for alarm in alarms)),
+        origins=tuple(dict.fromkeys(alarm.origin for alarm in alarms if alarm.origin)),
     )
-    store.put(HOLDS, f"{report.name}.{len(earlier) + 1:04}", placed)
+    store.put(HOLDS, f"{report.name}.{number:04}", placed)
 
 
 def holds(store: Store, decided: Collection[str] | None = None) -> list[Hold]:

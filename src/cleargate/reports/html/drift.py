@@ -10,6 +10,7 @@ from cleargate.model.release import Deployment
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.report import DriftReport, Histogram, Move
 from cleargate.reports import words
+from cleargate.reports.drift_posts import earlier_alarms
 from cleargate.reports.html import plot
 from cleargate.reports.html.plot import SHAPES, Bar, Key, Line, Mark, Plot, Rule
 from cleargate.reports.html.site import decimal, reports
@@ -34,6 +35,7 @@ def drift_values(report: DriftReport, deployments: Sequence[Deployment]) -> dict
     paths = [path for path, _ in weight.most_common()]
     return {
         "report": report,
+        "earlier": earlier_alarms(report),
         "reference": weeks.span(report.reference) if report.reference else None,
         "mix": _mix(report, sorted(paths[: len(SHAPES)]), shipped) if paths else None,
         "undrawn": max(0, len(paths) - len(SHAPES)),

@@ -1,0 +1,129 @@
+"""Has judges read a sample of logged answers. Their verdicts are stored, so each is paid once."""
+
+import asyncio
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from cleargate.errors import CleargateError, Outage, some
+from cleargate.model.answer import Answer
+from cleargate.model.fingerprint import fingerprint
+from cleargate.model.record import Record
+from cleargate.model.text import plural, shorten
+from cleargate.monitor.drift import weeks
+from cleargate.monitor.drift.report import DriftFinding
+from cleargate.monitor.drift.settings import DriftSettings
+from cleargate.redaction import redact
+from cleargate.runs.judges import Judges, with_judge_reply
+from cleargate.suite.checks.check import Check
+from cleargate.suite.fixture import Fixture
+from cleargate.suite.grading import Grader
+from cleargate.suite.load import Suite
+from cleargate.targets.event_loop import Loop
+
+VERDICTS = "drift-verdicts"
+
+
+@dataclass(frozen=True)
+class Logged:
+    """A logged answer, with a fixture that holds its input."""
+
+    fixture: Fixture
+    answer: Answer
+
+
+class Verdicts(Record):
+    """Whether answers passed, by a hash of the check, the execution and its answer."""
+
+    passed: dict[str, bool]
+
+
+class Judging:
+    def __init__(
+        self,
+        settings: DriftSettings,
+        suite: Suite,
+        grader: Grader,
+        checks: Sequence[Check],
+        week: str | None,
+    ) -> None:
+        self._settings, self._suite, self._grader = settings, suite, grader
+        self._checks = {c.name: tuple(one for one in checks if one.name == c.name) for c in checks}
+        self._keys = {one.of: one.key for one in settings.scores if one.kind in ("check", "match")}
+        backs = range(weeks.REFERENCE_WEEKS + 1) if week else ()
+        self._paid_weeks = {weeks.shift(week or "", -back) for back in backs}
+        self._fault = ""
+
+    def verdicts(self, week: str, logged: Sequence[Logged]) -> list[dict[str, bool]]:
+        """For each answer, whether it passed each judged check that gave a verdict."""
+        if not self._checks:
+            return [{} for _ in logged]
+        store = self._settings.store
+        names = [name for name in store.names(VERDICTS) if name.startswith(f"{week}.")]
+        stored = (store.get(VERDICTS, name, Verdicts) for name in names)
+        known = {key: passed for one in stored if one for key, passed in one.passed.items()}
+        keys = [{name: self._key(name, one) for name in self._checks} for one in logged]
+        wanted = {
+            key: Logged(replace(one.fixture, checks=self._checks[name]), one.answer)
+            for one, by_name in zip(logged, keys, strict=True)
+            for name, key in by_name.items()
+            if key not in known
+        }
+        if wanted and week in self._paid_weeks:
+            fresh: dict[str, bool] = {}
+            try:
+                self._ask(wanted, fresh)
+            finally:
+                if fresh:
+                    store.put(VERDICTS, f"{week}.{fingerprint(fresh)[:16]}", Verdicts(passed=fresh))
+            known |= fresh
+        return [{name: known[key] for name, key in one.items() if key in known} for one in keys]
+
+    def notes(self, rows: int) -> list[DriftFinding]:
+        if not self._checks or not self._paid_weeks:
+            return []
+        most = plural(min(rows, self._settings.spec.judged), "answer")
+        message = f"Judged on a random sample of up to {most} a week: {some(self._checks)}."
+        notes = [DriftFinding(kind="scoring", message=message)]
+        if self._fault:
+            why = shorten(" ".join(redact(self._fault).split()), 300)
+            message = f"A judge failed, so a fall in its check may go unseen: {why}"
+            notes.append(DriftFinding(kind="no_judge", message=message))
+        return notes
+
+    def _key(self, name: str, one: Logged) -> str:
+        about = [self._keys[name], one.fixture.id, one.fixture.input, one.answer.text]
+        return fingerprint(about)[:16]
+
+    def _ask(self, wanted: dict[str, Logged], verdicts: dict[str, bool]) -> None:
+        """Adds each verdict as it comes, so that an interruption loses none."""
+        judges, loop = Judges(self._suite, self._grader), Loop()
+        turn = asyncio.Semaphore(self._suite.spec.target.concurrency)
+
+        async def ask(key: str, one: Logged) -> None:
+            answer = one.answer
+            for request in judges.wanted(one.fixture, answer):
+                async with turn:
+                    reply = await judges.ask(replace(request, decides=True))
+                answer = with_judge_reply(answer, request.key, reply)
+            passed = self._grader.judge(one.fixture, 0, answer).holds(one.fixture.checks[0].name)
+            if passed is None:
+                self._fault = self._fault or "some of its replies were of no use."
+            else:
+                verdicts[key] = passed
+
+        async def ask_all() -> None:
+            await judges.open(one.fixture for one in wanted.values())
+            calls = (ask(key, one) for key, one in wanted.items())
+            for result in await asyncio.gather(*calls, return_exceptions=True):
+                if isinstance(result, BaseException):
+                    raise result
+
+        try:
+            loop.run(ask_all())
+        except CleargateError as error:
+            # A server's own words may quote the answer, and this note goes to Slack.
+            is_down = isinstance(error, Outage)
+            self._fault = "it is down. `cleargate run` shows why." if is_down else error.cause
+            self._paid_weeks &= {max(self._paid_weeks)}
+        finally:
+            loop.close(judges.aclose())

@@ -1,0 +1,184 @@
+"""Logs of free text: answers scored by the suite's contract and checks, and numbers."""
+
+import json
+from datetime import date
+
+import pytest
+
+from cleargate.errors import InputError
+from cleargate.monitor.drift.settings import drift_settings
+from cleargate.monitor.drift.steps import logged_sample
+from cleargate.monitor.review import queue
+from cleargate.monitor.review.holds import holds
+from cleargate.monitor.weekly import check_week
+from cleargate.reports.drift_posts import drift_markdown
+from cleargate.suite.load import load_suite
+from tests.monitor.drift.production import said
+
+REFUSAL = "Sorry, I can't help with that."
+ANSWERED = {"answered": {"text": {"lacks": "I can't help"}}}
+JUDGE = """
+from pathlib import Path
+
+def reply(messages, tools):
+    with Path(__file__).with_name("calls").open("a") as calls:
+        calls.write(".")
+    return {"reason": "It reads so.", "pass": "Sorry" not in messages[-1]["content"]}
+"""
+
+
+class Log:
+    def __init__(self, folder):
+        self.folder, self.rows = folder, []
+        self.configure()
+
+    def configure(self, drift=(), **keys):
+        named = {"id": "id", "time": "at", "output": "reply", "inputs": {"text": "question"}}
+        target = {"model": "openai/some-model", "prompts": "prompts", "prompt": "v1"}
+        spec = {"format": 1, "name": "help", "target": target, "fixtures": "f.yaml"}
+        spec |= {"checks": ANSWERED, "drift": named | dict(drift), **keys}
+        (self.folder / "suite.yaml").write_text(json.dumps(spec))
+        self.suite = load_suite(self.folder)
+        return self
+
+    def week(self, number, odd=4, reply=REFUSAL, usual="Open Settings.", rows=200, **cells):
+        at = date.fromisocalendar(2026, number, 3).isoformat()
+        for row in range(rows):
+            about = {"id": f"{number}-{row}", "at": at, "question": f"Question {row}"}
+            more = {name: one(row) if callable(one) else one for name, one in cells.items()}
+            self.rows.append({**about, "reply": reply if row < odd else usual, **more})
+        return self
+
+    def save(self):
+        (self.folder / "log.jsonl").write_text("\n".join(map(json.dumps, self.rows)))
+        return self.folder / "log.jsonl"
+
+    def check(self, week=20):
+        return check_week(self.suite, self.save(), f"2026-W{week}", replay=False)
+
+
+@pytest.fixture
+def log(tmp_path):
+    return Log(tmp_path)
+
+
+def test_a_jump_in_refusals_is_critical_and_flags_the_refusals(log):
+    report = log.week(18).week(19).week(20, 80).check()
+    move = report.alarms[0].move
+    assert (report.level, move.measure.of, move.before, move.now) == (
+        "CRITICAL",
+        "answered",
+        0.02,
+        0.4,
+    )
+    [hold] = holds(log.suite.store)
+    flagged = queue.load(log.suite.store, hold.flagged).values()
+    assert [one.output for one in flagged] == [REFUSAL] * 25
+    assert "Sorry" not in drift_markdown(report) + report.model_dump_json()
+
+
+def test_fewer_failures_are_no_alarm(log):
+    assert log.week(19, 80).week(20).check().level == "OK"
+
+
+@pytest.mark.parametrize(("critical", "level"), [(False, "OK"), (True, "CRITICAL")])
+def test_a_critical_check_needs_no_size_or_weight(log, critical, level):
+    log.configure(checks={"answered": ANSWERED["answered"] | {"critical": critical}})
+    assert log.week(18, 0).week(19, 0).week(20, 8).check().level == level
+
+
+def test_a_check_for_tagged_fixtures_is_watched_and_one_that_needs_tools_is_named(log):
+    refused = {"retrieval": {"refusal": REFUSAL}, "tags": "no-answer"}
+    log.configure(checks={"refused": refused, "quick": {"limits": {"latency": 2}}})
+    report = log.week(19).week(20, 80).check()
+    assert report.alarms[0].message.startswith("answers that match refused rose from 2.0% to 40.0%")
+    assert said(report, "scoring").endswith("more than the answer: quick.")
+
+
+@pytest.mark.parametrize("usual", [{"score": 0.5}, '{"score": 0.5}'])
+def test_a_broken_contract_is_one_alarm(log, usual):
+    contract = {"type": "object", "properties": {"score": {"type": "number"}}}
+    log.configure(output_contract=contract, checks={"low": {"fields": {"score": {"max": 1}}}})
+    [alarm] = log.week(19, usual=usual).week(20, 80, usual=usual).check().alarms
+    assert (alarm.move.measure.kind, alarm.move.before, alarm.move.now) == ("contract", 0.02, 0.4)
+
+
+def test_blank_answers_are_missing(log):
+    [alarm] = log.week(19, 0).week(20, 80, None).check().alarms
+    assert (alarm.kind, alarm.level, alarm.move.now) == ("missing", "CRITICAL", 0.4)
+
+
+def test_routing_reads_its_fields_from_the_answer_when_the_log_has_no_such_columns(log):
+    routing = {"path": "team", "confidence": "sure", "threshold": 0.6, "fallback": "by_hand"}
+    sure, unsure = (json.dumps({"team": "billing", "sure": one}) for one in (0.9, 0.3))
+    report = (
+        log.configure(routing=routing).week(19, 0, unsure, sure).week(20, 50, unsure, sure).check()
+    )
+    assert report.history[-1].paths == {"billing": 0.75, "by_hand": 0.25}
+
+
+def test_an_edited_check_is_not_compared_with_weeks_that_the_old_one_scored(log):
+    log.week(19).check(19)
+    log.rows.clear()
+    log.configure(checks={"answered": {"text": {"lacks": "Settings"}}})
+    assert log.week(20).check().alarms == ()
+
+
+def test_stored_scores_outlive_the_source(log):
+    log.week(19).check(19)
+    log.rows.clear()
+    assert log.week(20, 80).check().level == "CRITICAL"
+
+
+def test_a_large_week_is_scored_on_a_stated_sample_whatever_the_order(log):
+    log.configure({"scored": 100}).week(19, 180, rows=9000).week(20, 3600, rows=9000)
+    report = log.check()
+    assert (report.level, report.alarms[0].move.rows_now) == ("CRITICAL", 100)
+    assert "100 executions" in said(report, "scoring")
+    log.rows.reverse()
+    assert log.check() == report
+
+
+def test_a_judge_is_paid_once_for_a_sample_of_the_week_and_its_reference(log):
+    (log.folder / "judge.py").write_text(JUDGE)
+    judge = {"rubric": "It helps.", "model": "scripted/judge.py:reply"}
+    log.configure({"judged": 50}, checks={"helps": {"judge": judge}})
+    report = log.week(10).week(18).week(19).week(20, 120).check()
+    assert (report.level, report.alarms[0].move.rows_now) == ("CRITICAL", 50)
+    assert "up to 50 answers" in said(report, "scoring")
+    assert log.check() == report
+    log.week(21, 120).check(21)
+    assert len((log.folder / "calls").read_text()) == 4 * 50
+
+
+def test_a_judge_that_fails_is_a_caveat(log):
+    (log.folder / "judge.py").write_text("def reply(messages, tools):\n    return 'Hmm.'")
+    log.configure(
+        checks={"helps": {"judge": {"rubric": "It helps.", "model": "scripted/judge.py:reply"}}}
+    )
+    assert log.week(19).week(20, 80).check().headline == "OK (a judge failed)"
+
+
+@pytest.mark.parametrize(("slower", "level"), [(1.1, "OK"), (2, "WARNING"), (0.5, "WARNING")])
+def test_a_number_is_watched_by_its_mean_and_one_timeout_does_not_move_it(log, slower, level):
+    log.configure({"measures": "usage.ms", "output": None})
+    log.week(19, usage=lambda row: {"ms": 900 + row % 2 * 200 if row else 10**7})
+    report = log.week(20, usage=lambda row: {"ms": slower * (900 + row % 2 * 200)}).check()
+    assert (report.level, report.overall[0].before) == (level, 1001)
+    assert report.overall[0].now == pytest.approx(1000 * slower)
+
+
+def test_a_sample_of_logged_executions_follows_its_seed_and_not_the_order_of_rows(log):
+    def drawn(rows, seed=0, week="2026-W20"):
+        return list(logged_sample(drift_settings(log.suite), log.save(), week, rows, seed))
+
+    log.week(19).week(20, 0)
+    first = drawn(30)
+    log.rows.reverse()
+    assert (len(first), drawn(30), len(drawn(999))) == (30, first, 200)
+    assert [one.id for one in drawn(10)] == [one.id for one in first[:10]]
+    assert {one.id for one in drawn(30, seed=1)} != {one.id for one in first}
+    for one in first:
+        assert (one.inputs, one.output) == ({"text": f"Question {one.id[3:]}"}, "Open Settings.")
+    with pytest.raises(InputError, match="no executions in 2026-W30"):
+        drawn(5, week="2026-W30")
