@@ -23,7 +23,8 @@ from pathlib import Path
 def reply(messages, tools):
     with Path(__file__).with_name("calls").open("a") as calls:
         calls.write(".")
-    return {"reason": "It reads so.", "pass": "Sorry" not in messages[-1]["content"]}
+    helps = "Sorry" not in messages[-1]["content"]
+    return {"reason": "It reads so.", "pass": helps, "score": 5 if helps else 3}
 """
 
 
@@ -149,6 +150,14 @@ def test_a_judge_is_paid_once_for_a_sample_of_the_week_and_its_reference(log):
     assert log.check() == report
     log.week(21, 120).check(21)
     assert len((log.folder / "calls").read_text()) == 4 * 50
+
+
+def test_a_fall_in_marks_is_an_alarm_though_every_answer_passes(log):
+    (log.folder / "judge.py").write_text(JUDGE)
+    judge = {"rubric": "It helps.", "model": "scripted/judge.py:reply", "scale": [1, 5]}
+    log.configure({"judged": 30}, checks={"helps": {"judge": judge, "pass_mark": 3}})
+    [alarm] = log.week(19, 0).week(20, 200).check().alarms
+    assert (alarm.level, alarm.move.before, alarm.move.now) == ("CRITICAL", 5, 3)
 
 
 def test_a_judge_that_fails_is_a_caveat(log):

@@ -65,17 +65,20 @@ def is_jump(change: Change) -> bool:
 def level_of(change: Change, *, slow: bool) -> Level:
     """The level that a move's size and weight give it, if it is real."""
     measure, (warning, critical) = change.measure, change.bounds
+    spec = change.now.settings.spec
     if change.size <= 0 and measure.kind in ("missing", "check", "contract"):
         return Level.OK  # fewer blanks or failures are a repair
+    if change.size >= 0 and measure.kind == "mark":
+        return Level.OK
     if measure.critical:
         return Level.CRITICAL
     # The largest move among many small groups is always partly luck.
     size = abs(change.size) - (2 * change.error if change.group and not slow else 0)
-    if size > critical and change.weight >= min(CRITICAL_WEIGHT, critical):
+    if size > critical and change.weight >= min(CRITICAL_WEIGHT, spec.critical):
         return Level.CRITICAL
     # A version that has only begun to run may soon run everything, so it needs no weight.
     is_segment = bool(change.group and change.group.segment)
-    if size > warning and not (is_segment and change.weight < min(WARNING_WEIGHT, warning)):
+    if size > warning and not (is_segment and change.weight < min(WARNING_WEIGHT, spec.warning)):
         return Level.WARNING
     return Level.OK
 
@@ -90,5 +93,7 @@ def gravest_first(alarm: Alarm) -> tuple[object, ...]:
     """A key to sort by. What a path gained, the others lost, and the gain is the news."""
     change = alarm.change
     kind = int(change.size < 0) if change.measure.kind == "path" else 2
-    kind = {"contract": -2, "check": -1, "match": -1, "missing": 3}.get(change.measure.kind, kind)
+    kind = {"contract": -2, "check": -1, "match": -1, "mark": -1, "missing": 3}.get(
+        change.measure.kind, kind
+    )
     return -alarm.level.rank, alarm.slow, bool(change.group), kind, -change.reach

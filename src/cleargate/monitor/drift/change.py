@@ -14,7 +14,7 @@ from cleargate.monitor.drift.summary import Tally
 NUMBER_WARNING = 0.25
 """A number such as latency raises a WARNING when its mean moves by this part of itself."""
 
-_MEANS = ("confidence", "number")
+_MEANS = ("confidence", "mark", "number")
 
 
 @dataclass(frozen=True)
@@ -53,16 +53,16 @@ class Change:
 
     @property
     def scale(self) -> float:
-        """What a size is a part of: 1 for a share, and for a number its mean before."""
-        if self.measure.kind != "number" or not self.comparable:
-            return 1
+        """What a size is a part of: 1 for a share, a mark's scale, or else the mean before."""
+        if self.measure.span or self.measure.kind not in ("mark", "number") or not self.comparable:
+            return self.measure.span or 1
         now, before = self.tallies
         return abs(before.mean) or abs(now.mean) or 1
 
     @property
     def reach(self) -> float:
         """The size as a part of the scale, from 0 to 1."""
-        return min(1, abs(self.size) / self.scale)
+        return min(1, round(abs(self.size) / self.scale, 9))
 
     @property
     def weight(self) -> float:
@@ -80,7 +80,11 @@ class Change:
         if self.measure.kind == "number":
             return NUMBER_WARNING * self.scale, inf
         spec = self.now.settings.spec
-        return (0, 0) if self.measure.critical else (spec.warning, spec.critical)
+        return (
+            (0, 0)
+            if self.measure.critical
+            else (spec.warning * self.scale, spec.critical * self.scale)
+        )
 
     @cached_property
     def usual(self) -> float:
@@ -92,7 +96,7 @@ class Change:
         weekly = (week.within(segment).tally(self.measure) for week in self.earlier)
         pairs = list(pairwise(tally for tally in weekly if tally.rows >= FEWEST))
         if not segment and self.measure.kind != "number":  # a CRITICAL jump is never usual
-            critical = self.now.settings.spec.critical
+            critical = self.now.settings.spec.critical * self.scale
             pairs = [(old, new) for old, new in pairs if abs(new.mean - old.mean) <= critical]
         if len(pairs) < 3:
             return 0
@@ -122,12 +126,12 @@ class Change:
     def show(self, value: float) -> str:
         if self.measure.kind == "number":
             return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
-        return f"{value:.2f}" if self.measure.kind == "confidence" else f"{value:.1%}"
+        return f"{value:.2f}" if self.measure.kind in _MEANS else f"{value:.1%}"
 
     def show_change(self, size: float) -> str:
         if self.measure.kind == "number":
             return f"{round(size / self.scale, 2) + 0:+.0%}"
-        if self.measure.kind == "confidence":
+        if self.measure.kind in _MEANS:
             return f"{round(size, 2) + 0:+.2f}"
         return f"{round(size * 100, 1) + 0:+.1f} points"
 

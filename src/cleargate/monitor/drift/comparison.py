@@ -101,17 +101,13 @@ def compare_weeks(
     else:
         said.append(findings.no_reference(week, acknowledgement))
     said += findings.blank_columns(calm) + findings.not_deployed(traffic.now, deployments or {})
-    shown = [
-        one
-        for one in compared.overall
-        if one.measure.kind != "missing" or any(tally.total for tally in one.tallies)
-    ]
     update = {
         "reference": compared.reference,
         "reference_rows": before.rows,
-        "overall": _moves(shown, compared.found),
+        "overall": _moves([one for one in compared.overall if _is_shown(one)], compared.found),
         "by_group": _moves(
-            [one for one in compared.grouped if one.measure.kind != "missing"], compared.found
+            [one for one in compared.grouped if one.measure.kind != "missing" and _is_shown(one)],
+            compared.found,
         ),
         "histogram": Histogram(
             now=_shares([known[week]]), reference=_shares(reference), threshold=settings.threshold
@@ -209,6 +205,13 @@ def _slow_drift(
         changes += [traffic.change(one, group, first) for one in measures if one.kind != "missing"]
     found = alarms.raised(changes, alarms.SLOW, slow=True)
     return [replace(alarm, against=starts[alarm.change.group]) for alarm in found]
+
+
+def _is_shown(change: Change) -> bool:
+    """A column with no blanks needs no row, nor does the mark of a check that gives none."""
+    if change.measure.kind == "missing":
+        return any(tally.total for tally in change.tallies)
+    return change.measure.kind != "mark" or any(tally.rows for tally in change.tallies)
 
 
 def _moves(changes: Sequence[Change], found: Sequence[Alarm]) -> tuple[Move, ...]:

@@ -197,7 +197,7 @@ def _family(measure: Measure) -> str:
     """Measures that one cause tends to move together."""
     if measure.kind in ("path", "confidence", "low_confidence"):
         return "routing"
-    if measure.kind in ("check", "match", "contract") and not measure.critical:
+    if measure.kind in ("check", "match", "mark", "contract") and not measure.critical:
         return "answers"
     return f"{measure.kind} {measure.of}"
 

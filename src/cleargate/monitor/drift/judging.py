@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cleargate.errors import CleargateError, Outage, some
-from cleargate.model.answer import Answer
+from cleargate.model.answer import Answer, Outcome
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import Record
 from cleargate.model.text import plural, shorten
@@ -32,9 +32,9 @@ class Logged:
 
 
 class Verdicts(Record):
-    """Whether answers passed, by a hash of the check, the execution and its answer."""
+    """Whether each answer passed, and any mark, by a hash of the check and the execution."""
 
-    passed: dict[str, bool]
+    results: dict[str, tuple[bool, float | None]]
 
 
 class Judging:
@@ -53,14 +53,14 @@ class Judging:
         self._paid_weeks = {weeks.shift(week or "", -back) for back in backs}
         self._fault = ""
 
-    def verdicts(self, week: str, logged: Sequence[Logged]) -> list[dict[str, bool]]:
-        """For each answer, whether it passed each judged check that gave a verdict."""
+    def verdicts(self, week: str, logged: Sequence[Logged]) -> list[dict[str, Outcome]]:
+        """For each answer, the outcome of each judged check that gave one."""
         if not self._checks:
             return [{} for _ in logged]
         store = self._settings.store
         names = [name for name in store.names(VERDICTS) if name.startswith(f"{week}.")]
         stored = (store.get(VERDICTS, name, Verdicts) for name in names)
-        known = {key: passed for one in stored if one for key, passed in one.passed.items()}
+        known = {key: result for one in stored if one for key, result in one.results.items()}
         keys = [{name: self._key(name, one) for name in self._checks} for one in logged]
         wanted = {
             key: Logged(replace(one.fixture, checks=self._checks[name]), one.answer)
@@ -69,14 +69,17 @@ class Judging:
             if key not in known
         }
         if wanted and week in self._paid_weeks:
-            fresh: dict[str, bool] = {}
+            fresh: dict[str, tuple[bool, float | None]] = {}
             try:
                 self._ask(wanted, fresh)
             finally:
                 if fresh:
-                    store.put(VERDICTS, f"{week}.{fingerprint(fresh)[:16]}", Verdicts(passed=fresh))
+                    store.put(
+                        VERDICTS, f"{week}.{fingerprint(fresh)[:16]}", Verdicts(results=fresh)
+                    )
             known |= fresh
-        return [{name: known[key] for name, key in one.items() if key in known} for one in keys]
+        outcomes = {key: Outcome(passed, mark=mark) for key, (passed, mark) in known.items()}
+        return [{name: outcomes[key] for name, key in one.items() if key in known} for one in keys]
 
     def notes(self, rows: int) -> list[DriftFinding]:
         if not self._checks or not self._paid_weeks:
@@ -94,7 +97,9 @@ class Judging:
         about = [self._keys[name], one.fixture.id, one.fixture.input, one.answer.text]
         return fingerprint(about)[:16]
 
-    def _ask(self, wanted: dict[str, Logged], verdicts: dict[str, bool]) -> None:
+    def _ask(
+        self, wanted: dict[str, Logged], verdicts: dict[str, tuple[bool, float | None]]
+    ) -> None:
         """Adds each verdict as it comes, so that an interruption loses none."""
         judges, loop = Judges(self._suite, self._grader), Loop()
         turn = asyncio.Semaphore(self._suite.spec.target.concurrency)
@@ -105,11 +110,12 @@ class Judging:
                 async with turn:
                     reply = await judges.ask(replace(request, decides=True))
                 answer = with_judge_reply(answer, request.key, reply)
-            passed = self._grader.judge(one.fixture, 0, answer).holds(one.fixture.checks[0].name)
-            if passed is None:
+            draw = self._grader.judge(one.fixture, 0, answer)
+            outcome = draw.outcomes.get(one.fixture.checks[0].name)
+            if outcome is None or outcome.passed is None:
                 self._fault = self._fault or "some of its replies were of no use."
             else:
-                verdicts[key] = passed
+                verdicts[key] = outcome.passed, outcome.mark
 
         async def ask_all() -> None:
             await judges.open(one.fixture for one in wanted.values())

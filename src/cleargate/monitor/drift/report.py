@@ -49,14 +49,22 @@ class ReportPart(BaseModel):
 
 
 class Measure(ReportPart):
-    """A number that describes some executions: a share or a confidence, unless it is a `number`.
+    """A number that describes some executions: a share or a confidence, a mean `mark` or `number`.
 
     `check` is the share of answers that fail a check, and `contract` that break the contract.
     `match` is the share that pass a check which the suite puts to tagged fixtures only.
     """
 
     kind: Literal[
-        "path", "low_confidence", "confidence", "missing", "check", "match", "contract", "number"
+        "path",
+        "low_confidence",
+        "confidence",
+        "missing",
+        "check",
+        "match",
+        "contract",
+        "mark",
+        "number",
     ]
     of: str = ""
     """The path, the check or the column."""
@@ -65,6 +73,8 @@ class Measure(ReportPart):
     """The name of its sums in a summary, if it is scored. An edited check gets another."""
     critical: Annotated[bool, IF_SET] = False
     """The suite marks the check critical."""
+    span: Annotated[float, IF_SET] = 0.0
+    """For a mark: the top of its scale less the bottom, if they are known."""
 
 
 class Group(ReportPart):

@@ -137,7 +137,9 @@ def _behind(move: Move, settings: DriftSettings) -> pc.Expression:
     measure, group, spec = move.measure, move.group, settings.spec
     rose = (move.now or 0) > (move.before or 0)
     confidence = pc.field("confidence")
-    if measure.key:
+    if measure.kind == "mark":
+        test = pc.field(f"scores.{measure.key}") < move.before
+    elif measure.key:
         test = pc.field(f"scores.{measure.key}") == float(rose)
     elif measure.kind == "path":
         test = (pc.field("path") == measure.of) if rose else (pc.field("path") != measure.of)

@@ -8,13 +8,13 @@ from numpy.typing import NDArray
 
 from cleargate.errors import some
 from cleargate.files.traces import answer_text
-from cleargate.model.answer import Answer
+from cleargate.model.answer import Answer, Outcome
 from cleargate.monitor.drift.counting import Scores
 from cleargate.monitor.drift.judging import Judging, Logged
 from cleargate.monitor.drift.report import DriftFinding
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.values import numbers_of
-from cleargate.suite.checks.judge import Judge
+from cleargate.runs.judges import Paid
 from cleargate.suite.dates import dated
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
@@ -27,13 +27,13 @@ class Scorer:
     def __init__(self, settings: DriftSettings, suite: Suite, week: str | None) -> None:
         """Judges are paid to read `week` and its reference. With None, they read nothing."""
         self._settings, self._suite = settings, suite
-        self._checks = [one for one in settings.scores if one.kind in ("check", "match")]
+        self._checks = [one for one in settings.scores if one.kind in ("check", "match", "mark")]
         specs = {one.of: suite.spec.checks[one.of] for one in self._checks}
         if suite.spec.relative_dates:
             written = {n: s.model_dump(exclude_unset=True, by_alias=True) for n, s in specs.items()}
             specs = {n: s.model_validate(dated(written[n], suite.today)) for n, s in specs.items()}
         built = [check for name, one in specs.items() for check in one.build(name, suite.folder)]
-        paid = {check.name for check in built if isinstance(check.test, Judge)}
+        paid = {check.name for check in built if isinstance(check.test, Paid)}
         self._free = tuple(check for check in built if check.name not in paid)
         self._grader = Grader(
             suite.output_contract if settings.spec.output else None,
@@ -80,7 +80,7 @@ class Scorer:
         spec = self._settings.spec
         names = [("missing", column), ("contract", ""), *((c.kind, c.of) for c in self._checks)]
         values = {name: np.full(len(texts), np.nan) for name in names}
-        passes: list[dict[str, bool | None]] = [{} for _ in range(len(texts))]
+        outcomes: list[dict[str, Outcome]] = [{} for _ in range(len(texts))]
         to_judge: dict[int, Logged] = {}
         with self._suite.project.running():
             for row, cells in enumerate(texts.to_pylist()):
@@ -94,18 +94,22 @@ class Scorer:
                 values["contract", ""][row] = draw.violation is not None
                 # A broken contract is one cause, so it does not also count against each check.
                 if draw.violation is None:
-                    passes[row] = {name: one.passed for name, one in draw.outcomes.items()}
+                    outcomes[row] = dict(draw.outcomes)
                     if len(to_judge) < spec.judged:
                         to_judge[row] = Logged(replace(fixture, checks=()), answer)
         judged = self._judging.verdicts(week, list(to_judge.values()))
         for row, verdicts in zip(to_judge, judged, strict=True):
-            passes[row] |= verdicts
+            outcomes[row] |= verdicts
         for check in self._checks:
-            for row, passed in enumerate(passes):
-                if passed.get(check.of) is not None:
-                    values[check.kind, check.of][row] = passed[check.of] == (check.kind == "match")
-                elif check.of in passed:
+            for row, outcome in enumerate(one.get(check.of) for one in outcomes):
+                if outcome is None:
+                    continue
+                if outcome.passed is None:
                     self._broke.setdefault(week, set()).add(check.of)
+                elif check.kind == "mark":
+                    values["mark", check.of][row] = np.nan if outcome.mark is None else outcome.mark
+                else:
+                    values[check.kind, check.of][row] = outcome.passed == (check.kind == "match")
         return values
 
 

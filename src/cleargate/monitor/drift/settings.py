@@ -73,10 +73,8 @@ class DriftSettings:
                 found.append(
                     Measure(kind="contract", label="answers that break the contract", key=key)
                 )
-            checks = suite.spec.checks.items()
-            found += [
-                self._of_check(name, one) for name, one in checks if name not in self.unscored
-            ]
+            for name, check in suite.spec.checks.items():
+                found += [] if name in self.unscored else self._of_check(name, check)
         for name in spec.measures:
             found.append(Measure(kind="number", of=name, label=f"mean {name}", key=f"mean {name}"))
         for name in filter(None, (spec.output, *spec.measures)):
@@ -84,24 +82,32 @@ class DriftSettings:
             found.append(Measure(kind="missing", of=name, label=label, key=label))
         return tuple(dict.fromkeys(found))
 
-    def _of_check(self, name: str, check: CheckSpec) -> Measure:
+    def _of_check(self, name: str, check: CheckSpec) -> list[Measure]:
         """A check for tagged fixtures is no promise about all traffic, so it is only watched."""
         tagged = bool(check.tags)
-        return Measure(
+        key = f"{name} {fingerprint([check.question(self.folder), tagged])[:8]}"
+        share = Measure(
             kind="match" if tagged else "check",
             of=name,
             label=f"answers that {'match' if tagged else 'fail'} {name}",
-            key=f"{name} {fingerprint([check.question(self.folder), tagged])[:8]}",
+            key=key,
             critical=check.critical and not tagged,
         )
+        scales = [one.scale for one in check.kinds.values() if getattr(one, "scale", None)]
+        if not scales and "python" not in check.kinds:
+            return [share]
+        span = scales[0][1] - scales[0][0] if scales else 0
+        label = f"mean mark of {name}"
+        return [share, Measure(kind="mark", of=name, label=label, key=f"mark {key}", span=span)]
 
 
 def _needs_more(kinds: Mapping[str, Any]) -> bool:
-    """Whether a check looks at tool calls, retrieved passages, time or cost."""
+    """Whether a check looks at tool calls, retrieved passages, time, cost or a baseline."""
     retrieval, text = kinds.get("retrieval"), kinds.get("text")
     return bool(
         kinds.keys() & {"tools", "limits"}
         or (retrieval and (retrieval.found or retrieval.first or retrieval.cited))
+        or ("similar" in kinds and not kinds["similar"].reference)
         or (text and text.no_invented_figures)
     )
 
