@@ -33,6 +33,7 @@ def disagreeing(desk, expect, contract=None, took="billing", right="sales"):
             {"team": "billing"},
             {"team": "sales"},
         ),
+        ({"path": 1}, {"properties": {"path": {"type": "integer"}}}, {"path": 1}, {"path": 2}),
         ({"path": 1}, None, {"path": 1}, {"path": 2}),
         ({"path": 1}, {"properties": {"path": {"enum": [1, 2]}}}, {"path": 1}, {"path": 2}),
     ],
@@ -47,7 +48,9 @@ def test_the_fixture_expects_the_path_where_answers_have_it(desk, expect, contra
     assert [draw.passed for draw in draws] == [False, True]
 
 
-@pytest.mark.parametrize("contract", [None, {"type": "string"}])
+@pytest.mark.parametrize(
+    "contract", [None, {"type": "string"}, {"properties": {"path": {"type": "array"}}}]
+)
 def test_nothing_is_promoted_where_answers_hold_no_path(desk, contract):
     disagreeing(desk, PROSE, contract)
     printed = desk.review("promote")

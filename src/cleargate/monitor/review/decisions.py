@@ -1,7 +1,7 @@
 """Reviewers' decisions on executions. A change is a new record, and the latest counts."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
@@ -15,7 +15,6 @@ from cleargate.monitor.review import queue
 from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.store import Store
-from cleargate.store.blobs import unwritable
 from cleargate.suite.checks.parse import as_value
 from cleargate.suite.checks.phrases import may_say, says
 from cleargate.suite.checks.question import values_in
@@ -161,12 +160,10 @@ def reviewing(suite: Suite) -> Iterator[Reviewing]:
     """One at a time, so that no decision is made between reading the others and saving."""
     from filelock import FileLock
 
-    try:
-        suite.store.local.mkdir(parents=True, exist_ok=True)
-        held = FileLock(suite.store.local / "review.lock").acquire()
-    except OSError as error:
-        raise unwritable(suite.store.local, error) from None
-    with held:
+    with ExitStack() as stack:
+        with suppress(OSError):  # a machine that may write only to a bucket can still review
+            suite.store.local.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(FileLock(suite.store.local / "review.lock"))
         yield Reviewing(suite)
 
 

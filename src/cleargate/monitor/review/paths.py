@@ -17,6 +17,7 @@ from cleargate.suite.checks.parse import Violation, as_value, parse_json
 from cleargate.suite.load import Suite
 
 _MOST_CHECKS = 200  # enough to find a field, however large the suite
+_TYPES = {str: {"string"}, int: {"integer", "number"}, float: {"number"}, bool: {"boolean"}}
 
 
 class DoubtfulPath(InputError):
@@ -78,12 +79,16 @@ class Paths:
         field = self._contract_field or self._field_listing(item.path, right)
         if field and (choices := self._choices(field)):
             return {field: next((v for k, v in choices.items() if key(k) == key(right)), right)}
-        contract = self.suite.output_contract
-        if field and (self.suite.spec.routing or (contract and "string" in contract.types(field))):
+        if field and self.suite.spec.routing:
             return {field: right}
         field, right = (field, right) if field else self._field_in_use(item, right)
-        values = _values(right)
-        return {field: right if len(values) == 1 else {"one_of": values}}
+        contract = self.suite.output_contract
+        types = contract.types(field) if contract else set()
+        values = [one for one in _values(right) if not types or types & _TYPES[type(one)]]
+        if not values:
+            cause = f"output_contract does not let {field} be {right!r}, so no answer could pass."
+            raise InputError(cause, "Change the review, or write this fixture yourself.")
+        return {field: values[0] if len(values) == 1 else {"one_of": values}}
 
     @cached_property
     def _field_names(self) -> list[str]:
