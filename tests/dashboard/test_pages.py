@@ -132,6 +132,7 @@ def test_a_first_baseline_with_a_known_failure_is_shown_as_a_baseline(view, shop
     cli("run", folder)
     page = text(client.get(f"/runs/{id}"))
     assert ("BASELINE" in page, "1 known failure, 1 passed of 2" in page) == (True, True)
+    assert "Record one" not in page
     for path in (f"/runs/{id}", "/", "/compare"):
         assert not re.search(
             "blocked|regress", text(client.get(path)).replace("run blocked", ""), re.I
@@ -193,8 +194,10 @@ def test_ticking_nothing_approves_nothing(view, suite, model):
 
 
 def test_a_run_that_can_no_longer_ship_is_not_approved_and_the_page_says_why(view, suite, model):
-    model.reply = say(confidence=0.7)
-    run, client = run_suite(suite.folder, Options()), view(suite.folder)
+    model.reply, client = say(confidence=0.7), view(suite.folder)
+    assert "Approvals 0" in text(client.get("/review"))
+    run = run_suite(suite.folder, Options())
+    assert "Approvals 4" in text(client.get("/review"))
     assert "v1 cannot ship until a person approves 4 fixtures" in text(client.get("/"))
     form = {"run": run.run_id, "by": "Me", "id": "A"}
     newer = run_suite(suite.folder, Options())

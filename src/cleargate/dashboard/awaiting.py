@@ -8,9 +8,11 @@ from cleargate.dashboard.history import Brief, readable
 from cleargate.dashboard.pages import Pages
 from cleargate.errors import CleargateError, Refusal
 from cleargate.gate.result import FixtureResult
+from cleargate.release.approvals import KIND as APPROVALS
 from cleargate.release.approvals import awaiting_approval
 from cleargate.release.blocks import review_blocks
 from cleargate.release.candidate import DAYS, load_candidate
+from cleargate.runs.run import KIND as RUNS
 from cleargate.runs.run import Run
 
 
@@ -34,15 +36,26 @@ def require_can_ship(pages: Pages, run: Run) -> None:
 
 def awaiting(pages: Pages, faults: list[str]) -> list[Awaiting]:
     """One run for each version that has fixtures to approve, newest first."""
-    since = datetime.now(UTC) - timedelta(days=DAYS)
+    state, since = _state(pages), datetime.now(UTC) - timedelta(days=DAYS)
     versions: dict[str | None, list[Brief]] = {}
     for one in pages.history.read().briefs:
         if one.kind == "run" and one.whole and one.fresh and one.started_at > since:
             versions.setdefault(one.prompt_version, []).append(one)
     found = [one for briefs in versions.values() for one in _of_version(pages, briefs, faults)]
     found = [one for one in found if one.fixtures]
-    pages.to_approve = sum(len(one.fixtures) for one in found if not one.obstacle)
+    pages.to_approve = {state: sum(len(one.fixtures) for one in found if not one.obstacle)}
     return found
+
+
+def count_awaiting(pages: Pages) -> int:
+    """For a tab. Counting reads the suite and its runs, so it waits for a new run or approval."""
+    if _state(pages) not in pages.to_approve:
+        awaiting(pages, [])
+    return sum(pages.to_approve.values())
+
+
+def _state(pages: Pages) -> tuple[int, ...]:
+    return tuple(len(pages.store.names(kind)) for kind in (RUNS, APPROVALS))
 
 
 def _of_version(pages: Pages, briefs: Sequence[Brief], faults: list[str]) -> Iterator[Awaiting]:

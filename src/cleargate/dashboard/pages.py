@@ -25,8 +25,8 @@ class Pages:
         self.site = Site(REPORTS, "cleargate.dashboard", forms=True)
         self.tallies = lru_cache(flaky.RUNS)(partial(tallies, suite.store))
         self.run = lru_cache(4)(partial(find_run, suite.store))
-        self.to_approve: int | None = None
-        """The count on a tab, as last found: finding it reads the suite and its runs."""
+        self.to_approve: dict[tuple[int, ...], int] = {}
+        """The last count of fixtures that await approval, by the state of the store."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 from starlette.responses import Response
 
-from cleargate.dashboard.awaiting import awaiting, require_can_ship
+from cleargate.dashboard.awaiting import awaiting, count_awaiting, require_can_ship
 from cleargate.dashboard.pages import REVIEWER, Visit, go
 from cleargate.errors import CleargateError, InputError, Refusal, place
 from cleargate.model.fingerprint import fingerprint
@@ -55,10 +55,8 @@ def _form_of(page: Callable[[Visit, Fault], Response]) -> Callable[[Form], Form]
 
 def _page(visit: Visit, template: str, fault: Fault, **values: Any) -> Response:
     pages = visit.pages
-    if pages.to_approve is None:
-        awaiting(pages, [])
     shared = {"counts": listing.counts(pages.store), "holds": holds.holds(pages.store)}
-    shared |= {"to_approve": pages.to_approve, "wording": wording, "fields": visit.fields}
+    shared |= {"to_approve": count_awaiting(pages), "wording": wording, "fields": visit.fields}
     return visit.page(template, 400 if fault else 200, fault=str(fault or ""), **shared, **values)
 
 
@@ -159,7 +157,6 @@ def approve(visit: Visit) -> Response:
     run = find_run(store, visit.field("run"))
     require_can_ship(visit.pages, run)
     made = approvals.approve(store, run, visit.field("by"), visit.field("note"), ids)
-    visit.pages.to_approve = None
     return go("/review/approvals", done=len(made.fixtures))
 
 

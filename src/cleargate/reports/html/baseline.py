@@ -27,6 +27,8 @@ def as_baseline(run: Run) -> Run:
     reasons += [sentence(one) for one in run.structured_reasons if one.kind not in OF_FIXTURE]
     headline = "BASELINE" + run.headline.removeprefix(run.verdict)
     shown = {"fixtures": fixtures, "counts": dict(counts), "summary": summary}
+    if run.baseline is None:  # its first note asks for the baseline that it is
+        shown["notes"] = run.notes[1:]
     return run.model_copy(update=shown | {"headline": headline, "reasons": tuple(reasons)})
 
 
