@@ -6,6 +6,9 @@ from collections import Counter
 import pytest
 
 from cleargate.errors import InputError
+from cleargate.model.answer import Answer
+from cleargate.suite.fixture import NO_LABEL
+from cleargate.suite.grading import Grader
 from cleargate.suite.load import load_suite
 from tests.workshop import write_yaml
 
@@ -133,3 +136,19 @@ def test_init_starts_from_a_file_and_guesses_its_columns(cli, tmp_path):
     assert "- {{ fee" in cli("validate", "m", "--show", rows[0].id).out
     refused = cli("init", "t", "--dataset", "mine.csv", "--expect", "kinds")
     assert (refused.code, (tmp_path / "t").exists()) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("file", "text"),
+    [
+        ("test.csv", "text,category\na,2\nb,-2\n"),
+        ("test.csv", "text,category\na,2.0\nb,-2.0\n"),
+        ("test.json", '[{"text": "a", "category": " 2"}, {"text": "b", "category": -2}]'),
+    ],
+)
+def test_a_class_code_is_one_label_as_text_and_as_a_number(read, file, text):
+    row, _ = read(text, file)
+    said = ("2", '"2"', "-2", '"-2"', "7", "[2]")
+    draws = [Grader().judge(row, 0, Answer(f'{{"intent": {one}}}')) for one in said]
+    assert [draw.passed for draw in draws] == [True, True, False, False, False, False]
+    assert [draw.label for draw in draws] == ["2", "2", "-2", "-2", NO_LABEL, NO_LABEL]

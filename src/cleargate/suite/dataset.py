@@ -11,7 +11,7 @@ from cleargate import limits
 from cleargate.errors import InputError, located, some, suggest
 from cleargate.files.cells import key
 from cleargate.files.counting import too_many_fixtures
-from cleargate.files.document import Document, as_written, plain, read_document
+from cleargate.files.document import Document, as_written, plain, read_document, scalar
 from cleargate.files.table import read_table
 from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.checks.matchers import MISSING, WHOLE, Matcher, field_of
@@ -195,11 +195,20 @@ class _Reader:
         usable = {one for one in ids.values() if 0 < len(one) <= 100 and one.isprintable()}
         return ids if len(usable - taken) == len(rows) else {}
 
+    def _matcher(self, name: str, value: Any) -> dict[str, Any]:
+        """A class is the same as `2`, `2.0` or `"2"`, unless the contract says which is meant."""
+        contract = self.builder.output
+        if name != self.spec.label or (contract and contract.field(name)):
+            return {"equals": value}
+        text = str(label_text(value))
+        code = scalar(text)
+        return {"one_of": [text, code]} if isinstance(code, int | float) else {"equals": text}
+
     def _fixture(self, row: _Row, dataset: Dataset, id: str | None) -> Fixture:
         value = {
             "id": "row",
             "input": row.input,
-            "expect": {name: {"equals": one} for name, one in row.expect.items()},
+            "expect": {name: self._matcher(name, one) for name, one in row.expect.items()},
             "tags": [dataset.name, *self.spec.tags],
         }
         found = self.records.found(row.place, value)

@@ -196,11 +196,13 @@ def held_to(pass_mark: float | None, outcome: Outcome) -> Outcome:
 
 
 def _answered_label(row: Fixture, output: Any, outcomes: dict[str, Outcome]) -> str | None:
-    """An answer that passes gave the row's own label, however it was spelt."""
+    """It is the row's own label if the answer passes, however it was spelt, and only then."""
     if row.dataset is None or row.label is None:
         return None
-    passed = outcomes[str(row.dataset.label_check)].passed
-    return row.label if passed else row.dataset.label_in(output)
+    if outcomes[str(row.dataset.label_check)].passed:
+        return row.label
+    label = row.dataset.label_in(output)
+    return NO_LABEL if label == row.label else label
 
 
 def _combined(earlier: Outcome, later: Outcome) -> Outcome:
