@@ -33,7 +33,9 @@ from cleargate.suite.fixture import Dataset, Fixture
 
 _BY_ROWS = 2.5  # times the false-block rate: by default, the lower end of a 95% interval
 _COLLAPSE = 0.5  # a label has collapsed if it keeps no more than this share of its recall
-_DOUBT = 0.2  # a first look with a higher p-value than this settles a score
+_COLLAPSE_IN_DOUBT = 0.65
+_DOUBT = 0.2  # a first look with a higher p-value than this settles the matter
+_SPENT = 0.25  # of a score's share of the budget: a real fall passes the test by draws with ease
 _FEWEST_MOVES = 6  # fewer changed rows can never be significant
 _ROUNDING = 1e-9
 
@@ -104,11 +106,9 @@ class _Evidence:
                 yield self._reason("dataset_fell", about | {"allowance": rule.allowance})
         elif name in self.gating:
             chance = chance_by_rows(pairs)
-            if (
-                chance <= _DOUBT
-                if doubts
-                else chance <= self.level and chance_by_draws(pairs) <= self.gate.alpha("datasets")
-            ):
+            if chance > (_DOUBT if doubts else self.level):
+                return
+            if doubts or chance_by_draws(pairs) <= _SPENT * self.gate.alpha("datasets"):
                 yield self._reason("dataset_fell", about | {"chance": chance})
 
     def _under_floor(self, name: str) -> Iterator[Reason]:
@@ -128,18 +128,17 @@ class _Evidence:
         """A label's rows are too few for the test by rows, so they are held to the other rows."""
         labels = self.by_label(name)
         every = [pair for pairs in labels.values() for pair in pairs]
+        kept = _COLLAPSE_IN_DOUBT if doubts else _COLLAPSE
+        level = _DOUBT if doubts else min(_DOUBT, self.gate.spec.false_block_rate)
         for label, pairs in labels.items():
             before, now = (mean_rate(each) for each in zip(*pairs, strict=True))
-            if label is None or not before or now > _COLLAPSE * before * (1.3 if doubts else 1):
+            if label is None or not before or now > kept * before + _ROUNDING:
                 continue
-            chance = chance_among_others(pairs, every)
-            if (
-                chance * len(labels) <= max(_DOUBT, self.gate.spec.false_block_rate)
-                if doubts
-                else chance * len(labels) <= self.gate.spec.false_block_rate
-                and chance_by_draws(pairs) * len(labels) <= self.gate.alpha("labels")
-            ):
-                about = _change(name, pairs) | {"label": label, "chance": chance * len(labels)}
+            chance = chance_among_others(pairs, every) * len(labels)
+            if chance > level:
+                continue
+            if doubts or chance_by_draws(pairs) * len(labels) <= self.gate.alpha("labels"):
+                about = _change(name, pairs) | {"label": label, "chance": chance}
                 yield self._reason("label_collapsed", about)
 
     def _reason(self, kind: ReasonKind, evidence: dict[str, object]) -> Reason:

@@ -147,7 +147,7 @@ class _Reader:
         return list({row.fingerprint: row for row in built}.values())
 
     def _row(self, index: int) -> _Row | None:
-        """None if its input is blank, or all that it should expect."""
+        """None if its input is blank, or its label, or all that it should expect."""
         record, builder = self.records.rows[index], self.builder
         with located(self.records.found(index, {}).where):
             input = {name: self._input(record, name) for name in self.inputs}
@@ -161,7 +161,7 @@ class _Reader:
                 expect[name] = value
             if all(one is None or _blank(one) for one in input.values()):
                 return None
-            if self.expects and not expect:
+            if self.expects and (not expect or self.spec.label not in (None, *expect)):
                 return None
             whole = input.get(WHOLE, input)
             return _Row(index, whole, expect, self._label(expect), fingerprint(plain(whole)))
@@ -176,7 +176,7 @@ class _Reader:
     def _label(self, expect: dict[str, Any]) -> str | None:
         """In the output contract's spelling."""
         field = self.spec.label
-        if field is None or field not in expect:
+        if field is None:
             return None
         if (text := label_text(expect[field])) is None:
             cause = f"the label in {self.expects[field]} is a list or an object."
