@@ -147,7 +147,7 @@ def test_no_change_to_the_rows_ends_a_block(make, cli, selection):
     bank = make(fixtures=[{"id": "A", "input": {"text": "20"}, "expect": {"intent": "c2"}}])
     assert bank.run(lose=FALL, **selection).verdict == "BLOCKED"
     bank.keep(range(12, 48))
-    record_baseline(bank.folder, new=True)
+    assert "dropped 12 rows" in cli("baseline", bank.folder, "--new").out
     assert bank.run(lose=FALL).headline == "CLEAR"
     refused = cli("deploy", bank.folder, "--prompt", "v2")
     assert (refused.code, "dataset test fell" in refused.err) == (2, True)

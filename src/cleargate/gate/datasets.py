@@ -299,7 +299,8 @@ def gaps(gate: Gate, drawn: Drawn, removed: Sequence[BaselineEntry]) -> Iterator
             known = sum(gate.base(row, check) is not None for row in rows)
             misses = any(one.passes < one.draws for one in evidence.counts[check].values())
             if misses and 2 * known < len(rows):
-                yield Reason("rows_uncompared", name, {"rows": len(rows), "compared": known})
+                about = {"check": check, "rows": len(rows), "compared": known}
+                yield Reason("rows_uncompared", name, about)
                 break
 
 

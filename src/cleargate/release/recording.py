@@ -38,6 +38,8 @@ class Recorded:
     """None if `--new` found nothing to draw."""
     reused: str | None = None
     """The id of the run whose answers it began with."""
+    dropped_rows: int = 0
+    """The rows of datasets that the old baseline had, and this one has not."""
 
 
 def plan_baseline(
@@ -117,7 +119,9 @@ def record(
         assert run
         baseline = _replacing(plan, run, entries, accept)
     write_baseline(plan.suite, baseline)
-    return Recorded(plan.suite.baseline_path, baseline, run, plan.selection.calling.reuse)
+    rows = {one.fingerprint for one in old.fixtures.values() if one.dataset} if old else set()
+    dropped = len(rows - {one.fingerprint for one in baseline.fixtures.values()})
+    return Recorded(plan.suite.baseline_path, baseline, run, plan.selection.calling.reuse, dropped)
 
 
 def _entries(plan: Plan, evaluation: Evaluation) -> dict[str, BaselineEntry]:

@@ -12,8 +12,11 @@ from cleargate.runs.sentences import counted
 
 def baseline_lines(recorded: Recorded) -> Iterator[str]:
     baseline, run, path = recorded.baseline, recorded.run, place(recorded.path)
+    rows = plural(recorded.dropped_rows, "row")
+    dropped = [f"It dropped {rows} that the suite no longer has."] * bool(recorded.dropped_rows)
     if run is None:
         yield f"{path} already has every fixture and check. Nothing was drawn."
+        yield from dropped
         return
     drawn = {one.id: baseline.fixtures[one.id] for one in run.fixtures if one.draws}
     kept = len(baseline.fixtures) - len(drawn)
@@ -25,6 +28,7 @@ def baseline_lines(recorded: Recorded) -> Iterator[str]:
         yield f"It also took the answers of run {recorded.reused}, which were already paid for."
     for dataset in run.datasets:
         yield " ".join(dataset_lines(dataset))
+    yield from dropped
     if kept:
         noun = "other row" if run.datasets and not drawn else "other fixture"
         yield f"It keeps {plural(kept, noun)} as recorded before."

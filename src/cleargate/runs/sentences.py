@@ -113,8 +113,8 @@ def sentence(reason: Reason) -> str:
             )
         case "rows_uncompared":
             return (
-                f"the baseline has {of['compared']:,} of the {of['rows']:,} rows of the "
-                f"dataset {name}"
+                f"the baseline has the check {of['check']} for {of['compared']:,} of the "
+                f"{of['rows']:,} rows of the dataset {name}"
             )
 
 
