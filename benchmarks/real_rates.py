@@ -177,19 +177,18 @@ def table(scale: float, seed: int, only: str) -> bool:
 
 
 def recorded_trial(items: Sequence[str], edited: bool, random: Random) -> Counter[str]:
-    """The baseline takes one batch of ten, and the run goes on from the next. Control draws take
-    the batches before the baseline's, as the recording has only one prompt."""
+    """The baseline takes one batch of ten, and the run goes on from the next. Both versions get
+    the draws that come next, as they would from one server on one day."""
     chosen, start = random.sample(items, SIZE), 10 * random.randrange(len(items[0]) // 10)
     rings = {str(n): one[start:] + one[:start] for n, one in enumerate(chosen)}
     entries = {id: entry(ring[:10].count("1"), 10) for id, ring in rings.items()}
 
     @cache
-    def stream(key: str) -> Iterator[str]:
-        rest = rings[id_of(key)][10:]
-        return cycle(rest[::-1] if is_control(key) else rest)
+    def stream(id: str) -> Iterator[str]:
+        return cycle(rings[id][10:])
 
     gate = Gate([fixture_of(number) for number in range(SIZE)], entries, controlled=edited)
-    return stops(Paid(lambda key: draw_of(next(stream(key)) == "1")).decide(gate))
+    return stops(Paid(lambda key: draw_of(next(stream(id_of(key))) == "1")).decide(gate))
 
 
 def recorded(path: Path, trials: int, seed: int, only: str) -> None:

@@ -30,7 +30,9 @@ def launch_evaluate(path: Path, options: Options, slack: bool) -> tuple[Run, lis
     if (url := options.base_url) and (redact(url) != url or re.search(r"//[^/]*@", url)):
         cause = "--base-url holds a secret, which Prefect would store as a flow parameter."
         raise InputError(cause, "Put the address in the suite, as base_url: ${NAME}.")
-    parameters = {name: value for name, value in asdict(options).items() if name != "kind"}
+    parameters = {
+        name: value for name, value in asdict(options).items() if name not in ("kind", "answers")
+    }
     with connected() as temporary:
         from cleargate.flows.evaluate import evaluate
 

@@ -27,6 +27,7 @@ def evaluate(
     ids: Iterable[str] = (),
     cache: bool = False,
     resume: bool = False,
+    answers: str | Path | None = None,
 ) -> Run:
     """Run a suite against its baseline, and store the run. Nothing is printed or posted.
 
@@ -41,6 +42,7 @@ def evaluate(
         ids=_names(ids),
         cache=cache,
         resume=resume,
+        answers=None if answers is None else str(answers),
     )
     return run_suite(suite, options)
 

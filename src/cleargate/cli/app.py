@@ -5,13 +5,13 @@ from typing import Annotated, ClassVar
 
 import typer
 
-from cleargate.cli import analysis, drift, init, release, review, run, serving, validate
+from cleargate.cli import analysis, drift, importing, init, release, review, run, serving, validate
 from cleargate.cli.help import Command, Group
 
 
 class _InOrderOfWork(Group):
     sections: ClassVar = {
-        "Gate a version": ("init", "validate", "baseline", "run", "approve", "deploy"),
+        "Gate a version": ("init", "import", "validate", "baseline", "run", "approve", "deploy"),
         "Watch production": ("drift", "review", "status", "view", "serve"),
         "Measure the suite": ("wobble", "drill", "compare", "judge"),
     }
@@ -31,6 +31,7 @@ app = typer.Typer(
 )
 
 app.command(cls=Command)(init.init)
+app.command("import", cls=Command)(importing.import_tests)
 app.command(cls=Command)(validate.validate)
 app.command(cls=Command)(run.run)
 app.command(cls=Command)(release.baseline)

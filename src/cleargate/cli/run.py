@@ -28,6 +28,10 @@ def run(
         str | None,
         Option(metavar="RUN|last", help="Judge a stored run's answers again, with no calls."),
     ] = None,
+    answers: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Grade answers made elsewhere: rows of id and answer."),
+    ] = None,
     max_calls: flags.MaxCalls = None,
     max_cost: flags.MaxCost = None,
     dry_run: flags.DryRun = False,
@@ -68,6 +72,7 @@ def run(
         max_calls=max_calls,
         max_cost=max_cost,
         shards=shards,
+        answers=None if answers is None else str(answers),
     )
     if dry_run:
         from cleargate.runs.estimate import estimate
@@ -78,6 +83,7 @@ def run(
         return 0
     flags.require_writable(json, html, junit, markdown)
     as_flow = prefect or shards not in (None, 1) or bool(os.environ.get("PREFECT_API_URL"))
+    as_flow = as_flow and not answers  # the file is on this machine, and there is nothing to call
     with showing_progress():
         result, lines = (_as_flow if as_flow else _directly)(suite, options, not no_slack)
     print_run(result)

@@ -66,6 +66,8 @@ class Gate:
     """The candidate is the baseline's own prompt on the same model."""
     later: Mapping[str, Mapping[str, Count]] = field(default_factory=dict)
     """By fixture and check, the draws of the baseline's version in runs since it was recorded."""
+    given: Mapping[str, int] = field(default_factory=dict)
+    """By fixture, the number of its answers that were made elsewhere. No more can be drawn."""
     seeded: bool = False
     """The model is sent a seed, so its draws may not be independent."""
     repeated: frozenset[str] = frozenset()
@@ -87,6 +89,8 @@ class Gate:
 
     def first_look(self, fixture: Fixture) -> int:
         """The draws that it gets, whatever they show."""
+        if fixture.id in self.given:
+            return self.given[fixture.id]
         return self.least_of_row if fixture.dataset and self.draws == "auto" else self.looks[0]
 
     @cached_property

@@ -18,7 +18,8 @@ _OF_ONE_DRAW = ("field_out_of_bounds", "field_not_a_number")
 
 def block_of(run: Run, plan: Plan) -> Block | None:
     """None if nothing is established, or if the answers are not the target's own, fresh ones."""
-    if plan.target.setup.scripted or plan.selection.calling.rejudge or plan.selection.made_up:
+    selection = plan.selection
+    if plan.target.setup.scripted or plan.given or selection.calling.rejudge or selection.made_up:
         return None
     fingerprints = {result.id: result.fingerprint for result in run.fixtures}
     failures = tuple(

@@ -53,6 +53,10 @@ class Caller:
         if self.calling.rejudge:
             self.answers = self._stored(self.calling.rejudge)
             return self
+        if plan.given:
+            given = plan.given.answers.items()
+            self.answers = {(id, n): one for id, each in given for n, one in enumerate(each)}
+            return self
         folder = plan.suite.store.local / "journals"
         if self.calling.resume:
             self.journal = Journal.resume(folder, selection.kind, self._changes_since)
@@ -114,7 +118,9 @@ class Caller:
         asking = [key for key in keys if fixture_of(key[0]) in self.plan.requests]
         missing = [key for key in asking if not self.answered(key)]
         self.resumed += sum(self.answered(key) and key not in self.reused for key in asking)
-        if (self.calling.resume or self.calling.reuse) and not self.calling.rejudge:
+        if self.plan.given:  # only judges are asked
+            missing = [key for key in asking if self.unjudged(key)]
+        elif (self.calling.resume or self.calling.reuse) and not self.calling.rejudge:
             missing += [key for key in asking if self.unjudged(key)]
         self._total += len(asking)
         self._done += len(asking) - len(missing)
@@ -141,7 +147,8 @@ class Caller:
             cache = self.plan.suite.store.local / "cache" if cached else None
             try:
                 self._loop.run(self._judges.open(self.plan.gate.fixtures))
-                self._loop.run(self.plan.target.open(cache))
+                if not self.plan.given:
+                    self._loop.run(self.plan.target.open(cache))
             except Outage as outage:
                 self.stop = outage
                 return

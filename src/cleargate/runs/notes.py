@@ -30,7 +30,9 @@ def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
         yield "it replayed cached answers"
     if plan.selection.calling.rejudge:
         yield "it judged stored answers again"
-    if gate.draws != own:
+    if plan.given:
+        yield "it graded answers that were made elsewhere"
+    elif gate.draws != own:
         yield f"it was made with draws: {gate.draws}, and the suite's are {own}"
     if plan.target.setup.scripted:
         yield "a scripted model answered"
@@ -40,6 +42,8 @@ def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
 
 def before_calls(plan: Plan) -> Iterator[str]:
     """What is said before anything is paid for, and again in the report."""
+    if plan.given and plan.given.unknown:
+        yield f"{plan.given.name} has ids that are no fixture's: {some(plan.given.unknown, 10)}."
     if plan.selection.kind == "run" and not plan.baseline_protects_live:
         assert plan.live
         version = f" --prompt {plan.live.version}" if plan.version else ""
@@ -224,3 +228,8 @@ def about_control(plan: Plan, decision: Decision, control: Drawn) -> Iterator[st
             "edit will not help. Run again once the provider has recovered, or fix the prompt for "
             "today's model."
         )
+        if decision.counts.get(Status.FIXED, 0) >= max(2, len(both)):
+            yield (
+                "As many fixtures improved. This model's answers may come in streaks, which single "
+                "fixtures cannot allow for. If this repeats, make them the rows of a dataset."
+            )

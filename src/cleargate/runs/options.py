@@ -16,6 +16,8 @@ class Calling:
     """The id of a stored run, whose answers are judged again with no calls."""
     max_calls: int | None = None
     max_cost: float | None = None
+    answers: str | None = None
+    """A file of answers that were made elsewhere."""
     reuse: str | None = None
     """The id of a stored run, whose answers are the first draws of a baseline."""
 
@@ -37,6 +39,8 @@ class Options:
     """The id of a stored run, or "last"."""
     max_calls: int | None = None
     max_cost: float | None = None
+    answers: str | None = None
+    """A file of answers to grade, in place of calls."""
     shards: int | None = None
     """The most workers that share a large round, in a flow."""
     kind: RunKind = "run"
@@ -49,4 +53,6 @@ class Options:
 
     @property
     def calling(self) -> Calling:
-        return Calling(self.resume, self.cache, self.rejudge, self.max_calls, self.max_cost)
+        return Calling(
+            self.resume, self.cache, self.rejudge, self.max_calls, self.max_cost, self.answers
+        )

@@ -14,6 +14,7 @@ from cleargate.model.identity import in_words
 from cleargate.model.release import Deployment
 from cleargate.runs.baseline_file import read_baseline, require_fresh, usable_entries
 from cleargate.runs.control import Control, baseline_draws, control_of, later_counts
+from cleargate.runs.given_answers import GivenAnswers, read_answers
 from cleargate.runs.identity import Today, identify
 from cleargate.runs.journal import unfinished
 from cleargate.runs.judges import require_judges
@@ -60,6 +61,7 @@ class Plan:
     gate: Gate
     grader: Grader
     control: Control | None = None
+    given: GivenAnswers | None = None
 
     @property
     def suite(self) -> Suite:
@@ -127,6 +129,11 @@ def plan_run(suite: str | Path | Suite, options: Options) -> Plan:
 def load_fixtures(suite: str | Path | Suite, options: Options) -> Selection:
     """A loaded suite is taken as it is; a path is read with the options' changes to its target."""
     day = None
+    for name in ("draws", "resume", "cache", "rejudge", "shards") if options.answers else ():
+        if getattr(options, name):
+            raise InputError(
+                f"--answers asks the target nothing, so --{name} cannot apply.", "Leave one out."
+            )
     if options.rejudge:
         stored = find_run(
             (suite if isinstance(suite, Suite) else load_suite(suite)).store, options.rejudge
@@ -221,7 +228,15 @@ def build_prompts(selection: Selection) -> Plan:
         scored=frozenset(spec.gate.scores),
         embeddings={id: entry.embeddings for id, entry in gate.entries.items()},
     )
-    return _with_evidence(Plan(selection, target, requests, current, shipped, gate, grader))
+    plan = Plan(selection, target, requests, current, shipped, gate, grader)
+    return _with_answers(plan, Path(calling.answers)) if calling.answers else _with_evidence(plan)
+
+
+def _with_answers(plan: Plan, file: Path) -> Plan:
+    given = read_answers(file, plan.suite, [plan.fixtures[id] for id in plan.requests])
+    counts = {id: len(answers) for id, answers in given.answers.items()}
+    gate = replace(plan.gate, draws=min(counts.values(), default=1), given=counts, seeded=False)
+    return replace(plan, gate=gate, given=given)
 
 
 def _with_evidence(plan: Plan) -> Plan:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-from cleargate.errors import InputError
+from cleargate.errors import InputError, some
 from cleargate.gate.calibration import calibrate, observations
 from cleargate.gate.control import control_key
 from cleargate.gate.rules import Drawn, Gate, all_answered
@@ -67,6 +67,8 @@ def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) 
     said += suite.notes
     said += notes.about_draws(plan, decision, draws)
     said += notes.about_control(plan, decision, control)
+    if plan.given:
+        said.append(f"These are the answers in {plan.given.name}. Such a run cannot ship.")
     if calling.reuse:
         said.append(f"It began with the answers of run {calling.reuse}, which were paid for then.")
     if calling.rejudge:
@@ -91,7 +93,9 @@ def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) 
         summary=summary_of(decision),
         notes=tuple(said),
         cannot_ship=(*notes.cannot_ship(plan, cached), *map(sentence, gaps)),
-        calls=0 if calling.rejudge else sum(one.asked and not one.cached for one in paid),
+        calls=0
+        if calling.rejudge or plan.given
+        else sum(one.asked and not one.cached for one in paid),
         cached=cached,
         control_errors=control_errors,
         draws=gate.draws,
@@ -148,7 +152,9 @@ def _headline(plan: Plan, decision: Decision, gaps: Sequence[Reason]) -> str:
     qualifiers += ["rows not compared with a baseline"] * bool(gaps)
     if plan.selection.kind == "run" and not plan.baseline_protects_live:
         qualifiers.append("cannot ship: the baseline is not of the live version")
-    if plan.target.setup.scripted:
+    if plan.given:
+        qualifiers.append("answers from a file")
+    elif plan.target.setup.scripted:
         qualifiers.append("scripted model")
     elif any(scripted_judges(plan.suite, plan.gate.fixtures).values()):
         qualifiers.append("scripted judge")
@@ -162,6 +168,9 @@ def _why_errors(caller: Caller, draws: Sequence[Draw]) -> list[str]:
     if stop := caller.stop:
         return [f"The run stopped: {stop.cause} {stop.fix}".strip()]
     error, count = errors.most_common(1)[0]
+    if caller.plan.given:
+        ids = some(dict.fromkeys(draw.fixture for draw in draws if draw.error == error), 10)
+        return [f"No verdict for {ids}: {error.removesuffix('.')}."]
     return [
         f"{count:,} {'draw' if count == 1 else 'draws'} had this error: {error.removesuffix('.')}. "
         "Once it is fixed, --resume asks only for what is missing."

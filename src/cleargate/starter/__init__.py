@@ -25,11 +25,11 @@ def write_starter(folder: Path, model: str | None, base_url: str | None) -> list
     """Nothing is written if any of the files exists."""
     texts: dict[str, str | bytes] = {
         "suite.yaml": _suite(folder, _target(model, base_url, structured=True)),
-        "fixtures.yaml": _template("fixtures.yaml"),
-        "prompts/v1.md": _template("v1.md"),
-        **({} if model else {"app.py": _template("app.py.txt")}),
+        "fixtures.yaml": template("fixtures.yaml"),
+        "prompts/v1.md": template("v1.md"),
+        **({} if model else {"app.py": template("app.py.txt")}),
     }
-    return _write(folder, texts)
+    return write_suite_files(folder, texts)
 
 
 def write_dataset_starter(
@@ -46,16 +46,20 @@ def write_dataset_starter(
         del texts["app.py"]
     if not inside:
         texts[file] = read_bytes(dataset)
-    return _write(folder, texts)
+    return write_suite_files(folder, texts)
+
+
+def suite_name(folder: Path) -> str:
+    return re.sub(r"[^\w.-]+", "-", folder.resolve().name).strip("-.")[:100] or "suite"
 
 
 def _suite(folder: Path, target: str) -> str:
-    name = re.sub(r"[^\w.-]+", "-", folder.resolve().name).strip("-.")[:100] or "suite"
-    suite = _template("suite.yaml").replace("@NAME@", json.dumps(name, ensure_ascii=False))
+    name = suite_name(folder)
+    suite = template("suite.yaml").replace("@NAME@", json.dumps(name, ensure_ascii=False))
     return suite.replace("@TARGET@\n", target)
 
 
-def _write(folder: Path, texts: dict[str, str | bytes]) -> list[Path]:
+def write_suite_files(folder: Path, texts: dict[str, str | bytes]) -> list[Path]:
     if taken := [file for file in texts if (folder / file).exists()]:
         raise InputError(f"it already has {some(taken)}.", "Name a new folder.", folder)
     texts |= schemas()
@@ -82,5 +86,5 @@ def _target(model: str | None, base_url: str | None, *, structured: bool) -> str
     return "".join(f"  {line}\n" for line in (*lines, "prompt: v1  # the file prompts/v1.md"))
 
 
-def _template(file: str) -> str:
+def template(file: str) -> str:
     return (files(__name__) / "files" / file).read_text(encoding="utf-8")

@@ -47,7 +47,7 @@ class Rules(Section):
     @classmethod
     def rule_keys(cls) -> list[str]:
         """The keys that are rules, not options."""
-        return [key for key in cls.model_fields if key not in (*cls.OPTIONS, "field")]
+        return [key for key in cls.model_fields if key not in (*cls.OPTIONS, "field", "raw")]
 
     @model_validator(mode="before")
     @classmethod

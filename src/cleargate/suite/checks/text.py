@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BeforeValidator, Field
 
-from cleargate.errors import some
+from cleargate.errors import InputError, some
 from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext, Test
 from cleargate.suite.checks.faults import Fault, NoSuchField, attempt
@@ -89,7 +89,15 @@ class TextCheck(ProseRules):
     other_languages: tuple[Language, ...] = ()
     """To tell apart, beyond the common ones."""
 
+    raw: bool = False
+    """Read the answer's text as it came, with the keys and quotes of any JSON."""
+
+    def prose(self, context: CheckContext) -> str:
+        return (context.answer.text or "") if self.raw else super().prose(context)
+
     def build(self, folder: Path) -> Test:
+        if self.raw and self.field:
+            raise InputError("raw reads the whole answer, so it takes no field.", "Remove one.")
         if self.language:
             languages()  # a missing extra is named before any call
         return self

@@ -1,0 +1,79 @@
+"""`run --answers`: a file of answers that were made elsewhere, such as by a batch job."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from cleargate import limits
+from cleargate.errors import InputError, located, some
+from cleargate.files.document import as_written, plain
+from cleargate.model.answer import Answer
+from cleargate.suite.dataset import read_records
+from cleargate.suite.fixture import Fixture
+from cleargate.suite.load import Suite
+from cleargate.targets.conversation import total
+from cleargate.targets.own_report import with_own_report
+
+_COLUMNS = ("id", "answer")
+
+
+@dataclass(frozen=True, repr=False)
+class GivenAnswers:
+    name: str
+    """The file's."""
+    answers: dict[str, list[Answer]]
+    """For each fixture of the run, one or more. A fixture that the file lacks has an error."""
+    unknown: tuple[str, ...]
+    """The ids that are no fixture's."""
+
+
+def read_answers(path: Path, suite: Suite, fixtures: Sequence[Fixture]) -> GivenAnswers:
+    """Each row is one draw, so an id may come several times."""
+    records = read_records(path, _COLUMNS)
+    with located(lambda: str(path)):
+        id_column, answer_column = map(records.column, _COLUMNS)
+    known = {fixture.id: fixture for fixture in suite.fixtures}
+    found, unknown = defaultdict(list), []
+    for index, row in enumerate(records.rows):
+        with located(records.found(index, {}).where):
+            id, value = as_written(row.get(id_column)), row.get(answer_column)
+            if not isinstance(id, str) or not id.strip():
+                raise InputError("this row has no id.", "Give the id of the fixture it answers.")
+            if fixture := known.get(id.strip()):
+                is_blank_cell = records.number is not None and not str(value).strip()
+                found[fixture.id].append(_answer(None if is_blank_cell else value, fixture, suite))
+            else:
+                unknown.append(id)
+    if not found:
+        cause = f"none of its ids is a fixture's: {some(dict.fromkeys(unknown))}."
+        raise InputError(cause, f"Use the suite's ids, such as {some(known, 3)}.", path)
+    missing = [Answer(error=f"{path.name} has no row with this id", asked=False)]
+    answers = {fixture.id: found.get(fixture.id, missing) for fixture in fixtures}
+    if crowded := [id for id, each in answers.items() if len(each) > limits.DRAWS]:
+        cause = f"{some(crowded)} has over {limits.DRAWS:,} answers, which is the limit."
+        raise InputError(cause, "Give fewer.", path)
+    return GivenAnswers(path.name, answers, tuple(dict.fromkeys(unknown)))
+
+
+def _answer(value: Any, fixture: Fixture, suite: Suite) -> Answer:
+    if value is None:  # how a batch job's failed request is usually written
+        return Answer(error="its answer in the file is blank", asked=False)
+    if not fixture.follow_ups:
+        return _one_turn(value, suite)
+    if not isinstance(value, list) or len(value) != len(fixture.inputs):
+        cause = f"{fixture.id} is a conversation of {len(fixture.inputs)} turns."
+        raise InputError(cause, "In JSON Lines, give a list with one answer for each turn.")
+    turns = [_one_turn(one, suite) for one in value]
+    return replace(total(turns), turns=tuple(turns))
+
+
+def _one_turn(value: Any, suite: Suite) -> Answer:
+    """An application's answer may be its whole response, with its sources and tool calls."""
+    text = value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
+    target = suite.spec.target
+    if (target.python or target.http) and text.lstrip().startswith("{"):
+        return with_own_report(Answer(text), target.response)
+    return Answer(text)

@@ -1,0 +1,138 @@
+"""`cleargate import`: an imported check passes and fails the answers that the old one did."""
+
+import json
+from pathlib import Path
+
+import pytest
+import yaml
+
+from cleargate import evaluate
+from tests.workshop import statuses
+
+CONFIG = """
+prompts: ['file://ask.txt']
+providers:
+  - {id: 'openai:chat:small', config: {temperature: 0, apiBaseUrl: 'URL'}}
+assertionTemplates:
+  polite: {type: not-icontains, value: whatever}
+defaultTest:
+  vars: {tone: short}
+  assert: [{$ref: '#/assertionTemplates/polite'}]
+tests:
+  - description: Names the city
+    vars: {city: [Oslo, Bern]}
+    assert: [{type: contains, value: '{{city}}'}]
+  - file://more.csv
+"""
+TABLE = 'city,__expected1,__expected2,__description\nRome,"contains-any: Roma,Rome",,Rome\n'
+
+
+def passes(answer):
+    Path("answers.jsonl").write_text(json.dumps({"id": "t", "answer": answer}))
+    return evaluate("new", answers="answers.jsonl").verdict == "CLEAR"
+
+
+def test_a_config_becomes_a_suite_that_runs(cli, model):
+    Path("config.yaml").write_text(CONFIG.replace("URL", model.url))
+    Path("ask.txt").write_text("Be {{tone}}: {{city}}\n---\nAbout {{city}}\n")
+    Path("more.csv").write_text(TABLE)
+    printed = cli("import", "config.yaml", "new")
+    assert printed.code == 0, printed.text
+    model.reply = lambda request: "WHATEVER, Rome" if "Rome" in request.text else "It is Oslo."
+    expected = {"Names-the-city": "PASS", "Names-the-city-2": "REGRESSION", "Rome": "REGRESSION"}
+    assert statuses(evaluate("new", draws=1)) == expected
+    assert {request.text for request in model.requests} >= {"Be short: Oslo"}
+    assert model.requests[0].body["temperature"] == 0
+    assert Path("new/prompts/v2.md").read_text() == "About {{city}}"
+
+
+OBJECT = {"type": "object", "required": ["a"]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "value", "right", "wrong"),
+    [
+        ("equals", "Paris", "Paris\n", "Paris, France"),
+        ("equals", 4, "4", "42"),
+        ("equals", {"a": 1}, '{"a": 1.0}', '{"a": 2}'),
+        ("not-equals", "no", "not so", "no"),
+        ("contains", "fund", "A refund.", "FUND"),
+        ("contains", '"name"', '{"name": 1}', '{"a": "b"}'),
+        ("contains", "$5.00 (net)", "It is $5.00 (net).", "It is $5x00 net"),
+        ("not-contains", "error", '{"ok": 1}', '{"error": 1}'),
+        ("icontains", "paris", "PARIS", "Lyon"),
+        ("contains-all", ["a1", "b2"], "b2\na1", "a1"),
+        ("icontains-any", ["a1", "b2"], "B2", "c3"),
+        ("not-contains-all", ["a1", "b2"], "a1", "a1 b2"),
+        ("starts-with", "Yes", "Yes, it is", "Well, Yes"),
+        ("regex", r"^\d{3}$", "123", "1234"),
+        ("is-json", None, "[1]", "Here: [1]"),
+        ("is-json", OBJECT, '{"a": 1}', '{"b": 1}'),
+        ("not-is-json", None, "NaN", "{}"),
+        ("contains-json", OBJECT, 'Here: {"a": 1}.', 'Here: {"b": 1}'),
+    ],
+)
+def test_an_assertion_keeps_its_meaning(cli, kind, value, right, wrong):
+    test = {"description": "t", "vars": {"q": "?"}, "assert": [{"type": kind, "value": value}]}
+    Path("tests.yaml").write_text(yaml.safe_dump([test]))
+    assert cli("import", "tests.yaml", "new").code == 0
+    assert (passes(right), passes(wrong)) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("more", "named"),
+    [
+        ({"assert": [{"type": "javascript", "value": "output.length < 9"}]}, "javascript"),
+        ({"assert": [{"type": "llm-rubric", "value": "Is kind"}]}, "--judge"),
+        ({"assert": [{"type": "regex", "value": "(["}]}, "regex"),
+        ({"assert": [{"type": "contains", "value": "x", "transform": "output.a"}]}, "transform"),
+        ({"assert": [{"type": "assert-set", "threshold": 0.5, "assert": []}]}, "assert-set"),
+        ({"assert": [{"type": "equals", "value": "file://want.js"}]}, "want.js"),
+        ({"threshold": 0.5}, "threshold"),
+    ],
+)
+def test_what_is_not_carried_over_is_listed_with_its_line(cli, more, named):
+    config = {"defaultTest": {"assert": [{"type": "contains", "value": "a"}]}}
+    Path("c.yaml").write_text(yaml.safe_dump(config) + yaml.safe_dump({"tests": [more]}))
+    printed = cli("import", "c.yaml", "new")
+    [line] = [one for one in printed.out.splitlines() if one.startswith("  c.yaml:6")]
+    assert (printed.code, named in line) == (1, True)
+
+
+def test_a_cell_of_an_unknown_assertion_is_not_taken_for_an_expected_text(cli):
+    Path("t.csv").write_text("q,__expected\na,Note: yes\nb,rouge-n(0.6):the cat\n")
+    printed = cli("import", "t.csv", "new")
+    assert (printed.code, "t.csv:3: rouge-n" in printed.out) == (1, True)
+    assert len(yaml.safe_load(Path("new/fixtures.yaml").read_text())) == 1
+
+
+@pytest.mark.parametrize(
+    ("sample", "flags", "right", "wrong"),
+    [
+        ({"ideal": ["4", "four"]}, [], "four, I think", "42"),
+        ({"ideal": "4"}, ["--match", "exact"], "4", "4, I think"),
+        ({"ideal": "4"}, ["--match", "includes"], "It is 4, I think", "It is 4.5 or -4"),
+        ({"target": 4}, [], "The sum is 4.", "The sum is 14."),
+        ({"target": "B", "choices": ["three", "four"]}, [], "Well.\nANSWER: B", "ANSWER: A"),
+    ],
+)
+def test_a_sample_is_compared_as_its_tool_usually_does(cli, sample, flags, right, wrong):
+    Path("s.jsonl").write_text(json.dumps({"id": "t", "input": "2 + 2?", **sample}))
+    assert cli("import", "s.jsonl", "new", *flags).code == 0
+    assert (passes(right), passes(wrong)) == (True, False)
+
+
+def test_a_samples_messages_are_sent_as_messages(cli, model):
+    messages = [{"role": "system", "content": "Add {{ x }}."}, {"role": "user", "content": "2 + 2"}]
+    Path("s.jsonl").write_text(json.dumps({"input": messages, "ideal": "4"}))
+    printed = cli("import", "s.jsonl", "new", "--model", "openai/small", "--base-url", model.url)
+    assert printed.code == 0, printed.text
+    model.reply = "4"
+    assert evaluate("new", draws=1).verdict == "CLEAR"
+    assert model.requests[0].body["messages"] == messages
+
+
+@pytest.mark.parametrize("text", ["a: 1", "tests: [{vars: {a: b}}]", "tests: 5", "- [1]", ""])
+def test_a_file_with_nothing_to_check_writes_nothing(cli, text):
+    Path("c.yaml").write_text(text)
+    assert (cli("import", "c.yaml", "new").code, Path("new").exists()) == (2, False)
