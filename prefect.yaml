@@ -1,6 +1,7 @@
 # cleargate's three deployments. With PREFECT_API_URL set, in this folder:
 #   prefect work-pool create cleargate --type process
 #   prefect deploy --all
+#   cleargate alerts
 #   prefect worker start --pool cleargate
 name: cleargate
 deployments:
@@ -8,6 +9,9 @@ deployments:
   entrypoint: cleargate.flows.evaluate.evaluate
   parameters:
     suite: fixtures/advisory/suite.yaml
+  tags:
+  - cleargate
+  - suite:advisory
   work_pool:
     name: cleargate
 - name: on_prompt_version
@@ -23,6 +27,9 @@ deployments:
       suite: '{{ event.payload.get("suite") }}'
       version: '{{ event.payload.get("version") }}'
       prompt_sha256: '{{ event.payload.get("prompt_sha256") }}'
+  tags:
+  - cleargate
+  - suite:advisory
   work_pool:
     name: cleargate
 - name: weekly_drift
@@ -35,5 +42,8 @@ deployments:
     timezone: UTC
     parameters:
       suite: fixtures/advisory/suite.yaml
+  tags:
+  - cleargate
+  - suite:advisory
   work_pool:
     name: cleargate

@@ -8,6 +8,7 @@ from prefect.states import Completed
 from pydantic import Field
 
 from cleargate.errors import InputError
+from cleargate.flows.labels import label_run
 from cleargate.model.signature import person
 from cleargate.release.approvals import awaiting_approval
 from cleargate.reports.markdown import escape
@@ -29,9 +30,15 @@ class Form(RunInput):
 
 @flow(name="approval", persist_result=False)
 def approval(suite: str, run_id: str) -> State[None]:
-    """Ask for approval of a run's shifts. Ends as Approved, or as Declined with who declined."""
+    """Ask for approval of a run's shifts. Ends as Approved, or as Declined with who declined.
+
+    Args:
+        suite: The path of the suite's file or folder.
+        run_id: The id of the stored run that needs approval.
+    """
     store = load_suite(suite).store
     run = find_run(store, run_id)
+    label_run("approval", run.suite, run.prompt_version)
     waiting = awaiting_approval(store, run)
     lines = [f"{run.subject} needs approval for {len(waiting):,} of its fixtures."]
     lines += [f"{one.id}, {one.status}: {'; '.join(one.reasons)}" for one in waiting[:_LISTED]]

@@ -4,6 +4,7 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from cleargate.flows.labels import label_run, suite_and_version
 from cleargate.flows.trouble import report_trouble
 from cleargate.runs.driver import Steps, drive
 from cleargate.runs.options import Options
@@ -26,7 +27,11 @@ class Evaluated:
 
 
 @flow(
-    name="evaluate", persist_result=False, on_failure=[report_trouble], on_crashed=[report_trouble]
+    name="evaluate",
+    persist_result=False,
+    on_failure=[report_trouble],
+    on_crashed=[report_trouble],
+    on_cancellation=[report_trouble],
 )
 def evaluate(
     suite: str,
@@ -45,7 +50,25 @@ def evaluate(
     shards: int | None = None,
     slack: bool = True,
 ) -> State[Evaluated]:
-    """Run a suite against its baseline. It ends as Clear, Blocked or Incomplete."""
+    """Run a suite against its baseline. It ends as Clear, Blocked or Incomplete.
+
+    Args:
+        suite: The path of the suite's file or folder, on the worker.
+        prompt: The version to run. By default, the suite's target.prompt.
+        model: Another model than the suite's, such as openai/NAME.
+        base_url: Another address for the model. Prefect stores it, so put no key in it.
+        draws: How often to ask each fixture: a number, or auto.
+        concurrency: The most calls at once.
+        tags: Run only the fixtures with these tags. Such a run cannot ship.
+        ids: Run only these fixtures. Such a run cannot ship.
+        resume: Finish an interrupted run, and pay only for the missing answers.
+        cache: Replay stored model answers. Such a run cannot ship.
+        rejudge: The id of a stored run, whose answers are checked again with no new ones.
+        max_calls: Stop with no verdict after this many calls.
+        max_cost: Stop with no verdict after this many US dollars.
+        shards: Spread the calls over at most this many workers.
+        slack: Post the result to Slack.
+    """
     options = Options(
         prompt=prompt,
         model=model,
@@ -62,6 +85,7 @@ def evaluate(
         shards=shards,
     )
     load_secret_blocks()
+    label_run("evaluation", *suite_and_version(suite, prompt))
     return ended(run_steps(suite, options, slack))
 
 

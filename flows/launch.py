@@ -8,12 +8,14 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import asdict
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 from uuid import UUID
 
 import httpx
 
+from cleargate.credentials import Environment
 from cleargate.errors import InputError, Outage, Refusal, Withheld
 from cleargate.flows.server import NO_TELEMETRY, TEMPORARY, prefect_server
 from cleargate.redaction import redact
@@ -138,6 +140,22 @@ def _await_task_runs(flow_run: UUID) -> None:
                 return
             before = len(ended)
             time.sleep(1.1 if ended else 0.2)
+
+
+def set_up_alerts(patience: timedelta) -> list[str]:
+    """The names of the automations. Slack's settings may be in Prefect's secret blocks."""
+    from prefect.settings import get_current_settings
+
+    if not get_current_settings().api.url:
+        raise InputError(
+            "alerts need a Prefect server, and none is set.", "Export PREFECT_API_URL."
+        )
+    with connected():
+        from cleargate.flows.alerts import install_alerts
+        from cleargate.tasks.step import load_secret_blocks
+
+        load_secret_blocks()
+        return install_alerts(Environment(Path.cwd()), patience)
 
 
 def ask_approval(suite: Suite, run: Run, say: Callable[[str], None]) -> None:

@@ -7,6 +7,7 @@ from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
 from cleargate.flows.evaluate import Evaluated, ended, run_steps
+from cleargate.flows.labels import label_run
 from cleargate.flows.trouble import report_trouble
 from cleargate.reports.event_post import answer_once
 from cleargate.reports.slack import Message
@@ -20,12 +21,21 @@ from cleargate.tasks.step import load_secret_blocks, quote
     persist_result=False,
     on_failure=[report_trouble],
     on_crashed=[report_trouble],
+    on_cancellation=[report_trouble],
 )
 def on_prompt_version(
     suites: list[str], suite: Any = None, version: Any = None, prompt_sha256: Any = None
 ) -> State[Any]:
-    """Evaluate the version that an event names. Ends as Clear, Blocked, Incomplete or Duplicate."""
+    """Evaluate the version that an event names. Ends as Clear, Blocked, Incomplete or Duplicate.
+
+    Args:
+        suites: The paths of the suites that an event may name, on the worker.
+        suite: The name of one of those suites, not its path.
+        version: The version that was deployed, as text, such as "1.10".
+        prompt_sha256: Optional. The SHA-256 of the prompt file that production has.
+    """
     load_secret_blocks()
+    label_run("after deploy", suite, version)
     arrival = tasks.resolve_event(suites, suite, version, prompt_sha256)
     answered = answer_once(
         arrival,

@@ -7,9 +7,14 @@ import signal
 import sys
 import threading
 import time
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
+from uuid import UUID
 
 _STOP_SECONDS = 20
+_STOPPED = "stopped"
+"""A file in Prefect's home, whose time is when the last runner was told to stop."""
 
 
 async def _run(deployments: list[dict[str, Any]], ready: int) -> None:
@@ -21,6 +26,7 @@ async def _run(deployments: list[dict[str, Any]], ready: int) -> None:
     from prefect.types.entrypoint import EntrypointType
 
     runner = Runner(name="cleargate", pause_on_shutdown=False)
+    ids = []
     for one in deployments:
         schedules: list[Any] = [
             DeploymentScheduleCreate(
@@ -31,17 +37,60 @@ async def _run(deployments: list[dict[str, Any]], ready: int) -> None:
         deployment = await load_flow_from_entrypoint(one["entrypoint"]).ato_deployment(
             name=one["name"],
             parameters=one["parameters"],
+            tags=one["tags"],
             schedules=schedules,
             triggers=[DeploymentEventTrigger(**each) for each in one.get("triggers", ())],
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
-        await runner.aadd_deployment(deployment)
+        ids.append(await runner.aadd_deployment(deployment))
+    await _schedule_interrupted(ids)
     os.write(ready, b"ready\n")
     await runner.start()
 
 
+async def _schedule_interrupted(deployments: list[UUID]) -> None:
+    """Run again what the last stop cut short. A run that a person cancelled stays cancelled.
+
+    Only one runner at a time uses this database, so nothing is working on a run that is Running.
+    """
+    from prefect.client.orchestration import get_client
+    from prefect.client.schemas.filters import FlowRunFilter
+    from prefect.client.schemas.objects import State
+    from prefect.client.schemas.sorting import FlowRunSort
+    from prefect.states import Scheduled
+
+    note = _stop_note()
+    stopped = note.stat().st_mtime - 1 if note.exists() else time.time()
+    unfinished = FlowRunFilter.model_validate(
+        {
+            "deployment_id": {"any_": deployments},
+            "state": {
+                "type": {"any_": ["PENDING", "RUNNING", "CANCELLING", "CANCELLED", "CRASHED"]}
+            },
+        }
+    )
+    async with get_client() as client:
+        newest = FlowRunSort.EXPECTED_START_TIME_DESC
+        for run in await client.read_flow_runs(flow_run_filter=unfinished, sort=newest):
+            state = run.state
+            assert state
+            if state.is_pending() or state.is_running() or state.timestamp.timestamp() >= stopped:
+                again: State[Any] = Scheduled(
+                    scheduled_time=run.expected_start_time,
+                    message="`cleargate serve` was stopped during this run.",
+                )
+                await client.set_flow_run_state(run.id, again, force=True)
+    note.unlink(missing_ok=True)
+
+
+def _stop_note() -> Path:
+    return Path(os.environ["PREFECT_HOME"], _STOPPED)
+
+
 def _follow_parent(pipe: int) -> None:
     os.read(pipe, 1)
+    with suppress(OSError):  # an earlier note stays, as its runs have not been scheduled yet
+        _stop_note().touch(exist_ok=False)
     os.kill(os.getpid(), signal.SIGTERM)
     time.sleep(_STOP_SECONDS)
     _end_all()

@@ -11,6 +11,10 @@ from cleargate.tasks.step import load_secret_blocks
 
 @flow(name="shard", persist_result=False)
 def shard(errand: ShardJob) -> State[None]:
-    """Make some of a run's draws, and send it the answers. The run alone decides."""
+    """Make some of a run's draws, and send it the answers. The run alone decides.
+
+    Args:
+        errand: Where to find the suite and the draws to make. The run fills it in.
+    """
     load_secret_blocks()
     return Completed(message=f"Sent {tasks.call_model(errand):,} answers.")

@@ -1,6 +1,6 @@
 """A flow that nobody watches must not fail in silence.
 
-Give a flow `on_failure=[report_trouble], on_crashed=[report_trouble]`.
+Give a flow `report_trouble` as its hook `on_failure`, `on_crashed` and `on_cancellation`.
 """
 
 from contextlib import suppress
@@ -26,8 +26,9 @@ def report_trouble(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -
     with suppress(Exception):  # the server may be the very thing that is down
         load_secret_blocks()
     about = " ".join(str(given[name]) for name in ("suite", "version", "prompt") if given.get(name))
+    how = "FAILED" if state.is_failed() else "CRASHED" if state.is_crashed() else "CANCELLED"
     message = Message(
-        f"{'CRASHED' if state.is_crashed() else 'FAILED'}: {flow.name} {about}",
+        f"{how}: {flow.name} {about}",
         ["The flow ended with no verdict.", state.message or ""],
         details=[f"{get_current_settings().ui_url or ''}/runs/flow-run/{flow_run.id}"],
     )
@@ -36,7 +37,7 @@ def report_trouble(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -
 
 def _seen_by_caller(state: State[Any]) -> bool:
     """Ctrl-C, or an error that the command line prints with its fix."""
-    return state.is_crashed() or isinstance(state.result(raise_on_failure=False), CleargateError)
+    return not state.is_failed() or isinstance(state.result(raise_on_failure=False), CleargateError)
 
 
 def _environment(given: dict[str, Any]) -> Environment:

@@ -6,6 +6,8 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from cleargate.flows.labels import label_run, suite_and_version
+from cleargate.flows.late_weeks import weeks_due
 from cleargate.flows.trouble import report_trouble
 from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.drift.settings import drift_settings
@@ -26,6 +28,7 @@ class Checked:
     persist_result=False,
     on_failure=[report_trouble],
     on_crashed=[report_trouble],
+    on_cancellation=[report_trouble],
 )
 def weekly_drift(
     suite: str,
@@ -34,10 +37,24 @@ def weekly_drift(
     slack: bool = True,
     replay: bool = True,
 ) -> State[Checked]:
-    """Compare a week of production with the four before it: Ok, Warning, Critical or NoData."""
+    """Compare a week of production with the four before it: Ok, Warning, Critical or NoData.
+
+    Args:
+        suite: The path of the suite's file or folder, on the worker.
+        executions: Where production's executions are. By default, the suite's drift.executions.
+        week: An ISO week, such as 2026-W50. By default, the last that ended before the run was due.
+        slack: Post the result to Slack.
+        replay: Run the fixtures too, to see whether the model has changed. This calls the model.
+    """
     load_secret_blocks()
+    label_run("drift", suite_and_version(suite)[0], week)
     loaded = load_suite(suite)
     watched = quote(drift_settings(loaded))
+    if not week:
+        *missed, week = weeks_due(drift_settings(loaded))
+        label_run("drift", loaded.name, week)
+        for earlier in missed:  # with no replay, as today's model says nothing about that week
+            weekly_drift(suite, executions, earlier, slack, replay=False, return_state=True)
     reading = quote(tasks.read_executions(watched, executions, week))
     report = tasks.compare_weeks(watched, reading)
     if replay:

@@ -12,7 +12,7 @@ from cleargate.cli.help import Command, Group
 class _InOrderOfWork(Group):
     sections: ClassVar = {
         "Gate a version": ("init", "import", "validate", "baseline", "run", "approve", "deploy"),
-        "Watch production": ("drift", "review", "status", "view", "serve"),
+        "Watch production": ("drift", "review", "status", "view", "serve", "alerts"),
         "Measure the suite": ("wobble", "drill", "compare", "judge"),
     }
 
@@ -43,6 +43,7 @@ app.command(cls=Command)(analysis.drill)
 app.command(cls=Command)(analysis.judge)
 app.command(cls=Command)(drift.drift)
 app.command(cls=Command)(serving.serve)
+app.command(cls=Command)(serving.alerts)
 app.add_typer(review.review, name="review")
 app.command(cls=Command)(serving.status)
 app.command(cls=Command)(serving.view)

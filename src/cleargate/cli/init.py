@@ -119,5 +119,6 @@ def _prefect_file(
         "With PREFECT_API_URL set, in that folder:",
         f"  prefect work-pool create {prefect_file.POOL} --type process",
         "  prefect deploy --all",
+        "  cleargate alerts",
         f"  prefect worker start --pool {prefect_file.POOL}",
     ]

@@ -1,4 +1,4 @@
-"""The commands that show or serve a suite: `status`, `view` and `serve`."""
+"""The commands that show or serve a suite: `status`, `view`, `serve` and `alerts`."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -91,4 +91,26 @@ def serve(
             served.wait()
     except KeyboardInterrupt:
         out.line("Stopped.")
+    return 0
+
+
+def alerts(
+    minutes: Annotated[
+        int, Option(metavar="N", min=5, max=1440, help="How long a run may wait, or be silent.")
+    ] = 10,
+) -> int:
+    """Have Prefect's server post to Slack when no worker takes or finishes a run.
+
+    Example: cleargate alerts --minutes 30
+    """
+    from datetime import timedelta
+
+    from cleargate.flows.launch import set_up_alerts
+    from cleargate.reports.terminal import Terminal
+
+    out = Terminal()
+    names = set_up_alerts(timedelta(minutes=minutes))
+    out.line("Prefect's server now has these automations, which post to Slack:")
+    for name in names:
+        out.line(f"  {name}")
     return 0

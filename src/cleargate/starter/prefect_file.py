@@ -12,15 +12,20 @@ import yaml
 from cleargate.errors import InputError
 from cleargate.files.text import write_output
 from cleargate.model.fingerprint import fingerprint
+from cleargate.redaction import redact
 from cleargate.release.event import EVENT
 from cleargate.suite.load import Suite, load_suite
 
 POOL = "cleargate"
+TAG = "cleargate"
+"""On every deployment, and so on its runs."""
+SUITE_TAG = "suite:"
 WEEKLY = "0 7 * * 1"
 _HEAD = f"""\
 # cleargate's three deployments. With PREFECT_API_URL set, in this folder:
 #   prefect work-pool create {POOL} --type process
 #   prefect deploy --all
+#   cleargate alerts
 #   prefect worker start --pool {POOL}
 """
 
@@ -60,7 +65,9 @@ def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> lis
         for key in ("suite", "version", "prompt_sha256")
     }
     watched = next((suite for suite in suites if suite.spec.drift), suites[0])
-    return [
+    # Runs inherit these. With several suites, each run takes its suite's tag when it starts.
+    tags = [TAG, suite_tag(suites[0].name)] if len(suites) == 1 else [TAG]
+    deployments = [
         _deployment("evaluate", parameters={"suite": path(suites[0])}),
         _deployment(
             "on_prompt_version",
@@ -69,6 +76,22 @@ def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> lis
         ),
         _deployment("weekly_drift", parameters={"suite": path(watched)}, schedules=schedules),
     ]
+    return [one | {"tags": tags} for one in deployments]
+
+
+def run_name(action: str, suite: object, detail: object) -> str:
+    """Such as `shop v2 evaluation`. The parts may come from an event, and so be of any type."""
+    return " ".join(filter(None, [_label(suite), _label(detail), action]))
+
+
+def suite_tag(suite: object) -> str:
+    return SUITE_TAG + _label(suite)
+
+
+def _label(value: object) -> str:
+    """Short, and without the characters that Prefect refuses in a name."""
+    text = "" if value is None else redact(str(value))
+    return " ".join(re.sub(r"[/%&<>\x00-\x1f\ud800-\udfff]", " ", text).split())[:100]
 
 
 def unscheduled(suites: Sequence[Suite]) -> list[str]:
