@@ -4,6 +4,7 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from cleargate.flows.labels import label_run, suite_and_version
 from cleargate.runs.shards.mail import ShardJob
 from cleargate.tasks import shards as tasks
 from cleargate.tasks.step import load_secret_blocks
@@ -17,4 +18,5 @@ def shard(errand: ShardJob) -> State[None]:
         errand: Where to find the suite and the draws to make. The run fills it in.
     """
     load_secret_blocks()
+    label_run(f"shard-{errand.shard}", *suite_and_version(errand.path, errand.prompt))
     return Completed(message=f"Sent {tasks.call_model(errand):,} answers.")

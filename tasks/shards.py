@@ -17,7 +17,6 @@ from cleargate.runs.plan import Plan
 from cleargate.runs.shards.caller import ShardedCaller, Spread
 from cleargate.runs.shards.mail import ShardJob
 from cleargate.runs.shards.worker import run_shard
-from cleargate.starter.prefect_file import run_name, suite_tag
 from cleargate.tasks.step import step
 
 DEPLOYMENT = "shard/shard"
@@ -30,14 +29,13 @@ def call_model(job: ShardJob) -> int:
 
 def caller_for(plan: Plan, shards: int | None) -> Caller:
     spread = Spread.of(plan.suite.environment, shards)
-    return ShardedCaller(plan, spread, Pool(plan)) if spread.applies_to(plan) else Caller(plan)
+    return ShardedCaller(plan, spread, Pool()) if spread.applies_to(plan) else Caller(plan)
 
 
 class Pool:
     """Answers travel through the store, so a shard outlasts a restart of Prefect's server."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self) -> None:
         self._flow_runs: dict[str, UUID] = {}
         try:
             with get_client(sync_client=True) as client:
@@ -53,8 +51,7 @@ class Pool:
         flow_run = run_deployment(
             self._deployment,
             parameters={"errand": job.model_dump(mode="json")},
-            flow_run_name=run_name(f"shard-{job.shard}", self._plan.suite.name, self._plan.version),
-            tags=[suite_tag(self._plan.suite.name)],
+            flow_run_name=f"shard-{job.shard}",
             idempotency_key=f"{job.mailbox}/{job.shard}",
             timeout=0,
         )

@@ -115,6 +115,26 @@ def test_the_draws_of_a_lost_shard_are_made_again(shop, model, fate, why):
     assert any(why in said for said in workers.given_up)
 
 
+def test_a_shard_sends_each_answer_without_waiting_for_its_heartbeat(
+    shop, model, monkeypatch, eventually
+):
+    monkeypatch.setattr("cleargate.runs.shards.worker.BEAT_SECONDS", 600)
+    plan = build_prompts(load_fixtures(shop(FIXTURES[:4], target={"concurrency": 2}), Options()))
+    workers = Threads()
+    caller = ShardedCaller(plan, SPREAD, workers)
+
+    def reply(request):
+        """Each shard's second call hangs until the run has the answer to its first."""
+        if earlier := {"v1 F2": "F0", "v1 F3": "F1"}.get(request.text):
+            eventually(lambda: caller.answered((earlier, 0)), 20)
+        return say()
+
+    model.reply = reply
+    with workers.pool:
+        assert drive(caller).run.verdict == "CLEAR"
+    assert set(asked(model).values()) == {1}
+
+
 def test_shards_that_keep_dying_give_no_verdict_and_a_resume_pays_for_the_rest(shop, model):
     suite = shop(FIXTURES)
     run = run_sharded(suite, Threads(run_shard, *[crashes] * 20))

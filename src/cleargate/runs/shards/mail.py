@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import date
+from pathlib import Path
 
 from cleargate.model.answer import Answer
 from cleargate.model.identity import Identity
@@ -21,6 +22,10 @@ class ShardJob(Record):
     base_url: str | None = None
     mailbox: str
     shard: str
+
+    @property
+    def path(self) -> str:
+        return next((one for one in self.suite if Path(one).is_file()), self.suite[-1])
 
 
 class Order(Record):

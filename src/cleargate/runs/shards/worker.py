@@ -2,11 +2,11 @@
 
 import itertools
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path
 
 from cleargate.errors import CleargateError, InputError, Outage, Refusal
 from cleargate.model.answer import Answer
@@ -21,21 +21,22 @@ from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.http.pace import sharing_rates
 
 BEAT_SECONDS = 2.0
-"""Between letters. A worker that dies takes no older answers with it."""
+"""Between signs of life, and between looks at whether the shard is still wanted."""
+LETTERS_A_SECOND = 20
+"""For all of a run's shards together, so that the run can read them as fast as they come."""
 
 _SAME_SUITE = "Give every worker the same files and settings as the run, then add --resume."
 
 
 def run_shard(job: ShardJob) -> int:
     """Gives the number of answers that it sent."""
-    path = next((one for one in job.suite if Path(one).is_file()), job.suite[-1])
-    suite = load_suite(path, prompt=job.prompt, model=job.model, base_url=job.base_url)
+    suite = load_suite(job.path, prompt=job.prompt, model=job.model, base_url=job.base_url)
     mailbox = Mailbox(suite.store, job.mailbox)
     if (order := mailbox.order(job.shard)) is None:
         cause = "this shard's order is not in the store."
         fix = "Unless the run withdrew it, give every worker the run's CLEARGATE_STORE."
         raise InputError(cause, fix, str(suite.store.blobs))
-    reporter = _Reporter(mailbox, job.shard)
+    reporter = _Reporter(mailbox, job.shard, min(BEAT_SECONDS, order.shards / LETTERS_A_SECOND))
     try:
         with reporter.beating():
             _draw(_plan(suite, order), order, reporter)
@@ -77,7 +78,12 @@ def _draw(plan: Plan, order: Order, reporter: "_Reporter") -> None:
 
 
 class _Reporter:
-    def __init__(self, mailbox: Mailbox, shard: str) -> None:
+    """Sends each answer as it comes, as a worker that is killed loses what it has not sent.
+
+    Answers that come within `gap` seconds of a letter share the next one.
+    """
+
+    def __init__(self, mailbox: Mailbox, shard: str, gap: float) -> None:
         self.outbox: deque[tuple[Key, Answer]] = deque()
         self.caller: Caller | None = None
         self.recalled: Outage | None = None
@@ -85,6 +91,13 @@ class _Reporter:
         self._mailbox = mailbox
         self._shard = shard
         self._numbers = itertools.count()
+        self._gap = gap
+        self._woken = threading.Event()
+        self._next_look = 0.0
+
+    def add(self, key: Key, answer: Answer) -> None:
+        self.outbox.append((key, answer))
+        self._woken.set()
 
     def send(self, *, last: bool = False, stop: CleargateError | None = None) -> None:
         answers = tuple(self.outbox.copy())
@@ -102,8 +115,11 @@ class _Reporter:
         over = threading.Event()
 
         def go_on() -> None:
-            while not over.wait(BEAT_SECONDS):
+            while not over.is_set():
+                self._woken.wait(BEAT_SECONDS)
+                self._woken.clear()
                 self._beat()
+                over.wait(self._gap)
 
         self._beat()
         thread = threading.Thread(target=go_on, daemon=True)
@@ -112,12 +128,16 @@ class _Reporter:
             yield
         finally:
             over.set()
+            self._woken.set()
             thread.join()
 
     def _beat(self) -> None:
         """Nothing more is paid for once the run does not want it, or cannot be told of it."""
         with suppress(CleargateError):
             self.send()
+            if time.monotonic() < self._next_look:
+                return
+            self._next_look = time.monotonic() + BEAT_SECONDS
             if self._shard in self._mailbox.in_force():
                 return
         self.recalled = self.recalled or Outage("the shard was recalled.")
@@ -139,7 +159,7 @@ class _ShardCaller(Caller):
     def keep(self, key: Key, answer: Answer) -> None:
         super().keep(key, answer)
         self._told.add(key)
-        self._reporter.outbox.append((key, answer))
+        self._reporter.add(key, answer)
 
     def send_unanswered(self) -> None:
         """The calls that a fault cut off. They count as calls, as they do in one process."""
