@@ -267,4 +267,7 @@ def test_the_reasons_are_values_as_well_as_sentences(suite, model):
     [reason] = json.loads(run.model_dump_json())["structured_reasons"]
     assert (reason["kind"], reason["subject"]) == ("regression", "A")
     assert (reason["evidence"]["baseline"], reason["evidence"]["now"]) == ([1, 1], [0, 1])
-    assert run.reasons == ("A regressed: path is slow, not fast; passed 1 of 1, now 0 of 1.",)
+    assert run.reasons == (
+        "A regressed: path is slow, not fast. The baseline passed 1 of 1 try; "
+        "this version passed 0 of 1.",
+    )

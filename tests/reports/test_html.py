@@ -44,8 +44,8 @@ def test_the_verdict_leads_and_every_part_follows(shop, model, cli):
     model.reply = answering({"B": [say("no"), say("no"), say("no"), say(), say("no")]})
     page = report(cli, suite, "--prompt", "v2")
     parts = ["BLOCKED shop v2 B regressed", "Median latency", "Tokens in", "Cost unknown"]
-    parts += ["B REGRESSION fast → no 5/5 → 1/5", "Input text B", "Baseline v1 pass 5 of 5 draws"]
-    parts += ["Now v2 fail Draws 1–3, 5", "pass Draw 4", "A PASS", "Prompt v1 → v2"]
+    parts += ["B REGRESSION fast → no 5/5 → 1/5", "Input text B", "Baseline v1 pass 5 of 5 answers"]
+    parts += ["Now v2 fail Tries 1–3, 5", "pass Try 4", "A PASS", "Prompt v1 → v2"]
     parts += ["path 2 100% → 60%", "threshold 0.65"]
     assert re.search(".*".join(map(re.escape, parts)), page)
 
@@ -65,7 +65,7 @@ def test_errors_and_plain_text_suites_have_a_report(shop, model, cli):
     model.reply = answering({"A": Fault(500)})
     page = report(cli, suite)
     assert "INCOMPLETE" in page
-    assert "error Draw 1" in page
+    assert "error Try 1" in page
     assert "Calibration" not in page
 
 

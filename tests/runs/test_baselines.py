@@ -141,7 +141,7 @@ def test_nor_by_moving_a_pin(shop, model):
     suite = shop([fixture("A", {"path": {"one_of": ["fast", "slow"]}}, pin=True)])
     model.reply = answering({"v2 A": say("slow")})
     record_baseline(suite)
-    with pytest.raises(Refusal, match="pinned to fast"):
+    with pytest.raises(Refusal, match="the baseline chose fast"):
         record_baseline(suite, "v2")
     entry = record_baseline(suite, "v2", accept="Intended").fixtures["A"]
     assert (entry.pin, entry.passes) == ("slow", 1)

@@ -75,7 +75,7 @@ def test_a_retired_model_takes_away_only_the_control(suite, model, answers, verd
     model.reply = lambda request: new(request) if request.body["model"] == "next" else gone
     run = evaluate(suite, model="openai/next")
     assert (run.verdict, run.fixtures[0].cause) == (verdict, None)
-    assert any("control draws of v1 brought no answer" in note for note in run.notes)
+    assert any("control draws of v1 got no answer" in note for note in run.notes)
 
 
 def test_control_draws_are_resumed_and_judged_again_without_new_calls(suite, model, cli):

@@ -114,7 +114,7 @@ def test_a_dry_run_estimates_and_calls_nothing(shop, model, cli):
     assert model.requests == []
     record_baseline(suite)
     printed = cli("run", suite, "--dry-run")
-    assert "Calls: 30 if nothing wobbles" in printed.out
+    assert "Calls: 30 if every try passes" in printed.out
     assert "about $0.6000, and $6.0000 at the most" in printed.out
     assert len(model.requests) == 100
 

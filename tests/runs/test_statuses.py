@@ -103,7 +103,9 @@ def test_a_known_failure_cannot_hide_a_new_one_in_the_same_fixture(shop, model):
     record_baseline(suite)
     [result] = evaluate(suite, "v2").fixtures
     assert result.status == "REGRESSION"
-    assert result.reasons == ("tone is rude, not kind; passed 1 of 1, now 0 of 1",)
+    assert result.reasons == (
+        "tone is rude, not kind. The baseline passed 1 of 1 try; this version passed 0 of 1",
+    )
 
 
 def test_a_pin_holds_the_commonest_passing_path(shop, model):
@@ -192,7 +194,7 @@ def test_auto_draws_three_times_and_more_only_where_it_is_undecided(shop, model)
         ("UNSTABLE", 12),
         ("PASS", 3),
     ]
-    assert "passed 20 of 20, now 1 of 8" in run.reasons[0]
+    assert "passed 20 of 20 tries; this version passed 1 of 8" in run.reasons[0]
     assert run.calls == 8 + 12 + 8 * 3 + 3  # with three control draws of A
 
 

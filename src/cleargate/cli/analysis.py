@@ -18,11 +18,11 @@ def wobble(
         ),
     ] = None,
     draws: Annotated[
-        int | None, Option(metavar="N", help="Draws for each fixture; 20 by default.")
+        int | None, Option(metavar="N", help="Tries of each fixture; 20 by default.")
     ] = None,
     stored: Annotated[
         str | None,
-        Option("--from", metavar="RUN|last", help="Use a stored run's draws, with no calls."),
+        Option("--from", metavar="RUN|last", help="Use a stored run's answers, with no calls."),
     ] = None,
     prompt: flags.Prompt = None,
     model: flags.Model = None,
@@ -49,7 +49,7 @@ def wobble(
     from cleargate.runs.options import Options
 
     if stored and (param or draws or prompt or model or base_url or resume or dry_run):
-        cause = "--from takes a run's draws as they were made, and calls nothing."
+        cause = "--from takes a stored run's answers, and calls nothing."
         raise InputError(cause, "Give it with --tag, --id or --json only.")
     options = Options(
         prompt=prompt,
@@ -162,7 +162,7 @@ def compare(
     base_url: flags.BaseUrl = None,
     draws: Annotated[
         str | None,
-        Option(metavar="N", help="Draws for each fixture: the suite's fixed number, or else 3."),
+        Option(metavar="N", help="Tries of each fixture: the suite's fixed number, or else 3."),
     ] = None,
     concurrency: flags.Concurrency = None,
     tag: flags.Tags = None,

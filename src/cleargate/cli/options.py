@@ -20,7 +20,7 @@ Model = Annotated[
 ]
 BaseUrl = Annotated[str | None, Option(metavar="URL", help="A server in place of the suite's.")]
 Draws = Annotated[
-    str | None, Option(metavar="N|auto", help="Draws for each fixture, if not the suite's.")
+    str | None, Option(metavar="N|auto", help="Tries of each fixture, if not the suite's.")
 ]
 Concurrency = Annotated[int | None, Option(metavar="N", help="The most calls at once.")]
 Tags = Annotated[

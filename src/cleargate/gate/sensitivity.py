@@ -21,7 +21,7 @@ POWER = 0.9
 def sensitivity(gate: Gate) -> Sensitivity:
     if gate.seeded or gate.repeated:
         text = (
-            "The draws may not be independent, so this run cannot say what it would catch. "
+            "The tries may not be independent, so this run cannot say what it would catch. "
             "It can miss a fixture that fails only now and then."
         )
         return Sensitivity(None, None, text)

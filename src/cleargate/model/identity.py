@@ -103,7 +103,7 @@ _WORDS = {
     "gate": "the gate's rules",
     "version": "the version's name",
     "selection": "the selection of fixtures",
-    "draws": "the number of draws",
+    "draws": "the number of tries",
     "today": "the date",
 }
 _GROUPS = {

@@ -15,7 +15,7 @@ def baseline_lines(recorded: Recorded) -> Iterator[str]:
     rows = plural(recorded.dropped_rows, "row")
     dropped = [f"It dropped {rows} that the suite no longer has."] * bool(recorded.dropped_rows)
     if run is None:
-        yield f"{path} already has every fixture and check. Nothing was drawn."
+        yield f"{path} already has every fixture and check. Nothing was called."
         yield from dropped
         return
     drawn = {one.id: baseline.fixtures[one.id] for one in run.fixtures if one.draws}
@@ -36,7 +36,7 @@ def baseline_lines(recorded: Recorded) -> Iterator[str]:
         yield f"Recorded as known failures, which will not block: {some(failing, 10)}."
     wobbly = [f"{id} ({e.count})" for id, e in drawn.items() if e.draws / 2 < e.passes < e.draws]
     if wobbly:
-        yield f"Missed some draws: {some(wobbly, 10)}."
+        yield f"These failed some tries: {some(wobbly, 10)}."
     for result in run.fixtures:
         if result.status in (Status.CONTRACT_VIOLATION, Status.CRITICAL_FAILURE):
             count = run.counts[result.status]

@@ -26,7 +26,7 @@ def announcement(plan: DrillPlan) -> str:
     counts.update(["rephrasing"] if plan.to_paraphrase else [])
     runs = ["the unchanged version", *(words.plural(n, _NOUNS[k]) for k, n in counts.items())]
     least, most = plan.calls
-    more = f" if nothing wobbles or breaks, and at most {most:,}" * (most > least)
+    more = f" if every try passes, and at most {most:,}" * (most > least)
     return f"Calls: {least:,}{more}, for {', '.join(runs)}."
 
 

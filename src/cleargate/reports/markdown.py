@@ -46,12 +46,13 @@ def run_markdown(run: Run) -> str:
     parts = [
         f"## {_MARKS[run.verdict]} {escape(run.headline)}: {escape(run.subject)}",
         "\n".join(f"- {escape(words.shorten(reason, 700))}" for reason in run.reasons),
+        escape(run.next_step),
         escape(words.context(run)),
         *map(table_markdown, run_tables(run)),
         "\n".join(f"- {escape(note)}" for note in (*run.notes, run.sensitivity.text)),
         escape(" · ".join(filter(None, (f"Run {run.run_id}", words.usage(run))))),
     ]
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(filter(None, parts)) + "\n"
 
 
 def fixture_rows(run: Run) -> list[dict[str, object]]:

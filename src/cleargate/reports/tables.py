@@ -189,7 +189,7 @@ def _grades(run: Run) -> Table:
 
 def _scores(run: Run) -> Table:
     def row(score: Score) -> Row:
-        name = f"{score.name}, tag {score.tag}" if score.tag else score.name
+        name = words.score_name(score)
         change = words.moved(words.percent(score.baseline), words.percent(score.value))
         note = "blocks" if score.blocks else "" if score.gating else "reports only"
         cells = [name, f"{score.fixtures:,}", change, words.interval(score.interval), note]

@@ -19,14 +19,14 @@ def print_wobble(wobble: Wobble) -> None:
     word = "WOBBLES" if wobble.flips else "STEADY"
     out.banner(word, "bad" if over else "warn" if wobble.flips else "good", subject)
     flipped = f"{len(wobble.flips):,} of {words.plural(wobble.fixtures, 'fixture')}"
-    out.line(f"{flipped} flipped in {wobble.draws} draws.", indent=2)
+    out.line(f"{flipped} both passed and failed in {wobble.draws} tries.", indent=2)
     out.line(
         f"With draws: {blocks.draws}, the gate blocks this unchanged version in {_rate(blocks)}; "
         f"the suite allows {wobble.budget * 100:g}%.",
         indent=2,
     )
     values = (f"{name} {words.shorten(json.dumps(one), 40)}" for name, one in wobble.params.items())
-    calls = words.plural(wobble.calls, "call") if wobble.calls else "stored draws"
+    calls = words.plural(wobble.calls, "call") if wobble.calls else "stored answers"
     out.line(" · ".join(filter(None, (wobble.model, *values, calls))), "dim", indent=2)
     for table in (_flips(wobble), _false_blocks(blocks, wobble), _scores(wobble)):
         if table.rows or table.footer:
@@ -34,7 +34,7 @@ def print_wobble(wobble: Wobble) -> None:
     out.line()
     for line in (*_advice(wobble), *wobble.notes):
         out.line(line)
-    out.line(f"The draws are kept: --from {wobble.run_id}", "dim")
+    out.line(f"To use these answers again: --from {wobble.run_id}", "dim")
 
 
 def _rate(blocks: FalseBlocks) -> str:
@@ -67,7 +67,7 @@ def _flips(wobble: Wobble) -> Table:
 def _false_blocks(blocks: FalseBlocks, wobble: Wobble) -> Table:
     rows = [Row([f"{one.rate:.1%}", one.rule, some(one.fixtures)]) for one in blocks.causes]
     footer = [
-        f"The draws amount to {blocks.worth:.1f} independent runs, which sets the interval's "
+        f"The tries amount to {blocks.worth:.1f} independent runs, which sets the interval's "
         "width. More --draws narrow it."
     ]
     if blocks.draws == "auto":
@@ -75,7 +75,7 @@ def _false_blocks(blocks: FalseBlocks, wobble: Wobble) -> Table:
             f"The statistical tests are built to stay within {wobble.budget * 100:g}%. Anything "
             "more comes from hard rules, where one rare miss can block."
         )
-    title = f"False blocks, in {blocks.simulated:,} baselines and runs resampled from these draws"
+    title = f"False blocks, in {blocks.simulated:,} baselines and runs resampled from these answers"
     return Table(title, ["Runs", "Blocked by", "Fixtures"], rows, footer)
 
 

@@ -17,6 +17,7 @@ from cleargate.model.text import UNKNOWN as UNKNOWN
 from cleargate.model.text import percent as percent
 from cleargate.model.text import plural as plural
 from cleargate.model.text import shorten as shorten
+from cleargate.suite.fixture import PIN
 
 if TYPE_CHECKING:
     from cleargate.runs.run import Run
@@ -25,6 +26,11 @@ _CALM = (Status.UNSTABLE, Status.SKIPPED, Status.PASS)
 _URGENCY = {
     status: rank for rank, status in enumerate([*(s for s in Status if s not in _CALM), *_CALM])
 }
+
+
+def score_name(score: Score) -> str:
+    name = "kept the baseline's choice" if score.name == PIN else score.name
+    return f"{name}, tag {score.tag}" if score.tag else name
 
 
 def interval(bounds: tuple[float, float] | None) -> str:

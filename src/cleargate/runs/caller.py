@@ -127,8 +127,10 @@ class Caller:
         if self.calling.rejudge:
             missing = [key for key in missing if not is_control(key[0])]
         if missing and self.calling.rejudge:
-            cause = "the stored run lacks draws that the gate now needs."
-            self.stop = Outage(cause, "Run it afresh; or judge it by fixed draws, with --draws.")
+            cause = "the stored run has fewer answers than the gate now needs."
+            self.stop = Outage(
+                cause, "Make a new run; or judge a fixed number of tries, with --draws."
+            )
         if missing and not self.stop:
             self.fetch(missing)
         answers = dict.fromkeys(keys, _REJECTED)

@@ -29,7 +29,7 @@ class Estimate:
         calls = f"Calls: {self.least_calls:,}."
         if self.most_calls > self.least_calls:
             calls = (
-                f"Calls: {self.least_calls:,} if nothing wobbles, more where the evidence is "
+                f"Calls: {self.least_calls:,} if every try passes, more where the evidence is "
                 f"undecided, and at most {self.most_calls:,}."
             )
         cost = f"Cost: unknown; {self.basis}."

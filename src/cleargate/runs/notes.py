@@ -81,7 +81,7 @@ def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
         yield "The version's files changed since the baseline."
     if foreign := [id for id, entry in baseline.fixtures.items() if not baseline.owns(entry)]:
         yield (
-            "These entries of the baseline were drawn on another version, as after a merge in git, "
+            "These entries of the baseline came from another version, as after a merge in git, "
             f"and do not count: {some(foreign)}."
         )
     checks = [name for name in now.checks if before.checks.get(name) != now.checks[name]]
@@ -165,7 +165,7 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
     if waiting := [result.id for result in decision.fixtures if result.needs_approval]:
         yield f"A deploy needs approval for: {some(waiting)}."
     if suspect := [result.id for result in decision.fixtures if result.suspect]:
-        yield f"These may have fallen, but the draws could not establish it: {some(suspect)}."
+        yield f"These may have fallen, but the tries could not show it for sure: {some(suspect)}."
     yield from _about_independence(plan, decision)
     yield from _about_violations(plan, decision)
     broken = Counter(
@@ -176,7 +176,7 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
         if outcome.passed is None
     )
     for (name, reason), count in broken.most_common(3):
-        yield f"The check {name}, which only reports, had an error in {count:,} draws: {reason}"
+        yield f"The check {name}, which only reports, had an error in {count:,} tries: {reason}"
     yield from _about_grades(plan, decision)
     floors = [name for name, rule in gate.spec.scores.items() if rule.floor is not None]
     if floors and (gate.partial or gate.skipped):
@@ -186,15 +186,15 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
 def _about_independence(plan: Plan, decision: Decision) -> Iterator[str]:
     repeated = some(sorted(decision.repeated))
     if plan.gate.seeded and plan.gate.looks[-1] > 1:
-        counted = " Each fixture gave one answer every time, which counts as one draw."
+        counted = " Each fixture gave one answer every time, which counts as one try."
         yield (
-            "The model is sent a seed, so its draws are not independent."
+            "The model is sent a seed, so its tries are not independent."
             f"{counted if repeated else ''} Remove the seed, unless production sends it too."
         )
     elif repeated:
         yield (
             f"The server replayed the same completion, with the same id, for {repeated}. Those "
-            "draws are not independent, and count once. Turn off the gateway's cache."
+            "tries are not independent, and count once. Turn off the gateway's cache."
         )
 
 
@@ -206,7 +206,7 @@ def _about_violations(plan: Plan, decision: Decision) -> Iterator[str]:
         advised = min(100, ceil(300 * violations / draws)) / 100  # room for three times as many
         if not plan.gate.spec.contract_allowance:
             yield (
-                f"The baseline broke the contract too, in {violations:,} of {draws:,} draws. If "
+                f"The baseline broke the contract too, in {violations:,} of {draws:,} tries. If "
                 f"production can live with that, set gate.contract_allowance: {advised:g}."
             )
 
@@ -219,7 +219,7 @@ def about_control(plan: Plan, decision: Decision, control: Drawn) -> Iterator[st
     if made := len(draws) - len(errors):
         yield f"{made:,} calls were control draws: {old} answered again, for {some(control)}."
     if errors:
-        yield f"{len(errors):,} control draws of {old} brought no answer: {errors[0]}."
+        yield f"{len(errors):,} control draws of {old} got no answer: {errors[0]}."
     if changed := [one.id for one in decision.fixtures if one.cause == "CHANGE"]:
         yield f"The change is the cause for {some(changed)}. Fix the change, or undo it."
     if both := [one.id for one in decision.fixtures if one.cause == "MODEL"]:

@@ -287,7 +287,7 @@ def _require_same_version(stored: Run, current: Today) -> None:
     if changes := [name for name in changes if name.partition(".")[0] not in of_code]:
         raise Refusal(
             f"what answered in run {stored.run_id} has changed since: {in_words(changes)}.",
-            "Undo that change; or leave out --rejudge, to ask afresh.",
+            "Undo that change; or leave out --rejudge, to get new answers.",
         )
 
 

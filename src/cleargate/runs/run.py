@@ -129,6 +129,8 @@ class Run(Record):
     """It left out some of the suite's fixtures."""
     grades: tuple[Grade, ...] = ()
     """The checks that gave marks."""
+    next_step: str = ""
+    """What to do now, with the command."""
     control_errors: int = 0
     """The control draws that brought no answer. They do not make a run INCOMPLETE."""
     datasets: tuple[DatasetResult, ...] = ()

@@ -24,16 +24,16 @@ def sentence(reason: Reason) -> str:
     name, of = reason.subject, reason.evidence
     match reason.kind:
         case "contract_violation" | "tolerated_violation" | "error":
-            among = f" ({of['count']} of {of['draws']} draws)" if of["draws"] > 1 else ""
+            among = f" ({of['count']} of {of['draws']} tries)" if of["draws"] > 1 else ""
             return f"{of['why']}{among}"
         case "critical_failure" | "regression" | "missed":
             return _of_check(of)
         case "fallen":
-            return f"{_of_check(of)}; it fell, but only its score can block"
+            return f"{_of_check(of)}. Only its score can block"
         case "judged_by_score":
             return f"{of['check']} is judged by its score"
         case "fixed":
-            return f"passed {Count(*of['baseline'])} in the baseline, and passes now"
+            return f"it passes now; the baseline passed {_tries(Count(*of['baseline']))}"
         case "confidence_moved":
             return f"median confidence moved from {of['before']:g} to {of['now']:g}"
         case "confidence_out_of_bounds":
@@ -41,15 +41,17 @@ def sentence(reason: Reason) -> str:
             known = "" if of["new"] else ", as in the baseline"
             return f"median confidence {of['now']:g} is {side} its {bound}, {of[bound]:g}{known}"
         case "suspect":
-            return f"{of['check']} is still suspect after {of['draws']} draws"
+            return (
+                f"{of['check']} may have fallen, but {of['draws']} tries could not show it for sure"
+            )
         case "skipped":
             return f"it needs the model {' or '.join(of['models'])}"
         case "score_fell":
             tagged = f" tagged {of['tag']}" if of["tag"] else ""
             before, now = ("{:,} of {:,}".format(*of[key]) for key in ("baseline", "now"))
             return (
-                f"The score {name} fell across {of['fixtures']:,} fixtures{tagged}: "
-                f"passed {before} draws, now {now}; {_odds(of)}."
+                f"The score {name} fell across {of['fixtures']:,} fixtures{tagged}. The baseline "
+                f"passed {before} tries; this version passed {now}, and {_odds(of)}."
             )
         case "score_past_allowance":
             return (
@@ -87,7 +89,7 @@ def sentence(reason: Reason) -> str:
             return f"The watched field {name} is a number in no answer."
         case "contract_past_allowance":
             return (
-                f"{of['count']:,} of {of['draws']:,} draws broke the contract, more than the "
+                f"{of['count']:,} of {of['draws']:,} answers broke the contract, more than the "
                 f"allowance of {of['allowance']:g}."
             )
         case "dataset_fell":
@@ -129,13 +131,18 @@ def _of_check(of: dict[str, Any]) -> str:
     check, why, now = of["check"], of["why"], Count(*of["now"])
     named = why if why and (check in why or check == "answer") else f"{check}: {why}"
     if of["baseline"] is None:
-        return f"{named}; passed {now}, with no baseline"
-    subject = "that rule " if of["rule"] else ""
-    said = f"{named}; {subject}passed {Count(*of['baseline'])}, now {now}"
+        return f"{named}. This version passed {_tries(now)}; there is no baseline for it"
+    rule = " that rule in" if of["rule"] else ""
+    said = f"{named}. The baseline passed{rule} {_tries(Count(*of['baseline']))}; "
+    said += f"this version passed {now}"
     if (control := Count(*of.get("control", (0, 0)))).draws:
-        how = "still passes" if of["cause"] == "CHANGE" else "also fell, to"
-        said += f"; the baseline's version {how} {control} today"
+        how = "still passes" if of["cause"] == "CHANGE" else "also fails: it passed"
+        said += f". Today the baseline's version {how} {control}"
     return said
+
+
+def _tries(count: Count) -> str:
+    return f"{count} {'try' if count.draws == 1 else 'tries'}"
 
 
 def _of_grade(name: str, of: dict[str, Any]) -> str:

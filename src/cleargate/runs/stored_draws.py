@@ -151,7 +151,7 @@ def draws_table(store: Store, run_id: str) -> "pa.Table":
     import pyarrow as pa
     import pyarrow.parquet
 
-    where = f"{store.blobs}: the draws of run {run_id}"
+    where = f"{store.blobs}: the answers of run {run_id}"
     data = store.get_bytes(KIND, f"{run_id}.parquet")
     try:
         table = pyarrow.parquet.ParquetFile(pa.BufferReader(data or b"")).read()

@@ -20,6 +20,7 @@ from cleargate.runs.baseline_file import changes
 from cleargate.runs.caller import Caller
 from cleargate.runs.datasets import dataset_gaps, dataset_notes, with_datasets
 from cleargate.runs.judges import scripted_judges
+from cleargate.runs.next_step import next_step
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import KIND, ComparedWith, Run, usage_of
 from cleargate.runs.sentences import sentence, summary_of, verdict_sentences, worded
@@ -81,6 +82,7 @@ def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) 
     if suite.spec.routing and all_answered(drawn):
         seen = observations(gate.fixtures, drawn)
         calibration = calibrate(seen, suite.spec.routing.threshold, gate.spec.target_accuracy)
+    cannot_ship = (*notes.cannot_ship(plan, cached), *map(sentence, gaps))
     run = Run(
         run_id=suite.store.next_id(KIND),
         suite=suite.name,
@@ -92,7 +94,8 @@ def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) 
         structured_reasons=decision.reasons,
         summary=summary_of(decision),
         notes=tuple(said),
-        cannot_ship=(*notes.cannot_ship(plan, cached), *map(sentence, gaps)),
+        cannot_ship=cannot_ship,
+        next_step=next_step(plan, decision, not cannot_ship and plan.baseline_protects_live),
         calls=0
         if calling.rejudge or plan.given
         else sum(one.asked and not one.cached for one in paid),
@@ -172,7 +175,7 @@ def _why_errors(caller: Caller, draws: Sequence[Draw]) -> list[str]:
         ids = some(dict.fromkeys(draw.fixture for draw in draws if draw.error == error), 10)
         return [f"No verdict for {ids}: {error.removesuffix('.')}."]
     return [
-        f"{count:,} {'draw' if count == 1 else 'draws'} had this error: {error.removesuffix('.')}. "
+        f"{count:,} {'try' if count == 1 else 'tries'} had this error: {error.removesuffix('.')}. "
         "Once it is fixed, --resume asks only for what is missing."
     ]
 

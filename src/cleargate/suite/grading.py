@@ -232,5 +232,5 @@ def pin_outcome(path: str | None, pin: str | None) -> Outcome:
     """Whether a pinned fixture kept the baseline's path. With no baseline, it passes."""
     if pin in (None, path):
         return PASSED
-    reason = f"the path is {path}, but is pinned to {pin}"
+    reason = f"the path is {path}, but the baseline chose {pin}"
     return Outcome(False, reason, {PIN: reason})

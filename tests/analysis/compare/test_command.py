@@ -81,7 +81,7 @@ def test_a_variant_with_an_error_has_no_figures_until_it_is_resumed(compare, sho
 
     assert (printed.code, result["conclusion"]) == (3, "INCOMPLETE")
     assert result["differences"] == result["disagreements"] == result["variants"][1]["scores"] == []
-    assert "v2 has no result. 1 draw had this error" in printed.out
+    assert "v2 has no result. 1 try had this error" in printed.out
     assert "lear difference" not in printed.out
 
     model.reply = say()

@@ -78,9 +78,9 @@ def test_stored_draws_take_no_calls_and_follow_todays_rules(shop, model, cli, wo
 
 def test_stored_draws_that_cannot_serve_are_refused(shop, cli):
     suite = shop([fixture("A")])
-    assert "no draws of a wobble or a baseline" in cli("wobble", suite, "--from", "last").err
+    assert "no answers from `wobble` or `baseline`" in cli("wobble", suite, "--from", "last").err
     cli("baseline", suite)
-    assert "under 2 draws of A" in cli("wobble", suite, "--from", "last").err
+    assert "under 2 tries of A" in cli("wobble", suite, "--from", "last").err
     for _ in range(2):
         cli("run", suite, "--cache", "--draws", 3)
     cached = next(runs(load_suite(suite).store)).run_id

@@ -64,7 +64,7 @@ def test_each_fixture_is_a_test_with_the_gates_reasons(shop, model, run):
     session = run("shop/suite.yaml", "--live-api", "--cleargate-prompt=v2")
     outcomes = ["passed", "failed", "xfailed", "skipped", "failed"]
     assert session.outcomes == dict(zip([*"ABCD", "verdict"], outcomes, strict=True))
-    assert session.said["B"].startswith("REGRESSION: path is slow, not fast; passed 1 of 1")
+    assert session.said["B"].startswith("REGRESSION: path is slow, not fast. The baseline")
     assert "Rationale: Why." in session.said["B"]
     assert (session.code, len(model.requests)) == (1, 6)
 

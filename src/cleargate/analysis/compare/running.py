@@ -121,4 +121,4 @@ def _notes(planned: ComparisonPlan) -> Iterator[str]:
     if judged := scripted_judges(first.suite, first.gate.fixtures):
         yield f"A scripted judge, not a real model, scored: {some(judged)}."
     if any(one.pin for one in first.gate.fixtures):
-        yield "Pins do not apply: a comparison ignores the baseline."
+        yield "A comparison ignores the baseline, so `pin` does not apply."

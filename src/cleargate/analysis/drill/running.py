@@ -53,7 +53,7 @@ class _Calls:
         errors = Counter(
             redact(draw.error) for draw in draws if draw.error is not None
         ).most_common(1)
-        return run, next((f"{n:,} of {len(draws):,} draws: {why}" for why, n in errors), None)
+        return run, next((f"{n:,} of {len(draws):,} tries: {why}" for why, n in errors), None)
 
 
 def run_drill(plan: DrillPlan) -> Drill:

@@ -37,7 +37,7 @@ def plan_wobble(path: str | Path, options: Options, values: dict[str, Any]) -> P
     options = replace(options, kind="wobble")
     plan = plan_run(load_suite(path, **changes), options)
     if plan.gate.draws == "auto" or plan.gate.draws < LEAST_DRAWS:
-        cause = f"wobble needs a fixed number of draws, and at least {LEAST_DRAWS}."
+        cause = f"`wobble` needs a fixed number of tries, and at least {LEAST_DRAWS}."
         raise InputError(cause, "Leave out --draws, or give a number such as 20.")
     if not plan.requests:
         raise InputError("no selected fixture reaches the target.", "Select others.")
@@ -53,7 +53,7 @@ def plan_stored(path: str | Path, options: Options, run_id: str) -> tuple[Plan, 
 def draw(plan: Plan) -> Run:
     run = drive(Caller(plan)).run
     if run.has_errors:
-        raise Outage("some draws brought no answer, so wobble was not measured.", run.reasons[-1])
+        raise Outage("some tries got no answer, so nothing was measured.", run.reasons[-1])
     return run
 
 
@@ -64,7 +64,7 @@ def _stored_run(suite: Suite, run_id: str) -> Run:
     elif found := next((r for r in runs(suite.store) if r.kind in ("wobble", "baseline")), None):
         run = found
     else:
-        cause = f"the store has no draws of a wobble or a baseline of {suite.name}."
+        cause = f"the store has no answers from `wobble` or `baseline` for {suite.name}."
         raise InputError(cause, "Leave out --from, or name a run by its id.")
     if run.cached:
         cause = f"run {run.run_id} replayed cached answers, which may be older than the rest."
@@ -82,12 +82,12 @@ def pool_of(plan: Plan, run: Run) -> Drawn:
     for (id, number), answer in answers.items():
         if id in plan.requests:
             pool[id].append(plan.grader.judge(plan.fixtures[id], number, answer))
-    fix = "Leave out --from, to draw afresh."
+    fix = "Leave out --from, to get new answers."
     if errors := [draw for draws in pool.values() for draw in draws if draw.error]:
-        cause = f"run {run.run_id} has draws with errors, such as {errors[0].fixture}: "
+        cause = f"run {run.run_id} has tries with errors, such as {errors[0].fixture}: "
         raise Outage(f"{cause}{errors[0].error}.", fix)
     if short := [id for id in plan.requests if len(pool[id]) < LEAST_DRAWS]:
-        cause = f"run {run.run_id} has under {LEAST_DRAWS} draws of {some(short)}, as they are now."
+        cause = f"run {run.run_id} has under {LEAST_DRAWS} tries of {some(short)}, as they are now."
         raise InputError(cause, fix)
     return pool
 
@@ -145,6 +145,6 @@ def _notes(plan: Plan, run: Run, draws: int) -> Iterator[str]:
         part = f"{len(plan.gate.fixtures):,} of {len(plan.suite.fixtures):,} fixtures"
         yield f"These are {part}; the whole suite can block more often."
     if draws < TESTABLE_DRAWS:
-        yield f"{draws} draws a fixture understate the wobble, so the allowances are too tight."
+        yield f"{draws} tries of each fixture hide some noise, so the allowances are too tight."
     if changed := plan.current.behaviour_changes(run.fingerprints):
-        yield f"These draws are not of the suite as written. What differs: {in_words(changed)}."
+        yield f"These answers are not of the suite as written. What differs: {in_words(changed)}."

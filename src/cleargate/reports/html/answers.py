@@ -33,7 +33,7 @@ class Alike:
             else:
                 spans.append([number])
         listed = ", ".join("–".join(map(str, span)) for span in spans)
-        return f"Draw{'s' * (len(self.draws) > 1)} {listed}"
+        return f"{'Tries' if len(self.draws) > 1 else 'Try'} {listed}"
 
     @property
     def faults(self) -> list[str]:

@@ -15,9 +15,9 @@ def as_baseline(run: Run) -> Run:
     counts = Counter(one.status for one in fixtures)
     each = ", ".join(counted(status, counts[status]) for status in Status if counts[status])
     summary = f"{each} of {len(fixtures):,}"
-    reasons = [f"These answers were drawn for a baseline: {summary}."]
+    reasons = [f"These answers were made for a baseline: {summary}."]
     if counts[Status.ERROR]:
-        reasons.append("Some draws brought no answer, so the baseline was not written.")
+        reasons.append("Some tries got no answer, so the baseline was not written.")
     if counts[Status.KNOWN_FAILURE]:
         reasons.append("A known failure does not block later runs.")
     if counts[Status.REGRESSION]:

@@ -95,7 +95,10 @@ class ShardedCaller(Caller):
             return "No round was large enough for shards."
         said = f"{self._started:,} shards brought {self._brought:,} answers"
         said += f"; {self._lost:,} of them got lost." if self._lost else "."
-        return said + " No worker took a shard in time, so the run drew the rest." * self._unmanned
+        return (
+            said
+            + " No worker took a shard in time, so the run made the other calls." * self._unmanned
+        )
 
     def __enter__(self) -> Self:
         super().__enter__()

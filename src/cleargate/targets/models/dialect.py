@@ -63,7 +63,7 @@ class Dialect(ABC):
             raise InputError("`params.tools` must be a list.", "Write it as the provider takes it.")
         if params.get("n") not in (None, 1):
             fix = "Remove it, and set `gate.draws` or --draws."
-            raise InputError("`params.n` must be 1: each draw is a request of its own.", fix)
+            raise InputError("`params.n` must be 1: each try is a request of its own.", fix)
 
     @abstractmethod
     def path(self, base: str) -> str:

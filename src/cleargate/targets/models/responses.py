@@ -26,7 +26,7 @@ _FLAWS = {"max_output_tokens": CUT_OFF, "content_filter": FILTERED}
 _REFUSED_PARAMS = {
     "input": "Use a prompt file.",
     "background": "Remove it: answers are awaited.",
-    "conversation": "Remove it, or each draw would see the earlier ones. Use a fixture's turns.",
+    "conversation": "Remove it, or each try would see the earlier ones. Use a fixture's turns.",
     "max_tokens": "Write max_output_tokens.",
     "max_completion_tokens": "Write max_output_tokens.",
     "reasoning_effort": "Write reasoning: {effort: …}.",
