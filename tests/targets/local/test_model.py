@@ -1,4 +1,6 @@
 import json
+import os
+import subprocess
 import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -174,3 +176,20 @@ def test_a_bad_thread_count_is_refused(monkeypatch, text):
 def test_the_thread_count_can_be_set(monkeypatch):
     monkeypatch.setenv("CLEARGATE_LOCAL_THREADS", "7")
     assert threads() == 7
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only the Linux build uses GNU OpenMP")
+@pytest.mark.parametrize(
+    ("chosen", "spins"),
+    [({}, 3000), ({"GOMP_SPINCOUNT": "77"}, 77), ({"OMP_WAIT_POLICY": "passive"}, 0)],
+)
+def test_waiting_threads_soon_sleep_unless_the_user_says_otherwise(chosen, spins):
+    code = (
+        "import os; from cleargate.targets.local.server import llama_library; llama_library(); "
+        "print(os.environ.get('GOMP_SPINCOUNT'))"
+    )
+    inherited = {name: value for name, value in os.environ.items() if "OMP_" not in name}
+    env = inherited | chosen | {"OMP_DISPLAY_ENV": "verbose"}  # OpenMP then prints its settings
+    done = subprocess.run([sys.executable, "-c", code], env=env, capture_output=True, text=True)
+    assert f"GOMP_SPINCOUNT = '{spins}'" in done.stderr
+    assert done.stdout.strip() == str(chosen.get("GOMP_SPINCOUNT"))

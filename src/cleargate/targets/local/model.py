@@ -6,8 +6,7 @@ import threading
 from pathlib import Path
 from typing import Any
 
-from cleargate.targets.local.extra import library
-from cleargate.targets.local.server import CHUNK, Server, failure, threads
+from cleargate.targets.local.server import CHUNK, Server, failure, llama_library, threads
 from cleargate.targets.local.tool_tags import with_calls_read, with_tools_as_text
 from cleargate.targets.local.weights import gguf_path
 
@@ -32,7 +31,7 @@ class LocalModel:
     def _start(self) -> None:
         if self._server is None and not self._closed.is_set():
             # What can be refused at once is refused before a long download.
-            library("xllamacpp")
+            llama_library()
             threads()
             self._server = Server(gguf_path(self.name, self.folder, self._closed), self.name)
             self._last_prompt = []

@@ -14,6 +14,7 @@ from cleargate.targets.local.extra import library
 
 CHUNK = 64  # prompt tokens that are computed together
 CONTEXT = 8192  # a model's own limit can ask for many gigabytes
+SPINS = 3000  # how often a waiting thread checks before it sleeps: about 0.1 ms
 
 
 class Server:
@@ -23,7 +24,7 @@ class Server:
     """
 
     def __init__(self, weights: Path, alias: str) -> None:
-        llama = library("xllamacpp")
+        llama = llama_library()
         self._key = secrets.token_urlsafe(32)
         self._socket: socket.socket | None = None
         self._hung_up = False
@@ -82,6 +83,21 @@ class Server:
     def stop(self) -> None:
         # The library has no other way to stop than to lose its last reference.
         self._server = None
+
+
+def llama_library() -> Any:
+    """llama.cpp, with threads that soon sleep while they wait for each other.
+
+    They meet hundreds of times for each token. By default a waiting thread spins 100 times as long,
+    which on a busy machine keeps the core from the very thread that it waits for.
+    """
+    if os.environ.keys() & {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"}:
+        return library("xllamacpp")
+    os.environ["GOMP_SPINCOUNT"] = str(SPINS)  # OpenMP reads it once, when it is loaded
+    try:
+        return library("xllamacpp")
+    finally:
+        os.environ.pop("GOMP_SPINCOUNT", None)  # the user's own subprocesses must not inherit it
 
 
 def failure(code: int, message: str) -> dict[str, Any]:
