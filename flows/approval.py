@@ -15,7 +15,7 @@ from cleargate.reports.markdown import escape
 from cleargate.runs.run import find_run
 from cleargate.suite.load import load_suite
 from cleargate.tasks.deployment import record_approval
-from cleargate.tasks.step import quote
+from cleargate.tasks.step import load_secret_blocks, quote
 
 HOURS = 24
 _POLL_SECONDS = 1
@@ -36,7 +36,9 @@ def approval(suite: str, run_id: str) -> State[None]:
         suite: The path of the suite's file or folder.
         run_id: The id of the stored run that needs approval.
     """
-    store = load_suite(suite).store
+    load_secret_blocks()
+    loaded = load_suite(suite)
+    store = loaded.store
     run = find_run(store, run_id)
     label_run("approval", run.suite, run.prompt_version)
     waiting = awaiting_approval(store, run)
@@ -59,5 +61,5 @@ def approval(suite: str, run_id: str) -> State[None]:
         declined = f"{by} declined" + (f": {answer.note}" if answer.note.strip() else ".")
         return Completed(name="Declined", message=declined)
     if awaiting_approval(store, run):  # someone may have approved by command meanwhile
-        record_approval(quote(store), quote(run), by, answer.note)
+        record_approval(quote(loaded), quote(run), by, answer.note)
     return Completed(name="Approved", message=f"{by} approved {run.subject}.")

@@ -50,6 +50,8 @@ def connected() -> Iterator[bool]:
         os.environ.setdefault(name, value)
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
 
+    from cleargate.tasks.step import on_temporary_server
+
     _quieten()
     with ExitStack() as stack:
         if url := get_current_settings().api.url:
@@ -60,6 +62,7 @@ def connected() -> Iterator[bool]:
             address = stack.enter_context(prefect_server(TEMPORARY))
             stack.enter_context(temporary_settings({PREFECT_API_URL: address}))
             stack.callback(_flush)
+            stack.callback(on_temporary_server.reset, on_temporary_server.set(True))
         try:
             yield not url
         except httpx.HTTPError as error:

@@ -12,7 +12,7 @@ from cleargate.flows.trouble import report_trouble
 from cleargate.reports.event_post import answer_once
 from cleargate.reports.slack import Message
 from cleargate.tasks import deployment as tasks
-from cleargate.tasks.step import load_secret_blocks, quote
+from cleargate.tasks.step import flow_run_page, load_secret_blocks, quote
 
 
 # The payload's values may be of any type: a run that Prefect refuses could tell nobody why.
@@ -41,6 +41,7 @@ def on_prompt_version(
         arrival,
         lambda path, options: run_steps(path, options, slack=False).run,
         lambda message: tasks.post_to_slack(quote(message), quote(arrival.environment)),
+        flow_run_page(),
     )
     if answered is None:
         return Completed(name="Duplicate", message="This event was already dealt with.")

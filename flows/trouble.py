@@ -3,7 +3,9 @@
 Give a flow `report_trouble` as its hook `on_failure`, `on_crashed` and `on_cancellation`.
 """
 
+from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +16,10 @@ from prefect.settings import get_current_settings
 
 from cleargate.credentials import Environment
 from cleargate.errors import CleargateError
-from cleargate.reports.slack import Message, post
+from cleargate.monitor.production import production
+from cleargate.reports.briefing import briefed
+from cleargate.reports.slack import Link, Message, Step, post
+from cleargate.suite.load import Suite, load_suite
 from cleargate.tasks.step import load_secret_blocks
 
 
@@ -30,14 +35,37 @@ def report_trouble(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -
     message = Message(
         f"{how}: {flow.name} {about}",
         ["The flow ended with no verdict.", state.message or ""],
-        details=[f"{get_current_settings().ui_url or ''}/runs/flow-run/{flow_run.id}"],
+        state="Production's state is unknown, as the suite or its store cannot be read.",
+        steps=[Step("Fix the cause below, then press Retry on the flow run's page.")],
     )
+    page = f"{get_current_settings().ui_url or ''}/runs/flow-run/{flow_run.id}"
+    message = replace(message, links=[Link("Flow run", page)])
+    with suppress(CleargateError, StopIteration):
+        suite = next(_suites(given))
+        message = briefed(
+            replace(message, state=""),
+            suite,
+            production(suite.store),
+            steps=message.steps,
+            flow_run=page,
+            urgent=flow_run.deployment_id is not None,
+        )
     flow_run_logger(flow_run, flow).info("%s", post(message, _environment(given)).line)
 
 
 def _seen_by_caller(state: State[Any]) -> bool:
     """Ctrl-C, or an error that the command line prints with its fix."""
     return not state.is_failed() or isinstance(state.result(raise_on_failure=False), CleargateError)
+
+
+def _suites(given: dict[str, Any]) -> Iterator[Suite]:
+    """The suite that the flow was about, if it is one of the flow's own."""
+    if "suites" not in given:
+        yield load_suite(given.get("suite") or ".")
+    for path in given.get("suites") or ():
+        with suppress(CleargateError):
+            if (suite := load_suite(path)).name == given.get("suite"):
+                yield suite
 
 
 def _environment(given: dict[str, Any]) -> Environment:

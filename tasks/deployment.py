@@ -4,9 +4,10 @@ from collections.abc import Sequence
 
 from cleargate.credentials import Environment
 from cleargate.release import approvals, arrival
+from cleargate.reports.decision_posts import post_approval
 from cleargate.reports.slack import Delivery, Message, post
 from cleargate.runs.run import Run
-from cleargate.store import Store
+from cleargate.suite.load import Suite
 from cleargate.tasks.step import step
 
 
@@ -23,5 +24,7 @@ def post_to_slack(message: Message, environment: Environment) -> Delivery:
 
 
 @step
-def record_approval(store: Store, run: Run, by: str, note: str) -> approvals.Approval:
-    return approvals.approve(store, run, by, note)
+def record_approval(suite: Suite, run: Run, by: str, note: str) -> approvals.Approval:
+    approval = approvals.approve(suite.store, run, by, note)
+    post_approval(suite, run, approval)
+    return approval

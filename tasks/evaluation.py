@@ -18,7 +18,7 @@ from cleargate.runs.caller import Caller
 from cleargate.runs.journal import Key
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
-from cleargate.tasks.step import artifact_key, step
+from cleargate.tasks.step import artifact_key, flow_run_page, step
 
 
 @step
@@ -57,4 +57,4 @@ def build_report(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
 
 @step
 def post_to_slack(run: Run, selection: plan.Selection) -> Delivery:
-    return post_run(run, selection.suite)
+    return post_run(run, selection.suite, flow_run_page())

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from contextvars import ContextVar
 from typing import TypeVar, cast
 
 from prefect import task
@@ -10,6 +11,7 @@ from prefect.blocks.system import Secret
 from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import get_client
 from prefect.exceptions import ObjectNotFound
+from prefect.runtime import flow_run
 from prefect.utilities import annotations
 
 from cleargate import credentials
@@ -18,6 +20,14 @@ T = TypeVar("T")
 
 # With persisted results Prefect runs identical calls once, which would collapse repeated draws.
 step = task(cache_policy=NO_CACHE, persist_result=False)
+
+
+on_temporary_server = ContextVar("on_temporary_server", default=False)
+
+
+def flow_run_page() -> str | None:
+    """The address of the running flow's page. A temporary server has no pages."""
+    return None if on_temporary_server.get() else flow_run.ui_url
 
 
 def artifact_key(*parts: str) -> str:

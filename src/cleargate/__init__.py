@@ -15,7 +15,9 @@ if TYPE_CHECKING:
         history_frame,
         labels_frame,
         record_baseline,
+        release_version,
         render_prompt,
+        roll_back,
     )
     from cleargate.runs.run import Run
 
@@ -27,7 +29,9 @@ __all__ = [
     "history_frame",
     "labels_frame",
     "record_baseline",
+    "release_version",
     "render_prompt",
+    "roll_back",
 ]
 
 

@@ -15,6 +15,9 @@ from cleargate.suite.load import load_suite
 if TYPE_CHECKING:
     import pandas as pd
 
+    from cleargate.release.rollback import RolledBack
+    from cleargate.release.steps import Release
+
 
 def evaluate(
     suite: str | Path,
@@ -64,6 +67,44 @@ def record_baseline(
     """
     options = Options(prompt=prompt, model=model, base_url=base_url, draws=draws)
     return record(suite, options, accept=accept, new=new, fresh=fresh).baseline
+
+
+def release_version(
+    suite: str | Path,
+    prompt: str | None = None,
+    *,
+    override_by: str | None = None,
+    reason: str | None = None,
+    accept: str | None = None,
+    slack: bool = True,
+) -> "Release":
+    """Run, deploy, record the next baseline and set `target.prompt`, as `cleargate release` does.
+
+    Wherever it stops, even at a BLOCKED run, it raises CleargateError. Call it again to finish.
+    """
+    from cleargate.release.deploy import read_override
+    from cleargate.reports.decision_posts import release_and_post
+
+    override = read_override(override_by, reason)
+    state, _ = release_and_post(suite, Options(prompt=prompt), override, accept, slack)
+    if state.error:
+        raise state.error
+    return state
+
+
+def roll_back(
+    suite: str | Path, prompt: str | None = None, *, by: str, reason: str, slack: bool = True
+) -> "RolledBack":
+    """Go back to a version that was live, by default the one before, with no model call."""
+    from cleargate.release import rollback
+    from cleargate.release.event import send_deployment
+    from cleargate.reports.decision_posts import post_deployment
+
+    result = rollback.roll_back(suite, prompt, by, reason)
+    if slack and result.deployment.rollback:
+        post_deployment(result.suite, result.deployment, result.cautions)
+    send_deployment(result.suite, result.deployment)
+    return result
 
 
 def render_prompt(suite: str | Path, input: Any, prompt: str | None = None) -> list[dict[str, str]]:

@@ -54,7 +54,7 @@ def test_a_post_that_was_lost_is_made_up_for_with_no_new_call(arrive, model, sla
     slack.faults = [Raw("no_service", 404)] * 2  # the short form is tried too
     assert (arrive().name, slack.posts) == ("Blocked", [])
     assert arrive().name == "Blocked"
-    assert (headers(slack), len(model.requests)) == (["BLOCKED: shop v2"], 1)
+    assert (headers(slack), len(model.requests)) == (["LIVE AND FAILING: shop v2"], 1)
     assert "It did not go through `cleargate deploy`" in slack.text
 
 

@@ -63,7 +63,7 @@ def test_it_serves_events_and_leaves_no_process_even_in_mid_run(
             said = next(line for line in serve.stdout if "PREFECT_API_URL" in line)
             url = re.search(r"http://127\.0\.0\.1:\d+/api", said)[0]
             monkeypatch.setenv("PREFECT_API_URL", url)
-            assert f"delivered to {url}.\n" in cli("deploy", suite).out
+            assert f"delivered to {url}.\n" in cli("deploy", suite, "--no-slack").out
             [post] = eventually(lambda: slack.posts, 300)
             assert post["text"].startswith("CLEAR: shop v1")
             with httpx.Client(base_url=url, trust_env=False, timeout=60) as api:

@@ -1,6 +1,6 @@
 import pytest
 
-from cleargate import record_baseline
+from cleargate import record_baseline, release_version
 from cleargate.store.deployments import deployments
 from cleargate.suite.load import load_suite
 from tests.workshop import fixture
@@ -12,6 +12,14 @@ def suite(shop):
     folder = shop([fixture("A", tags=["edge"]), fixture("B")])
     record_baseline(folder)
     return folder
+
+
+@pytest.fixture
+def live(suite, model):
+    """The suite, with v1 released and no call counted yet."""
+    release_version(suite, slack=False)
+    model.requests.clear()
+    return suite
 
 
 @pytest.fixture

@@ -7,6 +7,7 @@
 refusals. Responses put in `faults`, such as Raw("", 503), answer the next requests; None skips one.
 """
 
+import html
 import json
 import re
 from dataclasses import dataclass
@@ -63,6 +64,18 @@ class SlackServer(LoopbackServer):
     def text(self):
         """All that was posted."""
         return "\n".join(text for post in self.posts for text in texts(post))
+
+    @property
+    def headers(self):
+        return [post["text"].splitlines()[0] for post in self.posts]
+
+    @property
+    def commands(self):
+        """Those that the last post offers to paste, as a reader sees them."""
+        return [
+            html.unescape(one)
+            for one in re.findall("```(.*?)```", "\n".join(texts(self.posts[-1])))
+        ]
 
     @property
     def pings(self):

@@ -12,6 +12,7 @@ from cleargate.cli.help import Command, Group
 class _InOrderOfWork(Group):
     sections: ClassVar = {
         "Gate a version": ("init", "import", "validate", "baseline", "run", "approve", "deploy"),
+        "Ship it": ("release", "rollback"),
         "Watch production": ("drift", "review", "status", "view", "serve", "alerts"),
         "Measure the suite": ("wobble", "drill", "compare", "judge"),
     }
@@ -38,6 +39,8 @@ app.command(cls=Command)(release.baseline)
 app.command(cls=Command)(analysis.compare)
 app.command(cls=Command)(release.approve)
 app.command(cls=Command)(release.deploy)
+app.command(cls=Command)(release.release)
+app.command(cls=Command)(release.rollback)
 app.command(cls=Command)(analysis.wobble)
 app.command(cls=Command)(analysis.drill)
 app.command(cls=Command)(analysis.judge)

@@ -55,6 +55,8 @@ def invoke(arguments: Sequence[str]) -> int:
     except KeyboardInterrupt:
         resumable = arguments and arguments[0] in ("run", "compare", "baseline", "wobble")
         kept = " The answers so far are kept: add --resume to go on." if resumable else ""
+        if arguments and arguments[0] in ("release", "rollback"):
+            kept = " Repeat the command to finish it."
         _complain(f"Stopped, with no verdict.{kept}")
     except BaseException as error:
         if os.environ.get("CLEARGATE_DEBUG"):

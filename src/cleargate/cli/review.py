@@ -216,6 +216,7 @@ def release(
     week: Annotated[
         str | None, Option(metavar="2026-W50", help="Which hold, if there are several.")
     ] = None,
+    no_slack: flags.NoSlack = False,
 ) -> int:
     """End a hold without its reviews.
 
@@ -223,7 +224,7 @@ def release(
     """
     from cleargate.monitor.review import holds
 
-    with _reviewing(suite) as loaded:
+    with _reviewing(suite, not no_slack) as loaded:
         holds.release(loaded.store, by, reason, _week(week))
     return 0
 
@@ -250,11 +251,12 @@ def accuracy(
 
 
 @contextmanager
-def _reviewing(path: Path) -> Iterator["Suite"]:
+def _reviewing(path: Path, slack: bool = True) -> Iterator["Suite"]:
     """Afterwards, says whose reviews were replaced, and what became of the queue and holds."""
     from cleargate.monitor.review.decisions import overruled
     from cleargate.monitor.review.holds import active_holds, holds
     from cleargate.monitor.review.listing import counts
+    from cleargate.reports.decision_posts import post_ended_holds
     from cleargate.reports.review_terminal import hold_line, queue_line, replaced_line
 
     suite = _load(path)
@@ -267,6 +269,8 @@ def _reviewing(path: Path) -> Iterator["Suite"]:
     for hold in holds(suite.store):
         if hold.name in held:
             _say(hold_line(hold))
+    for delivery in post_ended_holds(suite, held) if slack else ():
+        _say(delivery.line)
     now = counts(suite.store)
     _say(f"Review queue: {queue_line(now)}.")
     if now.to_promote:

@@ -9,7 +9,18 @@ from typer import Argument, Option
 from cleargate.cli import options as flags
 
 
-def status(suite: flags.Suite, json: flags.Json = None) -> int:
+def status(
+    suite: flags.Suite,
+    json: flags.Json = None,
+    strict: Annotated[
+        bool,
+        Option(
+            "--strict",
+            help="Also exit 1 if the live version fails, 2 if the store has no records, "
+            "and 3 if a check is overdue.",
+        ),
+    ] = False,
+) -> int:
     """Show the live version, last verdict, drift and queue. Exits 1 during a hold.
 
     Example: cleargate status my-suite && ./nightly-batch
@@ -23,7 +34,7 @@ def status(suite: flags.Suite, json: flags.Json = None) -> int:
     found = status_of(loaded)
     print_status(found, loaded.argument)
     flags.write_json(json, found)
-    return found.exit_code
+    return found.strict_exit_code if strict else found.exit_code
 
 
 def view(

@@ -22,6 +22,7 @@ from cleargate.monitor.review.drafting import Draft
 from cleargate.monitor.review.paths import DoubtfulPath, Paths
 from cleargate.release import approvals
 from cleargate.reports import review_terminal as wording
+from cleargate.reports.decision_posts import post_approval, post_ended_holds
 from cleargate.reports.html.site import as_shown
 from cleargate.runs.run import find_run
 from cleargate.suite.load import load_suite
@@ -106,6 +107,7 @@ def review(visit: Visit) -> Response:
     if choice not in ("agree", "bad") and not right:
         raise InputError("a disagreement needs the right path.", "Choose it, or type it.")
     phrases = ("must_say", "must_not_say") if choice == "bad" else ()
+    held = [hold.name for hold in holds.active_holds(visit.pages.store)]
     [made] = record_review(
         visit.pages.suite,
         visit.field("ref"),
@@ -116,6 +118,7 @@ def review(visit: Visit) -> Response:
         by=person(visit.field("by")),
         **{name: visit.field(name) for name in ("note", *phrases)},
     )
+    post_ended_holds(visit.pages.suite, held)
     return go("/review", at=visit.number("at"), done=made.ref)
 
 
@@ -138,6 +141,7 @@ def release(visit: Visit) -> Response:
     if not visit.field("reason").strip():
         raise InputError("a release needs a reason.", "Say why production may go on.")
     holds.release(store, person(visit.field("by")), visit.field("reason"), week)
+    post_ended_holds(visit.pages.suite, active)
     return go("/review/holds", done=week)
 
 
@@ -157,6 +161,7 @@ def approve(visit: Visit) -> Response:
     run = find_run(store, visit.field("run"))
     require_can_ship(visit.pages, run)
     made = approvals.approve(store, run, visit.field("by"), visit.field("note"), ids)
+    post_approval(visit.pages.suite, run, made)
     return go("/review/approvals", done=len(made.fixtures))
 
 

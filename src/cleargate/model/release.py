@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 from datetime import datetime
-from typing import Literal
+from typing import Annotated, Literal
 
 from cleargate.model.identity import Identity
 from cleargate.model.reason import Reason
-from cleargate.model.record import Record
+from cleargate.model.record import IF_SET, Record
 
 
 @dataclass(frozen=True)
@@ -43,6 +43,27 @@ class EndedBlock:
     causes: tuple[EndCause, ...]
 
 
+@dataclass(frozen=True)
+class Rollback:
+    by: str
+    reason: str
+    replaced: str
+    """The version that was live until then."""
+
+
+class EventRecord(Record):
+    """One stage of an event which says that a version is deployed."""
+
+    stage: Literal["sent", "arrived", "ran"]
+    version: str
+    at: datetime
+    deployment: int
+    """The number, from 1, of the deployment that it belongs to or follows. Clocks may differ."""
+    key: str = ""
+    """The same for duplicates. Only the flow that receives it knows this."""
+    run_id: str | None = None
+
+
 class Deployment(Record):
     version: str
     """For a target that names none, `unversioned-` and a hash of what answers."""
@@ -60,6 +81,13 @@ class Deployment(Record):
     ended_blocks: tuple[EndedBlock, ...] = ()
     baseline_origin: str | None = None
     """The `origin` of the baseline that was in force."""
+
+    rollback: Annotated[Rollback | None, IF_SET] = None
+    """Set if this went back to an earlier deployment, whose run and behaviour it repeats."""
+
+    def is_named(self, version: str | None, identity: Identity) -> bool:
+        """As `is_of`, and under this name: two versions behind one address may look the same."""
+        return version in (None, self.version) and self.is_of(version, identity)
 
     def is_of(self, version: str | None, identity: Identity) -> bool:
         """Whether that is the behaviour which this deployment put into production."""

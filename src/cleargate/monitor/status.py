@@ -1,13 +1,17 @@
 """Where a suite stands: what is live, the last verdict, drift, the queue and any hold."""
 
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 from cleargate.errors import InputError
 from cleargate.gate.result import Verdict
 from cleargate.model.record import Record
+from cleargate.model.release import Rollback
+from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.history import latest_report
-from cleargate.monitor.drift.report import DriftCause, Level
+from cleargate.monitor.drift.report import DriftCause, DriftReport, Level
+from cleargate.monitor.production import Production, production
 from cleargate.monitor.review.holds import Hold, holds
 from cleargate.monitor.review.listing import Counts, counts
 from cleargate.runs.run import runs
@@ -15,12 +19,35 @@ from cleargate.store.blobs import Folder
 from cleargate.store.deployments import deployments
 from cleargate.suite.load import Suite
 
+_CHECK_GRACE = timedelta(days=1)
+"""A week's check runs on Monday, so it is overdue from Tuesday."""
+_EVENT_GRACE = timedelta(minutes=15)
+
 
 @dataclass(frozen=True)
 class Live:
     version: str
     deployed_at: datetime
     override_authorized_by: str | None
+    rollback: Rollback | None = None
+
+
+@dataclass(frozen=True)
+class Failing:
+    version: str
+    run_id: str
+    reason: str
+    back_to: str | None
+    """Where a rollback would go."""
+
+
+@dataclass(frozen=True)
+class UncheckedEvent:
+    """The live version's event, which no run has given a verdict."""
+
+    version: str
+    at: datetime
+    overdue: bool
 
 
 @dataclass(frozen=True)
@@ -55,6 +82,26 @@ class SuiteStatus(Record):
     last_run: LastRun | None
     drift: Drift | None
     queue: Counts
+    store: str = ""
+    """Where the records were looked for."""
+    has_records: bool = True
+    """If not, `hold: false` says nothing: the team's records may be in another store."""
+    announced: str | None = None
+    """A version that an event has called live since the last deployment, with no deploy."""
+    failing: Failing | None = None
+    unchecked_event: UncheckedEvent | None = None
+    overdue_week: str | None = None
+    """The last complete week, if its drift check should have run by now and has not."""
+
+    @property
+    def strict_exit_code(self) -> int:
+        """0 only if the records say that all is well."""
+        if self.hold or self.failing:
+            return 1
+        if not self.has_records:
+            return 2
+        late = self.overdue_week or (self.unchecked_event and self.unchecked_event.overdue)
+        return 3 if late else 0
 
     @property
     def exit_code(self) -> int:
@@ -62,12 +109,12 @@ class SuiteStatus(Record):
 
 
 def status(suite: Suite) -> SuiteStatus:
-    store = suite.store
+    store, clock = suite.store, datetime.now(UTC)
     _require_store(suite)
     live = last_run = drift = None
     if shipped := deployments(store):
         last = shipped[-1]
-        live = Live(last.version, last.deployed_at, last.override_authorized_by)
+        live = Live(last.version, last.deployed_at, last.override_authorized_by, last.rollback)
     if run := next((one for one in runs(store) if one.kind == "run"), None):
         about = (run.verdict, run.headline, run.summary, run.started_at)
         last_run = LastRun(run.run_id, run.prompt_version, *about)
@@ -75,7 +122,8 @@ def status(suite: Suite) -> SuiteStatus:
         alarms = tuple(alarm.message for alarm in report.alarms)
         found = (report.level, report.cause, report.headline, report.rows)
         drift = Drift(report.week, *found, alarms, report.made_up)
-    known = holds(store)
+    known, now = holds(store), production(store)
+    event = now.unchecked
     return SuiteStatus(
         suite=suite.name,
         hold=any(hold.active for hold in known),
@@ -85,7 +133,36 @@ def status(suite: Suite) -> SuiteStatus:
         last_run=last_run,
         drift=drift,
         queue=counts(store),
+        store=str(store.blobs),
+        has_records=bool(shipped or report or known or now.version or last_run),
+        announced=now.announced,
+        failing=_failing(now),
+        unchecked_event=event
+        and UncheckedEvent(event.version, event.at, clock - event.at > _EVENT_GRACE),
+        overdue_week=_overdue_week(
+            suite, report, shipped[0].deployed_at if shipped else None, clock
+        ),
     )
+
+
+def _failing(now: Production) -> Failing | None:
+    if not (now.failing and now.version):
+        return None
+    return Failing(now.version, now.failing.run_id, now.failing.reasons[0], now.back_to)
+
+
+def _overdue_week(
+    suite: Suite, last: DriftReport | None, first_deploy: datetime | None, clock: datetime
+) -> str | None:
+    """With no check so far, one is due once a version has been live for a whole week."""
+    if suite.spec.drift is None:
+        return None
+    zone = ZoneInfo(suite.spec.drift.timezone)
+    due = weeks.last_complete(clock - _CHECK_GRACE, zone)
+    if last:
+        checked = last.week if last.complete else weeks.shift(last.week, -1)
+        return due if checked < due else None
+    return due if first_deploy and first_deploy < weeks.start(due, zone) else None
 
 
 def _require_store(suite: Suite) -> None:

@@ -4,7 +4,6 @@ import hashlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
 
 from cleargate.credentials import Environment
 from cleargate.errors import CleargateError, InputError, suggest
@@ -12,7 +11,7 @@ from cleargate.files.text import read_bytes
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.release.candidate import UNVERSIONED, Candidate, load_candidate
 from cleargate.store import Store
-from cleargate.store.deployments import deployments
+from cleargate.store.deployments import times_back
 from cleargate.suite.load import Suite, load_suite
 
 _SHOWN = 100
@@ -20,13 +19,23 @@ _SHOWN = 100
 
 @dataclass(frozen=True)
 class Arrival:
-    store: Store
-    environment: Environment
+    suite: Suite
+    """The one that it names, or else the deployment's first."""
     key: str
     """The same for duplicates."""
+    version: str | None = None
+    """What it calls live, if it names a known suite and gives text."""
     candidate: Candidate | None = None
     fault: tuple[str, ...] = ()
     """If there is no candidate: a headline, then why nothing is evaluated."""
+
+    @property
+    def store(self) -> Store:
+        return self.suite.store
+
+    @property
+    def environment(self) -> Environment:
+        return self.suite.environment
 
 
 def resolve(suites: Sequence[str], name: object, version: object, digest: object) -> Arrival:
@@ -34,10 +43,12 @@ def resolve(suites: Sequence[str], name: object, version: object, digest: object
     known, broken = _load(suites)
     suite = known.get(name) if isinstance(name, str) else None
     home = suite or next(iter(known.values()))
+    named = version[:_SHOWN] if suite and version and isinstance(version, str) else None
+    # A version that comes back after another is news, however soon.
+    returns = times_back(home.store, named) if named else None
 
     def faulty(header: str, *lead: str) -> Arrival:
-        key = fingerprint([header, lead])
-        return Arrival(home.store, home.environment, key, fault=(header, *lead))
+        return Arrival(home, fingerprint([header, lead, returns]), named, fault=(header, *lead))
 
     if suite is None:
         unread = [f"A suite cannot be read: {error}" for error in broken]
@@ -63,8 +74,8 @@ def resolve(suites: Sequence[str], name: object, version: object, digest: object
             f"The file's: {here}" if here else "This target has no text: set version_files.",
             "Deploy the file as it is, or commit production's text under a new version name.",
         )
-    key = fingerprint([version, _contents(candidate), _returns(suite, version)])
-    return Arrival(suite.store, suite.environment, key, candidate)
+    key = fingerprint([version, _contents(candidate), returns])
+    return Arrival(suite, key, named, candidate)
 
 
 def _load(paths: Sequence[str]) -> tuple[dict[str, Suite], list[CleargateError]]:
@@ -119,12 +130,6 @@ def _hashes(candidate: Candidate) -> set[str]:
     elif not identity.prompts and text.count("\n") == 1:  # one version file: its own hash
         found.add(text.split()[0])
     return found
-
-
-def _returns(suite: Suite, version: str) -> int:
-    """How often it has come back after another version: a rollback is no duplicate."""
-    spells = [name for name, _ in groupby(one.version for one in deployments(suite.store))]
-    return max(0, spells.count(version) - 1)
 
 
 def _shown(value: object) -> str:

@@ -11,6 +11,7 @@ from cleargate.errors import Refusal
 from cleargate.gate.result import Verdict
 from cleargate.model.baseline import Baseline
 from cleargate.model.identity import in_words
+from cleargate.model.release import Deployment
 from cleargate.runs.notes import baseline_not_live
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
@@ -64,17 +65,33 @@ class Candidate:
             if not current.behaviour_changes(run.fingerprints, run.prompt_version)
         )
 
+    @property
+    def last_rollback(self) -> Deployment | None:
+        """The rollback that took this version out of production, unless it has been live since."""
+        for one in reversed(self.plan.deployments):
+            if one.version == self.version:
+                return None
+            if one.rollback and one.rollback.replaced == self.version:
+                return one
+        return None
+
+    def _named_runs(self) -> Iterator[Run]:
+        stored = runs(self.suite.store)
+        return (r for r in stored if r.kind == "run" and r.prompt_version == self.plan.version)
+
+    @cached_property
+    def usable_run(self) -> Run | None:
+        """The newest run that a deploy can rest on. Refuses a baseline that no run could use."""
+        baseline = self._sound_baseline()
+        return next((run for run in self._named_runs() if not self._objection(run, baseline)), None)
+
     @cached_property
     def run(self) -> Run:
-        """The newest run that a deploy can rest on. Refuses what no override can waive."""
+        """The usable run. Refuses what no override can waive."""
+        if self.usable_run:
+            return self.usable_run
         baseline = self._sound_baseline()
-        nearest: Run | None = None
-        for run in runs(self.suite.store):
-            if run.kind == "run" and run.prompt_version == self.plan.version:
-                if self._objection(run, baseline) is None:
-                    return run
-                if nearest is None or (nearest.cannot_ship and not run.cannot_ship):
-                    nearest = run
+        nearest = min(self._named_runs(), key=lambda run: bool(run.cannot_ship), default=None)
         found, fix = "The store has no run of it.", f"Make one: {self.command('run')}"
         if nearest:
             found = f"Run {nearest.run_id} does not count: {self._objection(nearest, baseline)}."

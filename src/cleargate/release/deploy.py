@@ -11,9 +11,11 @@ from cleargate.model.signature import person, remark
 from cleargate.release.approvals import approvals, awaiting_approval
 from cleargate.release.blocks import CAUSES, Obstacle, review_blocks
 from cleargate.release.candidate import Candidate
+from cleargate.release.suite_file import set_by_hand
 from cleargate.runs.baseline_file import lost_checks
-from cleargate.store.deployments import DEPLOYMENTS, live
+from cleargate.store.deployments import DEPLOYMENTS, keep_baseline, live
 from cleargate.suite.load import load_suite
+from cleargate.targets.protocol import TargetSetup
 
 
 @dataclass(frozen=True)
@@ -88,12 +90,17 @@ def record_deployment(candidate: Candidate, deployment: Deployment) -> bool:
         and not deployment.ended_blocks
     ):
         return False
+    if candidate.plan.baseline:
+        keep_baseline(store, candidate.plan.baseline)
     return store.put(DEPLOYMENTS, store.next_id(DEPLOYMENTS), deployment)
 
 
 def cautions(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
     """What the gate allows, but the person who ships should know."""
     plan, changes = candidate.plan, candidate.run.changes
+    if (back := candidate.last_rollback) and back.rollback:
+        who, why = back.rollback.by, back.rollback.reason
+        yield f"{who} rolled this version back on {back.deployed_at:%F}: {why}"
     if changes.removed:
         yield f"Fixtures removed since the baseline: {some(changes.removed)}."
     if changes.edited:
@@ -110,13 +117,22 @@ def cautions(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
             yield f"Its baseline accepted a fall: {one.reason}"
 
 
-def left_to_do(candidate: Candidate) -> Iterator[str]:
-    suite, plan = candidate.suite, candidate.plan
-    files = some(place(one.path) for one in plan.target.setup.prompts)
-    yield f"Switch production to {files or candidate.version}; cleargate does not do that."
+def switch_production(setup: TargetSetup, version: str) -> str:
+    files = some(place(one.path) for one in setup.prompts)
+    return f"Switch production to {files or version}; cleargate does not do that."
+
+
+def left_in_production(candidate: Candidate) -> Iterator[str]:
+    suite = candidate.suite
+    yield switch_production(candidate.plan.target.setup, candidate.version)
     if suite.spec.drift and (column := suite.spec.drift.version):
         yield f"Have production write {candidate.version} in {column}, so that drift can tell."
+
+
+def left_to_do(candidate: Candidate) -> Iterator[str]:
+    suite, plan = candidate.suite, candidate.plan
+    yield from left_in_production(candidate)
     if not (plan.baseline and plan.is_baselined and plan.baseline.prompt_version == plan.version):
         yield f"Protect what it fixed, and commit the baseline: {candidate.command('baseline')}"
     if load_suite(suite.path).spec.target.prompt != plan.version:
-        yield f"Set target.prompt to {candidate.version} in {place(suite.path)}, and commit it."
+        yield set_by_hand(suite, candidate.version)

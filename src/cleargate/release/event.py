@@ -14,6 +14,8 @@ from cleargate.credentials import Environment
 from cleargate.errors import Outage
 from cleargate.model.release import Deployment
 from cleargate.redaction import hide_if_secret
+from cleargate.store.deployments import record_sent
+from cleargate.suite.load import Suite
 from cleargate.targets.http.connection import tls_context
 
 EVENT = "cleargate.prompt-version.deployed"
@@ -33,6 +35,13 @@ def event_of(suite: str, deployment: Deployment) -> dict[str, Any]:
         "resource": {"prefect.resource.id": f"cleargate.suite.{suite}"},
         "payload": payload,
     }
+
+
+def send_deployment(suite: Suite, deployment: Deployment) -> str:
+    """Send the live deployment's event. It is noted first, as its run may start at once."""
+    if suite.environment.get("PREFECT_API_URL"):
+        record_sent(suite.store, deployment.version)
+    return send(event_of(suite.name, deployment), suite.environment)
 
 
 def send(event: dict[str, Any], environment: Environment) -> str:

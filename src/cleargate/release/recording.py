@@ -22,6 +22,7 @@ from cleargate.runs.plan import Plan, build_prompts, load_fixtures, plan_run
 from cleargate.runs.run import Run, runs
 from cleargate.runs.sentences import sentence
 from cleargate.runs.stored_draws import has_draws
+from cleargate.store.deployments import keep_baseline
 from cleargate.suite.checks.check import gradings
 from cleargate.suite.fixture import Fixture
 
@@ -94,6 +95,11 @@ def _run_to_reuse(plan: Plan, accepting: bool) -> Run | None:
     return None if doubted or plan.gate.draws != "auto" else last
 
 
+def require_reason(accept: str | None) -> None:
+    if accept is not None and not accept.strip():
+        raise InputError("the reason for --accept is blank.", "Say why the fall is acceptable.")
+
+
 def record(
     suite: str | Path,
     options: Options,
@@ -101,10 +107,12 @@ def record(
     accept: str | None = None,
     new: bool = False,
     fresh: bool = False,
+    repeating: bool = False,
 ) -> Recorded:
-    if accept is not None and not accept.strip():
-        raise InputError("the reason for --accept is blank.", "Say why the fall is acceptable.")
-    plan = plan_baseline(suite, options, new=new, accepting=accept is not None, fresh=fresh)
+    """With `repeating`, the draws of an attempt that wrote no file are used again."""
+    require_reason(accept)
+    accepting = repeating or accept is not None
+    plan = plan_baseline(suite, options, new=new, accepting=accepting, fresh=fresh)
     old, run, entries = plan.baseline, None, {}
     if plan.gate.fixtures:
         evaluation = drive(Caller(plan))
@@ -118,6 +126,8 @@ def record(
     else:
         assert run
         baseline = _replacing(plan, run, entries, accept)
+    if old and any(one.is_of(old.prompt_version, old.fingerprints) for one in plan.deployments):
+        keep_baseline(plan.suite.store, old)
     write_baseline(plan.suite, baseline)
     rows = {one.fingerprint for one in old.fixtures.values() if one.dataset} if old else set()
     dropped = len(rows - {one.fingerprint for one in baseline.fixtures.values()})

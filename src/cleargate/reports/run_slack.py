@@ -1,28 +1,101 @@
-"""A run as a Slack message: the verdict first, then true totals, then what needs a look."""
+"""A run as a Slack message: the verdict, what to do next, true totals, and what needs a look."""
 
+import shlex
 from collections.abc import Iterator
 from dataclasses import replace
 
-from cleargate.errors import some
-from cleargate.gate.result import DatasetResult, FixtureResult, Status
+from cleargate.errors import CleargateError, some
+from cleargate.gate.result import DatasetResult, FixtureResult, Status, Verdict
+from cleargate.monitor.production import Production, production
+from cleargate.release.approvals import awaiting_approval
 from cleargate.reports import words
-from cleargate.reports.slack import Delivery, File, Item, Message, carries_files, post
+from cleargate.reports.briefing import briefed, report_page
+from cleargate.reports.slack import (
+    Delivery,
+    File,
+    Item,
+    Message,
+    Step,
+    carries_files,
+    is_set_up,
+    post,
+)
 from cleargate.runs.run import Run
 from cleargate.suite.load import Suite
 
 
-def post_run(run: Run, suite: Suite) -> Delivery:
-    return post(with_page(run_message(run), run, suite), suite.environment)
+def post_run(run: Run, suite: Suite, flow_run: str | None = None) -> Delivery:
+    if not is_set_up(suite.environment):
+        return post(Message(""), suite.environment)  # which says what is missing
+    try:
+        message = run_post(run, suite, flow_run)
+    except CleargateError as error:  # the verdict stands, and is still worth a post
+        message = replace(run_message(run), state=f"Production's state is unknown: {error.cause}")
+    return post(message, suite.environment)
 
 
-def with_page(message: Message, run: Run, suite: Suite) -> Message:
-    """With the run's HTML report, where Slack can take a file."""
-    if not carries_files(suite.environment):
-        return message
-    from cleargate.reports.html import run_html
+def run_post(
+    run: Run, suite: Suite, flow_run: str | None = None, announced: str | None = None
+) -> Message:
+    """The whole post. `announced` is the version that an event named, if one started the run."""
+    now, message = production(suite.store), run_message(run)
+    failing = bool(now.failing and now.failing.run_id == run.run_id)
+    steps = next_steps(run, suite, now)
+    unchecked = bool(announced and announced == now.version and run.verdict is Verdict.INCOMPLETE)
+    if failing:
+        lead = [f"The run is {run.headline}.", *message.lead]
+        message = replace(message, header=f"LIVE AND FAILING: {run.subject}", lead=lead)
+    elif unchecked:
+        message = replace(message, state="It could not be checked.")
+        steps = [Step("Fix the cause below, then press Retry in Prefect, or send the event again.")]
+    elif announced and announced != now.version:
+        steps = [Step(f"Nothing to do: {announced} has been replaced since.")]
+    if carries_files(suite.environment):
+        from cleargate.reports.html import run_html
 
-    file = File.html(f"{run.subject} {run.verdict}", run_html(run, suite.store))
-    return replace(message, file=file)
+        file = File.html(f"{run.subject} {run.verdict}", run_html(run, suite.store))
+        message = replace(message, file=file)
+    pages = [report_page(run.run_id)]
+    if awaiting_approval(suite.store, run):
+        pages.append(("Approvals", "/review/approvals"))
+    # Whoever has just rolled back knows that something is wrong.
+    urgent = failing or (unchecked and not (now.deployment and now.deployment.rollback))
+    return briefed(message, suite, now, steps=steps, pages=pages, flow_run=flow_run, urgent=urgent)
+
+
+def next_steps(run: Run, suite: Suite, now: Production) -> list[Step]:
+    """What to do about this run's version. The step for a failing live one is in every post."""
+    version = run.prompt_version if suite.spec.target.prompt else None
+    which = suite.argument + (f" --prompt {shlex.quote(version)}" if version else "")
+    if now.failing and now.failing.run_id == run.run_id:
+        return []
+    if run.verdict is Verdict.INCOMPLETE:
+        step = "Fix the cause below. Then repeat the command with --resume, as in:"
+        return [Step(step, f"cleargate run {which} --resume")]
+    is_live = bool(now.announced and now.announced == run.prompt_version) or bool(
+        not now.announced
+        and now.deployment
+        and now.deployment.is_named(run.prompt_version, run.fingerprints)
+    )
+    if run.cannot_ship:
+        step = f"This run decides nothing, as {run.cannot_ship[0].removesuffix('.')}. A full run:"
+        return [Step(step, f"cleargate run {which}")]
+    if run.verdict is Verdict.BLOCKED:
+        stopped = "" if is_live else "The gate stopped this candidate. "
+        return [
+            Step(
+                f"{stopped}Fix what is listed below, then run it again:",
+                f"cleargate run {suite.argument}" + " --prompt NEW" * bool(version),
+            )
+        ]
+    if is_live:
+        return [Step("Nothing to do: the live version passes.")]
+    if waiting := awaiting_approval(suite.store, run):
+        step = f"It needs approval for {some(one.id for one in waiting)}. To see why:"
+        return [Step(step, f"cleargate approve {which}")]
+    if run.baseline is None:
+        return [Step("Record a baseline, which a release needs:", f"cleargate baseline {which}")]
+    return [Step("To ship it:", f"cleargate release {which}")]
 
 
 def run_message(run: Run) -> Message:

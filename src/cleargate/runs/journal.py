@@ -29,6 +29,10 @@ def _line() -> TypeAdapter[tuple[str, int, Answer]]:
     return TypeAdapter(tuple[str, int, Answer])
 
 
+class NotResumable(Refusal):
+    """The only unfinished runs are of something else."""
+
+
 class Journal:
     """A line of JSON that says what is being run, then a line for each answer, and one whenever
     the target's code has loaded more files.
@@ -80,7 +84,7 @@ class Journal:
                     raise
                 lock.release()
         if differences:
-            raise Refusal(
+            raise NotResumable(
                 f"the unfinished run cannot be resumed: {in_words(differences[0])} changed since.",
                 "Undo the change and repeat that run's options, or run afresh without --resume.",
             )

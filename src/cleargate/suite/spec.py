@@ -1,5 +1,6 @@
 """The keys of `suite.yaml`."""
 
+import re
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -235,6 +236,27 @@ class DatasetSpec(Section):
         return self
 
 
+class SlackSpec(Section):
+    """What this suite's posts add. The way into Slack is set in the environment."""
+
+    mention: Annotated[Texts, Field(max_length=20)] = ()
+    """Whom urgent posts notify: ids of members (U…) or groups (S…), here, or channel."""
+    dashboard: Address | None = None
+    """Where people reach `cleargate view`. Posts then link to reports and the review queue."""
+
+    @field_validator("mention")
+    @classmethod
+    def _slack_ids(cls, names: tuple[str, ...]) -> tuple[str, ...]:
+        ids = tuple(re.sub(r"^<?(@|!subteam\^|!)|>$", "", name.strip()) for name in names)
+        for name, id in zip(names, ids, strict=True):
+            if not re.fullmatch(r"[UWS][A-Z0-9]{2,20}|here|channel", id):
+                raise ValueError(
+                    f"has {name!r}, which Slack would not notify\nWrite a member's id such as "
+                    "U024BE7LH (in their profile: Copy member ID), a group's id, here or channel."
+                )
+        return ids
+
+
 class SuiteSpec(Section):
     """A cleargate suite. Paths are relative to this file."""
 
@@ -262,6 +284,7 @@ class SuiteSpec(Section):
     gate: GateSpec = Field(default_factory=GateSpec)
     secrets: Texts = ()
     """Variables and files that hold credentials. Changing one is no change to the target."""
+    slack: SlackSpec = Field(default_factory=SlackSpec)
     drift: DriftSpec | None = None
     drill: DrillSpec = Field(default_factory=DrillSpec)
 

@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
+from urllib.parse import quote
 
 from cleargate.redaction import redact
 
@@ -34,6 +35,21 @@ class Item:
 
 
 @dataclass(frozen=True, slots=True)
+class Step:
+    """Something for the reader to do."""
+
+    text: str
+    command: str = ""
+    """Shown as code on a line of its own, to be pasted."""
+
+
+@dataclass(frozen=True, slots=True)
+class Link:
+    label: str
+    url: str
+
+
+@dataclass(frozen=True, slots=True)
 class File:
     name: str
     content: bytes
@@ -57,6 +73,12 @@ class Message:
     details: Sequence[str] = ()
     file: File | None = None
     """A webhook cannot carry it."""
+    state: str = ""
+    """The state of production. It follows the header, with the steps and links after it."""
+    steps: Sequence[Step] = ()
+    links: Sequence[Link] = ()
+    mentions: Sequence[str] = ()
+    """Slack ids from the suite's settings. Nothing else in a message can notify anyone."""
 
     def whole(self) -> list[Block]:
         summary = self.summary()
@@ -64,9 +86,25 @@ class Message:
 
     def summary(self) -> list[Block]:
         blocks = [{"type": "header", "text": _plain(fit(self.header, HEADER) or "cleargate")}]
-        blocks += _lines(self.lead)
+        blocks += self._opening() + _lines(self.lead)
         fields = [_titled(label, value, FIELD) for label, value in self.fields[:FIELDS]]
         return [*blocks, {"type": "section", "fields": fields}] if fields else blocks
+
+    def _opening(self) -> list[Block]:
+        """The state, the steps and the links. With no steps they share one line."""
+        state, pings = fit(self.state, LINE), self._pings()
+        links = " · ".join(filter(None, map(_link, self.links)))
+        if _MARKUP.search(state):
+            parts = [_marked(pings), _plain(state), *map(_step, self.steps), _marked(links)]
+        elif self.steps:
+            parts = [_marked(f"{pings} {state}"), *map(_step, self.steps), _marked(links)]
+        else:
+            parts = [_marked(f"{pings} {state} {links}")]
+        return [_section(part) for part in parts if part["text"]]
+
+    def _pings(self) -> str:
+        forms = {"U": "<@{}>", "W": "<@{}>", "S": "<!subteam^{}>"}
+        return " ".join(forms.get(one[0], "<!{}>").format(one) for one in self.mentions)
 
     def thread(self, room: int = WHOLE) -> list[Block]:
         spilled = [f"{label}: {value}" for label, value in self.fields[FIELDS:]]
@@ -86,7 +124,9 @@ class Message:
 
     def short(self) -> str:
         """For notifications, and for a second try when the blocks are refused."""
-        return f"{fit(self.header, HEADER) or 'cleargate'}\n{_joined(self.lead, 1000)}".strip()
+        steps = [line for step in self.steps for line in (step.text, step.command)]
+        lines = [_joined([self.state, *steps], 1500), _joined(self.lead, 1000), self._pings()]
+        return "\n".join(filter(None, [fit(self.header, HEADER) or "cleargate", *lines]))
 
 
 def fit(text: str, most: int) -> str:
@@ -132,8 +172,27 @@ def _titled(title: str, text: str, most: int) -> Block:
     text = fit(text, most - _length(title))
     # Slack's markup has no escape, so text that it would restyle goes without the bold title.
     if title and not _MARKUP.search(f"{title}\n{text}"):
-        return {"type": "mrkdwn", "text": f"*{title}*\n{text}".strip(), "verbatim": True}
+        return _marked(f"*{title}*\n{text}")
     return _plain(f"{title}\n{text}".strip() or "–")
+
+
+def _step(step: Step) -> Block:
+    text, command = fit(step.text, ITEM), fit(step.command, LINE)
+    if command and "`" not in command and not _MARKUP.search(text):
+        return _marked(f"{text}\n```{command}```")
+    return _plain(f"{text}\n{command}".strip())
+
+
+def _link(link: Link) -> str:
+    """Empty for what is no web address. A password in it is left out."""
+    url = quote(re.sub(r"//[^/]*@", "//", link.url), safe="%/:?=&#[]")
+    if not url.startswith(("https://", "http://")) or len(url) > ITEM or redact(url) != url:
+        return ""
+    return f"<{url.translate(_ESCAPES)}|{fit(link.label, TITLE)}>"
+
+
+def _marked(text: str) -> Block:
+    return {"type": "mrkdwn", "text": text.strip(), "verbatim": True}
 
 
 def _plain(text: str) -> Block:

@@ -1,0 +1,77 @@
+"""Makes a version's baseline again from its stored answers, with no calls.
+
+A rollback needs this where the store has no copy of the file, as for older deployments.
+"""
+
+from dataclasses import replace
+
+from cleargate.gate.entries import entry_of
+from cleargate.gate.repeats import distinct, replayed
+from cleargate.model.answer import Draw
+from cleargate.model.baseline import Baseline
+from cleargate.model.release import Deployment
+from cleargate.runs.driver import validate_contract
+from cleargate.runs.options import Options
+from cleargate.runs.plan import build_prompts, load_fixtures
+from cleargate.runs.run import KIND, Run, runs
+from cleargate.runs.stored_draws import has_draws, stored_answers
+from cleargate.suite.load import Suite
+
+
+def rebuilt_baseline(
+    suite: Suite, deployment: Deployment, replaced: Baseline | None
+) -> Baseline | None:
+    """The answers are judged by today's checks. None if the store has none that fit."""
+    if (run := _source(suite, deployment)) is None:
+        return None
+    suite = replace(suite, today=run.today or suite.today)
+    plan = build_prompts(replace(load_fixtures(suite, Options(kind="baseline")), baseline=None))
+    answers = stored_answers(suite.store, run.run_id, plan.fixtures)
+    drawn = {
+        id: draws
+        for id, draws in validate_contract(plan, answers, {}).items()
+        if not any(draw.error for draw in draws)
+    }
+    if not drawn:
+        return None
+    now = plan.current.identity
+    judging = {name: getattr(now, name) for name in ("contracts", "checks", "fixtures", "gate")}
+    identity = replace(run.fingerprints, **judging)
+    if not plan.current.behaviour_changes(run.fingerprints, run.prompt_version):
+        identity = plan.current.beside(run.fingerprints)  # an older identity says less
+    baseline = Baseline(
+        suite=suite.name,
+        prompt_version=run.prompt_version,
+        recorded_at=run.started_at.replace(microsecond=0),
+        run_id=run.run_id,
+        fingerprints=identity,
+        answered_by=run.usage.answered_by,
+        versions=replaced.versions if replaced else {},
+        origin=(replaced and replaced.origin) or f"{suite.name}/{run.run_id}",
+        behaviour=identity.key,
+        fixtures={},
+    )
+    # Only the draws that all of a kind got: the extra ones were asked for because of misses.
+    least: dict[bool, int] = {}
+    for id, draws in drawn.items():
+        is_row = bool(plan.fixtures[id].dataset)
+        least[is_row] = min(least.get(is_row, len(draws)), len(draws))
+    watched, repeated = [watch.field for watch in plan.gate.spec.watch], replayed(drawn)
+    for id, draws in drawn.items():
+        fixture = plan.fixtures[id]
+        first: list[Draw] = list(draws[: least[bool(fixture.dataset)]])
+        entry = entry_of(fixture, distinct(first) if id in repeated else first, watched)
+        stamp = None if entry.flawless else baseline.stamp(entry)
+        baseline.fixtures[id] = replace(entry, drawn_on=stamp)
+    return baseline
+
+
+def _source(suite: Suite, deployment: Deployment) -> Run | None:
+    """The run behind its last baseline that was in use, or else the run that it shipped on."""
+    held_to = (run.baseline for run in runs(suite.store) if run.baseline)
+    own = (one for one in held_to if deployment.is_named(one.prompt_version, one.fingerprints))
+    last = next(own, None)
+    for run_id in filter(None, [last.run_id if last else None, deployment.run_id]):
+        if has_draws(suite.store, run_id) and (run := suite.store.get(KIND, run_id, Run)):
+            return run
+    return None

@@ -1,0 +1,125 @@
+"""Posts what people decide: deploys, overrides, rollbacks, approvals, and the end of a hold.
+
+The command that records a decision also posts it, so none of this needs Prefect.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from cleargate.errors import CleargateError, some
+from cleargate.model.fingerprint import fingerprint
+from cleargate.model.record import Record
+from cleargate.model.release import Deployment
+from cleargate.monitor.production import production
+from cleargate.monitor.review.holds import Hold, holds
+from cleargate.release.approvals import Approval
+from cleargate.release.deploy import Override
+from cleargate.release.steps import Release, release
+from cleargate.reports.briefing import REVIEW_QUEUE, briefed, end_hold, report_page, way_back
+from cleargate.reports.run_slack import next_steps, post_run
+from cleargate.reports.slack import Delivery, Message, Step, is_set_up, post
+from cleargate.runs.options import Options
+from cleargate.runs.run import Run
+from cleargate.suite.load import Suite
+
+POSTED = "posted"
+
+
+def post_deployment(suite: Suite, deployment: Deployment, cautions: Sequence[str] = ()) -> Delivery:
+    """A deploy, with or without an override, or a rollback."""
+    name = f"deployment-{fingerprint([deployment.version, deployment.deployed_at.isoformat()])}"
+    return _once(suite, name, lambda: deployment_message(suite, deployment, cautions))
+
+
+def release_and_post(
+    path: str | Path, options: Options, override: Override | None, accept: str | None, slack: bool
+) -> tuple[Release, list[Delivery]]:
+    """A release has one post: its deploy, once that is recorded, or the run that stopped it."""
+    posts = []
+
+    def announce(state: Release) -> None:
+        if slack and state.deployment:
+            posts.append(post_deployment(state.candidate.suite, state.deployment, state.cautions))
+
+    state = release(path, options, override, accept, announce)
+    suite, run = state.candidate.suite, state.run
+    if slack and run and state.run_is_new and not state.deployment:
+        posts.append(post_run(run, suite))
+    return state, posts
+
+
+def post_approval(suite: Suite, run: Run, approval: Approval) -> Delivery:
+    name = f"approval-{fingerprint(approval.model_dump(mode='json'))}"
+    return _once(suite, name, lambda: approval_message(suite, run, approval))
+
+
+def post_ended_holds(suite: Suite, were_active: Collection[str]) -> list[Delivery]:
+    """One post for each week whose holds, of those with these names, have now ended."""
+    if not were_active:
+        return []
+    ended = {
+        one.week: one for one in holds(suite.store) if one.name in were_active and not one.active
+    }
+    return [_post_hold(suite, hold) for hold in ended.values()]
+
+
+def _post_hold(suite: Suite, hold: Hold) -> Delivery:
+    return _once(suite, f"hold-{hold.name}", lambda: hold_message(suite, hold))
+
+
+def _once(suite: Suite, name: str, message: Callable[[], Message]) -> Delivery:
+    """The mark follows the post, so repeating the command makes up for a post that failed."""
+    if not is_set_up(suite.environment):
+        return post(Message(""), suite.environment)  # which says what is missing
+    delivery = Delivery(False, "Warning: nothing was posted to Slack.")
+    try:
+        if suite.store.get(POSTED, name, Record):
+            return Delivery(False, "It was already posted to Slack.")
+        delivery = post(message(), suite.environment)
+        if delivery.posted:
+            suite.store.put(POSTED, name, Record())
+    except CleargateError as error:  # the decision is recorded, and stands
+        return Delivery(delivery.posted, f"{delivery.line} {error.where}: {error.cause}")
+    return delivery
+
+
+def deployment_message(suite: Suite, deployment: Deployment, cautions: Sequence[str]) -> Message:
+    now, version = production(suite.store), deployment.version
+    steps = [Step(f"Make sure that production serves {version}; cleargate does not switch it.")]
+    if rollback := deployment.rollback:
+        header = f"ROLLED BACK: {suite.name} to {version}"
+        lead = [f"{rollback.by} rolled back {rollback.replaced}: {rollback.reason}"]
+        steps += [end_hold(suite)] * bool(now.held)
+        pages = [("Dashboard", "/")]
+    else:
+        header, lead = f"DEPLOYED: {suite.name} {version}", ["It passed the gate."]
+        if by := deployment.override_authorized_by:
+            header = f"DEPLOYED BY OVERRIDE: {suite.name} {version}"
+            lead = [f"It is BLOCKED. {by} overrode the gate: {deployment.override_reason}"]
+        if deployment.approved_by:
+            lead.append(f"Approved by {some(deployment.approved_by)}.")
+        if now.back_to and not now.failing:
+            steps.append(
+                way_back(suite.argument, now.back_to, f"{version} went wrong", "If it goes wrong, ")
+            )
+        pages = [report_page(deployment.run_id)] if deployment.run_id else []
+    return briefed(Message(header, [*lead, *cautions]), suite, now, steps=steps, pages=pages)
+
+
+def approval_message(suite: Suite, run: Run, approval: Approval) -> Message:
+    note = f": {approval.note}" if approval.note else "."
+    lead = [f"{approval.approved_by} approved {some(approval.fixtures)}{note}"]
+    now = production(suite.store)
+    message = Message(f"APPROVED: {run.subject}", lead)
+    steps = next_steps(run, suite, now)
+    return briefed(message, suite, now, steps=steps, pages=[report_page(run.run_id)])
+
+
+def hold_message(suite: Suite, hold: Hold) -> Message:
+    now = production(suite.store)
+    word, how = "ENDED", "All of its flagged executions were reviewed."
+    if freed := hold.release:
+        word, how = "RELEASED", f"{freed.by} released it: {freed.reason}"
+    message = Message(f"HOLD {word}: {suite.name}, {hold.week}", [how, f"Its alarm: {hold.reason}"])
+    step = end_hold(suite) if now.held else Step("No hold is left, so jobs that waited may go on.")
+    return briefed(message, suite, now, steps=[step], pages=[REVIEW_QUEUE])
