@@ -131,7 +131,15 @@ def test_an_endpoint_gets_back_the_baseline_of_that_name(shop, cli):
             return Raw(say())
 
     with Endpoint() as endpoint:
-        target = {"http": {"url": endpoint.origin, "body": {"version": "{{ version }}"}}, "model": None, "base_url": None}
+        target = {
+            "http": {
+                "url": endpoint.origin,
+                "read_only": True,
+                "body": {"version": "{{ version }}"},
+            },
+            "model": None,
+            "base_url": None,
+        }
         suite = shop([fixture("A")], target=target)
         record_baseline(suite)
         release_version(suite)

@@ -58,7 +58,7 @@ def allowed_deployment(candidate: Candidate, override: Override | None) -> Deplo
         cause = f"{candidate.subject} needs approval for {some(one.id for one in waiting)}."
         fix = (
             f"See why: {candidate.command('approve')}\n"
-            'Then add --by "Your Name" to that, or add --form here to ask in Prefect.'
+            'Then add --by "Your Name" to that, or ask in Prefect with `deploy --form`.'
         )
         raise Refusal(cause, fix)
     used = override if standing else None

@@ -103,9 +103,7 @@ def _other_is_live(suite: Suite) -> str | None:
     return event.version if event and now and event.version != now.version else None
 
 
-def _changes_since(
-    suite: Suite, setup: TargetSetup, earlier: Deployment
-) -> list[str]:
+def _changes_since(suite: Suite, setup: TargetSetup, earlier: Deployment) -> list[str]:
     """Refuses if the version itself is no longer here. Returns what else differs from then."""
     fix = "Restore it from git, as it was when that version was live. Then repeat this command."
     if earlier.prompt_sha256 not in (None, setup.text and sha256(setup.text)):
@@ -176,7 +174,9 @@ def _restore_files(
         if baseline != in_file:
             write_baseline(suite, baseline)
         done.append(f"{place(suite.baseline_path)} is the baseline of {earlier.version}.")
-    if not baseline or (in_file and in_file.fingerprints.contracts != baseline.fingerprints.contracts):
+    if not baseline or (
+        in_file and in_file.fingerprints.contracts != baseline.fingerprints.contracts
+    ):
         why = "the contracts have changed" if baseline else "the store has none"
         command = f"cleargate baseline {suite.argument}"
         left.append(f"Record its baseline when the model answers, as {why}: {command}")

@@ -54,7 +54,7 @@ def state_line(now: Production) -> str:
         return f"Production: no version is recorded as live.{hold}"
     how = " and failing" if now.failing else ""
     if now.announced:
-        how += ", by an event that had no deploy"
+        how += ", says an event (no deploy is recorded)"
     elif now.deployment and now.deployment.rollback:
         how += f", after a rollback from {now.deployment.rollback.replaced}"
     elif now.deployment and now.deployment.override_authorized_by:

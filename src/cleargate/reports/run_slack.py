@@ -50,13 +50,15 @@ def run_post(
         steps = [Step("Fix the cause below, then press Retry in Prefect, or send the event again.")]
     elif announced and announced != now.version:
         steps = [Step(f"Nothing to do: {announced} has been replaced since.")]
+    if all(one.status is Status.ERROR for one in run.fixtures):  # its reasons say all there is
+        message = replace(message, fields=(), items=(), details=message.details[-1:])
     if carries_files(suite.environment):
         from cleargate.reports.html import run_html
 
         file = File.html(f"{run.subject} {run.verdict}", run_html(run, suite.store))
         message = replace(message, file=file)
     pages = [report_page(run.run_id)]
-    if awaiting_approval(suite.store, run):
+    if run.verdict is Verdict.CLEAR and awaiting_approval(suite.store, run):
         pages.append(("Approvals", "/review/approvals"))
     # Whoever has just rolled back knows that something is wrong.
     urgent = failing or (unchecked and not (now.deployment and now.deployment.rollback))
