@@ -12,6 +12,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.orchestration import get_client
 from prefect.exceptions import ObjectNotFound
 from prefect.runtime import flow_run
+from prefect.settings import get_current_settings
 from prefect.utilities import annotations
 
 from cleargate import credentials
@@ -27,7 +28,8 @@ on_temporary_server = ContextVar("on_temporary_server", default=False)
 
 def flow_run_page() -> str | None:
     """The address of the running flow's page. A temporary server has no pages."""
-    return None if on_temporary_server.get() else flow_run.ui_url
+    pages = None if on_temporary_server.get() else get_current_settings().ui_url
+    return pages and f"{pages}/runs/flow-run/{flow_run.id}"
 
 
 def artifact_key(*parts: str) -> str:

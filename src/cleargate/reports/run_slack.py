@@ -87,7 +87,7 @@ def next_steps(run: Run, suite: Suite, now: Production) -> list[Step]:
         return [
             Step(
                 f"{stopped}Fix what is listed below, then run it again:",
-                f"cleargate run {suite.argument}" + " --prompt NEW" * bool(version),
+                f"cleargate run {which}",
             )
         ]
     if is_live:
