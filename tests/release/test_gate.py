@@ -40,7 +40,7 @@ def redate(suite, run, age):
 def test_a_full_clear_run_ships_with_no_call_and_says_what_is_left(suite, cli, model, shipped):
     run = evaluate(suite, "v2")
     calls = len(model.requests)
-    printed = cli("deploy", suite, "--prompt", "v2")
+    printed = cli("deploy", suite, "--prompt", "v2", "--no-slack")
     assert (printed.code, len(model.requests)) == (0, calls)
     assert printed.out.splitlines() == [
         "DEPLOYED  shop v2",

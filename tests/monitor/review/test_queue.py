@@ -179,7 +179,7 @@ def test_a_trial_on_made_up_executions_silences_nothing_real(desk, slack):
     desk.cli(*trial, "--acknowledge", *ME, "--reason", "A trial")
     desk.review("release", *ME, "--reason", "A trial")
     assert (desk.drift().code, desk.status()[0].code) == (1, 1)
-    assert len(slack.posts) == 2
+    assert [one.split()[0] for one in slack.headers] == ["Drift", "HOLD", "Drift"]
 
 
 def test_firings_at_the_same_moment_give_one_sample_and_one_hold(desk):
