@@ -13,6 +13,8 @@ permissions:
 
 env:
   SUITE: evals  # your suite's folder
+  EXTRAS: ""  # cleargate's extras that the suite needs, such as mcp,similar
+  PROJECT_EXTRAS: ""  # your own project's, such as llm
 
 jobs:
   smoke:
@@ -25,15 +27,28 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - name: Install cleargate
+      - name: Install the project and cleargate
         env:
           CLEARGATE_GIT: ${{ vars.CLEARGATE_GIT }}
-        run: pip install "cleargate @ git+${CLEARGATE_GIT:?set this repository variable to a git address}"
+        run: |
+          : "${CLEARGATE_GIT:?set this repository variable to a git address}"
+          wanted=("cleargate${EXTRAS:+[$EXTRAS]} @ git+$CLEARGATE_GIT")
+          if [ -f requirements.txt ]; then wanted+=(-r requirements.txt); fi
+          if [ -f setup.py ] || grep -qsE '^\[(project|build-system)\]' pyproject.toml; then
+            wanted+=(-e ".${PROJECT_EXTRAS:+[$PROJECT_EXTRAS]}")
+          fi
+          pip install "${wanted[@]}"
       - name: Run the smoke fixtures
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           SLACK_WEBHOOK_URL: ${{ secrets.SLACK_WEBHOOK_URL }}
+          # With a shared store, `cleargate deploy` sees this run, and any block that it found.
+          CLEARGATE_STORE: ${{ vars.CLEARGATE_STORE }}
+          AWS_REGION: ${{ vars.AWS_REGION }}
+          AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
         run: |
           # The log quotes the model, so the runner must not read commands from it.
           pause=$(openssl rand -hex 16)

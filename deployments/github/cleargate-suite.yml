@@ -1,4 +1,4 @@
-# Weekly, and when a prompt, the model or anything else in the suite changes: the whole suite.
+# Weekly, on each pull request, and on each push to main: the whole suite.
 # Copy to .github/workflows/. Set SUITE below, and the repository variable CLEARGATE_GIT to
 # the git address of cleargate with a commit: https://HOST/OWNER/cleargate.git@COMMIT
 name: cleargate suite
@@ -6,12 +6,10 @@ name: cleargate suite
 on:
   schedule:
     - cron: "43 5 * * 1"
-  # Name your suite's folder in both lists, and the code or prompts that it uses from elsewhere.
+  # To save calls, add `paths` to both. List the suite, and all the code and prompts that it uses.
   pull_request:
-    paths: ["evals/**"]
   push:
     branches: [main]
-    paths: ["evals/**"]
   workflow_dispatch:
 
 permissions:
@@ -19,6 +17,8 @@ permissions:
 
 env:
   SUITE: evals  # your suite's folder
+  EXTRAS: ""  # cleargate's extras that the suite needs, such as mcp,similar
+  PROJECT_EXTRAS: ""  # your own project's, such as llm
 
 # A newer commit to a pull request stops the calls for the older one.
 concurrency:
@@ -36,15 +36,28 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - name: Install cleargate
+      - name: Install the project and cleargate
         env:
           CLEARGATE_GIT: ${{ vars.CLEARGATE_GIT }}
-        run: pip install "cleargate @ git+${CLEARGATE_GIT:?set this repository variable to a git address}"
+        run: |
+          : "${CLEARGATE_GIT:?set this repository variable to a git address}"
+          wanted=("cleargate${EXTRAS:+[$EXTRAS]} @ git+$CLEARGATE_GIT")
+          if [ -f requirements.txt ]; then wanted+=(-r requirements.txt); fi
+          if [ -f setup.py ] || grep -qsE '^\[(project|build-system)\]' pyproject.toml; then
+            wanted+=(-e ".${PROJECT_EXTRAS:+[$PROJECT_EXTRAS]}")
+          fi
+          pip install "${wanted[@]}"
       - name: Run the suite
         env:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           SLACK_WEBHOOK_URL: ${{ secrets.SLACK_WEBHOOK_URL }}
+          # With a shared store, `cleargate deploy` sees this run, and any block that it found.
+          CLEARGATE_STORE: ${{ vars.CLEARGATE_STORE }}
+          AWS_REGION: ${{ vars.AWS_REGION }}
+          AWS_ENDPOINT_URL: ${{ vars.AWS_ENDPOINT_URL }}
+          AWS_ACCESS_KEY_ID: ${{ secrets.AWS_ACCESS_KEY_ID }}
+          AWS_SECRET_ACCESS_KEY: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
         run: |
           # The log quotes the model, so the runner must not read commands from it.
           pause=$(openssl rand -hex 16)

@@ -12,6 +12,8 @@ permissions:
 
 env:
   SUITE: evals  # your suite's folder
+  EXTRAS: ""  # cleargate's extras that the suite needs, such as mcp,similar
+  PROJECT_EXTRAS: ""  # your own project's, such as llm
 
 jobs:
   validate:
@@ -24,9 +26,16 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
-      - name: Install cleargate
+      - name: Install the project and cleargate
         env:
           CLEARGATE_GIT: ${{ vars.CLEARGATE_GIT }}
-        run: pip install "cleargate @ git+${CLEARGATE_GIT:?set this repository variable to a git address}"
+        run: |
+          : "${CLEARGATE_GIT:?set this repository variable to a git address}"
+          wanted=("cleargate${EXTRAS:+[$EXTRAS]} @ git+$CLEARGATE_GIT")
+          if [ -f requirements.txt ]; then wanted+=(-r requirements.txt); fi
+          if [ -f setup.py ] || grep -qsE '^\[(project|build-system)\]' pyproject.toml; then
+            wanted+=(-e ".${PROJECT_EXTRAS:+[$PROJECT_EXTRAS]}")
+          fi
+          pip install "${wanted[@]}"
       - name: Validate
         run: cleargate validate "$SUITE"

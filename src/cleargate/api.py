@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from cleargate.model.baseline import Baseline
+from cleargate.model.parts import TextPart
 from cleargate.release.recording import record
 from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options

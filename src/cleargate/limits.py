@@ -9,6 +9,7 @@ ALIAS_VALUES = 5_000_000  # values that YAML aliases may expand to
 ZIP_BYTES = 8192 * MB  # a zip or XLSX file, unpacked
 ZIP_RATIO = 500  # unpacked size over packed size
 PROMPT_BYTES = 10 * MB
+ATTACHMENT_BYTES = 20 * MB  # the images and PDFs of one input
 ANSWER_BYTES = 10 * MB
 PATTERN_SECONDS = 1.0
 AGENT_STEPS = 100

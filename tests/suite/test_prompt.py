@@ -42,7 +42,7 @@ def test_an_inputs_own_key_wins_over_a_method_of_that_name(prompted):
         ("a\n{{ text }", "v3.md", r"v3\.md:2: template error"),
         ("{{ missing }}", "v3.md", "fixture A: .* lacks: 'missing' is undefined"),
         ("{{ text.__class__.__mro__ }}", "v3.md", "unsafe"),
-        ("{% include 'suite.yaml' %}", "v3.md", "cannot be rendered"),
+        ("{% include 'suite.yaml' %}", "v3.md", "no such file"),
         ("{% for n in range(99999) %}{{ text * 999 }}{% endfor %}", "v3.md", "over 10 MB"),
         (" \n", "v3.md", "the prompt is empty"),
         ("Just text.", "v3.yaml", "no list of messages"),

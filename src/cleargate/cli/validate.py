@@ -26,7 +26,7 @@ def validate(
     from cleargate.reports.terminal import Terminal, write
     from cleargate.runs.baseline_file import changes
     from cleargate.runs.datasets import dataset_notes
-    from cleargate.runs.notes import since_baseline
+    from cleargate.runs.notes import before_calls, since_baseline
     from cleargate.runs.options import Options
     from cleargate.runs.plan import plan_run
     from cleargate.runs.run import Usage
@@ -58,6 +58,6 @@ def validate(
     if plan.gate.skipped:
         out.line(f"These need another model: {some(one.id for one in plan.gate.skipped)}.")
     since = since_baseline(plan, changes(plan.baseline, fixtures), Usage())
-    for note in (*plan.suite.notes, *since):
+    for note in (*before_calls(plan), *plan.suite.notes, *since):
         out.line(note)
     return 0

@@ -1,11 +1,11 @@
 """The accepted behaviour of a version: counts, and no answers."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from fractions import Fraction
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from pydantic import FiniteFloat
 
@@ -121,6 +121,40 @@ class Acceptance:
     """The fingerprint of each fixture that fell, with the name of its check."""
 
 
+def joined(text: str, included: Mapping[str, str]) -> str:
+    """A prompt and the files that it includes, as one text to hash and to compare."""
+    return "\n".join([text, *(f"== {name} ==\n{included[name]}" for name in sorted(included))])
+
+
+class PromptText(Record):
+    """One version of a `prompt_file`. It is kept as lines, so that git can show what changed."""
+
+    name: str
+    lines: tuple[str, ...]
+    included: Annotated[dict[str, tuple[str, ...]], IF_SET] = {}  # noqa: RUF012 - pydantic copies it
+
+    @classmethod
+    def of(cls, name: str, text: str, included: Mapping[str, str]) -> Self:
+        others = {file: tuple(one.split("\n")) for file, one in included.items()}
+        return cls(name=name, lines=tuple(text.split("\n")), included=others)
+
+    @property
+    def text(self) -> str:
+        return "\n".join(self.lines)
+
+    @property
+    def included_texts(self) -> dict[str, str]:
+        return {name: "\n".join(lines) for name, lines in self.included.items()}
+
+    @property
+    def whole(self) -> str:
+        return joined(self.text, self.included_texts)
+
+    @property
+    def version(self) -> str:
+        return sha256(self.whole)[:12]
+
+
 class Baseline(Record):
     suite: str
     prompt_version: str | None
@@ -136,6 +170,8 @@ class Baseline(Record):
     """SUITE/RUN of this file's first recording. Each later one was compared with the one before."""
     behaviour: Annotated[str | None, IF_SET] = None
     """The key of the identity at recording. `baseline --new` may find more files, but keeps it."""
+    prompt_text: Annotated[PromptText | None, IF_SET] = None
+    """The text of a `prompt_file`, for the diff and for control draws once that is edited."""
     fixtures: dict[str, BaselineEntry]
 
     def stamp(self, entry: BaselineEntry) -> str:

@@ -3,11 +3,12 @@
 import hashlib
 import json
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from cleargate.credentials import Environment
 from cleargate.errors import CleargateError, InputError, suggest
-from cleargate.files.text import read_bytes
+from cleargate.files.text import read_bytes, read_text
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.release.candidate import UNVERSIONED, Candidate, load_candidate
 from cleargate.store import Store
@@ -125,7 +126,12 @@ def _hashes(candidate: Candidate) -> set[str]:
     if (text := identity.text) is None:
         return set()
     found = {sha256(text), sha256(text.replace("\n", "\r\n"))}
-    if len(identity.prompts) == 1 and identity.prompts[0].text == text:
+    suite = candidate.suite
+    if suite.prompt_path and suite.prompt_text and suite.prompt_text.whole == text:
+        with suppress(InputError):  # the file may hold a later version by now
+            if read_text(suite.prompt_path) == text:
+                found.add(hashlib.sha256(read_bytes(suite.prompt_path)).hexdigest())
+    elif len(identity.prompts) == 1 and identity.prompts[0].text == text:
         found.add(hashlib.sha256(read_bytes(identity.prompts[0].path)).hexdigest())
     elif not identity.prompts and text.count("\n") == 1:  # one version file: its own hash
         found.add(text.split()[0])

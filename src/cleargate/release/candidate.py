@@ -53,7 +53,8 @@ class Candidate:
         return f"{self.suite.name} {self.version}"
 
     def command(self, verb: str) -> str:
-        prompt = f" --prompt {shlex.quote(self.plan.version)}" if self.plan.version else ""
+        named = self.plan.version and (not self.suite.prompt_path or "prompt" in self.suite.changed)
+        prompt = f" --prompt {shlex.quote(str(self.plan.version))}" if named else ""
         return f"cleargate {verb} {self.suite.argument}{prompt}"
 
     def own_runs(self) -> Iterator[Run]:

@@ -171,6 +171,7 @@ def _replacing(
         accepted=(*old.accepted, *_acceptance(plan, run, accept)) if old else (),
         origin=old.origin if old else f"{run.suite}/{run.run_id}",
         behaviour=run.fingerprints.key,
+        prompt_text=plan.suite.prompt_text,
         fixtures={},
     )
     # A fixture that this model skips keeps its entry, unless that could excuse a failure.

@@ -26,6 +26,7 @@ from cleargate.runs.run import KIND, Run
 from cleargate.runs.stored_draws import control_name, save_draws
 from cleargate.runs.summary import summarise
 from cleargate.store.deployments import BLOCKS
+from cleargate.suite import prompt_versions
 from cleargate.suite.load import Suite
 
 
@@ -60,6 +61,8 @@ def build_report(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
             keep_evidence(plan.suite, plan.baseline, run.run_id, run.fingerprints, plan.gate, drawn)
         if block:
             store.put(BLOCKS, run.run_id, block)
+        if text := plan.suite.prompt_text:
+            store.put(prompt_versions.KIND, text.version, text)
         store.put(KIND, run.run_id, run)
     if not run.has_errors and (caller.control_stop or not run.control_errors):
         caller.finish()

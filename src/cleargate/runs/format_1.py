@@ -33,6 +33,7 @@ def target_hash(suite: Suite, setup: TargetSetup) -> str:
     # Keys that those records cannot have had. A target that uses one is another target.
     newer = [spec.api == "responses", spec.auth, *(one.instructions for one in spec.mcp)]
     newer += [spec.http.auth, spec.http.stream] if spec.http else []
+    newer += [spec.arguments, spec.user, spec.template != "jinja", spec.front_matter == "skip"]
     parts = [_parts(suite, setup), setup.scripted, *filter(None, newer)]
     text = json.dumps(parts, ensure_ascii=False)
     for secret in sorted(_spellings(_secrets(suite)), key=len, reverse=True):

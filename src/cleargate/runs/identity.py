@@ -14,7 +14,8 @@ from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Identity
 from cleargate.redaction import redact_json
 from cleargate.runs.format_1 import target_hash
-from cleargate.suite.code import code_file
+from cleargate.suite.attachments import attachments_in
+from cleargate.suite.code import code_file, code_files, is_code
 from cleargate.suite.code_hash import MISSING, short_hash
 from cleargate.suite.contract import load_contract
 from cleargate.suite.load import Suite
@@ -150,6 +151,7 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     )
     # The suite's own files are in the identity already, though `render_prompt` may read them too.
     ignored = [suite.path, suite.baseline_path, *(suite.folder / one for one in spec.secrets)]
+    ignored += [file.path for one in suite.fixtures for file in attachments_in(one.inputs)]
     return Today(base, project, code, frozenset(map(project.files.name_of, ignored)))
 
 
@@ -162,7 +164,9 @@ class _Behaviour:
 
     def __init__(self, suite: Suite, setup: TargetSetup) -> None:
         self.suite = suite
-        self.values: dict[str, Any] = {"prompt": [one.text for one in setup.prompts]}
+        self.values: dict[str, Any] = {"prompt": [one.whole for one in setup.prompts]}
+        if suite.prompt_text and not setup.prompts:
+            self.values["prompt"] = [suite.prompt_text.whole]
         self.servers: list[Any] = []
         self.code: set[Path] = set()
         declared = {*NAMES, *suite.spec.secrets}
@@ -180,6 +184,10 @@ class _Behaviour:
         self._add("schema", setup.schema and json.dumps(setup.schema))  # a model heeds the order
         self._add("version", setup.version if setup.sends_version else None)
         self._add("python", target.python and self._function(target.python))
+        self._add("arguments", target.arguments)
+        self._add("template", target.template != "jinja" and target.template)
+        self._add("user", target.user)
+        self._add("front_matter", any(one.body != one.text for one in setup.prompts))
         self._add("tools", [self._tool(one) for one in target.tools])
         auth = target.http.auth if target.http else target.auth
         self._add("auth", auth and self._function(auth))  # it may change any part of a request
@@ -244,15 +252,16 @@ class _Behaviour:
         return json.dumps(written_tools(entry, self.suite.folder))
 
     def _validator(self, contract: object) -> None:
-        if isinstance(contract, str) and ".py:" in contract:
+        if isinstance(contract, str) and is_code(contract):
             self._function(contract)
 
     def _function(self, reference: str) -> list[str]:
         """By content, not by file name. A link counts too: the code finds its data from there."""
         file, _, name = reference.rpartition(":")
         path = code_file(reference, self.suite.folder)
-        self.code.update(self.suite.project.files.reached(path))
-        linked = path.parent != Path(os.path.normpath(self.suite.folder / file)).parent
+        self.code.update(code_files(reference, self.suite.folder))
+        named = Path(os.path.normpath(self.suite.folder / file))
+        linked = file.endswith(".py") and path.parent != named.parent
         return [name, short_hash(path), self.suite.project.files.name_of(path) if linked else ""]
 
     def _add(self, name: str, value: Any) -> None:

@@ -4,14 +4,16 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from math import ceil
+from pathlib import Path
 
-from cleargate.errors import some
+from cleargate.errors import place, some
 from cleargate.gate.result import Status
 from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Draw
 from cleargate.model.identity import in_words
 from cleargate.runs.baseline_file import Changes, lost_checks
+from cleargate.runs.inputs import input_warnings
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import Usage
@@ -51,6 +53,8 @@ def before_calls(plan: Plan) -> Iterator[str]:
             f"This run cannot ship: {baseline_not_live(plan)} Record the live version first: "
             f"cleargate baseline {plan.suite.argument}{version}"
         )
+    if not plan.selection.made_up:
+        yield from input_warnings(plan.target.setup, plan.gate.fixtures)
 
 
 def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
@@ -154,6 +158,11 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
         yield "A scripted model answered: this run says nothing about a real model."
     if scripted := scripted_judges(plan.suite, gate.fixtures):
         yield f"A scripted judge, not a real model, scored: {some(scripted)}."
+    if (path := plan.suite.prompt_path) and _never_read(plan, path):
+        yield (
+            f"The function was not seen to read {place(path)}, so an edit of that file may not "
+            "have been tested. Check target.prompt_file."
+        )
     if cached := sum(draw.answer.cached for draw in draws):
         yield f"{cached:,} of {len(draws):,} answers were replayed from the cache."
     warned: dict[str, dict[str, None]] = {}
@@ -181,6 +190,13 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
     floors = [name for name, rule in gate.spec.scores.items() if rule.floor is not None]
     if floors and (gate.partial or gate.skipped):
         yield f"Floors on scores apply only when every fixture runs: {some(floors)}."
+
+
+def _never_read(plan: Plan, path: Path) -> bool:
+    if not plan.suite.spec.target.python or plan.selection.calling.rejudge:
+        return False
+    loaded = (plan.suite.folder / name for name in plan.current.identity.files)
+    return path.resolve() not in map(Path.resolve, loaded)
 
 
 def _about_independence(plan: Plan, decision: Decision) -> Iterator[str]:

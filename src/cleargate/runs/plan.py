@@ -16,6 +16,7 @@ from cleargate.runs.baseline_file import read_baseline, require_fresh, usable_en
 from cleargate.runs.control import Control, baseline_draws, control_of, later_counts
 from cleargate.runs.given_answers import GivenAnswers, read_answers
 from cleargate.runs.identity import Today, identify
+from cleargate.runs.inputs import require_inputs_sent
 from cleargate.runs.journal import unfinished
 from cleargate.runs.judges import require_judges
 from cleargate.runs.options import Calling, Options, RunKind
@@ -186,7 +187,8 @@ def build_prompts(selection: Selection) -> Plan:
     suite, baseline, calling = selection.suite, selection.baseline, selection.calling
     target = make_target(suite)
     current, shipped = identify(suite, target.setup), deployments(suite.store)
-    if selection.kind != "drill":  # a drill breaks the text on purpose
+    # A drill breaks the text on purpose, and a prompt_file's text is its own name.
+    if selection.kind != "drill" and not suite.prompt_path:
         _require_own_text(suite, target.setup, current.base.prompt, baseline, shipped)
     if selection.kind == "compare":  # pins would favour the variant that they were drawn on
         baseline = None
@@ -208,6 +210,8 @@ def build_prompts(selection: Selection) -> Plan:
         if not fixture.rejected:
             with fixture.blamed():
                 requests[fixture.id] = target.prepare(fixture)
+    if not selection.made_up:
+        require_inputs_sent(suite, target, requests)
     spec = suite.spec
     gate = Gate(
         drawn,

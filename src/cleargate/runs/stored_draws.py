@@ -3,6 +3,7 @@
 import io
 from array import array
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import accumulate
@@ -17,12 +18,14 @@ from cleargate.model.answer import Answer, Draw, Outcome
 from cleargate.model.record import FORMAT, require_format
 from cleargate.redaction import MARK, has_hidden_part, redact_json, seal_json, unseal_json
 from cleargate.store.records import Store
+from cleargate.suite.attachments import attachments_in
 from cleargate.suite.fixture import Fixture
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 KIND = "draws"
+ATTACHMENTS = "attachments"
 _OF_DRAW = {
     "fixture": "string",
     "number": "int32",
@@ -83,6 +86,15 @@ def save_draws(
             columns = [_column([row.get(name) for row in rows], types[name]) for name in types]
             writer.write_table(pa.Table.from_arrays(columns, schema=schema))
     store.put_bytes(KIND, f"{run_id}.parquet", file.getvalue())
+    _save_attachments(store, [fixtures[id].inputs for id in drawn])
+
+
+def _save_attachments(store: Store, inputs: list[Any]) -> None:
+    """Each file is stored once, under its hash, whatever the number of draws and runs."""
+    files = {one.sha256: one for one in attachments_in(inputs)}
+    for name in files.keys() - store.files(ATTACHMENTS) if files else ():
+        with suppress(InputError):  # it was edited or removed since it was sent
+            store.put_bytes(ATTACHMENTS, name, files[name].read())
 
 
 def _column(values: list[Any], kind: str) -> "pa.Array":

@@ -24,7 +24,8 @@ from cleargate.runs.next_step import next_step
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import KIND, ComparedWith, Run, usage_of
 from cleargate.runs.sentences import sentence, summary_of, verdict_sentences, worded
-from cleargate.suite.prompt import load_prompt
+from cleargate.suite.prompt_versions import load_prompt
+from cleargate.targets.version_files import version_hashes
 
 # Names from the suite's own files, and hashes. Records are matched by them, so they stay whole.
 _NEVER_SECRET = frozenset(
@@ -192,10 +193,14 @@ def _compared_with(plan: Plan) -> ComparedWith | None:
         digest=baseline.digest(),
     )
     text = plan.target.setup.text
-    if baseline.fingerprints.prompt != plan.current.base.prompt:
+    if kept := baseline.prompt_text:
+        text = "\n".join(filter(None, [kept.whole, version_hashes(plan.suite)]))
+        if kept.version == baseline.prompt_version:
+            return replace(before, prompt_text=text)
+    elif baseline.fingerprints.prompt != plan.current.base.prompt:
         folder = plan.suite.folder / plan.suite.spec.target.prompts
         try:
-            text = load_prompt(folder, baseline.prompt_version).text
+            text = load_prompt(folder, baseline.prompt_version, plan.suite.prompt_form).whole
         except InputError:
             return before
     same = text is not None and sha256(text) == baseline.fingerprints.prompt

@@ -51,9 +51,11 @@ class Store:
 
     def names(self, kind: str) -> list[str]:
         """Sorted, and so oldest first for names made by `new_id`."""
+        return [name.removesuffix(".json") for name in self.files(kind) if name.endswith(".json")]
+
+    def files(self, kind: str) -> list[str]:
         files = self.blobs.names(f"{_folder(self.suite)}/{kind}")
-        names = (unquote(file, errors="surrogateescape") for file in files)
-        return [name.removesuffix(".json") for name in names if name.endswith(".json")]
+        return [unquote(file, errors="surrogateescape") for file in files]
 
     def all(self, kind: str, model: type[R]) -> list[R]:
         return [record for name in self.names(kind) if (record := self.get(kind, name, model))]

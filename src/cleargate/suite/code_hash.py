@@ -81,6 +81,10 @@ def reached_files(path: Path, roots: Sequence[Path]) -> list[Path]:
     return files
 
 
+def has_relative_import(path: Path) -> bool:
+    return any(level for level, _ in _imports(read_bytes(path)))
+
+
 def _imported(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
     for level, name in _imports(read_bytes(path)):
         for root in [path.joinpath(*[".."] * level).resolve()] if level else roots:

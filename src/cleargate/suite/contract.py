@@ -13,7 +13,7 @@ from pydantic import BaseModel, PydanticUserError, ValidationError
 
 from cleargate.errors import InputError, suggest
 from cleargate.files.document import plain, read_document
-from cleargate.suite.code import load_code
+from cleargate.suite.code import is_code, load_code
 from cleargate.suite.loaded_files import answering
 
 # JSON Schema ignores a key that it does not know, so a misspelt `requird` would check nothing.
@@ -116,10 +116,10 @@ def _types(schema: dict[str, Any]) -> set[str]:
 
 
 def load_contract(written: dict[str, Any] | str, folder: Path) -> Contract:
-    """From a schema, the path of one, or `file.py:Model`."""
+    """From a schema, the path of one, or the name of a pydantic model."""
     if isinstance(written, dict):
         return _from_schema(written)
-    if ".py:" in written:
+    if is_code(written):
         return _from_model(load_code(written, folder), written)
     schema = plain(read_document(folder / written).value)
     try:

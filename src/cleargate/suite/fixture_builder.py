@@ -12,6 +12,7 @@ from pydantic import BeforeValidator, Field, model_validator
 from cleargate.errors import InputError, located
 from cleargate.files.document import as_written, plain
 from cleargate.model.fingerprint import fingerprint
+from cleargate.suite.attachments import KEY, attach, attachments_in, with_attachments_as
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.checks.check import Check, for_turns
 from cleargate.suite.checks.matchers import WHOLE, Matcher
@@ -115,7 +116,9 @@ class FixtureBuilder:
         if now is asked:
             return fixture
         # By the dates as written, so that tomorrow it is the same fixture.
-        return replace(fixture, dated=True, fingerprint=fingerprint([plain(asked), spec.pin]))
+        files = [one.sha256 for one in attachments_in(fixture.inputs)]
+        content = fingerprint([plain(asked), spec.pin, *files])
+        return replace(fixture, dated=True, fingerprint=content)
 
     def _dated(self, value: Any) -> Any:
         return dated(value, self.today) if self.suite.relative_dates else value
@@ -149,6 +152,9 @@ class FixtureBuilder:
         for tags, shared in self._shared:
             checks += shared if not tags or not tags.isdisjoint(spec.tags) else []
         rejected, bounds = self._rejection(inputs), expect.confidence
+        home = found.document.path.parent
+        inputs = [attach(one, home, self.suite.attachments) for one in inputs]
+        contents = with_attachments_as(inputs, lambda file: {KEY: file.sha256})
         checks = for_turns(checks, len(inputs), answered=not rejected)
         self._require_judgeable(spec, checks, bounds)
         questions = [
@@ -172,7 +178,7 @@ class FixtureBuilder:
             models=spec.models,
             rejected=rejected,
             dated=bool(self._dated_checks),
-            fingerprint=fingerprint([inputs, [rules, questions], spec.pin]),
+            fingerprint=fingerprint([contents, [rules, questions], spec.pin]),
             where=Found({}, found.document, found.at).where,
         )
 

@@ -1,10 +1,11 @@
 """One application under test: its target, contracts, fixtures and baseline."""
 
+import os
 import re
 import shlex
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -15,9 +16,11 @@ from pydantic import ValidationError
 from cleargate.credentials import Environment
 from cleargate.errors import InputError, located, place, some, suggest
 from cleargate.files.document import Document, Location, read_document, scalar
+from cleargate.model.baseline import PromptText
 from cleargate.model.record import require_format
 from cleargate.redaction import hide
 from cleargate.store import Store, open_store
+from cleargate.suite.attachments import attachments_in
 from cleargate.suite.contract import Contract, load_contract
 from cleargate.suite.dataset import read_datasets
 from cleargate.suite.dates import local_date, today
@@ -26,7 +29,8 @@ from cleargate.suite.fixture_builder import FixtureBuilder
 from cleargate.suite.fixture_files import find_fixtures
 from cleargate.suite.flat import Spelling
 from cleargate.suite.project import Project, forget_if_changed, project_of
-from cleargate.suite.prompt import Prompt, load_prompt
+from cleargate.suite.prompt import Form, Prompt
+from cleargate.suite.prompt_versions import earlier_text, load_prompt, text_in_file
 from cleargate.suite.section import explain
 from cleargate.suite.spec import SuiteSpec
 from cleargate.suite.target import TargetSpec
@@ -91,10 +95,54 @@ class Suite:
     def prompt(self, folder: str | None = None, version: str | None = None) -> Prompt:
         """This version's prompt, from the target's folder of prompts or from another."""
         target = self.spec.target
-        with located(str) if "prompt" in self.changed else self.at("target", "prompt"):
-            prompt = load_prompt(self.folder / (folder or target.prompts), version or target.prompt)
+        if self.prompt_path and (kept := self.prompt_text):
+            path = self.prompt_path.with_name(kept.name)
+            prompt = Prompt(kept.version, path, kept.text, kept.included_texts, self.prompt_form)
+        else:
+            with located(str) if "prompt" in self.changed else self.at("target", "prompt"):
+                home = self.folder / (folder or target.prompts)
+                prompt = load_prompt(home, version or target.prompt, self.prompt_form)
         edits = self.edits or {}
         return prompt.edited(edits[prompt.path]) if prompt.path in edits else prompt
+
+    @property
+    def prompt_form(self) -> Form:
+        target = self.spec.target
+        return Form(target.template, target.user, target.front_matter)
+
+    @property
+    def prompt_path(self) -> Path | None:
+        """Of `target.prompt_file`."""
+        file = self.spec.target.prompt_file
+        return Path(os.path.normpath(self.folder / file)) if file else None
+
+    def text_in_prompt_file(self) -> PromptText:
+        """What `target.prompt_file` holds today."""
+        assert self.prompt_path
+        with self.at("target"):
+            return text_in_file(
+                self.prompt_path, self.prompt_form if self.spec.target.model else None
+            )
+
+    @cached_property
+    def prompt_text(self) -> PromptText | None:
+        """The version of `target.prompt_file` that runs: today's text, or an older one."""
+        target, path = self.spec.target, self.prompt_path
+        if path is None:
+            return None
+        try:
+            now = self.text_in_prompt_file()
+        except InputError:
+            if target.prompt is None:
+                raise
+        else:
+            if target.prompt in (None, now.version):
+                return now
+        kept = earlier_text(str(target.prompt), path, self.baseline_path, self.store)
+        if not target.model:
+            cause = f"the application reads this file itself, and it is not version {kept.version}."
+            raise InputError(cause, "Restore that text from git; or leave out --prompt.", path)
+        return kept
 
     @cached_property
     def input_contract(self) -> Contract | None:
@@ -121,6 +169,7 @@ class Suite:
             fixtures = builder.build(written)
         fixtures += read_datasets(self.document, builder, fixtures)
         self._require_rules_apply(fixtures)
+        self._require_attachments_exist(fixtures)
         return fixtures
 
     @property
@@ -143,6 +192,15 @@ class Suite:
         written = getattr(self.spec, key)
         with self.at(key):
             return None if written is None else load_contract(written, self.folder)
+
+    def _require_attachments_exist(self, fixtures: list[Fixture]) -> None:
+        """Under a misspelt key, a file's name would be sent in place of the file."""
+        inputs = [one for fixture in fixtures if self.spec.attachments for one in fixture.inputs]
+        keys = {key for one in inputs for key in (one if isinstance(one, dict) else ())}
+        for key in self.spec.attachments:
+            if key not in keys and not (key == "input" and any(attachments_in(inputs))):
+                with self.at("attachments"):
+                    raise InputError(f"no input has the key {key!r}.", suggest(key, keys))
 
     def _require_rules_apply(self, fixtures: list[Fixture]) -> None:
         """A rule that names nothing would never fail."""
@@ -187,6 +245,11 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
         for key, item in document.value.items()
     }
     spec = SuiteSpec.read(value, document)
+    if spec.target.prompt_file and spec.target.prompt:
+        cause = (
+            "the target has a prompt_file, whose version is its hash, so prompt would do nothing."
+        )
+        raise InputError(cause, "Remove prompt.", document.where(("target", "prompt")))
     if isinstance(target.get("prompt"), float):
         cause = f"the version {target['prompt']} is a number, and 1.10 would be read as 1.1."
         raise InputError(cause, "Give it as text, in quotes.")
@@ -195,7 +258,17 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
     for name in spec.secrets:
         hide(environment.get(name) or "")
     forget_if_changed(path.parent)
-    return Suite(document, spec, environment, changes, today=today(environment))
+    return _versioned(Suite(document, spec, environment, changes, today=today(environment)))
+
+
+def _versioned(suite: Suite) -> Suite:
+    """The hash of a `prompt_file` stands where a suite would name its version."""
+    target = suite.spec.target
+    if target.prompt_file and target.prompt is None:
+        with suppress(InputError):  # it is raised again where the prompt is needed
+            target = target.model_copy(update={"prompt": suite.text_in_prompt_file().version})
+            return replace(suite, spec=suite.spec.model_copy(update={"target": target}))
+    return suite
 
 
 def _suite_file(path: Path) -> Path:

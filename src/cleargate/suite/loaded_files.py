@@ -85,9 +85,13 @@ class LoadedFiles:
         )
         return next(found, self.folder)
 
-    def reached(self, path: Path) -> list[Path]:
+    def reached(self, path: Path, package_root: Path | None = None) -> list[Path]:
         """A file and the modules that its imports reach, the same on every machine."""
-        roots = dict.fromkeys([path.parent, self.folder, self.root, self.root / "src"])
+        if package_root and not self._is_own(path):  # of an installed package, only itself
+            package = package_root / path.relative_to(package_root).parts[0]
+            return sorted({path, *package.rglob("*.py")})
+        first = package_root or path.parent
+        roots = dict.fromkeys([first, self.folder, self.root, self.root / "src"])
         return [path, *filter(self._is_own, reached_files(path, list(roots))[1:])]
 
     def name_of(self, path: Path) -> str:

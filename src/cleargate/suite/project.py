@@ -24,6 +24,8 @@ class Project:
         self.files = LoadedFiles(folder)
         self.modules: dict[Path, ModuleType] = {}
         """The files that the suite names."""
+        self.imported: dict[str, ModuleType] = {}
+        """The modules that it names, by their dotted names."""
         self._set_aside: dict[str, ModuleType] = {}
         self._moved_to: Path | None = None
 
@@ -42,10 +44,10 @@ class Project:
             _running.reset(token)
 
     @contextmanager
-    def importing(self, path: Path) -> Iterator[None]:
-        """Around the import of a file that the suite names."""
+    def importing(self, path: Path, root: Path | None = None) -> Iterator[None]:
+        """Around the import of a file that the suite names. `root` holds its package."""
         with self.running(checks=True):
-            folders = list(dict.fromkeys([str(path.parent), str(self.folder)]))
+            folders = list(dict.fromkeys([str(root or path.parent), str(self.folder)]))
             sys.path[:] = [*folders, *(one for one in sys.path if one not in folders)]
             # What a notebook imported earlier may be older than its file, and its reads unseen.
             _remove_modules(self.files.unread_imports(path))

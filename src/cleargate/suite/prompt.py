@@ -1,41 +1,73 @@
 """A version's prompt file, and the messages that it makes of an input."""
 
-from dataclasses import dataclass, replace
+import re
+import secrets
+from collections import UserList
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
-from jinja2 import StrictUndefined, Template, TemplateSyntaxError, UndefinedError
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from jinja2 import TemplateSyntaxError, UndefinedError
 
 from cleargate import limits
-from cleargate.errors import InputError, place, suggest
-from cleargate.files.document import Document, parse_yaml, plain
-from cleargate.files.text import read_text
+from cleargate.errors import InputError, place, some
+from cleargate.files.document import parse_yaml
+from cleargate.model.baseline import joined
 from cleargate.model.parts import TextPart
+from cleargate.suite.attachments import Attachment, attachments_in, with_attachments_as
 from cleargate.suite.model_spec import Data
 from cleargate.suite.section import Section, Text
+from cleargate.suite.template import (
+    ESCAPED,
+    WHOLE,
+    Syntax,
+    Template,
+    compile_template,
+    noticed,
+    syntax_advice,
+    variables_of,
+)
 
-SUFFIXES = (".md", ".txt", ".yaml", ".yml")
+Message = dict[str, Any]
+_LISTS = (".yaml", ".yml", ".json")
+_FRONT_MATTER = re.compile(
+    r"(---|\+\+\+) *\n(?:#[^\n]*\n|\n)*[\w-]+ *[:=].*?\n\1 *(?:\n+|\Z)", re.DOTALL
+)
+_ONE_NAME = re.compile(r"\{\{\s*([\w.]+)\s*\}\}")
+_MARK = f"file-{secrets.token_hex(8)}-"
+"""Holds an attachment's place while a text is filled. No input can know it."""
+_MARKED = re.compile(_MARK + r"([0-9a-f]{64})")
 
 
-class _Sandbox(ImmutableSandboxedEnvironment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        # An input's own `items` or `values` key must win over the method of that name.
-        if isinstance(obj, dict) and attribute in obj:
-            return obj[attribute]
-        return super().getattr(obj, attribute)
-
-
-JINJA = _Sandbox(undefined=StrictUndefined, keep_trailing_newline=True)
-JINJA.policies["json.dumps_kwargs"] = {"ensure_ascii": False}
-
-
-class _MessageSpec(Section):
+class MessageSpec(Section):
     role: Literal["system", "developer", "user", "assistant"]
     content: Text
     cache_control: Data | None = None
     """Such as {type: ephemeral}: the provider may cache the prompt up to this message's end."""
+
+
+class SlotSpec(Section):
+    messages: Text
+    """The input that holds a list of messages, which are sent here."""
+
+
+@dataclass(frozen=True)
+class Form:
+    """How the application uses the file: the keys of these names in a suite's target."""
+
+    template: Syntax = "jinja"
+    user: str | None = None
+    front_matter: str | None = None
+
+
+@dataclass(frozen=True)
+class _Item:
+    """A message to fill, or the place of an input's own messages."""
+
+    spec: MessageSpec | SlotSpec
+    template: Template
 
 
 @dataclass(frozen=True)
@@ -43,107 +75,264 @@ class Prompt:
     version: str
     path: Path
     text: str
+    included: Mapping[str, str] = field(default_factory=dict)
+    """The texts of the files that it includes, by the names that it gives them."""
+    form: Form = field(default_factory=Form)
+    _noticed: dict[str, None] = field(default_factory=dict, init=False, compare=False)
+
+    @property
+    def whole(self) -> str:
+        """All of the version's text."""
+        return joined(self.text, self.included)
+
+    @property
+    def is_list(self) -> bool:
+        return self.path.suffix.lower() in _LISTS
+
+    @property
+    def body(self) -> str:
+        """The text of a file that is one message."""
+        skipped = self.form.front_matter == "skip" and _FRONT_MATTER.match(self.text)
+        return self.text[skipped.end() :] if skipped else self.text
+
+    @cached_property
+    def names(self) -> frozenset[str]:
+        """The variables that it reads."""
+        return frozenset().union(*(item.template.names for item in self.items))
 
     def edited(self, text: str) -> "Prompt":
         return replace(self, text=text)
 
-    def render(self, input: Any, steps: dict[str, Any] | None = None) -> list[dict[str, str]]:
-        """`steps` holds a chain's earlier outputs."""
-        variables = variables_of(input) | (steps or {})
+    def render(self, input: Any, steps: dict[str, Any] | None = None) -> list[Message]:
+        """`steps` holds a chain's earlier outputs. A message with a file has a list of parts."""
+        return self._messages(input, steps, self.items, caching=False)
+
+    def to_send(self, input: Any, steps: dict[str, Any] | None = None) -> list[Message]:
+        """As `render`, with the marks for a provider's cache."""
+        return self._messages(input, steps, self.items, caching=True)
+
+    def follow_up(self, input: Any) -> list[Message]:
+        """A later turn of a conversation: the last message again, filled with that turn's input."""
+        if own := self.own_messages(input):
+            return self._messages(input, None, [_slot(own)], caching=False)
+        return self._messages(input, None, self.items[-1:], caching=False)
+
+    def own_messages(self, input: Any) -> str | None:
+        """Where a prompt with no variable finds the messages that follow it."""
+        name = "messages" if isinstance(input, dict) else WHOLE
+        return name if not self.names and _are_messages(variables_of(input).get(name)) else None
+
+    def _messages(
+        self, input: Any, steps: dict[str, Any] | None, items: list[_Item], *, caching: bool
+    ) -> list[Message]:
+        files = {one.sha256: one for one in attachments_in(input)}
+        marked = with_attachments_as(input, lambda one: _MARK + one.sha256) if files else input
+        if files and isinstance(marked, dict):
+            marked = {
+                name: _Files(one) if _are_files(input[name]) else one
+                for name, one in marked.items()
+            }
+        variables = variables_of(marked) | (steps or {})
+        if items is self.items and (own := self.own_messages(input)):
+            items = [*(items if self.is_list else map(_as_system, items)), _slot(own)]
+        messages = [one for item in items for one in self._filled(item, variables, caching)]
+        return _with_files(messages, files) if files else messages
+
+    def _filled(self, item: _Item, variables: dict[str, Any], caching: bool) -> list[Message]:
+        spec = item.spec
+        if isinstance(spec, SlotSpec):
+            value = _look_up(spec.messages, variables)
+            if value != [] and not _are_messages(value):
+                cause = f"{place(self.path)} needs a list of messages in {spec.messages}."
+                raise InputError(cause, "Write each one as {role: user, content: …}.")
+            return list(map(_own_message, value))
+        named = self.form.user and item is self.items[-1] and _ONE_NAME.fullmatch(spec.content)
+        if named and _are_messages(value := _look_up(named[1], variables)):
+            return list(map(_own_message, value))
+        text = self._fill(item.template, variables)
+        cached = caching and spec.cache_control
+        return [{"role": spec.role, "content": [TextPart(text, cached)] if cached else text}]
+
+    @cached_property
+    def written(self) -> list[MessageSpec | SlotSpec]:
+        """The file's own messages."""
+        if not self.body.strip():
+            raise InputError("the prompt is empty.", "Write it.", self.path)
+        if not self.is_list:
+            return [MessageSpec(role="system" if self.form.user else "user", content=self.body)]
+        document = parse_yaml(self.text, self.path)
+        at = ["messages"] if isinstance(document.value, dict) else []
+        listed = document.value.get("messages") if at else document.value
+        if not isinstance(listed, list) or not listed:
+            fix = "Write a list of {role: user, content: …}, or give the file the suffix .md."
+            raise InputError("this is no list of messages.", fix, self.path)
         return [
-            {"role": role, "content": self._fill(template, variables)}
-            for role, template in self.templates
+            SlotSpec.read(one, document, [*at, n])
+            if isinstance(one, dict) and "messages" in one
+            else MessageSpec.read(one, document, [*at, n])
+            for n, one in enumerate(listed)
         ]
 
-    def to_send(self, input: Any, steps: dict[str, Any] | None = None) -> list[dict[str, Any]]:
-        """As `render`, but a message that needs more than text has a list of parts."""
-        messages: list[dict[str, Any]] = list(self.render(input, steps))
-        for number, cache_control in self._cache_controls.items():
-            messages[number]["content"] = [TextPart(messages[number]["content"], cache_control)]
-        return messages
-
     @cached_property
-    def _cache_controls(self) -> dict[int, dict[str, Any]]:
-        """By the message's place."""
-        if self.path.suffix in (".md", ".txt"):
-            return {}
-        written = enumerate(plain(parse_yaml(self.text, self.path).value))
-        return {n: one["cache_control"] for n, one in written if one.get("cache_control")}
+    def items(self) -> list[_Item]:
+        items = [
+            _slot(one.messages) if isinstance(one, SlotSpec) else _Item(one, self._compile(one, n))
+            for n, one in enumerate(self.written)
+        ]
+        if user := self.form.user:
+            try:
+                template = compile_template(user, "jinja", {})
+            except TemplateSyntaxError as error:
+                cause = f"template error in target.user: {error.message}"
+                raise InputError(cause, syntax_advice(user)) from None
+            items.append(_Item(MessageSpec(role="user", content=user), template))
+        return items
 
-    def follow_up(self, input: Any) -> dict[str, str]:
-        """A later turn of a conversation: the last message again, filled with that turn's input."""
-        role, template = self.templates[-1]
-        return {"role": role, "content": self._fill(template, variables_of(input))}
-
-    @cached_property
-    def templates(self) -> list[tuple[str, Template]]:
-        if not self.text.strip():
-            raise InputError("the prompt is empty.", "Write it.", self.path)
-        if self.path.suffix in (".md", ".txt"):
-            return [("user", self._compile(self.text, None))]
-        document = parse_yaml(self.text, self.path)
-        if not isinstance(document.value, list) or not document.value:
-            fix = "Write a list of {role: user, content: …}, or name the file <version>.md."
-            raise InputError("this is no list of messages.", fix, self.path)
-        messages = [_MessageSpec.read(one, document, [n]) for n, one in enumerate(document.value)]
-        return [(m.role, self._compile(m.content, (document, n))) for n, m in enumerate(messages)]
-
-    def _compile(self, source: str, message: tuple[Document, int] | None) -> Template:
+    def _compile(self, message: MessageSpec, number: int) -> Template:
         try:
-            return JINJA.from_string(source)
+            return compile_template(message.content, self.form.template, self.included)
         except TemplateSyntaxError as error:
-            where, line = place(self.path, error.lineno), ""
-            if message:
-                where = message[0].where([message[1], "content"])
+            skipped = self.text.count("\n") - self.body.count("\n")
+            where, line = place(self.path, error.lineno + skipped), ""
+            if self.is_list:
+                document = parse_yaml(self.text, self.path)
+                at = ["messages"] if isinstance(document.value, dict) else []
+                where = document.where([*at, number, "content"])
                 line = f" on line {error.lineno} of this message"
-            fix = "Fix the template. Put literal {{, {% or {# between {% raw %} and {% endraw %}."
+            fix = syntax_advice(message.content, self.form.template)
             raise InputError(f"template error{line}: {error.message}", fix, where) from None
 
     def _fill(self, template: Template, variables: dict[str, Any]) -> str:
         parts, size = [], 0
+        seen: list[Any] = []
+        token = noticed.set(seen)
         try:
             for part in template.generate(variables):
                 parts.append(part)
                 if (size := size + len(part)) > limits.PROMPT_BYTES:
                     raise OverflowError(f"the text is over {limits.PROMPT_BYTES // limits.MB} MB")
         except UndefinedError as error:
-            fix = "Add it to the input, or give it a default: {{ name | default('') }}."
+            default = ", or give it a default: {{ name | default('') }}"
+            fix = f"Add it to the input{default if self.form.template == 'jinja' else ''}."
             cause = f"{place(self.path)} needs a value that the input lacks: {error.message}."
             raise InputError(cause, fix) from None
         except Exception as error:  # a template can raise whatever its expressions raise
             cause = f"{place(self.path)} cannot be rendered: {error}."
             raise InputError(cause, "Fix the template or the input.") from None
+        finally:
+            noticed.reset(token)
+        for value in seen:
+            names = (name for name in sorted(template.names) if variables.get(name, ...) is value)
+            self._noticed[_spelling_warning(value, next(names, None))] = None
         return "".join(parts)
 
+    def warnings(self) -> Iterator[str]:
+        """What it sends, in the inputs rendered so far, that its author may not have meant."""
+        name = place(self.path)
+        if not (self.is_list or self.form.front_matter) and _FRONT_MATTER.match(self.text):
+            yield (
+                f"{name} starts with front matter, which is sent as text. Say what production "
+                "does: set target.front_matter to skip or to send."
+            )
+        value = parse_yaml(self.text, self.path).value if self.is_list else None
+        if isinstance(value, dict) and (others := [key for key in value if key != "messages"]):
+            yield f"Only the messages of {name} are sent. These keys are not used: {some(others)}."
+        yield from (f"{name} {warning}" for warning in self._noticed)
 
-def variables_of(input: Any) -> dict[str, Any]:
-    """The input's keys are a template's variables, and `input` is the whole of it."""
-    return {"input": input, **input} if isinstance(input, dict) else {"input": input}
+
+def _spelling_warning(value: Any, name: str | None) -> str:
+    if value is ESCAPED:
+        return (
+            "uses tojson, which writes ' as \\u0027 and < as \\u003c. For plain JSON, use | json."
+        )
+    if _are_messages(value):
+        return (
+            f"sends {name or 'a list of messages'} as one text, in Python's spelling. To send "
+            f"messages as messages, add `- messages: {name or 'NAME'}` to a YAML prompt."
+        )
+    kinds = {dict: "an object", bool: "true or false", type(None): "a null"}
+    return (
+        f"sends {kinds.get(type(value), 'a list')}{f' in {name}' if name else ''} in Python's "
+        f"spelling. Write {{{{ {name or 'name'} | json }}}} for JSON, or | string to keep this."
+    )
 
 
-def versions(folder: Path) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
-    for path in sorted(folder.glob("[!.]*")):
-        if path.suffix in SUFFIXES and path.is_file():
-            found.setdefault(path.stem, []).append(path)
-    return found
+class _Files(UserList[str]):
+    """A list of files, which a template may write all at once."""
+
+    def __str__(self) -> str:
+        return "".join(self)
 
 
-def load_prompt(folder: Path, version: str | None) -> Prompt:
-    """The version is looked up among the folder's files, so it can never name a path."""
-    known = versions(folder)
-    if not known:
-        cause = f"there is no prompt in {place(folder)}."
-        raise InputError(cause, "Add <version>.md there, or set target.prompts to their folder.")
-    if version is None:
-        fix = f"Set target.prompt, or pass --prompt. {suggest('', known)}"
-        raise InputError("no prompt version is named.", fix)
-    if version not in known:
-        cause = f"there is no prompt version {version!r} in {place(folder)}."
-        raise InputError(cause, suggest(version, known))
-    path, *others = known[version]
-    if others:
-        raise InputError(f"{others[0].name} has the same version.", "Keep one of them.", path)
-    prompt = Prompt(version, path, read_text(path))
-    prompt.templates  # noqa: B018 - a broken template is reported when it is loaded
-    return prompt
+def _are_files(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(v, Attachment) for v in value)
+
+
+def _slot(name: str) -> _Item:
+    root = name.removeprefix(f"{WHOLE}.").partition(".")[0]
+    return _Item(SlotSpec(messages=name), Template(frozenset([root]), lambda variables: ()))
+
+
+def _as_system(item: _Item) -> _Item:
+    return replace(item, spec=item.spec.model_copy(update={"role": "system"}))
+
+
+def _look_up(name: str, variables: dict[str, Any]) -> Any:
+    value: Any = variables
+    for key in name.split("."):
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def _are_messages(value: Any) -> bool:
+    roles = ("system", "developer", "user", "assistant", "tool")
+    return bool(value and isinstance(value, list)) and all(
+        isinstance(one, dict)
+        and one.get("role") in roles
+        and (isinstance(one.get("content"), str | list) or "tool_calls" in one)
+        for one in value
+    )
+
+
+def _own_message(message: Message) -> Message:
+    """Text among a message's parts suits every provider. Any other part is sent as written."""
+
+    def part(one: Any) -> Any:
+        if isinstance(one, dict) and one.keys() == {"type", "text"} and one["type"] == "text":
+            one = one["text"]
+        return TextPart(one) if isinstance(one, str) else one
+
+    content = message.get("content")
+    return message | ({"content": list(map(part, content))} if isinstance(content, list) else {})
+
+
+def _with_files(messages: list[Message], files: dict[str, Attachment]) -> list[Message]:
+    """Each file goes where the template wrote it. Any other ends the user's last message."""
+    for message in messages:
+        parts = list(_parts(message.get("content"), files))
+        if any(isinstance(one, Attachment) for one in parts):
+            if message["role"] != "user":
+                cause = f"a file is in the {message['role']} message, where no provider takes it."
+                raise InputError(cause, "Put it in the user's message.")
+            message["content"] = parts
+    placed = {one.sha256 for one in attachments_in(messages)}
+    if rest := [one for digest, one in files.items() if digest not in placed]:
+        if not (users := [one for one in messages if one["role"] == "user"]):
+            messages.append({"role": "user", "content": rest})
+        else:
+            users[-1]["content"] = [*_parts(users[-1]["content"], files), *rest]
+    return messages
+
+
+def _parts(content: Any, files: dict[str, Attachment]) -> Iterator[Any]:
+    for one in content if isinstance(content, list) else [content]:
+        part = TextPart(one) if isinstance(one, str) else one
+        if not isinstance(part, TextPart):
+            yield part
+            continue
+        pieces = _MARKED.split(part.text)
+        for number, piece in enumerate(pieces):
+            if number % 2:
+                yield files[piece]
+            elif piece.strip():  # Anthropic refuses a blank part
+                yield TextPart(piece, part.cache_control if number == len(pieces) - 1 else None)

@@ -265,6 +265,8 @@ class SuiteSpec(Section):
     target: TargetSpec
     input_contract: ContractSpec = None
     output_contract: ContractSpec = None
+    attachments: Texts = ()
+    """The input keys that hold the path of an image or a PDF. `input` is the whole input."""
     routing: Routing | None = None
     fixtures: Annotated[
         tuple[Any, ...],

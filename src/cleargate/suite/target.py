@@ -14,6 +14,7 @@ from cleargate.files.document import plain
 from cleargate.suite.code_hash import module_files
 from cleargate.suite.model_spec import Address, Data, ModelSpec
 from cleargate.suite.section import Section, Text, Texts, Whole, one_or_many
+from cleargate.suite.template import Syntax
 
 STDIO = "stdio:"
 _CODE = (".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb")
@@ -110,7 +111,7 @@ class McpSpec(Section):
 def _contract(value: object) -> object:
     if isinstance(value, dict | str | None):
         return plain(value)
-    raise ValueError("must be a JSON Schema, the path of one, or file.py:Model")
+    raise ValueError("must be a JSON Schema, the path of one, or a pydantic model as module:Model")
 
 
 def _one_line(text: str) -> str:
@@ -187,13 +188,23 @@ class TargetSpec(ModelSpec):
     """The folder of <version>.md (one user message) or <version>.yaml (a list of messages)."""
     prompt: Name | None = None
     """The version that runs unless --prompt names another."""
+    prompt_file: Text | None = None
+    """One file that is edited in place, in place of prompts. Its version is its hash."""
+    template: Syntax = "jinja"
+    """How the prompt is filled: format is str.format, replace is {name} alone, dollar is $name."""
+    user: Text | None = None
+    """The user's message, such as "{{ text }}". The prompt is then the system's."""
+    front_matter: Literal["send", "skip"] | None = None
+    """What production does with a block of settings between --- lines, at the top of a prompt."""
     structured_output: bool = False
     """Send the output contract to the model as a schema. Set it only if production does."""
     parse: Literal["strict", "lenient"] = "strict"
     """lenient is for applications that unwrap code fences and thinking text."""
     concurrency: Annotated[Whole, Field(ge=1, le=1024)] = 8
     python: Text | None = None
-    """file.py:function, in place of a model."""
+    """file.py:function or package.module:function, in place of a model."""
+    arguments: Literal["keywords", "model"] | None = None
+    """Give the function each key of the input as a keyword, or the input as its pydantic model."""
     chain: tuple[StepSpec, ...] = ()
     """Steps in order. The last one's output is the answer."""
     http: HttpSpec | None = None
@@ -224,12 +235,16 @@ class TargetSpec(ModelSpec):
     def _one_kind(self) -> Self:
         if not self.http and not self.mcp:
             self._unused("no http or mcp", "staging")
+        if not self.python:
+            self._unused("no python", "arguments")
+        if self.prompt_file:
+            self._unused("a prompt_file", "prompts", "chain")
         if self.python:
             self._unused("python", *_MODEL_KEYS, *_AGENT_KEYS, "chain", "http")
         elif self.http:
             self._unused("http", *_MODEL_KEYS, *_AGENT_KEYS, "chain")
         elif self.chain:
-            self._unused("a chain", *_AGENT_KEYS)
+            self._unused("a chain", *_AGENT_KEYS, "user")
             self._sound_chain()
         elif not self.model:
             fix = "Add model: openai/NAME, python: app.py:f, or http: ADDRESS."
@@ -279,5 +294,8 @@ _MODEL_KEYS = (
     "headers",
     "structured_output",
     "price",
+    "template",
+    "user",
+    "front_matter",
 )
 _AGENT_KEYS = ("tools", "mcp", "max_steps")

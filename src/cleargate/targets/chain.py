@@ -1,7 +1,6 @@
 """A chain: prompts and functions in order, each of which sees the outputs before it."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -32,12 +31,18 @@ from cleargate.targets.conversation import (
 from cleargate.targets.function import ask_function
 from cleargate.targets.models.protocol import Chat, Model
 from cleargate.targets.own_report import with_own_report
-from cleargate.targets.prompted import model_of, output_schema, setup_of, transcript
+from cleargate.targets.prompted import (
+    model_of,
+    output_schema,
+    require_model_sees_files,
+    setup_of,
+    transcript,
+    with_files_read,
+)
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
 
 _GETS = "It gets the input, then by name any earlier step's output and any of target.settings."
-_TAGS = re.compile(r"\{[{%].*?[%}]\}", re.DOTALL)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,7 +58,7 @@ class Step:
     def remembers(self) -> bool:
         if not self.prompt:
             return any(name in MEMORY for name in self.keywords)
-        return any(re.search(r"\bhistory\b", one) for one in _TAGS.findall(self.prompt.text))
+        return "history" in self.prompt.names
 
 
 @dataclass(frozen=True, slots=True)
@@ -83,6 +88,7 @@ class Chain:
         if fixture.follow_ups and not any(step.remembers for step in self._steps):
             fix = "Use history in a step's prompt, or as a parameter of a step's function."
             raise InputError("it has turns, but no step could remember the earlier ones.", fix)
+        require_model_sees_files(self._suite, fixture)
         inputs = fixture.inputs
         preview = "\n\n".join(self._preview(one, n > 0) for n, one in enumerate(inputs))
         return Turns(inputs, fixture.timeout or self._spec.timeout, preview)
@@ -157,6 +163,10 @@ class Chain:
         except InputError as error:
             why = error.__context__ or error.cause
             return Answer(flaw=f"its prompt cannot be filled from the earlier steps: {why}", cost=0)
+        try:
+            messages = with_files_read(messages)
+        except InputError as error:
+            return Answer(error=error.cause.removesuffix("."))
         schema = self._schema if last else None
         if self._spec.structured_output and step.contract:
             schema = step.contract.schema
@@ -218,9 +228,9 @@ def _load_step(suite: Suite, index: int) -> Step:
 
 def _setup(suite: Suite, steps: Sequence[Step], schema: Any) -> TargetSetup:
     prompts = {step.spec.name: step.prompt for step in steps if step.prompt}
-    texts = [f"== {name} ==\n{prompt.text}" for name, prompt in prompts.items()]
+    texts = [f"== {name} ==\n{prompt.whole}" for name, prompt in prompts.items()]
     if len(prompts) == 1:
-        texts = [prompt.text for prompt in prompts.values()]
+        texts = [prompt.whole for prompt in prompts.values()]
     text = "\n".join(filter(None, [*texts, version_text(suite)])) or None
     sent = [step.contract.schema for step in steps if step.prompt and step.contract]
     sent = sent if suite.spec.target.structured_output else []
@@ -246,7 +256,7 @@ class _Pending(str):
 
 def rehearse(
     prompt: Prompt, input: Any, earlier: Iterable[str], known: dict[str, Any]
-) -> list[dict[str, str]]:
+) -> list[dict[str, Any]]:
     """The messages with `<step>` for each earlier output. Raises InputError for a missing name."""
     try:
         return prompt.render(input, known | {name: _Pending(f"<{name}>") for name in earlier})

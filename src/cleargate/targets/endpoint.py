@@ -8,14 +8,15 @@ from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import quote
 
-from jinja2 import TemplateSyntaxError, Undefined, UndefinedError, meta
+from jinja2 import TemplateSyntaxError, UndefinedError, meta
 
 from cleargate import limits
 from cleargate.errors import InputError, Outage
 from cleargate.model.answer import Answer
+from cleargate.suite.attachments import Attachment, with_attachments_as
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
-from cleargate.suite.prompt import JINJA, variables_of
+from cleargate.suite.template import JINJA, names_in, no_json, syntax_advice, variables_of
 from cleargate.targets import sandbox
 from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
 from cleargate.targets.http import Address, Client, NoAnswer, Response, clean
@@ -34,15 +35,18 @@ class RequestTemplate:
     def __init__(self, written: Any) -> None:
         self.names: set[str] = set()
         """The variables that it reads."""
+        self.inputs: set[str] = set()
+        """The same, with `input.version` as `version`."""
         try:
             self._fill = self._compile(written)
         except TemplateSyntaxError as error:
-            fix = "Fix the template. Put literal {{, {% or {# between {% raw %} and {% endraw %}."
+            fix = syntax_advice(json.dumps(written, ensure_ascii=False))
             raise InputError(f"template error: {error.message}", fix) from None
 
-    def render(self, variables: Mapping[str, Any]) -> Any:
+    def render(self, variables: Mapping[str, Any], room: int = 0) -> Any:
+        """`room` is allowed beyond the limit, for files."""
         try:
-            text = json.dumps(self._fill(variables), default=_no_json, allow_nan=False)
+            text = json.dumps(self._fill(variables), default=no_json, allow_nan=False)
         except UndefinedError as error:
             fix = "Add it to the input, or give it a default: {{ name | default('') }}."
             cause = f"the request needs a value that is not there: {error.message}."
@@ -50,7 +54,7 @@ class RequestTemplate:
         except Exception as error:  # a template can raise whatever its expressions raise
             cause = f"the request cannot be filled: {error}."
             raise InputError(cause, "Fix the template or the input.") from None
-        if len(text) > limits.PROMPT_BYTES:
+        if len(text) > limits.PROMPT_BYTES + room:
             cause = f"the request is over {limits.PROMPT_BYTES // limits.MB} MB."
             raise InputError(cause, "Shorten the input.")
         return json.loads(text)
@@ -65,15 +69,10 @@ class RequestTemplate:
         if not isinstance(written, str):
             return lambda variables: written
         self.names |= meta.find_undeclared_variables(JINJA.parse(written))
+        self.inputs |= names_in(written)
         if whole := _ONE_VALUE.fullmatch(written):
             return JINJA.compile_expression(whole[1].strip("-"), undefined_to_none=False)
         return JINJA.from_string(written).render
-
-
-def _no_json(value: Any) -> Any:
-    if isinstance(value, Undefined):
-        str(value)  # raises the error that names it
-    raise TypeError(f"a {type(value).__name__} is no JSON value")
 
 
 _VERSION = re.compile(r"\{\{\s*version\s*\}\}")
@@ -117,7 +116,12 @@ class Endpoint:
             repeatable=http.read_only,
             auth=auth,
         )
-        self.setup = TargetSetup(spec.prompt, version_text(suite), sends_version=sends_version)
+        self.setup = TargetSetup(
+            spec.prompt,
+            version_text(suite),
+            sends_version=sends_version,
+            variables=frozenset(self._body.inputs),
+        )
 
     def prepare(self, fixture: Fixture) -> Turns:
         if fixture.follow_ups and self._body.names.isdisjoint(MEMORY):
@@ -125,10 +129,10 @@ class Endpoint:
             fix = "Send {{ conversation }} or {{ history }} in target.http.body."
             raise InputError(cause, fix)
         inputs = fixture.inputs
-        shown = []
+        shown, labelled = [], with_attachments_as(inputs, Attachment.label)
         for number in range(len(inputs)):
             try:
-                body = self._fill(inputs, [Answer("<answer>")] * number, "<conversation>")
+                body = self._fill(labelled, [Answer("<answer>")] * number, "<conversation>")
             except InputError:
                 if not number or "history" not in self._body.names:
                     raise
@@ -144,7 +148,9 @@ class Endpoint:
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
             try:
-                body = json.dumps(self._fill(request.inputs, earlier, conversation)).encode()
+                inputs = with_attachments_as(request.inputs, Attachment.data_url)
+                room = 0 if inputs is request.inputs else 2 * limits.ATTACHMENT_BYTES
+                body = json.dumps(self._fill(inputs, earlier, conversation, room)).encode()
                 (text, flaw), latency = await self._client.post(body, self._read, request.timeout)
             except InputError as error:
                 return Answer(error=error.cause.removesuffix("."))
@@ -157,14 +163,16 @@ class Endpoint:
     async def aclose(self) -> None:
         await self._client.aclose()
 
-    def _fill(self, inputs: Sequence[Any], earlier: Sequence[Answer], conversation: str) -> Any:
+    def _fill(
+        self, inputs: Sequence[Any], earlier: Sequence[Answer], conversation: str, room: int = 0
+    ) -> Any:
         own = {
             "version": self._spec.prompt,
             "settings": self._spec.settings,
             "history": history(inputs, earlier),
             "conversation": conversation,
         }
-        return self._body.render(variables_of(inputs[len(earlier)]) | own)
+        return self._body.render(variables_of(inputs[len(earlier)]) | own, room)
 
     def _read(self, response: Response) -> tuple[str | None, str | None]:
         """The text and the flaw."""
@@ -188,7 +196,7 @@ class Endpoint:
         if carried and spec.prompt is None:
             cause = "the request carries the version, but none is named."
             raise InputError(cause, "Set target.prompt, or pass --prompt.")
-        if spec.prompt and not carried and not spec.version_files:
+        if spec.prompt and not (carried or spec.version_files or spec.prompt_file):
             cause = f"nothing ties the version {spec.prompt} to what the endpoint runs."
             fix = "Send {{ version }} in the request, list version_files, or name no version."
             raise InputError(cause, fix)

@@ -1,13 +1,16 @@
 """A prompt on a model."""
 
+import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
-from cleargate.model.parts import Part, TextPart
+from cleargate.model.parts import TextPart
+from cleargate.suite.attachments import Attachment, attachments_in, with_attachments_as
 from cleargate.suite.code import load_code
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
@@ -24,11 +27,11 @@ from cleargate.targets.version_files import version_text
 class Rendered:
     messages: list[Message]
     timeout: float | None
-    follow_ups: tuple[dict[str, str], ...] = ()
-    """The message that opens each later turn."""
+    follow_ups: tuple[list[Message], ...] = ()
+    """The messages that open each later turn."""
 
     def __str__(self) -> str:
-        return transcript([*self.messages, *self.follow_ups])
+        return transcript([*self.messages, *chain.from_iterable(self.follow_ups)])
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,10 +50,11 @@ class PromptedModel:
         self._suite = suite
         self._prompt = prompt = suite.prompt()
         self._schema = output_schema(suite)
-        text = "\n".join(filter(None, [prompt.text, version_text(suite)]))
+        text = "\n".join(filter(None, [prompt.whole, version_text(suite)]))
         self.setup = setup_of(suite, text, (prompt,), self._schema)
 
     def prepare(self, fixture: Fixture) -> Rendered:
+        require_model_sees_files(self._suite, fixture)
         later = tuple(self._follow_up(fixture.input, input) for input in fixture.follow_ups)
         return Rendered(self._prompt.to_send(fixture.input), fixture.timeout, later)
 
@@ -69,7 +73,11 @@ class PromptedModel:
                 return Answer(flaw=f"the turn before called {name}, which has no result", cost=0)
             if earlier:
                 messages.append({"role": "assistant", "content": earlier[-1].text})
-                messages.append(request.follow_ups[len(earlier) - 1])
+                messages.extend(request.follow_ups[len(earlier) - 1])
+            try:
+                messages[:] = with_files_read(messages)
+            except InputError as error:
+                return Answer(error=error.cause.removesuffix("."))
             return await self._turn(messages, draw)
 
         return await converse(1 + len(request.follow_ups), ask)
@@ -83,27 +91,43 @@ class PromptedModel:
         chat = Chat(messages, self._schema, timeout=draw.timeout)
         return (await self._model.ask(chat, draw.number)).answer
 
-    def _follow_up(self, first: Any, input: Any) -> dict[str, str]:
+    def _follow_up(self, first: Any, input: Any) -> list[Message]:
         if isinstance(input, str) and not isinstance(first, str):
-            return {"role": "user", "content": input}
-        message = self._prompt.follow_up(input)
-        if message["role"] != "user":
+            return [{"role": "user", "content": input}]
+        messages = self._prompt.follow_up(input)
+        if not messages or messages[-1]["role"] != "user":
             cause = "it has turns, but the prompt's last message is not the user's."
             raise InputError(cause, "End the prompt with the user's message.")
-        return message
+        return messages
 
 
 def transcript(messages: Sequence[Message]) -> str:
-    return "\n\n".join(f"[{one['role']}]\n{_shown(one['content']).rstrip()}" for one in messages)
+    def shown(message: Message) -> str:
+        content = message.get("content") or ""
+        others = {key: one for key, one in message.items() if key not in ("role", "content")}
+        parts = [*(content if isinstance(content, list) else [content]), *filter(None, [others])]
+        return f"[{message['role']}]\n" + "\n".join(map(_shown, parts)).rstrip()
+
+    return "\n\n".join(map(shown, messages))
 
 
-def _shown(content: str | list[Part]) -> str:
-    if isinstance(content, str):
-        return content
-    return "\n".join(
-        one.text if isinstance(one, TextPart) else f"<{one.media_type}, {len(one.data):,} bytes>"
-        for one in content
-    )
+def _shown(part: Any) -> str:
+    if isinstance(part, Attachment):
+        return part.label()
+    if isinstance(part, TextPart):
+        return part.text
+    return part if isinstance(part, str) else json.dumps(part, ensure_ascii=False)
+
+
+def with_files_read(messages: list[Message]) -> list[Message]:
+    """Files are read only as they are sent, so that a dataset of images need not fit in memory."""
+    return list(with_attachments_as(messages, Attachment.part))
+
+
+def require_model_sees_files(suite: Suite, fixture: Fixture) -> None:
+    if str(suite.spec.target.model).startswith("local/") and any(attachments_in(fixture.inputs)):
+        cause = "its input has a file, but a local model reads only text."
+        raise InputError(cause, "Use a hosted model, or skip the fixture with `models`.")
 
 
 def model_of(suite: Suite, cache: Path | None) -> Model:
@@ -132,7 +156,10 @@ def setup_of(
         if spec.auth:
             with suite.at("target", "auth"):
                 load_auth(spec.auth, suite.folder)
-    return TargetSetup(spec.prompt, text, prompts, spec if spec.model else None, schema)
+    code = any(step.python for step in spec.chain)
+    names = None if code else frozenset().union(*(one.names for one in prompts))
+    model = spec if spec.model else None
+    return TargetSetup(spec.prompt, text, prompts, model, schema, variables=names)
 
 
 def output_schema(suite: Suite) -> dict[str, Any] | None:

@@ -25,6 +25,8 @@ class TargetSetup:
     """The output contract, if it is sent to the model."""
     sends_version: bool = False
     """The version's name is part of each request."""
+    variables: frozenset[str] | None = None
+    """The names that its templates read; None if code gets the whole input."""
 
     @property
     def scripted(self) -> bool:

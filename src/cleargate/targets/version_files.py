@@ -9,7 +9,13 @@ from cleargate.suite.load import Suite
 
 
 def version_text(suite: Suite) -> str | None:
-    """A line with the hash of each file that `version_files` names, as `sha256sum` prints them."""
+    """A `prompt_file` that the application reads itself; then a line with the hash of each file
+    that `version_files` names, as `sha256sum` prints them."""
+    own = None if suite.spec.target.model else suite.prompt_text
+    return "\n".join(filter(None, [own.whole if own else "", version_hashes(suite)])) or None
+
+
+def version_hashes(suite: Suite) -> str:
     lines = {}
     for pattern in suite.spec.target.version_files:
         with suite.at("target", "version_files"):
@@ -18,7 +24,7 @@ def version_text(suite: Suite) -> str | None:
         for path in paths:
             name = path.relative_to(suite.folder).as_posix()
             lines[name] = f"{file_hash(path)}  {name}\n"
-    return "".join(lines[name] for name in sorted(lines)) or None
+    return "".join(lines[name] for name in sorted(lines))
 
 
 def matching_files(folder: Path, pattern: str) -> Iterator[Path]:

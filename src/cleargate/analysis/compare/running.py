@@ -10,12 +10,14 @@ from typing import Self
 from cleargate.analysis.compare.result import Comparison
 from cleargate.analysis.compare.scoring import VariantRun, compare_variants
 from cleargate.errors import InputError, Refusal, some
+from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import drive
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.options import Calling, Options
 from cleargate.runs.plan import Plan, build_prompts, load_fixtures
 from cleargate.runs.spending import Spending
+from cleargate.suite.load import Suite, load_suite
 
 DRAWS = 3
 """In place of `auto`, which draws more where a fixture misses, and so treats variants unequally."""
@@ -41,6 +43,8 @@ def plan_comparison(
     """Each model with each version."""
     models, prompts = list(dict.fromkeys(models)), list(dict.fromkeys(prompts))
     if len(models) < 2 and len(prompts) < 2:
+        prompts = _beside_the_file(load_suite(suite), prompts)
+    if len(models) < 2 and len(prompts) < 2:
         fix = "Give --model or --prompt at least twice, with different names."
         raise InputError("there is nothing to compare.", fix)
     plans = {}
@@ -61,6 +65,19 @@ def plan_comparison(
             "Raise it; or take fewer, with --draws or --tag.",
         )
     return planned
+
+
+def _beside_the_file(suite: Suite, prompts: list[str]) -> list[str]:
+    """A `prompt_file` is compared with the version that is named, or else with the baseline's."""
+    if (text := suite.prompt_text) is None:
+        return prompts
+    baseline = read_baseline(suite)
+    before = prompts or [(baseline and baseline.prompt_version) or ""]
+    versions = [one for one in dict.fromkeys([*before, text.version]) if one]
+    if len(versions) < 2:
+        fix = "Edit it; or name an older version with --prompt, or give --model twice."
+        raise InputError("there is no other version to compare with.", fix, suite.prompt_path or "")
+    return versions
 
 
 def _plan(suite: str | Path, options: Options) -> Plan:

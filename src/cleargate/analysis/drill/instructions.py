@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from cleargate.errors import place
-from cleargate.files.document import as_written, parse_yaml
 from cleargate.suite.prompt import Prompt
 
 Span = tuple[int, int]
 
 _VALUE, _TAG = "\x01", "\x02"  # stand over template code, so that no rule looks inside it
 _TEMPLATE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
+_FIELD = re.compile(r"\$?\{[\w.\[\]!:]*\}|\$[A-Za-z_]\w*")
 _FENCED = re.compile(r"^ *```.*?^ *``` *$", re.DOTALL | re.MULTILINE)
 _BULLET = re.compile(r"\s*(?:[-*+•]|\d+[.)])\s+")
 _HEADING = re.compile(r"\s*(?:#+ |</?[\w -]+>\s*$)")
@@ -45,23 +45,23 @@ def instructions_of(prompt: Prompt) -> list[Instruction]:
 
 def _removals(prompt: Prompt) -> Iterator[tuple[str, str]]:
     """An answer, and the user's message that it answers, are an example and no instruction."""
-    if prompt.path.suffix in (".md", ".txt"):
-        yield from _cuts(prompt.text)
+    code = _TEMPLATE if prompt.form.template in ("jinja", "none") else _FIELD
+    if not prompt.is_list:
+        yield from _cuts(prompt.body, code)
         return
-    written = parse_yaml(prompt.text, prompt.path).value
-    messages = [{key: str(as_written(value)) for key, value in one.items()} for one in written]
-    roles = [*(one["role"] for one in messages), None]
+    messages = [one.model_dump(exclude_none=True) for one in prompt.written]
+    roles = [*(one.get("role") for one in messages), None]
     for index, message in enumerate(messages):
-        if roles[index] == "assistant" or roles[index : index + 2] == ["user", "assistant"]:
+        if roles[index] in (None, "assistant") or roles[index : index + 2] == ["user", "assistant"]:
             continue
-        for text, rest in _cuts(message["content"]):
+        for text, rest in _cuts(message["content"], code):
             kept = [message | {"content": rest}] if rest.strip() else []
             edited = [*messages[:index], *kept, *messages[index + 1 :]]
             yield text, json.dumps(edited, ensure_ascii=False)
 
 
-def _cuts(text: str) -> Iterator[tuple[str, str]]:
-    masked = _TEMPLATE.sub(lambda m: (_VALUE if m[0][1] == "{" else _TAG) * len(m[0]), text)
+def _cuts(text: str, code: re.Pattern[str]) -> Iterator[tuple[str, str]]:
+    masked = code.sub(lambda m: (_TAG if m[0][1] in "%#" else _VALUE) * len(m[0]), text)
     fenced = [match.span() for match in _FENCED.finditer(masked)]
     spans = [(start, end) for start, end in fenced if not {_VALUE, _TAG} & {*masked[start:end]}]
     masked = _FENCED.sub(lambda match: "\n" * len(match[0]), masked)

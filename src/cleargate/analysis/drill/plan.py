@@ -12,6 +12,7 @@ from cleargate.errors import InputError, suggest
 from cleargate.runs.estimate import estimate
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, build_prompts, plan_run
+from cleargate.suite.attachments import Attachment
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import load_suite
 from cleargate.targets.models import check_model
@@ -97,7 +98,7 @@ def _free_texts(plan: Plan, fixture: Fixture) -> Iterator[tuple[_Path, str]]:
 def _strings(value: Any, path: _Path = ()) -> Iterator[tuple[_Path, str]]:
     if isinstance(value, str):
         yield path, value
-    elif isinstance(value, dict | list):
+    elif isinstance(value, dict | list) and not isinstance(value, Attachment):
         for key, one in value.items() if isinstance(value, dict) else enumerate(value):
             yield from _strings(one, (*path, key))
 

@@ -8,6 +8,7 @@ from cleargate.redaction import redact
 from cleargate.reports import words
 from cleargate.reports.html import plot
 from cleargate.reports.html.answers import Answers, shown, written
+from cleargate.reports.html.attachments import Files
 from cleargate.reports.html.baseline import as_baseline
 from cleargate.reports.html.diff import DiffLine, hunks
 from cleargate.reports.html.plot import Key, Line, Mark, Plot, Rule
@@ -28,13 +29,14 @@ def run_values(run: Run, store: Store) -> dict[str, Any]:
     run = as_baseline(run) if run.kind == "baseline" else run
     now = Answers(store, run.run_id)
     before = Answers(store, run.baseline.run_id if run.baseline else None)
-    fixtures = list(shown(run, now, before))
+    fixtures, files = list(shown(run, now, before)), Files(store)
     tables = {table.title: table for table in suite_tables(run)}
     tags = sorted({tag for result in run.fixtures for tag in result.tags})
     drawn_here = ("Scores", "Calibration")
     return {
         "run": run,
         "fixtures": fixtures,
+        "files": {one.result.id: list(files.of(one.input)) for one in fixtures},
         "page": PAGE,
         "lost": now.fault,
         "baseline_lost": bool(before.fault),

@@ -23,8 +23,8 @@ from cleargate.starter.imports.assertions import Assertion, Check, check_of, fro
 from cleargate.starter.imports.found import Imported, NotCarried, Settings, needs_limit
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.fixture_files import DOCUMENTS, TABLES
-from cleargate.suite.prompt import JINJA
 from cleargate.suite.section import explain
+from cleargate.suite.template import JINJA
 
 _FILE = "file://"
 _TEXTS = (".txt", ".md", ".j2", ".html")

@@ -12,7 +12,7 @@ from typing import Any
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
-from cleargate.suite.code import code_file, describe, load_code
+from cleargate.suite.code import describe, load_code, split_reference
 from cleargate.suite.model_spec import ModelSpec, Price
 from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, clean
@@ -23,7 +23,7 @@ from cleargate.targets.models.prices import Tariff
 
 class Scripted:
     def check(self, name: str, spec: ModelSpec) -> None:
-        code_file(name, Path())
+        split_reference(name)
         if spec.base_url:
             raise InputError(
                 f"{spec.model} is a script, so it cannot have a base address.",

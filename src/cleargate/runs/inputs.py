@@ -1,0 +1,78 @@
+"""Whether the fixtures' inputs reach the target at all."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from cleargate.errors import InputError, some
+from cleargate.model.fingerprint import fingerprint
+from cleargate.suite.attachments import attachments_in
+from cleargate.suite.fixture import Fixture
+from cleargate.suite.load import Suite
+from cleargate.suite.template import WHOLE, placeholder_advice
+from cleargate.targets.protocol import Target, TargetSetup
+
+
+def require_inputs_sent(suite: Suite, target: Target[Any], requests: dict[str, Any]) -> None:
+    """A run in which every fixture sends one request tests nothing, however its answers look."""
+    setup = target.setup
+    if setup.variables is None or not requests:
+        return
+    asked = [one for one in suite.fixtures if not one.rejected]
+    others = (target.prepare(one) for one in asked if one.id not in requests)
+    sent = map(str, chain(requests.values(), others))
+    first = next(sent)
+    try:
+        if any(one != first for one in sent):
+            return
+    except InputError:  # a fixture that was not selected lacks a value that the others send
+        return
+    unused = _unused(setup, asked)
+    advice = next(_placeholders(setup, unused), None)
+    differ = len({fingerprint(one.inputs) for one in asked}) > 1
+    if differ or (advice and not setup.variables):
+        never = f" These inputs are never sent: {some(unused)}." if unused else ""
+        raise InputError(
+            f"every fixture sends the same request, so nothing would be tested.{never}",
+            advice or _how_to_send(suite, unused[0] if unused else WHOLE),
+            setup.prompts[0].path if setup.prompts else suite.path,
+        )
+
+
+def _how_to_send(suite: Suite, name: str) -> str:
+    variable = f"{{{{ {name} }}}}"
+    if suite.spec.target.http:
+        return f"Put {variable} in target.http.body."
+    return (
+        f'Put {variable} in the prompt. If that is a system prompt, set target.user: "{variable}"'
+    )
+
+
+def input_warnings(setup: TargetSetup, fixtures: Sequence[Fixture]) -> Iterator[str]:
+    for prompt in setup.prompts:
+        yield from prompt.warnings()
+    if unused := _unused(setup, [one for one in fixtures if not one.rejected]):
+        said = f"No template uses these inputs, so they are never sent: {some(unused)}."
+        yield " ".join([said, *_placeholders(setup, unused[:3])])
+
+
+def _unused(setup: TargetSetup, fixtures: Sequence[Fixture]) -> list[str]:
+    if setup.variables is None:
+        return []
+    unused: dict[str, None] = {}
+    for fixture in fixtures:
+        input = fixture.input
+        keyed = input if isinstance(input, dict) else {WHOLE: input}
+        if WHOLE in setup.variables and not (keyed is input and WHOLE in keyed):
+            continue
+        for name in [one for one in keyed if one not in setup.variables and one not in unused]:
+            # A prompt sends files, and a list of messages, without naming them.
+            as_messages = any(one.own_messages(input) == name for one in setup.prompts)
+            if not (as_messages or (setup.prompts and any(attachments_in(keyed[name])))):
+                unused[name] = None
+    return list(unused)
+
+
+def _placeholders(setup: TargetSetup, names: Sequence[str]) -> Iterator[str]:
+    texts = [text for one in setup.prompts for text in (one.whole, one.form.user or "")]
+    return filter(None, (placeholder_advice("\n".join(texts), name) for name in names))

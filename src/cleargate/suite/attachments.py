@@ -1,0 +1,137 @@
+"""Images and PDFs in a fixture's input."""
+
+import base64
+import hashlib
+from collections.abc import Callable, Collection, Iterator
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+from cleargate import limits
+from cleargate.errors import InputError, place
+from cleargate.files.text import open_file
+from cleargate.model.parts import FilePart, ImagePart
+
+KEY = "$file"
+PDF = "application/pdf"
+_STARTS = {b"\x89PNG\r\n\x1a\n": "image/png", b"\xff\xd8\xff": "image/jpeg", b"GIF8": "image/gif"}
+_LIMIT = f"{limits.ATTACHMENT_BYTES // limits.MB} MB"
+
+
+class Attachment(dict[str, str]):
+    """A file in an input. As JSON it is only its name and hash, so it is cheap to store."""
+
+    path: Path
+    media_type: str
+    size: int
+
+    @property
+    def sha256(self) -> str:
+        return self["sha256"]
+
+    def read(self) -> bytes:
+        data = _read(self.path)
+        if hashlib.sha256(data).hexdigest() != self.sha256:
+            raise InputError(f"{place(self.path)} changed during the run.", "Run again.")
+        return data
+
+    def part(self) -> ImagePart | FilePart:
+        """The file's name is not sent, so fixtures of one fingerprint send one request."""
+        kind = FilePart if self.media_type == PDF else ImagePart
+        return kind(self.media_type, self.read())
+
+    def data_url(self) -> str:
+        return f"data:{self.media_type};base64,{base64.b64encode(self.read()).decode()}"
+
+    def label(self) -> str:
+        return f"<{self.media_type}, {self.size:,} bytes, sha256 {self.sha256[:12]}>"
+
+
+def media_type_of(data: bytes) -> str | None:
+    """By the content: providers refuse a PNG that is sent as a JPEG."""
+    if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
+        return "image/webp"
+    image = next((kind for start, kind in _STARTS.items() if data.startswith(start)), None)
+    return image or (PDF if b"%PDF-" in data[:1024] else None)
+
+
+def attach(input: Any, folder: Path, keys: Collection[str] = ()) -> Any:
+    """The input with an Attachment for each `{$file: path}`, and for the paths under `keys`."""
+    if keys and isinstance(input, dict):
+        input = {name: _as_files(one) if name in keys else one for name, one in input.items()}
+    elif "input" in keys:
+        input = _as_files(input)
+    input = _attached(input, folder)
+    if sum(one.size for one in attachments_in(input)) > limits.ATTACHMENT_BYTES:
+        raise InputError(f"its files are over {_LIMIT} together.", "Use fewer or smaller ones.")
+    return input
+
+
+def _as_files(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_as_files(one) for one in value]
+    return {KEY: value} if isinstance(value, str) and value.strip() else value
+
+
+def _attached(value: Any, folder: Path) -> Any:
+    if isinstance(value, list):
+        return [_attached(one, folder) for one in value]
+    if not isinstance(value, dict):
+        return value
+    if KEY not in value:
+        return {name: _attached(one, folder) for name, one in value.items()}
+    if len(value) > 1 or not isinstance(name := value[KEY], str) or not name.isprintable():
+        raise InputError(f"{KEY} takes one path.", f"Write it as {{{KEY}: photo.png}}.")
+    if "://" in name or name.startswith("data:"):
+        fix = "Save the file beside the fixtures, so that it cannot change unseen."
+        raise InputError(f"{name[:80]} is an address, and no file.", fix)
+    path = (folder / name.strip().replace("\\", "/")).resolve()
+    try:
+        status = path.stat() if path.is_file() else None
+        stamp = status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        digest, media_type, size = _described(path, stamp)
+    except OSError as error:
+        raise InputError(f"{name[:80]}: {error.strerror}.", "Correct the path.") from None
+    except InputError as error:
+        raise InputError(f"{place(path)}: {error.cause}", error.fix) from None
+    attachment = Attachment({KEY: name, "sha256": digest})
+    attachment.path, attachment.media_type, attachment.size = path, media_type, size
+    return attachment
+
+
+@lru_cache(4096)
+def _described(path: Path, stamp: object) -> tuple[str, str, int]:
+    data = _read(path)
+    if data.startswith(b"version https://git-lfs"):
+        raise InputError("this is a Git LFS pointer, and not the file.", "Run: git lfs pull")
+    if not (media_type := media_type_of(data)):
+        raise InputError("this is no PNG, JPEG, GIF, WebP or PDF.", "Convert it to one of them.")
+    return hashlib.sha256(data).hexdigest(), media_type, len(data)
+
+
+def _read(path: Path) -> bytes:
+    with open_file(path) as file:
+        data = file.read(limits.ATTACHMENT_BYTES + 1)
+    if len(data) > limits.ATTACHMENT_BYTES:
+        raise InputError(f"the file is over the limit of {_LIMIT}.", "Make it smaller.", path)
+    return data
+
+
+def attachments_in(value: Any) -> Iterator[Attachment]:
+    if isinstance(value, Attachment):
+        yield value
+    elif isinstance(value, dict | list | tuple):
+        for one in value.values() if isinstance(value, dict) else value:
+            if not isinstance(one, str):
+                yield from attachments_in(one)
+
+
+def with_attachments_as(value: Any, form: Callable[[Attachment], Any]) -> Any:
+    """The value with each attachment replaced; the very same object if it has none."""
+    if isinstance(value, Attachment):
+        return form(value)
+    if next(attachments_in(value), None) is None:
+        return value
+    if isinstance(value, dict):
+        return {name: with_attachments_as(one, form) for name, one in value.items()}
+    return [with_attachments_as(one, form) for one in value]
