@@ -108,9 +108,20 @@ def roll_back(
     return result
 
 
-def render_prompt(suite: str | Path, input: Any, prompt: str | None = None) -> list[dict[str, str]]:
-    """The messages that the gate sends for an input, for production to send too."""
-    return load_suite(suite, prompt=prompt).prompt().render(input)
+def render_prompt(suite: str | Path, input: Any, prompt: str | None = None) -> list[dict[str, Any]]:
+    """The messages that the gate sends for an input, for production to send too.
+
+    It opens no file that an input names. A list of parts is in the form of Chat Completions.
+    """
+
+    def part(one: Any) -> Any:
+        return {"type": "text", "text": one.text} if isinstance(one, TextPart) else one
+
+    messages = load_suite(suite, prompt=prompt).prompt().render(input)
+    for message in messages:
+        if isinstance(message.get("content"), list):
+            message["content"] = list(map(part, message["content"]))
+    return messages
 
 
 def draws_frame(suite: str | Path, run: Run | str = "last") -> "pd.DataFrame":

@@ -108,3 +108,30 @@ def test_a_function_runs_only_todays_text_and_must_read_it(shop, cli):
     edit(suite, BAD)
     assert "not seen to read" in cli("run", suite).out
     assert "reads this file itself" in cli("run", suite, "--prompt", version(GOOD)).err
+
+
+@pytest.mark.parametrize("code", [False, True])
+def test_a_rollback_puts_the_text_back_and_loses_no_edit(shop, cli, model, code):
+    target = {"prompt": None, "prompt_file": "../prompt.txt"}
+    target |= {"python": "a.py:f", "model": None, "base_url": None} if code else {}
+    suite = shop([fixture("A")], target=target)
+    (suite / "a.py").write_text(f"open('prompt.txt').close()\nf = lambda input: {say()}")
+    before = (suite / "suite.yaml").read_text()
+    edit(suite, GOOD + "\n")
+    assert cli("baseline", suite).code == 0
+    for text in (GOOD, BETTER):
+        edit(suite, text + "\n")
+        printed = cli("release", suite)
+        assert printed.code == 0, printed.text
+    edit(suite, "Draft {{ text }}\r\n")
+    model.requests.clear()
+
+    printed = cli("rollback", suite, "--by", "Ann Lee", "--reason", "It is worse.")
+
+    assert (printed.code, model.requests) == (0, []), printed.text
+    assert (suite.parent / "prompt.txt").read_bytes() == GOOD.encode() + b"\r\n"
+    assert (suite / "suite.yaml").read_text() == before
+    assert json.loads((suite / "baseline.json").read_text())["prompt_text"]["lines"] == [GOOD, ""]
+    assert version("Draft {{ text }}\n") in load_suite(suite).store.names("prompts")
+    assert "target.prompt" not in printed.text
+    assert cli("run", suite).code == 0

@@ -49,6 +49,7 @@ def rebuilt_baseline(
         versions=replaced.versions if replaced else {},
         origin=(replaced and replaced.origin) or f"{suite.name}/{run.run_id}",
         behaviour=identity.key,
+        prompt_text=suite.prompt_text,
         fixtures={},
     )
     # Only the draws that all of a kind got: the extra ones were asked for because of misses.

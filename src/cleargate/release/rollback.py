@@ -14,6 +14,7 @@ from cleargate.model.release import Block, Deployment, Rollback
 from cleargate.model.signature import person, remark
 from cleargate.release.candidate import UNVERSIONED
 from cleargate.release.deploy import switch_production
+from cleargate.release.prompt_file import restore_text
 from cleargate.release.rebuilding import rebuilt_baseline
 from cleargate.release.suite_file import set_by_hand, set_version
 from cleargate.runs.baseline_file import read_baseline, write_baseline
@@ -48,6 +49,13 @@ def roll_back(path: str | Path, version: str | None, by: str, reason: str) -> Ro
     shipped = stored.deployments(suite.store)
     earlier = _chosen(suite, shipped, version, (by, reason))
     named = not earlier.version.startswith(UNVERSIONED)
+    done: list[str] = []
+    # First, because an application that reads the file itself cannot load with another text.
+    if named and suite.prompt_path and (held := restore_text(suite, earlier)):
+        done.append(
+            f"{place(suite.prompt_path)} has the text of {earlier.version} again. The store keeps "
+            f"what it held, as version {held}."
+        )
     suite = load_suite(path, prompt=earlier.version if named else None)
     setup = make_target(suite).setup
     changes = _changes_since(suite, setup, earlier)
@@ -60,7 +68,6 @@ def roll_back(path: str | Path, version: str | None, by: str, reason: str) -> Ro
         stored.keep_baseline(suite.store, in_file)
     if not was_live:
         deployment = _record(suite, earlier, Rollback(by, reason, replaced), baseline)
-    done: list[str] = []
     left = [switch_production(setup, earlier.version)]
     if changes:
         left.append(f"Restore what else changed since it was live: {in_words(changes)}.")
@@ -181,10 +188,10 @@ def _restore_files(
         command = f"cleargate baseline {suite.argument}"
         left.append(f"Record its baseline when the model answers, as {why}: {command}")
     if version := suite.changed.get("prompt"):
-        if set_version(suite, version):
-            done.append(f"target.prompt is {version} in {place(suite.path)}.")
-        else:
+        if not set_version(suite, version):
             left.append(set_by_hand(suite, version))
+        elif not suite.prompt_path:
+            done.append(f"target.prompt is {version} in {place(suite.path)}.")
     if done:
         left.append("Commit the changed files, and push them to where the workers read.")
 

@@ -64,7 +64,7 @@ class Release:
             lines.append(f"{self.deployment.version} {already} recorded as live.")
         if self.has_baseline:
             lines.append(f"{place(suite.baseline_path)} is the baseline of this version.")
-        if self.names_version and suite.spec.target.prompt:
+        if self.names_version and suite.spec.target.prompt and not suite.prompt_path:
             lines.append(f"target.prompt is {suite.spec.target.prompt} in {place(suite.path)}.")
         return [*lines, *filter(None, [self.event])]
 
@@ -77,7 +77,8 @@ class Release:
             f"Record {candidate.version} as live.": self.deployment,
             "Record its baseline.": self.has_baseline,
             set_by_hand(candidate.suite, candidate.version): self.names_version
-            or not candidate.suite.spec.target.prompt,
+            or not candidate.suite.spec.target.prompt
+            or bool(candidate.suite.prompt_path and "prompt" not in candidate.suite.changed),
             "Send the event.": self.event,
         }
         return [step for step, finished in steps.items() if not finished]

@@ -17,6 +17,8 @@ def set_version(suite: Suite, version: str) -> bool:
     """Whether the file now names this version. A variable or a YAML anchor is left alone."""
     if load_suite(suite.path).spec.target.prompt == version:
         return True
+    if suite.prompt_path:
+        return False
     data = read_bytes(suite.path)
     encoding = encoding_of(data)
     text = data.decode(encoding)
@@ -37,6 +39,8 @@ def set_version(suite: Suite, version: str) -> bool:
 
 
 def set_by_hand(suite: Suite, version: str) -> str:
+    if suite.prompt_path:
+        return f"Put the text of {version} in {place(suite.prompt_path)}, and commit it."
     return f"Set target.prompt to {version} in {place(suite.path)}, and commit it."
 
 

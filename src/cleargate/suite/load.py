@@ -141,7 +141,9 @@ class Suite:
         kept = earlier_text(str(target.prompt), path, self.baseline_path, self.store)
         if not target.model:
             cause = f"the application reads this file itself, and it is not version {kept.version}."
-            raise InputError(cause, "Restore that text from git; or leave out --prompt.", path)
+            raise InputError(
+                cause, "Restore that text from git. Only a model can run an older one.", path
+            )
         return kept
 
     @cached_property
