@@ -98,6 +98,49 @@ def test_a_block_that_the_model_caused_ends_when_it_recovers(suite, model, cli):
     assert cli("deploy", suite, "--prompt", "v2").code == 0
 
 
+@pytest.mark.parametrize(("gate", "code"), [(AUTO, 0), ({"draws": 1}, 2)])
+def test_a_version_not_yet_live_recovers_if_its_own_fall_was_beyond_chance(
+    shop, model, cli, gate, code
+):
+    record_baseline(suite := shop(ABC, gate=gate))
+    model.reply = answering({"A": BAD})
+    assert evaluate(suite).verdict == "BLOCKED"
+    model.reply = answering({})
+    evaluate(suite)
+    assert cli("deploy", suite).code == code
+
+
+@pytest.mark.parametrize(
+    ("broken", "then_gate", "code"),
+    [("A", AUTO, 0), ("v2 A", AUTO, 2), ("A", AUTO | {"false_block_rate": 0.001}, 2)],
+)
+def test_a_score_that_fell_in_an_incident_recovers_with_the_fixtures(
+    shop, model, cli, broken, then_gate, code
+):
+    others = [f"F{number}" for number in range(8)]
+    fixtures = [fixture(id) for id in ("A", *others)]
+    record_baseline(suite := shop(fixtures, gate=AUTO))
+    model.reply = answering({broken: BAD} | {id: [BAD, GOOD, GOOD, GOOD] for id in others})
+    assert "score_fell" in {one.kind for one in evaluate(suite, "v2").structured_reasons}
+    model.reply = answering({})
+    shop(fixtures, gate=then_gate)
+    assert evaluate(suite, "v2").verdict == "CLEAR"
+    assert cli("deploy", suite, "--prompt", "v2").code == code
+
+
+@pytest.mark.parametrize(("way", "code"), [("remove", 2), ("accept", 2), ("add another", 0)])
+def test_only_a_fixture_that_passes_again_has_recovered(suite, shop, model, cli, way, code):
+    model.reply = answering({"A": BAD})
+    evaluate(suite, "v2")
+    model.reply = answering({"v2 A": BAD} if code else {})
+    if way == "accept":
+        record_baseline(suite, "v2", accept="the provider had an incident")
+    else:
+        shop(ABC[1:] if way == "remove" else [*ABC, fixture("D")], gate=AUTO)
+    assert evaluate(suite, "v2").verdict == "CLEAR"
+    assert cli("deploy", suite, "--prompt", "v2").code == code
+
+
 def test_a_block_that_the_change_caused_outlasts_a_lucky_run(suite, model, cli):
     model.reply = answering({"v2 A": BAD})
     evaluate(suite, "v2")

@@ -3,19 +3,18 @@
 No setting is asked here. A failure ends only on evidence: see `EndCause`.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
 from cleargate.errors import InputError
 from cleargate.gate.entries import rule_count
-from cleargate.gate.result import CheckResult, Verdict
-from cleargate.gate.rules import TESTABLE_DRAWS
+from cleargate.gate.result import Verdict
 from cleargate.gate.stats import chance_of_fall
 from cleargate.model.baseline import Count
-from cleargate.model.reason import OF_FIXTURE, Reason
+from cleargate.model.reason import OF_FIXTURE, SUITE_FALLS, Reason
 from cleargate.model.release import Block, EndCause, EndedBlock, Failure
 from cleargate.release.candidate import Candidate
+from cleargate.release.known_failures import unshared_failures
 from cleargate.runs.blocks import block_in_old_run
 from cleargate.runs.run import Run, runs
 from cleargate.runs.stored_draws import StoredAnswers, load_answers
@@ -24,6 +23,7 @@ from cleargate.suite.fixture import PIN, Fixture
 
 _NOISE = 0.01
 """A fall that chance gives more often than this is not established."""
+_OF_RATES = (*SUITE_FALLS, "score_under_floor", "dataset_under_floor")
 
 CAUSES: dict[EndCause, str] = {
     "known": "the baseline fails it too",
@@ -31,7 +31,7 @@ CAUSES: dict[EndCause, str] = {
     "corrected": "the suite was corrected, and the same answers pass now",
     "removed": "its new fixture was changed or removed",
     "accepted": "the baseline accepted the fall",
-    "recovered": "the live version failed too, and it passes again: the cause lay outside it",
+    "recovered": "a sound version failed then too, and this one passes: the cause lay outside it",
 }
 
 
@@ -65,7 +65,11 @@ def review_blocks(candidate: Candidate) -> tuple[list[Obstacle], list[EndedBlock
             )
         else:
             ended.append(EndedBlock(block.run_id, tuple(dict.fromkeys(c for _, c in causes if c))))
-    return standing or list(_unshared_failures(candidate)), ended
+    unshared = (
+        Obstacle(run.run_id, text, run.prompt_version, candidate.record_live)
+        for text in unshared_failures(candidate)
+    )
+    return standing or list(unshared), ended
 
 
 def _advice(candidate: Candidate, reason: Reason) -> str:
@@ -119,6 +123,15 @@ def _is_against(block: Block, candidate: Candidate) -> bool:
     return set(changes) in (added, dropped)
 
 
+def _model_caused(failure: Failure) -> bool:
+    """Control draws showed it; or the baseline's own version fell, by more than chance gives."""
+    evidence = failure.reason.evidence
+    if evidence.get("cause") != "MODEL":
+        return False
+    chance = chance_of_fall(Count(*evidence["baseline"]), Count(*evidence["now"]))
+    return Count(*evidence["control"]).draws > 0 or chance <= _NOISE
+
+
 @dataclass(frozen=True)
 class _Review:
     """One block, beside today's suite and the candidate's newest run."""
@@ -138,7 +151,8 @@ class _Review:
         fixture = self._by_fingerprint.get(failure.fingerprint)
         if fixture and (cause := self._shared_with_baseline(failure, fixture)):
             return cause
-        return None if fixture and self._judged_as_then(failure) else self._corrected(failure)
+        judged_as_then = fixture and self._judging_changes <= {"fixtures", "gate"}
+        return None if judged_as_then else self._corrected(failure)
 
     @cached_property
     def _by_fingerprint(self) -> dict[str | None, Fixture]:
@@ -149,10 +163,36 @@ class _Review:
         run, evidence = self.candidate.run, failure.reason.evidence
         if run.verdict is not Verdict.CLEAR or run.run_id < self.block.run_id:
             return False
-        control = evidence.get("control", [0, 0])
-        if not (self.block.was_live or (evidence.get("cause") == "MODEL" and control[1])):
-            return False
-        return failure.reason.kind != "critical_failure" or not Count(*evidence["now"]).passing
+        if self.block.was_live:
+            return failure.reason.kind != "critical_failure" or not Count(*evidence["now"]).passing
+        if failure.reason.kind in _OF_RATES:
+            return self._met_an_incident and self._same_test_again
+        return _model_caused(failure) and self._holds_again(failure)
+
+    @property
+    def _met_an_incident(self) -> bool:
+        """Scores have no control draws. They take their cause from the fixtures that fell."""
+        failures = self.block.failures
+        changed = any(one.reason.evidence.get("cause") == "CHANGE" for one in failures)
+        return not changed and any(map(_model_caused, failures))
+
+    @property
+    def _same_test_again(self) -> bool:
+        """Whether the newest run had the blocked run's baseline, fixtures, checks and settings."""
+        then, now = self._run and self._run.baseline, self.candidate.run.baseline
+        same_baseline = bool(then and now and then.run_id == now.run_id)
+        return same_baseline and not self._judging_changes
+
+    def _holds_again(self, failure: Failure) -> bool:
+        """A run is also CLEAR once the check is removed, or its failure is accepted."""
+        run, name = self.candidate.run, failure.reason.evidence["check"]
+        if self._same_test_again:
+            return True
+        return self.block.identity.checks.get(name) == run.fingerprints.checks.get(name) and any(
+            one.fingerprint == failure.fingerprint and one.checks[name].now.passing
+            for one in run.fixtures
+            if name in one.checks
+        )
 
     def _accepted(self, failure: Failure) -> bool:
         """`--accept` bears no name, so it ends only what recording a baseline found."""
@@ -217,10 +257,10 @@ class _Review:
     def _run(self) -> Run | None:
         return self.candidate.suite.store.get("runs", self.block.run_id, Run)
 
-    def _judged_as_then(self, failure: Failure) -> bool:
+    @cached_property
+    def _judging_changes(self) -> set[str]:
         then = self.block.identity
-        changes = self.candidate.plan.current.beside(then).judging_changes(then)
-        return set(changes) <= {"fixtures", "gate"}
+        return set(self.candidate.plan.current.beside(then).judging_changes(then))
 
     def _corrected(self, failure: Failure) -> EndCause | None:
         """The failed answers are judged again: an edit that leaves them wrong ends nothing."""
@@ -266,83 +306,3 @@ class _Review:
             return load_answers(self.candidate.suite.store, self.block.run_id)
         except InputError:  # with its draws lost, nothing can show that the block was wrong
             return {}
-
-
-def _unshared_failures(candidate: Candidate) -> Iterator[Obstacle]:
-    """A failure is known only if the live version has it too, or a person accepted it. A baseline
-    of the live version shows that by itself. For any other, the live version's runs are asked."""
-    plan, run, live = candidate.plan, candidate.run, candidate.plan.live
-    against, baseline = run.baseline, plan.baseline
-    if not (live and against and baseline) or plan.is_deployed_as(live):
-        return
-    if live.is_of(against.prompt_version, against.fingerprints):
-        return
-    accepted = {
-        pair for one in baseline.accepted if one.at > live.deployed_at for pair in one.failures
-    }
-    failing = {
-        (result.fingerprint, name): (result.id, check)
-        for result in run.fixtures
-        if not result.dataset
-        for name, check in result.checks.items()
-        if name in plan.fixtures[result.id].gating and name not in plan.gate.allowed
-        if check.baseline and not check.now.passing and (result.fingerprint, name) not in accepted
-    }
-    of_live = _live_results(candidate) if failing else {}
-    for (fingerprint, name), (id, check) in failing.items():
-        there = of_live.get((fingerprint, name))
-        if there is None and check.baseline and not check.baseline.passing:
-            text = f"{id} fails {name}, and no run of {live.version}, which is live, does."
-        elif there and _worse_than(there, check, plan.gate.spec.false_block_rate / len(failing)):
-            text = f"{id} fails {name}, which {live.version}, the live version, passes."
-        else:
-            continue
-        yield Obstacle(run.run_id, text, run.prompt_version, candidate.record_live)
-
-
-def _live_results(candidate: Candidate) -> dict[tuple[str | None, str], CheckResult]:
-    """By fixture content and check, the live version's newest results under today's checks."""
-    live, now = candidate.plan.live, candidate.run.fingerprints
-    found: dict[tuple[str | None, str], CheckResult] = {}
-    for run in runs(candidate.suite.store):
-        then = run.fingerprints
-        if (
-            live
-            and live.is_of(run.prompt_version, then)
-            and run.calls
-            and then.contracts == now.contracts
-        ):
-            for result in run.fixtures:
-                for name, check in result.checks.items():
-                    if check.now.draws and then.checks.get(name) == now.checks.get(name):
-                        key = result.fingerprint, name
-                        if key not in found:
-                            found[key] = check
-                        elif run.draws == "auto" and _needs_more(found[key]):
-                            found[key] = CheckResult(found[key].now + check.now)
-    return found
-
-
-def _needs_more(check: CheckResult) -> bool:
-    """Two passes in three draws may be luck."""
-    return check.now.passing and check.now.draws < TESTABLE_DRAWS
-
-
-def _worse_than(live: CheckResult, check: CheckResult, alpha: float) -> bool:
-    """Whether the candidate clearly fails the check, or one of its rules, where `live` does not."""
-    if live.now.passing or not live.broken_rules:
-        base = check.baseline or Count(0, 0)
-        pairs = [(live.now, Count(check.now.passes + base.passes, check.now.draws + base.draws))]
-    else:
-        pairs = [
-            (
-                rule_count(live.broken_rules, rule, live.now.draws),
-                rule_count(check.broken_rules, rule, check.now.draws),
-            )
-            for rule in check.broken_rules
-        ]
-    return any(
-        chance_of_fall(before, now) <= alpha or (before.passes == before.draws and not now.passes)
-        for before, now in pairs
-        if before.passing
-    )
