@@ -95,6 +95,19 @@ def test_the_run_is_that_of_one_process_on_the_same_answers(shop, model):
     assert not list(suite.glob(".cleargate/shop/shards/**/*.json"))
 
 
+def test_a_prompt_file_needs_no_version(shop, model):
+    suite = shop(FIXTURES, gate=None, target={"prompt": None, "prompt_file": "prompts/v1.md"})
+    record_baseline(suite)
+    (suite / "prompts/v1.md").write_text("v2 {{ text }}")
+    model.reply, workers = answering({"v2 F1": say("slow")}), Threads()
+
+    run = run_sharded(suite, workers)
+
+    assert [(one.id, one.cause) for one in run.fixtures if one.cause] == [("F1", "CHANGE")]
+    assert workers.futures
+    assert not any(map(workers.failure, workers.futures))
+
+
 def test_a_small_round_stays_with_the_run(shop):
     workers = Threads()
     assert run_sharded(shop(FIXTURES[:3]), workers).verdict == "CLEAR"
