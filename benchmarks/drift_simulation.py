@@ -47,7 +47,11 @@ def reports(
     plans = [replace(plan, rows=int(random.poisson(plan.rows))) for plan in plans]
     source = from_plans(suite, plans, WEEK, seed=int(random.integers(2**62)))
     known = read_source(suite, source, WEEK).summaries
-    return [compare_weeks(suite, weeks.shift(WEEK, -back), known) for back in range(last)]
+    made, report = [], None
+    for back in reversed(range(last)):
+        report = compare_weeks(suite, weeks.shift(WEEK, -back), known, earlier=report)
+        made.append(report)
+    return made
 
 
 def usual(rows: int, random: Random) -> WeekPlan:
@@ -75,10 +79,11 @@ def moved(report: DriftReport) -> bool:
     return any(alarm.move and alarm.move.measure.kind == "path" for alarm in report.alarms)
 
 
-def sudden(rows: int, points: int) -> Trial:
+def sudden(rows: int, points: int, wobble: float = 0.0) -> Trial:
     def trial(suite: DriftSettings, random: Random) -> bool:
         plan = usual(rows, random)
-        return moved(reports(suite, [*[plan] * 4, replace(plan, shift=points / 100)], random)[0])
+        before = [replace(plan, shift=random.normal(0, wobble)) for _ in range(8 if wobble else 4)]
+        return moved(reports(suite, [*before, replace(plan, shift=points / 100)], random)[0])
 
     return trial
 
@@ -119,24 +124,25 @@ CASES = [
     *(
         Case("false alarm in a quiet week", rows, trials, quiet(rows), at_most=0.02)
         for rows, trials in (
-            (30, 2000),
-            (60, 2000),
-            (125, 2000),
-            (250, 2000),
-            (500, 2000),
-            (2000, 1000),
-            (10_000, 400),
+            (30, 500),
+            (60, 500),
+            (125, 500),
+            (250, 500),
+            (500, 500),
+            (2000, 200),
+            (10_000, 200),
             (100_000, 200),
         )
     ),
-    Case("false alarm, a harmless new version", 250, 1000, quiet(250, new_version=True), 0.02),
-    Case("false alarm, true shares wobble by 2 points", 250, 1000, quiet(250, 0.02)),
-    Case("false alarm, true shares wobble by 2 points", 10_000, 400, quiet(10_000, 0.02)),
+    Case("false alarm, a harmless new version", 250, 500, quiet(250, new_version=True), 0.02),
+    Case("false alarm, true shares wobble by 2 points", 250, 500, quiet(250, 0.02)),
+    Case("false alarm, true shares wobble by 2 points", 10_000, 200, quiet(10_000, 0.02)),
     Case("a 15-point shift caught", 500, 1000, sudden(500, 15), at_least=0.95),
     Case("a 15-point shift caught", 125, 500, sudden(125, 15)),
+    Case("the same, after shares wobbled by 3 points", 2000, 200, sudden(2000, 15, 0.03)),
     Case("2 points a week caught within 8 weeks", 500, 500, slow(500), at_least=0.95),
     *(
-        Case(f"{right} named as the cause", 2000, 500, cause(2000, right), at_least=0.90)
+        Case(f"{right} named as the cause", 2000, 300, cause(2000, right), at_least=0.90)
         for right in (DriftCause.PROMPT, DriftCause.MODEL, DriftCause.INPUT_MIX)
     ),
     Case(

@@ -6,7 +6,7 @@ import lzma
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath
@@ -38,7 +38,9 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
 _EXTRAS = (".", "~$", "__MACOSX", "_SUCCESS", "hubspot-export-summary")
 
 
-def stream_table(path: Path, columns: Columns, skip: Callable[[str], None]) -> Iterator[Batch]:
+def stream_table(
+    path: Path, columns: Columns, skip: Callable[[str], None]
+) -> Generator[Batch, None, None]:
     """The named columns of every table at a path. `skip` is called with each other file's name."""
     if not path.exists():
         read_bytes(path)  # raises, with the nearest names

@@ -81,8 +81,8 @@ def _next(report: DriftReport, suite: str) -> list[str]:
     if report.sample:
         sampled = report.sampled
         line = f"Review sample: {len(report.sample):,}"
-        near = f"{sampled.near_threshold:,} near the threshold, " * bool(sampled.near_threshold)
-        line += f" ({near}{sampled.random:,} at random)"
+        parts = f" ({sampled.near_threshold:,} near the threshold, {sampled.random:,} at random)"
+        line += parts if sampled.near_threshold else " at random"
         lines.append(line + (f", and {len(report.flagged)} flagged." if report.flagged else "."))
     if (reviews := report.reviews) and reviews.waiting:
         lines.append(f"Awaiting review: {reviews.waiting:,}. List them: cleargate review {suite}")

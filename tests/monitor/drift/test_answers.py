@@ -1,9 +1,11 @@
 """Logs of free text: answers scored by the suite's contract and checks, and numbers."""
 
 import json
+import re
 from datetime import date
 
 import pytest
+import yaml
 
 from cleargate.errors import InputError
 from cleargate.monitor.drift.settings import drift_settings
@@ -14,6 +16,7 @@ from cleargate.monitor.weekly import check_week
 from cleargate.reports.drift_posts import drift_markdown
 from cleargate.suite.load import load_suite
 from tests.monitor.drift.production import said
+from tests.workshop import ROOT
 
 REFUSAL = "Sorry, I can't help with that."
 ANSWERED = {"answered": {"text": {"lacks": "I can't help"}}}
@@ -191,3 +194,40 @@ def test_a_sample_of_logged_executions_follows_its_seed_and_not_the_order_of_row
         assert (one.inputs, one.output) == ({"text": f"Question {one.id[3:]}"}, "Open Settings.")
     with pytest.raises(InputError, match="no executions in 2026-W30"):
         drawn(5, week="2026-W30")
+
+
+ASKED = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Why?"}]
+SAID = {"role": "assistant", "content": "Just so."}
+EXPORTS = {
+    "start_time": {
+        "id": "a",
+        "type": "GENERATION",
+        "start_time": "2026-05-12 13:46:19.963000",
+        "prompt_version": 3,
+        "input": json.dumps(ASKED),
+        "output": json.dumps(SAID),
+        "latency": 1.5,
+        "usage_details": {"input": 9, "output": 3},
+        "user_id": "",
+    },
+    "startTime": {
+        "id": "a",
+        "startTime": 1778593579.963,
+        "messages": ASKED,
+        "response": {"choices": [{"index": 0, "message": SAID}]},
+        "response_time": 1.5,
+        "completion_tokens": 3,
+        "response_cost": 2e-05,
+        "end_user": None,
+    },
+}
+
+
+@pytest.mark.parametrize("time", EXPORTS, ids=["Langfuse", "LiteLLM"])
+def test_the_manuals_lines_read_an_export(log, time):
+    pieces = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/drift.md").read_text(), re.DOTALL)
+    [lines] = [one for one in pieces if f"time: {time}," in one]
+    log.configure(yaml.safe_load(lines)["drift"]).rows.append(EXPORTS[time])
+    means = [move.now for move in log.check().overall if move.measure.kind == "number"]
+    [item] = queue.load(log.suite.store, queue.queued(log.suite.store)).values()
+    assert (item.inputs, item.output, means[:2]) == ({"question": "Why?"}, "Just so.", [1.5, 3])

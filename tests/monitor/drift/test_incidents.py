@@ -74,7 +74,7 @@ def test_the_weeks_after_an_incident_say_that_it_recovered(production, bad_weeks
     log(production, 30, 30, 30, *[80] * bad_weeks, 30, 30, rows=200)
     *_, after, later = weekly(production, *range(13 if every_week else end, end + 2))
     assert after.headline == "OK (recovered)"
-    assert "it is 30.0%, against 30.0% before" in said(after, "recovered")
+    assert "30.0% now, against 30.0% before" in said(after, "recovered")
     assert after.reference == ("2026-W10", "2026-W11", "2026-W12")
     assert later.headline == "OK"
 
@@ -162,7 +162,7 @@ def test_new_alarms_lead_and_earlier_ones_take_a_line_in_every_report(production
     for text in everywhere(both, capsys):
         assert text.index("missing kind rose") < text.index("Ongoing CRITICAL since 2026-W12: fast")
     for text in everywhere(ended, capsys):
-        assert "fast_track has recovered" in text
+        assert "Recovered from the alarm of 2026-W12: fast_track" in text
     assert ended.headline == "CRITICAL (ongoing, nothing new)"
 
 

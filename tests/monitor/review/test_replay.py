@@ -140,3 +140,13 @@ def test_a_dataset_is_replayed_and_only_its_fall_is_an_alarm(desk, model):
     model.reply = say("slow")
     assert "dataset rows fell" in desk.drift().out
     assert result(desk) == ("WARNING", "MODEL")
+
+
+def test_a_replay_that_keeps_falling_opens_one_hold_and_says_when_it_ends(baselined, model):
+    usual, model.reply = model.reply, answering(dict.fromkeys("ABC", say("slow")))
+    baselined.week().drift()
+    baselined.week(number=21).drift("--no-replay", week="2026-W21")
+    assert "Ongoing CRITICAL since 2026-W20" in baselined.week(number=22).drift(week="2026-W22").out
+    assert [hold["week"] for hold in baselined.status()[1]["holds"]] == ["2026-W20"]
+    model.reply = usual
+    assert "alarm of 2026-W20 has ended" in baselined.week(number=23).drift(week="2026-W23").out

@@ -72,10 +72,8 @@ def of_recovery(ended: Followed) -> DriftFinding:
         what = f"{change.group.label} has no executions this week"
         message = f"The alarm of {since} on {change.measure.label} has ended: {what}."
     else:
-        message = (
-            f"{_subject(change)} has recovered from the alarm of {since}: it is {move.shown_now}, "
-            f"against {move.shown_before} before the alarm."
-        )
+        stands = f"{move.shown_now} now, against {move.shown_before} before"
+        message = f"Recovered from the alarm of {since}: {_subject(change)} ({stands})."
     return DriftFinding(kind="recovered", message=message, move=move, since=since)
 
 

@@ -4,7 +4,7 @@ A record is never changed. A week that is read again with other rows gets a furt
 and the last revision counts.
 """
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime
 from typing import TypeVar
 
@@ -41,12 +41,11 @@ def latest_report(store: Store, week: str | None = None) -> DriftReport | None:
     return None
 
 
-def report_before(store: Store, week: str, *, synthetic: bool) -> DriftReport | None:
-    """The last report with executions on a week before this one."""
+def reports_before(store: Store, week: str, *, synthetic: bool) -> Iterator[DriftReport]:
+    """The reports on the weeks before this one, newest first."""
     kind = SYNTHETIC_REPORTS if synthetic else REPORTS
     names = (name for one, name in sorted(_last(store, kind).items(), reverse=True) if one < week)
-    reports = (store.get(kind, name, DriftReport) for name in names)
-    return next((report for report in reports if report and report.rows), None)
+    return (report for name in names if (report := store.get(kind, name, DriftReport)))
 
 
 def reported_weeks(store: Store) -> list[str]:

@@ -13,7 +13,7 @@ from cleargate.model.baseline import Count
 from cleargate.model.identity import in_words
 from cleargate.model.reason import SUITE_FALLS
 from cleargate.model.text import plural, shorten
-from cleargate.monitor.drift.history import report_before
+from cleargate.monitor.drift.history import reports_before
 from cleargate.monitor.drift.report import DriftCause, DriftReport, Level
 from cleargate.redaction import redact
 from cleargate.runs.baseline_file import read_baseline
@@ -31,10 +31,14 @@ _NAMED = 3
 def replay(suite: Suite, report: DriftReport) -> DriftReport:
     """The report with what the replay showed. One that cannot be made is said, and never raises."""
     report = _replayed(suite, report)
-    if not any(one.kind == "replay" for one in report.findings):
+    if not _has_replay(report):
         return report
-    earlier = report_before(suite.store, report.week, synthetic=report.made_up)
-    return report.following(earlier, "replay")
+    earlier = reports_before(suite.store, report.week, synthetic=report.made_up)
+    return report.following(next(filter(_has_replay, earlier), None), "replay")
+
+
+def _has_replay(report: DriftReport) -> bool:
+    return any(one.kind == "replay" for one in report.findings)
 
 
 def _replayed(suite: Suite, report: DriftReport) -> DriftReport:

@@ -1,6 +1,7 @@
 """Where executions come from. A new service is one file, and one line in `SERVICES`."""
 
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -83,13 +84,13 @@ def _file_batches(
 
 
 def _has_column(path: Path, name: str) -> bool:
+    """Whether the log's first rows have a value in this column."""
     try:
-        for batch in stream_table(path, {name: "routing"}, lambda _: None):
-            if any(values.as_text(batch.columns[name]).unique().to_pylist()):
-                break
+        with closing(stream_table(path, {name: "routing"}, lambda _: None)) as batches:
+            first = next((one.columns[name] for one in batches if len(one.columns[name])), None)
     except InputError:
         return False
-    return True
+    return first is None or any(values.as_text(first).to_pylist())
 
 
 def _matching(settings: DriftSettings, source: Source) -> Iterator[Batch]:

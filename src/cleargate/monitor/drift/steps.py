@@ -63,7 +63,8 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
     acknowledgement, earlier, shipped = None, None, {}
     if not reading.synthetic:
         acknowledgement = history.acknowledgement_for(settings.store, week, reading.synthetic_ids)
-        earlier = history.report_before(settings.store, week, synthetic=reading.synthetic_ids)
+        reports = history.reports_before(settings.store, week, synthetic=reading.synthetic_ids)
+        earlier = next((one for one in reports if one.rows), None)
         shipped = {one.version: one.deployed_at for one in deployments(settings.store)}
     complete = week <= choose_week(settings, None, now)
     report = compare_weeks(
