@@ -53,7 +53,8 @@ def save(folder, form):
 def test_a_dotted_name_reaches_into_lists_and_into_json_held_as_text(tmp_path, form):
     path = save(tmp_path, form)
     assert read(path) == CELLS
-    assert json.loads(read(path, ["request"])[0][0]) == RECORD["request"]
+    [(whole, part)] = read(path, ["request", "request.messages.0.role"])
+    assert (json.loads(whole), part) == (RECORD["request"], "system")
     with pytest.raises(InputError, match=r"'output\.taem'.*\s+Did you mean .*output\.team"):
         read(path, ["id", "output.taem"])
 

@@ -28,7 +28,9 @@ class _Number(str):
     """A JSON number as it was written: the version 1.10 is not 1.1."""
 
 
-DECODER = json.JSONDecoder(parse_float=_Number, parse_int=_Number, parse_constant=_Number)
+DECODER = json.JSONDecoder(
+    parse_float=_Number, parse_int=_Number, parse_constant=_Number, strict=False
+)
 
 
 class Fields:

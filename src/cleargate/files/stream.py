@@ -148,7 +148,10 @@ def _parquet(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
             buffer_size=limits.MB,
             pre_buffer=False,
         )
-        names = list(_flat(parquet.schema_arrow.empty_table()))
+        schema = parquet.schema_arrow
+        names = schema.names + [
+            one for one in _flat(schema.empty_table()) if one not in schema.names
+        ]
         nested = Nested(names, columns)
         found = (names[index] for index in locate(names, nested.columns, where))
         read = dict(zip(nested.columns, found, strict=True))

@@ -88,11 +88,10 @@ def _attributes(pairs: Any) -> dict[str, Any]:
 
 def _value(typed: dict[str, Any]) -> Any:
     """OTLP wraps each value in an object whose one key names its type."""
-    if not typed:
-        return None
-    [(kind, value)] = typed.items()
+    kind = next((name for name in typed if name.endswith("Value")), "")
+    value: Any = typed.get(kind)
     if kind == "arrayValue":
         return [_value(item) for item in value.get("values") or ()]
     if kind == "kvlistValue":
         return _attributes(value.get("values"))
-    return DECODER.decode(value) if kind == "intValue" else value
+    return DECODER.decode(value) if kind == "intValue" and value else value

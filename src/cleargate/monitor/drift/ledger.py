@@ -1,6 +1,6 @@
 """Every execution's few numbers, and some texts, kept on disk so that memory does not grow."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import pairwise
 from typing import IO, Any
 
@@ -34,6 +34,7 @@ class Ledger:
         self._held: list[Entries] = []
         self._count = 0
         self._pages: list[NDArray[np.int64]] = []
+        self._cells_of_pages: list[NDArray[np.int64]] = []
 
     def add(self, entries: Entries) -> None:
         self._held.append(entries)
@@ -42,14 +43,15 @@ class Ledger:
             self._write()
 
     def distinct(
-        self, rank: NDArray[np.int64], keep: Callable[[Entries], NDArray[np.bool_]] | None = None
+        self, rank: NDArray[np.int64], cells: NDArray[np.bool_] | None = None
     ) -> Iterator[Entries]:
         """The latest entry of each key, in parts, in the order of the keys.
 
         `rank` orders the cells, and so breaks a tie in time whatever the order of the rows.
+        `cells` says of each cell whether it is wanted; by default all are.
         """
-        for entries in self._buckets():
-            chosen = entries.compress(keep(entries)) if keep else entries
+        for entries in self._buckets(cells):
+            chosen = entries if cells is None else entries.compress(cells[entries["cell"]])
             chosen = chosen.take(np.argsort(chosen["key"]))
             same = chosen["key"][1:] == chosen["key"][:-1]
             if same.any():
@@ -60,14 +62,16 @@ class Ledger:
                 chosen = chosen.compress(np.append(~same, True))
             yield chosen
 
-    def _buckets(self) -> Iterator[Entries]:
+    def _buckets(self, cells: NDArray[np.bool_] | None) -> Iterator[Entries]:
         if not self._pages:
             yield _joined(self._held)
             return
         self._write()
+        held = zip(self._pages, self._cells_of_pages, strict=True)
+        pages = [page for page, its_cells in held if cells is None or cells[its_cells].any()]
         for bucket in range(_BUCKETS):
             parts = []
-            for page in self._pages:
+            for page in pages:
                 self._file.seek(page[bucket])
                 parts.append(self._file.read(page[bucket + 1] - page[bucket]))
             yield np.frombuffer(b"".join(parts), ENTRY)
@@ -78,6 +82,7 @@ class Ledger:
         buckets = (entries["key"] >> np.uint64(64 - _BUCKET_BITS)).astype(np.uint8)
         ends = np.cumsum(np.bincount(buckets, minlength=_BUCKETS)) * ENTRY.itemsize
         self._pages.append(np.append(0, ends) + self._file.seek(0, 2))
+        self._cells_of_pages.append(np.flatnonzero(np.bincount(entries["cell"])))
         self._file.write(entries.take(np.argsort(buckets, kind="stable")).view(np.uint8).data)
 
 
@@ -105,7 +110,8 @@ class Spool:
             start = self._starts[-1]
             entries["row"][rows] = np.arange(start, start + len(rows))
             self._starts.append(start + len(rows))
-            texts = [as_text(columns[name].take(rows)) for name in self._schema.names]
+            kept = (columns[name] for name in self._schema.names)
+            texts = [as_text(one if wanted.all() else one.take(rows)) for one in kept]
             self._writer.write(pa.record_batch(texts, self._schema))
 
     def close(self) -> None:

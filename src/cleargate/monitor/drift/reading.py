@@ -75,7 +75,7 @@ class _Pass:
         number = weeks.number_of(week)
         wanted = np.array([kind.week == number for kind in self.kinds], bool)
         if wanted.any():
-            yield from self.ledger.distinct(self.rank, lambda entries: wanted[entries["cell"]])
+            yield from self.ledger.distinct(self.rank, wanted)
 
 
 @contextmanager

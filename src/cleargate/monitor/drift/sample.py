@@ -23,7 +23,7 @@ SAMPLES = "drift-samples"
 Why = Literal["near_threshold", "random", "flagged"]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class SampledExecution:
     """One execution to review. A blank version, path or segment is `""`."""
 

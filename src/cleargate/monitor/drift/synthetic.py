@@ -152,7 +152,7 @@ def _batch(
     for index, segment in enumerate(spec.segments):
         columns[segment] = pa.array(_KINDS).take(random.integers(3, size=rows) if index else kinds)
     for column, kept in spec.where.items():
-        columns.setdefault(column, pa.repeat(kept[0], rows))
+        columns.setdefault(column, pa.repeat(next(iter(kept), ""), rows))
     for column in spec.measures:
         columns.setdefault(column, pa.array(random.lognormal(5, 0.4, rows).round()))
     if spec.output:

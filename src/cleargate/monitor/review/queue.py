@@ -140,7 +140,8 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
         new += [ref for ref in near if not (flagged and picks[ref].flagged)][:room]
         if not new:
             return have
-        data = Copies(items=tuple(_item(ref, picks[ref]) for ref in new)).model_dump_json()
+        items = tuple(_item(ref, picks[ref]) for ref in new)
+        data = Copies.model_construct(items=items).model_dump_json()
         name = f"{sample.week}.{sha256(data)[:16]}"
         store.put_bytes(COPIES, f"{name}.json", data.encode())
         batch = QueueBatch(
