@@ -139,6 +139,16 @@ def test_traffic_is_allowed_its_usual_movement_but_no_jump(production, past, now
     assert bool(said(report, "usual")) == (level == "OK")
 
 
+@pytest.mark.parametrize(("rows", "level"), [(65, "WARNING"), (130, "CRITICAL")])
+def test_an_old_move_in_a_segment_is_critical_only_once_the_segment_is_much_busier(
+    production, rows, level
+):
+    log(production, 30, 30, 30, 30, rows=1000)
+    for number, percent, count in ((10, 0, 40), (11, 0, 40), (12, 100, 40), (13, 100, rows)):
+        production.week(number, mix(percent, count), kind="tax")
+    assert [one.level for one in weekly(production, 12, 13)] == ["WARNING", level]
+
+
 def test_low_volume_is_new_once_and_its_end_is_no_doubling(production):
     for number, rows in enumerate((400, 400, 400, 400, 100, 100, 100, 400), 10):
         production.week(number, mix(30, rows))

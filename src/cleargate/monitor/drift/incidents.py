@@ -39,11 +39,20 @@ class Followed:
         return self.size <= (max(warning / 2, min(warning, 2 * change.error)) or change.error)
 
     @property
+    def _has_worsened(self) -> bool:
+        """A segment's volume varies, and one busy week must not make an old move CRITICAL."""
+        change = self.change
+        if not (change.group and change.group.segment and self.incident.told):
+            return True
+        grew = self.size > self.incident.size + change.bounds[0]
+        return grew or change.weight >= 2 * alarms.CRITICAL_WEIGHT
+
+    @property
     def alarm(self) -> Alarm:
         change, slow = self.change, self.incident.slow
-        is_critical = alarms.level_of(change, slow=slow) == Level.CRITICAL and (
-            self.incident.level == Level.CRITICAL or change.p_value < alarms.GROUPS
-        )
+        is_critical = alarms.level_of(change, slow=slow) == Level.CRITICAL
+        if is_critical and self.incident.level != Level.CRITICAL:
+            is_critical = change.p_value < alarms.GROUPS and self._has_worsened
         level = Level.CRITICAL if is_critical else Level.WARNING
         return Alarm(change, level, self.incident.normal, slow)
 
