@@ -139,7 +139,12 @@ CASES = [
     Case("false alarm, true shares wobble by 2 points", 10_000, 200, quiet(10_000, 0.02)),
     Case("a 15-point shift caught", 500, 1000, sudden(500, 15), at_least=0.95),
     Case("a 15-point shift caught", 125, 500, sudden(125, 15)),
-    Case("the same, after shares wobbled by 3 points", 2000, 200, sudden(2000, 15, 0.03)),
+    Case(
+        "a 15-point shift caught, after shares wobbled by 3 points",
+        2000,
+        200,
+        sudden(2000, 15, 0.03),
+    ),
     Case("2 points a week caught within 8 weeks", 500, 500, slow(500), at_least=0.95),
     *(
         Case(f"{right} named as the cause", 2000, 300, cause(2000, right), at_least=0.90)
