@@ -198,6 +198,15 @@ def test_a_few_rows_may_come_and_go_and_new_draws_only_the_new_ones(make, model)
     assert len(model.requests) - asked == 5 * 4
 
 
+def test_rows_that_came_and_went_are_counted_and_not_called_fixtures(make, cli):
+    bank = make()
+    bank.keep(range(3, 53))
+    notes = bank.run().notes
+    deployed = cli("deploy", bank.folder, "--prompt", "v2").out
+    assert "Rows removed since the baseline: 3 of the dataset test." in deployed
+    assert notes
+
+
 def test_a_baseline_that_would_hide_a_fall_needs_accept(make, cli):
     bank = make()
     bank.wrong["v2"] |= {*FALL}

@@ -13,6 +13,7 @@ from cleargate.release.blocks import CAUSES, Obstacle, review_blocks
 from cleargate.release.candidate import Candidate
 from cleargate.release.suite_file import set_by_hand
 from cleargate.runs.baseline_file import lost_checks
+from cleargate.runs.datasets import fixtures_and_rows
 from cleargate.store.deployments import DEPLOYMENTS, keep_baseline, live
 from cleargate.suite.load import load_suite
 from cleargate.targets.protocol import TargetSetup
@@ -101,10 +102,9 @@ def cautions(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
     if (back := candidate.last_rollback) and back.rollback:
         who, why = back.rollback.by, back.rollback.reason
         yield f"{who} rolled this version back on {back.deployed_at:%F}: {why}"
-    if changes.removed:
-        yield f"Fixtures removed since the baseline: {some(changes.removed)}."
-    if changes.edited:
-        yield f"Fixtures edited since the baseline: {some(changes.edited)}."
+    for verb, ids in (("removed", changes.removed), ("edited", changes.edited)):
+        for noun, listed in fixtures_and_rows(plan, ids):
+            yield f"{noun.capitalize()} {verb} since the baseline: {listed}."
     for name, fixtures in lost_checks(plan.baseline, candidate.suite.fixtures).items():
         yield f"No longer checked since the baseline: {name} on {some(fixtures)}."
     for block in deployment.ended_blocks:

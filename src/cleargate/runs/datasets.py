@@ -1,9 +1,11 @@
 """What a run says about its datasets beside their scores: what it did not, or could not, see."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from math import ceil
 
+from cleargate.errors import some
 from cleargate.gate.datasets import gaps
 from cleargate.gate.result import DatasetResult, Sensitivity
 from cleargate.gate.rules import Drawn, Gate
@@ -32,6 +34,17 @@ def dataset_notes(plan: Plan, found: Sequence[Reason]) -> Iterator[str]:
             f"This run cannot ship: {'; '.join(map(sentence, found))}. Bring the baseline up to "
             f"date, then run again: cleargate baseline {plan.suite.argument} --new"
         )
+
+
+def fixtures_and_rows(plan: Plan, ids: Sequence[str]) -> Iterator[tuple[str, str]]:
+    """The ids in words: ("fixtures", "A, B"), then ("rows", "4 of the dataset bank")."""
+    entries = plan.baseline.fixtures if plan.baseline else {}
+    dataset_of = {id: entry.dataset for id, entry in entries.items()}
+    dataset_of |= {one.id: one.dataset.name if one.dataset else None for one in plan.suite.fixtures}
+    if fixtures := [id for id in ids if not dataset_of.get(id)]:
+        yield "fixtures", some(fixtures)
+    if rows := Counter(name for id in ids if (name := dataset_of.get(id))):
+        yield "rows", ", ".join(f"{count:,} of the dataset {name}" for name, count in rows.items())
 
 
 def saw_whole_dataset(plan: Plan, reason: Reason) -> bool:
