@@ -122,6 +122,16 @@ def test_a_sample_is_compared_as_its_tool_usually_does(cli, sample, flags, right
     assert (passes(right), passes(wrong)) == (True, False)
 
 
+def test_a_samples_messages_are_sent_as_messages(cli, model):
+    messages = [{"role": "system", "content": "Add {{ x }}."}, {"role": "user", "content": "2 + 2"}]
+    Path("s.jsonl").write_text(json.dumps({"input": messages, "ideal": "4"}))
+    printed = cli("import", "s.jsonl", "new", "--model", "openai/small", "--base-url", model.url)
+    assert printed.code == 0, printed.text
+    model.reply = "4"
+    assert evaluate("new", draws=1).verdict == "CLEAR"
+    assert model.requests[0].body["messages"] == messages
+
+
 @pytest.mark.parametrize("text", ["a: 1", "tests: [{vars: {a: b}}]", "tests: 5", "- [1]", ""])
 def test_a_file_with_nothing_to_check_writes_nothing(cli, text):
     Path("c.yaml").write_text(text)
