@@ -29,9 +29,7 @@ _RECORDING_SECONDS = 5
 def launch_evaluate(path: Path, options: Options, slack: bool) -> tuple[Run, list[str]]:
     """The run, and lines about the flow and the post."""
     suite = load_suite(path, prompt=options.prompt, model=options.model, base_url=options.base_url)
-    if (url := options.base_url) and (redact(url) != url or re.search(r"//[^/]*@", url)):
-        cause = "--base-url holds a secret, which Prefect would store as a flow parameter."
-        raise InputError(cause, "Put the address in the suite, as base_url: ${NAME}.")
+    require_no_secret(options.base_url)
     parameters = {
         name: value for name, value in asdict(options).items() if name not in ("kind", "answers")
     }
@@ -41,6 +39,12 @@ def launch_evaluate(path: Path, options: Options, slack: bool) -> tuple[Run, lis
         state = evaluate(str(suite.path), **parameters, slack=slack, return_state=True)
         result, line = outcome(state, temporary)
     return result.run, [line, *filter(None, [result.shards, result.slack])]
+
+
+def require_no_secret(url: str | None) -> None:
+    if url and (redact(url) != url or re.search(r"//[^/]*@", url)):
+        cause = "--base-url holds a secret, which Prefect would store as a flow parameter."
+        raise InputError(cause, "Put the address in the suite, as base_url: ${NAME}.")
 
 
 @contextmanager

@@ -5,7 +5,18 @@ from typing import Annotated, ClassVar
 
 import typer
 
-from cleargate.cli import analysis, drift, importing, init, release, review, run, serving, validate
+from cleargate.cli import (
+    analysis,
+    drift,
+    importing,
+    init,
+    release,
+    review,
+    run,
+    serving,
+    shadow,
+    validate,
+)
 from cleargate.cli.help import Command, Group
 
 
@@ -13,7 +24,7 @@ class _InOrderOfWork(Group):
     sections: ClassVar = {
         "Gate a version": ("init", "import", "validate", "baseline", "run", "approve", "deploy"),
         "Ship it": ("release", "rollback"),
-        "Watch production": ("drift", "review", "status", "view", "serve", "alerts"),
+        "Watch production": ("drift", "shadow", "review", "status", "view", "serve", "alerts"),
         "Measure the suite": ("wobble", "drill", "compare", "judge"),
     }
 
@@ -45,6 +56,7 @@ app.command(cls=Command)(analysis.wobble)
 app.command(cls=Command)(analysis.drill)
 app.command(cls=Command)(analysis.judge)
 app.command(cls=Command)(drift.drift)
+app.command(cls=Command)(shadow.shadow)
 app.command(cls=Command)(serving.serve)
 app.command(cls=Command)(serving.alerts)
 app.add_typer(review.review, name="review")

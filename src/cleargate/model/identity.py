@@ -104,6 +104,8 @@ _WORDS = {
     "version": "the version's name",
     "selection": "the selection of fixtures",
     "draws": "the number of tries",
+    "sample": "the sampled executions",
+    "live": "the live version",
     "today": "the date",
 }
 _GROUPS = {

@@ -6,6 +6,7 @@ run passes a caller that spreads the calls over workers.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from cleargate.errors import Outage
@@ -83,6 +84,10 @@ class Steps:
     compare: Callable[[Gate, Drawn], Round | Decision] = compare
     build_report: Callable[[Caller, Drawn, Decision], Run] = build_report
 
+    def draw(self, caller: Caller, wanted: Round, drawn: Drawn) -> Drawn:
+        """The draws so far, with one more round asked for and judged."""
+        return self.validate_contract(caller.plan, self.call_model(caller, wanted), drawn)
+
 
 @dataclass(frozen=True, repr=False)
 class Evaluation:
@@ -94,14 +99,10 @@ class Evaluation:
 
 def drive(caller: Caller, steps: Steps | None = None) -> Evaluation:
     plan, steps = caller.plan, steps or Steps()
-
-    def draw(wanted: Round, drawn: Drawn) -> Drawn:
-        return steps.validate_contract(plan, steps.call_model(caller, wanted), drawn)
-
     for line in before_calls(plan):
         warner.get()(line)
     with caller:
-        drawn, decision = run_rounds(plan.gate, draw, steps.compare)
+        drawn, decision = run_rounds(plan.gate, partial(steps.draw, caller), steps.compare)
         run = steps.build_report(caller, drawn, decision)
         return Evaluation(run, split(drawn)[0], caller.stop)
 

@@ -67,6 +67,11 @@ def _cost_a_call(plan: Plan) -> tuple[float | None, str]:
         paid = run.calls and not run.cached
         if paid and run.usage.cost and not plan.current.behaviour_changes(run.fingerprints):
             return run.usage.cost / run.calls, f"from run {run.run_id}"
+    return cost_by_size(plan)
+
+
+def cost_by_size(plan: Plan) -> tuple[float | None, str]:
+    """What one call costs, by the size of the plan's requests; and what that rests on."""
     model = plan.target.setup.model
     if model is None:
         return None, "the target is not a model, and no stored run has a cost"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, Literal
 
-RunKind = Literal["run", "baseline", "wobble", "drill", "compare", "replay"]
+RunKind = Literal["run", "baseline", "wobble", "drill", "compare", "replay", "shadow"]
 
 
 @dataclass(frozen=True)

@@ -86,6 +86,22 @@ class DriftSpec(Section):
         return self
 
 
+MOST_SHADOW_ROWS = 10_000
+
+
+class ShadowSpec(Section):
+    """What `cleargate shadow` holds a candidate to, on logged inputs."""
+
+    rows: Annotated[Whole, Field(ge=1, le=MOST_SHADOW_ROWS)] = 300
+    """How many executions are sampled."""
+    allowance: Share = 0.05
+    """The share of answers that may change, beyond the live version's own wobble."""
+    fields: Texts = ()
+    """The output fields to compare; by default, the path, or else all but prose and confidences."""
+    unwanted: Texts = ()
+    """Checks with tags, such as one for refusals, that real traffic should match seldom."""
+
+
 class Break(Section):
     """A change to the target that must be blocked."""
 
@@ -288,6 +304,7 @@ class SuiteSpec(Section):
     """Variables and files that hold credentials. Changing one is no change to the target."""
     slack: SlackSpec = Field(default_factory=SlackSpec)
     drift: DriftSpec | None = None
+    shadow: ShadowSpec = Field(default_factory=ShadowSpec)
     drill: DrillSpec = Field(default_factory=DrillSpec)
 
     @field_validator("datasets")

@@ -51,7 +51,7 @@ class Accuracy(Record):
 def accuracy(suite: Suite, version: str | None = None, since: str | None = None) -> Accuracy:
     """Estimate production's accuracy. Synthetic executions count only if there are no others."""
     store, routing = suite.store, suite.spec.routing
-    decided, batches = decisions(store), queue.batches(store)
+    decided, batches = decisions(store), [one for one in queue.batches(store) if not one.shadow]
     flagged = {ref for hold in holds(store, decided) for ref in hold.flagged}
     synthetic = bool(batches) and all(batch.synthetic for batch in batches)
     weeks: dict[str, list[QueueBatch]] = defaultdict(list)

@@ -89,6 +89,18 @@ def fixture_id(ref: str) -> str:
     return f"R-{ref}"
 
 
+def fixture_input(suite: Suite, cells: Mapping[str, str]) -> Any:
+    """An execution's logged inputs, typed as a fixture would hold them, and not masked."""
+    typed = ((name, _typed(suite, name, cell)) for name, cell in cells.items())
+    inputs = {name: value for name, value in typed if value is not None}
+    return next(iter(inputs.values())) if _is_bare(suite, inputs) else inputs
+
+
+def _is_bare(suite: Suite, inputs: Mapping[str, Any]) -> bool:
+    keyed = not suite.fixtures or any(isinstance(one.input, dict) for one in suite.fixtures)
+    return not keyed and len(inputs) == 1
+
+
 def _label(name: str) -> str:
     return f"input.{name}" if name in (*_RULES, "rationale") else name
 
@@ -106,10 +118,10 @@ def draft(paths: Paths, item: QueuedExecution, decision: ReviewDecision) -> Draf
     note = mask(decision.note, personal)
     masked += ["rationale"] * (note != decision.note)
     by, version = mask(decision.by, {}), f" under {item.version}" if item.version else ""
-    keyed = not suite.fixtures or any(isinstance(one.input, dict) for one in suite.fixtures)
-    made = Draft(item.ref, inputs, not keyed and len(inputs) == 1, {}, {}, "", tuple(masked))
+    made = Draft(item.ref, inputs, _is_bare(suite, inputs), {}, {}, "", tuple(masked))
     if decision.right_path:
-        seen = f"In {item.week} production chose {item.path or 'no path'}{version}"
+        chooser = "a shadow run" if item.why == "shadow" else "production"
+        seen = f"In {item.week} {chooser} chose {item.path or 'no path'}{version}"
         rationale = f"{seen}, and a review by {by} disagreed. {note}".strip()
         return replace(made, expect=paths.expecting(item, decision.right_path), rationale=rationale)
     answer, quoted = prose(item), not any(given.values())

@@ -8,11 +8,11 @@ from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from operator import attrgetter
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from cleargate.errors import InputError
 from cleargate.model.fingerprint import sha256
-from cleargate.model.record import Record
+from cleargate.model.record import IF_SET, Record
 from cleargate.store import Store
 
 if TYPE_CHECKING:
@@ -30,7 +30,8 @@ class QueuedExecution:
     """Names it among all weeks. It is safe in a file name, an address and a spreadsheet."""
     id: str
     week: str
-    why: Literal["near_threshold", "random", "flagged"]
+    why: Literal["near_threshold", "random", "flagged", "shadow"]
+    """With `shadow`, the answer is a candidate's to a logged input, and not production's."""
     time: datetime
     version: str
     path: str
@@ -60,6 +61,8 @@ class QueueBatch(Record):
     rows: int
     random: tuple[str, ...]
     """The week's whole random share, drawn from `rows` executions. The last batch's counts."""
+    shadow: Annotated[bool, IF_SET] = False
+    """A shadow run added it, so it says nothing of production."""
 
 
 _copied = attrgetter(*(one.name for one in fields(QueuedExecution)[1:]))
@@ -130,7 +133,7 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
     random = tuple(ref for ref, pick in picks.items() if pick.why == "random")
     rows = round(len(random) / sample.probability) if random else 0
     while True:
-        earlier = [batch for batch in batches(store) if batch.week == sample.week]
+        earlier = [one for one in batches(store) if one.week == sample.week and not one.shadow]
         alike = [batch for batch in earlier if batch.synthetic == synthetic]
         have = {ref for batch in alike for ref in batch.refs}
         fresh = {ref: pick for ref, pick in picks.items() if ref not in have}
@@ -155,6 +158,25 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
         # Of two runs at once, one takes this name. The other looks again, and finds nothing new.
         if store.put(BATCHES, f"{sample.week}.{len(earlier) + 1:04}", batch):
             return have | set(new)
+
+
+def enqueue_shadowed(store: Store, items: Sequence[QueuedExecution]) -> int:
+    """Queue a shadow run's changed rows, all of one week. Gives how many were not queued yet."""
+    known = queued(store)
+    if not (new := tuple(item for item in items if item.ref not in known)):
+        return 0
+    week, refs, data = (
+        new[0].week,
+        tuple(one.ref for one in new),
+        Copies(items=new).model_dump_json(),
+    )
+    name = f"{week}.shadow-{sha256(data)[:16]}"
+    store.put_bytes(COPIES, f"{name}.json", data.encode())
+    batch = QueueBatch(
+        week=week, synthetic=False, refs=refs, copies=name, rows=0, random=(), shadow=True
+    )
+    store.put(BATCHES, name, batch)
+    return len(new)
 
 
 def _item(ref: str, pick: "SampledExecution") -> QueuedExecution:

@@ -1,0 +1,1 @@
+"""Shadow runs: a candidate on logged inputs, beside fresh draws of the live version."""

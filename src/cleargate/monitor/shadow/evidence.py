@@ -1,0 +1,95 @@
+"""A shadow run's draws, read and put side by side, row by row."""
+
+from dataclasses import dataclass, replace
+
+from cleargate.gate.control import control_key
+from cleargate.gate.rules import Drawn
+from cleargate.gate.verdict import Round
+from cleargate.monitor.shadow.change import (
+    CONTRACT,
+    TOOLS,
+    Comparer,
+    Reading,
+    field_names,
+    is_steady,
+    is_under,
+)
+from cleargate.monitor.shadow.decision import DRAWS, DrawSet, Rows, second_look
+from cleargate.monitor.shadow.plan import ShadowPlan
+
+_MOST_UNANSWERABLE = (
+    0.1  # past this share of the rows, the fault is the server's and not the input's
+)
+
+
+@dataclass(frozen=True, repr=False)
+class Evidence:
+    rows: Rows
+    """Those whose first four draws were all answered."""
+    unanswerable: int
+    """Rows on which the live version failed both times, so that there is nothing to hold to."""
+    unanswered: int
+    """Other rows with a missing answer."""
+    fields: tuple[str, ...]
+    other_fields: tuple[str, ...]
+    blind: bool
+    """There is no check, field or wording by which a change could be seen."""
+
+
+def first_round(shadow: ShadowPlan) -> Round:
+    return {key: range(DRAWS) for id in shadow.executions for key in (id, control_key(id))}
+
+
+def second_round(shadow: ShadowPlan, evidence: Evidence) -> Round:
+    """More draws of both versions on the rows that leave a doubt. Empty if the verdict is due."""
+    if evidence.unanswered or not evidence.rows:
+        return {}
+    further = second_look(evidence.rows, shadow.rules)
+    numbers = {id: range(DRAWS, DRAWS * (1 + sets)) for id, sets in further.items()}
+    return {key: numbers[id] for id in numbers for key in (id, control_key(id))}
+
+
+def gather(shadow: ShadowPlan, drawn: Drawn) -> Evidence:
+    readings: dict[str, list[tuple[Reading, ...]]] = {}
+    unanswerable = unanswered = 0
+    with shadow.plan.current.project.running(checks=True):
+        for id, fixture in shadow.plan.fixtures.items():
+            live, own = drawn[control_key(id)], drawn[id]
+            if all(one.error is not None and one.answer.asked for one in live):
+                unanswerable += 1
+                continue
+            unanswered += any(one.error is not None for one in (*live, *own))
+            for start in range(0, len(own), DRAWS):
+                four = (*live[start : start + DRAWS], *own[start : start + DRAWS])
+                if any(one.error is not None for one in four):
+                    break
+                read = tuple(shadow.reader.read(fixture, one) for one in four)
+                readings.setdefault(id, []).append(read)
+        if unanswerable > _MOST_UNANSWERABLE * len(shadow.executions):
+            unanswerable, unanswered = 0, unanswered + unanswerable
+        first = [sets[0] for sets in readings.values()]
+        comparer, blind = _comparer(shadow, first)
+        rows = {id: [DrawSet(one, comparer) for one in sets] for id, sets in readings.items()}
+        for one in (one for sets in rows.values() for one in sets):
+            one.differs  # noqa: B018 - it may run a user's check, which belongs in this block
+    names = [name for name in field_names([four[:DRAWS] for four in first]) if name != TOOLS]
+    others = tuple(name for name in names if name not in comparer.fields)
+    called = any(one.fields.get(TOOLS) for four in first for one in four)
+    compared = tuple(name for name in comparer.fields if name != TOOLS or called)
+    return Evidence(rows, unanswerable, unanswered, compared, others, blind)
+
+
+def _comparer(shadow: ShadowPlan, first: list[tuple[Reading, ...]]) -> tuple[Comparer, bool]:
+    """With whether it is blind. Where nothing else can be compared, the exact wording is."""
+    live, chosen = [four[:DRAWS] for four in first], shadow.plan.suite.spec.shadow.fields
+    comparer = shadow.reader.comparer(shadow.plan.gate.fixtures, chosen, live)
+    readings = [one for two in live for one in two]
+    if not any(one.passed[CONTRACT] for one in readings):  # so there is nothing to keep
+        return comparer, False
+    if any(not any(is_under(name, one) for name in comparer.fields) for one in chosen):
+        return comparer, True
+    has_checks = any(one.passed.keys() - {CONTRACT} or one.matched for one in readings)
+    if has_checks or any(one.fields.get(name) for one in readings for name in comparer.fields):
+        return comparer, False
+    steady = tuple(name for name in field_names(live) if is_steady(name, live))
+    return replace(comparer, fields=steady), set(steady) <= {TOOLS}

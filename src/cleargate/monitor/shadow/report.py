@@ -1,0 +1,110 @@
+"""The result of a shadow run, as `--json` writes it."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from cleargate.gate.result import Verdict
+from cleargate.model.record import Record
+from cleargate.monitor.shadow.decision import Finding
+from cleargate.monitor.shadow.live import Source
+from cleargate.runs.run import Usage
+
+Gap = Literal["stopped", "unanswered", "nothing_to_compare"]
+
+
+@dataclass(frozen=True)
+class Side:
+    """One of the two versions."""
+
+    version: str | None
+    model: str | None
+    usage: Usage
+
+
+@dataclass(frozen=True)
+class Move:
+    """Rows in which both live draws gave a field one value, and both of the candidate's another."""
+
+    field: str
+    live: str
+    candidate: str
+    rows: int
+    listed: bool
+    """Both values are paths or labels that the suite itself names, so they are not personal."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    column: str
+    value: str
+    rows: int
+    changed: float
+    interval: tuple[float, float]
+    moves: tuple[Move, ...]
+
+
+@dataclass(frozen=True)
+class Score:
+    name: str
+    kind: Literal["passed", "matched", "marks"]
+    """The share of draws that passed a check or matched a tagged one, or their mean mark."""
+    live: float
+    candidate: float
+    blocks: bool
+    unwanted: bool = False
+    """It is a tagged check that `shadow.unwanted` names, so to pass is not to match it."""
+
+
+@dataclass(frozen=True)
+class Example:
+    """A changed row. Its texts are masked as a new fixture's are, and cut short."""
+
+    id: str
+    input: str
+    live: str
+    candidate: str
+    broke: tuple[str, ...]
+    """The checks that this answer of the candidate failed, and that of the live version passed."""
+
+
+class ShadowReport(Record):
+    suite: str
+    week: str
+    verdict: Verdict
+    candidate: Side
+    live: Side
+    live_from: Source
+    rows: int
+    """The rows that both versions answered, and that were compared."""
+    changed: float | None = None
+    """The share of answers that changed, beyond the model's own wobble. None with no rows."""
+    interval: tuple[float, float] | None = None
+    """95%."""
+    differed: float | None = None
+    """How often the candidate's answer differs from the live version's, wobble included."""
+    wobble: float | None = None
+    """How often two answers of the live version differ."""
+    allowance: float
+    findings: tuple[Finding, ...] = ()
+    gap: Gap | None = None
+    """What keeps the run from being CLEAR, short of a block."""
+    errors: tuple[str, ...] = ()
+    """Why answers are missing. They may quote an input."""
+    unanswered: int = 0
+    """Rows that lack an answer which `--resume` would ask for."""
+    left_out: int = 0
+    """Sampled executions that the live version cannot take, or cannot answer."""
+    changed_rows: int = 0
+    """Rows that changed in every draw, or in which only the candidate failed what blocks."""
+    fields: tuple[str, ...] = ()
+    """The fields that were compared."""
+    other_fields: tuple[str, ...] = ()
+    """The fields that were not, such as prose."""
+    moves: tuple[Move, ...] = ()
+    segments: tuple[Segment, ...] = ()
+    scores: tuple[Score, ...] = ()
+    examples: tuple[Example, ...] = ()
+    notes: tuple[str, ...] = ()
+    calls: int
+    queued: int | None = None
+    """With `--queue`, how many changed rows were added to the review queue."""
