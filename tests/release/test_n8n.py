@@ -1,14 +1,16 @@
-"""The workflow's own code, under Node. n8n itself is not started."""
+"""The workflows' own code, under Node. The tests in tests/n8n start n8n itself."""
 
 import json
 import shutil
 import subprocess
+import sys
 from uuid import UUID
 
 import pytest
 
 from cleargate.model.release import Deployment
 from cleargate.release.event import event_of
+from cleargate.suite.load import load_suite
 from tests.workshop import ROOT
 
 WORKFLOW = json.loads((ROOT / "deployments/n8n/load-prompt.json").read_text())
@@ -59,3 +61,25 @@ def test_it_builds_cleargates_event_and_repeats_it_until_it_is_delivered():
 @pytest.mark.parametrize("version", ["1.10", "'../v1'", "'v*'"])
 def test_a_version_that_is_no_plain_name_is_refused(version):
     assert "Error: The version must be quoted text" in under_node(version, [{}]).stderr
+
+
+@needs_node
+def test_the_advisory_workflow_is_built_from_todays_prompts():
+    suite = ROOT / "fixtures/advisory"
+    build = [sys.executable, ROOT / "deployments/n8n/advisory/build.py", suite]
+    built = json.loads(subprocess.check_output([*build, "--model", "m", "--base-url", "http://a"]))
+    [code] = (n["parameters"]["jsCode"] for n in built["nodes"] if n["name"] == "Build the request")
+    harness = """
+    const [code, asked] = JSON.parse(require('fs').readFileSync(0, 'utf8'));
+    const build = (json) => new Function('$input', code)({ first: () => ({ json }) })[0].json;
+    console.log(JSON.stringify(asked.map((one) => JSON.parse(build(one).request).messages)));
+    """
+    asked, expected = [], []
+    for file in suite.glob("prompts/*"):
+        loaded = load_suite(suite, prompt=file.stem)
+        for fixture in (one for one in loaded.fixtures if not one.rejected):
+            asked.append({"body": fixture.input, "query": {"version": file.stem}})
+            expected.append(loaded.prompt().render(fixture.input))
+    sent = subprocess.check_output(["node", "-e", harness], input=json.dumps([code, asked]).encode())
+    assert expected
+    assert json.loads(sent) == expected
