@@ -3,10 +3,8 @@
 import hashlib
 import json
 import os
-
 import shutil
 import signal
-
 import subprocess
 import sys
 import time

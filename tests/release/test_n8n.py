@@ -80,6 +80,8 @@ def test_the_advisory_workflow_is_built_from_todays_prompts():
         for fixture in (one for one in loaded.fixtures if not one.rejected):
             asked.append({"body": fixture.input, "query": {"version": file.stem}})
             expected.append(loaded.prompt().render(fixture.input))
-    sent = subprocess.check_output(["node", "-e", harness], input=json.dumps([code, asked]).encode())
+    sent = subprocess.check_output(
+        ["node", "-e", harness], input=json.dumps([code, asked]).encode()
+    )
     assert expected
     assert json.loads(sent) == expected

@@ -66,9 +66,10 @@ def _spellings(secrets: Iterator[str]) -> Iterator[str]:
 
 
 def _parts(suite: Suite, setup: TargetSetup) -> list[Any]:
-    spec, response = suite.spec.target, suite.spec.target.response.model_dump()
+    spec = suite.spec.target
+    response = spec.response.model_dump(exclude={"version"})
     if spec.python:
-        given = [response] if spec.response.model_fields_set else []
+        given = [response] if spec.response.model_fields_set - {"version"} else []
         return [spec.python, _code(spec.python, suite), *given]
     if spec.http:
         return [_address(spec.http.url, spec.http.headers), spec.http.body, response]

@@ -123,6 +123,8 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     spec, project = suite.spec, suite.project
     target = spec.target
     contracts = [one and one.schema for one in (suite.input_contract, suite.output_contract)]
+    # These change what an application is held to, and not what it does, so they end no block.
+    held_to = [target.response.version, target.validates_input]
     routing = spec.routing and spec.routing.model_dump()
     fixtures = {f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.fixtures}
     flags: dict[str, list[Any]] = {
@@ -141,7 +143,7 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
         model=target.model,
         params=_shown(target.settings if target.python or target.http else params),
         target=target_hash(suite, setup),
-        contracts=fingerprint([contracts, routing, target.parse]),
+        contracts=fingerprint([contracts, routing, target.parse, *filter(None, held_to)]),
         checks={name: fingerprint(one.question(suite.folder)) for name, one in spec.checks.items()},
         fixtures=fingerprint(fixtures),
         gate=fingerprint([spec.gate.model_dump(mode="json", exclude_defaults=True), flags]),
@@ -180,7 +182,9 @@ class _Behaviour:
         suite, target = self.suite, self.suite.spec.target
         self._add_each("params", target.params)
         self._add_each("settings", target.settings)
-        self._add("response", target.response.model_dump(exclude_defaults=True))
+        self._add(
+            "response", target.response.model_dump(exclude_defaults=True, exclude={"version"})
+        )
         self._add("schema", setup.schema and json.dumps(setup.schema))  # a model heeds the order
         self._add("version", setup.version if setup.sends_version else None)
         self._add("python", target.python and self._function(target.python))

@@ -163,6 +163,7 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
             f"The function was not seen to read {place(path)}, so an edit of that file may not "
             "have been tested. Check target.prompt_file."
         )
+    yield from _untested_in_application(plan)
     if cached := sum(draw.answer.cached for draw in draws):
         yield f"{cached:,} of {len(draws):,} answers were replayed from the cache."
     warned: dict[str, dict[str, None]] = {}
@@ -197,6 +198,23 @@ def _never_read(plan: Plan, path: Path) -> bool:
         return False
     loaded = (plan.suite.folder / name for name in plan.current.identity.files)
     return path.resolve() not in map(Path.resolve, loaded)
+
+
+def _untested_in_application(plan: Plan) -> Iterator[str]:
+    target = plan.suite.spec.target
+    if plan.given:
+        return
+    if target.http and plan.version and not target.response.version:
+        yield (
+            f"The version is unconfirmed: nothing shows that the endpoint ran {plan.version}. Have "
+            "it return its version, and name that field in target.response.version."
+        )
+    unsent = [fixture.id for fixture in plan.gate.fixtures if fixture.rejected]
+    if unsent and target.is_application:
+        yield (
+            f"These break input_contract and were not sent: {some(unsent)}. So the application's "
+            "own handling of them is untested. To send them, set target.validates_input: true."
+        )
 
 
 def _about_independence(plan: Plan, decision: Decision) -> Iterator[str]:

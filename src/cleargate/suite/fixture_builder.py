@@ -195,7 +195,7 @@ class FixtureBuilder:
         return {n for n in contract.names if contract.types(n) == {"string"}} if contract else set()
 
     def _rejection(self, inputs: list[Any]) -> str | None:
-        if not self.input:
+        if not self.input or self.suite.target.validates_input:
             return None
         try:
             breach = next(filter(None, map(self.input.breach, inputs)), None)
@@ -204,6 +204,8 @@ class FixtureBuilder:
             raise InputError(f"input_contract raised {describe(fault)}.", fix) from None
         if breach and not self.suite.routing:
             fix = "Fix the input, or add routing so that it takes the fallback path."
+            if self.suite.target.is_application:
+                fix += " To send it all the same, set target.validates_input: true."
             raise InputError(f"the input breaks input_contract: {breach}.", fix)
         return breach
 

@@ -179,6 +179,8 @@ class ResponseSpec(Section):
     """The whole of it, unless this is given."""
     tool_calls: Text | None = "tool_calls"
     sources: Text | None = "sources"
+    version: Text | None = None
+    """Says which version answered. Any other than the one that was asked for gives no verdict."""
 
 
 class TargetSpec(ModelSpec):
@@ -228,8 +230,15 @@ class TargetSpec(ModelSpec):
     settings: Data = Field(default_factory=dict)
     """Keyword arguments for the target's Python functions, or values for its request."""
     response: ResponseSpec = Field(default_factory=ResponseSpec)
+    validates_input: bool = False
+    """The application has its own branch for input that breaks input_contract, so send that too."""
     version_files: Texts = ()
     """Files or patterns whose hash is the version's text."""
+
+    @property
+    def is_application(self) -> bool:
+        """Whether the user's own code gets the input first, and so can check it."""
+        return bool(self.http or self.python or (self.chain and self.chain[0].python))
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
@@ -239,6 +248,8 @@ class TargetSpec(ModelSpec):
             self._unused("no python", "arguments")
         if self.prompt_file:
             self._unused("a prompt_file", "prompts", "chain")
+        if not self.is_application:
+            self._unused("no function or endpoint that gets the input", "validates_input")
         if self.python:
             self._unused("python", *_MODEL_KEYS, *_AGENT_KEYS, "chain", "http")
         elif self.http:

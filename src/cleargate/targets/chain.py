@@ -154,7 +154,7 @@ class Chain:
             known = turn.memory | self._spec.settings | outputs
             keywords = {name: known[name] for name in step.keywords}
             answer = await ask_function(step.function, turn.input, keywords, turn.timeout)
-            return with_own_report(answer, self._spec.response) if last else answer
+            return with_own_report(answer, self._spec) if last else answer
         assert self._model
         try:
             messages = step.prompt.to_send(

@@ -156,7 +156,7 @@ class Endpoint:
                 return Answer(error=error.cause.removesuffix("."))
             except NoAnswer as fault:
                 return Answer(error=str(fault))
-            return with_own_report(Answer(text, flaw, latency=latency), self._spec.response)
+            return with_own_report(Answer(text, flaw, latency=latency), self._spec)
 
         return await converse(len(request.inputs), ask)
 

@@ -73,7 +73,7 @@ class Function:
             answer = await ask_function(
                 self._function, input, keywords, request.timeout, self._arguments
             )
-            return with_own_report(answer, self._spec.response)
+            return with_own_report(answer, self._spec)
 
         return await converse(len(request.inputs), ask)
 

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+from cleargate.errors import InputError
 from cleargate.suite.load import Suite
 from cleargate.targets.agent import Agent
 from cleargate.targets.chain import Chain
@@ -22,4 +23,8 @@ KINDS: dict[str, Callable[[Suite], Target[Any]]] = {
 
 
 def make_target(suite: Suite) -> Target[Any]:
+    if suite.spec.target.response.version and not suite.spec.target.prompt:
+        with suite.at("target", "response", "version"):
+            cause = "the response's version cannot be checked, as the suite names no version."
+            raise InputError(cause, "Set target.prompt, or pass --prompt.")
     return next(kind for key, kind in KINDS.items() if getattr(suite.spec.target, key))(suite)

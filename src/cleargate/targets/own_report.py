@@ -1,18 +1,23 @@
-"""Reads the answer, tool calls and sources out of the JSON that an application returns."""
+"""Reads the answer, version, tool calls and sources out of the JSON that an application returns."""
 
 import json
 from dataclasses import replace
 from typing import Any
 
+from cleargate.errors import Outage
 from cleargate.model.answer import Answer, ToolCall
 from cleargate.suite.checks.matchers import MISSING, field_of, show
 from cleargate.suite.checks.parse import Violation, parse_json
 from cleargate.suite.checks.question import reported_call
-from cleargate.suite.target import ResponseSpec
+from cleargate.suite.target import ResponseSpec, TargetSpec
 
 
-def with_own_report(answer: Answer, spec: ResponseSpec) -> Answer:
-    """A field that the suite names must be there: its absence would read as "no tool ran"."""
+def with_own_report(answer: Answer, target: TargetSpec) -> Answer:
+    """A field that the suite names must be there: its absence would read as "no tool ran".
+
+    Raises Outage if another version answered, as that says nothing about the one under test.
+    """
+    spec = target.response
     if answer.text is None or answer.flaw:
         return answer
     try:
@@ -23,11 +28,25 @@ def with_own_report(answer: Answer, spec: ResponseSpec) -> Answer:
             if reports or any(getattr(spec, key) for key in spec.model_fields_set):
                 raise
             return answer
+        if spec.version:
+            _require_version(field_of(data, spec.version), spec.version, target.prompt)
         calls = tuple(_tool_call(one) for one in _listed(data, spec, "tool_calls"))
         answer = replace(answer, tool_calls=calls, sources=tuple(_listed(data, spec, "sources")))
         return replace(answer, text=_text(data, spec.answer)) if spec.answer else answer
     except Violation as violation:
         return replace(answer, flaw=str(violation))
+
+
+def _require_version(found: Any, name: str, asked: str | None) -> None:
+    if found is MISSING or found is None:
+        cause = f"the response has no {name}, so it does not say which version answered."
+        raise Outage(cause, "Have every response give it, or correct target.response.version.")
+    if isinstance(found, bool) or not isinstance(found, str | int):
+        cause = f"the response gives the version as {show(found)}, which is not text."
+        raise Outage(cause, 'Have it send text, such as "1.10": as a number, that would be 1.1.')
+    if str(found) != asked:
+        cause = f"version {asked} was asked for, but the response's {name} is {show(found)}."
+        raise Outage(cause, f"Make the application run {asked}, then run again.")
 
 
 def _text(data: Any, name: str) -> str:
