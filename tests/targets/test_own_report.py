@@ -85,3 +85,15 @@ def test_an_applications_own_branch_can_be_tested(endpoint, webhook, confidence,
     webhook.reply = say(confidence=confidence)
     run = evaluate(endpoint({"validates_input": True}, EMPTY, **NEEDS_TEXT, **ROUTED))
     assert (run.verdict, webhook.bodies, says(run, "not sent")) == (verdict, [{"other": 1}], False)
+
+
+def test_a_block_outlasts_turning_that_off(endpoint, webhook, cli):
+    keys = NEEDS_TEXT | ROUTED
+    webhook.reply = say(confidence=0)
+    record_baseline(folder := endpoint({"validates_input": True}, EMPTY, **keys))
+    webhook.reply = say()
+    assert evaluate(folder, "v2").verdict == "BLOCKED"
+    record_baseline(endpoint({}, EMPTY, **keys))
+    assert evaluate(folder, "v2").verdict == "CLEAR"
+    printed = cli("deploy", folder, "--prompt", "v2")
+    assert (printed.code != 0, "--override-by" in printed.text) == (True, True)

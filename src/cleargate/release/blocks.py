@@ -274,6 +274,8 @@ class _Review:
         fixtures = [one for one in fixtures if name is None or name in one.gating]
         if not fixtures:
             return "removed" if was_new else None
+        if plan.suite.spec.target.is_application and any(one.rejected for one in fixtures):
+            return None  # no longer sending an input does not change what the application answers
         if name == PIN:
             others = [f for f in self.block.failures if f.fingerprint == failure.fingerprint]
             return "corrected" if len(others) > 1 else None  # a wrong path also leaves the pin

@@ -75,5 +75,5 @@ def _one_turn(value: Any, suite: Suite) -> Answer:
     text = value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
     target = suite.spec.target
     if (target.python or target.http) and text.lstrip().startswith("{"):
-        return with_own_report(Answer(text), target.response)
+        return with_own_report(Answer(text), target)
     return Answer(text)
