@@ -62,7 +62,7 @@ def record_baseline(
     new: bool = False,
     fresh: bool = False,
 ) -> Baseline:
-    """Write the baseline. If its draws fell, `accept` must give the reason.
+    """Write the baseline. If the version did worse, `accept` must give the reason.
 
     It begins with the answers of the version's last CLEAR run, unless `fresh` is set.
     """

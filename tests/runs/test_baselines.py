@@ -185,7 +185,7 @@ def test_new_refuses_to_draw_on_anything_else(shop, cli, flags):
     record_baseline(shop(AB))
     printed = cli("baseline", shop([*AB, fixture("C")]), "--new", *flags)
     assert printed.code == 2
-    assert "--new draws on" in printed.err
+    assert "--new runs the baseline's version" in printed.err
 
 
 def test_an_incomplete_run_never_becomes_a_baseline_and_can_be_resumed(shop, model, cli):

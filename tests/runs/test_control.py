@@ -293,3 +293,16 @@ def test_a_confidence_that_always_varied_needs_no_approval_but_a_real_shift_does
     model.reply = answering({"A": varied[1:2] + varied, "B": varied, "C": say(confidence=0.7)})
     run = evaluate(suite, "v2")
     assert [one.id for one in run.fixtures if one.needs_approval] == ["C"]
+
+
+@pytest.mark.parametrize(
+    ("broken", "command"),
+    [
+        ("nothing", "cleargate release shop --prompt v2"),
+        ("v2 A", "cleargate run shop --prompt v2 --id A"),
+        ("A", "cleargate run shop --prompt v2"),
+    ],
+)
+def test_the_first_lines_end_with_the_next_command(suite, model, cli, broken, command):
+    model.reply = answering({broken: BAD})
+    assert cli("run", "shop", "--prompt", "v2").out.splitlines()[2].endswith(f": {command}")

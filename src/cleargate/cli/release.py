@@ -25,7 +25,9 @@ def baseline(
     concurrency: flags.Concurrency = None,
     accept: Annotated[
         str | None,
-        Option(metavar="REASON", help="Write it although the draws fell. The reason is kept."),
+        Option(
+            metavar="REASON", help="Write it although the version did worse. The reason is kept."
+        ),
     ] = None,
     new: Annotated[
         bool, Option("--new", help="Add only what is missing, drawn on the baselined version.")
@@ -185,7 +187,8 @@ def release(
     override_by: OverrideBy = None,
     reason: OverrideReason = None,
     accept: Annotated[
-        str | None, Option(metavar="REASON", help="Write the baseline although its draws fell.")
+        str | None,
+        Option(metavar="REASON", help="Write the baseline although the version did worse."),
     ] = None,
     concurrency: flags.Concurrency = None,
     no_slack: flags.NoSlack = False,

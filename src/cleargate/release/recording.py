@@ -118,7 +118,7 @@ def record(
         evaluation = drive(Caller(plan))
         run = evaluation.run
         if run.has_errors:
-            cause = "some draws brought no answer, so the baseline was not written."
+            cause = "some tries got no answer, so the baseline was not written."
             raise Outage(cause, run.reasons[-1])
         entries = _entries(plan, evaluation)
     if new and old:
@@ -205,8 +205,10 @@ def _acceptance(plan: Plan, run: Run, accept: str | None) -> Iterator[Acceptance
                 f"\nIf the baselined version fails a new fixture too, record that first: {command}"
             )
         elif run.dataset_gaps:
-            fix += f"\nTo compare on today's rows, draw the baselined version on them: {command}"
-        cause = f"these draws fell against the baseline, so it was not replaced:{listed}"
+            fix += f"\nTo compare on today's rows, run the baseline's version on them: {command}"
+        cause = (
+            f"this version did worse than the baseline, so the baseline was not replaced:{listed}"
+        )
         raise Refusal(cause, fix, plan.suite.baseline_path)
     failures = tuple((str(result.fingerprint), name) for result, checks in lost for name in checks)
     yield Acceptance(run.prompt_version, accept.strip(), tuple(fell), run.started_at, failures)
@@ -238,13 +240,13 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
     if (old := selection.baseline) is None:
         return build_prompts(selection)
     if options.prompt not in (None, old.prompt_version):
-        cause = f"--new draws on the baselined version, {old.prompt_version}."
+        cause = f"--new runs the baseline's version, {old.prompt_version}."
         raise Refusal(cause, "Leave out --prompt; or leave out --new, to baseline another version.")
     plan = plan_run(suite, replace(options, prompt=old.prompt_version))
     require_fresh(plan.suite, old, plan.current.base)
     if changes := plan.current.behaviour_changes(old.fingerprints):
         raise Refusal(
-            f"--new draws on what was baselined, but {in_words(changes)} changed since.",
+            f"--new runs the baseline's version, but {in_words(changes)} changed since.",
             "Undo that change for now; or leave out --new, to record the whole baseline again.",
             plan.suite.baseline_path,
         )

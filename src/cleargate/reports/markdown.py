@@ -46,7 +46,7 @@ def run_markdown(run: Run) -> str:
     parts = [
         f"## {_MARKS[run.verdict]} {escape(run.headline)}: {escape(run.subject)}",
         "\n".join(f"- {escape(words.shorten(reason, 700))}" for reason in run.reasons),
-        escape(run.next_step),
+        escape(str(run.next_step or "")),
         escape(words.context(run)),
         *map(table_markdown, run_tables(run)),
         "\n".join(f"- {escape(note)}" for note in (*run.notes, run.sensitivity.text)),

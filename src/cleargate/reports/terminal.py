@@ -105,7 +105,7 @@ def print_run(run: Run) -> None:
     for reason in run.reasons:
         out.line(words.shorten(reason, 700), indent=2)
     if run.next_step:
-        out.line(run.next_step, "bold", indent=2)
+        out.line(str(run.next_step), "bold", indent=2)
     out.line(words.context(run), "dim", indent=2)
     for table in run_tables(run):
         out.table(table)

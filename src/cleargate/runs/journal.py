@@ -86,7 +86,7 @@ class Journal:
         if differences:
             raise NotResumable(
                 f"the unfinished run cannot be resumed: {in_words(differences[0])} changed since.",
-                "Undo the change and repeat that run's options, or run afresh without --resume.",
+                "Undo the change and repeat that run's options, or start again without --resume.",
             )
         return None
 

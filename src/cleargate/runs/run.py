@@ -86,6 +86,15 @@ class ComparedWith:
     """Of the whole file, so that a deploy can tell if it has been edited since."""
 
 
+@dataclass(frozen=True)
+class NextStep:
+    text: str
+    command: str
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.command}"
+
+
 class Run(Record):
     run_id: str
     suite: str
@@ -129,8 +138,7 @@ class Run(Record):
     """It left out some of the suite's fixtures."""
     grades: tuple[Grade, ...] = ()
     """The checks that gave marks."""
-    next_step: str = ""
-    """What to do now, with the command."""
+    next_step: NextStep | None = None
     control_errors: int = 0
     """The control draws that brought no answer. They do not make a run INCOMPLETE."""
     datasets: tuple[DatasetResult, ...] = ()
