@@ -152,6 +152,8 @@ def test_a_block_that_the_change_caused_outlasts_a_lucky_run(suite, model, cli):
 @pytest.mark.parametrize(("flags", "calls"), [([], 10), (["--fresh"], 13)])
 def test_the_next_baseline_begins_with_the_runs_draws(suite, model, cli, flags, calls):
     evaluate(suite, "v2")
+    estimated = cli("baseline", suite, "--prompt", "v2", "--dry-run", *flags)
+    assert f"Calls: {3 * (calls - 3)} if every try passes" in estimated.out
     printed = cli("baseline", suite, "--prompt", "v2", *flags)
     assert asked(model) == {"v2 A": calls, "v2 B": calls, "v2 C": calls}
     assert f"from {3 * (calls - 3)} calls" in printed.out

@@ -62,7 +62,8 @@ def baseline(
         max_cost=max_cost,
     )
     if dry_run:
-        lines = estimate(plan_baseline(suite, options, new=new, fresh=True)).lines
+        plan = plan_baseline(suite, options, new=new, accepting=accept is not None, fresh=fresh)
+        lines = estimate(plan).lines
     else:
         with showing_progress():
             recorded = record(suite, options, accept=accept, new=new, fresh=fresh)

@@ -9,6 +9,7 @@ from cleargate.gate.rules import ROW_DRAWS
 from cleargate.runs.judges import judged
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import runs
+from cleargate.runs.stored_draws import stored_answers
 from cleargate.suite.fixture import Fixture
 from cleargate.targets.models import price_of
 
@@ -23,6 +24,8 @@ class Estimate:
     cost_a_call: float | None
     basis: str
     judged: bool = False
+    reused: int = 0
+    """The first draws that a stored run has paid for. They are not among the calls."""
 
     @property
     def lines(self) -> list[str]:
@@ -38,6 +41,8 @@ class Estimate:
             most *= self.most_calls > self.least_calls
             cost = f"Cost: about ${each * self.least_calls:,.4f}{most}; {self.basis}."
         judges = ["Judges make calls of their own; only a stored run's cost includes them."]
+        if self.reused:
+            calls += f" An earlier run has paid for {self.reused:,} more."
         return [calls, cost, *judges * self.judged, "Nothing was called."]
 
 
@@ -58,8 +63,12 @@ def estimate(plan: Plan) -> Estimate:
         return max(gate.looks[-1 if grows else 0], for_marks)
 
     fixtures = [plan.fixtures[id] for id in asked]
-    calls = sum(map(gate.first_look, fixtures)), sum(map(most, fixtures))
-    return Estimate(*calls, *_cost_a_call(plan), any(judged(gate.fixtures)))
+    reuse = plan.selection.calling.reuse
+    stored = stored_answers(plan.suite.store, reuse, plan.fixtures) if reuse else {}
+    paid = [(plan.fixtures[id], n) for (id, n), one in stored.items() if one.error is None]
+    reused = sum(number < gate.first_look(fixture) for fixture, number in paid)
+    calls = sum(map(gate.first_look, fixtures)) - reused, sum(map(most, fixtures)) - reused
+    return Estimate(*calls, *_cost_a_call(plan), any(judged(gate.fixtures)), reused)
 
 
 def _cost_a_call(plan: Plan) -> tuple[float | None, str]:
