@@ -31,6 +31,9 @@ def test_the_command_in_the_post_rolls_back_during_an_outage(
         found = json.loads(Path("status.json").read_text())
         return code, found["live"]["version"], found["failing"] and found["failing"]["back_to"]
 
+    def states():
+        return sorted(one["state_name"] for one in ask(served.url, "flow_runs"))
+
     with serving([load_suite(suite)], "127.0.0.1", 0, lambda line: None) as served:
         monkeypatch.setenv("PREFECT_API_URL", served.url)
         # B passes in the release's run and in its baseline, and fails in the event's run.
@@ -50,7 +53,7 @@ def test_the_command_in_the_post_rolls_back_during_an_outage(
         assert (suite / "baseline.json").read_bytes() == baseline
         assert status() == (0, "v1", None)
 
-        eventually(lambda: len(slack.posts) == 4, 300)
+        eventually(lambda: states() == ["Blocked", "Incomplete"], 300)
     assert slack.headers[2:] == ["ROLLED BACK: shop to v1", "INCOMPLETE: shop v1"]
     for post in slack.posts[2:]:
         assert "Production: v1 is live, after a rollback from v2." in post["text"]

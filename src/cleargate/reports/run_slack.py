@@ -68,6 +68,8 @@ def run_post(
 def next_steps(run: Run, suite: Suite, now: Production) -> list[Step]:
     """What to do about this run's version. The step for a failing live one is in every post."""
     version = run.prompt_version if suite.spec.target.prompt else None
+    if suite.prompt_path and "prompt" not in suite.changed:
+        version = None  # after an edit, the file has another hash
     which = suite.argument + (f" --prompt {shlex.quote(version)}" if version else "")
     if now.failing and now.failing.run_id == run.run_id:
         return []

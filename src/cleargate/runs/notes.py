@@ -257,10 +257,12 @@ def about_control(plan: Plan, decision: Decision, control: Drawn) -> Iterator[st
     if changed := [one.id for one in decision.fixtures if one.cause == "CHANGE"]:
         yield f"The change is the cause for {some(changed)}. Fix the change, or undo it."
     if both := [one.id for one in decision.fixtures if one.cause == "MODEL"]:
+        why = "fails there today too, so undoing an edit will not help"
+        if plan.gate.unchanged:  # an older version may still pass, so a rollback can help
+            why = "passed there in its baseline, and has not changed since"
         yield (
-            f"The model is the cause for {some(both)}: {old} fails there today too, so undoing an "
-            "edit will not help. Run again once the provider has recovered, or fix the prompt for "
-            "today's model."
+            f"The model is the cause for {some(both)}: {old} {why}. Run again once the provider "
+            "has recovered, or fix the prompt for today's model."
         )
         if decision.counts.get(Status.FIXED, 0) >= max(2, len(both)):
             yield (
