@@ -13,7 +13,7 @@ from cleargate.reports.announce import announce
 from cleargate.reports.drift_posts import drift_markdown, measure_rows
 from cleargate.reports.slack import Delivery
 from cleargate.suite.load import Suite
-from cleargate.tasks.step import artifact_key, step
+from cleargate.tasks.step import artifact_key, flow_run_page, step
 
 
 @step
@@ -57,4 +57,4 @@ def store_report(
 
 @step
 def post_to_slack(watch: DriftSettings, report: DriftReport) -> Delivery:
-    return announce(watch, report)
+    return announce(watch, report, flow_run_page())

@@ -25,6 +25,8 @@ class Production:
     """The live version's event, if no run has given it a verdict."""
     held: tuple[str, ...]
     """The weeks that have a hold."""
+    needs_release: str | None
+    """A week whose hold has nothing left to review, so that only a person can end it."""
 
     @property
     def version(self) -> str | None:
@@ -42,13 +44,15 @@ def production(store: Store) -> Production:
     run_id = next((one.run_id for one in reversed(known) if one.key == key and one.run_id), None)
     failing, checked = _health(store, None if announced else now, run_id)
     earlier = now if announced else version_before(shipped)
+    holds = active_holds(store)
     return Production(
         deployment=now,
         announced=announced,
         failing=failing,
         back_to=earlier.version if earlier else None,
         unchecked=own[0] if own and not checked else None,
-        held=tuple(dict.fromkeys(hold.week for hold in active_holds(store))),
+        held=tuple(dict.fromkeys(hold.week for hold in holds)),
+        needs_release=next((hold.week for hold in holds if not hold.waiting), None),
     )
 
 

@@ -77,6 +77,11 @@ def way_back(suite: str, back_to: str | None, reason: str, when: str = "") -> St
     )
 
 
-def end_hold(suite: Suite) -> Step:
+def end_hold(suite: Suite, now: Production) -> Step:
+    if week := now.needs_release:
+        return Step(
+            "Once the cause is dealt with, end the hold:",
+            f"cleargate review release {suite.argument} --week {week} {BY_ME} --reason resolved",
+        )
     text = "To end the hold, review its flagged executions:"
     return Step(text, f"cleargate review {suite.argument}")

@@ -89,7 +89,7 @@ def deployment_message(suite: Suite, deployment: Deployment, cautions: Sequence[
     if rollback := deployment.rollback:
         header = f"ROLLED BACK: {suite.name} to {version}"
         lead = [f"{rollback.by} rolled back {rollback.replaced}: {rollback.reason}"]
-        steps += [end_hold(suite)] * bool(now.held)
+        steps += [end_hold(suite, now)] * bool(now.held)
         pages = [("Dashboard", "/")]
     else:
         header, lead = f"DEPLOYED: {suite.name} {version}", ["It passed the gate."]
@@ -121,5 +121,9 @@ def hold_message(suite: Suite, hold: Hold) -> Message:
     if freed := hold.release:
         word, how = "RELEASED", f"{freed.by} released it: {freed.reason}"
     message = Message(f"HOLD {word}: {suite.name}, {hold.week}", [how, f"Its alarm: {hold.reason}"])
-    step = end_hold(suite) if now.held else Step("No hold is left, so jobs that waited may go on.")
+    step = (
+        end_hold(suite, now)
+        if now.held
+        else Step("No hold is left, so jobs that waited may go on.")
+    )
     return briefed(message, suite, now, steps=[step], pages=[REVIEW_QUEUE])

@@ -83,7 +83,8 @@ def test_a_person_acknowledges_a_shift(cli, production, drift):
 def test_slack_gets_the_level_and_cause_first_and_no_personal_field(production, drift, slack):
     production.week(20, SHIFTED).week(20, {"standard": 1}, at="someone@example.com")
     drift()
-    assert slack.text.startswith("Drift CRITICAL, likely cause MODEL: intake, 2026-W20\nfast_track")
+    assert slack.text.startswith("Drift CRITICAL, likely cause MODEL: intake, 2026-W20\nProduction")
+    assert "\nfast_track" in slack.text
     assert slack.text.index("30.0% → 55.0%") < slack.text.index("Awaiting review")
     assert "1 row of 1,501 could not be read" in slack.text
     assert "example.com" not in slack.text
@@ -182,7 +183,7 @@ def test_a_released_hold_does_not_answer_another_alarm_of_its_week(cli, producti
     production.rows[:] = quiet
     production.week(20, {"fast_track": 10, "standard": 490})
     assert (drift().code, cli("status", production.folder).code) == (1, 1)
-    assert len(slack.posts) == 2
+    assert [one.split()[0] for one in slack.headers] == ["Drift", "HOLD", "Drift"]
 
 
 def test_a_trial_does_not_hide_productions_report(cli, production, drift):

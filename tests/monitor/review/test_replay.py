@@ -48,7 +48,8 @@ def test_the_cause_is_the_model_even_when_a_new_prompt_shipped(baselined, model,
     model.reply = answering({"A": say("slow")})
     baselined.drift()
     assert result(baselined) == ("CRITICAL", "MODEL")
-    assert slack.text.startswith("Drift CRITICAL, likely cause MODEL: shop, 2026-W20\nThe replay")
+    assert slack.text.startswith("Drift CRITICAL, likely cause MODEL: shop, 2026-W20\nProduction")
+    assert "\nThe replay" in slack.text
     assert "A new version also came" in slack.text
 
 

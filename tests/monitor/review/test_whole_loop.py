@@ -14,7 +14,7 @@ def test_drift_leads_to_a_review_and_a_fixture_that_blocks_the_bad_version(desk,
     for row in desk.production.rows[200:]:
         row["message"] = f"Refund order {row['record_id']}, says {row['email']}"
     assert desk.drift().code == 1
-    assert slack.text.startswith("Drift CRITICAL, likely cause PROMPT")
+    assert slack.headers[-1].startswith("Drift CRITICAL, likely cause PROMPT")
     assert ("Refund" in slack.text, "example.com" in slack.text) == (False, False)
     assert desk.status()[0].code == 1
 
