@@ -134,7 +134,7 @@ class FixtureBuilder:
         return checks
 
     @cached_property
-    def _shared(self) -> list[tuple[set[str], list[Check]]]:
+    def shared(self) -> list[tuple[set[str], list[Check]]]:
         """The suite's checks, each with the tags of the fixtures that get it."""
         shared = []
         for name, spec in (self.suite.checks | self._dated_checks).items():
@@ -149,7 +149,7 @@ class FixtureBuilder:
             of_turn = expected(turn.expect, self.output, self.suite.routing, number)
             checks += [*of_turn.checks, *self._named(turn, number)]
             rules.append(of_turn.rules)
-        for tags, shared in self._shared:
+        for tags, shared in self.shared:
             checks += shared if not tags or not tags.isdisjoint(spec.tags) else []
         rejected, bounds = self._rejection(inputs), expect.confidence
         home = found.document.path.parent

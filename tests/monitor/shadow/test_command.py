@@ -1,9 +1,11 @@
+import csv
 import json
 from pathlib import Path
 
 import pytest
 import yaml
 
+from tests.monitor.review.desk import save
 from tests.monitor.shadow.conftest import DRIFT
 from tests.servers.model import Fault
 from tests.servers.prefect_api import ask
@@ -59,7 +61,16 @@ def test_changed_rows_become_a_fixture_and_leave_accuracy_alone(shadow, answers,
     cli("review", "accuracy", folder, "--json", "before.json")
     assert (shadow("--queue").code, shadow.report["queued"]) == (1, 10)
     assert (shadow("--queue").code, shadow.report["queued"]) == (1, 0)
-    assert cli("review", "disagree", folder, "e4@v2", "--path", "fast", *ME).code == 0
+    assert cli("review", "export", folder, "sheet.csv").code == 0
+    with Path("sheet.csv").open(encoding="utf-8-sig") as sheet:
+        [row] = [one for one in csv.DictReader(sheet) if one["id"] == "e4@v2"]
+    assert (row["path"], row["segment.live version's answer"]) == ("slow", "fast")
+    assert (
+        cli(
+            "review", "import", folder, save([row | {"decision": "no", "right_path": "fast"}]), *ME
+        ).code
+        == 0
+    )
     cli("drift", *shadow.source, "--no-replay", "--no-slack")
     cli("review", "accuracy", folder, "--json", "after.json")
     assert Path("after.json").read_text() == Path("before.json").read_text()

@@ -143,7 +143,7 @@ def _checks(suite: Suite) -> list[Check]:
     unwanted = suite.spec.shadow.unwanted
     return [
         replace(check, gating=check.name in unwanted, critical=False) if tags else check
-        for tags, checks in builder._shared
+        for tags, checks in builder.shared
         for check in checks
     ]
 
@@ -179,8 +179,9 @@ def _applies(check: Check, input: Any) -> bool:
 def _fault(suite: Suite, live: Live, fixture: Fixture, execution: SampledExecution) -> str | None:
     if not any(cell.strip() for cell in execution.inputs.values()):
         return "every input is blank"
+    contract = None if suite.spec.target.validates_input else suite.input_contract
     try:
-        breach = suite.input_contract and suite.input_contract.breach(fixture.input)
+        breach = contract and contract.breach(fixture.input)
     except Exception as error:  # a user's pydantic validator
         return f"input_contract raised {type(error).__name__}"
     if breach:

@@ -203,7 +203,7 @@ def _scores(
 
 
 def _example(execution: SampledExecution, old: Reading, new: Reading) -> Example:
-    inputs = execution.inputs
+    inputs = dict(sorted(execution.inputs.items(), key=lambda named: -len(named[1])))
     input = "; ".join(f"{name}: {one}" if len(inputs) > 1 else one for name, one in inputs.items())
     texts = mask([input, _text(old), _text(new)], execution.personal)
     input, live, candidate = (shorten(text, _TEXT) for text in texts)
