@@ -204,7 +204,8 @@ def test_rows_that_came_and_went_are_counted_and_not_called_fixtures(make, cli):
     notes = bank.run().notes
     deployed = cli("deploy", bank.folder, "--prompt", "v2").out
     assert "Rows removed since the baseline: 3 of the dataset test." in deployed
-    assert notes
+    assert "Removed rows, still in the baseline: 3 of the dataset test." in notes
+    assert "New rows, not in the baseline: 5 of the dataset test." in notes
 
 
 def test_a_baseline_that_would_hide_a_fall_needs_accept(make, cli):

@@ -13,6 +13,7 @@ from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Draw
 from cleargate.model.identity import in_words
 from cleargate.runs.baseline_file import Changes, lost_checks
+from cleargate.runs.datasets import fixtures_and_rows
 from cleargate.runs.inputs import input_warnings
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.plan import Plan
@@ -89,17 +90,15 @@ def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
             f"and do not count: {some(foreign)}."
         )
     checks = [name for name in now.checks if before.checks.get(name) != now.checks[name]]
-    for label, names_of in (
-        ("New fixtures", changes.new),
-        ("Edited fixtures", changes.edited),
-        ("New or edited checks", checks),
-    ):
-        if names_of:
-            yield f"{label}, not in the baseline: {some(names_of)}."
+    for how, which in (("New", changes.new), ("Edited", changes.edited)):
+        for noun, listed in fixtures_and_rows(plan, which):
+            yield f"{how} {noun}, not in the baseline: {listed}."
+    if checks:
+        yield f"New or edited checks, not in the baseline: {some(checks)}."
     if changes.new or changes.edited or checks:
         yield f"Add them to it: cleargate baseline {suite.argument} --new"
-    if changes.removed:
-        yield f"Removed fixtures, still in the baseline: {some(changes.removed)}."
+    for noun, listed in fixtures_and_rows(plan, changes.removed):
+        yield f"Removed {noun}, still in the baseline: {listed}."
     if gone := [name for name in before.checks if name not in now.checks]:
         yield f"Removed checks, still in the baseline: {some(gone)}."
     for name, ids in lost_checks(baseline, suite.fixtures).items():
