@@ -221,7 +221,7 @@ def test_a_known_failure_of_one_rule_hides_no_other(shop, model, gate, member, b
     assert evaluate(suite, "v2").verdict == "CLEAR"
     model.reply = replying(now)
     assert evaluate(suite, "v2").verdict == "BLOCKED"
-    with pytest.raises(Refusal, match="fell"):
+    with pytest.raises(Refusal, match="did worse"):
         record_baseline(suite, "v2")
 
 
