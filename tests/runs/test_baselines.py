@@ -131,9 +131,9 @@ def test_a_new_baseline_cannot_launder_a_regression(shop, model, cli, gate, bad)
 def test_nor_by_editing_the_fixture_or_the_routing_along_with_the_prompt(shop, model):
     record_baseline(shop(AB))
     model.reply = lambda request: say("slow" if request.text.startswith("v2 A") else "fast")
-    with pytest.raises(Refusal, match="fell"):
+    with pytest.raises(Refusal, match="did worse"):
         record_baseline(shop([fixture("A") | {"input": {"text": "A "}}, fixture("B")]), "v2")
-    with pytest.raises(Refusal, match="fell"):
+    with pytest.raises(Refusal, match="did worse"):
         record_baseline(shop(AB, routing=ROUTING | {"threshold": 0.6}), "v2")
 
 
