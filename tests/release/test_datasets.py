@@ -270,3 +270,15 @@ def test_the_other_commands_take_a_dataset(make, cli):
     compared = cli("compare", bank.folder, "--prompt", "v1", "--prompt", "v2", "--draws", "1")
     assert (compared.code, "differ on 12 of 48" in compared.out) == (0, True)
     assert cli("wobble", bank.folder, "--from", "last", "--tag", "c0").code == 0
+
+
+@pytest.mark.parametrize(("baseline_fell_too", "code"), [(True, 0), (False, 2)])
+def test_a_fall_in_an_incident_ends_if_the_baselines_version_fell_too(
+    make, cli, baseline_fell_too, code
+):
+    bank = make()
+    assert bank.run(lose=FALL).verdict == "BLOCKED"
+    bank.wrong["v1"] = {*HARD, *FALL} if baseline_fell_too else set(HARD)
+    evaluate(bank.folder, "v1")
+    assert bank.run().verdict == "CLEAR"
+    assert cli("deploy", bank.folder, "--prompt", "v2").code == code

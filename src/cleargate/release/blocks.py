@@ -4,6 +4,7 @@ No setting is asked here. A failure ends only on evidence: see `EndCause`.
 """
 
 from dataclasses import dataclass
+from datetime import timedelta
 from functools import cached_property
 
 from cleargate.errors import InputError
@@ -21,6 +22,7 @@ from cleargate.runs.stored_draws import StoredAnswers, load_answers
 from cleargate.store.deployments import BLOCKS
 from cleargate.suite.fixture import PIN, Fixture
 
+_SAME_INCIDENT = timedelta(hours=12)
 _NOISE = 0.01
 """A fall that chance gives more often than this is not established."""
 _OF_RATES = (*SUITE_FALLS, "score_under_floor", "dataset_under_floor")
@@ -165,9 +167,25 @@ class _Review:
             return False
         if self.block.was_live:
             return failure.reason.kind != "critical_failure" or not Count(*evidence["now"]).passing
+        if self._baseline_fell_too(failure):
+            return self._same_test_again
         if failure.reason.kind in _OF_RATES:
             return self._met_an_incident and self._same_test_again
         return _model_caused(failure) and self._holds_again(failure)
+
+    def _baseline_fell_too(self, failure: Failure) -> bool:
+        """Whether a run of the baseline's own version showed the same fall at about that time."""
+        then, reason = self._run and self._run.baseline, failure.reason
+        if not then or reason.kind not in ("regression", *SUITE_FALLS):
+            return False
+        return reason.evidence.get("cause") != "CHANGE" and any(
+            (one.reason.kind, one.reason.subject) == (reason.kind, reason.subject)
+            for other in self.candidate.suite.store.all(BLOCKS, Block)
+            if abs(other.seen_at - self.block.seen_at) <= _SAME_INCIDENT
+            if not other.identity.behaviour_changes(then.fingerprints)
+            if other.identity.behaviour_changes(self.block.identity)
+            for one in other.failures
+        )
 
     @property
     def _met_an_incident(self) -> bool:

@@ -31,6 +31,11 @@ def _after_a_block(plan: Plan, decision: Decision, is_live: bool) -> NextStep:
     if blocking and all(one.status is Status.REGRESSION and not one.baseline for one in blocking):
         command = f"cleargate baseline {suite} --new"
         return NextStep("If production fails this too, record that:", command)
+    only_contract = blocking and all(one.status is Status.CONTRACT_VIOLATION for one in blocking)
+    as_before = any(entry.violations for entry in plan.gate.entries.values())
+    if only_contract and as_before and not plan.gate.spec.contract_allowance:
+        text = "The baseline has this fault too. Fix it, or set the allowance below. Then run:"
+        return NextStep(text, _command(plan, "run"))
     if is_live:
         return NextStep("This version is live. See what to do:", f"cleargate status {suite}")
     if blocking and all(one.cause == "MODEL" for one in blocking):
