@@ -157,8 +157,11 @@ def test_a_run_that_could_not_start_is_posted_once_by_the_server(
 
 @pytest.mark.integration
 @pytest.mark.usefixtures("_no_alerts_left")
-def test_only_runs_that_are_left_waiting_or_go_silent_are_posted(api, schedule, slack, eventually):
+def test_only_runs_that_are_left_waiting_or_go_silent_are_posted(
+    shop, api, schedule, slack, eventually, prefect_url
+):
     from cleargate.flows.alerts import install_alerts
+    from cleargate.flows.evaluate import evaluate
 
     install_alerts(Environment(Path.cwd()), timedelta(seconds=15))
 
@@ -170,6 +173,10 @@ def test_only_runs_that_are_left_waiting_or_go_silent_are_posted(api, schedule, 
 
     late("not-ours", tags=[])
     move(api, late("finished"), "PENDING", "RUNNING", "COMPLETED")
+    given = {"suite": str(shop([fixture("A")])), "slack": False}
+    real = schedule("evaluate", given, datetime.now(UTC))
+    move(api, real, "PENDING")
+    assert work_on(evaluate, real, prefect_url).name == "Clear"
     move(api, late("told-by-its-hook"), "PENDING", "RUNNING", "CRASHED")
     move(api, late("silent"), "PENDING", "RUNNING")
     waiting = late("waiting")
