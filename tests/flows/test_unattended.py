@@ -11,6 +11,7 @@ import pytest
 from cleargate import record_baseline
 from cleargate.credentials import Environment
 from cleargate.monitor.drift.history import reported_weeks
+from cleargate.runs.shards.mail import ShardJob
 from cleargate.suite.load import load_suite
 from tests.servers.prefect_api import ask, write
 from tests.servers.slack import CHANNEL
@@ -75,6 +76,7 @@ def test_every_parameter_has_a_description_in_the_run_form():
 def test_runs_are_named_and_found_by_their_own_suite(shop, api, schedule, prefect_url):
     from cleargate.flows.evaluate import evaluate
     from cleargate.flows.on_prompt_version import on_prompt_version
+    from cleargate.flows.shard import shard
 
     suite = str(shop([fixture("A")], name="labelled"))
     record_baseline(suite)
@@ -83,6 +85,7 @@ def test_runs_are_named_and_found_by_their_own_suite(shop, api, schedule, prefec
     work_on(evaluate, flow_run, prefect_url)
     on_prompt_version([suite], "labelled", "<a/b>", return_state=True)
     evaluate("labelled/missing.yaml", "v2", slack=False, return_state=True)
+    shard(ShardJob(suite=("elsewhere", suite), mailbox="empty", shard="1"), return_state=True)
 
     of_suite = {"tags": {"all_": ["suite:labelled"]}}
     found = ask(prefect_url, "flow_runs", flow_runs=of_suite, sort="EXPECTED_START_TIME_ASC")
@@ -90,6 +93,7 @@ def test_runs_are_named_and_found_by_their_own_suite(shop, api, schedule, prefec
         ("labelled v1 evaluation", "Clear"),
         ("labelled a b after deploy", "Incomplete"),
         ("labelled v2 evaluation", "Failed"),
+        ("labelled v1 shard-1", "Failed"),
     ]
     assert sorted(found[0]["tags"]) == ["cleargate", "suite:labelled"]
 
