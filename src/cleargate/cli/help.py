@@ -13,8 +13,9 @@ class Command(TyperCommand):
         flags = [one for one in self.get_params(ctx) if not isinstance(one, TyperArgument)]
         options = [record for one in flags if (record := one.get_help_record(ctx))]
         for title, rows in (("Arguments", self._arguments()), ("Options", options)):
-            with formatter.section(title):
-                formatter.write_dl(rows)
+            if rows:
+                with formatter.section(title):
+                    formatter.write_dl(rows)
 
     def _arguments(self) -> list[tuple[str, str]]:
         taken = [one for one in self.params if isinstance(one, TyperArgument)]
