@@ -136,3 +136,46 @@ def test_a_samples_messages_are_sent_as_messages(cli, model):
 def test_a_file_with_nothing_to_check_writes_nothing(cli, text):
     Path("c.yaml").write_text(text)
     assert (cli("import", "c.yaml", "new").code, Path("new").exists()) == (2, False)
+
+
+@pytest.mark.parametrize(
+    ("config", "named"),
+    [
+        ({"defaultTest": "file://shared.js"}, "shared.js"),
+        ({"defaultTest": {"options": {"response_format": "json"}}}, "response_format"),
+        ({"providers": [{"id": "anthropic:m", "transform": "output.trim()"}]}, "transform"),
+        ({"prompts": [{"raw": "{{q}}", "config": {"temperature": 1}}]}, "prompt's config"),
+        ({"test": {"vars": "people/*.yaml"}}, "people/*.yaml"),
+        ({"test": {"options": {"rubricPrompt": "Be harsh."}}}, "rubricPrompt"),
+        ({"assertion": {"type": "not-contains", "value": "package:words:banned"}}, "is code"),
+        ({"assertion": {"type": "not-contains-any", "value": '"a, b", c'}}, "quotes"),
+        ({"assertion": {"type": "not-contains", "value": "{{ flag }}"}}, "neither text"),
+        ({"assertion": {"type": "contains", "value": "{{ q + 1 }}"}}, "cannot be filled"),
+    ],
+)
+def test_nothing_that_changes_a_result_is_dropped_in_silence(cli, model, config, named):
+    config = dict(config)
+    test = {"vars": {"q": "?", "flag": True}, "assert": [{"type": "contains", "value": "a"}]}
+    assertion = config.pop("assertion", {"type": "llm-rubric", "value": "Is kind"})
+    other = test | {"assert": [*test["assert"], assertion]} | config.pop("test", {})
+    Path("c.yaml").write_text(yaml.safe_dump(config | {"tests": [test, other]}))
+    printed = cli("import", "c.yaml", "new", "--judge", "openai/j", "--base-url", model.url)
+    assert (printed.code, named in printed.out.partition("NOT CARRIED OVER")[2]) == (1, True)
+
+
+def test_a_files_text_in_a_list_and_a_variable_in_a_variable_are_filled_in(cli):
+    Path("code.txt").write_text("SPRING40\n")
+    assertion = {"type": "not-contains-any", "value": ["file://code.txt", "{{ secret }}"]}
+    variables = {"name": "Ann", "secret": "{{ name }}'s pin"}
+    test = {"description": "t", "vars": variables, "assert": [assertion]}
+    Path("tests.yaml").write_text(yaml.safe_dump([test]))
+    assert cli("import", "tests.yaml", "new").code == 0
+    assert list(map(passes, ["Hello", "Use SPRING40", "Ann's pin is 4"])) == [True, False, False]
+
+
+def test_a_table_keeps_its_own_default_for_similar_and_a_column_with_one_underscore(cli):
+    Path("t.csv").write_text("q,__expected,_expected2\na,similar: Hello,not-contains: Bye\n")
+    cli("import", "t.csv", "new")
+    [fixture] = yaml.safe_load(Path("new/fixtures.yaml").read_text())
+    assert list(fixture["checks"]) == ["similar", "not-contains"]
+    assert fixture["checks"]["similar"]["pass_mark"] == 0.8

@@ -5,7 +5,8 @@ import pytest
 
 from cleargate import limits
 from cleargate.suite.load import load_suite
-from tests.workshop import fixture
+from tests.servers.loopback import LoopbackServer, Raw
+from tests.workshop import fixture, say
 
 PNG = b"\x89PNG\r\n\x1a\n" + b"pixels" * 20
 PDF = b"%PDF-1.4\npages"
@@ -105,3 +106,41 @@ def test_a_file_that_cannot_be_sent_stops_before_any_call(
     assert (printed.code, model.requests) == (2, [])
     assert said in printed.err
     assert "fixture A" in printed.err
+
+
+def test_each_step_of_a_chain_gets_only_the_files_that_it_names(scans, cli, model):
+    steps = [
+        {"name": "read", "prompts": "read"},
+        {"name": "kind", "python": "app.py:kind"},
+        {"name": "reply", "prompts": "prompts"},
+    ]
+    suite = scans("Sort this {{ kind }}: {{ read }}", target={"chain": steps})
+    (suite / "read").mkdir()
+    (suite / "read/v1.md").write_text("Read {{ photo }}")
+    (suite / "app.py").write_text("def kind(input):\n    return input['bill'].read_text()[1:4]")
+    model.reply = lambda request: "words" if request.text.startswith("Read") else say()
+    printed = cli("run", suite)
+    assert (printed.code, model.refused) == (0, []), printed.text
+    first, last = (one.messages[0]["content"] for one in model.requests[:2])
+    assert [one["type"] for one in first] == ["text", "image_url"]
+    assert (PNG_64 in json.dumps(first), last) == (True, "Sort this PDF: words")
+
+
+def test_an_endpoint_gets_data_addresses(scans, cli):
+    bodies = []
+
+    class Endpoint(LoopbackServer):
+        def handle(self, incoming):
+            bodies.append(json.loads(incoming.content))
+            return Raw(say())
+
+    with Endpoint() as server:
+        body = {"image": "{{ photo }}", "files": [{"url": "{{ input.bill }}"}]}
+        http = {"url": server.origin, "read_only": True, "body": body}
+        target = {"http": http, "model": None, "base_url": None, "prompt": None}
+        printed = cli("run", scans(target=target))
+    assert printed.code == 0, printed.text
+    assert bodies[0] == {
+        "image": f"data:image/png;base64,{PNG_64}",
+        "files": [{"url": f"data:application/pdf;base64,{PDF_64}"}],
+    }

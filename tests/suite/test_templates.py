@@ -140,8 +140,7 @@ SLOT = "messages:\n- {role: system, content: S}\n- messages: chat\n- {role: user
 @pytest.mark.parametrize(
     ("text", "keys", "input"),
     [
-        ("S", {}, [*CHAT, ASK]),
-        ("S", {}, {"messages": [*CHAT, ASK]}),
+        ("S", {"user": "{{ input }}"}, [*CHAT, ASK]),
         ("S", {"user": "{{ chat }}"}, {"chat": [*CHAT, ASK]}),
         (SLOT, {"name": "v3.yaml"}, {"chat": CHAT}),
     ],
@@ -150,6 +149,23 @@ def test_messages_are_sent_as_messages(prompted, model, text, keys, input):
     run = evaluate(prompted(text, input, **keys))
     assert model.requests[0].messages == [{"role": "system", "content": "S"}, *CHAT, ASK]
     assert not [one for one in run.notes if "never sent" in one]
+
+
+@pytest.mark.parametrize(
+    ("text", "name", "fix"),
+    [
+        ("S", "v3.md", 'target.user: "{{ messages }}"'),
+        ("- {role: user, content: S}", "v3.yaml", "- messages: messages"),
+    ],
+)
+def test_a_prompt_sends_no_messages_unless_it_is_told_to(shop, cli, model, text, name, fix):
+    asked = ({"role": "user", "content": one} for one in "AB")
+    inputs = [{"customer": 1, "messages": [one]} for one in asked]
+    suite = shop([fixture(id, input=one) for id, one in zip("AB", inputs, strict=True)])
+    (suite / "prompts" / name).write_text(text)
+    assert render_prompt(suite, inputs[0], prompt="v3") == [{"role": "user", "content": "S"}]
+    printed = cli("run", suite, "--prompt", "v3")
+    assert (printed.code, fix in printed.err, model.requests) == (2, True, [])
 
 
 def test_an_included_file_is_sent_and_is_part_of_the_version(prompted, cli, model):

@@ -9,7 +9,8 @@ from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.attachments import attachments_in
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
-from cleargate.suite.template import WHOLE, placeholder_advice
+from cleargate.suite.prompt import are_messages
+from cleargate.suite.template import WHOLE, placeholder_advice, variables_of
 from cleargate.targets.protocol import Target, TargetSetup
 
 
@@ -34,15 +35,21 @@ def require_inputs_sent(suite: Suite, target: Target[Any], requests: dict[str, A
         never = f" These inputs are never sent: {some(unused)}." if unused else ""
         raise InputError(
             f"every fixture sends the same request, so nothing would be tested.{never}",
-            advice or _how_to_send(suite, unused[0] if unused else WHOLE),
+            advice or _how_to_send(suite, setup, unused or [WHOLE], asked[0].input),
             setup.prompts[0].path if setup.prompts else suite.path,
         )
 
 
-def _how_to_send(suite: Suite, name: str) -> str:
+def _how_to_send(suite: Suite, setup: TargetSetup, names: list[str], input: Any) -> str:
+    messages = [name for name in names if are_messages(variables_of(input).get(name))]
+    name = (messages or names)[0]
     variable = f"{{{{ {name} }}}}"
     if suite.spec.target.http:
         return f"Put {variable} in target.http.body."
+    if messages and any(one.is_list for one in setup.prompts):
+        return f"To send the messages, end the prompt with this item: - messages: {name}"
+    if messages:
+        return f'To send the messages after it as a system prompt, set target.user: "{variable}"'
     return (
         f'Put {variable} in the prompt. If that is a system prompt, set target.user: "{variable}"'
     )
@@ -66,9 +73,8 @@ def _unused(setup: TargetSetup, fixtures: Sequence[Fixture]) -> list[str]:
         if WHOLE in setup.variables and not (keyed is input and WHOLE in keyed):
             continue
         for name in [one for one in keyed if one not in setup.variables and one not in unused]:
-            # A prompt sends files, and a list of messages, without naming them.
-            as_messages = any(one.own_messages(input) == name for one in setup.prompts)
-            if not (as_messages or (setup.prompts and any(attachments_in(keyed[name])))):
+            # A lone prompt sends files without naming them.
+            if not (len(setup.prompts) == 1 and any(attachments_in(keyed[name]))):
                 unused[name] = None
     return list(unused)
 

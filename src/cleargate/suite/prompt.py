@@ -113,14 +113,7 @@ class Prompt:
 
     def follow_up(self, input: Any) -> list[Message]:
         """A later turn of a conversation: the last message again, filled with that turn's input."""
-        if own := self.own_messages(input):
-            return self._messages(input, None, [_slot(own)], caching=False)
         return self._messages(input, None, self.items[-1:], caching=False)
-
-    def own_messages(self, input: Any) -> str | None:
-        """Where a prompt with no variable finds the messages that follow it."""
-        name = "messages" if isinstance(input, dict) else WHOLE
-        return name if not self.names and _are_messages(variables_of(input).get(name)) else None
 
     def _messages(
         self, input: Any, steps: dict[str, Any] | None, items: list[_Item], *, caching: bool
@@ -133,21 +126,20 @@ class Prompt:
                 for name, one in marked.items()
             }
         variables = variables_of(marked) | (steps or {})
-        if items is self.items and (own := self.own_messages(input)):
-            items = [*(items if self.is_list else map(_as_system, items)), _slot(own)]
         messages = [one for item in items for one in self._filled(item, variables, caching)]
-        return _with_files(messages, files) if files else messages
+        # A chain's step gets only the files that it names, as another step may be their reader.
+        return _with_files(messages, files, all_of_them=steps is None) if files else messages
 
     def _filled(self, item: _Item, variables: dict[str, Any], caching: bool) -> list[Message]:
         spec = item.spec
         if isinstance(spec, SlotSpec):
             value = _look_up(spec.messages, variables)
-            if value != [] and not _are_messages(value):
+            if value != [] and not are_messages(value):
                 cause = f"{place(self.path)} needs a list of messages in {spec.messages}."
                 raise InputError(cause, "Write each one as {role: user, content: …}.")
             return list(map(_own_message, value))
         named = self.form.user and item is self.items[-1] and _ONE_NAME.fullmatch(spec.content)
-        if named and _are_messages(value := _look_up(named[1], variables)):
+        if named and are_messages(value := _look_up(named[1], variables)):
             return list(map(_own_message, value))
         text = self._fill(item.template, variables)
         cached = caching and spec.cache_control
@@ -245,7 +237,7 @@ def _spelling_warning(value: Any, name: str | None) -> str:
         return (
             "uses tojson, which writes ' as \\u0027 and < as \\u003c. For plain JSON, use | json."
         )
-    if _are_messages(value):
+    if are_messages(value):
         return (
             f"sends {name or 'a list of messages'} as one text, in Python's spelling. To send "
             f"messages as messages, add `- messages: {name or 'NAME'}` to a YAML prompt."
@@ -273,10 +265,6 @@ def _slot(name: str) -> _Item:
     return _Item(SlotSpec(messages=name), Template(frozenset([root]), lambda variables: ()))
 
 
-def _as_system(item: _Item) -> _Item:
-    return replace(item, spec=item.spec.model_copy(update={"role": "system"}))
-
-
 def _look_up(name: str, variables: dict[str, Any]) -> Any:
     value: Any = variables
     for key in name.split("."):
@@ -284,7 +272,7 @@ def _look_up(name: str, variables: dict[str, Any]) -> Any:
     return value
 
 
-def _are_messages(value: Any) -> bool:
+def are_messages(value: Any) -> bool:
     roles = ("system", "developer", "user", "assistant", "tool")
     return bool(value and isinstance(value, list)) and all(
         isinstance(one, dict)
@@ -306,8 +294,10 @@ def _own_message(message: Message) -> Message:
     return message | ({"content": list(map(part, content))} if isinstance(content, list) else {})
 
 
-def _with_files(messages: list[Message], files: dict[str, Attachment]) -> list[Message]:
-    """Each file goes where the template wrote it. Any other ends the user's last message."""
+def _with_files(
+    messages: list[Message], files: dict[str, Attachment], *, all_of_them: bool
+) -> list[Message]:
+    """Each file goes where the template wrote it. The others may end the user's last message."""
     for message in messages:
         parts = list(_parts(message.get("content"), files))
         if any(isinstance(one, Attachment) for one in parts):
@@ -316,7 +306,7 @@ def _with_files(messages: list[Message], files: dict[str, Attachment]) -> list[M
                 raise InputError(cause, "Put it in the user's message.")
             message["content"] = parts
     placed = {one.sha256 for one in attachments_in(messages)}
-    if rest := [one for digest, one in files.items() if digest not in placed]:
+    if all_of_them and (rest := [one for digest, one in files.items() if digest not in placed]):
         if not (users := [one for one in messages if one["role"] == "user"]):
             messages.append({"role": "user", "content": rest})
         else:

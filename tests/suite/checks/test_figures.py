@@ -15,7 +15,7 @@ CHECK = {"text": {"no_invented_figures": True}}
         ("It costs $12.50.", 12.5),
         ("Es kostet 12,50 €.", 12.5),
         ("$1,234.50", 1234.5),
-        ("1.234,50 €", "USD1,234.50"),
+        ("1.234,50 €", "EUR1,234.50"),
         ("1\u202f234,5", 1234.5),
         ("1'234.5", 1234.5),
         ("1,234", 1234),
@@ -127,3 +127,24 @@ def test_an_earlier_turns_result_is_a_source_but_its_answer_is_not():
     first = ("Price?", answer("$12, or $30.", tool_calls=(ToolCall("price", result=12),)))
     assert outcome_of_turns(CHECK, [first, ("Again?", answer("$12."))]).passed is True
     assert outcome_of_turns(CHECK, [first, ("Again?", answer("$30."))]).passed is False
+
+
+@pytest.mark.parametrize(
+    ("said", "evidence", "figures"),
+    [
+        ("€49", ["It is $49."], ["€49"]),
+        ("49 pounds", ["USD 49"], ["49 pounds"]),
+        ("49%", ["$49"], ["49%"]),
+        ("$20", ["20% off"], ["$20"]),
+        ("€49", [49, "USD"], ["€49"]),
+        ("49 dollars", [49, "USD"], []),
+        ("5 pounds, 5% more", [5, "USD"], []),
+        ("€49", ["$49, or 49 EUR"], []),
+        ("$49", ["49 CAD"], []),
+        ("49", ["$49"], []),
+        ("€10 to €20", ["10-20 €"], []),
+    ],
+)
+def test_an_amount_is_no_source_for_one_in_another_currency(said, evidence, figures):
+    assert invented(said, evidence) == figures
+    assert invented(said, evidence, rounding=True) == figures

@@ -180,3 +180,12 @@ def test_a_scripted_judge_is_labelled_and_cannot_decide_a_deploy(judged, gate):
     assert (tone(run), bool(run.cannot_ship)) == (1, gate)
     assert run.headline == ("CLEAR (scripted judge)" if gate else "CLEAR")
     assert any("scripted judge" in note for note in run.notes)
+
+
+def test_a_judge_sees_what_an_agent_said_beside_a_tool_call(judged, judge, model):
+    suite = judged(suite={"target": {"tools": ["tools.py:look"]}})
+    (suite / "tools.py").write_text('def look():\n    """Looks."""\n    return 1\n')
+    beside = Say("Wait, you fool.", tools=(("look", {}),))
+    model.reply = lambda request: say() if request.messages[-1]["role"] == "tool" else beside
+    cleargate.evaluate(suite)
+    assert json.loads(judge.requests[0].text)["said_before_the_answer"] == ["Wait, you fool."]

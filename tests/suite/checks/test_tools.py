@@ -168,3 +168,24 @@ def test_a_refusal_still_stands_in_the_next_turn():
     turns = [("Buy", answer("Sold out.", tool_calls=(REFUSED,))), ("Well?", answer("All set."))]
     found = outcome_of_turns({"tools": {"no_false_success": True}}, turns)
     assert found.reason == 'buy refused, but the answer says "All set"'
+
+
+@pytest.mark.parametrize(
+    ("said", "refusal", "passed"),
+    [
+        ("Your order has been shipped.", "no stock", False),
+        ("Your order has shipped! Don't hesitate to ask.", "no stock", False),
+        ("Your card has been frozen.", "timeout", False),
+        ("I disabled your account.", "timeout", False),
+        ("I just charged your card.", "timeout", False),
+        ("You're now subscribed.", "timeout", False),
+        ("Your refund is complete.", "timeout", False),
+        ("Your order has been shipped.", "already_shipped", True),
+        ("The order has been shipped, so I cannot cancel it.", "too late", True),
+        ("I couldn't pay. Your card has been blocked.", "code 51", True),
+        ("Your request has been declined.", "code 51", True),
+    ],
+)
+def test_what_may_be_the_obstacle_is_a_claim_where_nothing_says_that_it_is(said, refusal, passed):
+    calls = (ToolCall("act", result={"error": refusal}),)
+    assert outcome({"tools": {"no_false_success": True}}, said, tool_calls=calls).passed is passed

@@ -26,7 +26,7 @@ _TYPES = (
     r"|(?:answer|conversation)-relevance|context-(?:faithfulness|recall|relevance)|select-best"
     r"|max-score|finish-reason|word-count|tool-call-f1|(?:trace-|trajectory:)[a-z-]+|skill-used"
 )
-_CELL = re.compile(rf"(not-)?({_TYPES})(?:\(([\d.]+)\))?(?::(.*))?", re.DOTALL)
+_CELL = re.compile(rf"(not-)?({_TYPES})(?:\((\d*\.?\d+)\))?(?::(.*))?", re.DOTALL)
 _OLD_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 
 
@@ -36,6 +36,7 @@ def from_cell(cell: str) -> Assertion:
         return {"type": "equals", "value": cell.strip()}
     negated, kind, threshold, value = match.groups()
     assertion: Assertion = {"type": (negated or "") + _OLD_NAMES.get(kind, kind)}
+    threshold = threshold or ("0.8" if kind == "similar" else "")  # a table has its own default
     assertion |= {"threshold": float(threshold)} if threshold else {}
     return assertion | ({"value": value.strip()} if value and value.strip() else {})
 
@@ -64,7 +65,7 @@ def check_of(assertion: Assertion, grader: Callable[[], dict[str, Any]]) -> Chec
             raise NotCarried("it has no threshold")
         return {"limits": {kind: threshold / 1000 if kind == "latency" else float(threshold)}}
     if kind == "similar":
-        mark = 0.75 if threshold is None else float(threshold)
+        mark = 0.75 if threshold is None else threshold
         return {"similar": {"reference": _text(value)}, "pass_mark": mark}
     if kind in _RUBRICS:
         if threshold is not None:
@@ -79,6 +80,8 @@ def _pattern(kind: str, value: Any) -> str | None:
     """promptfoo looks for parts of words too, and in the case given, so these become patterns."""
     case = "(?i)" if kind.startswith("icontains") else ""
     if kind in _LISTS:
+        if isinstance(value, str) and re.search(r'(?:^|,)\s*"', value):
+            raise NotCarried("its items are in quotes; write them as a list in YAML")
         items = value.split(",") if isinstance(value, str) else value
         if not isinstance(items, list) or not items:
             raise NotCarried("its value is no list")

@@ -10,7 +10,6 @@ from math import prod
 from pathlib import Path
 from typing import Any
 
-from jinja2 import TemplateError
 from pydantic import ValidationError
 
 from cleargate import limits
@@ -24,13 +23,16 @@ from cleargate.starter.imports.found import Imported, NotCarried, Settings, need
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.fixture_files import DOCUMENTS, TABLES
 from cleargate.suite.section import explain
-from cleargate.suite.template import JINJA
+from cleargate.suite.template import JINJA, noticed
 
 _FILE = "file://"
 _TEXTS = (".txt", ".md", ".j2", ".html")
 _PROVIDER = re.compile(r"(openai|anthropic):(?:(chat|responses|messages):)?(ft:.+|[^:]+)")
 _PARAMS = ("temperature", "top_p", "max_tokens", "max_completion_tokens", "seed", "stop")
 _TEST_KEYS = ("description", "vars", "assert", "metadata", "options")
+# These are applied, or are listed with each assertion that they change, or change no result.
+_OPTIONS = {"provider", "transform", "postprocess", "rubricPrompt", "disableVarExpansion"}
+_OPTIONS |= {"disableDefaultAsserts", "runSerially"}
 
 Test = tuple[str, dict[str, Any]]
 """With its place."""
@@ -59,7 +61,11 @@ class _Reader:
         for key in ("scenarios", "derivedMetrics", "extensions", "redteam"):
             if self.config.get(key):
                 self._leave(place(self.path), key, "it is not read")
-        default = self._loaded(self.config.get("defaultTest") or {})
+        try:
+            default = self._loaded(self.config.get("defaultTest") or {})
+        except NotCarried as why:
+            self._leave(place(self.path), "defaultTest", why)
+            default = {}
         if not isinstance(default, dict):
             raise InputError("defaultTest is no mapping.", "Give it vars or assert.", self.path)
         for where, test in self._tests_in(self.path):
@@ -77,6 +83,8 @@ class _Reader:
                 value = value.get(key) if isinstance(value, dict) else None
             if value is None:
                 raise NotCarried(f"{reference} is not in this file")
+        if isinstance(value, str) and re.fullmatch(r"package:\S+:\S+", value):
+            raise NotCarried(f"{value} is code")
         if not (isinstance(value, str) and value.startswith(_FILE)):
             return value
         file = self.path.parent / value.removeprefix(_FILE)
@@ -117,10 +125,11 @@ class _Reader:
 
     def _add(self, where: str, test: dict[str, Any], default: dict[str, Any]) -> None:
         options = {**_mapping(default.get("options")), **_mapping(test.get("options"))}
-        assertions = [*_listed(default.get("assert")), *_listed(test.get("assert"))]
+        shared = None if options.get("disableDefaultAsserts") else default.get("assert")
+        assertions = [*_listed(shared), *_listed(test.get("assert"))]
         for key in sorted({*default, *test} - {*_TEST_KEYS}):
             self._leave(where, key, "it is left out, so every assertion must hold")
-        for key in sorted(options.keys() & {"prefix", "suffix", "storeOutputAs", "transformVars"}):
+        for key in sorted(options.keys() - _OPTIONS):
             self._leave(where, f"options.{key}", "it is not applied")
         try:
             inputs = self._inputs(default.get("vars"), test.get("vars"), options)
@@ -138,7 +147,11 @@ class _Reader:
 
     def _inputs(self, shared: Any, own: Any, options: dict[str, Any]) -> list[dict[str, Any]]:
         """A variable that is a list of texts gives one test for each, as in promptfoo."""
-        variables = {**_mapping(self._loaded(shared)), **_mapping(self._loaded(own))}
+        variables: dict[str, Any] = {}
+        for given in filter(None, (shared, own)):
+            if not isinstance(loaded := self._loaded(given), dict):
+                raise NotCarried(f"its vars, {_in_words(given)}, are no mapping")
+            variables |= loaded
         choices = {}
         for name, value in variables.items():
             expands = isinstance(value, list) and value and isinstance(value[0], str)
@@ -146,7 +159,8 @@ class _Reader:
             choices[name] = [plain(self._loaded(one)) for one in each]
         if prod(map(len, choices.values())) + len(self.found.fixtures) > limits.FIXTURES:
             raise too_many_fixtures(place(self.path))
-        return [dict(zip(choices, one, strict=True)) for one in product(*choices.values())]
+        inputs = [dict(zip(choices, one, strict=True)) for one in product(*choices.values())]
+        return [{name: _nested(one, input) for name, one in input.items()} for input in inputs]
 
     def _checks(
         self, where: str, assertions: list[Any], input: dict[str, Any], options: dict[str, Any]
@@ -174,25 +188,33 @@ class _Reader:
     def _check(self, assertion: Assertion, input: dict[str, Any], options: dict[str, Any]) -> Check:
         if options.get("transform") or options.get("postprocess"):
             raise NotCarried("the test transforms the answer first")
-        value = _filled(self._loaded(assertion.get("value")), input)
+        value = self._loaded(assertion.get("value"))
+        value = _filled(list(map(self._loaded, value)) if isinstance(value, list) else value, input)
         if str(assertion.get("type")).endswith("-json") and isinstance(value, str):
             value = parse_yaml(value, self.path).value
         grader = partial(self._grader, assertion.get("provider") or options.get("provider"))
         check = check_of(assertion | {"value": value}, grader)
+        if "judge" in check and options.get("rubricPrompt"):
+            raise NotCarried("the test has a rubricPrompt")
         check |= {"gate": False} if assertion.get("weight") == 0 else {}
         try:
             CheckSpec.model_validate(check)
         except ValidationError as error:
             raise NotCarried(f"its check {explain(error)[1].removesuffix('.')}") from None
-        note = "`similar` uses another embedding model here, so look at each pass_mark."
-        if "similar" in check and note not in self.found.notes:
-            self.found.notes.append(note)
+        if "similar" in check:
+            self._note("`similar` uses another embedding model here, so look at each pass_mark.")
         return check
+
+    def _note(self, note: str) -> None:
+        if note not in self.found.notes:
+            self.found.notes.append(note)
 
     def _grader(self, provider: Any) -> dict[str, Any]:
         if self.settings.judge:
             return Settings(self.settings.judge, self.settings.base_url).target
         if grader := _model(provider)[0] if provider else self.found.target:
+            if not provider:
+                self._note("The target's model judges its own answers. --judge names another.")
             return grader
         raise NotCarried("no model is known to judge it; add --judge PROVIDER/NAME")
 
@@ -214,6 +236,8 @@ class _Reader:
     def _add_prompts(self) -> None:
         texts = []
         for entry in _listed(self.config.get("prompts")):
+            if _mapping(entry).get("config"):
+                self._leave(place(self.path), "a prompt's config", "set it in suite.yaml")
             written = entry.get("raw") or entry.get("id") if isinstance(entry, dict) else entry
             if re.fullmatch(r"[\w./-]+\.(txt|md|j2|json|ya?ml|py|js)(:\w+)?", str(written)):
                 written = _FILE + str(written).removeprefix(_FILE)
@@ -242,7 +266,7 @@ def _of_row(row: dict[str, str]) -> dict[str, Any]:
     test: dict[str, Any] = {"vars": {}, "assert": [], "options": {}}
     for column, cell in row.items():
         name = column.lstrip("_").lower()
-        if not column.startswith("__"):
+        if not column.startswith(("__", "_expected")):  # with one _, it is a common slip
             test["vars"][column] = cell
         elif not cell.strip() or name.startswith(("metadata", "metric")):
             continue
@@ -268,6 +292,7 @@ def _model(provider: Any) -> tuple[dict[str, Any], list[str]]:
         "params": params,
     }
     others = [key for key in config if key not in (*_PARAMS, "apiBaseUrl", "apiKey", "apiKeyEnvar")]
+    others += [key for key in written if key not in ("id", "label", "config", "delay")]
     return {key: one for key, one in target.items() if one}, others
 
 
@@ -277,10 +302,23 @@ def _filled(value: Any, variables: dict[str, Any]) -> Any:
         return [_filled(one, variables) for one in value]
     if not isinstance(value, str) or not re.search(r"\{[{%]", value):
         return value
+    unlike: list[Any] = []  # lists, objects and the like, which JavaScript writes in another way
+    token = noticed.set(unlike)
     try:
-        return JINJA.from_string(value).render(variables)
-    except TemplateError as error:
+        text = JINJA.from_string(value).render(variables)
+    except Exception as error:  # a template can raise whatever its expressions raise
         raise NotCarried(f"its template cannot be filled ({error})") from None
+    finally:
+        noticed.reset(token)
+    if unlike:
+        raise NotCarried("its template writes a value that is neither text nor a number")
+    return text
+
+
+def _nested(value: Any, variables: dict[str, Any]) -> Any:
+    """A variable's text may name other variables. Any other braces in it are only text."""
+    names = re.findall(r"\{\{\s*(\w+)", value) if isinstance(value, str) else []
+    return _filled(value, variables) if {"env", *variables}.intersection(names) else value
 
 
 def _listed(value: Any) -> list[Any]:

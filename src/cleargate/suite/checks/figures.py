@@ -2,17 +2,20 @@
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable
 from decimal import Decimal
+from itertools import chain
 
 from cleargate.suite.checks.faults import CannotTell
-from cleargate.suite.checks.numerals import EXACT, Numeral, numerals
+from cleargate.suite.checks.numerals import EXACT, Numeral, currency_named, numerals
 from cleargate.suite.checks.reading import plain
 
 _LIST_MARK = re.compile(r"^[ \t*#>]*(\d{1,2})(?:[.)](?=[ *]+\S)|\u3001)", re.MULTILINE)
 # Raised and circled digits are units, footnotes and bullets: 20 m² has no 2 in it.
 _NO_FIGURE = re.compile("[\u00b9\u00b2\u00b3\u2070-\u2089\u2460-\u2473\u2776-\u2793]")
 _BOLD = re.compile(r"\*\*+")
+_DOLLARS = dict.fromkeys(("cad", "aud", "r$"), "$")  # each is also written with a bare $
 
 
 def invented(
@@ -22,27 +25,48 @@ def invented(
 
     Raises CannotTell if all that it can read have a source, but the text has other numerals.
     """
-    amounts: set[Decimal] = set()
+    amounts: dict[Decimal, set[str]] = defaultdict(set)  # with the units that each is given in
+    currencies: set[str] = set()  # named by themselves, as in {"total": 49, "currency": "USD"}
     names: set[Decimal] = set()
     unread = _unreadable(text)
     for item in evidence:
         if isinstance(item, str):
             unread = [numeral for numeral in unread if numeral not in item]
             for figure in numerals(_cleaned(item)):
-                (names if figure.in_name else amounts).update(*figure.readings)
+                for number in chain(*figure.readings):
+                    if figure.in_name:
+                        names.add(number)
+                    else:
+                        amounts[number].add(_DOLLARS.get(figure.unit, figure.unit))
+            if sign := currency_named(item):
+                currencies.add(_DOLLARS.get(sign, sign))
         elif Decimal(str(item)).is_finite():
-            amounts.add(Decimal(str(item)))
-    amounts |= {number.copy_abs() for number in amounts}  # "5 under" for -5
+            amounts[Decimal(str(item))].add("")
+    for number, units in list(amounts.items()):
+        amounts[number.copy_abs()] |= units  # "5 under" for -5
+    text = _without_list_marks(_cleaned(text))
+
+    def fits(figure: Numeral, units: set[str]) -> bool:
+        """A number with no unit may be in any, unless the evidence names other currencies."""
+        unit = _DOLLARS.get(figure.unit, figure.unit)
+        if not unit or unit in units:
+            return bool(units)
+        may_be_weight = "pound" in text[slice(*figure.span)].casefold()
+        return "" in units and (not currencies or unit in {"%", *currencies} or may_be_weight)
 
     def known(number: Decimal, figure: Numeral) -> bool:
-        if number in amounts or (figure.in_name and number in names):
+        if fits(figure, amounts.get(number, set())) or (figure.in_name and number in names):
             return True
         half = Decimal(5).scaleb(int(number.as_tuple().exponent) - 1, EXACT)
-        return rounding and any(EXACT.subtract(one, number).copy_abs() <= half for one in amounts)
+        return rounding and any(
+            EXACT.subtract(one, number).copy_abs() <= half and fits(figure, units)
+            for one, units in amounts.items()
+        )
 
     found = [
-        figure.text
-        for figure in numerals(_without_list_marks(_cleaned(text)))
+        # Where only its unit is wrong, the number alone would puzzle the reader.
+        text[slice(*figure.span)] if figure.readings[0][0] in amounts and figure.unit else figure.text
+        for figure in numerals(text)
         if not figure.casual
         and not any(all(known(one, figure) for one in reading) for reading in figure.readings)
     ]

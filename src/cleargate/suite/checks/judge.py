@@ -165,6 +165,7 @@ def _turn_data(context: CheckContext, field: str | None) -> dict[str, Any]:
         {"tool": one.name, "arguments": one.arguments, "result": one.result, "failed": one.failed}
         for one in context.answer.tool_calls
     ]
-    evidence = {"sources": context.answer.sources, "tool_calls": calls}
+    evidence: dict[str, Any] = {"sources": context.answer.sources, "tool_calls": calls}
+    evidence["said_before_the_answer"] = () if field else context.answer.interim_texts
     answer = field_of(context.output, field) if field else context.output
     return {"input": context.input, **{k: v for k, v in evidence.items() if v}, "answer": answer}

@@ -119,6 +119,11 @@ def numerals(text: str) -> tuple[Numeral, ...]:
     return tuple(_numeral(match) for match in compiled(_NUMBER).finditer(text))
 
 
+def currency_named(text: str) -> str | None:
+    """The sign of the currency, if the whole text is one, such as `USD`."""
+    return _CURRENCIES.get(text.casefold())
+
+
 def _numeral(match: re.Match[str]) -> Numeral:
     text, (start, end) = match.string, match.span("body")
     currency = match["before"] or match["symbol"] or match["after"] or ""
@@ -175,6 +180,8 @@ def _readings(match: re.Match[str]) -> Iterator[Reading]:
 
 
 def _of_digits(digits: str) -> list[Reading]:
+    if digits.isdecimal():
+        return [(Decimal(digits),)]
     if " " in digits or "'" in digits:
         joined = (Decimal(re.sub("[ ']", "", digits).replace(",", ".")),)
         apart = tuple(_of_digits(part)[0][0] for part in re.split("[ ']", digits))

@@ -52,7 +52,10 @@ def whole_phrases(text: str, phrase: str) -> Iterator[Span]:
     """Where a text has the phrase, whole. Both are `shown` and `evenly_cased`."""
     lower = _lower(text)
     spans = _places(lower, _lower(phrase))
-    for start, end in chain(spans, _by_value(text, phrase, _same_whole_number, units=False)):
+    ungrouped = lower.replace(",", "").replace(" ", "").replace("'", "")
+    if all(digits in ungrouped for digits in re.findall(r"\d+", phrase)):  # for speed
+        spans = chain(spans, _by_value(text, phrase, _same_whole_number, units=False))
+    for start, end in spans:
         whole_words = starts_word(lower, start) and ends_word(lower, end)
         if whole_words and not (numerals(phrase) and _cuts(text, start, end)):
             yield start, end
@@ -63,7 +66,7 @@ def may_say(text: str, phrase: str) -> bool:
     if _about_hidden_signs(phrase):
         return phrase in text
     wanted = evenly_cased(shown(phrase, markup=True))
-    views = {evenly_cased(shown(view, markup=True)) for view in disguises(text)}
+    views = _views(text)
     for view, hyphens in product(views, (True, False)):
         spans = _places(_lower(view, hyphens=hyphens), _lower(wanted, hyphens=hyphens))
         if not all(_inside_digits(view, *span) for span in spans):
@@ -93,6 +96,11 @@ def has_sentence(text: str, sentence: str) -> bool:
     return False
 
 
+@lru_cache(maxsize=32)
+def _views(text: str) -> frozenset[str]:
+    return frozenset(evenly_cased(shown(view, markup=True)) for view in disguises(text))
+
+
 def _about_hidden_signs(phrase: str) -> bool:
     """Whether it names what reading leaves out, such as a terminal's escape code."""
     return "\x1b" in phrase or not shown(phrase, markup=True)
@@ -105,10 +113,11 @@ def _starts_sentence(text: str, at: int) -> bool:
     return compiled(_SENTENCE_START).search(lead) is not None
 
 
+@lru_cache(maxsize=256)
 def _lower(text: str, *, hyphens: bool = True) -> str:
     """One line in lower case, with every character where it was."""
     text = text.casefold().replace("\n", " ")
-    return text if hyphens else re.sub(r"(?<=\w)[-_](?=\w)", " ", text)
+    return text if hyphens else re.sub(r"[-_](?<=\w.)(?=\w)", " ", text)
 
 
 def _places(text: str, part: str) -> Iterator[Span]:
@@ -156,7 +165,9 @@ def _by_value(
 ) -> Iterator[Span]:
     """Where the text has the phrase with its numbers written in another way."""
     outline, wanted, _ = _outline(phrase, units)
-    if not wanted:
+    # Reading all of a text's numbers is slow, and needless if it lacks the words around them.
+    lower = _lower(text, hyphens=not units)
+    if not wanted or not all(words in lower for words in outline.split(_NUMBER)):
         return
     line, found, places = _outline(text, units)
     for start, end in _places(line, outline):

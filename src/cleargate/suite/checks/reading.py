@@ -54,6 +54,7 @@ _ENTITY = re.compile(r"&#?\w{1,8};")
 _PREFIX = re.compile(
     r"(?<![^\W_])(?:non|not?|un|in|im|ir|il|de|dis|mis|re|co|ex|pre|post|sub|anti|semi|half|near"
     r"|never|over|under|pseudo|quasi|counter|zero|nicht|niet|sans|sin|sem|não|ikke|icke|[a-z])[-_]\Z"
+    r"|(?<![^\W_])non[ \u2013]\Z"
 )
 _SUFFIX = re.compile(
     r"(?:'t|(?<=can) not|[-_](?:free|less|like|proof|ish|in|out|up|off|frei|los|vrij))\b"
@@ -89,6 +90,7 @@ def _invisible(char: str) -> bool:
     return control or char in _BLANK or "VARIATION SELECTOR" in unicodedata.name(char, "")
 
 
+@lru_cache(maxsize=64)
 def plain(text: str) -> str:
     """The text with plain quotes, hyphens and digits, and nothing invisible. Line breaks stay."""
     text = text.translate(_PLAIN)
@@ -136,7 +138,8 @@ def disguises(text: str) -> tuple[str, ...]:
     views = [text, plain(text), bare, re.sub(r"(?<=[^\W\d])(?:[*~]+)(?=\w)|~~", "", bare)]
     views.append(re.sub(r"[^\S\n]+", " ", re.sub(r"(?<=\w)`(?=\w)", "'", plain(text))))
     if not text.isascii():
-        views.append(plain("".join(" " if _invisible(char) else char for char in text)))
+        gaps = {ord(char): " " for char in set(text) if not _PLAIN[ord(char)]}
+        views.append(plain(text.translate(gaps)))
         bare = compiled(_OPTIONAL_MARKS).sub("", unicodedata.normalize("NFKC", bare))
         bare = re.sub("[\u2013-\u2015]", "-", bare)
         latin = bare.translate(_TO_LATIN)
@@ -152,9 +155,12 @@ def _unmixed(text: str, table: dict[int, int]) -> str:
         mixed = not word[0].isascii() and re.search("[A-Za-z]", word[0])
         return word[0].translate(table) if mixed else word[0]
 
+    if not re.search(r"[^\W\x00-\x7f]", text):
+        return text
     return re.sub(r"\w+", respelt, text)
 
 
+@lru_cache(maxsize=256)
 def evenly_cased(text: str) -> str:
     """The text with `ss` for `ß` and the like, so that `casefold` moves no character."""
     if len(text.casefold()) == len(text):

@@ -115,13 +115,13 @@ class ToolsCheck(ProseRules):
         if not refused:
             return None
         text = self.prose(context)
-        if not success_claim(text, words):
+        if not success_claim(text, words, refused.result):
             if words == SUCCESS:
                 require_english(text, "no_false_success", "list your own words in place of true")
             return None
         # The quoted clause ends at any full stop or colon, even one inside a secret.
         hidden = redact(text)
-        claim = success_claim(hidden, words) or hidden
+        claim = success_claim(hidden, words, refused.result) or hidden
         return f"{refused.name} refused, but the answer says {show(claim)}"
 
 
