@@ -6,6 +6,7 @@ import pytest
 
 from cleargate import evaluate, record_baseline
 from cleargate.errors import InputError
+from tests.servers.model import Say, _anthropic, _openai, _responses
 from tests.workshop import fixture, say, statuses
 
 
@@ -51,7 +52,7 @@ def test_a_table_as_a_spreadsheet_saves_it(suite):
 
 @pytest.mark.parametrize(
     ("text", "said"),
-    [("id,reply\nA,x", "no column 'answer'"), ("id,answer\nQ,x", "none of its ids")],
+    [("id,reply\nA,x", "the columns are: id, reply"), ("id,answer\nQ,x", "none of its ids")],
 )
 def test_a_file_that_cannot_be_graded_is_refused(suite, text, said):
     (file := suite / "a.csv").write_text(text)
@@ -65,3 +66,26 @@ def test_a_judge_is_asked_and_the_target_is_not(shop, model):
     model.reply = {"reason": "It is curt.", "pass": False}
     assert evaluate(suite, answers=lines(suite, ("A", say()))).verdict == "BLOCKED"
     assert [request.body["model"] for request in model.requests] == ["judge"]
+
+
+@pytest.mark.parametrize("write", [_openai, _responses, _anthropic])
+def test_the_results_of_a_providers_batch_are_read_as_they_come(shop, write):
+    def line(id, finish):
+        body = write(Say(finish=finish), json.dumps(say()), "m", 1)
+        if write is _anthropic:
+            return {"custom_id": id, "result": {"type": "succeeded", "message": body}}
+        return {"id": "batch_req_1", "custom_id": id, "response": {"body": body}, "error": None}
+
+    suite = shop([fixture(id) for id in "ABC"])
+    expired = {"id": "batch_req_2", "response": None, "error": {"code": "batch_expired"}}
+    expired = {"result": {"type": "expired"}} if write is _anthropic else expired
+    rows = [line("B", "length"), line("A", None), {"custom_id": "C", **expired}]
+    (file := suite / "batch.jsonl").write_text("\n".join(map(json.dumps, rows)))
+    run = evaluate(suite, answers=file)
+    assert statuses(run) == {"A": "PASS", "B": "CONTRACT_VIOLATION", "C": "ERROR"}
+
+
+def test_a_null_among_a_conversations_answers_gives_no_verdict(shop):
+    turns = [{"input": {"text": one}, "checks": {"c": {"text": {"lacks": "x"}}}} for one in "ab"]
+    suite = shop([{"id": "A", "turns": turns}], output_contract=None, routing=None)
+    assert statuses(evaluate(suite, answers=lines(suite, ("A", ["Hello", None])))) == {"A": "ERROR"}

@@ -9,12 +9,14 @@ from typing import Any
 
 from cleargate import limits
 from cleargate.errors import InputError, located, some
+from cleargate.files.cells import key
 from cleargate.files.document import as_written, plain
 from cleargate.model.answer import Answer
-from cleargate.suite.dataset import read_records
+from cleargate.suite.dataset import Records, read_records
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import total
+from cleargate.targets.models.batch import batch_answer
 from cleargate.targets.own_report import with_own_report
 
 _COLUMNS = ("id", "answer")
@@ -33,13 +35,13 @@ class GivenAnswers:
 def read_answers(path: Path, suite: Suite, fixtures: Sequence[Fixture]) -> GivenAnswers:
     """Each row is one draw, so an id may come several times."""
     records = read_records(path, _COLUMNS)
-    with located(lambda: str(path)):
-        id_column, answer_column = map(records.column, _COLUMNS)
+    id_column, answer_column = _columns(records)
     known = {fixture.id: fixture for fixture in suite.fixtures}
     found, unknown = defaultdict(list), []
     for index, row in enumerate(records.rows):
         with located(records.found(index, {}).where):
             id, value = as_written(row.get(id_column)), row.get(answer_column)
+            value = value if answer_column else batch_answer(plain(row))
             if not isinstance(id, str) or not id.strip():
                 raise InputError("this row has no id.", "Give the id of the fixture it answers.")
             if fixture := known.get(id.strip()):
@@ -58,20 +60,34 @@ def read_answers(path: Path, suite: Suite, fixtures: Sequence[Fixture]) -> Given
     return GivenAnswers(path.name, answers, tuple(dict.fromkeys(unknown)))
 
 
+def _columns(records: Records) -> tuple[str, str]:
+    """The columns of the id and of the answer. A provider's batch has none for the answer."""
+    columns = {key(name): name for name in records.columns}
+    if "answer" in columns and (id := columns.get("id") or columns.get("custom_id")):
+        return id, columns["answer"]
+    if records.number is None and "custom_id" in columns and columns.keys() & {"response", "result"}:
+        return columns["custom_id"], ""
+    cause = f"each row needs an id and an answer, but the columns are: {some(records.columns)}."
+    raise InputError(cause, "Name two of them id and answer.", records.document.path)
+
+
 def _answer(value: Any, fixture: Fixture, suite: Suite) -> Answer:
-    if value is None:  # how a batch job's failed request is usually written
-        return Answer(error="its answer in the file is blank", asked=False)
-    if not fixture.follow_ups:
+    if value is None or not fixture.follow_ups:
         return _one_turn(value, suite)
     if not isinstance(value, list) or len(value) != len(fixture.inputs):
         cause = f"{fixture.id} is a conversation of {len(fixture.inputs)} turns."
         raise InputError(cause, "In JSON Lines, give a list with one answer for each turn.")
     turns = [_one_turn(one, suite) for one in value]
-    return replace(total(turns), turns=tuple(turns))
+    blank = next((one for one in turns if one.error), None)
+    return blank or replace(total(turns), turns=tuple(turns))
 
 
 def _one_turn(value: Any, suite: Suite) -> Answer:
     """An application's answer may be its whole response, with its sources and tool calls."""
+    if isinstance(value, Answer):
+        return value
+    if value is None:  # how a batch job's failed request is usually written
+        return Answer(error="its answer in the file is blank", asked=False)
     text = value if isinstance(value, str) else json.dumps(plain(value), ensure_ascii=False)
     target = suite.spec.target
     if (target.python or target.http) and text.lstrip().startswith("{"):

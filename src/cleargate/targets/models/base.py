@@ -59,7 +59,7 @@ class ChatModel(ABC):
         entry = CacheEntry.of(self._cache, self._identity(), body, number) if self._cache else None
         if entry and (kept := entry.read()):
             completion = self._with_prefill(chat, self._dialect.read(clean(kept[0])))
-            return _reply(chat, completion, kept[1], 0.0, cached=True)
+            return reply_of(chat, completion, kept[1], 0.0, cached=True)
         try:
             (completion, data), latency = await self._call(body, chat.timeout or self._timeout)
         except NoAnswer as fault:
@@ -67,7 +67,7 @@ class ChatModel(ABC):
         if entry and data is not None:
             entry.write(data, latency)
         cost = self._tariff.cost(completion.tokens, completion.pricing)
-        return _reply(chat, self._with_prefill(chat, completion), latency, cost)
+        return reply_of(chat, self._with_prefill(chat, completion), latency, cost)
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:
         return self._dialect.results(results)
@@ -100,8 +100,8 @@ class ChatModel(ABC):
         return explain(response, data, self._dialect, str(server)), None
 
 
-def _reply(
-    chat: Chat, said: Completion, latency: float, cost: float | None, *, cached: bool = False
+def reply_of(
+    chat: Chat, said: Completion, latency: float | None, cost: float | None, *, cached: bool = False
 ) -> Reply:
     flaw = said.flaw
     if not flaw and not (said.requests and chat.tools):
