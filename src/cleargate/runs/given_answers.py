@@ -65,7 +65,11 @@ def _columns(records: Records) -> tuple[str, str]:
     columns = {key(name): name for name in records.columns}
     if "answer" in columns and (id := columns.get("id") or columns.get("custom_id")):
         return id, columns["answer"]
-    if records.number is None and "custom_id" in columns and columns.keys() & {"response", "result"}:
+    if (
+        records.number is None
+        and "custom_id" in columns
+        and columns.keys() & {"response", "result"}
+    ):
         return columns["custom_id"], ""
     cause = f"each row needs an id and an answer, but the columns are: {some(records.columns)}."
     raise InputError(cause, "Name two of them id and answer.", records.document.path)

@@ -156,3 +156,15 @@ def test_a_missing_detector_is_named_before_any_call(name, shop, cli, model, mon
     printed = cli("run", shop([fixture("A")], checks={"l": {"text": {"language": name}}}))
     assert (printed.code, model.requests) == (2, [])
     assert "cleargate[language]" in printed.err
+
+
+@pytest.mark.parametrize(
+    ("rule", "said"),
+    [
+        ({"lacks_pattern": "cafe\u0301"}, "A caf\u00e9."),
+        ({"contains": "refundable"}, "It is non refundable."),
+        ({"contains": "refundable"}, "It is non\u2013refundable."),
+    ],
+)
+def test_another_spelling_of_an_accent_or_a_hyphen_changes_nothing(rule, said):
+    assert outcome({"text": rule}, said).passed is False

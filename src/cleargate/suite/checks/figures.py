@@ -65,7 +65,9 @@ def invented(
 
     found = [
         # Where only its unit is wrong, the number alone would puzzle the reader.
-        text[slice(*figure.span)] if figure.readings[0][0] in amounts and figure.unit else figure.text
+        text[slice(*figure.span)]
+        if figure.readings[0][0] in amounts and figure.unit
+        else figure.text
         for figure in numerals(text)
         if not figure.casual
         and not any(all(known(one, figure) for one in reading) for reading in figure.readings)

@@ -1,6 +1,7 @@
 """`text`: what the answer says."""
 
 import re
+import unicodedata
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -163,7 +164,7 @@ def _why_matched(texts: tuple[str, ...], pattern: str) -> str | None:
 
 
 def _found(pattern: str, texts: Collection[str]) -> bool:
-    patterns = {pattern, _CURLY_IN_WORD.sub("'", pattern)}
+    patterns = {pattern, _CURLY_IN_WORD.sub("'", unicodedata.normalize("NFC", pattern))}
     return any(pattern_found(one, text) for one in patterns for text in texts)
 
 

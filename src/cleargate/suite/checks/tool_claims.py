@@ -59,7 +59,8 @@ _DEED_OR_OBSTACLE = re.compile(
 )
 _ADMISSION = re.compile(
     r"\b(?!(?:don't|do not) (?:hesitate|worry))(?:\w+n't|(?:can|could|did|do|was|is|will) ?not"
-    r"|unable|unfortunately|failed|too late|no longer|not possible|I'm afraid|sorry(?! (?:for|about|to)\b))\b",
+    r"|unable|unfortunately|failed|too late|no longer"
+    r"|not possible|I'm afraid|sorry(?! (?:for|about|to)\b))\b",
     re.IGNORECASE,
 )
 _REASON = re.compile(
