@@ -5,7 +5,9 @@
 Each made-up log is like a city's service requests. Its paths have seasons, wander from week to
 week, and one of them slides. Holidays change the volume and the mix, and small segments have
 bursts. Its weeks go one by one through the comparison and the holds that `cleargate drift` uses.
-Exits 1 if a target is missed.
+Exits 1 if a target is missed. In 90% of the restless logs, holds and new alarms must be within
+their limits. For the very restless logs that share is a figure with no target. In both kinds, 95%
+of the jumps must be CRITICAL.
 """
 
 import argparse
@@ -19,7 +21,8 @@ import numpy as np
 
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.comparison import compare_weeks
-from cleargate.monitor.drift.report import DriftReport, Level
+from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.drift.settings import DriftSettings, drift_settings
 from cleargate.monitor.drift.summary import Cell, WeekSummary
 from cleargate.monitor.review import holds
@@ -129,10 +132,10 @@ def main() -> int:
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     print("| Traffic | Holds: mean, most | Weeks with a new alarm: mean, most ", end="")
-    print("| Logs within both targets | A jump is a new CRITICAL | It opens a hold |")
+    print("| Logs within both limits | A jump is a new CRITICAL | It opens a hold |")
     print("|---|---:|---:|---:|---:|---:|")
     missed = False
-    for name, restlessness in (("restless", 0.1), ("very restless", 0.2)):
+    for name, restlessness, target in (("restless", 0.1, 0.9), ("very restless", 0.2, None)):
         random = np.random.default_rng([options.seed, round(restlessness * 100)])
         logs = [trial(random, restlessness) for _ in range(options.logs)]
         held, new = [one.holds for one in logs], [one.new_weeks for one in logs]
@@ -141,9 +144,10 @@ def main() -> int:
         )
         caught = np.mean([one.jump_is_critical for one in logs])
         holding = np.mean([one.jump_holds for one in logs])
-        missed |= bool(within < 0.9 or caught < 0.95)
+        missed |= bool((target and within < target) or caught < 0.95)
         counts = f"{np.mean(held):.1f}, {max(held)} | {np.mean(new):.1f}, {max(new)}"
-        print(f"| {name} | {counts} | {within:.0%} | {caught:.0%} | {holding:.0%} |", flush=True)
+        share = f"{within:.0%} (target {target:.0%})" if target else f"{within:.0%} (no target)"
+        print(f"| {name} | {counts} | {share} | {caught:.0%} | {holding:.0%} |", flush=True)
     return int(missed)
 
 

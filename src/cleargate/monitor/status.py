@@ -10,7 +10,8 @@ from cleargate.model.record import Record
 from cleargate.model.release import Rollback
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.history import latest_report
-from cleargate.monitor.drift.report import DriftCause, DriftReport, Level
+from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.report import DriftCause, DriftReport
 from cleargate.monitor.production import Production, production
 from cleargate.monitor.review.holds import Hold, holds
 from cleargate.monitor.review.listing import Counts, counts

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from cleargate.model.text import plural
+from cleargate.monitor.drift.moves import Level
 from cleargate.monitor.drift.privacy import impersonal
-from cleargate.monitor.drift.report import DriftCause, DriftReport, Level
+from cleargate.monitor.drift.report import DriftCause, DriftReport
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.production import Production, production
 from cleargate.monitor.review.holds import holds_of

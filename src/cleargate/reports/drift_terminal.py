@@ -1,6 +1,7 @@
 """A drift report for the terminal: the level and cause, the evidence, then every measure."""
 
-from cleargate.monitor.drift.report import DriftReport, Move
+from cleargate.monitor.drift.moves import Move
+from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.drift.weeks import span
 from cleargate.reports import words
 from cleargate.reports.drift_posts import earlier_alarms

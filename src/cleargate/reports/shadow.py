@@ -7,7 +7,7 @@ from dataclasses import replace
 
 from cleargate.errors import CleargateError, some
 from cleargate.gate.result import Verdict
-from cleargate.monitor.drift.report import RARE
+from cleargate.monitor.drift.moves import RARE
 from cleargate.monitor.production import production
 from cleargate.monitor.shadow.change import CONTRACT
 from cleargate.monitor.shadow.decision import Finding

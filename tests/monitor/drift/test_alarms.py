@@ -7,7 +7,7 @@ from scipy.stats import hypergeom
 from cleargate.model.release import Deployment
 from cleargate.monitor.drift.change import shares_p
 from cleargate.monitor.drift.comparison import compare_weeks
-from cleargate.monitor.drift.report import Level
+from cleargate.monitor.drift.moves import Level
 from cleargate.monitor.drift.summary import Cell, WeekSummary
 from cleargate.store.deployments import DEPLOYMENTS as KIND
 from tests.monitor.drift.production import said

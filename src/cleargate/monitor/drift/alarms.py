@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import hypot
 
 from cleargate.monitor.drift.change import Change
-from cleargate.monitor.drift.report import Level
+from cleargate.monitor.drift.moves import Level
 
 # The chance of a false alarm in a quiet week is shared out, 1.8% in all, and each share is
 # divided evenly among the tests of its family (Bonferroni).

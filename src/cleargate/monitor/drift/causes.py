@@ -8,7 +8,8 @@ from cleargate.errors import some
 from cleargate.model.text import percent
 from cleargate.monitor.drift.change import Change
 from cleargate.monitor.drift.measures import FEWEST, UNREAD, Executions, value_of
-from cleargate.monitor.drift.report import RARE, DriftCause
+from cleargate.monitor.drift.moves import RARE
+from cleargate.monitor.drift.report import DriftCause
 from cleargate.monitor.drift.summary import Cell
 
 

@@ -8,7 +8,7 @@ from math import erfc, exp, inf, lgamma, sqrt
 from statistics import fmean, median
 
 from cleargate.monitor.drift.measures import FEWEST, Executions
-from cleargate.monitor.drift.report import RARE, Group, Measure, Move
+from cleargate.monitor.drift.moves import RARE, Group, Measure, Move
 from cleargate.monitor.drift.summary import Tally
 
 NUMBER_WARNING = 0.25

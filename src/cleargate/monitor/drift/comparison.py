@@ -9,16 +9,8 @@ from cleargate.monitor.drift.alarms import Alarm
 from cleargate.monitor.drift.change import Change
 from cleargate.monitor.drift.incidents import Followed, Incidents, Raised
 from cleargate.monitor.drift.measures import FEWEST, UNREAD, Executions, aligned, measures_of
-from cleargate.monitor.drift.report import (
-    DriftReport,
-    Group,
-    Histogram,
-    Incident,
-    Level,
-    Measure,
-    Move,
-    WeekMix,
-)
+from cleargate.monitor.drift.moves import Group, Incident, Level, Measure, Move
+from cleargate.monitor.drift.report import DriftReport, Histogram, WeekMix
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import Acknowledgement, WeekSummary
 from cleargate.monitor.drift.traffic import USUAL_WEEKS, Traffic

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.intake import CellKey
 from cleargate.monitor.drift.ledger import Entries
-from cleargate.monitor.drift.report import Measure
+from cleargate.monitor.drift.moves import Measure
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import BINS, FULL, Cell, Tally, WeekSummary
 from cleargate.monitor.drift.values import NO_CONFIDENCE

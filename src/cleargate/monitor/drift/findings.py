@@ -12,7 +12,8 @@ from cleargate.monitor.drift.causes import likely_cause
 from cleargate.monitor.drift.change import Change, volume_p
 from cleargate.monitor.drift.incidents import Followed, Raised
 from cleargate.monitor.drift.measures import Executions
-from cleargate.monitor.drift.report import RARE, DriftCause, DriftFinding, Level
+from cleargate.monitor.drift.moves import RARE, Level
+from cleargate.monitor.drift.report import DriftCause, DriftFinding
 from cleargate.monitor.drift.summary import Acknowledgement, WeekSummary
 
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")

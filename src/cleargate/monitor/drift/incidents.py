@@ -11,7 +11,7 @@ from math import hypot
 from cleargate.monitor.drift import alarms, weeks
 from cleargate.monitor.drift.alarms import Alarm
 from cleargate.monitor.drift.change import Change
-from cleargate.monitor.drift.report import Group, Incident, Level, Measure
+from cleargate.monitor.drift.moves import Group, Incident, Level, Measure
 from cleargate.monitor.drift.traffic import Traffic
 
 _REMEMBERED_WEEKS = 13

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property, lru_cache
 from typing import TypeVar
 
-from cleargate.monitor.drift.report import Group, Measure
+from cleargate.monitor.drift.moves import Group, Measure
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import FULL, Cell, Tally, WeekSummary
 from cleargate.monitor.drift.values import label_of

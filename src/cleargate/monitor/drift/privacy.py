@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from cleargate.errors import InputError, Outage, Withheld
-from cleargate.monitor.drift.report import RARE, DriftReport, Move
+from cleargate.monitor.drift.moves import RARE, Move
+from cleargate.monitor.drift.report import DriftReport
 
 
 @contextmanager

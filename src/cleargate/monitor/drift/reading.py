@@ -22,7 +22,8 @@ from cleargate.monitor.drift.counting import (
 )
 from cleargate.monitor.drift.intake import UNDATED, CellKey, Intake
 from cleargate.monitor.drift.ledger import ENTRY, Entries, Ledger, Spool
-from cleargate.monitor.drift.report import DriftCause, DriftFinding, Level
+from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.report import DriftCause, DriftFinding
 from cleargate.monitor.drift.selection import Candidates, select_candidates
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.sources import Source

@@ -14,7 +14,8 @@ from cleargate.model.identity import in_words
 from cleargate.model.reason import SUITE_FALLS
 from cleargate.model.text import plural, shorten
 from cleargate.monitor.drift.history import reports_before
-from cleargate.monitor.drift.report import DriftCause, DriftReport, Level
+from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.report import DriftCause, DriftReport
 from cleargate.redaction import redact
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.caller import Caller

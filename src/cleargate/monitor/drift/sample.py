@@ -13,7 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from cleargate.monitor.drift import weeks
-from cleargate.monitor.drift.report import DriftReport, Level, Move, Sampled
+from cleargate.monitor.drift.moves import Level, Move
+from cleargate.monitor.drift.report import DriftReport, Sampled
 from cleargate.monitor.drift.selection import FLAGGED
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.store import Store

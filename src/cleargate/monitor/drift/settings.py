@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.fingerprint import fingerprint
-from cleargate.monitor.drift.report import Measure
+from cleargate.monitor.drift.moves import Measure
 from cleargate.store import Store
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.spec import DriftSpec

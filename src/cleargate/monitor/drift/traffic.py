@@ -6,7 +6,7 @@ from dataclasses import replace
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.change import Change
 from cleargate.monitor.drift.measures import Executions
-from cleargate.monitor.drift.report import Group, Incident, Measure
+from cleargate.monitor.drift.moves import Group, Incident, Measure
 
 USUAL_WEEKS = 13
 """How many earlier weeks show how much the traffic usually moves."""

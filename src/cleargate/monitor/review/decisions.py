@@ -29,7 +29,7 @@ class ReviewDecision:
     ref: str
     agree: bool
     right_path: str
-    """With `agree`, the path that production took. Blank if the answer itself was judged."""
+    """With `agree`, the path that was taken. Blank if the answer itself was judged."""
     note: str
     by: str
     at: datetime
@@ -137,7 +137,7 @@ class Reviewing:
             )
             raise InputError("a disagreement needs the right path (--path, or right_path).", fix)
         if same:
-            cause = f"it disagrees, yet {item.path} is the path that production took."
+            cause = f"it disagrees, yet {item.path} is the path that the execution took."
             raise InputError(cause, "Agree, or give another path.")
         return right
 

@@ -8,7 +8,8 @@ from typing import Annotated
 from cleargate.errors import InputError
 from cleargate.model.record import IF_SET, Record
 from cleargate.model.signature import person, remark
-from cleargate.monitor.drift.report import DriftFinding, DriftReport, Level
+from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.report import DriftFinding, DriftReport
 from cleargate.monitor.review.decisions import decisions
 from cleargate.monitor.review.queue import ref_of
 from cleargate.store import Store

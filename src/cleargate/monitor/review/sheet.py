@@ -190,7 +190,7 @@ def _decision(
     desk: Reviewing, row: Mapping[str, str], item: QueuedExecution, by: str, new_path: bool
 ) -> ReviewDecision | None:
     if row.get("path") and key(row["path"]) != key(item.path):
-        cause = f"the path is {row['path'][:80]!r}, but production took {item.path or 'none'}."
+        cause = f"the path is {row['path'][:80]!r}, but the execution took {item.path or 'none'}."
         raise InputError(cause, "Restore it, and put the right one in right_path.")
     if not _filled(row):
         return None

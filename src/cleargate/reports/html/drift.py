@@ -8,7 +8,8 @@ from zoneinfo import ZoneInfo
 from cleargate.errors import some
 from cleargate.model.release import Deployment
 from cleargate.monitor.drift import weeks
-from cleargate.monitor.drift.report import DriftReport, Histogram, Move
+from cleargate.monitor.drift.moves import Move
+from cleargate.monitor.drift.report import DriftReport, Histogram
 from cleargate.reports import words
 from cleargate.reports.drift_posts import earlier_alarms
 from cleargate.reports.html import plot
