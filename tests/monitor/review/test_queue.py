@@ -69,7 +69,7 @@ def test_reviews_keep_the_path_note_and_name_and_the_latest_wins(queued):
         (["agree", "nobody", *ME], "no execution 'nobody'"),
         (["disagree", *ME], "Give one of: fast, no, fallback"),
         (["disagree", "--path", "fsat", *ME], "Did you mean 'fast'"),
-        (["disagree", "--path", "slow", *ME], "the path that production took"),
+        (["disagree", "--path", "slow", *ME], "the path that the execution took"),
     ],
 )
 def test_a_review_that_makes_no_sense_records_nothing(queued, arguments, message):

@@ -66,7 +66,7 @@ def test_one_bad_row_imports_nothing_and_every_fault_has_its_line(queued):
         ({"decision": "disagree", "right_path": "fsat"}, "'fsat' is no path"),
         ({"decision": "agree", "right_path": "fast"}, "it agrees with slow, yet"),
         ({"note": "Looks wrong"}, "the decision is blank"),
-        ({"path": "fast"}, "the path is 'fast', but production took slow"),
+        ({"path": "fast"}, "the path is 'fast', but the execution took slow"),
         ({"decision": "agree", "ref": "2026-W20-0"}, "the queue has no execution"),
         ({"decision": "agree", "ref": ""}, "the row has no ref"),
         ({"decision": "no", "right_path": "no", "ref": rows[0]["ref"]}, "line 2 reviews"),
