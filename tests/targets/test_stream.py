@@ -2,6 +2,9 @@ import json
 
 import pytest
 
+from cleargate.errors import Outage
+from cleargate.targets.http.response import NoAnswer
+from cleargate.targets.stream import joined
 from tests.servers.loopback import Raw
 
 EVENTS = {"content-type": "text/event-stream; charset=utf-8"}
@@ -72,3 +75,28 @@ def test_an_answer_that_is_no_stream_stays_whole(streaming, draw, text, field):
 def test_lines_of_json_can_be_declared_one_whole_answer(streaming, draw):
     rows = '{"row": 1}\n{"row": 2}\n'
     assert draw(streaming(rows, False)).text == rows
+
+
+@pytest.mark.parametrize(
+    ("body", "field"),
+    [
+        ("\ufeffdata: SPR\n\ndata: ING40\n\n", "$"),
+        ('f:{"messageId":"m"}\n0:"SPR"\n0:"ING40"\nd:{"finishReason":"stop"}\n', "$"),
+        ('{"text":"SPR"}{"text":"ING40"}', "text"),
+        ('\x1e{"text":"SPR"}\n\x1e{"text":"ING40"}\n', "text"),
+    ],
+)
+def test_its_pieces_are_joined_or_there_is_no_verdict(body, field):
+    assert joined(body, "text/plain", field) == "SPRING40"
+    with pytest.raises(Outage):
+        joined(body, "text/plain", None)
+
+
+def test_a_coded_error_is_no_answer():
+    with pytest.raises(NoAnswer, match="overloaded"):
+        joined('0:"SPR"\n3:"overloaded"\n', "text/plain", "$")
+
+
+@pytest.mark.parametrize("body", ['{\n"a": {"b": 1}\n}\n', '{"a": 1} or {"a": 2}', "a: 1\nb: 2"])
+def test_a_whole_answer_stays_as_it_is(body):
+    assert joined(body, "text/plain", None) == body

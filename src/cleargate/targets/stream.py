@@ -1,5 +1,7 @@
-"""Joins an answer that an endpoint streams, as server-sent events or as lines of JSON."""
+"""Joins an answer that an endpoint streams, as server-sent events or as pieces of JSON."""
 
+import json
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -14,6 +16,9 @@ _EVENTS = "text/event-stream"
 _JSON_LINES = ("application/x-ndjson", "application/ndjson", "application/jsonl")
 _EVENT_KEYS = ("data:", "event:", "id:", "retry:", ":")
 _END = "[DONE]"
+_CODED_LINE = re.compile(r'[0-9a-z]:["\[{]')  # Vercel's AI SDK: 0 is text, and 3 is an error
+_CODES = {"0": "", "3": "error"}
+_GAP = re.compile(r"[\s\x1e]*")  # a JSON sequence starts each piece with a record separator
 
 
 def joined(body: str, media_type: str, field: str | None) -> str:
@@ -22,13 +27,17 @@ def joined(body: str, media_type: str, field: str | None) -> str:
     Raises Outage if no field is named, since checks would read the frames, and miss any word that
     two of them share. Raises NoAnswer if the stream broke off with an error, or lacks the field.
     """
-    text = body.replace("\r\n", "\n").replace("\r", "\n")
+    text = body.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
     lines = [line for line in text.split("\n") if line.strip()]
     # Servers often label a stream as plain text or as JSON, so its form counts too.
     if media_type == _EVENTS or _are_events(lines):
         events = list(_events(text))
     elif media_type in _JSON_LINES or _are_json_objects(lines):
         events = [("", line) for line in lines]
+    elif len(lines) > 1 and all(map(_CODED_LINE.match, lines)):
+        events = [(_CODES[line[0]], line[2:]) for line in lines if line[0] in _CODES]
+    elif len(objects := _objects_in_a_row(text)) > 1:
+        events = [("", one) for one in objects]
     else:
         return body
     if field is None:
@@ -83,6 +92,18 @@ def _are_events(lines: list[str]) -> bool:
 
 def _are_json_objects(lines: list[str]) -> bool:
     return len(lines) > 1 and all(isinstance(_value(line), dict) for line in lines[:2])
+
+
+def _objects_in_a_row(text: str) -> list[str]:
+    """Each JSON object of a text that holds nothing else."""
+    objects, end, decoder = [], 0, json.JSONDecoder()
+    while (gap := _GAP.match(text, end)) and text.startswith("{", gap.end()):
+        try:
+            end = decoder.raw_decode(text, gap.end())[1]
+        except (ValueError, RecursionError):
+            return []
+        objects.append(text[gap.end() : end])
+    return objects if _GAP.fullmatch(text, end) else []
 
 
 def _value(data: str) -> Any:
