@@ -149,3 +149,12 @@ def test_an_otlp_export_gives_a_row_for_each_model_call(tmp_path, content, inden
 )
 def test_an_answer_that_was_logged_as_a_message_is_its_text(logged, text):
     assert answer_text(json.dumps(logged)) == text
+
+
+@pytest.mark.parametrize(
+    "part", [{"type": "output_text", "text": "No."}, {"type": "refusal", "refusal": "No."}]
+)
+def test_a_logged_response_is_read_as_its_text_and_not_its_instructions(part):
+    message = {"type": "message", "role": "assistant", "content": [part]}
+    response = {"object": "response", "instructions": "Be brief.", "output": [{}, message]}
+    assert answer_text(json.dumps(response)) == "No."

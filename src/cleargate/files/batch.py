@@ -1,7 +1,7 @@
 """Some rows of a table that may be too large to read whole."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import pyarrow as pa
 
@@ -23,6 +23,8 @@ class Batch:
     """Where a row is. This may be slow."""
     broken: Sequence[str] = ()
     """The place and the fault of each row that could not be split into cells."""
+    damaged: Mapping[str, int] = field(default_factory=dict)
+    """By dotted name: the rows in which it is blank, as it leads into JSON that cannot be read."""
 
 
 def of_rows(

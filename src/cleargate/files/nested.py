@@ -6,6 +6,7 @@ is opened on the way.
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import lru_cache
@@ -13,10 +14,12 @@ from typing import Any
 
 import pyarrow as pa
 
+from cleargate.errors import InputError
 from cleargate.files.batch import Batch, Columns, locate
 from cleargate.files.cells import key
 
 _ABSENT: Any = object()
+_DAMAGED: Any = object()
 _PLACE = re.compile(r"-?[0-9]{1,9}")
 _FENCE = re.compile(r"\A```\w*|```\Z")
 _EXAMPLES = 20
@@ -41,9 +44,14 @@ class Fields:
         self._parts = {name: name.split(".") for name in columns}
         self._unseen = dict(columns)
         self._examples: list[object] = []
+        self._damaged: Counter[str] = Counter()
 
     def cells(self, record: dict[str, Any]) -> list[str]:
         values = [_dig(record, parts) for parts in self._parts.values()]
+        if _DAMAGED in values:
+            named = zip(self._parts, values, strict=True)
+            self._damaged.update(name for name, value in named if value is _DAMAGED)
+            values = [_ABSENT if value is _DAMAGED else value for value in values]
         if self._unseen:
             self._examples += [record][: _EXAMPLES - len(self._examples)]
             for name, value in zip(self._parts, values, strict=True):
@@ -51,8 +59,20 @@ class Fields:
                     self._unseen.pop(name, None)
         return [as_cell(value) for value in values]
 
+    def take_damaged(self) -> Counter[str]:
+        """By name, how many records since the last call had damaged JSON on the way to it."""
+        damaged, self._damaged = self._damaged, Counter()
+        return damaged
+
     def require_all(self, where: str) -> None:
         """Refuse a name that no record had, as it is most likely misspelt."""
+        for name, setting in self._unseen.items():
+            if self._examples and all(
+                _dig(one, self._parts[name]) is _DAMAGED for one in self._examples
+            ):
+                cause = f"{name!r} ({setting}) leads into text that is not valid JSON."
+                fix = "Export it as JSON. A cell may be cut short, or in Python's spelling."
+                raise InputError(cause, fix, where)
         if self._examples and self._unseen:
             names = {key(name): name for one in self._examples for name in _names(one, "", 0)}
             locate(list(names.values()), self._unseen, where)
@@ -83,7 +103,9 @@ class Nested:
                 name: pa.array([row[index] for row in rows], pa.string())
                 for index, name in enumerate(self._inner.columns)
             }
-            yield replace(batch, columns={**batch.columns, **inner})
+            yield replace(
+                batch, columns={**batch.columns, **inner}, damaged=self._inner.take_damaged()
+            )
         self._inner.require_all(where)
 
 
@@ -105,13 +127,18 @@ def opened(value: Any) -> Any:
 
 @lru_cache(maxsize=16)
 def _opened_text(text: str) -> Any:
-    bare = _FENCE.sub("", text.strip()).strip()
-    if not bare.startswith(("{", "[", '"{', '"[')):
+    if not (bare := _json_in(text)):
         return text
     try:
         return opened(DECODER.decode(bare))  # some exports encode it twice
     except (ValueError, RecursionError):
         return text
+
+
+def _json_in(text: str) -> str:
+    """The text without any code fence if it starts as an object or a list does, or else blank."""
+    bare = _FENCE.sub("", text.strip()).strip()
+    return bare if bare.startswith(("{", "[", '"{', '"[')) else ""
 
 
 def _dig(value: Any, parts: Sequence[str]) -> Any:
@@ -122,7 +149,7 @@ def _dig(value: Any, parts: Sequence[str]) -> Any:
         place = int(parts[0])
         return _dig(value[place], parts[1:]) if -len(value) <= place < len(value) else _ABSENT
     if not isinstance(value, dict):
-        return _ABSENT
+        return _DAMAGED if isinstance(value, str) and _json_in(value) else _ABSENT
     if parts[0] in value and (found := _dig(value[parts[0]], parts[1:])) is not _ABSENT:
         return found
     # A key may be spelled another way, and may hold dots of its own.

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice
 from typing import IO
 
@@ -39,7 +40,7 @@ def read_objects(file: IO[bytes], fields: Fields, where: str) -> Iterator[Batch]
                 broken.append(f"{place}: not one whole JSON object")
         if not rows and not broken:
             return
-        yield of_rows(fields.columns, rows, places, broken)
+        yield replace(of_rows(fields.columns, rows, places, broken), damaged=fields.take_damaged())
 
 
 def _records(values: Placed) -> Placed:

@@ -33,10 +33,12 @@ def model_calls(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
 
 
 def answer_text(logged: str) -> str:
-    """The text of an answer that was logged as a chat completion or as the assistant's message."""
+    """The text of an answer that was logged as a whole API response or as a chat message."""
     value = opened(logged)
     if isinstance(value, dict) and isinstance(choices := value.get("choices"), list) and choices:
         value = choices[0].get("message") if isinstance(choices[0], dict) else None
+    elif isinstance(value, dict) and value.get("object") == "response":  # OpenAI's Responses
+        value = value.get("output")
     text = _last_message(value, "assistant")
     return logged if text is None else text
 
@@ -77,8 +79,9 @@ def _last_message(value: Any, role: str) -> str | None:
             if not isinstance(body, list):
                 return as_cell(body)
             parts = (one for one in body if isinstance(one, dict))
-            texts = (one for one in parts if one.get("type") in ("text", "output_text"))
-            return "".join(as_cell(one.get("content", one.get("text"))) for one in texts)
+            texts = (one for one in parts if one.get("type") in ("text", "output_text", "refusal"))
+            said = (one.get("content") or one.get("text") or one.get("refusal") for one in texts)
+            return "".join(map(as_cell, said))
     return None
 
 

@@ -27,6 +27,7 @@ _GAPS = {
     "stopped": "The run stopped before every row was answered.",
     "unanswered": "Some rows lack an answer.",
     "nothing_to_compare": "These answers have no steady field and no check to compare them by.",
+    "contract_never_kept": "All answers of both versions broke the contract, so none was compared.",
 }
 
 
@@ -145,7 +146,7 @@ def reasons(report: ShadowReport) -> Iterator[str]:
     if report.gap:
         yield _GAPS[report.gap]
     yield from (_fall(report, one) for one in report.findings if one.kind != "changed")
-    if report.changed is None or report.gap in ("stopped", "nothing_to_compare"):
+    if report.changed is None or report.gap not in (None, "unanswered"):
         return
     found = next((one for one in report.findings if one.kind == "changed"), None)
     allowance = f"the allowance of {report.allowance * 100:g}%"
@@ -191,6 +192,8 @@ def _next_step(report: ShadowReport, suite: Suite) -> Step:
         return Step(text, f"cleargate run {suite.argument}{prompt}")
     if report.gap == "nothing_to_compare":
         return Step("Add a check to the suite, such as `similar: baseline`; or set shadow.fields.")
+    if report.gap == "contract_never_kept":
+        return Step("Check drift.inputs. To see the answers:", f"cleargate run {suite.argument}")
     if report.verdict is Verdict.INCOMPLETE:
         return Step("Repeat the command with --resume, which pays only for what is missing.")
     if any(one.blocks and one.kind != "changed" for one in report.findings):

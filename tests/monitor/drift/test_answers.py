@@ -1,5 +1,6 @@
 """Logs of free text: answers scored by the suite's contract and checks, and numbers."""
 
+import csv
 import json
 import re
 from datetime import date
@@ -231,3 +232,22 @@ def test_the_manuals_lines_read_an_export(log, time):
     means = [move.now for move in log.check().overall if move.measure.kind == "number"]
     [item] = queue.load(log.suite.store, queue.queued(log.suite.store)).values()
     assert (item.inputs, item.output, means[:2]) == ({"question": "Why?"}, "Just so.", [1.5, 3])
+
+
+@pytest.mark.parametrize("form", ["jsonl", "csv"])
+def test_damaged_json_in_a_cell_is_reported(log, form):
+    def check():
+        path = log.save()
+        if form == "csv":
+            path = path.with_suffix(".csv")
+            with path.open("w", newline="") as file:
+                csv.writer(file).writerows([log.rows[0], *(one.values() for one in log.rows)])
+        return check_week(log.suite, path, "2026-W20", replay=False)
+
+    log.configure({"output": "reply.text"})
+    log.week(20, 3, reply='{"text": "Open Sett', usual='{"text": "Open Settings."}')
+    log.rows[-1]["reply"] = "Plain text has no such field, and is not damaged."
+    assert said(check(), "unreadable").endswith(": reply.text in 3 rows.")
+    log.rows = [row | {"reply": "{'text': 'Open Settings.'}"} for row in log.rows]
+    with pytest.raises(InputError, match="not valid JSON"):
+        check()

@@ -20,7 +20,7 @@ class Shadowing:
     def __init__(self, shop, cli):
         self._shop, self.cli = shop, cli
 
-    def write(self, rows=40, fixtures=None, **keys):
+    def write(self, rows=40, fixtures=None, path=lambda row: "fast", **keys):
         self.folder = self._shop(fixtures or [fixture("A")], **{"drift": DRIFT, **keys})
         lines = (
             {
@@ -29,7 +29,7 @@ class Shadowing:
                 "request": {"text": f"Ada Quill asks {number}"},
                 "plan": "free" if number % 2 else "paid",
                 "name": "Ada Quill",
-                "path": "fast",
+                "path": path(number),
                 "confidence": 0.9,
             }
             for number in range(rows)

@@ -1,9 +1,12 @@
 """What counts as a change, for each kind of answer."""
 
+import json
 from itertools import count
 
 import pytest
 
+from cleargate.monitor.review import queue
+from cleargate.suite.load import load_suite
 from tests.monitor.shadow.conftest import DRIFT
 from tests.servers.embeddings import EmbeddingServer
 from tests.workshop import fixture, say
@@ -34,6 +37,8 @@ CASES = {
         0.025,
     ),
     "a contract broken by both": ({}, lambda new, row: "?" if row < 8 else say(), 0, 0),
+    "a contract that neither ever keeps": ({}, lambda new, row: "?", 3, 0),
+    "a contract that only the candidate keeps": ({}, lambda new, row: say() if new else "?", 0, 0),
     "a contract fixed": ({}, lambda new, row: say() if new or row < 8 else "?", 0, 0),
     "a path that a fix needs": (
         {"checks": {"served": {"fields": {"path": {"one_of": ["fast", "slow"]}}}}},
@@ -72,6 +77,15 @@ CASES = {
         lambda new, row: invoice(12.5 + new),
         3,
         0,
+    ),
+    "a long path beside a short field": (
+        UNROUTED,
+        lambda new, row: {
+            "path": f"Cleaning of the {'park' if new and row < 10 else 'road'}",
+            "n": 2,
+        },
+        1,
+        0.25,
     ),
     "a bare label": (UNROUTED, lambda new, row: "spam" if new and row < 10 else "ham", 1, 0.25),
     "free text, reworded": (UNROUTED | {"checks": HELPS}, lambda new, row: prose(), 0, 0),
@@ -138,3 +152,14 @@ def test_similar_tells_another_meaning_from_another_wording(shadow, answers):
         check = {"similar": {"model": "openai/embed", "base_url": server.url}}
         assert shadow.write(**UNROUTED, checks={"same": check})().code == 1
     assert shadow.report["changed"] == 0.25
+
+
+@pytest.mark.parametrize("shape", [str, lambda team: {"team": team, "urgent": False}])
+def test_the_field_that_holds_the_logged_paths_is_the_path(shadow, answers, slack, shape):
+    teams = ["Street and Sidewalk Cleaning", "Parking and Traffic Enforcement"]
+    answers(lambda new, row: shape(teams[0 if new and row < 20 else row % 2]))
+    shadow.write(**UNROUTED, checks=HELPS, path=lambda row: teams[row % 2])
+    assert (shadow("--queue").code, shadow.report["changed"]) == (1, 0.25)
+    assert f"{teams[1]} → {teams[0]}" in json.dumps(slack.posts, ensure_ascii=False)
+    store = load_suite(shadow.folder).store
+    assert {one.path for one in queue.load(store, queue.queued(store)).values()} == {teams[0]}

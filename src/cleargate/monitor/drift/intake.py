@@ -50,6 +50,8 @@ class Intake:
         self.faults: Counter[str] = Counter()
         """The rows that were left out, by reason."""
         self.examples: list[str] = []
+        self.damaged: Counter[str] = Counter()
+        """By column, the rows in which damaged JSON left it blank."""
         self.all_synthetic = True
         self.odd_confidence: dict[int, str] = {}
         """By week: one confidence that is off the scale."""
@@ -58,6 +60,7 @@ class Intake:
         """The readable rows: their entries, their weeks and their columns."""
         spec = self._spec
         self.faults["malformed"] += len(batch.broken)
+        self.damaged.update(batch.damaged)
         self.examples += batch.broken[: EXAMPLES - len(self.examples)]
         columns = {**batch.columns, spec.id: values.ids_of(batch.columns[spec.id])}
         times = batch.columns[spec.time]

@@ -178,6 +178,12 @@ def _read(
         twice = plural(repeats, "row")
         message = f"{twice} repeated an id within this week; the latest of each id counts."
         findings.append(DriftFinding(kind="duplicates", message=message))
+    if intake.damaged:
+        counts = some(f"{name} in {plural(rows, 'row')}" for name, rows in intake.damaged.items())
+        message = (
+            f"The source has JSON that is damaged or cut short, and counts as blank: {counts}."
+        )
+        findings.append(DriftFinding(kind="unreadable", message=message))
     if source.skipped:
         message = f"Passed over, as no tables: {some(sorted(source.skipped))}."
         findings.append(DriftFinding(kind="unreadable", message=message))

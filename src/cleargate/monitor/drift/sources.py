@@ -104,7 +104,7 @@ def _matching(settings: DriftSettings, source: Source) -> Iterator[Batch]:
         rows = np.flatnonzero(np.all(matches, axis=0))
         seen, kept = seen + len(matches[0]), kept + len(rows)
         columns = {name: column.take(pa.array(rows)) for name, column in batch.columns.items()}
-        yield Batch(columns, partial(_place, batch, rows.tolist()), batch.broken)
+        yield replace(batch, columns=columns, place=partial(_place, batch, rows.tolist()))
     if seen and not kept:
         cause = f"none of its {seen:,} rows matches drift.where."
         raise InputError(cause, f"Check the values that it gives for {some(where)}.", source.name)

@@ -1,10 +1,12 @@
 """A shadow run's draws, read and put side by side, row by row."""
 
+from collections import Counter
 from dataclasses import dataclass, replace
 
 from cleargate.gate.control import control_key
 from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Round
+from cleargate.monitor.drift.values import label_of
 from cleargate.monitor.shadow.change import (
     CONTRACT,
     TOOLS,
@@ -16,10 +18,9 @@ from cleargate.monitor.shadow.change import (
 )
 from cleargate.monitor.shadow.decision import DRAWS, DrawSet, Rows, second_look
 from cleargate.monitor.shadow.plan import ShadowPlan
+from cleargate.monitor.shadow.report import Gap
 
-_MOST_UNANSWERABLE = (
-    0.1  # past this share of the rows, the fault is the server's and not the input's
-)
+_MOST_UNANSWERABLE = 0.1  # past this share of the rows, the fault is the server's
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,8 +33,10 @@ class Evidence:
     """Other rows with a missing answer."""
     fields: tuple[str, ...]
     other_fields: tuple[str, ...]
-    blind: bool
-    """There is no check, field or wording by which a change could be seen."""
+    path_field: str | None
+    """The field in which an answer gives its path."""
+    blind: Gap | None
+    """Why no change could be seen, if none could."""
 
 
 def first_round(shadow: ShadowPlan) -> Round:
@@ -68,7 +71,8 @@ def gather(shadow: ShadowPlan, drawn: Drawn) -> Evidence:
         if unanswerable > _MOST_UNANSWERABLE * len(shadow.executions):
             unanswerable, unanswered = 0, unanswered + unanswerable
         first = [sets[0] for sets in readings.values()]
-        comparer, blind = _comparer(shadow, first)
+        path_field = _path_field(shadow, [four[:DRAWS] for four in first])
+        comparer, blind = _comparer(shadow, first, path_field)
         rows = {id: [DrawSet(one, comparer) for one in sets] for id, sets in readings.items()}
         for one in (one for sets in rows.values() for one in sets):
             one.differs  # noqa: B018 - it may run a user's check, which belongs in this block
@@ -76,20 +80,49 @@ def gather(shadow: ShadowPlan, drawn: Drawn) -> Evidence:
     others = tuple(name for name in names if name not in comparer.fields)
     called = any(one.fields.get(TOOLS) for four in first for one in four)
     compared = tuple(name for name in comparer.fields if name != TOOLS or called)
-    return Evidence(rows, unanswerable, unanswered, compared, others, blind)
+    return Evidence(rows, unanswerable, unanswered, compared, others, path_field, blind)
 
 
-def _comparer(shadow: ShadowPlan, first: list[tuple[Reading, ...]]) -> tuple[Comparer, bool]:
-    """With whether it is blind. Where nothing else can be compared, the exact wording is."""
+def _path_field(shadow: ShadowPlan, live: list[tuple[Reading, ...]]) -> str | None:
+    """Routing's; or else the field that is named like `drift.path`, or holds the logged paths."""
+    spec = shadow.plan.suite.spec
+    if spec.routing:
+        return spec.routing.path
+    if not (spec.drift and spec.drift.path):
+        return None
+    names = {label_of(name): name for name in field_names(live)}
+    for column in map(label_of, (spec.drift.path, spec.drift.path.rpartition(".")[2])):
+        if column in names:
+            return names[column]
+    logged = shadow.logged_paths
+    hits = Counter(
+        name
+        for two in live
+        for name, values in two[0].fields.items()
+        if any(label_of(str(value)) in logged for value in values)
+    )
+    return next((name for name, rows in hits.most_common(1) if 2 * rows > len(live)), None)
+
+
+def _comparer(
+    shadow: ShadowPlan, first: list[tuple[Reading, ...]], path_field: str | None
+) -> tuple[Comparer, Gap | None]:
+    """With why it is blind, if it is. Where nothing else can be compared, the exact wording is."""
     live, chosen = [four[:DRAWS] for four in first], shadow.plan.suite.spec.shadow.fields
     comparer = shadow.reader.comparer(shadow.plan.gate.fixtures, chosen, live)
+    if path_field and not chosen:  # however long or unsteady its values are
+        comparer = replace(comparer, fields=tuple(dict.fromkeys((path_field, *comparer.fields))))
+    if first and not any(one.passed[CONTRACT] for four in first for one in four):
+        return comparer, "contract_never_kept"
     readings = [one for two in live for one in two]
     if not any(one.passed[CONTRACT] for one in readings):  # so there is nothing to keep
-        return comparer, False
+        return comparer, None
     if any(not any(is_under(name, one) for name in comparer.fields) for one in chosen):
-        return comparer, True
+        return comparer, "nothing_to_compare"
     has_checks = any(one.passed.keys() - {CONTRACT} or one.matched for one in readings)
     if has_checks or any(one.fields.get(name) for one in readings for name in comparer.fields):
-        return comparer, False
+        return comparer, None
     steady = tuple(name for name in field_names(live) if is_steady(name, live))
-    return replace(comparer, fields=steady), set(steady) <= {TOOLS}
+    return replace(comparer, fields=steady), "nothing_to_compare" if set(steady) <= {
+        TOOLS
+    } else None

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,7 @@ from cleargate.monitor.drift.privacy import withholding
 from cleargate.monitor.drift.sample import SampledExecution
 from cleargate.monitor.drift.settings import drift_settings
 from cleargate.monitor.drift.steps import logged_sample
+from cleargate.monitor.drift.values import label_of
 from cleargate.monitor.review.drafting import fixture_input
 from cleargate.monitor.shadow.change import CONTRACT, Reader
 from cleargate.monitor.shadow.decision import DRAWS, Rules, most_further_sets
@@ -57,6 +59,11 @@ class ShadowPlan:
     logged_version: str
     rules: Rules
     reader: Reader
+
+    @cached_property
+    def logged_paths(self) -> Counter[str]:
+        """How many of the sampled executions took each path in production, by its label."""
+        return Counter(label_of(one.path) for one in self.executions.values() if one.path)
 
     @property
     def estimate(self) -> Estimate:

@@ -9,7 +9,7 @@ from cleargate.monitor.shadow.decision import Finding
 from cleargate.monitor.shadow.live import Source
 from cleargate.runs.run import Usage
 
-Gap = Literal["stopped", "unanswered", "nothing_to_compare"]
+Gap = Literal["stopped", "unanswered", "nothing_to_compare", "contract_never_kept"]
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class Move:
     candidate: str
     rows: int
     listed: bool
-    """Both values are paths or labels that the suite itself names, so they are not personal."""
+    """Both values are named by the suite, or are common paths in the log, so not personal."""
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from cleargate.monitor.review.queue import enqueue_shadowed
 from cleargate.monitor.shadow.evidence import Evidence, first_round, gather, second_round
 from cleargate.monitor.shadow.plan import ShadowPlan
 from cleargate.monitor.shadow.report import ShadowReport
-from cleargate.monitor.shadow.summary import changed_rows, for_review, summarise
+from cleargate.monitor.shadow.summary import for_review, summarise
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Steps
 from cleargate.runs.journal import Key
@@ -53,7 +53,7 @@ def run_shadow(
             evidence = compare(shadow, drawn)
         report = summarise(shadow, caller, drawn, evidence)
         if queue and not caller.stop:
-            items = for_review(shadow, report, changed_rows(evidence, report.findings))
+            items = for_review(shadow, report, evidence)
             added = enqueue_shadowed(shadow.plan.suite.store, items[:MOST_QUEUED])
             report = report.model_copy(update={"queued": added})
         if report.gap is None:

@@ -11,7 +11,9 @@ from cleargate.gate.result import Verdict
 from cleargate.gate.rules import Drawn
 from cleargate.model.answer import Answer
 from cleargate.model.text import shorten
+from cleargate.monitor.drift.moves import RARE
 from cleargate.monitor.drift.sample import SampledExecution
+from cleargate.monitor.drift.values import label_of
 from cleargate.monitor.review.masking import mask
 from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueuedExecution, ref_of
@@ -22,6 +24,7 @@ from cleargate.monitor.shadow.plan import ShadowPlan
 from cleargate.monitor.shadow.report import Example, Gap, Move, Score, Segment, ShadowReport, Side
 from cleargate.runs.caller import Caller
 from cleargate.runs.run import usage_of
+from cleargate.suite.checks.matchers import WHOLE
 
 _EXAMPLES = 20
 _MOVES = 50
@@ -38,7 +41,7 @@ def summarise(shadow: ShadowPlan, caller: Caller, drawn: Drawn, evidence: Eviden
         for control in (True, False)
     )
     gap: Gap | None = "unanswered" if evidence.unanswered else None
-    gap = "stopped" if caller.stop else gap or ("nothing_to_compare" if evidence.blind else None)
+    gap = "stopped" if caller.stop else gap or evidence.blind
     report = ShadowReport(
         suite=plan.suite.name,
         week=shadow.week,
@@ -71,8 +74,8 @@ def summarise(shadow: ShadowPlan, caller: Caller, drawn: Drawn, evidence: Eviden
         "changed_rows": len(changed),
         "fields": evidence.fields,
         "other_fields": evidence.other_fields,
-        "moves": _moves(shadow, first)[:_MOVES],
-        "segments": _segments(shadow, first),
+        "moves": _moves(shadow, first, evidence.path_field)[:_MOVES],
+        "segments": _segments(shadow, first, evidence.path_field),
         "scores": tuple(_scores(shadow, list(first.values()), found)),
         "examples": tuple(
             _example(shadow.executions[id], *changed[id]) for id in list(changed)[:_EXAMPLES]
@@ -97,14 +100,17 @@ def changed_rows(evidence: Evidence, found: Sequence[Finding]) -> Changed:
     return broke | moved
 
 
-def for_review(shadow: ShadowPlan, report: ShadowReport, changed: Changed) -> list[QueuedExecution]:
+def for_review(
+    shadow: ShadowPlan, report: ShadowReport, evidence: Evidence
+) -> list[QueuedExecution]:
     """The candidate's answers, under ids that no execution of production has."""
     candidate, live = report.candidate, report.live
     names = [candidate.version, candidate.model if candidate.model != live.model else None]
     version = " ".join(filter(None, names)) or "candidate"
-    field = Paths(shadow.plan.suite).name or ""
+    is_label = Paths(shadow.plan.suite).name and WHOLE in evidence.fields
+    field = evidence.path_field or (WHOLE if is_label else "")
     items = []
-    for row, (old, new) in changed.items():
+    for row, (old, new) in changed_rows(evidence, report.findings).items():
         execution = shadow.executions[row]
         id = f"{execution.id}@{version}"
         before = _path(old, field) or shorten(_text(old), _TEXT)
@@ -127,9 +133,7 @@ def for_review(shadow: ShadowPlan, report: ShadowReport, changed: Changed) -> li
 
 
 def _path(reading: Reading, field: str) -> str:
-    """The log's column may be named by its whole dotted path, and the answer's field by the end."""
-    names = (field, field.rpartition(".")[2], "$") if field else ()
-    return next((_shown(reading.fields[name]) for name in names if name in reading.fields), "")
+    return _shown(reading.fields[field]) if field in reading.fields else ""
 
 
 def _shown(values: Sequence[object] | None) -> str:
@@ -142,7 +146,9 @@ def _text(reading: Reading) -> str:
     return answer.text or answer.flaw or ", ".join(call.name for call in answer.tool_calls)
 
 
-def _moves(shadow: ShadowPlan, sets: Mapping[str, DrawSet]) -> tuple[Move, ...]:
+def _moves(
+    shadow: ShadowPlan, sets: Mapping[str, DrawSet], path_field: str | None
+) -> tuple[Move, ...]:
     suite, moves = shadow.plan.suite, Counter[Move]()
     routing = suite.spec.routing
     paths = [path for fixture in suite.fixtures for path in fixture.paths]
@@ -150,6 +156,8 @@ def _moves(shadow: ShadowPlan, sets: Mapping[str, DrawSet]) -> tuple[Move, ...]:
 
     def is_listed(name: str, values: Sequence[object]) -> bool:
         known = [*shadow.reader.choices(name), *paths]
+        if name == path_field:
+            known += [one for one in values if shadow.logged_paths[label_of(str(one))] >= RARE]
         return name == TOOLS or (bool(values) and all(value in known for value in values))
 
     for id, one in sets.items():
@@ -164,7 +172,9 @@ def _moves(shadow: ShadowPlan, sets: Mapping[str, DrawSet]) -> tuple[Move, ...]:
     return tuple(replace(move, rows=rows) for move, rows in moves.most_common())
 
 
-def _segments(shadow: ShadowPlan, sets: Mapping[str, DrawSet]) -> tuple[Segment, ...]:
+def _segments(
+    shadow: ShadowPlan, sets: Mapping[str, DrawSet], path_field: str | None
+) -> tuple[Segment, ...]:
     """Those that changed most surely come first."""
     groups: dict[tuple[str, str], dict[str, DrawSet]] = defaultdict(dict)
     for id, one in sets.items():
@@ -173,7 +183,7 @@ def _segments(shadow: ShadowPlan, sets: Mapping[str, DrawSet]) -> tuple[Segment,
     found = []
     for (column, value), own in groups.items():
         change = change_of(list(own.values()))
-        moves = _moves(shadow, own)[:3]
+        moves = _moves(shadow, own, path_field)[:3]
         found.append(Segment(column, value, len(own), change.share, change.interval, moves))
     return tuple(sorted(found, key=lambda one: (-one.interval[0], -one.changed, -one.rows)))
 
