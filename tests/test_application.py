@@ -45,7 +45,7 @@ def test_a_bad_edit_is_blocked_and_a_good_one_ships(application, cli, tmp_path):
         assert printed.code == int("# exits 1" in line), printed.text
         assert "not seen to read" not in printed.text
         said.append(printed.out.split()[0])
-    assert said[2:5] == ["BLOCKED", "CLEAR", "DEPLOYED"]
+    assert said[2:] == ["BLOCKED", "RELEASED"]
     assert "refunds go to <mark>billing</mark>" in (tmp_path / "report.html").read_text()
     kept = json.loads((tmp_path / "evals/baseline.json").read_text())["prompt_text"]
     assert "Plans, demos and all else goes to sales." in kept["lines"]
