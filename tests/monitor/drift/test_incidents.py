@@ -192,3 +192,42 @@ def test_thirty_restless_weeks_raise_few_alarms_and_a_jump_still_holds():
     assert outcome.new_weeks <= MOST_NEW_WEEKS
     assert outcome.jump_is_critical
     assert outcome.jump_holds
+
+
+def versions(production, *weeks):
+    """From 2026-W10 on: each week has the rows of each version. Only `bad` ones shift the mix."""
+    for number, rows in enumerate([{"v1": 400}] * 3 + list(weeks), 10):
+        for version, count in rows.items():
+            production.week(number, mix(70 if "bad" in version else 30, count), version=version)
+    return weekly(production, *range(13, 13 + len(weeks)))
+
+
+@pytest.mark.parametrize(
+    "weeks",
+    [
+        [{"v1": 320, "bad": 80}, *[{"bad": 400}] * 3, {"v1": 400}],
+        [{"v1": 300, "bad": 100}, *[{"bad": 400}] * 5, {"bad": 160, "v3": 240}, {"v3": 400}],
+        [{"bad": 400}, {"bad": 400}, {"bad": 100, "v3": 300}, {"v3": 400}, {"v3": 400}],
+    ],
+    ids=["rolled back", "fixed in mid-week, late", "fixed in mid-week, soon"],
+)
+def test_a_version_that_comes_or_goes_in_mid_week_is_one_incident(production, weeks):
+    reports = versions(production, *weeks)
+    assert len(held(production)) == 1
+    assert [one.week for one in reports[2:] if one.new_alarms] == []
+    assert reports[-1].level == "OK"
+
+
+def test_a_successor_with_the_same_fault_is_no_recovery(production):
+    *_, last = versions(production, {"v1": 320, "bad": 80}, *[{"bad": 400}] * 4, {"bad 2": 400})
+    assert (last.level, last.recovered, last.new_alarms) == ("CRITICAL", (), ())
+
+
+def test_an_incident_that_all_but_ended_is_new_when_it_returns(production):
+    *_, last = weekly(log(production, 30, 30, 30, 70, 38, 70), 13, 14, 15)
+    assert [one.level for one in last.new_alarms[:1]] == ["CRITICAL"]
+
+
+def test_25_points_since_last_week_are_critical_in_a_small_log_too(production):
+    [report] = weekly(log(production, 30, 30, 30, 21, 46), 14)
+    assert report.level == "CRITICAL"

@@ -19,6 +19,7 @@ FIRST_WEEKS = 2
 CHART_WEEKS = 13
 LOOK_BACK_WEEKS = 12
 
+_MARGIN = 0.25  # one week is a noisy reference, so a jump from it may need 25 points and not 20
 _CONFIDENCE = Measure(kind="confidence", label="mean confidence")
 
 
@@ -161,7 +162,8 @@ def _from_last_week(
             step = traffic.change(change.measure, None, last)
             if not step.comparable or step.stray or step.size * change.size < 0:
                 continue
-            if step.reach - 2 * step.error > critical >= change.reach and step.p_value < 1e-4:
+            is_past = round(step.reach - min(2 * step.error, _MARGIN * critical), 9) >= critical
+            if is_past and change.reach <= critical and step.p_value < 1e-4:
                 found.append(Alarm(step, Level.CRITICAL, last))
     return found
 

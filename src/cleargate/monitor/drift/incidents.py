@@ -73,7 +73,7 @@ class Incidents:
         self._traffic, self._week = traffic, traffic.week
         watched = {one.key for one in traffic.settings.scores} | {""}
         followed = [
-            Followed(one, traffic.change(one.measure, one.group, one.normal))
+            _follow(one, traffic)
             for one in earlier
             if one.measure.key in watched and traffic.can_follow(one)
         ]
@@ -107,7 +107,8 @@ class Incidents:
         measured = [one for one in self._open if one.change.comparable]
         # One that nobody was told of is not raised once it is under the bound.
         going = [one for one in measured if one.incident.told or one.size > one.change.bounds[0]]
-        found = sorted(found, key=alarms.gravest_first)
+        news = (one for one in found if not self._is_handover(one))
+        found = sorted(news, key=alarms.gravest_first)
         live = [(one, self._begin(one)) for one in found if self._begins(one, going)]
         live += [(one.alarm, one.incident) for one in reversed(going)]
         live.sort(key=lambda pair: alarms.gravest_first(pair[0])[:4])
@@ -142,6 +143,24 @@ class Incidents:
         """Whether it came suddenly, within the last four weeks."""
         start = weeks.shift(self._week, -weeks.REFERENCE_WEEKS)
         return not incident.slow and incident.since > start
+
+    def _is_handover(self, alarm: Alarm) -> bool:
+        """Whether a version's move only shows an incident's fix taking over from its cause.
+
+        In that week the fix differs from the bad weeks, and the old version from the normal ones.
+        """
+        measure, group, traffic = alarm.change.measure, alarm.change.group, self._traffic
+        if group is None or group.segment or alarm.slow:
+            return False
+        for incident in (one.incident for one in (*self._open, *self.ended)):
+            if incident.group or incident.slow:
+                continue
+            bad = tuple(week for week in traffic.past if week >= incident.since)
+            ran = bool(traffic.joined(bad).within(group).rows)
+            change = traffic.change(measure, group, bad if ran else incident.normal)
+            if change.comparable and alarms.level_of(change, slow=False) == Level.OK:
+                return True
+        return False
 
     def _begins(self, alarm: Alarm, going: Sequence[Followed]) -> bool:
         """Whether no incident accounts for this alarm. A jump on top of an old one is its own."""
@@ -185,7 +204,27 @@ class Incidents:
                 "level": alarm.level,
                 "told": told or not new,
             }
+        elif abs(alarm.change.size) < min(alarm.change.bounds[0], incident.size / 2):
+            # It has all but ended, so it is news if it comes back.
+            update |= {"size": abs(alarm.change.size), "level": alarm.level}
         return Raised(alarm, incident.model_copy(update=update), new)
+
+
+def _follow(incident: Incident, traffic: Traffic) -> Followed:
+    """The incident this week. A version's becomes all traffic's, once the version has taken over.
+
+    It then outlives the version: a rollback is its end, and a successor with the same fault is not.
+    """
+    measure, group = incident.measure, incident.group
+    own = Followed(incident, traffic.change(measure, group, incident.normal))
+    if group is None or group.segment or incident.slow or incident.ended:
+        return own
+    if not own.change.comparable or 2 * own.change.now.rows <= traffic.now.rows:
+        return own
+    widened = incident.model_copy(update={"group": None})
+    whole = Followed(widened, traffic.change(measure, None, incident.normal))
+    level, own_level = (alarms.level_of(one.change, slow=False) for one in (whole, own))
+    return whole if whole.size > 0 and level.rank >= max(1, own_level.rank) else own
 
 
 def _said(earlier: Followed, alarm: Alarm, incident: Incident) -> bool:

@@ -106,7 +106,7 @@ class Incident(ReportPart):
     """Names its cause. Incidents with one origin open one hold."""
     level: Level = Level.OK
     size: float = 0.0
-    """Its level and size when it was last new."""
+    """Its level and size when it was last new, or when it had all but ended."""
     told: bool = False
     """False if it was found only in looking back, at weeks that had no report."""
     ended: bool = False
