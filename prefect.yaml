@@ -1,4 +1,4 @@
-# cleargate's three deployments. With PREFECT_API_URL set, in this folder:
+# cleargate's deployments. With PREFECT_API_URL set, in this folder:
 #   prefect work-pool create cleargate --type process
 #   prefect deploy --all
 #   cleargate alerts

@@ -53,3 +53,12 @@ def test_a_users_own_file_is_kept(cli, suite, tmp_path):
     (tmp_path / "prefect.yaml").write_text("mine")
     assert "exists already" in cli("init", "--prefect", suite).err
     assert (tmp_path / "prefect.yaml").read_text() == "mine"
+
+
+def test_a_suite_with_a_shadow_section_gets_that_deployment(cli, tmp_path):
+    write_suite(tmp_path / "a", URL, [], name="plain")
+    write_suite(tmp_path / "b", URL, [], drift=DRIFT, shadow={"rows": 100})
+    assert cli("init", "--prefect", "a", "--prefect", "b").code == 0
+    *_, last = yaml.safe_load((tmp_path / "prefect.yaml").read_text())["deployments"]
+    assert last["entrypoint"] == "cleargate.flows.shadow.shadow"
+    assert last["parameters"] == {"suite": "b/suite.yaml"}

@@ -114,7 +114,7 @@ def _prefect_file(
     checkout = prefect_file.Checkout(git, branch) if git else None
     file = prefect_file.write_prefect_file(folder, suites, checkout, store)
     return [
-        f"Wrote {file}, with evaluate, on_prompt_version and weekly_drift.",
+        f"Wrote {file}, with cleargate's deployments.",
         *prefect_file.unscheduled(suites),
         "With PREFECT_API_URL set, in that folder:",
         f"  prefect work-pool create {prefect_file.POOL} --type process",

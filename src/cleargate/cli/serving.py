@@ -82,7 +82,7 @@ def serve(
     ] = "127.0.0.1",
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 is any free one.")] = 4200,
 ) -> int:
-    """Start a Prefect server and the three deployments on this machine, until Ctrl-C.
+    """Start a Prefect server and cleargate's deployments on this machine, until Ctrl-C.
 
     Example: cleargate serve my-suite
     """

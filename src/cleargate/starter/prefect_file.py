@@ -1,4 +1,4 @@
-"""The three deployments of some suites: for `prefect.yaml`, and for `cleargate serve`."""
+"""The deployments of some suites: for `prefect.yaml`, and for `cleargate serve`."""
 
 import os
 import re
@@ -22,7 +22,7 @@ TAG = "cleargate"
 SUITE_TAG = "suite:"
 WEEKLY = "0 7 * * 1"
 _HEAD = f"""\
-# cleargate's three deployments. With PREFECT_API_URL set, in this folder:
+# cleargate's deployments. With PREFECT_API_URL set, in this folder:
 #   prefect work-pool create {POOL} --type process
 #   prefect deploy --all
 #   cleargate alerts
@@ -49,7 +49,10 @@ def load_suites(paths: Sequence[Path]) -> list[Suite]:
 
 
 def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> list[dict[str, Any]]:
-    """Each suite with a `drift` section gets a schedule, in its own time zone."""
+    """Each suite with a `drift` section gets a schedule, in its own time zone.
+
+    `shadow` is deployed too, if a suite has a section of that name.
+    """
     schedules = [
         {
             "slug": _slug(suite.name),
@@ -76,6 +79,8 @@ def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> lis
         ),
         _deployment("weekly_drift", parameters={"suite": path(watched)}, schedules=schedules),
     ]
+    if shadowed := next((one for one in suites if "shadow" in one.spec.model_fields_set), None):
+        deployments.append(_deployment("shadow", parameters={"suite": path(shadowed)}))
     return [one | {"tags": tags} for one in deployments]
 
 
