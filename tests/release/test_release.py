@@ -1,6 +1,7 @@
 """`cleargate release`: four steps in one, which a repeat finishes."""
 
 import json
+import shlex
 import subprocess
 import sys
 
@@ -56,9 +57,41 @@ def test_it_waits_for_an_approval_and_each_decision_is_posted_once(live, cli, mo
     assert slack.headers == ["CLEAR: shop v2", "APPROVED: shop v2", "DEPLOYED: shop v2"]
 
 
-def test_after_an_outage_it_asks_only_for_what_is_missing(live, cli, model):
+def test_an_approval_whose_post_failed_is_posted_by_a_repeat(live, cli, model, slack):
+    model.reply = say(confidence=0.7)
+    evaluate(live, "v2")
+    slack.faults = [Raw("no_service", 404)] * 2
+    codes = [cli("approve", live, "--prompt", "v2", "--by", "Ada").code for _ in range(3)]
+    assert (codes, slack.headers) == ([0, 0, 2], ["APPROVED: shop v2"])
+
+
+def test_a_clear_run_that_an_older_block_stops_is_not_posted_as_ready(live, cli, model, slack):
+    model.reply = answering({"v2 B": say("slow")})
+    evaluate(live, "v2", ids=["B"])
+    model.reply = say()
+    assert cli("release", live, "--prompt", "v2").code == 2
+    assert (slack.commands, "is BLOCKED by run" in slack.text) == ([], True)
+
+
+def test_a_fall_that_only_the_baselines_draws_show_is_an_alarm(shop, cli, model, slack, shipped):
+    suite = shop([fixture("A")], gate={})
+    record_baseline(suite)
+    release_version(suite, slack=False)
+    evaluate(suite, "v2")
+    model.reply = answering({"v2 A": say("slow")})
+    for _ in range(2):
+        printed = cli("release", suite, "--prompt", "v2")
+        assert (printed.code, "Switch production" in printed.out) == (2, False)
+    assert slack.headers == ["DEPLOYED: shop v2", "FELL AFTER ITS DEPLOY: shop v2"]
+    assert slack.commands[0] in printed.out
+    assert cli(*shlex.split(slack.commands[0])[1:]).code == 0
+    assert shipped()[-1].version == "v1"
+
+
+def test_after_an_outage_it_asks_only_for_what_is_missing(live, cli, model, slack):
     model.reply = answering({"v2 B": Raw("down", 500)})
     assert cli("release", live, "--prompt", "v2").code == 3
+    assert slack.commands == ["cleargate release shop --prompt v2"]
     model.reply, before = say(), len(model.requests)
     assert cli("release", live, "--prompt", "v2").code == 0
     assert sorted(one.text for one in model.requests[before:]) == ["v2 A", "v2 B", "v2 B"]

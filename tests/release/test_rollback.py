@@ -8,7 +8,7 @@ import pytest
 from cleargate import evaluate, record_baseline, release_version, roll_back
 from cleargate.suite.load import load_suite
 from tests.servers.loopback import LoopbackServer, Raw
-from tests.workshop import answering, fixture, say
+from tests.workshop import answering, fixture, say, write_yaml
 
 SIGNED = ("--by", "Ada", "--reason", "it misroutes")
 CODE = {"python": "app.py:answer", "model": None, "base_url": None}
@@ -101,11 +101,12 @@ def test_with_no_copy_in_the_store_the_baseline_is_made_from_the_stored_answers(
     assert [one.status for one in evaluate(suite).fixtures] == ["PASS", "KNOWN_FAILURE"]
 
 
-def test_a_setting_that_changed_with_the_version_is_named(live, cli):
+def test_a_setting_that_changed_with_the_version_is_named(live, cli, slack):
     path = live / "suite.yaml"
     path.write_text(path.read_text().replace("openai/test", "openai/newer"))
     release_version(live, "v2")
     assert "since it was live: the model." in cli("rollback", live, *SIGNED).out
+    assert "since it was live: the model." in slack.text
 
 
 @pytest.mark.parametrize("name", ["v2", None])
@@ -147,3 +148,34 @@ def test_an_endpoint_gets_back_the_baseline_of_that_name(shop, cli):
         release_version(suite, "v2")
     assert files(suite) != before
     assert (cli("rollback", suite, *SIGNED).code, files(suite)) == (0, before)
+
+
+def test_it_never_turns_an_overridden_failure_into_a_known_one(live, cli, model):
+    (live / "prompts/v3.md").write_text("v3 {{ text }}")
+    model.reply = answering({"v2 B": say("slow"), "v3 B": say("slow")})
+    cli("release", live, "--prompt", "v2", "--override-by", "Bo", "--reason", "law")
+    before = files(live)[0]
+    printed = cli("rollback", live, "--prompt", "v2", *SIGNED)
+    assert (printed.code, files(live)[0]) == (0, before)
+    assert "Bo overrode that: law" in printed.out
+    assert cli("release", live, "--prompt", "v3").code == 2
+
+
+def test_a_version_that_a_rollback_passed_over_is_not_the_one_before(second, cli):
+    (second / "prompts/v3.md").write_text("v3 {{ text }}")
+    release_version(second, "v3")
+    roll_back(second, "v1", by="Bo", reason="both are bad")
+    assert "no earlier version" in cli("rollback", second, *SIGNED).err
+    release_version(second, "v3")
+    assert roll_back(second, by="Bo", reason="again").deployment.version == "v1"
+
+
+def test_a_fixture_that_came_with_the_newer_version_has_a_way_out(live, cli, model, slack):
+    model.reply = answering({"v1 C": say("slow")})
+    write_yaml(live / "fixtures.yaml", [fixture(id) for id in "ABC"])
+    release_version(live, "v2", slack=False)
+    cli("rollback", live, *SIGNED)
+    assert "Its baseline lacks C," in slack.text
+    assert cli("run", live).code == 1
+    assert cli(*slack.commands[-1].split()[1:]).code == 0
+    assert (cli("run", live).code, cli("status", live, "--strict").code) == (0, 0)

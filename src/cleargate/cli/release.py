@@ -93,7 +93,7 @@ def approve(
     from cleargate.errors import Refusal, some
     from cleargate.release import approvals
     from cleargate.release.candidate import load_candidate
-    from cleargate.reports.decision_posts import post_approval
+    from cleargate.reports.decision_posts import post_approval, post_owed_approvals
     from cleargate.reports.terminal import Terminal
 
     out, candidate = Terminal(), load_candidate(suite, prompt)
@@ -105,7 +105,10 @@ def approve(
     out.line(f"{candidate.subject}: run {newest.run_id} is {newest.verdict}.", "bold")
     for one in waiting:
         out.line(f"{one.id}  {one.status}  {'; '.join(one.reasons)}", indent=2)
-    if by is None:
+    owed = [] if no_slack else post_owed_approvals(candidate.suite, newest)
+    for delivery in owed:
+        out.line(delivery.line, "dim")
+    if by is None or (owed and not waiting):
         command = f'{candidate.command("approve")} --run {newest.run_id} --by "Your Name"'
         out.line(f"To approve: {command}" if waiting else "Nothing awaits approval.")
         return 0
@@ -201,6 +204,7 @@ def release(
     from cleargate.cli.progress import showing_progress
     from cleargate.release.deploy import left_in_production, read_override
     from cleargate.reports.baseline import baseline_lines
+    from cleargate.reports.briefing import way_back
     from cleargate.reports.decision_posts import release_and_post
     from cleargate.reports.terminal import Terminal, print_run
     from cleargate.runs.options import Options
@@ -229,17 +233,24 @@ def release(
         _warn(candidate.suite, state.cautions, "release")
         for line in list(baseline_lines(state.recorded))[:-1] if state.recorded else ():
             out.line(line)
-        if version_before(deployments(candidate.suite.store)) is None:
+        if (before := version_before(deployments(candidate.suite.store))) is None:
             out.line("No earlier version is recorded as live, so a rollback has nowhere to go.")
-        left += left_in_production(candidate)
-        left += ["Commit the changed files, and push them."] * state.has_baseline
+        if state.fell_after_deploy:
+            left = [f"Keep {deployment.version} out of production: with more tries, it fell."]
+            if before:
+                why = f"{deployment.version} fell"
+                step = way_back(candidate.suite.argument, before.version, why)
+                left.append(f"Record that {before.version} is live: {step.command}")
+        else:
+            left += left_in_production(candidate)
+            left += ["Commit the changed files, and push them."] * state.has_baseline
     for delivery in posts:
         out.line(delivery.line, "dim")
     _list("Done", state.done)
     _list("Left to do", left)
     if state.error:
         out.line()
-        out.line(f"Once the cause is fixed, this goes on from here: {candidate.command('release')}")
+        out.line("If you repeat this command, it goes on from here.")
         raise state.error
     return 0
 

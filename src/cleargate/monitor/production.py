@@ -32,6 +32,14 @@ class Production:
     def version(self) -> str | None:
         return self.announced or (self.deployment.version if self.deployment else None)
 
+    def is_live(self, run: Run) -> bool:
+        """Whether the run is of what production serves."""
+        if self.announced:
+            return self.announced == run.prompt_version
+        return bool(
+            self.deployment and self.deployment.is_named(run.prompt_version, run.fingerprints)
+        )
+
 
 def production(store: Store) -> Production:
     shipped, event, known = deployments(store), last_announced(store), events(store)

@@ -7,6 +7,7 @@ from dataclasses import replace
 
 from cleargate.gate.entries import entry_of
 from cleargate.gate.repeats import distinct, replayed
+from cleargate.gate.result import Verdict
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import Baseline
 from cleargate.model.release import Deployment
@@ -68,11 +69,15 @@ def rebuilt_baseline(
 
 
 def _source(suite: Suite, deployment: Deployment) -> Run | None:
-    """The run behind its last baseline that was in use, or else the run that it shipped on."""
+    """The run behind its last baseline that was in use, or else the run that it shipped on.
+
+    Not one that was overridden: its failures would become known ones, which nobody accepted.
+    """
     held_to = (run.baseline for run in runs(suite.store) if run.baseline)
     own = (one for one in held_to if deployment.is_named(one.prompt_version, one.fingerprints))
     last = next(own, None)
     for run_id in filter(None, [last.run_id if last else None, deployment.run_id]):
-        if has_draws(suite.store, run_id) and (run := suite.store.get(KIND, run_id, Run)):
+        run = suite.store.get(KIND, run_id, Run) if has_draws(suite.store, run_id) else None
+        if run and (run.kind == "baseline" or run.verdict is Verdict.CLEAR):
             return run
     return None

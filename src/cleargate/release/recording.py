@@ -31,6 +31,10 @@ _RECENT = 20  # runs
 _REUSED_FOR = timedelta(days=1)
 
 
+class Fell(Refusal):
+    """The version did worse than the baseline, and nobody has accepted that."""
+
+
 @dataclass(frozen=True)
 class Recorded:
     path: Path
@@ -209,7 +213,7 @@ def _acceptance(plan: Plan, run: Run, accept: str | None) -> Iterator[Acceptance
         cause = (
             f"this version did worse than the baseline, so the baseline was not replaced:{listed}"
         )
-        raise Refusal(cause, fix, plan.suite.baseline_path)
+        raise Fell(cause, fix, plan.suite.baseline_path)
     failures = tuple((str(result.fingerprint), name) for result, checks in lost for name in checks)
     yield Acceptance(run.prompt_version, accept.strip(), tuple(fell), run.started_at, failures)
 

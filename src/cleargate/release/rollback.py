@@ -1,6 +1,7 @@
 """Goes back to a version that was live. It calls no model, and no block or hold stops it."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from itertools import chain
@@ -17,7 +18,7 @@ from cleargate.release.deploy import switch_production
 from cleargate.release.prompt_file import restore_text
 from cleargate.release.rebuilding import rebuilt_baseline
 from cleargate.release.suite_file import set_by_hand, set_version
-from cleargate.runs.baseline_file import read_baseline, write_baseline
+from cleargate.runs.baseline_file import entries_by_content, read_baseline, write_baseline
 from cleargate.runs.identity import identify
 from cleargate.store import deployments as stored
 from cleargate.suite.load import Suite, load_suite
@@ -35,6 +36,7 @@ class RolledBack:
     """The version was live already, so nothing new was recorded."""
     done: tuple[str, ...]
     cautions: tuple[str, ...]
+    """What the whole team should know, so the post has it too."""
     left: tuple[str, ...]
     """What a person still has to do."""
 
@@ -69,15 +71,15 @@ def roll_back(path: str | Path, version: str | None, by: str, reason: str) -> Ro
     if not was_live:
         deployment = _record(suite, earlier, Rollback(by, reason, replaced), baseline)
     left = [switch_production(setup, earlier.version)]
-    if changes:
-        left.append(f"Restore what else changed since it was live: {in_words(changes)}.")
     # The rollback is recorded, so a file that cannot be written must not hold back its event.
     try:
         _restore_files(suite, earlier, baseline, in_file, done, left)
     except CleargateError as error:
         left.append(f"Repeat this command once this is fixed: {error.where}: {error.cause}")
-    cautions = tuple(_standing_blocks(suite, earlier, shipped))
-    return RolledBack(suite, deployment, was_live, tuple(done), cautions, tuple(left))
+    cautions = [*_old_failures(suite, earlier, shipped), *_fixtures_since(suite, baseline)]
+    if changes:
+        cautions.insert(0, f"Restore what else changed since it was live: {in_words(changes)}.")
+    return RolledBack(suite, deployment, was_live, tuple(done), tuple(cautions), tuple(left))
 
 
 def _chosen(
@@ -98,7 +100,7 @@ def _chosen(
     if earlier := stored.version_before(shipped):
         return earlier
     others = [name for name in dict.fromkeys(names) if name != now.version]
-    fix = f"These were rolled back, and need --prompt: {some(others)}." if others else ""
+    fix = f"A rollback has left these, so they need --prompt: {some(others)}." if others else ""
     cause = f"{now.version} is live, and there is no earlier version to go back to."
     raise Refusal(cause, fix or "Ship another version with `cleargate release`.")
 
@@ -196,10 +198,25 @@ def _restore_files(
         left.append("Commit the changed files, and push them to where the workers read.")
 
 
-def _standing_blocks(
+def _fixtures_since(suite: Suite, baseline: Baseline | None) -> Iterator[str]:
+    """The fixtures that came with a later version may well be ones that this version fails."""
+    with suppress(CleargateError):  # such as fixtures that cannot be read today
+        known = entries_by_content(baseline, suite.fixtures)
+        new = [one.id for one in suite.fixtures if one.id not in known and not one.dataset]
+        if baseline and new:
+            yield (
+                f"Its baseline lacks {some(new)}, so its next run may be BLOCKED. When the model "
+                f"answers, run: cleargate baseline {suite.argument} --new"
+            )
+
+
+def _old_failures(
     suite: Suite, earlier: Deployment, shipped: Sequence[Deployment]
 ) -> Iterator[str]:
-    """The newest failure of this version that no deploy has dealt with."""
+    """The override that this version shipped on, and its newest failure that is still open."""
+    own = (one for one in reversed(shipped) if one.version == earlier.version and not one.rollback)
+    if (deployed := next(own, None)) and (by := deployed.override_authorized_by):
+        yield f"{earlier.version} was BLOCKED, and {by} overrode that: {deployed.override_reason}"
     closed = {id for one in shipped for id in one.overridden_runs}
     closed |= {block.run_id for one in shipped for block in one.ended_blocks}
     for name in reversed(suite.store.names(stored.BLOCKS)):

@@ -14,7 +14,7 @@ from cleargate.model.release import Deployment
 from cleargate.release.candidate import Candidate, load_candidate
 from cleargate.release.deploy import Override, allowed_deployment, cautions, record_deployment
 from cleargate.release.event import send_deployment
-from cleargate.release.recording import Recorded, record, require_reason
+from cleargate.release.recording import Fell, Recorded, record, require_reason
 from cleargate.release.suite_file import set_by_hand, set_version
 from cleargate.runs.driver import run_suite
 from cleargate.runs.journal import NotResumable, unfinished
@@ -51,6 +51,13 @@ class Release:
     """What became of the event, if it did not fail."""
     error: CleargateError | None = None
     """Why it stopped."""
+
+    @property
+    def fell_after_deploy(self) -> bool:
+        """It passed the gate, and then the further draws for its baseline showed a fall."""
+        return isinstance(self.error, Fell) and not (
+            self.deployment and self.deployment.overridden_runs
+        )
 
     @property
     def done(self) -> list[str]:
@@ -128,9 +135,12 @@ def _run(state: Release, options: Options, override: Override | None) -> None:
     candidate, run = state.candidate, state.run
     if run.verdict is Verdict.INCOMPLETE:
         cause = f"the run of {candidate.subject} has no verdict. {run.reasons[-1]}"
-        raise Outage(cause, "Repeat this command. It asks only for the answers that are missing.")
+        raise Outage(cause, "Repeat this command as it is: a release resumes by itself.")
     if run.verdict is Verdict.BLOCKED and not override and not _was_overridden(candidate, run):
-        fix = 'Fix it as a new version; or add --override-by "Your Name" --reason "why".'
+        fix = (
+            'Fix it as a new version; or add --override-by "Your Name" --reason "why", and '
+            '--accept "why" to record its failures in the baseline.'
+        )
         if not state.run_is_new:
             fix += f"\nIf the cause lay outside it, draw again: {candidate.command('run')}"
         raise Blocked(f"{candidate.subject} is BLOCKED. {run.reasons[0]}", fix)

@@ -1,7 +1,7 @@
 """A run as a Slack message: the verdict, what to do next, true totals, and what needs a look."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from cleargate.errors import CleargateError, some
@@ -24,23 +24,30 @@ from cleargate.runs.run import Run
 from cleargate.suite.load import Suite
 
 
-def post_run(run: Run, suite: Suite, flow_run: str | None = None) -> Delivery:
+def post_run(
+    run: Run, suite: Suite, flow_run: str | None = None, steps: Sequence[Step] = ()
+) -> Delivery:
+    """`steps` take the place of the run's own, where the caller knows more."""
     if not is_set_up(suite.environment):
         return post(Message(""), suite.environment)  # which says what is missing
     try:
-        message = run_post(run, suite, flow_run)
+        message = run_post(run, suite, flow_run, steps=steps)
     except CleargateError as error:  # the verdict stands, and is still worth a post
         message = replace(run_message(run), state=f"Production's state is unknown: {error.cause}")
     return post(message, suite.environment)
 
 
 def run_post(
-    run: Run, suite: Suite, flow_run: str | None = None, announced: str | None = None
+    run: Run,
+    suite: Suite,
+    flow_run: str | None = None,
+    announced: str | None = None,
+    steps: Sequence[Step] = (),
 ) -> Message:
     """The whole post. `announced` is the version that an event named, if one started the run."""
     now, message = production(suite.store), run_message(run)
     failing = bool(now.failing and now.failing.run_id == run.run_id)
-    steps = next_steps(run, suite, now)
+    steps = steps or next_steps(run, suite, now)
     unchecked = bool(announced and announced == now.version and run.verdict is Verdict.INCOMPLETE)
     if failing:
         lead = [f"The run is {run.headline}.", *message.lead]
@@ -66,40 +73,32 @@ def run_post(
 
 
 def next_steps(run: Run, suite: Suite, now: Production) -> list[Step]:
-    """What to do about this run's version. The step for a failing live one is in every post."""
+    """The run's own next step, unless the state of production or an approval has changed it."""
     version = run.prompt_version if suite.spec.target.prompt else None
     if suite.prompt_path and "prompt" not in suite.changed:
         version = None  # after an edit, the file has another hash
     which = suite.argument + (f" --prompt {shlex.quote(version)}" if version else "")
-    if now.failing and now.failing.run_id == run.run_id:
-        return []
+    own = [Step(run.next_step.text, run.next_step.command)] if run.next_step else []
+    if now.failing and now.failing.run_id == run.run_id:  # every post starts with the way back
+        blocking = [one for one in run.fixtures if one.status.blocks]
+        all_new = all(one.status is Status.REGRESSION and not one.baseline for one in blocking)
+        return own if blocking and all_new else []
     if run.verdict is Verdict.INCOMPLETE:
         step = "Fix the cause below. Then repeat the command with --resume, as in:"
         return [Step(step, f"cleargate run {which} --resume")]
-    is_live = bool(now.announced and now.announced == run.prompt_version) or bool(
-        not now.announced
-        and now.deployment
-        and now.deployment.is_named(run.prompt_version, run.fingerprints)
-    )
+    if run.verdict is Verdict.BLOCKED or run.baseline is None:
+        return own or [Step("Fix what is listed below, then run:", f"cleargate run {which}")]
     if run.cannot_ship:
         step = f"This run decides nothing, as {run.cannot_ship[0].removesuffix('.')}. A full run:"
         return [Step(step, f"cleargate run {which}")]
-    if run.verdict is Verdict.BLOCKED:
-        stopped = "" if is_live else "The gate stopped this candidate. "
-        return [
-            Step(
-                f"{stopped}Fix what is listed below, then run it again:",
-                f"cleargate run {which}",
-            )
-        ]
-    if is_live:
+    if now.is_live(run):
         return [Step("Nothing to do: the live version passes.")]
-    if waiting := awaiting_approval(suite.store, run):
-        step = f"It needs approval for {some(one.id for one in waiting)}. To see why:"
-        return [Step(step, f"cleargate approve {which}")]
-    if run.baseline is None:
-        return [Step("Record a baseline, which a release needs:", f"cleargate baseline {which}")]
-    return [Step("To ship it:", f"cleargate release {which}")]
+    if not own:
+        return [Step("To see whether it may ship:", f"cleargate deploy {which} --dry-run")]
+    needed = any(one.needs_approval for one in run.fixtures)
+    if needed and not awaiting_approval(suite.store, run):
+        return [Step("To ship it:", f"cleargate release {which}")]
+    return own
 
 
 def run_message(run: Run) -> Message:

@@ -30,6 +30,8 @@ def _after_a_block(plan: Plan, decision: Decision, is_live: bool) -> NextStep:
     suite, blocking = plan.suite.argument, [one for one in decision.fixtures if one.status.blocks]
     if blocking and all(one.status is Status.REGRESSION and not one.baseline for one in blocking):
         command = f"cleargate baseline {suite} --new"
+        if is_live:
+            return NextStep("If it never passed these, record that, then run it again:", command)
         return NextStep("If production fails this too, record that:", command)
     only_contract = blocking and all(one.status is Status.CONTRACT_VIOLATION for one in blocking)
     as_before = any(entry.violations for entry in plan.gate.entries.values())

@@ -27,11 +27,15 @@ def live(store: Store) -> Deployment | None:
 
 
 def version_before(shipped: Sequence[Deployment]) -> Deployment | None:
-    """Where a rollback goes by default. It passes over the versions that were rolled back."""
+    """Where a rollback goes by default: never to a version that one has left or passed over."""
     skipped = {one.version for one in shipped[-1:]}
+    gone_back_to = None
     for one in reversed(shipped):
+        if gone_back_to and one.version != gone_back_to:
+            continue
         if one.version not in skipped:
             return one
+        gone_back_to = one.version if one.rollback else None
         if one.rollback:
             skipped.add(one.rollback.replaced)
     return None

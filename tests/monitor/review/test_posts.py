@@ -4,6 +4,7 @@ import shlex
 
 from cleargate import record_baseline, release_version
 from tests.monitor.review.desk import ME, SHIFTED, USUAL
+from tests.servers.loopback import Raw
 from tests.servers.slack import texts
 
 
@@ -34,6 +35,13 @@ def test_a_prompts_shift_offers_a_rollback_that_works_during_its_hold(desk, slac
     for _ in range(2):
         desk.review("release", *ME, "--reason", "Rolled back")
     assert slack.headers[1:] == ["ROLLED BACK: shop to v1", "HOLD RELEASED: shop, 2026-W20"]
+
+
+def test_a_released_hold_whose_post_failed_is_posted_by_a_repeat(desk, slack):
+    desk.week(SHIFTED).drift("--no-replay", "--no-slack")
+    slack.faults = [Raw("no_service", 404)] * 2
+    codes = [desk.review("release", *ME, "--reason", "Fixed").code for _ in range(3)]
+    assert (codes, slack.headers) == ([0, 0, 2], ["HOLD RELEASED: shop, 2026-W20"])
 
 
 def test_status_says_when_the_last_checked_week_is_long_past(desk, cli):
