@@ -44,7 +44,7 @@ def test_a_blocked_version_stops_it_and_an_override_needs_no_new_run(live, cli, 
     assert cli("release", live, "--prompt", "v2", "--accept", "B was wrong").code == 0
     assert (state(live), len(model.requests)) == (("v2", "v2"), paid)
     assert slack.headers == ["BLOCKED: shop v2", "DEPLOYED BY OVERRIDE: shop v2"]
-    assert "Ada overrode the gate: law" in slack.text
+    assert "Ada overrode the gate: law\nB regressed" in slack.text
 
 
 def test_it_waits_for_an_approval_and_each_decision_is_posted_once(live, cli, model, slack):
@@ -84,8 +84,17 @@ def test_a_fall_that_only_the_baselines_draws_show_is_an_alarm(shop, cli, model,
         assert (printed.code, "Switch production" in printed.out) == (2, False)
     assert slack.headers == ["DEPLOYED: shop v2", "FELL AFTER ITS DEPLOY: shop v2"]
     assert slack.commands[0] in printed.out
-    assert cli(*shlex.split(slack.commands[0])[1:]).code == 0
+    back, accept = (shlex.split(command)[1:] for command in slack.commands)
+    assert (cli(*accept).code, state(suite)) == (0, ("v2", "v2"))
+    assert cli(*back).code == 0
     assert shipped()[-1].version == "v1"
+
+
+def test_a_repeat_stops_at_a_block_that_came_since_as_a_deploy_would(live, cli, model):
+    release_version(live, "v2")
+    model.reply = answering({"v2 B": say("slow")})
+    evaluate(live, ids=["B"])
+    assert (cli("deploy", live).code, cli("release", live).code) == (2, 2)
 
 
 def test_after_an_outage_it_asks_only_for_what_is_missing(live, cli, model, slack):

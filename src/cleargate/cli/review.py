@@ -223,13 +223,11 @@ def release(
     Example: cleargate review release my-suite --by "Your Name" --reason "Rolled back"
     """
     from cleargate.monitor.review import holds
-    from cleargate.reports.decision_posts import post_ended_holds
+    from cleargate.reports.decision_posts import owed_holds
 
     with _reviewing(suite, not no_slack) as loaded:
-        owed = [] if no_slack else post_ended_holds(loaded, ())
-        for delivery in owed:
-            _say(delivery.line)
-        if not owed or holds.active_holds(loaded.store):
+        # Repeating the command makes up for a post that failed.
+        if holds.active_holds(loaded.store) or no_slack or not owed_holds(loaded):
             holds.release(loaded.store, by, reason, _week(week))
     return 0
 

@@ -10,7 +10,8 @@ from typing import TypeVar
 
 from cleargate.errors import CleargateError, Outage, place
 from cleargate.gate.result import Verdict
-from cleargate.model.release import Deployment
+from cleargate.model.release import Block, Deployment
+from cleargate.release.blocks import review_blocks
 from cleargate.release.candidate import Candidate, load_candidate
 from cleargate.release.deploy import Override, allowed_deployment, cautions, record_deployment
 from cleargate.release.event import send_deployment
@@ -20,7 +21,7 @@ from cleargate.runs.driver import run_suite
 from cleargate.runs.journal import NotResumable, unfinished
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
-from cleargate.store.deployments import live
+from cleargate.store.deployments import BLOCKS, live
 
 T = TypeVar("T")
 
@@ -153,13 +154,24 @@ def _was_overridden(candidate: Candidate, run: Run) -> bool:
 def _deploy(state: Release, override: Override | None) -> None:
     candidate = state.candidate
     now = candidate.plan.live
-    if now and now.run_id == candidate.run.run_id and not now.rollback:
+    if (
+        now
+        and now.run_id == candidate.run.run_id
+        and not (now.rollback or _blocked_since(candidate, now))
+    ):
         state.deployment, state.was_live = now, True
     else:
         state.was_live = not record_deployment(candidate, allowed_deployment(candidate, override))
         state.deployment = live(candidate.suite.store)
     assert state.deployment
     state.cautions = tuple(cautions(candidate, state.deployment))
+
+
+def _blocked_since(candidate: Candidate, live: Deployment) -> bool:
+    """What recording its baseline found does not count here: that step refuses it, or accepts."""
+    ids = {one.run_id for one in review_blocks(candidate)[0]} - set(live.overridden_runs)
+    blocks = (candidate.suite.store.get(BLOCKS, id, Block) for id in ids)
+    return any(block is None or block.kind != "baseline" for block in blocks)
 
 
 def _record_baseline(state: Release, options: Options, accept: str | None) -> None:

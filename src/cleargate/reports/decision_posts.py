@@ -10,7 +10,7 @@ from cleargate.errors import CleargateError, some
 from cleargate.gate.result import Verdict
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import Record
-from cleargate.model.release import Deployment
+from cleargate.model.release import Block, Deployment
 from cleargate.monitor.production import production
 from cleargate.monitor.review.holds import Hold, holds
 from cleargate.release.approvals import Approval, approvals, awaiting_approval
@@ -21,6 +21,7 @@ from cleargate.reports.run_slack import next_steps, post_run
 from cleargate.reports.slack import Delivery, Message, Step, is_set_up, post
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
+from cleargate.store.deployments import BLOCKS
 from cleargate.suite.load import Suite
 
 POSTED = "posted"
@@ -85,10 +86,15 @@ def _approval_name(approval: Approval) -> str:
 
 def post_ended_holds(suite: Suite, were_active: Collection[str]) -> list[Delivery]:
     """One post for each week whose holds with these names have now ended, or whose post failed."""
-    names = {f"hold-{name}" for name in were_active} | _owed(suite)
+    names = {*were_active, *owed_holds(suite)}
     found = holds(suite.store) if names else ()
-    ended = {one.week: one for one in found if f"hold-{one.name}" in names and not one.active}
+    ended = {one.week: one for one in found if one.name in names and not one.active}
     return [_post_hold(suite, hold) for hold in ended.values()]
+
+
+def owed_holds(suite: Suite) -> list[str]:
+    """The names of the ended holds whose posts failed."""
+    return [name.removeprefix("hold-") for name in _owed(suite) if name.startswith("hold-")]
 
 
 def _post_hold(suite: Suite, hold: Hold) -> Delivery:
@@ -128,6 +134,8 @@ def deployment_message(suite: Suite, deployment: Deployment, cautions: Sequence[
         if by := deployment.override_authorized_by:
             header = f"DEPLOYED BY OVERRIDE: {suite.name} {version}"
             lead = [f"It is BLOCKED. {by} overrode the gate: {deployment.override_reason}"]
+            blocks = (suite.store.get(BLOCKS, id, Block) for id in deployment.overridden_runs[:3])
+            lead += dict.fromkeys(block.failures[0].text for block in blocks if block)
         if deployment.approved_by:
             lead.append(f"Approved by {some(deployment.approved_by)}.")
         if now.back_to and not now.failing:

@@ -3,7 +3,7 @@
 import shlex
 
 from cleargate import record_baseline, release_version
-from tests.monitor.review.desk import ME, SHIFTED, USUAL
+from tests.monitor.review.desk import ME, SHIFTED, USUAL, save
 from tests.servers.loopback import Raw
 from tests.servers.slack import texts
 
@@ -42,6 +42,13 @@ def test_a_released_hold_whose_post_failed_is_posted_by_a_repeat(desk, slack):
     slack.faults = [Raw("no_service", 404)] * 2
     codes = [desk.review("release", *ME, "--reason", "Fixed").code for _ in range(3)]
     assert (codes, slack.headers) == ([0, 0, 2], ["HOLD RELEASED: shop, 2026-W20"])
+
+
+def test_the_last_review_ends_the_hold_and_that_is_posted_once(desk, slack):
+    desk.week(SHIFTED).drift("--no-replay", "--no-slack")
+    sheet = save([row | {"decision": "agree"} for row in desk.exported()])
+    assert [desk.review("import", sheet, *ME).code for _ in range(2)] == [0, 0]
+    assert slack.headers == ["HOLD ENDED: shop, 2026-W20"]
 
 
 def test_status_says_when_the_last_checked_week_is_long_past(desk, cli):
