@@ -117,6 +117,8 @@ def replaced_line(old: ReviewDecision) -> str:
 def expects(draft: "Draft") -> str:
     """What the fixture asks of an answer."""
     for value in draft.expect.values():
+        if isinstance(value, dict) and "pattern" in value:
+            return f"expects {draft.right_path}, however it is spelled"
         return f"expects {value['one_of'][0] if isinstance(value, dict) else value}"
     return "checks what the answer says"
 

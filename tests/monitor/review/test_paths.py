@@ -7,7 +7,7 @@ import pytest
 from cleargate.model.answer import Answer
 from cleargate.suite.grading import Grader
 from tests.monitor.review.desk import ME, save
-from tests.workshop import fixture
+from tests.workshop import fixture, say
 
 PROSE = {"$": {"pattern": "billing|sales"}}
 
@@ -67,3 +67,20 @@ def test_a_path_that_looks_like_a_slip_is_questioned_in_commands_and_sheets(desk
     [id] = desk.reviews()
     assert desk.review("disagree", id, "--path", "Biling", *ME).code == 0
     assert desk.reviews()[id][1] == "biling"
+
+
+@pytest.mark.parametrize("routed", [False, True])
+@pytest.mark.parametrize("right", ["Trees and Parks", "Noise - Street (Loud)", "St. Mary's"])
+def test_a_path_that_only_the_log_knows_passes_as_answers_spell_it(desk, routed, right):
+    keys = {} if routed else {"routing": None}
+    desk.configure(
+        [fixture("A", {"path": "Roads"})], {"path": "path"}, output_contract=None, **keys
+    )
+    desk.production.rows.clear()
+    desk.week({"Water Leaks": 20, right: 20}).drift("--no-replay")
+    ref = next(one.item.ref for one in desk.entries() if one.item.path == "water_leaks")
+    desk.review("disagree", ref, "--path", right, *ME)
+    assert desk.review("promote").code == 0
+    grader, made = Grader(None, desk.suite.spec.routing), desk.suite.fixtures[-1]
+    answers = [Answer(json.dumps(say(one))) for one in ("Water Leaks", f"No {right}", right)]
+    assert [grader.judge(made, 0, one).passed for one in answers] == [False, False, True]

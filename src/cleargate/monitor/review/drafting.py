@@ -40,6 +40,7 @@ class Draft:
     """The logged answer, as it was and masked. The fixture must fail on it."""
     quotes_answer: bool = False
     """The review gave no words, so the rule only forbids the bad answer's own."""
+    right_path: str = ""
 
     @property
     def fixture(self) -> dict[str, Any]:
@@ -123,7 +124,8 @@ def draft(paths: Paths, item: QueuedExecution, decision: ReviewDecision) -> Draf
         chooser = "a shadow run" if item.why == "shadow" else "production"
         seen = f"In {item.week} {chooser} chose {item.path or 'no path'}{version}"
         rationale = f"{seen}, and a review by {by} disagreed. {note}".strip()
-        return replace(made, expect=paths.expecting(item, decision.right_path), rationale=rationale)
+        expect = paths.expecting(item, decision.right_path)
+        return replace(made, expect=expect, rationale=rationale, right_path=decision.right_path)
     answer, quoted = prose(item), not any(given.values())
     return replace(
         made,

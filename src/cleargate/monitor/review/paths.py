@@ -1,5 +1,6 @@
 """The paths that a reviewer may give, and how a fixture expects one of them."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
@@ -80,7 +81,7 @@ class Paths:
         if field and (choices := self._choices(field)):
             return {field: next((v for k, v in choices.items() if key(k) == key(right)), right)}
         if field and self.suite.spec.routing:
-            return {field: right}
+            return {field: self._however_spelt(item, field, right) or right}
         field, right = (field, right) if field else self._field_in_use(item, right)
         contract = self.suite.output_contract
         types = contract.types(field) if contract else set()
@@ -88,7 +89,27 @@ class Paths:
         if not values:
             cause = f"output_contract does not let {field} be {right!r}, so no answer could pass."
             raise InputError(cause, "Change the review, or write this fixture yourself.")
+        if values == [right]:
+            return {field: self._however_spelt(item, field, right) or right}
         return {field: values[0] if len(values) == 1 else {"one_of": values}}
+
+    def _however_spelt(self, item: QueuedExecution, field: str, right: str) -> dict[str, str]:
+        """A matcher for any spelling of the path, unless it is known how answers spell it.
+
+        Drift counts `Tree Care` as `tree_care`, and a fixture that expects that could never pass.
+        """
+        routing = self.suite.spec.routing
+        fallback = routing.fallback if routing else None
+        if not _is_label(right) or right == fallback:
+            return {}
+        labels = set(filter(_is_label, (right, item.path, *self.seen[:20]))) - {fallback or ""}
+        given = [path for fixture in self.suite.fixtures for path in fixture.paths]
+        given.append(str(field_of(as_value(item.output), field)))
+        checks = (check for name, check in self._probes() if name == field)
+        if labels & set(given) or any(_expects(c, field, one) for c in checks for one in labels):
+            return {}
+        words = (re.escape(word).replace(r"\.", r"\s*\.\s*") for word in right.split("_"))
+        return {"pattern": "(?i)^" + r"[\s_–—-]+".join(words) + r"\.?$"}
 
     @cached_property
     def _field_names(self) -> list[str]:
@@ -146,6 +167,11 @@ class Paths:
                 yield check.name, check
             if check.kind in ("expect", "fields") and not own:
                 yield from ((field, check) for field in (WHOLE, *self._field_names))
+
+
+def _is_label(path: str) -> bool:
+    """Whether the path is spelt as drift spells every path that the suite does not name."""
+    return path.islower() and path == key(path)
 
 
 def _values(path: str) -> list[Any]:
