@@ -379,7 +379,7 @@ def _any_edit_lifts(block, candidate):
 FAULTS = {
     "unseen-files": [(LoadedFiles, "loaded", lambda self, code: ({}, {}))],
     "merged-entries": [(Baseline, "owns", lambda self, entry: True)],
-    "own-baseline": [(blocks, "_unshared_failures", lambda candidate: ())],
+    "own-baseline": [(blocks, "unshared_failures", lambda candidate: ())],
     "slash": [(Identity, "behaviour_changes", _spelling_counts)],
     "edits-lift-blocks": [(blocks, "_is_against", _any_edit_lifts)],
 }

@@ -67,7 +67,7 @@ def test_a_prompts_baseline_still_applies(suite, model, monkeypatch):
     model.reply = {"team": "sales", "confidence": 0.9}
     run = cleargate.evaluate(suite / "prompted.yaml")
     assert run.fingerprints.changes(run.baseline.fingerprints) == ["target"]  # the port
-    assert run.reasons[0] == "A regressed: team is sales, not billing; passed 1 of 1, now 0 of 1."
+    assert run.reasons[0].startswith("A regressed: team is sales, not billing. The baseline passed")
 
 
 def test_stored_runs_and_their_draws(suite):

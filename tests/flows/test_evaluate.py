@@ -31,7 +31,7 @@ def test_the_flow_gives_the_direct_result_with_a_task_for_each_step(
     for varying in ("run_id", "started_at", "seconds", "usage"):
         del direct[varying], flowed[varying]
     assert flowed == direct
-    assert len(model.requests) - before == flowed["calls"] == 8 + 8 + 3
+    assert len(model.requests) - before == flowed["calls"] == 8 + 8 + 3 + 3  # and control draws
     assert [post["text"].splitlines()[0] for post in slack.posts] == ["BLOCKED: As A Flow v2"]
     [report] = ask(prefect_url, "artifacts", artifacts={"key": {"like_": "as-a-flow-report"}})
     assert "A regressed" in report["data"]

@@ -107,7 +107,7 @@ def test_a_torn_last_line_costs_only_its_own_answer(incomplete, model):
         (lambda suite: None, {"prompt": "v2"}, "version"),
         (lambda suite: None, {"model": "openai/other"}, "model"),
         (lambda suite: None, {"ids": ["F1"]}, "selection"),
-        (lambda suite: None, {"draws": 2}, "draws"),
+        (lambda suite: None, {"draws": 2}, "tries"),
     ],
 )
 def test_resume_refuses_once_anything_has_changed(incomplete, change, options, named):

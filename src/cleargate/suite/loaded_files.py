@@ -320,6 +320,8 @@ def _caller() -> Path | None:
 
 def _in_thread_of(project: LoadedFiles) -> bool:
     """Whether this is a thread that users' code started. Those inherit no context."""
+    if not project._reads:  # the suite names no code
+        return False
     files = [Path(frame.f_code.co_filename) for frame in _stack()]
     return any(one in project._reads or one.parent.name == "futures" for one in files)
 
