@@ -135,7 +135,7 @@ def test_the_readmes_way_to_a_first_deploy(cli, model):
         else:
             printed = cli(*arguments)
             assert (program, printed.code) == ("cleargate", 0), printed.text
-    assert printed.out.startswith("DEPLOYED  my-suite v2")
+    assert printed.out.startswith("RELEASED  my-suite v2")
 
 
 def test_the_suite_that_the_manual_builds(cli, model, tmp_path):

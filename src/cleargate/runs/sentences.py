@@ -129,7 +129,7 @@ def _of_rows(of: dict[str, Any]) -> str:
 
 def _of_check(of: dict[str, Any]) -> str:
     check, why, now = of["check"], of["why"], Count(*of["now"])
-    named = why if why and (check in why or check == "answer") else f"{check}: {why}"
+    named = why if why and (check in why or check in ("answer", PIN)) else f"{check}: {why}"
     if of["baseline"] is None:
         return f"{named}. This version passed {_tries(now)}; there is no baseline for it"
     rule = " that rule in" if of["rule"] else ""
