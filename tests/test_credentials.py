@@ -29,7 +29,10 @@ def test_a_dotenv_file_reads_the_same_however_it_was_saved(tmp_path, content):
 
 @pytest.mark.parametrize(
     ("content", "said"),
-    [(f"A=1\n\n{KEY}\n", r"\.env:3: this line is no"), (f"A=1\nA={KEY}", "also set on line 1")],
+    [
+        (f"A=1\n\n{KEY}\n", r"\.env:3: this line is not a setting"),
+        (f"A=1\nA={KEY}", "also set on line 1"),
+    ],
 )
 def test_a_bad_line_is_named_but_not_quoted(tmp_path, content, said):
     (tmp_path / ".env").write_text(content)

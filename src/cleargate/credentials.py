@@ -62,7 +62,7 @@ def _read_dotenv(path: Path) -> dict[str, str]:
         line = entry.original.line + written[: len(written) - len(written.lstrip())].count("\n")
         if entry.error or (entry.key and entry.value is None):
             # The line is not quoted, as it may hold a key.
-            raise InputError("this line is no setting.", "Write NAME=value.", place(path, line))
+            raise InputError("this line is not a setting.", "Write NAME=value.", place(path, line))
         if entry.key and entry.value is not None:
             if values.get(entry.key, entry.value) != entry.value:
                 cause = f"{entry.key} is also set on line {lines[entry.key]}, to another value."

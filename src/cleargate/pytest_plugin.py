@@ -17,7 +17,10 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addini("cleargate_suites", "Suite files or folders to collect; globs work.", "args")
     group = parser.getgroup("cleargate")
     group.addoption(
-        "--cleargate-tag", action="append", metavar="TAG", help="Only fixtures with it. Repeatable."
+        "--cleargate-tag",
+        action="append",
+        metavar="TAG",
+        help="Only fixtures with this tag. Repeatable.",
     )
     group.addoption("--cleargate-prompt", metavar="VERSION", help="The version to run.")
     group.addoption("--cleargate-model", metavar="PROVIDER/NAME", help="The model to run it on.")

@@ -94,7 +94,7 @@ def test_any_two_runs_stand_side_by_side(view, suite):
     client = view(suite.folder)
     page = text(client.get("/compare", params={"b": v2}))
     assert page == text(client.get("/compare", params={"a": v1, "b": v2}))
-    assert "1 of 4, the gravest first" in page
+    assert "1 of 4, the worst first" in page
     assert "B outcome 1/1 passed · fast · 0.90 0/1 passed · slow · 0.90" in page
     assert "Fixtures passing 4 of 4 3 of 4" in page
     assert "they share 1" in text(client.get("/compare", params={"a": v1, "b": partial}))
@@ -168,7 +168,7 @@ def test_a_refused_review_keeps_its_note_and_no_page_shows_a_personal_column(vie
     client, ref = view(queued.folder), queued.entries()[3].item.ref
     refused = client.post("/review", data={"ref": ref, "right_path": "x", "by": "Me", "note": "Hm"})
     assert (refused.status_code, queued.reviews()) == (400, {})
-    assert "'x' is no path of this suite" in text(refused)
+    assert "'x' is not a path of this suite" in text(refused)
     assert ">Hm</textarea>" in refused.text
     assert f'value="{ref}"' in refused.text
     assert not re.search(r"person\d+@", refused.text)
@@ -201,7 +201,7 @@ def test_a_run_that_can_no_longer_ship_is_not_approved_and_the_page_says_why(vie
     assert "v1 cannot ship until a person approves 4 fixtures" in text(client.get("/"))
     form = {"run": run.run_id, "by": "Me", "id": "A"}
     newer = run_suite(suite.folder, Options())
-    assert f"would rest on run {newer.run_id}" in text(client.post("/review/approvals", data=form))
+    assert f"would use run {newer.run_id}" in text(client.post("/review/approvals", data=form))
 
     write_yaml(suite.folder / "fixtures.yaml", [fixture(id) for id in "ABCDE"])
     refused = client.post("/review/approvals", data=form | {"run": newer.run_id})

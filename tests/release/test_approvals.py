@@ -48,7 +48,7 @@ def test_an_approval_is_for_the_run_that_was_seen(suite, shifted, cli, refused):
     newer = evaluate(suite, "v2")
     assert "needs approval" in refused()
     printed = cli("approve", suite, *BY, "--run", shifted.run_id)
-    assert (printed.code, f"would rest on run {newer.run_id}" in printed.err) == (2, True)
+    assert (printed.code, f"would use run {newer.run_id}" in printed.err) == (2, True)
 
 
 @pytest.mark.parametrize(

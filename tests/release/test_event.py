@@ -87,7 +87,7 @@ def test_custom_headers_that_cannot_be_read_are_named(suite, api, cli, monkeypat
     monkeypatch.setenv("PREFECT_CLIENT_CUSTOM_HEADERS", "X-Team: gate")
     printed = cli("deploy", suite, "--prompt", "v2")
     assert (printed.code, api.sent) == (3, [])
-    assert "PREFECT_CLIENT_CUSTOM_HEADERS is no JSON object" in printed.err
+    assert "PREFECT_CLIENT_CUSTOM_HEADERS is not a JSON object" in printed.err
 
 
 def test_a_refusal_and_a_dry_run_send_nothing(suite, api, cli):

@@ -163,7 +163,7 @@ SCALED = {"rubric": "How kind?", "model": "openai/judge", "scale": [1, 5]}
         ({"similar": "baseline", "pass_mark": 0.8}, "Give similar a reference"),
         ({"similar": {"reference": None}}, "no text"),
         ({"similar": {"reference": "a", "reference_from": "b"}}, "both"),
-        ({"similar": {"model": "anthropic/any"}}, "no embedding model"),
+        ({"similar": {"model": "anthropic/any"}}, "not an embedding model"),
         ({"similar": {"model": "openai/any", "reference_from": "ideal"}}, "Add ideal"),
     ],
 )

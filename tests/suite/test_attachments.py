@@ -90,7 +90,7 @@ def test_a_datasets_column_of_paths_reaches_a_function(scans, cli):
     ("data", "said"),
     [
         (None, "no such file"),
-        (b"<svg/>", "no PNG"),
+        (b"<svg/>", "not a PNG"),
         (b"version https://git-lfs.github.com/spec/v1", "git lfs pull"),
         (PNG * 9, "over the limit"),
         (PNG.ljust(999), "together"),

@@ -107,9 +107,9 @@ def test_adding_a_dataset_does_not_drop_the_default_file_of_fixtures(read, tmp_p
         (CSV, {"expect": {}, "label": None}, ["test.csv:2", "nothing to check"]),
         ("text,category\n", {}, ["no rows"]),
         ("text,category\na,\n", {}, ["no row of test.csv"]),
-        ("x", {"file": "test.pdf"}, ["no format"]),
+        ("x", {"file": "test.pdf"}, ["not in a format"]),
         ('[{"text": "a", "category": ["x"]}]', {"file": "t.json"}, ["t.json:1", "a list"]),
-        ('{"text": "a", "category": "x"}\n3', {"file": "t.jsonl"}, ["t.jsonl:2", "no row"]),
+        ('{"text": "a", "category": "x"}\n3', {"file": "t.jsonl"}, ["t.jsonl:2", "not a row"]),
         ('{"train": [{}], "test": [{}]}', {"file": "t.json"}, ["train", "test"]),
         (
             CSV,

@@ -127,7 +127,7 @@ GOOD = "- {id: A, input: {text: a}, expect: {path: fast}}\n"
         ("- id: B\n  expect: {path: fast}", 2, ["fixture B", "has no input"]),
         ("- id: B\n  input: {txt: b}\n  expect: {path: fast}", 2, ["fixture B", "'text'"]),
         ("- input: {text: b}\n  expect: {path: fast}", 2, ["id is missing"]),
-        ("- just text", 2, ["this is no fixture"]),
+        ("- just text", 2, ["this is not a fixture"]),
         (GOOD, 2, ["also at shop/f.yaml:1"]),
         ("- id: B\n  input: {text: b}\n  input: {text: c}", 4, ["also on line 3"]),
     ],
@@ -155,7 +155,7 @@ def test_a_slip_names_the_fixture_and_the_line_before_any_call(
         ("f.csv", "id,input.text,expected_path\nA,a,fast\nB,b,", "f.csv:3: fixture B"),
         ("f.csv", "id,input.text,expected_confidence_min\nA,a,65", "a share from 0 to 1"),
         ("f.xlsx", "not a workbook", "f.xlsx"),
-        ("f.pdf", "%PDF", "no format that holds fixtures"),
+        ("f.pdf", "%PDF", "not in a format that holds fixtures"),
     ],
 )
 def test_a_file_that_cannot_be_used_says_why(suite_of, cli, name, content, said):

@@ -45,7 +45,7 @@ def test_an_inputs_own_key_wins_over_a_method_of_that_name(prompted):
         ("{% include 'suite.yaml' %}", "v3.md", "no such file"),
         ("{% for n in range(99999) %}{{ text * 999 }}{% endfor %}", "v3.md", "over 10 MB"),
         (" \n", "v3.md", "the prompt is empty"),
-        ("Just text.", "v3.yaml", "no list of messages"),
+        ("Just text.", "v3.yaml", "not a list of messages"),
         ("- {role: usr, content: a}", "v3.yaml", r"v3\.yaml:1: role must be"),
     ],
 )

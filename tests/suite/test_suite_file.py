@@ -63,7 +63,7 @@ def written(shop, model):
         ("draws: 1", "scores: {pth: {floor: 1}}", 18, ["no check is named 'pth'", "'path'"]),
         ("draws: 1", "scores: {path: {}}", 18, ["has no rule", "Add allowance or floor"]),
         ("draws: 1", "required_tags: [hard]", 18, ["no fixture has the required tag hard"]),
-        ("required:", "requird:", 6, ["'requird' is no JSON Schema keyword", "'required'"]),
+        ("required:", "requird:", 6, ["'requird' is not a JSON Schema keyword", "'required'"]),
         ("type: object", "type: objekt", 6, ["the schema is not valid"]),
         ("type: object", "$ref: other.json", 6, ["every $ref inside the schema"]),
         ("base_url: http://", "base_url: ", 4, ["starts with http://"]),
@@ -128,8 +128,8 @@ def test_a_newer_format_is_refused_by_name(written):
 @pytest.mark.parametrize(
     ("text", "said"),
     [
-        ("", "no suite file"),
-        ("- a\n- b\n", "no suite file"),
+        ("", "not a suite file"),
+        ("- a\n- b\n", "not a suite file"),
         ("name: " + "[" * 5000 + "]" * 5000, "nested more than 64 deep"),
         (
             "a0: &a0 [x, x, x, x, x, x, x, x, x, x]\n"

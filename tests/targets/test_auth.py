@@ -77,7 +77,7 @@ def test_an_auth_that_fails_stops_the_run(signed, model, cli, monkeypatch, close
 @pytest.mark.parametrize(
     ("code", "words"),
     [
-        ("Entra = 'a token'", "no httpx.Auth"),
+        ("Entra = 'a token'", "not an httpx.Auth"),
         ("def Entra(tenant): ...", "no arguments"),
         ("import httpx\nclass Entra(httpx.Auth):\n def sync_auth_flow(s, r): yield r", "auth_flow"),
     ],

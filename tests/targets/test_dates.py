@@ -96,7 +96,7 @@ def test_a_suite_can_keep_them_as_text(echo):
 
 @pytest.mark.parametrize(
     ("written", "said"),
-    [("<today +6 wekes>", "is no relative date"), ("+99999 years", "off the calendar")],
+    [("<today +6 wekes>", "is not a relative date"), ("+99999 years", "off the calendar")],
 )
 def test_a_bad_date_names_its_fixture(echo, written, said):
     with pytest.raises(InputError, match=f"fixtures.yaml:1: fixture A: .*{said}"):

@@ -55,7 +55,7 @@ def drift(
         bool,
         Option(
             "--acknowledge",
-            help="Accept a shift as the new normal: the reference starts afresh at --week.",
+            help="Accept a shift as the new normal: the reference starts again at --week.",
         ),
     ] = False,
     by: Annotated[str, Option(metavar="NAME", help="Who accepts it.")] = "",
@@ -77,7 +77,9 @@ def drift(
     if (by or reason) and not acknowledge:
         raise InputError("--by and --reason belong to --acknowledge.", "Add --acknowledge.")
     if synthetic and executions:
-        raise InputError("--synthetic stands in for --executions.", "Give one of them.")
+        raise InputError(
+            "--synthetic and --executions cannot be used together.", "Give one of them."
+        )
     if write and not synthetic:
         raise InputError("--write saves synthetic executions.", "Add --synthetic STORY.")
     if prefect and (synthetic or acknowledge):

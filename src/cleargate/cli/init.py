@@ -13,7 +13,7 @@ def init(
     folder: Annotated[Path, Argument(metavar="[FOLDER]", help="By default, this folder.")] = Path(),
     model: Annotated[
         str | None,
-        Option(metavar="PROVIDER/NAME", help="Gate a prompt on it, not a stand-in function."),
+        Option(metavar="PROVIDER/NAME", help="Use this model, not an example function."),
     ] = None,
     base_url: Annotated[
         str | None, Option(metavar="URL", help="The model's server, if not the provider's own.")

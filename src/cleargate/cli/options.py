@@ -24,9 +24,12 @@ Draws = Annotated[
 ]
 Concurrency = Annotated[int | None, Option(metavar="N", help="The most calls at once.")]
 Tags = Annotated[
-    list[str] | None, Option("--tag", metavar="TAG", help="Only fixtures with it. Repeatable.")
+    list[str] | None,
+    Option("--tag", metavar="TAG", help="Only fixtures with this tag. Repeatable."),
 ]
-Ids = Annotated[list[str] | None, Option("--id", metavar="ID", help="Only this one. Repeatable.")]
+Ids = Annotated[
+    list[str] | None, Option("--id", metavar="ID", help="Only this fixture. Repeatable.")
+]
 Resume = Annotated[
     bool, Option("--resume", help="Go on with an unfinished run; ask only for what is missing.")
 ]

@@ -30,7 +30,7 @@ def baseline(
         ),
     ] = None,
     new: Annotated[
-        bool, Option("--new", help="Add only what is missing, drawn on the baselined version.")
+        bool, Option("--new", help="Add only what is missing, using the baseline's version.")
     ] = False,
     fresh: Annotated[
         bool, Option("--fresh", help="Do not begin with the answers of this version's last run.")
@@ -99,7 +99,7 @@ def approve(
     out, candidate = Terminal(), load_candidate(suite, prompt)
     store, newest = candidate.suite.store, candidate.run
     if run not in (None, newest.run_id):
-        cause = f"a deploy would rest on run {newest.run_id}, not on {run}."
+        cause = f"a deploy would use run {newest.run_id}, not on {run}."
         raise Refusal(cause, f"Look at that one: {candidate.command('approve')}")
     waiting = approvals.awaiting_approval(store, newest)
     out.line(f"{candidate.subject}: run {newest.run_id} is {newest.verdict}.", "bold")

@@ -41,8 +41,8 @@ Sheet = Annotated[Path, Argument(metavar="FILE", help="The sheet.")]
 By = Annotated[str, Option(metavar="NAME", help="Your name.")]
 Note = Annotated[str, Option(metavar="TEXT", help="Why.")]
 Week = Annotated[str | None, Option(metavar="2026-W50", help="Only this week.")]
-NewPath = Annotated[bool, Option("--new-path", help="Take a path that looks like a typing slip.")]
-All = Annotated[bool, Option("--all", help="With those that are already reviewed.")]
+NewPath = Annotated[bool, Option("--new-path", help="Accept a new path that looks like a typo.")]
+All = Annotated[bool, Option("--all", help="Include those that are already reviewed.")]
 
 
 @review.command("list", cls=Command)
@@ -156,7 +156,7 @@ def export(suite: flags.Suite, file: Sheet, week: Week = None, all: All = False)
 def import_(
     suite: flags.Suite,
     file: Sheet,
-    by: Annotated[str, Option(metavar="NAME", help="Signs the rows that have no name.")] = "",
+    by: Annotated[str, Option(metavar="NAME", help="The reviewer of rows that have no name.")] = "",
     replace: Annotated[
         bool, Option("--replace", help="Let rows change reviews that are already recorded.")
     ] = False,

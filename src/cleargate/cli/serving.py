@@ -39,9 +39,9 @@ def status(
 
 def view(
     suite: flags.Suite,
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 8765,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free port.")] = 8765,
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but loopback needs CLEARGATE_VIEW_TOKEN.")
+        str, Option(metavar="ADDRESS", help="A non-local host needs CLEARGATE_VIEW_TOKEN.")
     ] = "127.0.0.1",
     allow_host: Annotated[
         list[str] | None,
@@ -78,9 +78,9 @@ def view(
 def serve(
     suites: Annotated[list[Path], Argument(metavar="SUITE...", help="Suite files or folders.")],
     host: Annotated[
-        str, Option(metavar="ADDRESS", help="Any but loopback needs a password.")
+        str, Option(metavar="ADDRESS", help="A non-local host needs a password.")
     ] = "127.0.0.1",
-    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 is any free one.")] = 4200,
+    port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free port.")] = 4200,
 ) -> int:
     """Start a Prefect server and cleargate's deployments on this machine, until Ctrl-C.
 

@@ -30,7 +30,7 @@ def require_can_ship(pages: Pages, run: Run) -> None:
     """Refuses, as `cleargate approve` does, a run on which no deploy would rest."""
     newest = load_candidate(pages.suite.path, run.prompt_version).run
     if newest.run_id != run.run_id:
-        cause = f"a deploy would rest on run {newest.run_id}, not on {run.run_id}."
+        cause = f"a deploy would use run {newest.run_id}, not on {run.run_id}."
         raise Refusal(cause, "Look at that one.")
 
 

@@ -45,7 +45,7 @@ def read_workbook(data: bytes, wanted: Collection[str], where: str) -> tuple[Row
     except PasswordError:
         raise InputError("it is protected by a password.", "Save it without one.", where) from None
     except CalamineError as error:
-        cause = f"this is no workbook that can be read ({error})."
+        cause = f"this is not a workbook that can be read ({error})."
         raise InputError(cause, "Save it again as XLSX or CSV.", where) from None
     if not found:
         raise InputError("the workbook is empty.", "Export it again, with a header.", where)

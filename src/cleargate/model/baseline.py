@@ -26,7 +26,7 @@ class Count:
 
     def __post_init__(self) -> None:
         if not 0 <= self.passes <= self.draws:
-            raise ValueError(f"{self.passes} passes cannot come from {self.draws} draws")
+            raise ValueError(f"{self.passes} passes cannot come from {self.draws} tries")
 
     @classmethod
     def of(cls, outcomes: Iterable[bool | None]) -> "Count":
@@ -91,7 +91,7 @@ class BaselineEntry:
 
     def __post_init__(self) -> None:
         if not self.count.draws or not all(count.draws for count in self.checks.values()):
-            raise ValueError("a count has no draws")
+            raise ValueError("a count has no tries")
 
     @property
     def count(self) -> Count:

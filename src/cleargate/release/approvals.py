@@ -46,7 +46,9 @@ def approve(store: Store, run: Run, by: str, note: str = "", ids: Sequence[str] 
         )
     waiting = [one.id for one in awaiting_approval(store, run)]
     if not waiting:
-        raise Refusal(f"nothing in run {run.run_id} awaits approval.", "It needs no more.")
+        raise Refusal(
+            f"nothing in run {run.run_id} awaits approval.", "The run needs no further approval."
+        )
     for id in ids:
         if id not in waiting:
             raise InputError(f"the fixture {id!r} does not await approval.", suggest(id, waiting))

@@ -134,14 +134,14 @@ class Candidate:
             fix = f"Record what production runs: cleargate baseline {suite.argument}"
             if live:
                 fix += "\nIf the suite had a baseline, restore that file instead."
-            raise Refusal("there is no baseline to hold this version to.", fix)
+            raise Refusal("there is no baseline to compare this version with.", fix)
         if live is None:
             self._require_own_records(plan.baseline)
             return plan.baseline
         if not plan.baseline_protects_live:
             fix = f"{self.record_live}\nThen run again."
             if not plan.version or plan.version == live.version:
-                fix = f"Record this version's, then run again: {self.command('baseline')}"
+                fix = f"Record this version's baseline, then run again: {self.command('baseline')}"
             raise Refusal(baseline_not_live(plan), fix, suite.baseline_path)
         if not plan.baseline_is_live and self._started_afresh(plan.baseline):
             cause = (

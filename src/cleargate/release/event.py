@@ -91,7 +91,7 @@ def _headers(environment: Environment) -> dict[str, str]:
         custom = None
     if not isinstance(custom, dict) or not all(isinstance(one, str) for one in custom.values()):
         fix = f'{_AGAIN}, once it has the form {{"X-Name": "value"}}.'
-        raise Outage(f"the event was not sent, as {_CUSTOM} is no JSON object of texts.", fix)
+        raise Outage(f"the event was not sent, as {_CUSTOM} is not a JSON object of texts.", fix)
     for name, value in custom.items():
         hide_if_secret(name, value)
         headers[name.lower()] = value

@@ -143,7 +143,7 @@ def _run(state: Release, options: Options, override: Override | None) -> None:
             '--accept "why" to record its failures in the baseline.'
         )
         if not state.run_is_new:
-            fix += f"\nIf the cause lay outside it, draw again: {candidate.command('run')}"
+            fix += f"\nIf the version was not the cause, run it again: {candidate.command('run')}"
         raise Blocked(f"{candidate.subject} is BLOCKED. {run.reasons[0]}", fix)
 
 

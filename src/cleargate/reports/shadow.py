@@ -158,7 +158,7 @@ def reasons(report: ShadowReport) -> Iterator[str]:
     )
     if report.wobble:
         yield (
-            f"That leaves out the model's wobble: two live answers differ in {report.wobble:.1%} "
+            f"That leaves out random variation: two live answers differ in {report.wobble:.1%} "
             f"of the rows, and the two versions in {report.differed:.1%}."
         )
     if fixed := [one for one in report.scores if one.kind == "passed" and one.candidate > one.live]:
@@ -212,7 +212,7 @@ def _tables(report: ShadowReport) -> list[Table]:
 
 def _moves(report: ShadowReport) -> Table:
     rows = [Row([one.field, _move(one), words.plural(one.rows, "row")]) for one in report.moves]
-    return Table("What moved in every draw", ["Field", "Live → candidate", ""], rows[:_ROWS])
+    return Table("What moved in every try", ["Field", "Live → candidate", ""], rows[:_ROWS])
 
 
 def _move(move: Move) -> str:

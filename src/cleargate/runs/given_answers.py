@@ -50,7 +50,7 @@ def read_answers(path: Path, suite: Suite, fixtures: Sequence[Fixture]) -> Given
             else:
                 unknown.append(id)
     if not found:
-        cause = f"none of its ids is a fixture's: {some(dict.fromkeys(unknown))}."
+        cause = f"none of its ids matches a fixture: {some(dict.fromkeys(unknown))}."
         raise InputError(cause, f"Use the suite's ids, such as {some(known, 3)}.", path)
     missing = [Answer(error=f"{path.name} has no row with this id", asked=False)]
     answers = {fixture.id: found.get(fixture.id, missing) for fixture in fixtures}

@@ -68,7 +68,9 @@ def _require_references(fixture: Fixture) -> None:
         key = test.spec.reference_from if isinstance(test, Similar) else None
         if isinstance(test, Similar) and key and not test.reference(fixture.inputs[check.turn]):
             with fixture.blamed():
-                cause = f"the check {check.name} compares with the input's {key}, which is no text."
+                cause = (
+                    f"the check {check.name} compares with the input's {key}, which is not text."
+                )
                 raise InputError(cause, f"Add {key} to the input, or correct reference_from.")
 
 

@@ -36,7 +36,7 @@ def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
     if plan.given:
         yield "it graded answers that were made elsewhere"
     elif gate.draws != own:
-        yield f"it was made with draws: {gate.draws}, and the suite's are {own}"
+        yield f"it was made with draws: {gate.draws}, but the suite has draws: {own}"
     if plan.target.setup.scripted:
         yield "a scripted model answered"
     if any(scripted_judges(plan.suite, gate.fixtures).values()):
@@ -46,7 +46,7 @@ def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
 def before_calls(plan: Plan) -> Iterator[str]:
     """What is said before anything is paid for, and again in the report."""
     if plan.given and plan.given.unknown:
-        yield f"{plan.given.name} has ids that are no fixture's: {some(plan.given.unknown, 10)}."
+        yield f"{plan.given.name} has ids that match no fixture: {some(plan.given.unknown, 10)}."
     if plan.selection.kind == "run" and not plan.baseline_protects_live:
         assert plan.live
         version = f" --prompt {plan.live.version}" if plan.version else ""

@@ -223,7 +223,7 @@ def _endpoint(environment: Environment) -> str | None:
                 plain = parts.hostname and parts.port != 0 and "@" not in url and not parts.query
                 if plain and parts.scheme in ("http", "https"):
                     return url.rstrip("/")
-            raise InputError(f"{name} is no server's address.", "Write https://HOST:PORT.")
+            raise InputError(f"{name} is not a server's address.", "Write https://HOST:PORT.")
     return None
 
 

@@ -84,7 +84,7 @@ def _attached(value: Any, folder: Path) -> Any:
         raise InputError(f"{KEY} takes one path.", f"Write it as {{{KEY}: photo.png}}.")
     if "://" in name or name.startswith("data:"):
         fix = "Save the file beside the fixtures, so that it cannot change unseen."
-        raise InputError(f"{name[:80]} is an address, and no file.", fix)
+        raise InputError(f"{name[:80]} is an address, not a file.", fix)
     path = (folder / name.strip().replace("\\", "/")).resolve()
     try:
         status = path.stat() if path.is_file() else None
@@ -105,7 +105,7 @@ def _described(path: Path, stamp: object) -> tuple[str, str, int]:
     if data.startswith(b"version https://git-lfs"):
         raise InputError("this is a Git LFS pointer, and not the file.", "Run: git lfs pull")
     if not (media_type := media_type_of(data)):
-        raise InputError("this is no PNG, JPEG, GIF, WebP or PDF.", "Convert it to one of them.")
+        raise InputError("this is not a PNG, JPEG, GIF, WebP or PDF.", "Convert it to one of them.")
     return hashlib.sha256(data).hexdigest(), media_type, len(data)
 
 

@@ -130,7 +130,7 @@ def load_contract(written: dict[str, Any] | str, folder: Path) -> Contract:
 
 def _from_schema(schema: Any) -> Contract:
     if not isinstance(schema, dict):
-        raise InputError("this is no JSON Schema.", "Write a mapping, such as {type: object}.")
+        raise InputError("this is not a JSON Schema.", "Write a mapping, such as {type: object}.")
     _require_keywords(schema)
     try:
         validator = jsonschema_rs.validator_for(schema, retriever=_refuse, validate_formats=True)
@@ -189,7 +189,9 @@ def _require_keywords(schema: Any) -> None:
     for key, value in schema.items():
         if key not in _KEYWORDS and not key.startswith("x-"):
             fix = f"{suggest(key, _KEYWORDS)} Start a key of your own with x-."
-            raise InputError(f"{key!r} is no JSON Schema keyword, so it would check nothing.", fix)
+            raise InputError(
+                f"{key!r} is not a JSON Schema keyword, so it would check nothing.", fix
+            )
         if key == "format" and isinstance(value, str):
             _require_format(value)
         inner: Any = ()
@@ -205,5 +207,5 @@ def _require_format(name: str) -> None:
     if name in _FORMATS or _MEANT.fullmatch(name):
         return
     if near := get_close_matches(name.lower(), _FORMATS, n=1, cutoff=0.65):
-        cause = f"{name!r} is no JSON Schema format, so it would check nothing."
+        cause = f"{name!r} is not a JSON Schema format, so it would check nothing."
         raise InputError(cause, f"Did you mean {near[0]!r}?")

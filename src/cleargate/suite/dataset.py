@@ -63,7 +63,7 @@ def read_records(path: Path, wanted: Sequence[str] = ()) -> Records:
         records = _in_document(read_document(path))
     else:
         fix = f"Use one of: {', '.join(TABLES + DOCUMENTS)}."
-        raise InputError(f"{path.name} is in no format that holds a dataset.", fix)
+        raise InputError(f"{path.name} is not in a format that holds a dataset.", fix)
     if not records.rows:
         raise InputError("the file holds no rows.", "Name a file with a row for each input.", path)
     if len(records.rows) > limits.FIXTURES:
@@ -87,10 +87,10 @@ def _in_document(document: Document) -> Records:
             raise InputError(cause, "Save the one that you want by itself.", document.path)
     fix = "Write a list of objects, one for each row. In pandas: to_json(orient='records')."
     if not isinstance(rows, list):
-        raise InputError("this is no list of rows.", fix, document.path)
+        raise InputError("this is not a list of rows.", fix, document.path)
     for index, row in enumerate(rows):
         if not isinstance(row, dict):
-            raise InputError("this is no row.", fix, document.where((*at, index)))
+            raise InputError("this is not a row.", fix, document.where((*at, index)))
     return Records(rows, document, at)
 
 

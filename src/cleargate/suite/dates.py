@@ -49,7 +49,7 @@ def dated(value: Any, today: date) -> Any:
 def _moved(day: date, steps: str) -> date:
     if steps and not _WHOLE.fullmatch(steps):
         fix = "Write it as <today +6 weeks>, in days, weeks, months or years."
-        raise InputError(f"<today {steps}> is no relative date.", fix)
+        raise InputError(f"<today {steps}> is not a relative date.", fix)
     try:
         for sign, digits, unit in re.findall(_STEP, steps):
             count = int(sign + digits)

@@ -225,7 +225,7 @@ class FixtureBuilder:
         self, spec: FixtureSpec, checks: list[Check], bounds: Matcher | None
     ) -> None:
         if spec.pin and not self.suite.routing:
-            raise InputError("pin holds a path, but the suite has no routing.", "Add routing.")
+            raise InputError("`pin` keeps a path, but the suite has no routing.", "Add routing.")
         kinds: dict[str, tuple[bool, bool]] = {}
         for check in checks:
             if check.name == PIN:

@@ -53,7 +53,7 @@ def _in_file(path: Path, spelling: Spelling) -> list[Found]:
         return _in_table(path, spelling)
     if path.suffix.lower() not in DOCUMENTS:
         fix = f"Use one of: {', '.join(DOCUMENTS + TABLES)}."
-        raise InputError(f"{path.name} is in no format that holds fixtures.", fix)
+        raise InputError(f"{path.name} is not in a format that holds fixtures.", fix)
     document = read_document(path)
     items, at = document.value or [], ()
     if isinstance(items, dict) and "fixtures" in items:
@@ -65,14 +65,14 @@ def _in_file(path: Path, spelling: Spelling) -> list[Found]:
         items, at = items["fixtures"] or [], ("fixtures",)  # type: ignore[assignment]
     if not isinstance(items, list):
         fix = "Start each fixture with '- id: …'."
-        raise InputError("this is no list of fixtures.", fix, document.where(at))
+        raise InputError("this is not a list of fixtures.", fix, document.where(at))
     return [_found(item, document, (*at, n), spelling) for n, item in enumerate(items)]
 
 
 def _found(item: Any, document: Document, at: Location, spelling: Spelling) -> Found:
     with located(lambda: document.where(at)):
         if not isinstance(item, dict):
-            raise InputError("this is no fixture.", "Write a mapping with id, input and expect.")
+            raise InputError("this is not a fixture.", "Write a mapping with id, input and expect.")
         return Found(spelling.nested(item), document, at)
 
 

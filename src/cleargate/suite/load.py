@@ -239,7 +239,7 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
     document = read_document(path)
     if not isinstance(document.value, dict):
         fix = "Name a suite.yaml or its folder. `cleargate init` writes one."
-        raise InputError("this is no suite file.", fix, path)
+        raise InputError("this is not a suite file.", fix, path)
     require_format(document.value.get("format"), path)
     environment = Environment(path.parent)
     value = {

@@ -157,7 +157,7 @@ class Prompt:
         listed = document.value.get("messages") if at else document.value
         if not isinstance(listed, list) or not listed:
             fix = "Write a list of {role: user, content: …}, or give the file the suffix .md."
-            raise InputError("this is no list of messages.", fix, self.path)
+            raise InputError("this is not a list of messages.", fix, self.path)
         return [
             SlotSpec.read(one, document, [*at, n])
             if isinstance(one, dict) and "messages" in one

@@ -70,7 +70,7 @@ class DriftSpec(Section):
         except (KeyError, ValueError, OSError):
             fix = suggest(name, available_timezones())
             fix = fix if fix.startswith("Did") else "Write one such as Europe/Berlin or UTC."
-            raise ValueError(f"{name!r} is no time zone\n{fix}") from None
+            raise ValueError(f"{name!r} is not a time zone\n{fix}") from None
         return name
 
     @model_validator(mode="after")
@@ -246,7 +246,9 @@ class DatasetSpec(Section):
     def _consistent(self) -> Self:
         if self.label is not None and self.label not in self.expect:
             fix = f"Write label: {next(iter(self.expect))}" if self.expect else "Add expect."
-            raise ValueError(f"has the label {self.label!r}, which is no field under expect\n{fix}")
+            raise ValueError(
+                f"has the label {self.label!r}, which is not a field under expect\n{fix}"
+            )
         if "$" in self.input and len(self.input) > 1:
             raise ValueError("has $ beside other input keys\nGive that column a key too.")
         return self

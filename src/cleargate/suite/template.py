@@ -85,7 +85,7 @@ def _notice(value: Any) -> None:
 def no_json(value: Any) -> Any:
     if isinstance(value, Undefined):
         str(value)  # raises the error that names it
-    raise TypeError(f"a {type(value).__name__} is no JSON value")
+    raise TypeError(f"a {type(value).__name__} is not a JSON value")
 
 
 def _json(value: Any, indent: int | None = None) -> str:
@@ -162,7 +162,7 @@ def _format(source: str) -> Template:
     for field, name in names.items():
         if name not in ("", "0") and not re.fullmatch(r"[\w -]+", name):
             line = source.count("\n", 0, source.find("{" + field)) + 1
-            raise TemplateSyntaxError(f"{{{field.strip()[:30]}…}} is no field", line)
+            raise TemplateSyntaxError(f"{{{field.strip()[:30]}…}} is not a field", line)
 
     def generate(variables: dict[str, Any]) -> list[str]:
         try:

@@ -124,7 +124,7 @@ def test_a_fixture_that_one_model_cannot_take_is_left_out_for_all(compare, shop,
     suite = shop([fixture("A"), fixture("B", models=["openai/test"])])
     _, result = compare(suite, "--model", "openai/test", "--model", "openai/other")
     assert {request.text for request in model.requests} == {"v1 A"}
-    assert result["notes"] == ["Left out, as they need a certain model: B."]
+    assert result["notes"] == ["Fixtures were left out, as they need a certain model: B."]
 
 
 def test_two_names_for_one_text_are_pointed_out(compare, shop):

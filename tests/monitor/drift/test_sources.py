@@ -213,7 +213,7 @@ def test_a_few_odd_confidences_count_as_missing(small):
     for row, text in zip(small.rows[20:], ["high", "1.5", "#DIV/0!", "N/A"], strict=False):
         row["confidence"] = text
     report = small.check()
-    assert said(report, "missing").startswith("3 of this week's values of confidence are no number")
+    assert "3 of this week's values of confidence are not numbers" in said(report, "missing")
     assert report.overall[-1].now == 0.1
 
 

@@ -63,7 +63,7 @@ def test_one_bad_row_imports_nothing_and_every_fault_has_its_line(queued):
     changes = [
         ({"decision": "maybe"}, "the decision is 'maybe'"),
         ({"decision": "disagree"}, "a disagreement needs the right path"),
-        ({"decision": "disagree", "right_path": "fsat"}, "'fsat' is no path"),
+        ({"decision": "disagree", "right_path": "fsat"}, "'fsat' is not a path"),
         ({"decision": "agree", "right_path": "fast"}, "it agrees with slow, yet"),
         ({"note": "Looks wrong"}, "the decision is blank"),
         ({"path": "fast"}, "the path is 'fast', but the execution took slow"),

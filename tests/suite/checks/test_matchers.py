@@ -55,7 +55,7 @@ def test_what_matches(written, matching, others):
         ("{one_of: []}", "at least 1"),
         ("{min: 2, max: 1}", "min above max"),
         ("{min: true}", "must be a number"),
-        ("{pattern: '('}", "no regular expression"),
+        ("{pattern: '('}", "not a regular expression"),
         ("{fields: {}}", "at least 1"),
     ],
 )

@@ -62,7 +62,7 @@ def plan_comparison(
         raise Refusal(
             f"the comparison takes {planned.calls:,} calls, and --max-calls is "
             f"{options.max_calls:,}. Nothing was called.",
-            "Raise it; or take fewer, with --draws or --tag.",
+            "Raise --max-calls, or make fewer calls with --draws or --tag.",
         )
     return planned
 
@@ -132,10 +132,10 @@ def _notes(planned: ComparisonPlan) -> Iterator[str]:
         if not plan.current.changes(its.current.base):
             yield f"{name} and {other} differ only in name, as far as the suite's files show."
     if planned.left_out:
-        yield f"Left out, as they need a certain model: {some(planned.left_out)}."
+        yield f"Fixtures were left out, as they need a certain model: {some(planned.left_out)}."
     if scripted := [name for name, plan in planned.plans.items() if plan.target.setup.scripted]:
         yield f"A scripted model, not a real one, answered for: {some(scripted)}."
     if judged := scripted_judges(first.suite, first.gate.fixtures):
         yield f"A scripted judge, not a real model, scored: {some(judged)}."
     if any(one.pin for one in first.gate.fixtures):
-        yield "A comparison ignores the baseline, so `pin` does not apply."
+        yield "A comparison ignores the baseline, so a fixture's `pin` key does not apply."

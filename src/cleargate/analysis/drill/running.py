@@ -151,7 +151,7 @@ def _reasons(tried: Sequence[Tried]) -> Iterator[str]:
         ]:
             yield f"{label}: {each.count(good):,} of {len(each):,}."
     if through := [one.name for one in tried if one.outcome == "GOT_THROUGH"]:
-        yield f"Got through: {some(through)}. Add a fixture that each would fail."
+        yield f"The gate missed these breaks: {some(through)}. Add a fixture that each would fail."
     if brittle := {b.id: b for one in tried if one.outcome == "BRITTLE" for b in one.blockers}:
         yield f"Brittle fixtures: {some(brittle, 20)}."
     if undecided := sum(one.outcome == "UNDECIDED" for one in tried):

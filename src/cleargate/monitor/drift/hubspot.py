@@ -55,7 +55,7 @@ def _batches(
     except (httpx.InvalidURL, ValueError):
         usable = False
     if not usable:
-        raise InputError("HUBSPOT_BASE_URL is no address.", f"Write one such as {ADDRESS}.")
+        raise InputError("HUBSPOT_BASE_URL is not an address.", f"Write one such as {ADDRESS}.")
     headers = {"Authorization": f"Bearer {token}"}
     with httpx.Client(
         verify=tls_context(), base_url=address, headers=headers, timeout=30

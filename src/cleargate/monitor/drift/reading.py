@@ -170,7 +170,7 @@ def _read(
         candidates = candidates.append_column(f"scores.{measure.key}", pa.array(padded))
     if odd.get(week):
         message = (
-            f"{odd[week]:,} of this week's values of {spec.confidence} are no number from 0 to "
+            f"{odd[week]:,} of this week's values of {spec.confidence} are not numbers from 0 to "
             f"{spec.confidence_max:g}, and count as missing."
         )
         findings.append(DriftFinding(kind="missing", message=message))
@@ -185,7 +185,7 @@ def _read(
         )
         findings.append(DriftFinding(kind="unreadable", message=message))
     if source.skipped:
-        message = f"Passed over, as no tables: {some(sorted(source.skipped))}."
+        message = f"These files are not tables, and were skipped: {some(sorted(source.skipped))}."
         findings.append(DriftFinding(kind="unreadable", message=message))
     return Reading(
         week=week,
@@ -259,7 +259,7 @@ def _require_scale(
     if odd and all(count * 2 > summaries[week].rows for week, count in odd.items()):
         spec, example = settings.spec, next(iter(intake.odd_confidence.values()))
         raise InputError(
-            f"most values of {spec.confidence!r} are no number from 0 to "
+            f"most values of {spec.confidence!r} are not numbers from 0 to "
             f"{spec.confidence_max:g}, such as {example!r}.",
             "Set drift.confidence_max to the top of their scale, or correct drift.confidence.",
         )

@@ -58,7 +58,7 @@ class Scorer:
         lines = []
         scored = len(next(iter(scores.values())))
         if scored < rows:
-            lines.append(f"Answers and measures come from {scored:,} executions, drawn at random.")
+            lines.append(f"Answers and measures come from {scored:,} executions, chosen at random.")
         if left_out := self._settings.unscored:
             lines.append(f"Not scored, as they need more than the answer: {some(left_out)}.")
         if broke := self._broke.get(week):

@@ -78,7 +78,7 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
     )
     notes = list(reading.findings)
     if reading.synthetic_ids and not reading.synthetic:
-        message = "These executions are SYNTHETIC. They are no part of production's history."
+        message = "These executions are SYNTHETIC. They are not part of production's history."
         notes.insert(0, DriftFinding(kind="synthetic", message=message))
     used = (*report.reference, week) if report.rows else ()
     if stored := [one for one in used if one in fuller or one not in reading.summaries]:

@@ -20,7 +20,7 @@ def parse_week(text: str) -> str:
         if 1 <= number <= last:
             return f"{year}-W{number:02}"
         raise InputError(f"{year} has no week {number}.", f"Choose a week from 1 to {last}.")
-    raise InputError(f"{text!r} is no ISO week.", "Write it like 2026-W50.")
+    raise InputError(f"{text!r} is not an ISO week.", "Write it like 2026-W50.")
 
 
 def week_of(day: date) -> str:

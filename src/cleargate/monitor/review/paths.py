@@ -65,7 +65,7 @@ class Paths:
             return known[key(typed)]
         if self.listed:
             raise InputError(
-                f"{typed[:80]!r} is no path of this suite.", suggest(typed, self.listed)
+                f"{typed[:80]!r} is not a path of this suite.", suggest(typed, self.listed)
             )
         near = get_close_matches(key(typed), known, n=1, cutoff=0.7)
         if near and not new:

@@ -240,15 +240,15 @@ def _notes(shadow: ShadowPlan, caller: Caller) -> Iterator[str]:
     live, plan = shadow.live, shadow.plan
     version = live.target.setup.version
     if live.source in ("baseline", "suite"):
-        yield f"No version is deployed, so the {live.source}'s version stands for the live one."
+        yield f"No version is deployed, so the {live.source}'s version is used as the live one."
     if live.is_candidate:
-        yield "The candidate is the live version, so this run shows only the model's wobble."
+        yield "The candidate is the live version, so this run shows only random variation."
     if live.moved:
         yield "The server's address has changed since, and the live version ran at the new one."
     if version and shadow.logged_version not in ("", version):
         yield f"Most of these executions were logged under another version than {version}."
     if plan.gate.seeded:
-        yield "The model is sent a seed. That hides its wobble, which may then count as change."
+        yield "The model is sent a seed. That hides random variation, which may count as change."
     if plan.target.setup.scripted:
         yield "A scripted model answered."
     if caller.resumed:

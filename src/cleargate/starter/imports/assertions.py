@@ -84,7 +84,7 @@ def _pattern(kind: str, value: Any) -> str | None:
             raise NotCarried("its items are in quotes; write them as a list in YAML")
         items = value.split(",") if isinstance(value, str) else value
         if not isinstance(items, list) or not items:
-            raise NotCarried("its value is no list")
+            raise NotCarried("its value is not a list")
         texts = [literal(_text(one).strip() if items is not value else _text(one)) for one in items]
         if kind.endswith("any"):
             return case + "|".join(texts)
@@ -101,5 +101,5 @@ def _pattern(kind: str, value: Any) -> str | None:
 def _text(value: Any) -> str:
     text = str(value).lower() if isinstance(value, bool) else as_written(value)
     if not isinstance(text, str) or not text:
-        raise NotCarried("its value is missing, or is no text")
+        raise NotCarried("its value is missing, or is not text")
     return text

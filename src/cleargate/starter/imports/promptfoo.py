@@ -67,7 +67,7 @@ class _Reader:
             self._leave(place(self.path), "defaultTest", why)
             default = {}
         if not isinstance(default, dict):
-            raise InputError("defaultTest is no mapping.", "Give it vars or assert.", self.path)
+            raise InputError("defaultTest is not a mapping.", "Give it vars or assert.", self.path)
         for where, test in self._tests_in(self.path):
             self._add(where, test, default)
         self._add_prompts()
@@ -92,7 +92,7 @@ class _Reader:
             return read_document(file).value
         if file.suffix.lower() in _TEXTS:
             return read_text(file).strip()
-        raise NotCarried(f"{value} is no text file")
+        raise NotCarried(f"{value} is not a text file")
 
     def _tests_in(self, file: Path, depth: int = 0) -> Iterator[Test]:
         if file.suffix.lower() in TABLES:
@@ -150,7 +150,7 @@ class _Reader:
         variables: dict[str, Any] = {}
         for given in filter(None, (shared, own)):
             if not isinstance(loaded := self._loaded(given), dict):
-                raise NotCarried(f"its vars, {_in_words(given)}, are no mapping")
+                raise NotCarried(f"its vars, {_in_words(given)}, are not a mapping")
             variables |= loaded
         choices = {}
         for name, value in variables.items():
@@ -171,7 +171,7 @@ class _Reader:
             assertion = queue.pop(0)
             try:
                 if not isinstance(assertion := self._loaded(assertion), dict):
-                    raise NotCarried("it is no mapping")
+                    raise NotCarried("it is not a mapping")
                 if assertion.get("type") == "assert-set" and "threshold" not in assertion:
                     queue[:0] = _listed(assertion.get("assert"))
                     continue

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 from pydantic import BaseModel
 
 from cleargate.files.document import Written
+from cleargate.model.text import shorten
 from cleargate.redaction import redact
 
 MISSING: Any = object()
@@ -177,7 +178,7 @@ def contrast(expected: Any, value: Any) -> str:
         texts = ["…" + text[shared - _SHOWN // 4 :] for text in texts]
     forms = {unicodedata.normalize("NFKC", "".join(filter(str.isprintable, t))) for t in texts}
     if len(forms) == 1:
-        return "is {}, not {}".format(*(_cut(json.dumps(text), 2 * _SHOWN) for text in texts))
+        return "is {}, not {}".format(*(shorten(json.dumps(text), 2 * _SHOWN) for text in texts))
     return "is {}, not {}".format(*map(show, texts))
 
 
@@ -190,11 +191,9 @@ def show(value: Any, most: int = _SHOWN) -> str:
     word = isinstance(value, str) and value.isidentifier()
     bare = word and value not in ("true", "false", "null")
     # Secrets go first, as the cut could leave half of one, which nothing would find later.
-    return _cut(redact(value if bare else json.dumps(value, ensure_ascii=False, default=str)), most)
-
-
-def _cut(text: str, most: int) -> str:
-    return text if len(text) <= most else text[: most - 1] + "…"
+    return shorten(
+        redact(value if bare else json.dumps(value, ensure_ascii=False, default=str)), most
+    )
 
 
 def _surplus(extra: list[Any]) -> str | None:

@@ -25,7 +25,9 @@ def load_auth(reference: str | None, folder: Path) -> "httpx.Auth | None":
             raise InputError(f"{reference} raised {describe(error)}", fix) from None
     kind = type(auth)
     if not isinstance(auth, httpx.Auth):
-        cause = f"{reference} gives a {kind.__module__}.{kind.__name__}, which is no httpx.Auth."
+        cause = (
+            f"{reference} gives a {kind.__module__}.{kind.__name__}, which is not an httpx.Auth."
+        )
         raise InputError(cause, "Subclass httpx.Auth.")
     if (kind.auth_flow, kind.async_auth_flow) == (httpx.Auth.auth_flow, httpx.Auth.async_auth_flow):
         cause = f"{reference} would add nothing to a request, as requests are asynchronous."

@@ -33,7 +33,9 @@ class OnnxModel:
         source = _model_folder(name, folder)
         weights = next((source / one for one in _WEIGHTS if (source / one).is_file()), None)
         if weights is None or not (source / _TOKENIZER).is_file():
-            raise InputError("this is no embedding model in ONNX form.", _FORMS, f"local/{name}")
+            raise InputError(
+                "this is not an embedding model in ONNX form.", _FORMS, f"local/{name}"
+            )
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # so that every machine adds up in the same order
         options.log_severity_level = 4

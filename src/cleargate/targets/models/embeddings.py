@@ -38,7 +38,7 @@ def check_embedder(spec: ModelSpec) -> None:
     provider = str(spec.model).partition("/")[0]
     if provider not in ("openai", "local"):
         fix = "Write openai/NAME (for any compatible server too), or local/NAME."
-        raise InputError(f"{spec.model} is no embedding model.", fix)
+        raise InputError(f"{spec.model} is not an embedding model.", fix)
     if spec.api:
         raise InputError("an embedding model has no choice of `api`.", "Remove it.")
     check_model(spec)

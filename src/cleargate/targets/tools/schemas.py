@@ -78,7 +78,7 @@ def _tool(written: Any) -> Tool:
     schemas = [fields[key] for key in _SCHEMA_KEYS if fields.get(key) is not None]
     schema = schemas[0] if schemas else {"type": "object", "properties": {}}
     if not isinstance(schema, dict):
-        raise InputError(f"the parameters of the tool {name} are no JSON Schema.", _FORM)
+        raise InputError(f"the parameters of the tool {name} are not a JSON Schema.", _FORM)
     options = {key: fields[key] for key in _OPTIONS if key in fields}
     return Tool(name, str(fields.get("description") or ""), schema, options)
 
