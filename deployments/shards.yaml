@@ -3,7 +3,7 @@
 name: cleargate-shards
 
 # A worker must find the suite: at the run's own path, or at the same path relative to its working
-# directory. To fetch it afresh for each shard, add a prefect.deployments.steps.git_clone step.
+# directory. To fetch it again for each shard, add a prefect.deployments.steps.git_clone step.
 pull:
   - prefect.deployments.steps.set_working_directory:
       directory: .

@@ -27,7 +27,7 @@ from tests.servers.prefect_api import write
 from tests.servers.slack import SlackServer
 from tests.workshop import ROOT, fixture, say, write_suite
 
-pytestmark = pytest.mark.prefect
+pytestmark = [pytest.mark.prefect, pytest.mark.integration]  # a real worker is slow to start
 
 PREFECT = [sys.executable, "-m", "prefect"]
 DRIFT = {"id": "id", "time": "at", "timezone": "Europe/Berlin", "executions": "executions.csv"}

@@ -3,6 +3,7 @@
 import ast
 import inspect
 import json
+from functools import cache
 from itertools import pairwise
 from typing import Any
 
@@ -13,6 +14,7 @@ from cleargate.suite.fixture_builder import FixtureSpec
 from cleargate.suite.spec import SuiteSpec
 
 
+@cache
 def schemas() -> dict[str, str]:
     types = {"suite.schema.json": SuiteSpec, "fixtures.schema.json": list[FixtureSpec]}
     made = {
@@ -40,6 +42,7 @@ class _Described(GenerateJsonSchema):
         return made
 
 
+@cache
 def _docstrings(section: type) -> dict[str, str]:
     if not section.__module__.startswith("cleargate.") or not section.__annotations__:
         return {}

@@ -35,7 +35,10 @@ def test_tools_calls_and_results_all_go_back_as_text():
     system, *rest = with_tools_as_text({"messages": messages, "tools": TOOLS})["messages"]
     assert system["content"].startswith("Be brief.")
     assert f"<tools>{json.dumps(TOOLS)}</tools>" in system["content"]
-    assert [one["content"] for one in rest] == [called, "<tool_response>10</tool_response>"]
+    assert [one["content"] for one in rest] == [
+        called,
+        "The function returned: 10\n\nNow answer my question in plain words.",
+    ]
 
 
 def test_a_choice_of_tool_that_could_not_be_kept_is_refused():

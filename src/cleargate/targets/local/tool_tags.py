@@ -15,8 +15,9 @@ You can call functions. These are the ones that you have:
 
 To call one or more of them, reply with a JSON list in exactly this form, and nothing else:
 <tool_call>[{{"name": "function_name", "arguments": {{"argument_name": "value"}}}}]</tool_call>
-Their results come back between <tool_response> tags. When you have the results, or need no \
-function, answer the user in plain words."""
+When you have their results, or need no function, answer the user in plain words."""
+# Without the request for an answer, SmolLM2 repeats the result and says nothing else.
+_RESULT = "The function returned: {}\n\nNow answer my question in plain words."
 _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
 
 
@@ -64,7 +65,7 @@ def _read(written: str) -> list[dict[str, str]]:
 
 def _as_text(message: dict[str, Any]) -> dict[str, Any]:
     if message["role"] == "tool":
-        return {"role": "user", "content": f"<tool_response>{message['content']}</tool_response>"}
+        return {"role": "user", "content": _RESULT.format(message["content"])}
     if not message.get("tool_calls"):
         return message
     functions = [call["function"] for call in message["tool_calls"]]
