@@ -84,7 +84,7 @@ def dataset_texts(file: str, columns: Columns) -> dict[str, str]:
         lines.append(f"    rows: {SAMPLE}  # a fixed sample; remove this line to use every row")
     prompt = "Answer with the result only.\n"
     if columns.labels:
-        listed = "".join(f"{_literal(label)}\n" for label in columns.labels)
+        listed = "".join(f"- {_literal(label)}\n" for label in columns.labels)
         prompt = f"Which label fits the text? Answer with the label only.\n\n{listed}"
     return {
         "suite.yaml": "datasets:\n" + "".join(f"{line}\n" for line in lines),
