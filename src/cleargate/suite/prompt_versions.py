@@ -13,7 +13,7 @@ from cleargate.model.baseline import Baseline, PromptText
 from cleargate.redaction import unseal_json
 from cleargate.store import Store
 from cleargate.suite.prompt import Form, MessageSpec, Prompt
-from cleargate.suite.template import JINJA, syntax_advice
+from cleargate.suite.template import JINJA, compile_template, syntax_advice
 
 SUFFIXES = (".md", ".txt", ".yaml", ".yml")
 KIND = "prompts"
@@ -64,7 +64,7 @@ def _read_prompt(version: str, path: Path, form: Form) -> Prompt:
 
 def _includes(source: str, file: Path) -> Iterator[str]:
     try:
-        JINJA.from_string(source)
+        compile_template(source, "jinja", {})
     except TemplateSyntaxError as error:
         where = place(file, error.lineno)
         raise InputError(f"template error: {error.message}", syntax_advice(source), where) from None

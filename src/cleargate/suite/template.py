@@ -6,6 +6,7 @@ import string
 from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from jinja2 import (
@@ -121,9 +122,7 @@ def variables_of(input: Any) -> dict[str, Any]:
 def compile_template(source: str, syntax: Syntax, included: Mapping[str, str]) -> Template:
     """Raises TemplateSyntaxError."""
     if syntax == "jinja":
-        environment = JINJA.overlay(loader=DictLoader(included)) if included else JINJA
-        names = frozenset().union(*map(names_in, (source, *included.values())))
-        return Template(names, environment.from_string(source).generate)
+        return _jinja(source, tuple(included.items()))
     if syntax == "format":
         return _format(source)
     if syntax == "dollar":
@@ -131,6 +130,15 @@ def compile_template(source: str, syntax: Syntax, included: Mapping[str, str]) -
     if syntax == "replace":
         return _replace(source)
     return Template(frozenset(), lambda variables: [source])
+
+
+@lru_cache(maxsize=64)
+def _jinja(source: str, included: tuple[tuple[str, str], ...]) -> Template:
+    """Compiling is slow, and one command loads the same prompt several times."""
+    texts = dict(included)
+    environment = JINJA.overlay(loader=DictLoader(texts)) if texts else JINJA
+    names = frozenset().union(*map(names_in, (source, *texts.values())))
+    return Template(names, environment.from_string(source).generate)
 
 
 def names_in(source: str) -> set[str]:
