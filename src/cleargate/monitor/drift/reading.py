@@ -160,7 +160,7 @@ def _read(
                 scored, scores = entries, values
         findings += scorer.notes(week, scores, count) if scores else []
         # An alarm on a score flags executions that were scored, so these stand by too.
-        others = selection.spare[~np.isin(selection.spare["key"], scored["key"])]
+        others = selection.spare[~np.isin(selection.spare["key"], scored["key"], kind="sort")]
         selection = replace(selection, spare=np.concatenate([scored, others]))
     candidates = _candidates(selection, done, settings)
     start = len(selection.near) + len(selection.random)

@@ -79,7 +79,7 @@ def _httpx_error(error: Exception) -> httpx.TransportError:
     if isinstance(error, aiohttp.ConnectionTimeoutError):
         return httpx.ConnectTimeout("")
     if isinstance(error, aiohttp.ClientConnectorError):
-        return httpx.ConnectError(str(error.os_error))
+        return httpx.ConnectError(str(error.__cause__ or error.os_error))
     # The full text of the next two quotes the address, whose query may hold a key.
     if isinstance(error, aiohttp.InvalidURL):
         return httpx.ConnectError("the address is not valid")
