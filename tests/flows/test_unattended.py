@@ -17,7 +17,7 @@ from tests.servers.prefect_api import ask, write
 from tests.servers.slack import CHANNEL
 from tests.workshop import fixture
 
-pytestmark = pytest.mark.prefect
+pytestmark = [pytest.mark.prefect, pytest.mark.integration]
 
 DRIFT = {"id": "id", "time": "at", "executions": "executions.csv"}
 

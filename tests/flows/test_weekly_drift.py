@@ -11,7 +11,7 @@ from tests.monitor.review.desk import SHIFTED, WEEK, Desk
 from tests.servers.prefect_api import ask
 from tests.workshop import answering, say
 
-pytestmark = pytest.mark.prefect
+pytestmark = [pytest.mark.prefect, pytest.mark.integration]
 
 STEPS = ["read_executions", "compare_weeks", "replay_baseline", "draw_sample", "queue_reviews"]
 

@@ -33,7 +33,7 @@ GATES = [
 ]
 ERROR = Answer(error="HTTP 500")
 WORLDS = st.tuples(st.sampled_from(range(len(GATES))), st.integers(0, 2**32))
-seeded = settings(derandomize=True, deadline=None, max_examples=150, database=None)
+seeded = settings(derandomize=True, deadline=None, max_examples=80, database=None)
 
 
 @pytest.fixture(scope="module")

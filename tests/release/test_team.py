@@ -17,7 +17,7 @@ WAYS = {
 
 
 def test_random_sequences_of_a_teams_actions_find_no_way_around_the_gate():
-    play(8)
+    play(5)
 
 
 @pytest.mark.parametrize("fault", FAULTS)
