@@ -159,7 +159,6 @@ def test_a_run_that_could_not_start_is_posted_once_by_the_server(
     assert len({one["text"] for one in slack.posts}) == len(slack.posts)
 
 
-@pytest.mark.integration
 @pytest.mark.usefixtures("_no_alerts_left")
 def test_only_runs_that_are_left_waiting_or_go_silent_are_posted(
     shop, api, schedule, slack, eventually, prefect_url
