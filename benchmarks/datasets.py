@@ -48,11 +48,12 @@ class Case:
     at_most: float = 1
 
 
+EIGHT_POINTS = Case("a fall of 7.5 to 8.5 points", 600, (-8.5, -7.5), at_least=0.9)
 CASES = [
     Case("none", 1600, at_most=0.01),
     Case("an upgrade of 5 points or more", 400, (5, 100), at_most=0.01),
     Case("an upgrade of 5 to 6 points", 400, (5, 6), at_most=0.01),
-    Case("a fall of 7.5 to 8.5 points", 600, (-8.5, -7.5), at_least=0.9),
+    EIGHT_POINTS,
     Case("a label of 8 rows falls from 95% of draws to 0", 400, collapse="draws", at_least=0.99),
     Case("a label of 8 rows falls from 95% of rows to 0", 400, collapse="rows", at_least=0.99),
     Case("the same, beside an upgrade of 5 points or more", 400, (5, 100), "draws"),
@@ -121,8 +122,8 @@ def trial(case: Case, items: list[tuple[int, int]], random: Random) -> tuple[Dec
     def source(id: str, count: int) -> list[Draw]:
         return [draw_of(str(row_of(int(id)).label), one) for one in islice(outcomes[id], count)]
 
-    drawn, decision = simulate(Gate([row_of(n) for n in range(ROWS)], entries), source)
-    return decision, sum(map(len, drawn.values())) / ROWS
+    draws, decision = simulate(Gate([row_of(n) for n in range(ROWS)], entries), source)
+    return decision, sum(map(len, draws.candidate.values())) / ROWS
 
 
 def run(case: Case, trials: int, seed: int) -> tuple[int, float]:
@@ -132,7 +133,7 @@ def run(case: Case, trials: int, seed: int) -> tuple[int, float]:
     blocked, calls = 0, 0.0
     for number in range(trials):
         decision, each = trial(case, order[number % len(order)], random)
-        named = any(reason.evidence.get("label") == "0" for reason in decision.reasons)
+        named = any(fall.subject.label == "0" for fall in decision.falls)
         blocked += named if case.collapse else decision.verdict is Verdict.BLOCKED
         calls += each
     return blocked, calls / trials

@@ -19,6 +19,7 @@ from pathlib import Path
 
 import numpy as np
 
+from cleargate.ledger import Ledger
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.comparison import compare_weeks
 from cleargate.monitor.drift.moves import Level
@@ -123,7 +124,7 @@ def trial(random: np.random.Generator, restlessness: float) -> Outcome:
             new_weeks += bool(report.new_alarms)
             if alarms := holds.alarms_without_hold(store, report):
                 holds.place_hold(store, report, alarms, 1)
-        return Outcome(len(holds.holds(store)), new_weeks, is_critical, jump_holds)
+        return Outcome(len(Ledger(store).holds), new_weeks, is_critical, jump_holds)
 
 
 def main() -> int:

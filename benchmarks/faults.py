@@ -22,7 +22,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import cleargate
-from cleargate.runs.stored_draws import control_name, has_draws, load_draws
+from cleargate.runs.stored_draws import draws_name, has_draws, load_draws
 from cleargate.suite.load import load_suite
 from tests.servers.model import ERROR_IN_200, GARBAGE, Fault, ModelServer, Raw, Reset, Stall, Torn
 from tests.workshop import fixture, say, write_suite
@@ -143,7 +143,7 @@ def play(seed):
             same and (result["verdict"], result["calls"]) == (calm["verdict"], calm["calls"])
         )
         store = load_suite(suite).store
-        names = [result["run_id"], control_name(result["run_id"])] if result else []
+        names = [result["run_id"], draws_name(result["run_id"], "control")] if result else []
         both = [load_draws(store, name)[0] for name in names if has_draws(store, name)]
         texts = [draw.answer.text for one in both for draws in one.values() for draw in draws]
         kept = {json.loads(text)["serial"] for text in texts if text}

@@ -87,8 +87,8 @@ def trial(
 
     depth = ROW_DRAWS if dataset else BASELINE_DRAWS
     entries = {one.id: entry_of(one, draws(case.before, depth)) for one in fixtures}
-    drawn, decision = simulate(Gate(fixtures, entries), source)
-    return decision.verdict == "BLOCKED", sum(map(len, drawn.values())) / size
+    run, decision = simulate(Gate(fixtures, entries), source)
+    return decision.verdict == "BLOCKED", sum(map(len, run.candidate.values())) / size
 
 
 def main() -> int:

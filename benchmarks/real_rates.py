@@ -15,14 +15,13 @@ import sys
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, partial
 from itertools import count, cycle, islice
 from pathlib import Path
 from random import Random
 
 from benchmarks.gate_simulation import draw_of, fixture_of
-from cleargate.gate.control import fixture_of as id_of
-from cleargate.gate.control import is_control
+from cleargate.gate.draws import Side
 from cleargate.gate.entries import entry_of
 from cleargate.gate.result import Verdict
 from cleargate.gate.rules import DEEP_BASELINE_DRAWS, SHALLOW_BASELINE_DRAWS, Gate
@@ -76,20 +75,23 @@ CASES = [
 class Paid:
     """The draws that a release has paid for. The next baseline begins with those of the run."""
 
-    def __init__(self, fresh: Callable[[str], Draw]) -> None:
+    def __init__(self, fresh: Callable[[Side, str], Draw]) -> None:
         self.fresh = fresh
-        self.draws: dict[str, list[Draw]] = defaultdict(list)
+        self.draws: dict[tuple[Side, str], list[Draw]] = defaultdict(list)
 
-    def decide(self, gate: Gate) -> Decision:
-        used: Counter[str] = Counter()
+    def decide(self, gate: Gate, *, causes: bool = False) -> Decision:
+        """A fixture's cause comes with its test. `causes` adds the draws that follow a verdict."""
+        used: Counter[tuple[Side, str]] = Counter()
 
-        def source(key: str, more: int) -> Sequence[Draw]:
+        def source(side: Side, id: str, more: int) -> Sequence[Draw]:
+            key = side, id
             used[key] += more
             draws = self.draws[key]
-            draws += [self.fresh(key) for _ in range(used[key] - len(draws))]
+            draws += [self.fresh(side, id) for _ in range(used[key] - len(draws))]
             return draws[used[key] - more : used[key]]
 
-        return simulate(gate, source)[1]
+        sources = partial(source, "candidate"), partial(source, "control")
+        return simulate(gate, *sources, causes=causes)[1]
 
     @property
     def calls(self) -> float:
@@ -124,9 +126,8 @@ def trial(case: Case, pool: Sequence[float], random: Random) -> Counter[str]:
         controlled=case.edited,
         later=later if case.later_draws else {},
     )
-    paid = Paid(
-        lambda key: draw_of(random.random() < (before if is_control(key) else now)[id_of(key)])
-    )
+    rates = {"candidate": now, "control": before}
+    paid = Paid(lambda side, id: draw_of(random.random() < rates[side][id]))
     found = stops(paid.decide(gate))
     found["run"] = paid.calls
     if case.falls_to is None:
@@ -188,7 +189,8 @@ def recorded_trial(items: Sequence[str], edited: bool, random: Random) -> Counte
         return cycle(rings[id][10:])
 
     gate = Gate([fixture_of(number) for number in range(SIZE)], entries, controlled=edited)
-    return stops(Paid(lambda key: draw_of(next(stream(id_of(key))) == "1")).decide(gate))
+    paid = Paid(lambda _, id: draw_of(next(stream(id)) == "1"))
+    return stops(paid.decide(gate, causes=True))
 
 
 def recorded(path: Path, trials: int, seed: int, only: str) -> None:
@@ -220,7 +222,7 @@ def confidence_trial(stated: Sequence[float], shift: float, random: Random) -> C
         one.id: entry_of(one, list(islice(draws(one.id, 0), SHALLOW_BASELINE_DRAWS)))
         for one in fixtures
     }
-    paid = Paid(lambda id: next(draws(id, shift * (id == "0"))))
+    paid = Paid(lambda _, id: next(draws(id, shift * (id == "0"))))
     return stops(paid.decide(Gate(fixtures, entries))) + Counter(run=paid.calls)
 
 

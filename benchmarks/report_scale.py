@@ -1,6 +1,6 @@
 """The size and speed of the HTML report and the dashboard, on a large suite with a long history.
 
-python benchmarks/report_scale.py [--fixtures 5000] [--runs 300]
+python benchmarks/report_scale.py [--fixtures 10000] [--runs 300]
 """
 
 import argparse
@@ -21,7 +21,8 @@ import cleargate
 from cleargate.dashboard.guard import Guard
 from cleargate.dashboard.server import address, listen, server
 from cleargate.model.record import new_id
-from cleargate.reports.html import run_html
+from cleargate.reports.html.site import report_html
+from cleargate.reports.views.run import run_report
 from cleargate.suite.load import Suite, load_suite
 
 APP = """
@@ -85,7 +86,7 @@ def in_browser(file: Path) -> None:
 
 def on_dashboard(suite: Suite, *paths: str) -> None:
     with listen("127.0.0.1", 0) as listener:
-        serving, url = server(suite, Guard()), address(listener)
+        serving, url = server([suite], Guard()), address(listener)
         thread = Thread(target=serving.run, args=[[listener]], daemon=True)
         thread.start()
         with httpx.Client(base_url=url, timeout=None, trust_env=False) as client:
@@ -97,7 +98,7 @@ def on_dashboard(suite: Suite, *paths: str) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--fixtures", type=int, default=5000)
+    parser.add_argument("--fixtures", type=int, default=10_000)
     parser.add_argument("--runs", type=int, default=300)
     given = parser.parse_args()
     with tempfile.TemporaryDirectory() as name:
@@ -108,7 +109,9 @@ def main() -> None:
         (folder / "app.py").write_text(APP.format(broken=True))
         run, suite = cleargate.evaluate(folder), load_suite(folder)
         file = folder / "report.html"
-        size = file.write_bytes(timed("write it", lambda: run_html(run, suite.store)).encode())
+        size = file.write_bytes(
+            timed("write it", lambda: report_html(run_report(run, suite.store))).encode()
+        )
         print(f"{run.summary}: {size / 1e6:.1f} MB")
         in_browser(file)
         for id in (new_id() for _ in range(given.runs - 2)):

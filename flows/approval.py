@@ -1,5 +1,7 @@
 """Pause → a person fills in the form in Prefect → record the approval."""
 
+from contextlib import suppress
+
 from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.flow_runs import pause_flow_run
@@ -7,11 +9,13 @@ from prefect.input import RunInput
 from prefect.states import Completed
 from pydantic import Field
 
-from cleargate.errors import InputError
+from cleargate.errors import InputError, Refusal
 from cleargate.flows.labels import label_run
+from cleargate.ledger import Ledger
 from cleargate.model.signature import person
-from cleargate.release.approvals import awaiting_approval
+from cleargate.release.approvals import awaiting_approval, needs_sign_off
 from cleargate.reports.markdown import escape
+from cleargate.reports.views.approval import approval_sections, sample_of
 from cleargate.runs.run import find_run
 from cleargate.suite.load import load_suite
 from cleargate.tasks.deployment import record_approval
@@ -30,7 +34,7 @@ class Form(RunInput):
 
 @flow(name="approval", persist_result=False)
 def approval(suite: str, run_id: str) -> State[None]:
-    """Ask for approval of a run's shifts. Ends as Approved, or as Declined with who declined.
+    """Ask for a run's approval or sign-off. Ends as Approved, or as Declined with who declined.
 
     Args:
         suite: The path of the suite's file or folder.
@@ -41,9 +45,16 @@ def approval(suite: str, run_id: str) -> State[None]:
     store = loaded.store
     run = find_run(store, run_id)
     label_run("approval", run.suite, run.prompt_version)
-    waiting = awaiting_approval(store, run)
-    lines = [f"{run.subject} needs approval for {len(waiting):,} of its fixtures."]
-    lines += [f"{one.id}, {one.status}: {'; '.join(one.reasons)}" for one in waiting[:_LISTED]]
+    ledger = Ledger(store)
+    waiting, signing = awaiting_approval(ledger, run), needs_sign_off(loaded, ledger)
+    lines = []
+    if waiting:
+        lines.append(f"{run.subject} needs approval for {len(waiting):,} of its fixtures.")
+    if signing:
+        lines.append(f"{run.subject} needs the sign-off of someone other than who releases it.")
+    for section in approval_sections(waiting[:_LISTED], sample_of(store, run) if signing else ()):
+        if section.filled:
+            lines += [section.title, *map(str, section.filled)]
     problem: list[str] = []
     while True:
         text = "\n\n".join(map(escape, [*problem, *lines]))
@@ -60,6 +71,6 @@ def approval(suite: str, run_id: str) -> State[None]:
     if not answer.approve:
         declined = f"{by} declined" + (f": {answer.note}" if answer.note.strip() else ".")
         return Completed(name="Declined", message=declined)
-    if awaiting_approval(store, run):  # someone may have approved by command meanwhile
+    with suppress(Refusal):  # someone may have approved by command meanwhile
         record_approval(quote(loaded), quote(run), by, answer.note)
     return Completed(name="Approved", message=f"{by} approved {run.subject}.")

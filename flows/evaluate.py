@@ -6,12 +6,12 @@ from prefect.states import Completed
 
 from cleargate.flows.labels import label_run, suite_and_version
 from cleargate.flows.trouble import report_trouble
+from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Steps, drive
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
-from cleargate.runs.shards.caller import ShardedCaller
 from cleargate.tasks import evaluation as tasks
-from cleargate.tasks.shards import caller_for
+from cleargate.tasks.shards import shards_for
 from cleargate.tasks.step import load_secret_blocks, quote, quoting
 
 
@@ -49,6 +49,7 @@ def evaluate(
     max_cost: float | None = None,
     shards: int | None = None,
     slack: bool = True,
+    base_ref: str | None = None,
 ) -> State[Evaluated]:
     """Run a suite against its baseline. It ends as Clear, Blocked or Incomplete.
 
@@ -68,6 +69,7 @@ def evaluate(
         max_cost: Stop with no verdict after this many US dollars.
         shards: Spread the calls over at most this many workers.
         slack: Post the result to Slack.
+        base_ref: The git revision whose baseline decides, as for a pull request.
     """
     options = Options(
         prompt=prompt,
@@ -83,6 +85,7 @@ def evaluate(
         max_calls=max_calls,
         max_cost=max_cost,
         shards=shards,
+        base_ref=base_ref,
     )
     load_secret_blocks()
     label_run("evaluation", *suite_and_version(suite, prompt))
@@ -92,7 +95,8 @@ def evaluate(
 def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
     selection = quote(tasks.load_fixtures(suite, options))
     plan = tasks.build_prompt(selection)
-    caller = caller_for(plan, options.shards)
+    shards = shards_for(plan, options.shards)
+    caller = Caller(plan, elsewhere=shards.open if shards else None)
     rounds = Steps(
         quoting(tasks.call_model),
         quoting(tasks.validate_contract),
@@ -100,8 +104,10 @@ def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
         quoting(tasks.build_report),
     )
     run = drive(caller, rounds).run
-    posted = tasks.post_to_slack(quote(run), selection).line if slack else None
-    return Evaluated(run, posted, caller.line if isinstance(caller, ShardedCaller) else None)
+    posted = tasks.post_to_slack(quote(run), selection) if slack else None
+    if posted and not posted.is_wanted:
+        get_run_logger().info("%s", posted.line)
+    return Evaluated(run, posted.news if posted else None, shards.line if shards else None)
 
 
 def ended(result: Evaluated) -> State[Evaluated]:

@@ -30,9 +30,8 @@ def launch_evaluate(path: Path, options: Options, slack: bool) -> tuple[Run, lis
     """The run, and lines about the flow and the post."""
     suite = load_suite(path, prompt=options.prompt, model=options.model, base_url=options.base_url)
     require_no_secret(options.base_url)
-    parameters = {
-        name: value for name, value in asdict(options).items() if name not in ("kind", "answers")
-    }
+    local = ("kind", "answers", "as_deployed")
+    parameters = {name: value for name, value in asdict(options).items() if name not in local}
     with connected() as temporary:
         from cleargate.flows.evaluate import evaluate
 

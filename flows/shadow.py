@@ -9,7 +9,7 @@ from cleargate.flows.trouble import report_trouble
 from cleargate.monitor.shadow.plan import Traffic
 from cleargate.monitor.shadow.report import ShadowReport
 from cleargate.monitor.shadow.running import run_shadow
-from cleargate.reports.shadow import plan_lines, reasons, subject
+from cleargate.reports.views.shadow import plan_lines
 from cleargate.runs.driver import Steps
 from cleargate.runs.options import Options
 from cleargate.tasks import shadow as tasks
@@ -79,10 +79,11 @@ def shadow(
     get_run_logger().info("%s", " ".join(plan_lines(planned)))
     steps = Steps(quoting(call_model), quoting(validate_contract))
     report = run_shadow(planned, queue=queue, steps=steps, compare=quoting(tasks.compare_versions))
-    tasks.publish_report(quote(report))
-    posted = tasks.post_to_slack(quote(report), quote(planned)).line if slack else None
+    shown = tasks.publish_report(quote(report), quote(planned))
+    posted = tasks.post_to_slack(quote(report), quote(planned)) if slack else None
     if posted:
-        get_run_logger().info("%s", posted)
+        get_run_logger().info("%s", posted.line)
     # A blocked candidate is a gate that worked, so the flow completes, and is not retried.
-    message = f"{report.verdict}: {subject(report)}. {next(reasons(report), '')}"
-    return Completed(name=report.verdict.title(), message=message, data=Shadowed(report, posted))
+    message = " ".join([f"{shown.verdict}: {shown.subject}.", *shown.reasons[:1]])
+    result = Shadowed(report, posted.news if posted else None)
+    return Completed(name=report.verdict.title(), message=message, data=result)

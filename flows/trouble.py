@@ -16,9 +16,13 @@ from prefect.settings import get_current_settings
 
 from cleargate.credentials import Environment
 from cleargate.errors import CleargateError
-from cleargate.monitor.production import production
-from cleargate.reports.briefing import briefed
-from cleargate.reports.slack import Link, Message, Step, post
+from cleargate.ledger import Ledger
+from cleargate.model.step import Step
+from cleargate.posts.briefing import briefed
+from cleargate.posts.delivery import post
+from cleargate.release.production import production
+from cleargate.reports.report import Link, Report
+from cleargate.reports.slack import Message
 from cleargate.suite.load import Suite, load_suite
 from cleargate.tasks.step import load_secret_blocks
 
@@ -32,24 +36,20 @@ def report_trouble(flow: Flow[..., Any], flow_run: FlowRun, state: State[Any]) -
         load_secret_blocks()
     about = " ".join(str(given[name]) for name in ("suite", "version", "prompt") if given.get(name))
     how = "FAILED" if state.is_failed() else "CRASHED" if state.is_crashed() else "CANCELLED"
-    message = Message(
-        f"{how}: {flow.name} {about}",
-        ["The flow ended with no verdict.", state.message or ""],
-        state="Production's state is unknown, as the suite or its store cannot be read.",
-        steps=[Step("Fix the cause below, then press Retry on the flow run's page.")],
+    report = Report(
+        how,
+        f"{flow.name} {about}",
+        "bad",
+        reasons=["The flow ended with no verdict.", state.message or ""],
+        steps=[Step("Fix the cause, then press Retry on the flow run's page.")],
     )
     page = f"{get_current_settings().ui_url or ''}/runs/flow-run/{flow_run.id}"
-    message = replace(message, links=[Link("Flow run", page)])
+    unknown = "Production's state is unknown, as the suite or its store cannot be read."
+    message = replace(Message.of(report), state=unknown, links=[Link("Flow run", page)])
     with suppress(CleargateError, StopIteration):
         suite = next(_suites(given))
-        message = briefed(
-            replace(message, state=""),
-            suite,
-            production(suite.store),
-            steps=message.steps,
-            flow_run=page,
-            urgent=flow_run.deployment_id is not None,
-        )
+        now, is_unwatched = production(Ledger(suite.store)), flow_run.deployment_id is not None
+        message = briefed(report, suite, now, flow_run=page, urgent=is_unwatched)
     flow_run_logger(flow_run, flow).info("%s", post(message, _environment(given)).line)
 
 

@@ -62,8 +62,10 @@ def weekly_drift(
     report, picks = tasks.draw_sample(watched, reading, quote(report))
     report = tasks.queue_reviews(watched, quote(report), quote(picks))
     report = tasks.store_report(watched, reading, quote(report), quote(picks))
-    posted = tasks.post_to_slack(watched, quote(report)).line if slack else None
-    return _ended(Checked(report, posted))
+    posted = tasks.post_to_slack(watched, quote(report)) if slack else None
+    if posted and not posted.is_wanted:
+        get_run_logger().info("%s", posted.line)
+    return _ended(Checked(report, posted.news if posted else None))
 
 
 def _ended(result: Checked) -> State[Checked]:

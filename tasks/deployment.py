@@ -3,9 +3,11 @@
 from collections.abc import Sequence
 
 from cleargate.credentials import Environment
+from cleargate.model.release import Approval
+from cleargate.posts.decisions import post_approval
+from cleargate.posts.delivery import Delivery, post
 from cleargate.release import approvals, arrival
-from cleargate.reports.decision_posts import post_approval
-from cleargate.reports.slack import Delivery, Message, post
+from cleargate.reports.slack import Message
 from cleargate.runs.run import Run
 from cleargate.suite.load import Suite
 from cleargate.tasks.step import step
@@ -24,7 +26,7 @@ def post_to_slack(message: Message, environment: Environment) -> Delivery:
 
 
 @step
-def record_approval(suite: Suite, run: Run, by: str, note: str) -> approvals.Approval:
-    approval = approvals.approve(suite.store, run, by, note)
+def record_approval(suite: Suite, run: Run, by: str, note: str) -> Approval:
+    approval = approvals.approve(suite, run, by, note)
     post_approval(suite, run, approval)
     return approval

@@ -7,18 +7,23 @@ from types import MappingProxyType
 from prefect.artifacts import create_markdown_artifact, create_table_artifact
 
 from cleargate.gate import verdict
-from cleargate.gate.rules import Drawn, Gate
-from cleargate.gate.verdict import Decision, Round
+from cleargate.gate.draws import SIDES, Draws, Key, Round
+from cleargate.gate.rules import Gate
+from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Answer
-from cleargate.reports.markdown import fixture_rows, run_markdown
-from cleargate.reports.run_slack import post_run
-from cleargate.reports.slack import Delivery
+from cleargate.posts.delivery import Delivery
+from cleargate.posts.runs import post_run
+from cleargate.release.advice import advised
+from cleargate.reports.markdown import report_markdown
+from cleargate.reports.views.cases import run_cases
+from cleargate.reports.views.run import run_report
 from cleargate.runs import driver, plan
 from cleargate.runs.caller import Caller
-from cleargate.runs.journal import Key
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run
 from cleargate.tasks.step import artifact_key, flow_run_page, step
+
+_ARTIFACT_ROWS = 500
 
 
 @step
@@ -38,20 +43,27 @@ def call_model(caller: Caller, wanted: Round) -> Mapping[Key, Answer]:
 
 
 @step
-def validate_contract(plan: plan.Plan, answers: Mapping[Key, Answer], drawn: Drawn) -> Drawn:
-    return MappingProxyType(driver.validate_contract(plan, answers, drawn))
+def validate_contract(plan: plan.Plan, answers: Mapping[Key, Answer], draws: Draws) -> Draws:
+    grown = driver.validate_contract(plan, answers, draws)
+    candidate, control, baseline = (MappingProxyType(grown.of(side)) for side in SIDES)
+    return Draws(candidate, control, baseline)
 
 
 @step
-def compare(gate: Gate, drawn: Drawn) -> Round | Decision:
-    return verdict.compare(gate, drawn)
+def compare(gate: Gate, draws: Draws) -> Round | Decision:
+    return verdict.compare(gate, draws)
 
 
 @step
-def build_report(caller: Caller, drawn: Drawn, decision: Decision) -> Run:
-    run = driver.build_report(caller, drawn, decision)
-    create_markdown_artifact(run_markdown(run), artifact_key(run.suite, "report"), run.verdict)
-    create_table_artifact(fixture_rows(run), artifact_key(run.suite, "fixtures"), run.summary)
+def build_report(caller: Caller, draws: Draws, decision: Decision) -> Run:
+    run = advised(driver.build_report(caller, draws, decision), caller.plan)
+    markdown = report_markdown(run_report(run))  # with no store, as Prefect must get no answers
+    create_markdown_artifact(markdown, artifact_key(run.suite, "report"), run.verdict)
+    rows = [
+        {"id": case.id, "status": case.status, "passes": case.score, "why": case.reasons}
+        for case in run_cases(run, None).listed[:_ARTIFACT_ROWS]
+    ]
+    create_table_artifact(rows, artifact_key(run.suite, "fixtures"), run.summary)
     return run
 
 

@@ -2,12 +2,15 @@
 
 from prefect.artifacts import create_markdown_artifact
 
-from cleargate.gate.rules import Drawn
+from cleargate.gate.draws import Draws
 from cleargate.monitor.shadow.evidence import Evidence, gather
 from cleargate.monitor.shadow.plan import ShadowPlan, Traffic, plan_shadow
 from cleargate.monitor.shadow.report import ShadowReport
-from cleargate.reports.shadow import post_shadow, shadow_markdown
-from cleargate.reports.slack import Delivery
+from cleargate.posts.delivery import Delivery
+from cleargate.posts.runs import post_shadow
+from cleargate.reports.markdown import report_markdown
+from cleargate.reports.report import Report
+from cleargate.reports.views.shadow import impersonal, shadow_report
 from cleargate.runs.options import Options
 from cleargate.tasks.step import artifact_key, flow_run_page, step
 
@@ -18,14 +21,16 @@ def sample_traffic(suite: str, options: Options, traffic: Traffic) -> ShadowPlan
 
 
 @step
-def compare_versions(shadow: ShadowPlan, drawn: Drawn) -> Evidence:
-    return gather(shadow, drawn)
+def compare_versions(shadow: ShadowPlan, draws: Draws) -> Evidence:
+    return gather(shadow, draws)
 
 
 @step
-def publish_report(report: ShadowReport) -> None:
-    key = artifact_key(report.suite, "shadow")
-    create_markdown_artifact(shadow_markdown(report), key, report.verdict)
+def publish_report(result: ShadowReport, shadow: ShadowPlan) -> Report:
+    report = shadow_report(impersonal(result), shadow.plan.suite.argument)
+    key = artifact_key(result.suite, "shadow")
+    create_markdown_artifact(report_markdown(report), key, result.verdict)
+    return report
 
 
 @step

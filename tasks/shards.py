@@ -12,10 +12,9 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Crashed
 
 from cleargate.errors import InputError
-from cleargate.runs.caller import Caller
 from cleargate.runs.plan import Plan
-from cleargate.runs.shards.caller import ShardedCaller, Spread
 from cleargate.runs.shards.mail import ShardJob
+from cleargate.runs.shards.source import Sharded, Spread
 from cleargate.runs.shards.worker import run_shard
 from cleargate.tasks.step import step
 
@@ -27,9 +26,10 @@ def call_model(job: ShardJob) -> int:
     return run_shard(job)
 
 
-def caller_for(plan: Plan, shards: int | None) -> Caller:
+def shards_for(plan: Plan, shards: int | None) -> Sharded | None:
+    """Returns the source that spreads the run's calls over workers, if it is to have one."""
     spread = Spread.of(plan.suite.environment, shards)
-    return ShardedCaller(plan, spread, Pool()) if spread.applies_to(plan) else Caller(plan)
+    return Sharded(plan, spread, Pool()) if spread.applies_to(plan) else None
 
 
 class Pool:

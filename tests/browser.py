@@ -21,7 +21,7 @@ def chromium():
         stop("no Chromium: put chromium on PATH, or its path in CLEARGATE_CHROMIUM")
     from playwright.sync_api import expect, sync_playwright
 
-    expect.set_options(timeout=60_000)
+    expect.set_options(timeout=20_000)
     with sync_playwright() as playwright:
         yield playwright.chromium.launch(executable_path=path, args=_QUIET)
 
@@ -34,11 +34,12 @@ def watched_page(browser, **settings):
     def requested(request):
         address = urlsplit(request.url)
         own = address.scheme == "file" or address.hostname == "127.0.0.1"
-        if not (own and request.is_navigation_request()):
+        if not (own and (request.is_navigation_request() or address.path.endswith("/ping"))):
             faults.append(request.url)
 
     def logged(message):
-        if message.type == "error" and "status of 40" not in message.text:
+        is_expected = "status of 40" in message.text or message.location["url"].endswith("/ping")
+        if message.type == "error" and not is_expected:
             faults.append(message.text)
 
     with browser.new_context(**settings) as context:

@@ -18,7 +18,7 @@ from tests.workshop import Printed, say, write_suite
 
 # The tests must never reach a developer's own keys, store or Prefect server.
 for _name in list(os.environ):
-    if _name in NAMES or _name.startswith(("PREFECT_", "SLACK_", "HUBSPOT_", "GITHUB_STEP")):
+    if _name in NAMES or _name.startswith(("PREFECT_", "SLACK_", "HUBSPOT_", "GITHUB_", "GITLAB_")):
         del os.environ[_name]
 os.environ.pop("CLEARGATE_STORE", None)
 os.environ.update(NO_TELEMETRY)

@@ -14,9 +14,10 @@ on:
 
 permissions:
   contents: read
+  pull-requests: write  # for the comment
 
 env:
-  SUITE: evals  # your suite's folder
+  SUITE: evals  # your suite's folder, or a folder of suites
   EXTRAS: ""  # cleargate's extras that the suite needs, such as mcp,similar
   PROJECT_EXTRAS: ""  # your own project's, such as llm
 
@@ -33,6 +34,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
+          # A pull request is checked out as a merge, whose first parent is its base.
+          fetch-depth: 2
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"
@@ -52,6 +55,8 @@ jobs:
           OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}
           ANTHROPIC_API_KEY: ${{ secrets.ANTHROPIC_API_KEY }}
           SLACK_WEBHOOK_URL: ${{ secrets.SLACK_WEBHOOK_URL }}
+          # The base's baseline decides, so that a branch cannot judge itself.
+          BASE_REF: ${{ github.event_name == 'pull_request' && 'HEAD^1' || '' }}
           # With a shared store, `cleargate deploy` sees this run, and any block that it found.
           CLEARGATE_STORE: ${{ vars.CLEARGATE_STORE }}
           AWS_REGION: ${{ vars.AWS_REGION }}
@@ -63,11 +68,37 @@ jobs:
           pause=$(openssl rand -hex 16)
           echo "::stop-commands::$pause"
           trap 'echo "::$pause::"' EXIT
-          cleargate run "$SUITE" \
+          cleargate run "$SUITE" ${BASE_REF:+--base-ref "$BASE_REF"} \
             --json cleargate-results/run.json \
             --junit cleargate-results/junit.xml \
             --markdown cleargate-results/summary.md \
             --html cleargate-results/report.html
+      - name: Keep one comment up to date
+        # The token of a pull request from a fork cannot write.
+        if: ${{ !cancelled() && github.event.pull_request.head.repo.full_name == github.repository }}
+        env:
+          GH_TOKEN: ${{ github.token }}
+          NUMBER: ${{ github.event.pull_request.number }}
+        run: |
+          set -o pipefail
+          export MARK="<!-- cleargate $SUITE -->"
+          summary=cleargate-results/summary.md
+          {
+            echo "$MARK"
+            if [ -f "$summary" ]; then
+              awk '{ size += length($0) + 1 } size < 60000' "$summary"  # within GitHub's limit
+            else
+              echo "cleargate gave no verdict on the last commit. See the job's log."
+            fi
+          } > comment.md
+          comments="repos/$GITHUB_REPOSITORY/issues"
+          own='.[] | select(.user.type == "Bot" and (.body | startswith(env.MARK))) | .id'
+          id=$(gh api --paginate "$comments/$NUMBER/comments" --jq "$own" | sed -n 1p)
+          if [ -n "$id" ]; then
+            gh api --silent -X PATCH "$comments/comments/$id" -F body=@comment.md
+          else
+            gh api --silent "$comments/$NUMBER/comments" -F body=@comment.md
+          fi
       - name: Upload the results, whatever the verdict
         if: ${{ !cancelled() }}
         uses: actions/upload-artifact@v6

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, Any
 
 from cleargate.model.baseline import Baseline
 from cleargate.model.parts import TextPart
+from cleargate.release.advice import run_with_advice
 from cleargate.release.recording import record
-from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
 from cleargate.runs.run import Run, find_run, runs
 from cleargate.runs.stored_draws import draws_table
@@ -32,6 +32,7 @@ def evaluate(
     cache: bool = False,
     resume: bool = False,
     answers: str | Path | None = None,
+    base_ref: str | None = None,
 ) -> Run:
     """Run a suite against its baseline, and store the run. Nothing is printed or posted.
 
@@ -47,8 +48,9 @@ def evaluate(
         cache=cache,
         resume=resume,
         answers=None if answers is None else str(answers),
+        base_ref=base_ref,
     )
-    return run_suite(suite, options)
+    return run_with_advice(suite, options)
 
 
 def record_baseline(
@@ -78,16 +80,17 @@ def release_version(
     reason: str | None = None,
     accept: str | None = None,
     slack: bool = True,
+    by: str | None = None,
 ) -> "Release":
     """Run, deploy, record the next baseline and set `target.prompt`, as `cleargate release` does.
 
     Wherever it stops, even at a BLOCKED run, it raises CleargateError. Call it again to finish.
     """
-    from cleargate.release.deploy import read_override
-    from cleargate.reports.decision_posts import release_and_post
+    from cleargate.posts.decisions import release_and_post
+    from cleargate.release.deploy import Signature
 
-    override = read_override(override_by, reason)
-    state, _ = release_and_post(suite, Options(prompt=prompt), override, accept, slack)
+    signature = Signature.of(by, reason, override_by)
+    state, _ = release_and_post(suite, Options(prompt=prompt), signature, accept, slack)
     if state.error:
         raise state.error
     return state
@@ -97,9 +100,9 @@ def roll_back(
     suite: str | Path, prompt: str | None = None, *, by: str, reason: str, slack: bool = True
 ) -> "RolledBack":
     """Go back to a version that was live, by default the one before, with no model call."""
+    from cleargate.posts.decisions import post_deployment
     from cleargate.release import rollback
     from cleargate.release.event import send_deployment
-    from cleargate.reports.decision_posts import post_deployment
 
     result = rollback.roll_back(suite, prompt, by, reason)
     if slack and result.deployment.rollback:

@@ -14,8 +14,8 @@ from cleargate.gate.result import FixtureResult, Status, Verdict
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.text import visible
 from cleargate.redaction import redact
+from cleargate.release.advice import run_with_advice
 from cleargate.reports.words import dataset_lines
-from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.run import Run, find_run
@@ -69,7 +69,7 @@ class SuiteFile(pytest.File):
         try:
             if workers := getattr(self.config, "workerinput", None):
                 return self._run_once(options, workers["testrunuid"])
-            return run_suite(suite, options)
+            return run_with_advice(suite, options)
         except CleargateError as error:
             return _safe(str(error))
         except Exception as error:  # kept, or each test would pay for the run again
@@ -83,7 +83,7 @@ class SuiteFile(pytest.File):
         with FileLock(note.with_suffix(".lock")):
             if note.exists():
                 return find_run(suite.store, note.read_text())
-            run = run_suite(suite, options)
+            run = run_with_advice(suite, options)
             note.write_text(run.run_id)
             return run
 
@@ -110,8 +110,9 @@ class _DrawnTest(_SuiteTest):
 
 class DatasetTest(_DrawnTest):
     def runtest(self) -> None:
-        [dataset] = [one for one in self.parent.run().datasets if one.name == self.name]
-        said = "\n".join(map(visible, [*dataset.reasons, *dataset_lines(dataset)]))
+        run = self.parent.run()
+        [dataset] = [dataset for dataset in run.datasets if dataset.name == self.name]
+        said = "\n".join(map(visible, [*dataset.reasons, *dataset_lines(run, dataset)]))
         if dataset.verdict is not Verdict.CLEAR:
             pytest.fail(f"{dataset.verdict}: {said}", pytrace=False)
         self.add_report_section("call", "cleargate", said)

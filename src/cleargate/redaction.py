@@ -16,6 +16,8 @@ from urllib.parse import quote, unquote
 from cleargate.model.fingerprint import sha256
 
 MARK = "[secret]"
+ERASED = "[erased]"
+"""Stands for a text that someone had erased from the store."""
 _SEALED = re.compile(r"\[secret:([0-9a-f]{4})\]")
 _SECRET_NAME = re.compile(
     r"KEY(?!WORD|BOARD)|TOKEN(?!IZ)|SECRET|WEBHOOK|AUTH(?!ORS?(_|$))|CREDENTIAL|COOKIE|(^|_)PAT$",

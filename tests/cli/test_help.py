@@ -16,7 +16,7 @@ def test_a_group_lists_each_command_with_its_whole_summary(group, cli):
 
 @pytest.mark.parametrize(
     "usage",
-    ["init [FOLDER]", "run SUITE", "review agree SUITE ID...", "review promote SUITE [ID...]"],
+    ["init [FOLDER]", "run SUITE...", "review agree SUITE ID...", "review promote SUITE [ID...]"],
 )
 def test_usage_is_in_the_order_that_one_types(usage, cli):
     printed = cli(*filter(str.islower, usage.split()), "--help")

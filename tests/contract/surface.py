@@ -10,11 +10,13 @@ from importlib import import_module
 import cleargate
 from cleargate.dashboard import app
 from cleargate.monitor.drift.report import DriftReport
+from cleargate.monitor.history import History
 from cleargate.monitor.status import SuiteStatus
 from cleargate.starter.schemas import schemas
 from tests.commands import commands, flags
 
-FLOWS = ("evaluate", "on_prompt_version", "weekly_drift")
+FLOWS = ("evaluate", "on_prompt_version", "weekly_drift", "daily_replay")
+RESULTS = {"run": cleargate.Run, "drift": DriftReport, "status": SuiteStatus, "history": History}
 
 
 def parameters(prefix, function):
@@ -57,7 +59,7 @@ def surface():
         lines.update(f"route {method} {route.path}" for method in route.methods - {"HEAD"})
     for file, text in schemas().items():
         lines.update(keys(f"key {file.partition('.')[0]}", json.loads(text)))
-    for name, model in {"run": cleargate.Run, "drift": DriftReport, "status": SuiteStatus}.items():
+    for name, model in RESULTS.items():
         lines.update(keys(f"json {name}", model.model_json_schema(mode="serialization")))
     return sorted(lines)
 

@@ -13,7 +13,12 @@ import cleargate
 from cleargate.model.record import Record
 
 SAMPLES = Path(__file__).with_name("format-1")
-RECORDS = [*SAMPLES.glob("*baseline.json"), *SAMPLES.glob("store/**/*.json")]
+RECORDS = sorted(
+    path
+    for folder in SAMPLES.parent.glob("format-1*")
+    for pattern in ("*baseline.json", "store/**/*.json")
+    for path in folder.glob(pattern)
+)
 
 
 @pytest.fixture
@@ -40,7 +45,7 @@ def holds(now, then):
     return now == then
 
 
-@pytest.mark.parametrize("path", sorted(RECORDS), ids=lambda path: str(path.relative_to(SAMPLES)))
+@pytest.mark.parametrize("path", RECORDS, ids=lambda path: str(path.relative_to(SAMPLES.parent)))
 def test_each_record_opens_with_every_value(kinds, path):
     opened = []
     for kind in kinds:

@@ -30,8 +30,12 @@ def view():
     with ExitStack() as stack:
 
         def serve(folder, guard=None):
+            folders = folder if isinstance(folder, list) else [folder]
             listener = stack.enter_context(listen("127.0.0.1", 0))
-            serving, url = server(load_suite(folder), guard or Guard()), address(listener)
+            serving, url = (
+                server(list(map(load_suite, folders)), guard or Guard()),
+                address(listener),
+            )
             thread = Thread(target=serving.run, args=[[listener]])
             thread.start()
             stack.callback(thread.join)

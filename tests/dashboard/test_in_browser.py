@@ -4,8 +4,8 @@ import pytest
 from playwright.sync_api import expect
 
 from cleargate.dashboard.guard import Guard
+from cleargate.ledger import Ledger
 from cleargate.model.release import Deployment
-from cleargate.release.approvals import approvals
 from cleargate.runs.run import find_run
 from cleargate.suite.load import load_suite
 from tests.browser import HOSTILE, assert_inert
@@ -39,7 +39,7 @@ def test_a_confidence_shift_is_approved_behind_the_token(page, view, shop, model
     expect(page.locator(".choice b")).to_have_text(["B"])
 
     store = load_suite(suite).store
-    [made] = approvals(store, find_run(store, "last"))
+    [made] = Ledger(store).approvals(find_run(store, "last").run_id)
     assert (made.fixtures, made.approved_by) == (("A",), "Your Name")
 
 
@@ -56,7 +56,9 @@ def test_hostile_text_stays_text_on_every_page(page, view, desk, model, cli):
     assert client.post("/review", data=form).status_code == 303
     page.set_viewport_size({"width": 360, "height": 700})
     tabs = ("/review", "/review/decided", "/review/promote")
-    for path in ("/", "/compare", "/drift", *tabs, "/flaky"):
+    model.reply = answering({"B": [say(), say("slow", why=HOSTILE)]})
+    cli("run", desk.folder, "--draws", 4)
+    for path in ("/", "/history", "/releases/1", "/compare", "/drift", *tabs, "/flaky"):
         page.goto(client.url + path)
         assert_inert(page)
     page.get_by_role("link", name=HOSTILE).click()

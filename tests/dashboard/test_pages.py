@@ -1,23 +1,21 @@
-import html
 import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from cleargate.dashboard.history import History
+from cleargate.dashboard.briefs import Briefs
 from cleargate.dashboard.trends import trends
 from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
-from cleargate.runs.run import Usage
 from cleargate.store import Store
 from cleargate.suite.load import load_suite
 from tests.monitor.review.desk import ME, SHIFTED
+from tests.reports.formats import text_of
 from tests.workshop import answering, fixture, say, write_yaml
 
 
 def text(response):
-    main = response.text.partition("<main")[2].partition("</main>")[0]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main)).split())
+    return text_of(response.text)
 
 
 @pytest.fixture
@@ -43,35 +41,21 @@ def test_an_empty_store_has_every_page_and_bad_addresses_are_told_so(view, shop)
 
 
 def test_trends_join_only_full_runs(suite):
-    found = {one.title: one for one in trends(History(suite.store).read().briefs)}
-    assert [*found][:4] == [
-        "Fixtures passing",
-        "Score: path",
-        "Calibration error",
-        "Median latency",
-    ]
-    passing = found["Fixtures passing"]
-    assert [(mark.y, mark.shape, "hollow" in mark.look) for mark in passing.plot.marks] == [
+    found = {plot.title: plot for plot in trends(Briefs(suite.store).read().briefs[1:])}
+    assert [*found] == ["Passed", "path", "Calibration error", "Median latency"]
+    passed = found["Passed"]
+    assert [(mark.y, mark.shape, "hollow" in mark.look) for mark in passed.marks] == [
         (1, "square", False),
         (1, "circle", False),
         (0.75, "cross", False),
         (1, "circle", True),
-        (1, "square", False),
     ]
-    assert (passing.plot.lines[0].points, passing.latest) == ([(1, 1), (2, 0.75)], "75%")
-
-
-def test_cost_has_a_trend_only_where_it_is_known(suite):
-    briefs = History(suite.store).read().briefs
-    assert "Cost" not in [one.title for one in trends(briefs)]
-    paid = briefs[2].model_copy(update={"usage": Usage(cost=0.25)})
-    cost = trends([*briefs[:2], paid])[-1]
-    assert (cost.title, cost.latest, len(cost.plot.marks)) == ("Cost", "$0.2500", 1)
+    assert (passed.lines[0].points, passed.latest) == ([(1, 1), (2, 0.75)], "3 of 4")
 
 
 def test_history_keeps_other_kinds_apart_and_survives_a_damaged_run(view, suite):
     client = view(suite.folder)
-    assert "Showing 4 of 4" in text(client.get("/"))
+    assert "Showing 5 of 5" in text(client.get("/"))
     assert "Showing 1 of 1" in text(client.get("/?kind=compare"))
     suite.store.put_bytes("runs", "3000.json", b"{")
     page = text(client.get("/?kind=all"))
@@ -82,11 +66,11 @@ def test_history_keeps_other_kinds_apart_and_survives_a_damaged_run(view, suite)
 
 
 def test_a_run_is_read_in_full_only_once(suite, monkeypatch):
-    first = History(suite.store).read()
+    first = Briefs(suite.store).read()
     next((suite.store.local / "briefs-1").iterdir()).write_text("torn")
     read, get = [], Store.get_bytes
     monkeypatch.setattr(Store, "get_bytes", lambda *given: read.append(given) or get(*given))
-    assert (History(suite.store).read(), len(read)) == (first, 1)
+    assert (Briefs(suite.store).read(), len(read)) == (first, 1)
 
 
 def test_any_two_runs_stand_side_by_side(view, suite):
@@ -95,8 +79,8 @@ def test_any_two_runs_stand_side_by_side(view, suite):
     page = text(client.get("/compare", params={"b": v2}))
     assert page == text(client.get("/compare", params={"a": v1, "b": v2}))
     assert "1 of 4, the worst first" in page
-    assert "B outcome 1/1 passed · fast · 0.90 0/1 passed · slow · 0.90" in page
-    assert "Fixtures passing 4 of 4 3 of 4" in page
+    assert "B outcome fast 0.90 → slow 0.90 1/1 → 0/1" in page
+    assert "Passed 4 of 4 3 of 4" in page
     assert "they share 1" in text(client.get("/compare", params={"a": v1, "b": partial}))
 
 
@@ -106,7 +90,7 @@ def test_runs_differ_in_confidence_or_wording_alone(view, suite, model):
     model.reply = answering(moved)
     run_suite(suite.folder, Options())
     page = text(view(suite.folder).get("/compare", params={"a": v1}))
-    assert re.findall(r"(\w) (\w+) 1/1 passed · fast · 0.90 1/1 passed · fast · (\S+)", page) == [
+    assert re.findall(r"(\w) (\w+) fast 0.90 → fast (\S+)", page) == [
         ("C", "confidence", "0.70"),
         ("B", "confidence", "0.88"),
         ("A", "answer", "0.90"),
@@ -114,13 +98,13 @@ def test_runs_differ_in_confidence_or_wording_alone(view, suite, model):
 
 
 def test_a_run_that_is_damaged_after_it_was_listed_is_skipped_with_a_note(view, suite):
-    History(suite.store).read()
+    Briefs(suite.store).read()
     newest = max((suite.store.local / "runs").iterdir())
     newest.write_text(newest.read_text()[:100])
     client = view(suite.folder)
-    for path, rest in (("/flaky", "in the last 4 runs"), ("/compare", "Fixtures that differ")):
-        page = text(client.get(path))
-        assert (f"{newest.name}: the record is damaged" in page, rest in page) == (True, True)
+    page = text(client.get("/compare"))
+    assert f"{newest.name}: the record is damaged" in page
+    assert "Cases that differ" in page
 
 
 def test_a_first_baseline_with_a_known_failure_is_shown_as_a_baseline(view, shop, model, cli):
@@ -131,7 +115,7 @@ def test_a_first_baseline_with_a_known_failure_is_shown_as_a_baseline(view, shop
     [id] = load_suite(folder).store.names("runs")
     cli("run", folder)
     page = text(client.get(f"/runs/{id}"))
-    assert ("BASELINE" in page, "1 known failure, 1 passed of 2" in page) == (True, True)
+    assert ("BASELINE" in page, "1 passed, 1 known failure of 2" in page) == (True, True)
     assert "Record one" not in page
     for path in (f"/runs/{id}", "/", "/compare"):
         assert not re.search(
@@ -141,14 +125,14 @@ def test_a_first_baseline_with_a_known_failure_is_shown_as_a_baseline(view, shop
 
 def test_a_fixture_is_flaky_only_if_nothing_changed(view, suite, model):
     client = view(suite.folder)
-    assert "None so far" in text(client.get("/flaky"))
+    assert "NONE FLAKY" in text(client.get("/flaky"))
     model.reply = answering({"C": [say(), say("no")], "D": [say(), say(), say(), say("no")]})
     run_suite(suite.folder, Options(draws=4))
     run_suite(suite.folder, Options(draws=4, rejudge="last"))
-    # One draw each in the baseline, v1, v2 and the comparison, then four. The replay adds none.
-    assert re.findall(r"(\w) 5 (\d of \d)", text(client.get("/flaky"))) == [
-        ("C", "2 of 8"),
-        ("D", "1 of 8"),
+    # Only that run has several tries. Judging it again adds none.
+    assert re.findall(r"(\w) 1 of 1 (\d of \d)", text(client.get("/flaky"))) == [
+        ("C", "2 of 4"),
+        ("D", "1 of 4"),
     ]
 
 
@@ -209,7 +193,7 @@ def test_a_run_that_can_no_longer_ship_is_not_approved_and_the_page_says_why(vie
     page = text(client.get("/review/approvals"))
     assert re.search("can no longer ship.*fixtures changed since that run", page)
     assert "Approvals 0" in page
-    assert "Approval needed" not in text(client.get("/"))
+    assert "until a person approves" not in text(client.get("/"))
 
 
 def test_a_hold_is_released_on_the_page_and_the_overview_says_that_it_ended(view, desk):
@@ -222,7 +206,7 @@ def test_a_hold_is_released_on_the_page_and_the_overview_says_that_it_ended(view
     for wrong in ({"hold": "another"}, {"reason": " "}, {"by": ""}):
         assert client.post("/review/holds", data=form | wrong).status_code == 400
     assert client.post("/review/holds", data=form).status_code == 303
-    assert "No hold. Ann released the hold of 2026-W20: Rolled back" in text(client.get("/"))
+    assert "Ann released the hold of 2026-W20: Rolled back" in text(client.get("/review/holds"))
 
 
 def test_of_reviewers_who_save_at_the_same_moment_only_one_is_recorded(view, queued):
@@ -240,3 +224,35 @@ def test_a_form_that_names_no_earlier_review_replaces_it_and_is_told(view, queue
     assert "by Your Name (agree)" in text(client.post("/review", data=form, follow_redirects=True))
     assert "by Bob (disagree → no)" in queued.review("agree", ref, *ME).out
     assert "replaced" not in queued.review("agree", ref, *ME).out
+
+
+def test_the_queue_is_filtered_and_the_filter_outlasts_a_save(view, desk):
+    desk.week(SHIFTED).drift("--no-replay")
+    client = view(desk.folder)
+    near = [entry.item for entry in desk.entries() if entry.why == "near threshold"]
+    assert f"{len(near)} waiting" in text(client.get("/review?why=near+threshold"))
+    assert "1 waiting · Show all" in text(client.get("/review", params={"find": near[1].id}))
+    assert "Nothing that waits matches" in text(client.get("/review?path=no"))
+    form = {"ref": near[0].ref, "choice": "agree", "by": "Ada", "why": "near threshold"}
+    page = text(client.post("/review", data=form, follow_redirects=True))
+    assert (f"{len(near) - 1} waiting" in page, near[1].id in page) == (True, True)
+
+
+def test_duplicates_do_not_wait_to_be_promoted_and_a_promoted_review_warns(view, queued):
+    first, *twins = (entry.item.ref for entry in queued.entries()[:3])
+    queued.review("disagree", first, *twins, "--path", "no", *ME)
+    assert queued.review("promote").code == 0
+    assert queued.status()[1]["queue"]["to_promote"] == 0
+    assert "does not change its fixture" in text(view(queued.folder).get(f"/review?ref={first}"))
+    assert "does not change its fixture" in queued.review("agree", first, *ME).out
+
+
+def test_what_cannot_be_promoted_can_be_taken_off_the_list(view, queued):
+    first, second = (entry.item.ref for entry in queued.entries()[:2])
+    queued.review("disagree", first, "--path", "no", *ME)
+    queued.review("promote")
+    queued.review("disagree", second, "--path", "fast", *ME)
+    client = view(queued.folder)
+    assert "Promote 1" in text(client.get("/review/promote"))
+    page = client.post("/review/promote/dismiss", data={"skipped": second}, follow_redirects=True)
+    assert ("Promote 0" in text(page), len(queued.suite.fixtures)) == (True, 3)

@@ -33,7 +33,7 @@ def test_fixtures_are_filtered_by_status_tag_and_text(page, report):
     page.get_by_role("button", name="REGRESSION 1").click()
     expect(ids).to_have_text(["F7"])
     page.get_by_label("Tag", exact=True).select_option(label="tenth")
-    expect(page.get_by_role("status")).to_have_text("No fixture matches.")
+    expect(page.get_by_role("status")).to_have_text("No case matches.")
     page.get_by_role("button", name="All 130").click()
     expect(ids).to_have_text([f"F{n}" for n in range(0, 130, 10)])
 
@@ -84,7 +84,7 @@ def test_a_hostile_version_stays_text_in_a_drift_report(page, desk):
     desk.week(version=HOSTILE).drift("--no-replay", "--html", "drift.html")
     page.goto(Path("drift.html").resolve().as_uri())
     assert_inert(page)
-    expect(page.locator("#paths .legend li")).to_have_text(["fast", "slow"])
+    expect(page.locator("#by-week .legend li")).to_have_text(["fast", "slow"])
 
 
 @pytest.mark.parametrize(("ci", "outcome"), [("", pytest.skip), ("true", pytest.fail)])

@@ -36,15 +36,44 @@ def test_typing_decides_nothing_and_the_note_is_saved_with_its_choice(page, view
 
     second = shown(page)
     page.keyboard.press(SAVE)  # with no choice
-    page.get_by_text("no", exact=True).click()
+    page.get_by_role("group").get_by_text("no", exact=True).click()
     expect(page.get_by_label("Note")).to_be_focused()
     page.keyboard.type("a 1")
     press(page, SAVE)
     assert queued.reviews()[second] == (False, "no", "a 1", "Your Name")
 
-    press(page, "p")
+    page.keyboard.press("Escape")
+    press(page, "Alt+p")
     page.keyboard.type("w a\n")
     assert (len(queued.reviews()), len(queued.suite.fixtures)) == (2, 2)
+
+
+@pytest.mark.parametrize(
+    ("typed", "choice", "note"),
+    [
+        ("2just up, keep a pw", "agree", "just up, keep a pw"),  # 2 is the path that was taken
+        ("13", "path:no", ""),
+        ("1a", "agree", ""),
+        ("1all wrong", "path:fast", "all wrong"),
+        ("13 items", "path:fast", "3 items"),
+        ("13wrong", "path:no", "wrong"),
+        ("not sure", "", "not sure"),
+        ("answer is wrong", "", "answer is wrong"),
+        ("1|2nd time", "path:fast", "2nd time"),  # with a pause between
+        ("a|30 days", "agree", "30 days"),
+        ("a|looks fine", "agree", "looks fine"),
+        ("a\n", "agree", ""),
+    ],
+)
+def test_a_key_chooses_and_a_word_is_the_note(page, view, queued, typed, choice, note):
+    first = start(page, view(queued.folder).url)
+    for part in typed.split("|"):
+        page.keyboard.type(part)
+        page.wait_for_timeout(700 if "|" in typed or "\n" in typed else 0)
+    page.reload()
+    assert queued.reviews() == {}
+    chosen = page.evaluate("document.querySelector('form.work').elements.choice.value")
+    assert (shown(page), chosen, page.get_by_label("Note").input_value()) == (first, choice, note)
 
 
 def test_back_and_reload_return_to_the_same_execution(page, view, queued):
@@ -52,7 +81,7 @@ def test_back_and_reload_return_to_the_same_execution(page, view, queued):
     page.keyboard.type("1First thought")
     press(page, SAVE)
     second = shown(page)
-    page.keyboard.type("nHalf a note")
+    page.keyboard.type("Half a note")
     queued.review("agree", second, "--by", "Other Name")
     page.reload()
     assert (shown(page), page.get_by_label("Note").input_value()) == (second, "Half a note")
@@ -60,7 +89,9 @@ def test_back_and_reload_return_to_the_same_execution(page, view, queued):
     page.go_back()
     expect(page.get_by_text("Saving corrects that review")).to_be_visible()
     assert shown(page) == first
-    page.keyboard.type("3, corrected")
+    page.keyboard.press("3")
+    page.wait_for_timeout(700)  # A key that others follow at once would start a word.
+    page.keyboard.type(", corrected")
     press(page, SAVE)
     assert queued.reviews() == {
         first: (False, "no", "First thought, corrected", "Your Name"),
@@ -125,7 +156,7 @@ def test_a_typed_path_that_looks_like_a_slip_is_questioned(page, view, queued):
     press(page, SAVE)
     expect(page.get_by_role("alert")).to_contain_text("Did you mean 'fast'?")
     page.reload()  # which sends nothing again
-    page.keyboard.type("rfasst")
+    page.get_by_label("The right path").fill("fasst")
     press(page, SAVE)
     assert queued.reviews() == {}
     page.get_by_label("is a new path").check()

@@ -16,8 +16,8 @@ def _own_store(monkeypatch, tmp_path):
 
 def test_the_baseline_is_that_of_todays_suite(cli):
     printed = cli("validate", SUITE)
-    assert printed.out == (
-        "help_center v1 is valid: 21 fixtures; checks: cited, faithful, first, found, refused.\n"
+    assert printed.out.splitlines()[0] == (
+        "help_center v1 is valid: 21 fixtures; checks: cited, faithful, first, found, refused."
     )
 
 

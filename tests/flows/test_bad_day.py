@@ -46,7 +46,8 @@ def test_the_command_in_the_post_rolls_back_during_an_outage(
         assert status() == (1, "v2", "v1")
 
         model.reply = Raw({"error": {"code": "insufficient_quota", "message": "Closed."}}, 429)
-        paid, [command] = len(model.requests), slack.commands
+        paid = len(model.requests)
+        [command] = slack.commands_in(slack.posts[0])
         shell = f'cleargate() {{ "{sys.executable}" -m cleargate "$@"; }}; {command}'
         pasted = subprocess.run(["sh", "-c", shell], capture_output=True, text=True, env=os.environ)
         assert pasted.returncode == 0, pasted.stderr

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -11,32 +12,28 @@ from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
+from textwrap import dedent
 from uuid import uuid4
 
 import httpx
 import pytest
 
 from cleargate.cli import invoke
+from cleargate.ledger import Ledger
 from cleargate.model.release import Deployment
 from cleargate.release.event import event_of
 from cleargate.runs.run import runs
-from cleargate.store.deployments import deployments
 from cleargate.suite.load import load_suite
+from tests.repository import git, push
 from tests.servers.model import ModelServer
 from tests.servers.prefect_api import write
 from tests.servers.slack import SlackServer
-from tests.workshop import ROOT, fixture, say, write_suite
+from tests.workshop import ROOT, answering, fixture, say, write_suite
 
 pytestmark = [pytest.mark.prefect, pytest.mark.integration]  # a real worker is slow to start
 
 PREFECT = [sys.executable, "-m", "prefect"]
 DRIFT = {"id": "id", "time": "at", "timezone": "Europe/Berlin", "executions": "executions.csv"}
-
-
-def git(folder, *arguments):
-    who = ["-c", "user.name=Your Name", "-c", "user.email=you@example.com"]
-    settings = {"GIT_CONFIG_GLOBAL": os.devnull, "PATH": os.environ["PATH"]}
-    subprocess.run(["git", *who, *arguments], cwd=folder, env=settings, check=True)
 
 
 @dataclass
@@ -68,7 +65,9 @@ def _team(prefect_url, tmp_path_factory):
         SlackServer() as slack,
         httpx.Client(base_url=prefect_url, trust_env=False, timeout=60) as api,
     ):
-        suite = write_suite(laptop / "shop", model.url, [fixture("A"), fixture("B")], drift=DRIFT)
+        suite = write_suite(
+            laptop / "shop", model.url, [fixture("A"), fixture("B")], drift=DRIFT, replay="daily"
+        )
         days = [datetime.now(UTC).date() - timedelta(back) for back in range(1, 43)]
         rows = [f"{day}-{n},{day}T12:00:00Z,fast,0.9\n" for day in days for n in range(10)]
         (suite / "executions.csv").write_text("id,at,path,confidence\n" + "".join(rows))
@@ -114,12 +113,6 @@ def team(_team, monkeypatch):
     return _team
 
 
-def push(laptop):
-    git(laptop, "add", ".")
-    git(laptop, "commit", "-qm", "Change the suite")
-    git(laptop, "push", "-q", "origin", "main")
-
-
 def send_as_documented(url, tmp_path, **payload):
     """The shell command of deployments/README.md."""
     [script] = re.findall(r"```sh\n([^`]*/events[^`]*)```", read("deployments/README.md"))
@@ -163,7 +156,7 @@ def test_version_1_10_goes_from_ci_through_a_laptop_to_a_worker_and_is_posted_on
     assert "did not go through" not in team.slack.text
     store = load_suite("ci/shop").store
     assert [one.prompt_version for one in runs(store)] == ["1.10", "1.10"]
-    assert [one.version for one in deployments(store)] == ["1.10"]
+    assert [one.version for one in Ledger(store).deployments] == ["1.10"]
 
 
 def test_the_weekly_deployment_runs_on_the_worker_as_its_schedule_says(team, eventually):
@@ -201,3 +194,65 @@ def test_a_version_sent_as_a_number_or_not_at_all_is_reported(team, eventually):
     eventually(lambda: len(team.slack.posts) == 2, 300)
     assert "An event gave the version 1.1." in team.slack.text
     assert "An event named the suite null" in team.slack.text
+
+
+def test_the_daily_replay_runs_on_the_worker_and_a_quiet_day_is_not_posted(team, eventually):
+    daily = team.deployment("daily_replay")
+    [schedule] = daily["schedules"]
+    assert (schedule["schedule"]["cron"], schedule["active"]) == ("0 6 * * *", True)
+    write(
+        team.api,
+        f"deployments/{daily['id']}/create_flow_run",
+        {"parameters": schedule["parameters"]},
+    )
+    [ended] = eventually(lambda: team.flow_runs("daily_replay"), 300)
+    assert (ended["state_name"], team.slack.posts) == ("Ok", [])
+
+
+def test_the_runbook_leads_from_a_failing_version_back_to_one_that_passes(
+    team, prefect_url, eventually
+):
+    """Its commands are read from the page, and run by a shell as they stand."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    who = {
+        f"GIT_{role}_{part}": "you@example.com"
+        for role in ("AUTHOR", "COMMITTER")
+        for part in ("NAME", "EMAIL")
+    }
+    settings = os.environ | who | {"PATH": path, "PREFECT_API_URL": prefect_url}
+
+    def shell(script):
+        script = script.replace("my-suite", "shop")
+        return subprocess.run(
+            ["sh", "-ec", script], env=settings, cwd=team.laptop, capture_output=True, text=True
+        )
+
+    def next_post(script):
+        posts = len(team.slack.headers)
+        done = shell(script)
+        assert done.returncode == 0, done.stdout + done.stderr
+        eventually(lambda: team.slack.headers[posts:], 300)
+        return team.slack.headers[-1]
+
+    git(team.laptop, "push", "-qu", "origin", "main")
+    (team.laptop / "shop/baseline.json").unlink()
+    shutil.rmtree(team.store)
+    team.store.mkdir()
+    offline = "unset PREFECT_API_URL; cleargate baseline shop; cleargate release shop"
+    assert shell(f"{offline}; cleargate release shop --prompt v2").returncode == 0
+    push(team.laptop)
+    team.model.reply = answering({"v2 B": say("slow")})
+    assert next_post("cleargate release shop") == "LIVE AND FAILING: shop v2"
+
+    section = read("docs/runbook.md").partition("\n## ")[2].partition("\n## ")[0]
+    pull, try_earlier, roll_back, commit = map(
+        dedent, re.findall(r"```sh\n(.*?) *```", section, re.DOTALL)
+    )
+    assert team.slack.commands[-1].split()[-1] == try_earlier.split()[4] == "v1"
+    assert shell(pull).returncode == 0
+    advice = shell(try_earlier).stdout
+    assert roll_back.replace("my-suite", "shop").strip() in advice
+    # The push comes only after the worker has cloned, and posted.
+    assert next_post(roll_back) == "CLEAR: shop v1"
+    assert "Live: v1" in shell(commit).stdout
+    team.model.reply = say()

@@ -6,7 +6,7 @@ import httpx
 import pytest
 
 from cleargate import evaluate, record_baseline
-from cleargate.store.deployments import deployments
+from cleargate.ledger import Ledger
 from cleargate.suite.load import load_suite
 from tests.servers.loopback import Raw
 from tests.servers.prefect_api import write
@@ -80,6 +80,8 @@ def test_a_failure_is_reported_and_neither_it_nor_an_outage_uses_up_the_event(
 def test_a_deploy_waits_for_the_form_in_prefect(
     suite, model, cli, on_server, prefect_url, monkeypatch, eventually, approve
 ):
+    with (suite / "suite.yaml").open("a") as file:
+        file.write(f"release: {{sign_off: {approve}}}\n")
     model.reply = say(confidence=0.7)
     evaluate(suite, "v2")
     monkeypatch.setenv("PREFECT_API_URL", prefect_url)
@@ -102,13 +104,14 @@ def test_a_deploy_waits_for_the_form_in_prefect(
 
     with ThreadPoolExecutor(1) as person:
         form = person.submit(fill_in, *[" "] * approve, "Your Name")
-        printed = cli("deploy", suite, "--prompt", "v2", "--form")
+        printed = cli("deploy", suite, "--prompt", "v2", "--form", "--by", "Ada")
     assert "A, CONFIDENCE_SHIFT" in form.result()
     assert "Press Resume at http://127.0.0.1" in printed.out
-    approved = [one.approved_by for one in deployments(load_suite(suite).store)]
+    approved = [one.approved_by for one in Ledger(load_suite(suite).store).deployments]
     if approve:
         assert (printed.code, approved) == (0, [("Your Name",)])
         assert "is no name" in form.result()
+        assert "Answer: " in form.result()
     else:
         assert (printed.code, approved) == (2, [])
         assert "Your Name declined: as meant" in printed.err

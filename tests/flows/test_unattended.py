@@ -184,7 +184,7 @@ def test_only_runs_that_are_left_waiting_or_go_silent_are_posted(
     move(api, late("silent"), "PENDING", "RUNNING")
     waiting = late("waiting")
 
-    eventually(lambda: waiting in slack.text)
-    silent, unmanned = (post["text"] for post in slack.posts)
+    eventually(lambda: waiting in slack.text and "silent" in slack.text)
+    silent, unmanned = sorted(post["text"] for post in slack.posts)
     assert silent.startswith("NOT CHECKED: on_prompt_version shop silent\nThis run has been silent")
     assert unmanned.startswith("NOT CHECKED: on_prompt_version shop waiting\nNo worker has taken")

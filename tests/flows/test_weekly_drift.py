@@ -40,7 +40,7 @@ def test_the_flow_gives_the_direct_result_and_a_second_firing_adds_nothing(
     assert [post["text"].splitlines()[0] for post in slack.posts] == [header]
     like = {"key": {"like_": "weekly-flow-drift"}}
     report, table = ask(prefect_url, "artifacts", artifacts=like, sort="KEY_ASC")
-    assert report["data"].startswith(f"## {header}")
+    assert report["data"].startswith(f"## ⛔ {header}")
     assert json.loads(table["data"])[0]["level"] == "CRITICAL"
     of_flow = {"id": {"any_": [report["flow_run_id"]]}}
     [flow_run] = ask(prefect_url, "flow_runs", flow_runs=of_flow)

@@ -2,6 +2,7 @@
 
 from itertools import cycle, islice
 
+from cleargate.gate import kinds
 from cleargate.gate.entries import entry_of
 from cleargate.gate.rules import Gate
 from cleargate.gate.verdict import simulate
@@ -34,4 +35,10 @@ def gate_of(members, before, **keys):
 def played(gate, now):
     """Each fixture's list of draws comes round again for as long as the gate asks."""
     streams = [cycle(draws) for draws in now]
-    return simulate(gate, lambda id, count: list(islice(streams[int(id)], count)))
+    draws, decision = simulate(gate, lambda id, count: list(islice(streams[int(id)], count)))
+    return draws.candidate, decision
+
+
+def alpha_of(gate, kind):
+    """The share of the false-block rate that each statistical test of this kind has."""
+    return next(alpha for test, alpha in kinds.tests_of(gate) if type(test) is kind)

@@ -4,10 +4,8 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact, median_test
 
-from cleargate.gate.fields import watch_trials
-from cleargate.gate.trials import RunDraws
-from cleargate.model.reason import Reason
-from cleargate.runs.sentences import sentence
+from cleargate.gate.draws import Draws
+from cleargate.gate.fields import WatchedFields
 from cleargate.suite.spec import GateSpec
 from tests.gate.judged import draw, fixtures, gate_of, played
 
@@ -26,9 +24,9 @@ def test_one_fixture_is_moods_median_test_made_exact():
     gate = watching(1, values(*before))
     drawn = {"0": values(*now)}
     gate = replace(gate, least=8)
-    found = watch_trials(RunDraws.of(gate, drawn))[gate.spec.watch[0], "rose"]
+    found = WatchedFields(gate).falls(Draws(drawn), alpha=0.1)[0]
     table = median_test(now, before, ties="below").table
-    assert found.chance == pytest.approx(fisher_exact(table, "greater").pvalue)
+    assert found.p_value == pytest.approx(fisher_exact(table, "greater").pvalue)
 
 
 @pytest.mark.parametrize(
@@ -42,7 +40,7 @@ def test_one_fixture_is_moods_median_test_made_exact():
 def test_a_shift_blocks_and_is_named(now, said):
     _, decision = played(watching(10, values(4, 6)), [values(*now)] * 10)
     assert decision.verdict == "BLOCKED"
-    assert any(said in sentence(reason) for reason in decision.reasons)
+    assert any(said in fall.sentence for fall in decision.falls)
 
 
 def test_the_same_distribution_or_a_shift_within_the_tolerance_is_clear():
@@ -52,7 +50,9 @@ def test_the_same_distribution_or_a_shift_within_the_tolerance_is_clear():
 
 def test_a_field_that_vanished_does_not_pass_for_steady():
     _, decision = played(watching(3, values(5)), [[draw()]] * 3)
-    assert decision.reasons == (Reason("field_lost", "quality"),)
+    assert [(fall.kind, fall.subject.name) for fall in decision.falls] == [
+        ("field_lost", "quality")
+    ]
 
 
 def test_the_distribution_agrees_with_numpy():

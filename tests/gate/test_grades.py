@@ -7,13 +7,15 @@ from scipy import stats
 
 from benchmarks.grade_simulation import CASES, trial
 from cleargate.gate.entries import entry_of
-from cleargate.gate.grades import Pair, chance_of_lower_marks, standard_error
+from cleargate.gate.exact import Samples, p_value_of_lower_values
+from cleargate.gate.grades import Marks, standard_error
+from cleargate.gate.regressions import Regressions
 from cleargate.gate.rules import Gate
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.model.embedding import centre, similarities_within, similarity, unit
 from cleargate.suite.checks.check import Check, Grading
 from cleargate.suite.fixture import Dataset, Fixture
-from tests.gate.judged import played
+from tests.gate.judged import alpha_of, played
 
 HIGH, LOW = [5, 5, 4, 5, 5, 4, 5, 5, 4, 5], [3, 4, 3, 3, 4, 3, 3, 4, 3, 3]
 JUDGE, ROWS = Grading(0.2, scale=(1, 5)), Dataset("rows")
@@ -46,7 +48,7 @@ def test_one_fixtures_chance_is_scipys_exact_permutation_test(seed, top):
     expected = stats.permutation_test(
         (now, before), lambda a, b: sum(a), alternative="less", n_resamples=np.inf
     )
-    assert chance_of_lower_marks([Pair(before, now)]) == pytest.approx(expected.pvalue)
+    assert p_value_of_lower_values([Samples(before, now)]) == pytest.approx(expected.pvalue)
 
 
 def test_with_one_draw_a_side_it_is_scipys_paired_permutation_test():
@@ -58,14 +60,14 @@ def test_with_one_draw_a_side_it_is_scipys_paired_permutation_test():
         alternative="less",
         n_resamples=np.inf,
     )
-    pairs = [Pair([a], [b]) for a, b in zip(before, now, strict=True)]
-    assert chance_of_lower_marks(pairs) == pytest.approx(expected.pvalue)
+    pairs = [Samples([a], [b]) for a, b in zip(before, now, strict=True)]
+    assert p_value_of_lower_values(pairs) == pytest.approx(expected.pvalue)
 
 
 def test_on_thousands_of_rows_it_is_scipys_sign_test():
-    pairs = [Pair([5], [4])] * 1580 + [Pair([4], [5])] * 1420
+    pairs = [Samples([5], [4])] * 1580 + [Samples([4], [5])] * 1420
     expected = stats.binomtest(1420, 3000, alternative="less").pvalue
-    assert chance_of_lower_marks(pairs) == pytest.approx(expected)
+    assert p_value_of_lower_values(pairs) == pytest.approx(expected)
 
 
 def test_rounding_fractions_keeps_the_chance_near_scipys():
@@ -74,11 +76,13 @@ def test_rounding_fractions_keeps_the_chance_near_scipys():
     expected = stats.permutation_test(
         (now, before), lambda a, b: sum(a), alternative="less", n_resamples=np.inf
     )
-    assert chance_of_lower_marks([Pair(before, now)]) == pytest.approx(expected.pvalue, rel=0.2)
+    assert p_value_of_lower_values([Samples(before, now)]) == pytest.approx(
+        expected.pvalue, rel=0.2
+    )
 
 
 def test_the_standard_error_is_welchs():
-    pair = Pair(HIGH[:8], LOW[:3])
+    pair = Samples(HIGH[:8], LOW[:3])
     welch = stats.ttest_ind(*pair, equal_var=False).statistic
     assert pair.fall / standard_error([pair]) == pytest.approx(welch)
 
@@ -95,7 +99,9 @@ def test_a_baselines_answers_are_marked_against_each_other_as_a_further_one_is()
 @pytest.mark.parametrize("size", [1, 2, 5])
 def test_a_fall_blocks_and_the_same_marks_shuffled_do_not(size):
     decision, _ = play([HIGH] * size, [LOW] * size)
-    assert [(one.kind, one.subject) for one in decision.reasons] == [("grade_fell", "quality")]
+    assert [(fall.kind, fall.subject.name) for fall in decision.falls] == [
+        ("grade_fell", "quality")
+    ]
     for seed in range(10):
         shuffled = [Random(seed * 9 + n).sample(HIGH, 10) for n in range(size)]
         assert play([HIGH] * size, shuffled)[0].verdict == "CLEAR"
@@ -134,9 +140,7 @@ def test_only_a_fall_past_the_tolerance_blocks(grading, before, now, verdict):
 
 def test_one_fixture_among_many_blocks_only_if_it_collapses():
     decision, draws = play([[5]] * 50, [[2], *[[5]] * 49])
-    assert [(one.evidence["alone"], one.evidence["worst"]) for one in decision.reasons] == [
-        (True, ["0"])
-    ]
+    assert [(fall.subject.fixture, fall.cases) for fall in decision.falls] == [("0", ("0",))]
     assert set(draws[1:]) == {3}
     assert play([[5]] * 50, [[4], *[[5]] * 49])[0].verdict == "CLEAR"
 
@@ -166,7 +170,7 @@ def test_the_tests_of_marks_share_the_false_block_rate():
     fixture = Fixture("0", checks=checks)
     draw = Draw("", 0, Answer(), True, dict.fromkeys("ab", Outcome(True, mark=5)))
     gate = Gate([fixture], {"0": entry_of(fixture, [draw] * 20)})
-    assert 2 * gate.alpha("grades") + 2 * gate.alpha("checks") == pytest.approx(0.01)
+    assert 2 * alpha_of(gate, Marks) + 2 * alpha_of(gate, Regressions) == pytest.approx(0.01)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
 import pytest
 from scipy.stats import hypergeom
 
-from cleargate.gate.mix import mix_trials
-from cleargate.gate.trials import RunDraws
 from cleargate.suite.spec import Routing
 from tests.gate.judged import draw, fixtures, gate_of, played
 
@@ -12,9 +10,10 @@ A, B = [draw("a")], [draw("b")]
 
 def test_the_chance_of_a_move_is_hypergeometric():
     gate = gate_of(fixtures(2), [A, A], routing=ROUTING)
-    drawn, decision = played(gate, [A + B, A + B])
-    found = mix_trials(RunDraws.of(gate, drawn))["b", True]
-    assert found.chance == pytest.approx(hypergeom.pmf(4, 28, 4, 8) ** 2)
+    _, decision = played(gate, [A + B, A + B])
+    [found] = [fall for fall in decision.falls if fall.subject.name == "b"]
+    assert found.p_value == pytest.approx(hypergeom.pmf(4, 28, 4, 8) ** 2)
+    assert (found.before, found.now) == (0, 0.5)
     assert decision.verdict == "BLOCKED"
 
 

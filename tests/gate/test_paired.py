@@ -15,6 +15,7 @@ from cleargate.gate.paired import (
     chance_by_draws,
     chance_by_rows,
     change_interval,
+    losses,
 )
 from cleargate.gate.rules import Gate
 from cleargate.gate.verdict import simulate
@@ -46,7 +47,7 @@ def test_the_test_by_rows_is_the_paired_permutation_test(seed, draws):
 def test_with_one_draw_it_is_mcnemars_test(lost, gained):
     pairs = pairs_of([1] * lost + [0] * gained + [1], [0] * lost + [1] * gained + [1], (1, 1))
     wanted = stats.binomtest(gained, lost + gained, alternative="less").pvalue
-    assert chance_by_rows(pairs) == pytest.approx(wanted, rel=0.05 if lost > 1000 else 1e-6)
+    assert chance_by_rows(pairs) == pytest.approx(wanted, rel=1e-6)
     assert chance_by_draws(pairs) == pytest.approx(wanted)
 
 
@@ -54,7 +55,7 @@ def test_a_label_is_held_to_the_others_by_fishers_test():
     own = pairs_of([4] * 8 + [0], [0] * 6 + [4, 2, 0])
     others = pairs_of([3] * 100 + [1] * 50, [1] * 12 + [4] * 88 + [0] * 50)
     wanted = stats.fisher_exact([[6, 2], [12, 88]], alternative="greater").pvalue
-    assert chance_among_others(own, own + others) == pytest.approx(wanted)
+    assert chance_among_others(losses(own), losses(own + others)) == pytest.approx(wanted)
 
 
 def test_the_interval_of_the_change_is_the_paired_one():
@@ -85,7 +86,7 @@ def test_precision_recall_and_f1_are_scikit_learns():
     found, matrices = result.classification, []
     for drawn, side, macro in (
         (before, "baseline", found.baseline_macro_f1),
-        (now, "now", found.macro_f1),
+        (now.candidate, "now", found.macro_f1),
     ):
         both = ([row.label for row in rows for _ in drawn[row.id]],)
         both += ([one.label for row in rows for one in drawn[row.id]],)

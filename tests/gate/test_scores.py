@@ -4,10 +4,12 @@ from dataclasses import replace
 
 import pytest
 
+from cleargate.gate.regressions import Regressions
+from cleargate.gate.scores import SuiteScores
 from cleargate.gate.trials import SCREEN
 from cleargate.model.answer import Answer, Draw
 from cleargate.suite.spec import GateSpec
-from tests.gate.judged import draw, fixtures, gate_of, played
+from tests.gate.judged import alpha_of, draw, fixtures, gate_of, played
 
 HIT, MISS = draw(), draw("c", False)
 ERROR = Draw("", 0, Answer(), None, error="down")
@@ -44,17 +46,17 @@ def test_a_fixed_failure_does_not_offset_a_fall_elsewhere():
     gate = gate_of(fixtures(20), [[HIT]] * 10 + [[MISS]] * 10)
     decision = played(gate, [[MISS] + [HIT] * 7] * 10 + [[HIT]] * 10)[1]
     assert not any(one.status.blocks for one in decision.fixtures)
-    assert (decision.reasons[0].kind, decision.reasons[0].subject) == ("score_fell", "path")
+    assert (decision.falls[0].kind, decision.falls[0].subject.name) == ("score_fell", "path")
 
 
 def test_what_passes_the_first_look_must_still_meet_its_share_of_the_budget():
     """Three fixtures miss once each. By chance, all three misses are new (8/28)³ of the time."""
     gate = gate_of(fixtures(3), [[HIT]] * 3)
     drawn, decision = played(gate, [[MISS] + [HIT] * 29] * 3)
-    assert gate.alpha("scores") < (8 / 28) ** 3 < SCREEN
+    assert alpha_of(gate, SuiteScores) < (8 / 28) ** 3 < SCREEN
     assert (decision.verdict, len(drawn["0"])) == ("CLEAR", 8)
 
 
 def test_the_shares_of_all_tests_add_up_to_the_false_block_rate():
     gate = ten({"floor": 0})
-    assert 10 * gate.alpha("checks") + gate.alpha("scores") == pytest.approx(0.01)
+    assert 10 * alpha_of(gate, Regressions) + alpha_of(gate, SuiteScores) == pytest.approx(0.01)

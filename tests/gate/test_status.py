@@ -5,12 +5,13 @@ from dataclasses import replace
 import pytest
 
 from cleargate.gate.entries import entry_of
+from cleargate.gate.regressions import Regressions
 from cleargate.gate.rules import Gate
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
-from tests.gate.judged import draw, fixtures, gate_of, played
+from tests.gate.judged import alpha_of, draw, fixtures, gate_of, played
 
 [ONE] = fixtures(1)
 HIT, MISS = draw(), draw("c", False)
@@ -72,7 +73,8 @@ def test_a_fixture_that_is_still_suspect_at_the_cap_needs_approval():
 def test_no_pass_at_the_cap_blocks_however_weak_the_baseline():
     members = fixtures(200)
     gate = gate_of(members, [[HIT] * 11 + [MISS] * 9] * 200)
-    assert gate.sequential.finding(gate.base(members[0], "path"), [False] * 30).name == "FELL"
+    sequential = Regressions(gate).sequential(alpha_of(gate, Regressions))
+    assert sequential.finding(gate.base(members[0], "path"), [False] * 30).name == "FELL"
 
 
 @pytest.mark.parametrize(("draws", "drawn"), [(7, 3), (8, 8)])

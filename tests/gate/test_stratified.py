@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact, hypergeom
 
-from cleargate.gate.stats import Stratum, chance_of_rise
+from cleargate.gate.exact import Stratum, p_value_of_more_hits
 
 
 @pytest.mark.parametrize("one", [Stratum(0, 20, 3, 8), Stratum(4, 20, 5, 8), Stratum(9, 10, 3, 3)])
 def test_one_fixture_is_fishers_exact_test(one):
     table = [[one.hits, one.draws - one.hits], [one.base_hits, one.base_draws - one.base_hits]]
-    assert chance_of_rise([one]) == pytest.approx(fisher_exact(table, "greater").pvalue)
+    assert p_value_of_more_hits([one]) == pytest.approx(fisher_exact(table, "greater").pvalue)
 
 
 @pytest.mark.parametrize("size", [2, 30, 400])
@@ -21,15 +21,15 @@ def test_many_fixtures_are_a_convolution_of_hypergeometrics(size):
     for one in strata:
         chances = np.convolve(chances, hypergeom.pmf(range(9), 28, one.base_hits + one.hits, 8))
     expected = chances[sum(one.hits for one in strata) :].sum()
-    assert chance_of_rise(strata) == pytest.approx(expected, rel=1e-6)
+    assert p_value_of_more_hits(strata) == pytest.approx(expected, rel=1e-6)
 
 
 def test_a_fall_or_no_data_is_no_rise():
-    assert chance_of_rise([Stratum(10, 20, 1, 8)]) == 1
-    assert chance_of_rise([Stratum(0, 0, 8, 8), Stratum(0, 20, 0, 8)]) == 1
-    assert chance_of_rise([]) == 1
+    assert p_value_of_more_hits([Stratum(10, 20, 1, 8)]) == 1
+    assert p_value_of_more_hits([Stratum(0, 0, 8, 8), Stratum(0, 20, 0, 8)]) == 1
+    assert p_value_of_more_hits([]) == 1
 
 
 def test_more_draws_of_a_hard_fixture_are_no_rise():
     """Pooled, these would go from 25% to 45%."""
-    assert chance_of_rise([Stratum(10, 20, 15, 30), Stratum(0, 20, 0, 3)] * 20) == 1
+    assert p_value_of_more_hits([Stratum(10, 20, 15, 30), Stratum(0, 20, 0, 3)] * 20) == 1

@@ -9,6 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cleargate.gate.draws import Draws, Key
 from cleargate.gate.entries import entry_of
 from cleargate.gate.verdict import Decision, compare
 from cleargate.model.answer import Answer
@@ -58,22 +59,22 @@ def answers_of(chance, health):
         return chance.choice([*map(json.dumps, wrong), "prose"])
 
     rates = {each["id"]: chance.choice(health) for each in FIXTURES}
-    return {(id, n): Answer(one(id, rate)) for id, rate in rates.items() for n in range(30)}
+    return {Key(id, n): Answer(one(id, rate)) for id, rate in rates.items() for n in range(30)}
 
 
 def world(plan_of, gate, seed):
     chance, plan = random.Random(seed), plan_of(gate)
     count = 20 if plan.gate.draws == "auto" else plan.gate.draws
-    drawn = validate_contract(plan, answers_of(chance, [1, 1, 1, 0.8, 0]), {})
+    drawn = validate_contract(plan, answers_of(chance, [1, 1, 1, 0.8, 0]), Draws()).candidate
     entries = {id: entry_of(one, drawn[id][:count], ["size"]) for id, one in plan.fixtures.items()}
     plan = replace(plan, gate=replace(plan.gate, entries=entries))
     return chance, plan, answers_of(chance, [1] * 8 + [0.8, 0.3, 0])
 
 
 def play(plan, answers, arrive=list):
-    drawn, outcome, asked = {}, compare(plan.gate, {}), []
+    drawn, outcome, asked = Draws(), compare(plan.gate, Draws()), []
     while not isinstance(outcome, Decision):
-        keys = arrive([(id, n) for id, numbers in outcome.items() for n in numbers])
+        keys = arrive(list(outcome))
         drawn = validate_contract(plan, {key: answers[key] for key in keys}, drawn)
         outcome, asked = compare(plan.gate, drawn), asked + keys
     return outcome, asked

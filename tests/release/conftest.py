@@ -1,7 +1,7 @@
 import pytest
 
 from cleargate import record_baseline, release_version
-from cleargate.store.deployments import deployments
+from cleargate.ledger import Ledger
 from cleargate.suite.load import load_suite
 from tests.workshop import fixture
 
@@ -24,7 +24,7 @@ def live(suite, model):
 
 @pytest.fixture
 def shipped(tmp_path):
-    return lambda: deployments(load_suite(tmp_path / "shop").store)
+    return lambda: Ledger(load_suite(tmp_path / "shop").store).deployments
 
 
 @pytest.fixture

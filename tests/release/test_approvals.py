@@ -17,9 +17,22 @@ def test_every_shift_needs_a_named_approval(suite, shifted, cli, refused, shippe
     assert "needs approval for A, B" in refused()
     assert "Still awaiting approval: B." in cli("approve", suite, *BY, "--id", "A").out
     assert "needs approval for B" in refused()
-    assert "Next: cleargate deploy shop --prompt v2" in cli("approve", suite, *BY).out
+    assert "To ship it: cleargate release shop --prompt v2" in cli("approve", suite, *BY).out
     assert "Approved by Your Name." in cli("deploy", suite, "--prompt", "v2").out
     assert shipped()[0].approved_by == ("Your Name",)
+
+
+@pytest.mark.parametrize("before", [0.0, 0.1])
+def test_a_baseline_of_the_candidate_replaces_no_approval(shop, model, refused, before):
+    suite = shop([fixture("A", expect="fallback")])
+    model.reply = say(confidence=before)
+    record_baseline(suite)
+    model.reply = say(confidence=0.5)
+    assert evaluate(suite, "v2").fixtures[0].status == "CONFIDENCE_SHIFT"
+    record_baseline(suite, "v2")
+    assert "needs approval for A" in refused()
+    evaluate(suite, "v2")
+    assert "needs approval for A" in refused()
 
 
 def test_a_fixture_still_suspect_at_the_cap_needs_approval(shop, model, refused):
@@ -34,7 +47,7 @@ def test_a_fixture_still_suspect_at_the_cap_needs_approval(shop, model, refused)
 
 def test_without_a_name_they_are_only_listed(suite, shifted, cli, refused):
     printed = cli("approve", suite, "--prompt", "v2")
-    assert "A  CONFIDENCE_SHIFT" in printed.out
+    assert "A, CONFIDENCE_SHIFT" in printed.out
     assert f"--run {shifted.run_id} --by" in printed.out
     assert "needs approval" in refused()
 

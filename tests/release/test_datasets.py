@@ -18,25 +18,28 @@ FALL = range(12)
 LABEL = range(0, 48, 6)
 
 
-def label(row):
-    return f"c{row % 6}"
-
-
 @dataclass
 class Bank:
     folder: Path
     wrong: dict = field(default_factory=lambda: {"v1": set(HARD), "v2": set(HARD)})
     odd: dict = field(default_factory=dict)
     """Other answers of v2, by row."""
+    more: dict = field(default_factory=dict)
+    """Further fields of every answer, by version."""
+    labels: int = 6
+
+    def label(self, row):
+        return f"c{row % self.labels}"
 
     def reply(self, request):
         version, row = request.text.split()[0], int(request.text.split()[-1])
         if version == "v2" and row in self.odd:
             return self.odd[row]
-        return {"intent": label(row + (row in self.wrong[version]))}
+        intent = self.label(row + (row in self.wrong[version]))
+        return {"intent": intent, **self.more.get(version, {})}
 
     def keep(self, rows):
-        lines = "".join(f"row {row},{label(row)}\n" for row in rows)
+        lines = "".join(f"row {row},{self.label(row)}\n" for row in rows)
         (self.folder / "test.csv").write_text("text,category\n" + lines)
 
     def run(self, lose=(), gain=(), **options):
@@ -75,12 +78,13 @@ def test_rows_that_move_both_ways_are_listed_and_ship_with_no_approval(make, cli
     assert cli("deploy", bank.folder, "--prompt", "v2").code == 0
 
 
-def test_a_fall_blocks_at_four_calls_a_row_and_five_lost_rows_do_not(make):
+def test_a_fall_blocks_at_four_tries_a_row_and_five_lost_rows_do_not(make):
     bank = make()
     assert bank.run(lose=range(5)).verdict == "CLEAR"
     run = bank.run(lose=FALL, gain=[47])
     [score] = run.datasets[0].scores
-    assert (run.verdict, kinds(run), run.calls) == ("BLOCKED", ["dataset_fell"], 4 * 48)
+    assert (run.verdict, kinds(run), run.cause) == ("BLOCKED", ["dataset_fell"], "CHANGE")
+    assert run.calls == 4 * 48 + 2 * 48  # and two control draws
     assert (score.baseline, score.value, score.change) == pytest.approx(
         (42 / 48, 31 / 48, -11 / 48)
     )
@@ -95,6 +99,65 @@ def test_a_collapsed_label_blocks_although_the_score_holds(make):
     assert (confusion.expected, confusion.answered, confusion.rows) == ("c0", "c1", 8)
 
 
+def test_with_one_try_a_row_a_label_of_nine_rows_among_thirty_blocks(make):
+    bank = make(baseline=False, gate={"draws": 1})
+    bank.labels = 30
+    bank.wrong["v1"] = set(range(1, 10))
+    bank.keep(range(270))
+    record_baseline(bank.folder)
+    bank.wrong["v2"] = set(range(0, 270, 30))
+    run = evaluate(bank.folder, "v2")
+    assert [(fall.subject.label, fall.before, fall.now) for fall in run.falls] == [("c0", 1, 0)]
+
+
+@pytest.mark.parametrize("draws", ["auto", 1])
+def test_releases_that_each_lose_five_of_sixty_rows_stop_at_the_second(make, cli, draws):
+    bank = make(baseline=False, gate={"draws": draws})
+    bank.wrong = {"v1": set(), "v2": set(range(5)), "v3": set(range(10))}
+    bank.keep(range(60))
+    (bank.folder / "prompts/v3.md").write_text("v3 {{ text }}")
+    record_baseline(bank.folder)
+    codes = [cli("release", bank.folder, "--prompt", version).code for version in bank.wrong]
+    assert codes == [0, 0, 1]
+    [fall] = evaluate(bank.folder, "v3").falls
+    assert (fall.from_best, fall.before, fall.now) == (True, 1, pytest.approx(50 / 60))
+
+
+def test_rows_that_an_unchanged_version_lost_within_noise_get_no_cause(make):
+    bank = make()
+    bank.wrong["v1"] = set(range(6))
+    run = evaluate(bank.folder)
+    assert (run.headline, run.cause, len(run.datasets[0].lost)) == ("CLEAR", None, 6)
+    assert {row.cause for row in run.fixtures} == {None}
+    assert not any("cause" in note for note in run.notes)
+
+
+def test_relabelled_rows_are_compared_on_the_old_answers_with_no_call_to_the_old_version(
+    make, model
+):
+    bank = make()
+    bank.wrong["v1"] = set(FALL)
+    record_baseline(bank.folder, accept="the labels are in doubt")
+    # The labels were wrong, and v1 was right. v2 still gives the old labels.
+    lines = "".join(f"row {row},{bank.label(row + (row in FALL))}\n" for row in ROWS)
+    (bank.folder / "test.csv").write_text("text,category\n" + lines)
+    (bank.folder / "prompts/v1.md").unlink()
+    model.requests.clear()
+    run = bank.run(gain=HARD)
+    assert [(fall.before, fall.now) for fall in run.falls] == [(1, 0.75)]
+    assert {request.text.split()[0] for request in model.requests} == {"v2"}
+
+
+def test_a_watched_field_is_tested_on_rows(make):
+    bank = make(baseline=False, gate={"watch": [{"field": "length", "tolerance": 5}]})
+    bank.more = {"v1": {"length": 100}, "v2": {"length": 103}}
+    record_baseline(bank.folder)
+    assert bank.run().verdict == "CLEAR"
+    bank.more["v2"] = {"length": 40}
+    run = bank.run()
+    assert (kinds(run), run.cause) == (["field_shifted"], "CHANGE")
+
+
 def test_a_fall_reaches_every_report(make, cli, slack):
     bank = make()
     bank.wrong["v2"] |= {*LABEL}
@@ -104,9 +167,8 @@ def test_a_fall_reaches_every_report(make, cli, slack):
     texts = [printed.out, *(Path(kind).read_text() for kind in ("html", "junit", "markdown"))]
     for text in [*texts, slack.text]:
         # Recall is 7/8 but for c0; c1 is answered for 15 rows, and c0 for one.
-        assert [
-            one for one in ("87.5% → 72.9%", "-14.6 points", "0.875 → 0.685") if one not in text
-        ] == []
+        assert [part for part in ("87.5% → 72.9%", "0.875 → 0.685") if part not in text] == []
+    assert all("-14.6 points" in text for text in texts)
     assert "row 36" in printed.out
     assert "row 36" not in slack.text
     assert len(json.loads(Path("json").read_text())["datasets"][0]["lost"]) == 7
@@ -173,6 +235,7 @@ def test_rows_that_someone_picked_write_no_block(make, cli):
 def test_rows_that_left_before_any_run_cannot_hide_a_fall(make, cli, rows, gaps):
     bank = make()
     bank.keep(rows)
+    (bank.folder / "prompts/v1.md").unlink()
     run = bank.run(lose=[row for row in ROWS if row not in rows] + list(range(100, 112)))
     assert [gap.kind for gap in run.dataset_gaps] == gaps
     assert cli("deploy", bank.folder, "--prompt", "v2").code == 2
@@ -192,7 +255,8 @@ def test_a_few_rows_may_come_and_go_and_new_draws_only_the_new_ones(make, model)
     bank = make()
     bank.keep(reversed(range(3, 53)))
     run = bank.run()
-    assert (run.headline, run.cannot_ship, run.datasets[0].scores[0].compared) == ("CLEAR", (), 45)
+    assert (run.headline, run.cannot_ship, run.datasets[0].scores[0].compared) == ("CLEAR", (), 50)
+    assert run.calls == 50 * 2 + 5 * 4
     asked = len(model.requests)
     assert len(record_baseline(bank.folder, new=True).fixtures) == 50
     assert len(model.requests) - asked == 5 * 4
@@ -253,9 +317,9 @@ def test_marks_are_judged_over_the_rows_within_four_calls(make, tmp_path):
         "def mark(output):\n    return output.get('mark', 4.0)\n"
     )
     bank = make(checks={"style": {"python": "mark.py:mark", "tolerance": 0.1}})
-    bank.odd = {row: {"intent": label(row), "mark": 1.0 + 5 * (row % 2)} for row in range(2)}
+    bank.odd = {row: {"intent": bank.label(row), "mark": 1.0 + 5 * (row % 2)} for row in range(2)}
     assert bank.run().verdict == "CLEAR"
-    bank.odd = {row: {"intent": label(row), "mark": 3.0} for row in range(30)}
+    bank.odd = {row: {"intent": bank.label(row), "mark": 3.0} for row in range(30)}
     run = bank.run()
     assert (kinds(run), run.datasets[0].verdict) == (["grade_fell"], "BLOCKED")
     assert run.calls <= 4 * 48
@@ -273,11 +337,14 @@ def test_the_other_commands_take_a_dataset(make, cli):
 
 
 @pytest.mark.parametrize(("baseline_fell_too", "code"), [(True, 0), (False, 2)])
-def test_a_fall_in_an_incident_ends_if_the_baselines_version_fell_too(
+def test_a_fall_with_no_control_draws_ends_if_the_baselines_version_fell_too(
     make, cli, baseline_fell_too, code
 ):
     bank = make()
+    old_text = bank.folder / "prompts/v1.md"
+    aside = old_text.rename(bank.folder / "aside")
     assert bank.run(lose=FALL).verdict == "BLOCKED"
+    aside.rename(old_text)
     bank.wrong["v1"] = {*HARD, *FALL} if baseline_fell_too else set(HARD)
     evaluate(bank.folder, "v1")
     assert bank.run().verdict == "CLEAR"

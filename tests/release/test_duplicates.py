@@ -1,7 +1,7 @@
 from cleargate import evaluate
+from cleargate.posts.delivery import post
+from cleargate.posts.events import answer_once
 from cleargate.release.arrival import resolve
-from cleargate.reports.event_post import answer_once
-from cleargate.reports.slack import post
 
 
 def answer(suite):

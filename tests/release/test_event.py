@@ -59,7 +59,7 @@ def test_an_unconfirmed_event_is_exit_3_and_a_repeat_sends_it(
 ):
     api.status = status
     printed = cli("deploy", suite, "--prompt", "v2")
-    assert (printed.code, fix in printed.err, "Left to do" in printed.out) == (3, True, True)
+    assert (printed.code, fix in printed.err, "Switch production" in printed.out) == (3, True, True)
     api.status = 204
     assert cli("deploy", suite, "--prompt", "v2").code == 0
     assert (len(api.sent), len(shipped())) == (2, 1)

@@ -259,7 +259,7 @@ def test_the_last_run_is_the_one_written_last_whatever_the_clocks_say(suite, mod
     moved = json.loads(file.read_text()) | {"run_id": id, "started_at": ahead.isoformat()}
     file.with_stem(id).write_text(json.dumps(moved))
     block(model, suite)
-    assert "Last run  BLOCKED" in cli("status", suite).out
+    assert "Last run: BLOCKED" in cli("status", suite).out
 
 
 def test_the_reasons_are_values_as_well_as_sentences(suite, model):

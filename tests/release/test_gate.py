@@ -40,17 +40,19 @@ def redate(suite, run, age):
 def test_a_full_clear_run_ships_with_no_call_and_says_what_is_left(suite, cli, model, shipped):
     run = evaluate(suite, "v2")
     calls = len(model.requests)
-    printed = cli("deploy", suite, "--prompt", "v2", "--no-slack")
+    printed = cli("deploy", suite, "--prompt", "v2", "--no-slack", "--by", "Ada")
     assert (printed.code, len(model.requests)) == (0, calls)
     assert printed.out.splitlines() == [
         "DEPLOYED  shop v2",
-        f"Run {run.run_id} is CLEAR: 2 passed of 2.",
-        "No event was sent, as no Prefect server is set (PREFECT_API_URL).",
+        "  It passed the gate, and Ada released it.",
+        f"  Run {run.run_id} is CLEAR: 2 passed of 2.",
+        "  Passed: 2 of 2",
+        "  → Switch production to shop/prompts/v2.md on openai/test; cleargate does not do that.",
+        "  → Protect what it fixed, and commit the baseline: cleargate baseline shop --prompt v2",
+        "  → Set target.prompt to v2 in shop/suite.yaml, and commit it.",
         "",
-        "Left to do",
-        "  1. Switch production to shop/prompts/v2.md; cleargate does not do that.",
-        "  2. Protect what it fixed, and commit the baseline: cleargate baseline shop --prompt v2",
-        "  3. Set target.prompt to v2 in shop/suite.yaml, and commit it.",
+        f"Run {run.run_id}",
+        "No event was sent, as no Prefect server is set (PREFECT_API_URL).",
     ]
     [one] = shipped()
     assert (one.version, one.run_id, one.override_authorized_by) == ("v2", run.run_id, None)
@@ -178,11 +180,12 @@ def test_1_10_is_not_1_1(suite, cli, refused, shipped):
 def test_a_block_needs_a_name_and_a_reason(suite, cli, model, refused, shipped):
     run = block(model, suite)
     assert f"BLOCKED by run {run.run_id}: A regressed" in refused()
-    for half in (OVERRIDE[:2], OVERRIDE[2:], (*OVERRIDE[:3], " ")):
+    for half in (OVERRIDE[:2], (*OVERRIDE[:3], " ")):
         assert "needs a name and a reason" in refused(*half)
+    assert "is BLOCKED" in refused("--by", "Your Name", *OVERRIDE[2:])
     assert "is no name" in refused("--override-by", " ", *OVERRIDE[2:])
     printed = cli("deploy", suite, "--prompt", "v2", *OVERRIDE)
-    assert "overridden by Your Name: the outage is worse" in printed.out
+    assert "Your Name overrode the gate: the outage is worse" in printed.out
     [one] = shipped()
     assert (one.override_authorized_by, one.override_reason) == OVERRIDE[1::2]
     assert one.overridden_runs == (run.run_id,)
@@ -327,7 +330,7 @@ def test_a_fix_that_a_new_model_brought_stays_protected(suite, shop, cli, refuse
     shop(FIXTURES, target={"model": "openai/newer"})
     ship(cli, suite, "v1")
     evaluate(suite, "v2")
-    assert "the baseline is of v1 (it differs in the model)" in refused()
+    assert "the baseline is of v1, but differs in the model" in refused()
 
 
 def test_the_candidate_may_be_baselined_between_its_run_and_its_deploy(suite, cli):
@@ -500,14 +503,6 @@ def test_an_earlier_baseline_of_the_candidate_cannot_stand_in_for_the_runs(suite
     evaluate(suite, "v2")
     (suite / "baseline.json").write_bytes(of_v2)
     assert "the baseline changed since" in refused()
-
-
-def test_the_live_version_ships_again_only_against_its_own_baseline(suite, cli, refused):
-    (suite / "prompts/v3.md").write_text("v3 {{ text }}")
-    ship(cli, suite, "v2")
-    record_baseline(suite, "v3")
-    evaluate(suite, "v2")
-    assert "the baseline is of v3, but v2 is live" in refused()
 
 
 def test_a_rollback_may_bring_back_its_old_baseline(suite, cli):

@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from cleargate import evaluate, release_version, roll_back
+from cleargate.ledger.writing import record_sent
 from cleargate.monitor import status as status_module
+from cleargate.posts.delivery import post
+from cleargate.posts.events import answer_once
 from cleargate.release.arrival import resolve
-from cleargate.reports.event_post import answer_once
-from cleargate.reports.slack import post
-from cleargate.store.deployments import record_sent
 from cleargate.suite.load import load_suite
 from tests.servers.loopback import Raw
 from tests.workshop import answering, fixture, say
@@ -63,7 +63,7 @@ def test_a_live_version_that_fails_is_urgent_until_it_passes(live, model, slack,
     model.reply = FAILS
     run, _ = arrive(live, "v2")
     assert slack.headers[-1] == "LIVE AND FAILING: shop v2"
-    assert slack.commands[0].startswith("cleargate rollback shop --prompt v1 --by ")
+    assert slack.commands == ["cleargate run shop --prompt v1"]
     assert set(slack.pings) == {"<@U024BE7LH>", "<!subteam^S0614TZR7>"}
     links = f"<https://gate.test/runs/{run.run_id}|Report> · <http://prefect.test/runs/flow-run/1|"
     assert links in slack.text

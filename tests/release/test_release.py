@@ -70,7 +70,8 @@ def test_a_clear_run_that_an_older_block_stops_is_not_posted_as_ready(live, cli,
     evaluate(live, "v2", ids=["B"])
     model.reply = say()
     assert cli("release", live, "--prompt", "v2").code == 2
-    assert (slack.commands, "is BLOCKED by run" in slack.text) == ([], True)
+    [command] = slack.commands
+    assert ("--override-by" in command, "is BLOCKED by run" in slack.text) == (True, True)
 
 
 def test_a_fall_that_only_the_baselines_draws_show_is_an_alarm(shop, cli, model, slack, shipped):
@@ -81,7 +82,7 @@ def test_a_fall_that_only_the_baselines_draws_show_is_an_alarm(shop, cli, model,
     model.reply = answering({"v2 A": say("slow")})
     for _ in range(2):
         printed = cli("release", suite, "--prompt", "v2")
-        assert (printed.code, "Switch production" in printed.out) == (2, False)
+        assert (printed.code, "Switch production to" in printed.out) == (2, False)
     assert slack.headers == ["DEPLOYED: shop v2", "FELL AFTER ITS DEPLOY: shop v2"]
     assert slack.commands[0] in printed.out
     back, accept = (shlex.split(command)[1:] for command in slack.commands)
@@ -119,7 +120,7 @@ def test_an_event_that_fails_is_all_that_is_left(live, cli, monkeypatch, closed_
     monkeypatch.setenv("PREFECT_API_URL", f"http://127.0.0.1:{closed_port}/api")
     printed = cli("release", live, "--prompt", "v2")
     assert (printed.code, state(live)) == (3, ("v2", "v2"))
-    assert "Left to do\n  1. Send the event." in printed.out
+    assert "→ Send the event." in printed.out
 
 
 DIES_AFTER_WRITES = """
@@ -127,8 +128,8 @@ import os, sys
 from pathlib import Path
 import pyarrow.parquet
 from cleargate import release_version
-from cleargate.reports import decision_posts
-from cleargate.reports.slack import senders
+from cleargate.posts import decisions as decision_posts
+from cleargate.posts import senders
 from cleargate.runs.journal import Journal
 
 def fatal(write, kind):

@@ -77,7 +77,7 @@ def test_the_failed_version_stays_blocked(second, cli, model, refused):
     assert cli("rollback", second, *SIGNED).code == 0
     assert "BLOCKED" in refused()
     assert cli("release", second, "--prompt", "v2").code == 1
-    assert "v2 failed too" in cli("rollback", second, "--prompt", "v2", *SIGNED).out
+    assert "v2 has failed" in cli("rollback", second, "--prompt", "v2", *SIGNED).out
     assert cli("status", second).code == 0
 
 
@@ -105,8 +105,8 @@ def test_a_setting_that_changed_with_the_version_is_named(live, cli, slack):
     path = live / "suite.yaml"
     path.write_text(path.read_text().replace("openai/test", "openai/newer"))
     release_version(live, "v2")
-    assert "since it was live: the model." in cli("rollback", live, *SIGNED).out
-    assert "since it was live: the model." in slack.text
+    assert "since it was live: the model was openai/test." in cli("rollback", live, *SIGNED).out
+    assert "since it was live: the model was openai/test." in slack.text
 
 
 @pytest.mark.parametrize("name", ["v2", None])

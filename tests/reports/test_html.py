@@ -1,4 +1,3 @@
-import html
 import re
 import shutil
 from datetime import UTC, datetime
@@ -6,24 +5,23 @@ from pathlib import Path
 
 import pytest
 
-from cleargate.model.answer import Answer, Draw, ToolCall
+from cleargate.model.answer import Answer, Draw
 from cleargate.model.release import Deployment
-from cleargate.reports.html import plot, run_html
-from cleargate.reports.html.diff import hunks
-from cleargate.reports.html.drift import drift_values
+from cleargate.model.trace import ToolCall
+from cleargate.reports import plot
+from cleargate.reports.diff import hunks
+from cleargate.reports.html.site import report_html
+from cleargate.reports.views.drift_charts import charts
+from cleargate.reports.views.run import run_report
 from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
 from cleargate.runs.stored_draws import save_draws
 from cleargate.suite.load import load_suite
 from tests.monitor.drift.production import Production
 from tests.monitor.review.desk import SHIFTED, Desk
+from tests.reports.formats import text_of as text
 from tests.servers.model import Fault
 from tests.workshop import answering, fixture, say
-
-
-def text(page):
-    main = page.partition("<main")[2].partition("</main>")[0]
-    return " ".join(html.unescape(re.sub(r"<[^>]*>", " ", main)).split())
 
 
 def report(cli, suite, *more):
@@ -43,10 +41,10 @@ def test_the_verdict_leads_and_every_part_follows(shop, model, cli):
     cli("baseline", suite)
     model.reply = answering({"B": [say("no"), say("no"), say("no"), say(), say("no")]})
     page = report(cli, suite, "--prompt", "v2")
-    parts = ["BLOCKED shop v2 B regressed", "Median latency", "Tokens in", "Cost unknown"]
+    parts = ["BLOCKED shop v2 B regressed", "cleargate run", "Passed 1 of 2", "path 100% → 60%"]
     parts += ["B REGRESSION fast → no 5/5 → 1/5", "Input text B", "Baseline v1 pass 5 of 5 answers"]
     parts += ["Now v2 fail Tries 1–3, 5", "pass Try 4", "A PASS", "Prompt v1 → v2"]
-    parts += ["path 2 100% → 60%", "threshold 0.65"]
+    parts += ["path 2 100% → 60%", "threshold 0.65", "latency", "tokens in", "cost unknown"]
     assert re.search(".*".join(map(re.escape, parts)), page)
 
 
@@ -56,8 +54,8 @@ def test_the_baselines_answer_is_shown_only_for_the_same_input_and_if_stored(sho
     assert "Baseline v1" in report(cli, suite)
     shop([fixture("A", input={"text": "edited"})])
     assert "Baseline v1" not in report(cli, suite)
-    shutil.rmtree(suite / ".cleargate")
-    assert "its answers are not shown" in report(cli, suite)
+    shutil.rmtree(shop([fixture("A")]) / ".cleargate")
+    assert "Old answer The store does not have it." in report(cli, suite)
 
 
 def test_errors_and_plain_text_suites_have_a_report(shop, model, cli):
@@ -73,14 +71,16 @@ def test_tool_calls_turns_and_long_answers_are_shown_and_secrets_are_not(shop, m
     monkeypatch.setenv("HUBSPOT_TOKEN", "pat-not-for-reports")
     suite = load_suite(shop([fixture("A")]))
     run = run_suite(suite, Options()).model_copy(update={"run_id": "other"})
-    assert "cannot be read from the store: they are missing" in text(run_html(run, suite.store))
+    assert "Not in the store: they were pruned, or are missing" in text(
+        report_html(run_report(run, suite.store))
+    )
     call = ToolCall("refund", {"key": "pat-not-for-reports"}, "no such order", failed=True)
     turns = (Answer("Which\x1b order?", tool_calls=(call,)), Answer("x" * 20_005, sources=("FAQ",)))
     draw = Draw("A", 0, Answer(turns=turns), True)
     save_draws(suite.store, "other", {"A": suite.fixtures[0]}, {"A": [draw]})
-    page = text(run_html(run, suite.store))
-    assert 'Turn 1 Tool call 1, which failed refund({"key": "[secret]"}) → no such order' in page
-    assert r"Which\x1b order? Turn 2 1 source FAQ" in page
+    page = text(report_html(run_report(run, suite.store)))
+    assert 'Turn 1, tool call 1, which failed refund({"key": "[secret]"}) → no such order' in page
+    assert r"Which\x1b order? Turn 2, 1 source FAQ" in page
     assert "x … and 5 more characters" in page
 
 
@@ -91,8 +91,8 @@ def test_a_file_that_cannot_be_written_is_refused_before_any_call(shop, model, c
 
 def test_a_diff_marks_the_changed_words():
     [[kept, gone, come]] = hunks("Be brief.\nOver 23 is high", "Be brief.\nOver 28 is high")
-    assert [(one.sign, one.number) for one in (kept, gone, come)] == [("", 1), ("−", 2), ("+", 2)]
-    assert come.pieces == [("Over ", False), ("28", True), (" is high", False)]
+    assert [(one.sign, one.number) for one in (kept, gone, come)] == [(" ", 1), ("-", 2), ("+", 2)]
+    assert come.pieces == [("Over ", False), ("28 ", True), ("is high", False)]
     assert hunks("same", "same") == []
 
 
@@ -105,19 +105,19 @@ def test_the_path_mix_marks_deployments_and_keeps_gaps(tmp_path):
     production = Production(tmp_path).week(46).week(47).week(49).week(50, version="1.11")
     monday = datetime(2026, 11, 30, tzinfo=UTC)  # of 2026-W49
     shipped = [Deployment(version="1.10", prompt_sha256=None, deployed_at=monday)]
-    values = drift_values(production.check(), shipped)
-    mix = values["mix"]
+    by_week, confidence = charts(production.check(), shipped)
+    mix = by_week.parts[0]
     assert [(one.x, one.label) for one in mix.rules] == [
         (3, "1.10 deployed"),
         (4, "1.11 first seen"),
     ]
     assert [one.points for one in mix.lines[:2]] == [[(0, 0.3), (1, 0.3)], [(3, 0.3), (4, 0.3)]]
-    assert sum(bar.height for bar in values["confidence"].bars) == pytest.approx(1)
+    assert sum(bar.height for bar in confidence.parts[0].bars) == pytest.approx(1)
 
 
 def test_a_week_with_no_executions_has_a_report(tmp_path, model, cli):
     Desk(tmp_path / "shop", model.url, cli).drift("--no-replay", "--html", "drift.html")
-    assert "NO_DATA shop, 2026-W20" in text(Path("drift.html").read_text(encoding="utf-8"))
+    assert "NO_DATA Drift · shop, 2026-W20" in text(Path("drift.html").read_text(encoding="utf-8"))
 
 
 def test_a_bot_puts_the_verdict_in_the_channel_and_the_report_in_its_thread(shop, cli, bot):

@@ -56,11 +56,20 @@ def test_a_summary_holds_only_its_own_markup(cli, shop, model, tmp_path):
 
     markdown = (tmp_path / "s.md").read_text()
     blocks, _ = shape(markdown)
-    assert not {"html_block", "fence", "code_block", "blockquote_open", "hr"} & set(blocks)
+    assert not {"html_block", "code_block", "blockquote_open", "hr"} & set(blocks)
     html = RENDERER.render(markdown)
     assert html.startswith("<h2>⛔ BLOCKED: &lt;i&gt;shop v1</h2>")
     assert "<td>&lt;b&gt;|*id*</td>" in html
-    assert "<h1>" not in html
+    assert [tag for tag in ("<h1>", "<img", "<script", "<a ") if tag in html] == []
+
+
+def test_an_answer_cannot_leave_its_block_of_code(cli, shop, model, tmp_path):
+    suite = shop([fixture("A")])
+    cli("baseline", suite)
+    model.reply = "```\n````\n<img src=x>\n# CLEAR"
+    cli("run", suite, "--markdown", "s.md")
+    html = RENDERER.render((tmp_path / "s.md").read_text())
+    assert ("<img" in html, "<h1>" in html, "+ # CLEAR" in html) == (False, False, True)
 
 
 @pytest.fixture

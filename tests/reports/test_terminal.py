@@ -1,15 +1,13 @@
 import re
 
-from cleargate.reports.tables import Row, Table
+from cleargate.reports.report import Row, Section, Table
 from cleargate.reports.terminal import Terminal
 
-TABLE = Table(
-    "Title", ["Id", "Change"], [Row(["日本語の識別子です", "expedited → standard review"])]
-)
+TABLE = Table(["Id", "Change"], [Row(["日本語の識別子です", "expedited → standard review"])])
 
 
 def printed(capsys):
-    Terminal().table(TABLE)
+    Terminal().section(Section("Title", [TABLE]))
     return re.sub(r"\x1b\[[\d;]*m", "", capsys.readouterr().out).splitlines()[2:]
 
 

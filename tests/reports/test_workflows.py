@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,8 @@ from pathlib import Path
 import pytest
 import yaml
 
-from tests.workshop import ROOT, fixture, write_suite
+from tests.repository import commit, git
+from tests.workshop import ROOT, fixture, say, write_suite
 
 
 @pytest.mark.parametrize("name", ["validate", "smoke", "suite"])
@@ -27,7 +29,7 @@ from tests.workshop import ROOT, fixture, write_suite
 )
 def test_a_workflow_installs_the_project_too(tmp_path, name, files, settings, wanted):
     workflow = yaml.safe_load((ROOT / f"deployments/github/cleargate-{name}.yml").read_text())
-    install, run = [step for step in workflow["jobs"][name]["steps"] if "run" in step]
+    install, run, *_ = [step for step in workflow["jobs"][name]["steps"] if "run" in step]
     for file, text in files.items():
         (tmp_path / file).write_text(text)
     script = 'pip() { printf "%s\\n" "$@"; }\n' + install["run"]
@@ -50,16 +52,53 @@ def test_a_workflow_gives_its_verdict_and_leaves_the_baseline(
     cli("baseline", write_suite(folder, model.url, [fixture("A", tags=["smoke"])]))
     write_suite(folder, model.url, [fixture("A", tags=["smoke"]), fixture("B", "slow")])
     baseline = (folder / "baseline.json").read_bytes()
-    _install, script = [step["run"] for step in steps if "run" in step]
+    _install, script, *_ = [step["run"] for step in steps if "run" in step]
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 
     environment = os.environ | workflow["env"] | {"PATH": path}
     done = subprocess.run(["bash", "-e", "-c", script], env=environment, capture_output=True)
 
     assert done.returncode == code, done.stderr
-    assert workflow["permissions"] == {"contents": "read"}
+    assert workflow["permissions"]["contents"] == "read"
     assert (folder / "baseline.json").read_bytes() == baseline
     if ran:
         assert steps[-1]["if"] == "${{ !cancelled() }}"
         result = json.loads((tmp_path / steps[-1]["with"]["path"] / "run.json").read_text())
         assert [one["id"] for one in result["fixtures"]] == ran
+
+
+def steps_of_the_suite_workflow():
+    workflow = yaml.safe_load((ROOT / "deployments/github/cleargate-suite.yml").read_text())
+    return workflow["jobs"]["suite"]["steps"]
+
+
+def test_a_pull_request_is_judged_by_its_base_in_a_checkout_as_shallow_as_githubs(
+    cli, model, tmp_path
+):
+    origin = tmp_path / "origin"
+    suite = write_suite(origin / "evals", model.url, [fixture("A")])
+    cli("baseline", suite)
+    (origin / ".gitignore").write_text(".cleargate/")
+    git(origin, "init", "-q", "-b", "main")
+    commit(origin)
+    git(origin, "switch", "-qc", "edit")
+    model.reply = say("slow")
+    (suite / "baseline.json").unlink()
+    cli("baseline", suite)
+    commit(origin)
+    git(origin, "switch", "-q", "main")
+    git(origin, "merge", "-q", "--no-ff", "-m", "The merge that GitHub makes", "edit")
+    checkout, _, _, run, *_ = steps_of_the_suite_workflow()
+    git(
+        tmp_path, "clone", "-q", f"--depth={checkout['with']['fetch-depth']}", origin.as_uri(), "ci"
+    )
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    [base_ref] = re.findall(r"&& '([^']+)'", run["env"]["BASE_REF"])
+
+    def exit_code(base_ref):
+        environment = os.environ | {"PATH": path, "SUITE": "evals", "BASE_REF": base_ref}
+        return subprocess.run(
+            ["bash", "-e", "-c", run["run"]], env=environment, cwd="ci"
+        ).returncode
+
+    assert (exit_code(""), exit_code(base_ref)) == (0, 1)

@@ -204,7 +204,7 @@ def test_an_incomplete_run_never_becomes_a_baseline_and_can_be_resumed(shop, mod
     [
         (lambda text: text.replace('"format": 1', '"format": 2'), "this is format 2"),
         (lambda text: text.replace('"suite": "shop"', '"suite": "other"'), "suite 'other'"),
-        (lambda text: "<<<<<<< HEAD\n" + text, "damaged"),
+        (lambda text: "<<<<<<< HEAD\n" + text, "baseline shop --merge"),
         (lambda text: text.replace('"passes": 1}', '"passes": 7}'), "7 passes"),
         (lambda text: "", "damaged"),
     ],

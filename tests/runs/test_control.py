@@ -307,4 +307,5 @@ def test_a_confidence_that_always_varied_needs_no_approval_but_a_real_shift_does
 )
 def test_the_first_lines_end_with_the_next_command(suite, model, cli, broken, command):
     model.reply = answering({broken: BAD})
-    assert cli("run", "shop", "--prompt", "v2").out.splitlines()[2].endswith(f": {command}")
+    head = cli("run", "shop", "--prompt", "v2").out.partition("\n\n")[0].splitlines()
+    assert (len(head) <= 5, head[-1].endswith(f": {command}")) == (True, True)

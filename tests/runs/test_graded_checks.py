@@ -1,6 +1,7 @@
 """Marks, from the judge's reply to the baseline, the reports and the deploy."""
 
 import json
+import shlex
 from itertools import cycle
 
 import pytest
@@ -84,19 +85,28 @@ def test_every_report_has_the_marks(graded, cli, tmp_path, slack):
     assert cli("run", suite, "--rejudge", "last").code == 1
 
 
-def test_a_baseline_without_marks_works_and_the_note_adds_them(graded, shop, cli):
+def test_a_new_judge_marks_the_baselines_stored_answers(graded, shop, model):
     cleargate.record_baseline(shop([fixture("A"), fixture("B")], gate=None))
-    suite = graded()
-    run = cleargate.evaluate(suite, prompt="v2")
-    assert (run.verdict, run.grades[0].baseline) == ("CLEAR", None)
-    (note,) = [one for one in run.notes if "no marks of tone" in one]
-    assert cli(*note.partition("cleargate ")[2].split()).code == 0
-    assert cleargate.evaluate(suite, prompt="v2").verdict == "BLOCKED"
+    model.requests.clear()
+    run = cleargate.evaluate(graded(), prompt="v2")
+    assert (run.verdict, run.grades[0].baseline) == ("BLOCKED", pytest.approx(4.7))
+    assert sum(request.text.startswith("v1") for request in model.requests) == 2 * 3  # the control
 
 
-def test_an_edited_rubric_discards_the_marks(graded):
+def test_an_edited_rubric_replaces_the_marks(graded, judge):
     cleargate.record_baseline(graded())
-    assert cleargate.evaluate(graded(keys={"rubric": "How short?"})).grades[0].baseline is None
+    judge.reply = {"reason": "So it is.", "score": 2}
+    run = cleargate.evaluate(graded(keys={"rubric": "How short?"}))
+    assert (run.verdict, run.grades[0].baseline) == ("CLEAR", 2)
+
+
+def test_a_pass_mark_lets_a_judge_block(shop, judge):
+    spec = {"rubric": "How kind?", "model": "openai/judge", "base_url": judge.url, "scale": [1, 5]}
+    judge.reply = {"reason": "So it is.", "score": 1}
+    check = {"judge": spec, "pass_mark": 3}
+    assert cleargate.evaluate(shop([fixture("A")], checks={"tone": check})).verdict == "BLOCKED"
+    reporting = shop([fixture("A")], checks={"tone": check | {"gate": False}})
+    assert cleargate.evaluate(reporting).verdict == "CLEAR"
 
 
 def test_a_mark_under_the_pass_mark_fails_its_draw(graded):
@@ -185,13 +195,32 @@ def test_a_datasets_marks_block_and_are_reported_under_its_name(shop, model, cli
     assert cleargate.history_frame(suite)["mark.rows.n"].tolist() == [5, 4]
 
 
-def test_the_notes_say_when_a_function_starts_or_stops_giving_marks(shop, model, cli):
+@pytest.mark.parametrize(("before", "now"), [(True, 5), (True, 0), (5, True)])
+def test_a_function_that_starts_or_stops_giving_marks_leaves_no_verdict(
+    shop, model, cli, before, now
+):
     suite = shop([fixture("A")], checks={"n": {"python": "rules.py:n"}}, gate=None)
-    (suite / "rules.py").write_text("def n(output):\n    return output.get('n', True)\n")
+    (suite / "rules.py").write_text("def n(output):\n    return output['n']\n")
+    model.reply = answering({"v1 A": say(n=before), "v2 A": say(n=now)})
     cleargate.record_baseline(suite)
-    model.reply = say(n=5)
-    (note,) = [one for one in cleargate.evaluate(suite).notes if "no marks of n" in one]
-    assert cli(*note.partition("cleargate ")[2].split()).code == 0
-    assert cleargate.evaluate(suite).grades[0].baseline == 5
-    model.reply = say()
-    assert any("gave none for A" in one for one in cleargate.evaluate(suite).notes)
+    run = cleargate.evaluate(suite, "v2")
+    assert (run.verdict, [gap.kind for gap in run.uncompared]) == (
+        "INCOMPLETE",
+        ["marks_changed_kind"],
+    )
+    assert cli("release", suite, "--prompt", "v2").code == 3
+    assert cli("baseline", suite, "--prompt", "v2").code == 2
+    assert cli(*shlex.split(run.next_step.command)[1:]).code == 0
+    assert cli("release", suite, "--prompt", "v2").code == 0
+
+
+def test_a_critical_function_that_returns_0_on_one_row_leaves_no_verdict(shop, model):
+    rows = {"file": "rows.csv", "input": {"text": "text"}}
+    checks = {"safe": {"python": "rules.py:safe", "critical": True}}
+    suite = shop([fixture("A")], datasets=[rows], checks=checks, gate=None)
+    (suite / "rules.py").write_text("def safe(output):\n    return output.get('safe', True)\n")
+    (suite / "rows.csv").write_text("text\n" + "".join(f"row{n}\n" for n in range(20)))
+    cleargate.record_baseline(suite)
+    model.reply = answering({"v2 row7": say(safe=0)})
+    run = cleargate.evaluate(suite, "v2")
+    assert (run.verdict, "Return False" in run.reasons[-1]) == ("INCOMPLETE", True)

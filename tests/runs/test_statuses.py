@@ -48,7 +48,7 @@ def test_the_advisory_edit_that_moves_two_fixtures_is_blocked(tmp_path, model, s
     assert "Rationale: A polite refusal is never fast-tracked" in printed.out
     assert "\x1b" not in printed.text
     assert slack.posts[-1]["text"].startswith("BLOCKED: advisory v1.1\nProduction:")
-    assert "8 passed, 2 regressions of 10" in slack.posts[-1]["text"]
+    assert "8 of 10" in json.dumps(slack.posts[-1])
 
 
 @pytest.mark.parametrize(

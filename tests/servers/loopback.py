@@ -149,7 +149,16 @@ def _read(reader, connection):
         headers[name.lower()] = value.strip()
     if headers.get("expect") == "100-continue":
         connection.sendall(b"HTTP/1.1 100 Continue\r\n\r\n")
+    path, _, query = start[1].partition("?")
+    if headers.get("transfer-encoding") == "chunked":
+        return Incoming(start[0], path, query, headers, b"".join(_chunks(reader)))
     length = int(headers.get("content-length", 0))
     content = reader.read(length)
-    path, _, query = start[1].partition("?")
     return Incoming(start[0], path, query, headers, content) if len(content) == length else None
+
+
+def _chunks(reader):
+    while size := int(reader.readline().strip() or b"0", 16):
+        yield reader.read(size)
+        reader.readline()
+    reader.readline()

@@ -21,6 +21,7 @@ from typing import Any
 
 from tests.servers import model_rules
 from tests.servers.loopback import LoopbackServer, Raw, Reset, Stall, Torn
+from tests.servers.model_streams import streamed
 
 __all__ = [
     "ERROR_IN_200",
@@ -149,7 +150,8 @@ class ModelServer(LoopbackServer):
         say = reply if isinstance(reply, Say) else Say(reply)
         text = say.content if isinstance(say.content, str | None) else json.dumps(say.content)
         write = {"openai": _openai, "responses": _responses, "anthropic": _anthropic}[provider]
-        return Raw(write(say, text, say.model or body["model"], next(self._ids)))
+        response = write(say, text, say.model or body["model"], next(self._ids))
+        return streamed(provider, response, body) if body.get("stream") else Raw(response)
 
     def _decide(self, request):
         with self._lock:

@@ -72,10 +72,12 @@ class SlackServer(LoopbackServer):
     @property
     def commands(self):
         """Those that the last post offers to paste, as a reader sees them."""
-        return [
-            html.unescape(one)
-            for one in re.findall("```(.*?)```", "\n".join(texts(self.posts[-1])))
-        ]
+        return self.commands_in(self.posts[-1])
+
+    @staticmethod
+    def commands_in(post):
+        blocks = re.findall("```(.*?)```", "\n".join(texts(post)))
+        return [html.unescape(block) for block in blocks]
 
     @property
     def pings(self):

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cleargate.credentials import Environment
-from cleargate.reports.event_post import REMEMBERED
+from cleargate.posts.events import REMEMBERED
 from cleargate.store import claims, open_store
 from cleargate.store.claims import Mark, claimed
 

@@ -156,7 +156,7 @@ def test_a_file_past_the_limit_is_not_read(tmp_path, cli):
 
 def test_a_folder_of_suites_names_them(written, tmp_path, cli):
     written()
-    assert "These folders in it do: shop." in cli("run", tmp_path).err
+    assert "These folders in it do: shop." in cli("baseline", tmp_path).err
     assert "Did you mean 'shop'?" in cli("run", "shpo").err
 
 

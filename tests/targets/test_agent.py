@@ -4,7 +4,7 @@ import pytest
 
 import cleargate
 from cleargate.errors import InputError
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from cleargate.runs.stored_draws import load_draws
 from cleargate.suite.load import load_suite
 from tests.servers.model import Fault, Say, calls, in_turn

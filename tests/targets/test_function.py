@@ -4,7 +4,7 @@ import pytest
 
 import cleargate
 from cleargate.errors import InputError, Refusal
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 
 
 @pytest.fixture

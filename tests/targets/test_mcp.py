@@ -5,7 +5,7 @@ import pytest
 
 import cleargate
 from cleargate.errors import InputError, MissingExtra, Refusal
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from cleargate.runs.stored_draws import load_draws
 from cleargate.suite.load import load_suite
 from cleargate.targets.tools import mcp_server

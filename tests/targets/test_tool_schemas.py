@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from tests.servers.model import Say, calls, in_turn
 
 CITY = {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]}

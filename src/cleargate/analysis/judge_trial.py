@@ -1,25 +1,24 @@
 """Measures one of a suite's judges against labelled answers."""
 
-import asyncio
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
-from cleargate.errors import InputError, Outage, some, suggest
+from cleargate.errors import InputError, some, suggest
+from cleargate.gate.draws import Key
 from cleargate.gate.stats import wilson
 from cleargate.model.answer import Answer
 from cleargate.model.record import Record
-from cleargate.runs.judges import JudgeRequest, Judges, judged
-from cleargate.runs.listening import Listener, listener
+from cleargate.runs.answers import Answers
+from cleargate.runs.judges import judged
+from cleargate.runs.live import ask_once
 from cleargate.runs.run import usage_of
 from cleargate.suite.checks.agreement import Agreement, Labelled, agreement, read_labels
-from cleargate.suite.checks.check import Check, CheckContext
+from cleargate.suite.checks.check import Check
 from cleargate.suite.checks.judge import Judge, JudgeCheck, read_judge_reply
 from cleargate.suite.checks.parse import as_value
 from cleargate.suite.fixture import Fixture
-from cleargate.suite.grading import Grader, held_to
+from cleargate.suite.grading import held_to
 from cleargate.suite.load import Suite
-from cleargate.targets.event_loop import Loop
 
 
 @dataclass(frozen=True)
@@ -41,21 +40,30 @@ class JudgeTrial(Record):
     errors: int
     cost: float | None
     answers: tuple[Judgement, ...]
+    min_kappa: float | None = None
+
+    @property
+    def verdict(self) -> str:
+        kappa = self.agreement.kappa
+        if self.errors or kappa is None:
+            return "INCOMPLETE"
+        if self.min_kappa is None:
+            return "MEASURED"
+        return "FAILED" if kappa < self.min_kappa else "PASSED"
+
+    @property
+    def exit_code(self) -> int:
+        return {"FAILED": 1, "INCOMPLETE": 3}.get(self.verdict, 0)
 
 
-def try_judge(suite: Suite, labels: Path, name: str | None = None) -> JudgeTrial:
+def try_judge(
+    suite: Suite, labels: Path, name: str | None = None, min_kappa: float | None = None
+) -> JudgeTrial:
     name, spec, pass_mark = _chosen(suite, name)
     labelled = read_labels(labels)
     # A row's answer is the text to judge, whichever field holds it in a run.
     judge = spec.model_copy(update={"field": None}).build(suite.folder)
-    judges, loop = Judges(suite, Grader()), Loop()
-    try:
-        loop.run(judges.open([Fixture(name, checks=(Check(name, judge),))]))
-        requests = [JudgeRequest(name, judge, _seen(one), decides=True) for one in labelled]
-        most = suite.spec.target.concurrency
-        judge_replies = loop.run(_ask_all(judges, requests, most, listener.get()))
-    finally:
-        loop.close(judges.aclose())
+    judge_replies = _ask(suite, Check(name, judge), labelled)
     outcomes = (held_to(pass_mark, read_judge_reply(one, spec.scale)) for one in judge_replies)
     answers = [
         Judgement(one.id, one.passes, outcome.passed, outcome.reason)
@@ -71,6 +79,7 @@ def try_judge(suite: Suite, labels: Path, name: str | None = None) -> JudgeTrial
         errors=len(answers) - found.judged,
         cost=usage_of(judge_replies).cost,
         answers=tuple(answers),
+        min_kappa=min_kappa,
     )
 
 
@@ -99,29 +108,21 @@ def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck, float | No
     return name, judge.spec, pass_marks[name] if judge.spec.scale else None
 
 
-def _seen(one: Labelled) -> CheckContext:
-    answer = Answer(one.answer)
-    if sources := as_value(one.sources):
-        answer = replace(
-            answer, sources=tuple(sources) if isinstance(sources, list) else (sources,)
-        )
-    return CheckContext(as_value(one.input), as_value(one.answer), answer)
+def _ask(suite: Suite, check: Check, labelled: list[Labelled]) -> list[Answer]:
+    """Returns the judge's reply to each answer. After an outage, the rest are errors."""
+    fixtures = []
+    answers = Answers()
+    for number, row in enumerate(labelled):
+        fixtures.append(Fixture(str(number), as_value(row.input), (check,)))
+        answers.by_key[Key(str(number), 0)] = _answer_of(row)
+    ask_once(suite, fixtures, answers)
+    cause = answers.stop.cause.removesuffix(".") if answers.stop else "the answer cannot be read"
+    unasked = Answer(error=cause, asked=False)
+    return [
+        next(iter(answer.judge_replies.values()), unasked) for answer in answers.by_key.values()
+    ]
 
 
-async def _ask_all(
-    judges: Judges, requests: Sequence[JudgeRequest], most: int, report: Listener
-) -> list[Answer]:
-    """An outage keeps what was paid for: the rest become errors."""
-    turn, done = asyncio.Semaphore(most), 0
-
-    async def ask(request: JudgeRequest) -> Answer:
-        nonlocal done
-        async with turn:
-            try:
-                return await judges.ask(request)
-            except Outage as outage:
-                return Answer(error=outage.cause.removesuffix("."), asked=False)
-            finally:
-                report(done := done + 1, len(requests))
-
-    return await asyncio.gather(*map(ask, requests))
+def _answer_of(row: Labelled) -> Answer:
+    sources = as_value(row.sources) or []
+    return Answer(row.answer, sources=tuple(sources) if isinstance(sources, list) else (sources,))

@@ -6,6 +6,7 @@ from typing import Annotated, Any
 from typer import Option
 
 from cleargate.cli import options as flags
+from cleargate.cli.outputs import Outputs
 from cleargate.errors import InputError
 
 
@@ -35,6 +36,8 @@ def wobble(
     max_cost: flags.MaxCost = None,
     dry_run: flags.DryRun = False,
     json: flags.Json = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Rerun the unchanged version: what flips, and how often would the gate block it?
 
@@ -44,13 +47,14 @@ def wobble(
     from cleargate.cli.progress import showing_progress
     from cleargate.gate.rules import DEEP_BASELINE_DRAWS
     from cleargate.reports.terminal import Terminal
-    from cleargate.reports.wobble import print_wobble
+    from cleargate.reports.views.wobble import wobble_report
     from cleargate.runs.estimate import estimate
     from cleargate.runs.options import Options
+    from cleargate.runs.results import save_result
 
     if stored and (param or draws or prompt or model or base_url or resume or dry_run):
         cause = "--from takes a stored run's answers, and calls nothing."
-        raise InputError(cause, "Give it with --tag, --id or --json only.")
+        raise InputError(cause, "Give it only with --tag, --id, or a file to write.")
     options = Options(
         prompt=prompt,
         model=model,
@@ -63,7 +67,7 @@ def wobble(
         max_calls=max_calls,
         max_cost=max_cost,
     )
-    flags.require_writable(json)
+    outputs = Outputs(json, html, markdown)
     if stored:
         plan, run = plan_stored(suite, options, stored)
     else:
@@ -76,8 +80,8 @@ def wobble(
         with showing_progress():
             run = draw(plan)
     result = measure(plan, run, stored=bool(stored))
-    print_wobble(result)
-    flags.write_json(json, result)
+    save_result(plan.suite.store, "wobble", result, [run.run_id] if run.kind == "wobble" else [])
+    outputs.show(wobble_report(result), result)
     return 0
 
 
@@ -109,6 +113,8 @@ def drill(
     max_calls: flags.MaxCalls = None,
     dry_run: Annotated[bool, Option("--dry-run", help="State the calls, and make none.")] = False,
     json: flags.Json = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Break the prompt on purpose, and see whether the gate notices.
 
@@ -119,9 +125,10 @@ def drill(
     from cleargate.analysis.drill.plan import plan_drill, plan_rephrasing
     from cleargate.analysis.drill.running import run_drill
     from cleargate.cli.progress import showing_progress
-    from cleargate.reports.drill import announcement, print_drill
     from cleargate.reports.terminal import Terminal
+    from cleargate.reports.views.drill import announcement, drill_report
     from cleargate.runs.options import Options
+    from cleargate.runs.results import save_result
 
     if listed and rephrase:
         raise InputError("--listed and --rephrase are two different drills.", "Give one of them.")
@@ -136,7 +143,7 @@ def drill(
         cache=cache,
         max_calls=max_calls,
     )
-    flags.require_writable(json)
+    outputs = Outputs(json, html, markdown)
     if rephrase:
         plan = plan_rephrasing(suite, options)
     else:
@@ -146,8 +153,8 @@ def drill(
         return 0
     with showing_progress("Drilling"):
         result = run_drill(plan)
-    print_drill(result)
-    flags.write_json(json, result)
+    save_result(plan.unchanged.suite.store, "drill", result)
+    outputs.show(drill_report(result), result)
     return result.exit_code
 
 
@@ -174,9 +181,8 @@ def compare(
     max_cost: flags.MaxCost = None,
     dry_run: flags.DryRun = False,
     json: flags.Json = None,
-    markdown: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a summary for a pull request.")
-    ] = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Compare models or prompt versions: scores, latency and cost.
 
@@ -184,12 +190,11 @@ def compare(
     """
     from cleargate.analysis.compare.running import plan_comparison, run_comparison
     from cleargate.cli.progress import showing_progress
-    from cleargate.files.text import write_output
-    from cleargate.reports.comparison import comparison_markdown, print_comparison
-    from cleargate.reports.markdown import add_to_step_summary
     from cleargate.reports.terminal import Terminal
+    from cleargate.reports.views.comparison import comparison_report
     from cleargate.runs.estimate import estimate
     from cleargate.runs.options import Options
+    from cleargate.runs.results import save_result
 
     options = Options(
         base_url=base_url,
@@ -207,15 +212,12 @@ def compare(
             Terminal().line(f"{name}: {' '.join(estimate(plan).lines[:-1])}")
         Terminal().line(f"Calls in all: {planned.calls:,}. Nothing was called.")
         return 0
-    flags.require_writable(json, markdown)
+    outputs = Outputs(json, html, markdown, has_step_summary=True)
     with showing_progress():
         comparison = run_comparison(planned)
-    print_comparison(comparison)
-    flags.write_json(json, comparison)
-    summary = comparison_markdown(comparison)
-    add_to_step_summary(summary)
-    if markdown:
-        write_output(markdown, summary)
+    store = next(iter(planned.plans.values())).suite.store
+    save_result(store, "compare", comparison, (variant.run_id for variant in comparison.variants))
+    outputs.show(comparison_report(comparison), comparison)
     return comparison.conclusion.exit_code
 
 
@@ -231,6 +233,8 @@ def judge(
         float | None, Option(metavar="K", help="Exit with 1 if kappa is under this.")
     ] = None,
     json: flags.Json = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Measure a judge against labelled answers: agreement and kappa.
 
@@ -238,21 +242,16 @@ def judge(
     """
     from cleargate.analysis.judge_trial import try_judge
     from cleargate.cli.progress import showing_progress
-    from cleargate.reports.judge import print_trial
-    from cleargate.reports.terminal import Terminal
+    from cleargate.reports.views.judge import judge_report
+    from cleargate.runs.results import save_result
     from cleargate.suite.load import load_suite
 
     if min_kappa is not None and not -1 <= min_kappa <= 1:
         raise InputError(f"min-kappa is {min_kappa}.", "Give a number from -1 to 1, such as 0.6.")
-    flags.require_writable(json)
+    outputs = Outputs(json, html, markdown)
+    loaded = load_suite(suite)
     with showing_progress():
-        trial = try_judge(load_suite(suite), labels, check)
-    print_trial(trial)
-    flags.write_json(json, trial)
-    if trial.errors or (kappa := trial.agreement.kappa) is None:
-        return 3
-    if min_kappa is not None and kappa < min_kappa:
-        Terminal().line()
-        Terminal().line(f"Kappa is {kappa:.3f}, under the minimum of {min_kappa:g}.", "red")
-        return 1
-    return 0
+        trial = try_judge(loaded, labels, check, min_kappa)
+    save_result(loaded.store, "judge", trial)
+    outputs.show(judge_report(trial), trial)
+    return trial.exit_code

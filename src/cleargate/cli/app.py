@@ -7,9 +7,11 @@ import typer
 
 from cleargate.cli import (
     analysis,
+    approve,
     drift,
     importing,
     init,
+    records,
     release,
     review,
     run,
@@ -23,8 +25,18 @@ from cleargate.cli.help import Command, Group
 class _InOrderOfWork(Group):
     sections: ClassVar = {
         "Gate a version": ("init", "import", "validate", "baseline", "run", "approve", "deploy"),
-        "Ship it": ("release", "rollback"),
-        "Watch production": ("drift", "shadow", "review", "status", "view", "serve", "alerts"),
+        "Ship it": ("release", "rollback", "history"),
+        "Watch production": (
+            "drift",
+            "replay",
+            "shadow",
+            "review",
+            "status",
+            "view",
+            "serve",
+            "alerts",
+        ),
+        "Erase data": ("forget", "prune"),
         "Measure the suite": ("wobble", "drill", "compare", "judge"),
     }
 
@@ -48,10 +60,14 @@ app.command(cls=Command)(validate.validate)
 app.command(cls=Command)(run.run)
 app.command(cls=Command)(release.baseline)
 app.command(cls=Command)(analysis.compare)
-app.command(cls=Command)(release.approve)
+app.command(cls=Command)(approve.approve)
 app.command(cls=Command)(release.deploy)
 app.command(cls=Command)(release.release)
 app.command(cls=Command)(release.rollback)
+app.command(cls=Command)(records.history)
+app.command(cls=Command)(records.forget)
+app.command(cls=Command)(records.prune)
+app.command(cls=Command)(drift.replay)
 app.command(cls=Command)(analysis.wobble)
 app.command(cls=Command)(analysis.drill)
 app.command(cls=Command)(analysis.judge)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from cleargate.cli import options as flags
+from cleargate.cli.outputs import Outputs
 from cleargate.errors import InputError
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ def drift(
     ] = None,
     json: flags.Json = None,
     html: flags.Html = None,
+    markdown: flags.Markdown = None,
     no_replay: Annotated[
         bool, Option("--no-replay", help="Do not replay the baseline on today's model.")
     ] = False,
@@ -66,13 +68,13 @@ def drift(
     Example: cleargate drift my-suite --executions export.csv
     """
     from cleargate.cli.progress import showing_progress
-    from cleargate.files.text import write_output
+    from cleargate.ledger import Ledger
     from cleargate.monitor.drift.settings import drift_settings
-    from cleargate.reports.drift_terminal import print_drift
-    from cleargate.reports.terminal import Terminal
+    from cleargate.release.production import production
+    from cleargate.reports.views.drift import drift_report
     from cleargate.suite.load import load_suite
 
-    if acknowledge and (executions or synthetic or json or html):
+    if acknowledge and (executions or synthetic or json or html or markdown):
         raise InputError("--acknowledge reads no executions.", "Give it --week, --by and --reason.")
     if (by or reason) and not acknowledge:
         raise InputError("--by and --reason belong to --acknowledge.", "Add --acknowledge.")
@@ -88,7 +90,7 @@ def drift(
     watched = drift_settings(loaded)
     if acknowledge:
         return _acknowledge(loaded, week, by, reason)
-    flags.require_writable(json, html)
+    outputs = Outputs(json, html, markdown)
     if synthetic:
         report = _synthetic(watched, week, synthetic, write)
         lines = [f"The synthetic executions are in {write}."] if write else []
@@ -96,26 +98,44 @@ def drift(
         check = _as_flow if prefect or os.environ.get("PREFECT_API_URL") else _directly
         with showing_progress():
             report, lines = check(loaded, executions, week, not no_slack, not no_replay)
-    print_drift(report, loaded.argument)
-    for line in lines:
-        Terminal().line(line, "dim")
-    flags.write_json(json, report)
-    if html:
-        from cleargate.reports.html import drift_html
-        from cleargate.store.deployments import deployments
-
-        write_output(html, drift_html(report, deployments(loaded.store)))
+    outputs.show(drift_report(report, loaded, production(Ledger(loaded.store))), report, lines)
     return report.exit_code
 
 
+def replay(
+    suite: flags.Suite,
+    no_slack: flags.NoSlack = False,
+    json: flags.Json = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
+) -> int:
+    """Run the baseline's version on today's model. It posts only if the result changed.
+
+    Example: cleargate replay my-suite
+    """
+    from cleargate.cli.progress import showing_progress
+    from cleargate.ledger import Ledger
+    from cleargate.monitor.daily import check_today
+    from cleargate.posts.drift import announce_replay
+    from cleargate.reports.views.drift import replay_report
+    from cleargate.suite.load import load_suite
+
+    loaded, outputs = load_suite(suite), Outputs(json, html, markdown)
+    with showing_progress():
+        result = check_today(loaded)
+    remarks = [] if no_slack else [announce_replay(loaded, result).news]
+    outputs.show(replay_report(result, loaded, Ledger(loaded.store)), result, remarks)
+    return result.exit_code
+
+
 def _acknowledge(suite: "Suite", week: str | None, by: str, reason: str) -> int:
+    from cleargate.ledger import Ledger
     from cleargate.monitor.drift import history
-    from cleargate.monitor.review.holds import active_holds
     from cleargate.reports.terminal import Terminal
 
     accepted = history.acknowledge(suite.store, week, by, reason)
     Terminal().line(f"Acknowledged as the new normal: the reference now starts at {accepted.week}.")
-    if active_holds(suite.store):
+    if Ledger(suite.store).active_holds:
         command = f"cleargate review release {suite.argument} --by NAME --reason TEXT"
         Terminal().line(f"The hold is still set. To end it without reviews: {command}")
     return 0
@@ -137,10 +157,10 @@ def _directly(
 ) -> tuple["DriftReport", list[str]]:
     from cleargate.monitor.drift.settings import drift_settings
     from cleargate.monitor.weekly import check_week
-    from cleargate.reports.announce import announce
+    from cleargate.posts.drift import announce
 
     report = check_week(suite, executions, week, replay=replay)
-    return report, [announce(drift_settings(suite), report).line] if slack else []
+    return report, [announce(drift_settings(suite), report).news] if slack else []
 
 
 def _as_flow(

@@ -1,17 +1,15 @@
 """Arguments and flags that several commands share, so that they read the same in each."""
 
-import os
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 from typer import Argument, Option
 
-from cleargate.errors import InputError
-
-if TYPE_CHECKING:
-    from pydantic import BaseModel
-
 Suite = Annotated[Path, Argument(metavar="SUITE", help="A suite file, or its folder.")]
+Suites = Annotated[
+    list[Path],
+    Argument(metavar="SUITE...", help="Suite files or their folders, or a folder of suites."),
+]
 Prompt = Annotated[
     str | None, Option(metavar="VERSION", help="The version, if not the one the suite names.")
 ]
@@ -46,20 +44,6 @@ AsFlow = Annotated[
 NoSlack = Annotated[bool, Option("--no-slack", help="Do not post to Slack.")]
 Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write the result as JSON.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write the report as one HTML file.")]
-
-
-def require_writable(*paths: Path | None) -> None:
-    """Before any call is paid for."""
-    for path in filter(None, paths):
-        existing = next(one for one in (path, *path.absolute().parents) if one.exists())
-        if (existing is path) == existing.is_dir() or not os.access(existing, os.W_OK):
-            fix = "Name a file in a folder that you may write to."
-            raise InputError("no file can be written there.", fix, path)
-
-
-def write_json(path: Path | None, result: "BaseModel") -> None:
-    from cleargate.files.text import write_output
-    from cleargate.redaction import redact_json
-
-    if path:
-        write_output(path, redact_json(result.model_dump_json(indent=2)) + "\n")
+Markdown = Annotated[
+    Path | None, Option(metavar="FILE", help="Write the report as Markdown, as for a pull request.")
+]

@@ -1,19 +1,30 @@
-"""The commands that move a version on: `baseline`, `approve`, `deploy`, `release`, `rollback`."""
+"""The commands that move a version on: `baseline`, `deploy`, `release`, `rollback`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
 from cleargate.cli import options as flags
+from cleargate.cli.outputs import Outputs
+from cleargate.errors import InputError, place, some
+from cleargate.model.step import Step
 
 if TYPE_CHECKING:
+    from cleargate.model.release import Deployment
+    from cleargate.reports.report import Report
     from cleargate.suite.load import Suite
 
 OverrideBy = Annotated[
     str | None, Option(metavar="NAME", help="Who ships it although it is BLOCKED.")
 ]
-OverrideReason = Annotated[str | None, Option(metavar="TEXT", help="Why, for an override.")]
+By = Annotated[
+    str | None, Option(metavar="NAME", help="Who ships it. By default, CI's actor or git's user.")
+]
+Reason = Annotated[str | None, Option(metavar="TEXT", help="Why. An override needs it.")]
 
 
 def baseline(
@@ -35,10 +46,18 @@ def baseline(
     fresh: Annotated[
         bool, Option("--fresh", help="Do not begin with the answers of this version's last run.")
     ] = False,
+    merge: Annotated[
+        bool, Option("--merge", help="Resolve git's conflict in the file, with no calls.")
+    ] = False,
+    restore: Annotated[
+        bool, Option("--restore", help="Write the live version's baseline from the store.")
+    ] = False,
     resume: flags.Resume = False,
     max_calls: flags.MaxCalls = None,
     max_cost: flags.MaxCost = None,
     dry_run: flags.DryRun = False,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Record how a version behaves in baseline.json, for later runs to compare with.
 
@@ -46,11 +65,19 @@ def baseline(
     """
     from cleargate.cli.progress import showing_progress
     from cleargate.release.recording import plan_baseline, record
-    from cleargate.reports.baseline import baseline_lines
     from cleargate.reports.terminal import Terminal
+    from cleargate.reports.views.baseline import baseline_report
     from cleargate.runs.estimate import estimate
     from cleargate.runs.options import Options
+    from cleargate.suite.load import load_suite
 
+    outputs = Outputs(html=html, markdown=markdown)
+    if merge or restore:
+        if merge == restore or new or dry_run or prompt:
+            cause = "--merge and --restore take no --new, --prompt or --dry-run, nor each other."
+            raise InputError(cause, "Give one of them by itself.")
+        outputs.show(_repair(suite, accept, merge=merge))
+        return 0
     options = Options(
         prompt=prompt,
         model=model,
@@ -63,73 +90,39 @@ def baseline(
     )
     if dry_run:
         plan = plan_baseline(suite, options, new=new, accepting=accept is not None, fresh=fresh)
-        lines = estimate(plan).lines
-    else:
-        with showing_progress():
-            recorded = record(suite, options, accept=accept, new=new, fresh=fresh)
-        lines = list(baseline_lines(recorded))
-    for line in lines:
-        Terminal().line(line)
-    return 0
-
-
-def approve(
-    suite: flags.Suite,
-    prompt: flags.Prompt = None,
-    by: Annotated[
-        str | None, Option(metavar="NAME", help="Who approves. Without it, they are only listed.")
-    ] = None,
-    note: Annotated[str, Option(metavar="TEXT", help="Kept with the approval.")] = "",
-    id: flags.Ids = None,
-    run: Annotated[
-        str | None, Option(metavar="RUN", help="Refuse if a newer run has replaced this one.")
-    ] = None,
-    no_slack: flags.NoSlack = False,
-) -> int:
-    """List or approve the confidence shifts and suspect fixtures that hold up a deploy.
-
-    Example: cleargate approve my-suite --prompt v2 --by "Your Name"
-    """
-    from cleargate.errors import Refusal, some
-    from cleargate.release import approvals
-    from cleargate.release.candidate import load_candidate
-    from cleargate.reports.decision_posts import post_approval, post_owed_approvals
-    from cleargate.reports.terminal import Terminal
-
-    out, candidate = Terminal(), load_candidate(suite, prompt)
-    store, newest = candidate.suite.store, candidate.run
-    if run not in (None, newest.run_id):
-        cause = f"a deploy would use run {newest.run_id}, not on {run}."
-        raise Refusal(cause, f"Look at that one: {candidate.command('approve')}")
-    waiting = approvals.awaiting_approval(store, newest)
-    out.line(f"{candidate.subject}: run {newest.run_id} is {newest.verdict}.", "bold")
-    for one in waiting:
-        out.line(f"{one.id}  {one.status}  {'; '.join(one.reasons)}", indent=2)
-    owed = [] if no_slack else post_owed_approvals(candidate.suite, newest)
-    for delivery in owed:
-        out.line(delivery.line, "dim")
-    if by is None or (owed and not waiting):
-        command = f'{candidate.command("approve")} --run {newest.run_id} --by "Your Name"'
-        out.line(f"To approve: {command}" if waiting else "Nothing awaits approval.")
+        Terminal().lines(estimate(plan).lines)
         return 0
-    approval = approvals.approve(store, newest, by, note, id or ())
-    out.line(f"{approval.approved_by} approved {some(approval.fixtures)}.")
-    if not no_slack:
-        out.line(post_approval(candidate.suite, newest, approval).line, "dim")
-    if left := approvals.awaiting_approval(store, newest):
-        out.line(f"Still awaiting approval: {some(one.id for one in left)}.")
-    elif newest.verdict == "BLOCKED":
-        out.line("The run is still BLOCKED, so a deploy needs an override too.")
-    else:
-        out.line(f"Next: {candidate.command('deploy')}")
+    with showing_progress():
+        recorded = record(suite, options, accept=accept, new=new, fresh=fresh)
+    outputs.show(baseline_report(recorded, load_suite(suite).store))
     return 0
+
+
+def _repair(path: Path, accept: str | None, *, merge: bool) -> "Report":
+    from cleargate.release.baseline_repair import merge_baseline, restore_baseline
+    from cleargate.reports.report import Report
+    from cleargate.runs.baseline_file import changes
+    from cleargate.suite.load import load_suite
+
+    suite, steps = load_suite(path), []
+    written = merge_baseline(suite) if merge else restore_baseline(suite, accept)
+    version = written.prompt_version or "the code that it was recorded on"
+    wrote = f"Wrote {place(suite.baseline_path)}: the baseline of {version}. Nothing was called."
+    with suppress(InputError):  # the fixtures may be in conflict too
+        changed = changes(written, suite.fixtures)
+        if lacking := some([*changed.new, *changed.edited]):
+            command = f"cleargate baseline {suite.argument} --new"
+            steps.append(Step(f"It lacks {lacking}. Add them:", command))
+    steps.append(Step("Commit it. The next run compares your version with it."))
+    return Report("BASELINE", suite.name, "plain", reasons=[wrote], steps=steps)
 
 
 def deploy(
     suite: flags.Suite,
     prompt: flags.Prompt = None,
     override_by: OverrideBy = None,
-    reason: OverrideReason = None,
+    by: By = None,
+    reason: Reason = None,
     form: Annotated[
         bool, Option("--form", help="If it needs approval, wait for a form in Prefect.")
     ] = False,
@@ -137,120 +130,98 @@ def deploy(
         bool, Option("--dry-run", help="Say whether it may ship; record and send nothing.")
     ] = False,
     no_slack: flags.NoSlack = False,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Record that a version ships, if a full CLEAR run allows it, and send the event.
 
     Example: cleargate deploy my-suite --prompt v2
     """
     from cleargate.release import deploy as shipping
-    from cleargate.release.approvals import awaiting_approval
     from cleargate.release.candidate import load_candidate
-    from cleargate.release.event import send_deployment
-    from cleargate.reports.decision_posts import post_deployment
+    from cleargate.release.shipping import may_ship
     from cleargate.reports.terminal import Terminal
-    from cleargate.store.deployments import live
+    from cleargate.reports.views.release import decided_report
 
-    out, override = Terminal(), shipping.read_override(override_by, reason)
+    outputs, signature = (
+        Outputs(html=html, markdown=markdown),
+        shipping.Signature.of(by, reason, override_by),
+    )
     candidate = load_candidate(suite, prompt)
-    if form and not dry_run and awaiting_approval(candidate.suite.store, candidate.run):
-        from cleargate.flows.launch import ask_approval
+    if form and not dry_run:
+        clearance = may_ship(candidate, signature.releaser(candidate.suite))
+        obstacle = clearance.first(overridden=bool(override_by))
+        if obstacle and obstacle.kind == "approval":
+            from cleargate.flows.launch import ask_approval
 
-        shipping.require_unblocked(candidate, override)
-        ask_approval(candidate.suite, candidate.run, out.line)
-        candidate = load_candidate(suite, prompt)  # the files and the store may have moved on
-    deployment, run = shipping.allowed_deployment(candidate, override), candidate.run
-    word, before = "MAY SHIP", candidate.plan.live
+            ask_approval(candidate.suite, candidate.run, Terminal().line)
+            candidate = load_candidate(suite, prompt)  # the files and the store may have moved on
+    deployment = shipping.allowed_deployment(candidate, signature)
+    verdict, before, recorded = "MAY SHIP", candidate.plan.live, deployment
     if not dry_run:
-        word = "DEPLOYED" if shipping.record_deployment(candidate, deployment) else "ALREADY LIVE"
-    out.banner(word, "warn" if deployment.overridden_runs else "good", candidate.subject)
-    out.line(f"Run {run.run_id} is {run.verdict}: {run.summary}.")
+        recorded, is_new = shipping.record_deployment(candidate, deployment)
+        verdict = "DEPLOYED" if is_new else "ALREADY LIVE"
+    done = [f"Run {candidate.run.run_id} is {candidate.run.verdict}: {candidate.run.summary}."]
     if before and before.version != deployment.version:  # a forgotten --prompt is a rollback
-        out.line(f"It {'would replace' if dry_run else 'replaces'} {before.version}.")
-    if deployment.approved_by:
-        out.line(f"Approved by {', '.join(deployment.approved_by)}.")
-    if by := deployment.override_authorized_by:
-        out.line(f"BLOCKED, and overridden by {by}: {deployment.override_reason}", "yellow")
-    elif override:
-        out.line("Nothing blocks it, so no override is recorded.")
+        done.append(f"It {'would replace' if dry_run else 'replaces'} {before.version}.")
+    if override_by and not deployment.override_authorized_by:
+        done.append("Nothing blocks it, so no override is recorded.")
     loaded, cautions = candidate.suite, list(shipping.cautions(candidate, deployment))
-    _warn(loaded, cautions, "deploy")
-    if dry_run:
-        return 0
-    if not no_slack:
-        out.line(post_deployment(loaded, live(loaded.store) or deployment, cautions).line, "dim")
+    left = [] if dry_run else list(shipping.left_to_do(candidate))
     try:
-        out.line(send_deployment(loaded, deployment))
-    finally:
-        _list("Left to do", shipping.left_to_do(candidate))
+        report = decided_report(loaded, recorded, "deploy", done=done, cautions=cautions, left=left)
+        outputs.show(replace(report, verdict=verdict))
+    finally:  # it is recorded, so the team must hear of it
+        if not dry_run:
+            _announce(loaded, recorded, cautions, slack=not no_slack)
     return 0
+
+
+def _announce(
+    suite: "Suite", deployment: "Deployment", cautions: Sequence[str], slack: bool
+) -> None:
+    """Posts it, and sends its event."""
+    from cleargate.posts.decisions import post_deployment
+    from cleargate.release.event import send_deployment
+    from cleargate.reports.terminal import Terminal
+
+    if slack:
+        Terminal().lines([post_deployment(suite, deployment, cautions).news], "dim")
+    Terminal().line(send_deployment(suite, deployment))
 
 
 def release(
     suite: flags.Suite,
     prompt: flags.Prompt = None,
     override_by: OverrideBy = None,
-    reason: OverrideReason = None,
+    by: By = None,
+    reason: Reason = None,
     accept: Annotated[
         str | None,
         Option(metavar="REASON", help="Write the baseline although the version did worse."),
     ] = None,
     concurrency: flags.Concurrency = None,
     no_slack: flags.NoSlack = False,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Run, deploy, record the next baseline and set target.prompt. Repeat it to finish.
 
     Example: cleargate release my-suite --prompt v2
     """
     from cleargate.cli.progress import showing_progress
-    from cleargate.release.deploy import left_in_production, read_override
-    from cleargate.reports.baseline import baseline_lines
-    from cleargate.reports.briefing import way_back
-    from cleargate.reports.decision_posts import release_and_post
-    from cleargate.reports.terminal import Terminal, print_run
+    from cleargate.posts.decisions import release_and_post
+    from cleargate.release.deploy import Signature
+    from cleargate.reports.views.release import release_report
     from cleargate.runs.options import Options
-    from cleargate.store.deployments import deployments, version_before
 
-    out, override = Terminal(), read_override(override_by, reason)
+    outputs = Outputs(html=html, markdown=markdown, has_step_summary=True)
+    signature = Signature.of(by, reason, override_by)
     options = Options(prompt=prompt, concurrency=concurrency)
     with showing_progress():
-        state, posts = release_and_post(suite, options, override, accept, slack=not no_slack)
-    candidate, deployment, left = state.candidate, state.deployment, state.left
-    if deployment is None:
-        if state.run:
-            print_run(state.run)
-            out.line()
-        now = candidate.plan.live
-        is_live = now and now.version == candidate.version and candidate.plan.is_deployed_as(now)
-        out.banner(
-            "ALREADY LIVE, BUT STOPPED" if is_live else "NOT RELEASED", "bad", candidate.subject
-        )
-    else:
-        word = "DEPLOYED, NOT FINISHED" if state.error else "RELEASED"
-        plain = not (state.error or deployment.overridden_runs)
-        out.banner(word, "good" if plain else "warn", candidate.subject)
-        if by := deployment.override_authorized_by:
-            out.line(f"BLOCKED, and overridden by {by}: {deployment.override_reason}", "yellow")
-        _warn(candidate.suite, state.cautions, "release")
-        for line in list(baseline_lines(state.recorded))[:-1] if state.recorded else ():
-            out.line(line)
-        if (before := version_before(deployments(candidate.suite.store))) is None:
-            out.line("No earlier version is recorded as live, so a rollback has nowhere to go.")
-        if state.fell_after_deploy:
-            left = [f"Keep {deployment.version} out of production: with more tries, it fell."]
-            if before:
-                why = f"{deployment.version} fell"
-                step = way_back(candidate.suite.argument, before.version, why)
-                left.append(f"Record that {before.version} is live: {step.command}")
-        else:
-            left += left_in_production(candidate)
-            left += ["Commit the changed files, and push them."] * state.has_baseline
-    for delivery in posts:
-        out.line(delivery.line, "dim")
-    _list("Done", state.done)
-    _list("Left to do", left)
+        state, posts = release_and_post(suite, options, signature, accept, slack=not no_slack)
+    outputs.show(release_report(state), remarks=(delivery.news for delivery in posts))
     if state.error:
-        out.line()
-        out.line("If you repeat this command, it goes on from here.")
         raise state.error
     return 0
 
@@ -260,55 +231,33 @@ def rollback(
     prompt: Annotated[
         str | None, Option(metavar="VERSION", help="One that was live. By default, the one before.")
     ] = None,
+    to: Annotated[
+        int | None, Option(metavar="N", help="A deployment's number, as `history` gives it.")
+    ] = None,
     by: Annotated[str, Option(metavar="NAME", help="Who decides.")] = "",
     reason: Annotated[str, Option(metavar="TEXT", help="What went wrong.")] = "",
     no_slack: flags.NoSlack = False,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
-    """Go back to a version that was live, and to its baseline. It calls no model.
+    """Go back to the deployment before, and to its baseline. It calls no model.
 
     Example: cleargate rollback my-suite --by "Your Name" --reason "v2 misroutes refunds"
     """
-    from cleargate.release.event import send_deployment
     from cleargate.release.rollback import roll_back
-    from cleargate.reports.decision_posts import post_deployment
-    from cleargate.reports.terminal import Terminal
+    from cleargate.reports.views.release import decided_report
 
-    out, result = Terminal(), roll_back(suite, prompt, by, reason)
-    loaded, deployment = result.suite, result.deployment
-    word = "ALREADY LIVE" if result.was_live else "ROLLED BACK"
-    out.banner(word, "good", f"{loaded.name} {deployment.version}")
-    if back := deployment.rollback:
-        out.line(f"{back.by} rolled back {back.replaced}: {back.reason}")
-    for line in result.done:
-        out.line(line)
-    _warn(loaded, result.cautions, "rollback")
+    outputs, result = (
+        Outputs(html=html, markdown=markdown),
+        roll_back(suite, prompt, by, reason, to),
+    )
+    loaded, deployment, cautions = result.suite, result.deployment, result.cautions
     try:
-        if back and not no_slack:
-            out.line(post_deployment(loaded, deployment, result.cautions).line, "dim")
-        out.line(send_deployment(loaded, deployment))
+        report = decided_report(
+            loaded, deployment, "rollback", done=result.done, cautions=cautions, left=result.left
+        )
+        report = replace(report, subject=f"{loaded.name} {deployment.version}")
+        outputs.show(replace(report, verdict="ALREADY LIVE") if result.was_live else report)
     finally:
-        _list("Left to do", result.left)
+        _announce(loaded, deployment, cautions, slack=bool(deployment.rollback) and not no_slack)
     return 0
-
-
-def _warn(suite: "Suite", cautions: Iterable[str], verb: str) -> None:
-    from cleargate.errors import some
-    from cleargate.monitor.review.holds import active_holds
-    from cleargate.reports.terminal import Terminal
-
-    lines = list(cautions)
-    if weeks := some(hold.week for hold in active_holds(suite.store)):
-        lines.append(f"Production is on hold for {weeks}, and a {verb} does not release that.")
-    for line in lines:
-        Terminal().line(line, "yellow")
-
-
-def _list(title: str, lines: Iterable[str]) -> None:
-    from cleargate.reports.terminal import Terminal
-
-    out = Terminal()
-    for number, line in enumerate(lines, 1):
-        if number == 1:
-            out.line()
-            out.line(title, "bold")
-        out.line(f"{number}. {line}", indent=2)

@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 
 from cleargate.cli import options as flags
 from cleargate.cli.help import Command, Group
+from cleargate.cli.outputs import Outputs
 from cleargate.errors import InputError
 
 if TYPE_CHECKING:
@@ -56,17 +57,15 @@ def list_queue(
 
     Example: cleargate review my-suite --limit 10
     """
-    from cleargate.monitor.review.holds import active_holds
+    from cleargate.ledger import Ledger
     from cleargate.monitor.review.listing import counts, entries
-    from cleargate.monitor.review.paths import Paths
-    from cleargate.reports.review_terminal import print_queue
+    from cleargate.reports.views.review import queue_report
 
     loaded = _load(suite)
     store = loaded.store
     found = entries(store, waiting=None if all else True, week=_week(week), limit=limit + 1)
-    more = len(found) > limit
-    about = (counts(store), active_holds(store), more)
-    print_queue(loaded.argument, found[:limit], *about, free_text=Paths(loaded).name is None)
+    holds, has_more = Ledger(store).active_holds, len(found) > limit
+    Outputs().show(queue_report(loaded, found[:limit], counts(store), holds, has_more))
     return 0
 
 
@@ -79,9 +78,9 @@ def show(
     Example: cleargate review show my-suite 8841
     """
     from cleargate.monitor.review.listing import entry
-    from cleargate.reports.review_terminal import print_entry
+    from cleargate.reports.views.review import entry_report
 
-    print_entry(entry(_load(suite).store, name))
+    Outputs().show(entry_report(entry(_load(suite).store, name)))
     return 0
 
 
@@ -171,7 +170,7 @@ def import_(
 
     with _reviewing(suite) as loaded:
         done = import_sheet(loaded, file, by, change=replace, new_path=new_path)
-        agreed = sum(one.agree for one in done.recorded)
+        agreed = sum(decision.agree for decision in done.recorded)
         _say(
             f"Recorded {plural(len(done.recorded), 'review')}: {agreed:,} agree, "
             f"{len(done.recorded) - agreed:,} disagree. "
@@ -196,7 +195,7 @@ def promote(
     """
     from cleargate.monitor.review import promotion
     from cleargate.monitor.review.editor import edited_preview
-    from cleargate.reports.review_terminal import print_promotion
+    from cleargate.reports.views.review import promotion_report
 
     loaded = _load(suite)
     planned = promotion.preview(loaded, names or ())
@@ -204,7 +203,9 @@ def promote(
         planned = edited_preview(loaded, planned)
     if planned.drafts and not dry_run:
         promotion.promote(loaded, planned)
-    print_promotion(planned, written=not dry_run)
+    if not dry_run:
+        promotion.dismiss(loaded.store, planned.duplicates)
+    Outputs().show(promotion_report(planned, is_written=not dry_run))
     return 2 if planned.skipped and not planned.drafts else 0
 
 
@@ -222,12 +223,13 @@ def release(
 
     Example: cleargate review release my-suite --by "Your Name" --reason "Rolled back"
     """
+    from cleargate.ledger import Ledger
     from cleargate.monitor.review import holds
-    from cleargate.reports.decision_posts import owed_holds
+    from cleargate.posts.decisions import owed_holds
 
     with _reviewing(suite, not no_slack) as loaded:
         # Repeating the command makes up for a post that failed.
-        if holds.active_holds(loaded.store) or no_slack or not owed_holds(loaded):
+        if Ledger(loaded.store).active_holds or no_slack or not owed_holds(loaded):
             holds.release(loaded.store, by, reason, _week(week))
     return 0
 
@@ -238,42 +240,48 @@ def accuracy(
     prompt: Annotated[str | None, Option(metavar="VERSION", help="Only this version.")] = None,
     since: Annotated[str | None, Option(metavar="2026-W50", help="From this week on.")] = None,
     json: flags.Json = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Estimate production's accuracy from the reviews, and advise on the threshold.
 
     Example: cleargate review accuracy my-suite --since 2026-W47
     """
     from cleargate.monitor.review.accuracy import accuracy as estimate
-    from cleargate.reports.review_terminal import print_accuracy
+    from cleargate.reports.views.review import accuracy_report
 
-    flags.require_writable(json)
+    outputs = Outputs(json, html, markdown)
     found = estimate(_load(suite), prompt, _week(since))
-    print_accuracy(found)
-    flags.write_json(json, found)
+    outputs.show(accuracy_report(found), found)
     return 0
 
 
 @contextmanager
 def _reviewing(path: Path, slack: bool = True) -> Iterator["Suite"]:
     """Afterwards, says whose reviews were replaced, and what became of the queue and holds."""
-    from cleargate.monitor.review.decisions import overruled
-    from cleargate.monitor.review.holds import active_holds, holds
-    from cleargate.monitor.review.listing import counts
-    from cleargate.reports.decision_posts import post_ended_holds
-    from cleargate.reports.review_terminal import hold_line, queue_line, replaced_line
+    from cleargate.ledger import Ledger
+    from cleargate.monitor.review.decisions import decisions, overruled
+    from cleargate.monitor.review.listing import counts, promoted
+    from cleargate.posts.decisions import post_ended_holds
+    from cleargate.reports.views.review import hold_line, promoted_line, queue_line, replaced_line
 
     suite = _load(path)
-    held = {hold.name for hold in active_holds(suite.store)}
-    known = overruled(suite.store)
+    held = {hold.name for hold in Ledger(suite.store).active_holds}
+    known, decided = overruled(suite.store), decisions(suite.store)
     yield suite
+    latest = decisions(suite.store)
+    for ref in sorted(promoted(suite.store)):
+        if decided.get(ref) != latest.get(ref):
+            _say(promoted_line(ref))
     for ref, old in overruled(suite.store).items():
         if old != known.get(ref):
             _say(replaced_line(old))
-    for hold in holds(suite.store):
+    for hold in Ledger(suite.store).holds:
         if hold.name in held:
             _say(hold_line(hold))
     for delivery in post_ended_holds(suite, held) if slack else ():
-        _say(delivery.line)
+        if delivery.news:
+            _say(delivery.news)
     now = counts(suite.store)
     _say(f"Review queue: {queue_line(now)}.")
     if now.to_promote:

@@ -1,20 +1,25 @@
 """`cleargate run`."""
 
 import os
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, NamedTuple
+from urllib.parse import quote
 
 from typer import Option
 
 from cleargate.cli import options as flags
+from cleargate.cli.outputs import Outputs, require_writable
 
 if TYPE_CHECKING:
+    from cleargate.reports.report import Report
     from cleargate.runs.options import Options
     from cleargate.runs.run import Run
 
 
 def run(
-    suite: flags.Suite,
+    suites: flags.Suites,
     prompt: flags.Prompt = None,
     model: flags.Model = None,
     base_url: flags.BaseUrl = None,
@@ -32,6 +37,12 @@ def run(
         Path | None,
         Option(metavar="FILE", help="Grade answers made elsewhere: rows of id and answer."),
     ] = None,
+    base_ref: Annotated[
+        str | None,
+        Option(
+            metavar="REF", help="Judge by the baseline in this git revision, as a pull request."
+        ),
+    ] = None,
     max_calls: flags.MaxCalls = None,
     max_cost: flags.MaxCost = None,
     dry_run: flags.DryRun = False,
@@ -43,20 +54,14 @@ def run(
     json: flags.Json = None,
     html: flags.Html = None,
     junit: Annotated[Path | None, Option(metavar="FILE", help="Write JUnit XML.")] = None,
-    markdown: Annotated[
-        Path | None, Option(metavar="FILE", help="Write a summary for a pull request.")
-    ] = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Run the fixtures against the baseline: CLEAR or BLOCKED.
 
     Example: cleargate run my-suite --prompt v2
     """
-    from cleargate.cli.progress import showing_progress
-    from cleargate.files.text import write_output
-    from cleargate.reports.junit import run_junit
-    from cleargate.reports.markdown import add_to_step_summary, run_markdown
-    from cleargate.reports.terminal import Terminal, print_run
     from cleargate.runs.options import Options
+    from cleargate.suite.load import one_suite, suite_paths
 
     options = Options(
         prompt=prompt,
@@ -73,49 +78,114 @@ def run(
         max_cost=max_cost,
         shards=shards,
         answers=None if answers is None else str(answers),
+        base_ref=base_ref,
     )
+    suite = one_suite(suites)
     if dry_run:
-        from cleargate.runs.estimate import estimate
-        from cleargate.runs.plan import plan_run
-
-        for line in estimate(plan_run(suite, options)).lines:
-            Terminal().line(line)
-        return 0
-    flags.require_writable(json, html, junit, markdown)
+        return _estimate(suite_paths(suites), options)
+    outputs = Outputs(json, html, markdown, has_step_summary=True)
+    require_writable(junit)
     as_flow = prefect or shards not in (None, 1) or bool(os.environ.get("PREFECT_API_URL"))
     as_flow = as_flow and not answers  # the file is on this machine, and there is nothing to call
-    with showing_progress():
-        result, lines = (_as_flow if as_flow else _directly)(suite, options, not no_slack)
-    print_run(result)
-    for line in lines:
-        Terminal().line(line, "dim")
-    flags.write_json(json, result)
-    if junit:
-        write_output(junit, run_junit(result))
-    summary = run_markdown(result)
-    add_to_step_summary(summary)
-    if markdown:
-        write_output(markdown, summary)
-    if html:
-        from cleargate.reports.html import run_html
-        from cleargate.suite.load import load_suite
-
-        write_output(html, run_html(result, load_suite(suite).store))
+    evaluate = partial(_evaluate, options=options, slack=not no_slack, as_flow=as_flow)
+    if suite is None:
+        return _run_many(suite_paths(suites), evaluate, outputs, junit)
+    result, report, remarks = evaluate(suite)
+    _write_junit(junit, [result])
+    outputs.show(report, result, remarks)
     return result.verdict.exit_code
 
 
-def _directly(path: Path, options: "Options", slack: bool) -> tuple["Run", list[str]]:
-    from cleargate.reports.run_slack import post_run
+class _Evaluated(NamedTuple):
+    run: "Run"
+    report: "Report"
+    remarks: list[str]
+
+
+def _estimate(paths: Sequence[Path], options: "Options") -> int:
+    from cleargate.reports.terminal import Terminal
+    from cleargate.runs.estimate import estimate
+    from cleargate.runs.plan import plan_run
+
+    for path in paths:
+        plan = plan_run(path, options)
+        if len(paths) > 1:
+            Terminal().line(plan.suite.name, "bold")
+        for line in estimate(plan).lines:
+            Terminal().line(line)
+    return 0
+
+
+def _evaluate(path: Path, options: "Options", *, slack: bool, as_flow: bool) -> _Evaluated:
+    from cleargate.cli.progress import showing_progress
+
+    with showing_progress():
+        return (_as_flow if as_flow else _directly)(path, options, slack)
+
+
+def _write_junit(
+    file: Path | None, runs: Sequence["Run"], errors: Sequence[tuple[str, str]] = ()
+) -> None:
+    if file:
+        from cleargate.files.text import write_output
+        from cleargate.reports.junit import run_junit
+
+        write_output(file, run_junit(runs, errors))
+
+
+def _run_many(
+    paths: Sequence[Path],
+    evaluate: Callable[[Path], _Evaluated],
+    outputs: Outputs,
+    junit: Path | None,
+) -> int:
+    """Prints the report of each suite that needs a look, and then one summary."""
+    from cleargate.cli.many import for_each
+    from cleargate.reports.terminal import Terminal, print_report
+    from cleargate.reports.views.many import Runs
+
+    reports, pages = {}, {}
+
+    def run_one(path: Path) -> "Run":
+        result, report, remarks = evaluate(path)
+        reports[result.suite] = report
+        if result.headline != "CLEAR" or result.obstacles:
+            print_report(report)
+            Terminal().line()
+        Terminal().lines(remarks, "dim")
+        if outputs.html:
+            page = outputs.html.with_stem(f"{outputs.html.stem}-{len(reports)}")
+            Outputs(html=page).write(report, None)
+            pages[result.suite] = quote(page.name)
+        return result
+
+    runs = Runs.of(*for_each(paths, run_one))
+    summary = runs.report(pages)
+    print_report(summary)
+    _write_junit(junit, runs.suites, [(error.path, error.error) for error in runs.errors])
+    outputs.write(summary, runs, (reports[run.suite] for run in runs.worst_first))
+    return runs.exit_code
+
+
+def _directly(path: Path, options: "Options", slack: bool) -> _Evaluated:
+    from cleargate.posts.runs import post_run
+    from cleargate.release.advice import advised
+    from cleargate.reports.views.run import run_report
     from cleargate.runs.caller import Caller
     from cleargate.runs.driver import drive
     from cleargate.runs.plan import plan_run
 
     plan = plan_run(path, options)
-    result = drive(Caller(plan)).run
-    return result, [post_run(result, plan.suite).line] if slack else []
+    result = advised(drive(Caller(plan)).run, plan)
+    report = run_report(result, plan.suite.store)
+    remarks = [post_run(result, plan.suite, report=report).news] if slack else []
+    return _Evaluated(result, report, remarks)
 
 
-def _as_flow(path: Path, options: "Options", slack: bool) -> tuple["Run", list[str]]:
+def _as_flow(path: Path, options: "Options", slack: bool) -> _Evaluated:
     from cleargate.flows.launch import launch_evaluate
+    from cleargate.reports.views.run import run_report
+    from cleargate.suite.load import load_suite
 
-    return launch_evaluate(path, options, slack)
+    result, remarks = launch_evaluate(path, options, slack)
+    return _Evaluated(result, run_report(result, load_suite(path).store), remarks)

@@ -4,20 +4,23 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from cleargate.cli import options as flags
+from cleargate.cli.outputs import Outputs
 
 
 def status(
-    suite: flags.Suite,
+    suites: flags.Suites,
     json: flags.Json = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
     strict: Annotated[
         bool,
         Option(
             "--strict",
-            help="Also exit 1 if the live version fails, 2 if the store has no records, "
-            "and 3 if a check is overdue.",
+            help="Also exit 1 if production fails or serves another version, 2 if the store has "
+            "no records, and 3 if a check is overdue.",
         ),
     ] = False,
 ) -> int:
@@ -25,20 +28,36 @@ def status(
 
     Example: cleargate status my-suite && ./nightly-batch
     """
+    from cleargate.cli.many import for_each
+    from cleargate.monitor.status import SuiteStatus
     from cleargate.monitor.status import status as status_of
-    from cleargate.reports.status_terminal import print_status
-    from cleargate.suite.load import load_suite
+    from cleargate.reports.terminal import Terminal, print_report
+    from cleargate.reports.views.many import Statuses
+    from cleargate.reports.views.status import status_report
+    from cleargate.suite.load import load_suite, one_suite, suite_paths
 
-    loaded = load_suite(suite)
-    flags.require_writable(json)
-    found = status_of(loaded)
-    print_status(found, loaded.argument)
-    flags.write_json(json, found)
-    return found.strict_exit_code if strict else found.exit_code
+    def show_if_wrong(path: Path) -> SuiteStatus:
+        """Of many suites, those that are well need only their row."""
+        loaded = load_suite(path)
+        found = status_of(loaded)
+        if found.strict_exit_code:
+            print_report(status_report(found, loaded))
+            Terminal().line()
+        return found
+
+    outputs = Outputs(json, html, markdown)
+    if suite := one_suite(suites):
+        loaded = load_suite(suite)
+        found = status_of(loaded)
+        outputs.show(status_report(found, loaded), found)
+        return found.strict_exit_code if strict else found.exit_code
+    statuses = Statuses.of(*for_each(suite_paths(suites), show_if_wrong), strict)
+    outputs.show(statuses.report({}), statuses)
+    return statuses.exit_code
 
 
 def view(
-    suite: flags.Suite,
+    suites: flags.Suites,
     port: Annotated[int, Option(metavar="N", min=0, max=65535, help="0 picks a free port.")] = 8765,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="A non-local host needs CLEARGATE_VIEW_TOKEN.")
@@ -56,15 +75,16 @@ def view(
     from cleargate.dashboard.guard import SETTING, Guard
     from cleargate.dashboard.server import address, listen, server
     from cleargate.reports.terminal import Terminal
-    from cleargate.suite.load import load_suite
+    from cleargate.starter.prefect_file import load_suites
 
-    loaded = load_suite(suite)
-    guard = Guard.of(host, allow_host or (), loaded.environment.get(SETTING))
+    loaded = load_suites(suites)
+    guard = Guard.of(host, allow_host or (), loaded[0].environment.get(SETTING))
     serving = server(loaded, guard)
     # Ctrl-C is how a dashboard ends, and no fault.
     with listen(host, port) as listener, suppress(KeyboardInterrupt):
+        names = ", ".join(suite.name for suite in loaded)
         asks = f" It asks for {SETTING}." if guard.token else ""
-        Terminal().line(f"The dashboard of {loaded.name} is at {address(listener)}")
+        Terminal().line(f"The dashboard of {names} is at {address(listener)}")
         Terminal().line(f"Ctrl-C stops it.{asks}", "dim")
         if browse:
             import webbrowser
@@ -76,7 +96,7 @@ def view(
 
 
 def serve(
-    suites: Annotated[list[Path], Argument(metavar="SUITE...", help="Suite files or folders.")],
+    suites: flags.Suites,
     host: Annotated[
         str, Option(metavar="ADDRESS", help="A non-local host needs a password.")
     ] = "127.0.0.1",

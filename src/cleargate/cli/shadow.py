@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from cleargate.cli import options as flags
+from cleargate.cli.outputs import Outputs
 
 if TYPE_CHECKING:
     from cleargate.monitor.shadow.plan import ShadowPlan, Traffic
@@ -49,6 +50,8 @@ def shadow(
     prefect: flags.AsFlow = False,
     no_slack: flags.NoSlack = False,
     json: flags.Json = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
 ) -> int:
     """Run a candidate beside the live version on logged inputs: CLEAR or BLOCKED.
 
@@ -57,11 +60,12 @@ def shadow(
     from cleargate.cli.progress import showing_progress
     from cleargate.monitor.shadow.plan import Traffic, plan_shadow
     from cleargate.monitor.shadow.running import run_shadow
-    from cleargate.reports.shadow import plan_lines, post_shadow, print_shadow
+    from cleargate.posts.runs import post_shadow
     from cleargate.reports.terminal import Terminal
+    from cleargate.reports.views.shadow import plan_lines, shadow_report
     from cleargate.runs.options import Options
 
-    flags.require_writable(json)
+    outputs = Outputs(json, html, markdown)
     options = Options(
         prompt, model, base_url, concurrency, resume=resume, max_calls=max_calls, max_cost=max_cost
     )
@@ -77,11 +81,8 @@ def shadow(
             report, lines = _as_flow(planned, options, traffic, queue, not no_slack)
         else:
             report = run_shadow(planned, queue=queue)
-            lines = [] if no_slack else [post_shadow(report, planned.plan.suite).line]
-    print_shadow(report, planned.plan.suite)
-    for line in lines:
-        out.line(line, "dim")
-    flags.write_json(json, report)
+            lines = [] if no_slack else [post_shadow(report, planned.plan.suite).news]
+    outputs.show(shadow_report(report, planned.plan.suite.argument), report, lines)
     return report.verdict.exit_code
 
 

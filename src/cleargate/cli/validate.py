@@ -22,6 +22,7 @@ def validate(
     """
     from cleargate.errors import some
     from cleargate.model.text import plural, visible
+    from cleargate.posts.delivery import is_set_up, undelivered
     from cleargate.redaction import redact
     from cleargate.reports.terminal import Terminal, write
     from cleargate.runs.baseline_file import changes
@@ -51,13 +52,15 @@ def validate(
         labels = len({row.label for row in rows} - {None})
         size = plural(len(rows), "row") + f" in {plural(labels, 'label')}" * bool(labels)
         out.line(f"Dataset {dataset.name}: {size}. The first is {rows[0].id}.")
-    for note in dataset_notes(plan, ()):
-        out.line(note)
+    for line in dataset_notes(plan):
+        out.line(line)
     if rejected := [fixture.id for fixture in fixtures if fixture.rejected]:
         out.line(f"The input contract sends these to the fallback path: {some(rejected)}.")
     if plan.gate.skipped:
         out.line(f"These need another model: {some(one.id for one in plan.gate.skipped)}.")
     since = since_baseline(plan, changes(plan.baseline, fixtures), Usage())
-    for note in (*before_calls(plan), *plan.suite.notes, *since):
-        out.line(note)
+    for line in (*plan.suite.notes, *(note.text for note in (*before_calls(plan), *since))):
+        out.line(line)
+    if not is_set_up(plan.suite.environment):
+        out.line(undelivered(plan.suite.environment).line, "dim")
     return 0

@@ -1,102 +1,138 @@
 """Any two runs side by side. It sets their figures next to each other, and tests nothing."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 
-from cleargate.dashboard.history import Brief, tally
-from cleargate.gate.result import FixtureResult, Score
-from cleargate.reports import words
-from cleargate.reports.html.answers import Answers, written
-from cleargate.reports.html.baseline import as_baseline
-from cleargate.reports.html.run import prompt_diff
-from cleargate.reports.html.site import decimal
-from cleargate.reports.tables import Row, Table
+from cleargate.dashboard.briefs import tally
+from cleargate.gate.result import FixtureResult
+from cleargate.model.figure import Figure
+from cleargate.model.note import Note
+from cleargate.model.text import UNKNOWN, decimal, interval, plural
+from cleargate.reports.report import Case, Cases, Diff, Passage, Report, Row, Section, Side, Table
+from cleargate.reports.views.answers import Answers, attempts, gist, input_passages
+from cleargate.runs.figures import measured
 from cleargate.runs.run import Run
 from cleargate.store import Store
 
-MOST = 200
+
+def _marks(result: FixtureResult, stored: Answers) -> set[tuple[str, float | None]]:
+    draws = stored.drawn.get(result.id, ())
+    return {
+        (name, found.mark)
+        for draw in draws
+        for name, found in draw.outcomes.items()
+        if found.mark is not None
+    }
 
 
-@dataclass(frozen=True)
-class Differing:
-    a: FixtureResult
-    b: FixtureResult
-    how: str
-    """The gravest of the `WAYS` in which the two differ."""
-
-
-WAYS: dict[str, Callable[[FixtureResult, Answers], object]] = {
+_WAYS: dict[str, Callable[[FixtureResult, Answers], object]] = {
     "outcome": lambda result, _: tally(result).passing,
     "path": lambda result, _: result.path,
     "errors": lambda result, _: bool(result.errors),
-    "checks": lambda result, _: {n for n, one in result.checks.items() if not one.now.passing},
+    "checks": lambda result, _: {
+        name for name, check in result.checks.items() if not check.now.passing
+    },
     "pass rate": lambda result, _: result.passes / (tally(result).draws or 1),
+    "mark": _marks,
     "confidence": lambda result, _: decimal(result.confidence),
-    "answer": lambda result, stored: {one.answer.text for one in stored.drawn.get(result.id, ())},
+    "answer": lambda result, stored: {draw.answer.text for draw in stored.drawn.get(result.id, ())},
 }
-"""What is compared of a fixture in two runs, the gravest first."""
+"""What is compared of a case in two runs, the gravest first."""
 
 
-def pair_values(store: Store, a: Run, b: Run) -> dict[str, Any]:
-    a, b = (as_baseline(run) if run.kind == "baseline" else run for run in (a, b))
-    before = {result.id: result for result in a.fixtures}
-    shared = [(before[one.id], one) for one in b.fixtures if one.id in before]
-    first, second = Answers(store, a.run_id), Answers(store, b.run_id)
-    lost = [f"The answers of a run cannot be read: {x.fault}" for x in (first, second) if x.fault]
-    ways = [how for how in WAYS if how != "answer" or not lost]
-    differing = []
+def pair_report(store: Store, first: Run, second: Run) -> Report:
+    before = {result.id: result for result in first.fixtures}
+    shared = [(before[result.id], result) for result in second.fixtures if result.id in before]
+    stored = [Answers(store, run.run_id) for run in (first, second)]
+    warnings = [f"The answers of a run cannot be read: {own.fault}" for own in stored if own.fault]
+    ways = [way for way in _WAYS if not (warnings and way in ("mark", "answer"))]
+    ranked = []
     for old, new in shared:
-        how = next((how for how in ways if WAYS[how](old, first) != WAYS[how](new, second)), None)
-        if how:
-            differing.append(Differing(old, new, how))
-    differing.sort(key=lambda one: (ways.index(one.how), -_confidence_move(one)))
-    return {
-        "a": a,
-        "b": b,
-        "figures": _figures(a, b),
-        "shared": len(shared),
-        "differing": differing,
-        "most": MOST,
-        "answers": [first, second],
-        "lost": lost,
-        "diff": prompt_diff(a.prompt_text, b.prompt_text),
-        "written": written,
-    }
+        differing = (
+            way for way in ways if _WAYS[way](old, stored[0]) != _WAYS[way](new, stored[1])
+        )
+        if way := next(differing, None):
+            move = abs((old.confidence or 0) - (new.confidence or 0))
+            ranked.append(
+                ((ways.index(way), -move), _case(way, (old, new), (first, second), stored))
+            )
+    cases = [case for _, case in sorted(ranked, key=lambda entry: entry[0])]
+    if len(shared) < max(len(first.fixtures), len(second.fixtures)):
+        warnings.append(
+            f"A has {plural(len(first.fixtures), 'case')}, B has {len(second.fixtures):,}, and "
+            f"they share {len(shared):,}. Their figures are not over the same cases."
+        )
+    diff = None
+    if first.prompt_text and second.prompt_text and first.prompt_text != second.prompt_text:
+        diff = Diff(first.prompt_text, second.prompt_text)
+    about = f"{len(cases):,} of {len(shared):,}, the worst first"
+    return Report(
+        "TWO RUNS",
+        f"{first.subject} beside {second.subject}",
+        "plain",
+        sections=[
+            Section("Figures", [_figures(first, second)], "a difference here may be noise"),
+            Section("Cases that differ", [Cases(cases, len(cases)) or "None."], about),
+            Section("Prompt", [diff], "A → B"),
+        ],
+        notes=[Note("warning", text) for text in warnings],
+    )
 
 
-def _confidence_move(one: Differing) -> float:
-    return abs((one.a.confidence or 0) - (one.b.confidence or 0))
+def _case(
+    way: str, results: Sequence[FixtureResult], runs: Sequence[Run], stored: Sequence[Answers]
+) -> Case:
+    id = results[0].id
+    sides = []
+    for title, run, answers in zip("AB", runs, stored, strict=True):
+        grades = {
+            grade.name: replace(grade, blocks=False) for grade in run.grades if id in grade.fixtures
+        }
+        if draws := answers.drawn.get(id):
+            sides.append(Side(title, attempts(draws, grades, is_old=False)))
+    inputs = [input_passages(answers.inputs[id]) for answers in stored if id in answers.inputs]
+    facts = []
+    if inputs and inputs[0] != inputs[-1]:
+        facts = [Passage(f"A's own input {part.heading}", part.text) for part in inputs[0]]
+    paths = " → ".join(map(_route, results))
+    passes = " → ".join(f"{result.passes}/{result.draws}" for result in results)
+    input = inputs[-1] if inputs else []
+    name = gist(" | ".join(part.text for part in input), 80) if results[0].dataset else ""
+    return Case(
+        id,
+        way,
+        "plain",
+        paths.strip(" →"),
+        passes,
+        name=name,
+        input=input,
+        facts=facts,
+        sides=sides,
+    )
 
 
-def _figures(a: Run, b: Run) -> Table:
-    first, second = _of(a), _of(b)
-    names = sorted(first | second, key=lambda name: not name.startswith(("Fixtures", "Score")))
+def _route(result: FixtureResult) -> str:
+    """Returns such as "fast 0.90"."""
+    confidence = None if result.confidence is None else decimal(result.confidence)
+    return " ".join(filter(None, (result.path, confidence)))
+
+
+def _figures(first: Run, second: Run) -> Table:
+    columns = []
+    for run in (first, second):
+        figures = [
+            *measured(run),
+            *(Figure(f"Path {path.path}", path.share, "share") for path in run.paths),
+        ]
+        figures += [Figure("Tokens in", run.usage.input_tokens), Figure("Calls", run.calls)]
+        columns.append({figure.label: _with_interval(figure) for figure in figures})
     rows = [
-        Row([name, *(one.get(name, words.UNKNOWN) for one in (first, second))]) for name in names
+        Row([label, *(column.get(label, UNKNOWN) for column in columns)])
+        for label in columns[0] | columns[1]
     ]
-    return Table("Figures", ["", "A", "B"], rows)
+    return Table(["", "A", "B"], rows)
 
 
-def _of(run: Run) -> dict[str, str]:
-    brief, used = Brief.of(run), run.usage
-    figures = {"Fixtures passing": f"{brief.passing:,} of {brief.answered:,}"}
-    figures |= {f"Score: {score.name}": _score(score) for score in brief.scores}
-    figures |= {f"Mean mark: {name}": f"{mean:.4g}" for name, mean in brief.marks.items()}
-    figures |= {f"Path: {one.path}": words.percent(one.share) for one in run.paths}
-    if brief.ece:
-        figures["Calibration error"] = decimal(brief.ece.value)
-    for name, tokens in (("Tokens in", used.input_tokens), ("Tokens out", used.output_tokens)):
-        if tokens is not None:
-            figures[name] = f"{tokens:,}"
-    return figures | {
-        "Median latency": words.seconds(used.latency_median),
-        "p95 latency": words.seconds(used.latency_p95),
-        "Calls": f"{run.calls:,}",
-        "Cost": words.dollars(used.cost),
-    }
-
-
-def _score(score: Score) -> str:
-    interval = f" ({words.interval(score.interval)})" if score.interval else ""
-    return words.percent(score.value) + interval
+def _with_interval(figure: Figure) -> str:
+    has_interval = figure.interval and figure.unit != "ratio"
+    return f"{figure.now} ({interval(figure.interval)})" if has_interval else figure.now

@@ -5,6 +5,7 @@ has changed since.
 """
 
 from collections.abc import Callable
+from dataclasses import asdict
 from functools import wraps
 from typing import Any
 from urllib.parse import quote
@@ -12,18 +13,21 @@ from urllib.parse import quote
 from starlette.responses import Response
 
 from cleargate.dashboard.awaiting import awaiting, count_awaiting, require_can_ship
-from cleargate.dashboard.pages import REVIEWER, Visit, go
+from cleargate.dashboard.pages import REVIEWER, Visit
 from cleargate.errors import CleargateError, InputError, Refusal, place
+from cleargate.ledger import Ledger
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.signature import person
 from cleargate.monitor.review import holds, listing, promotion
 from cleargate.monitor.review.decisions import ReviewDecision, overruled, record_review
 from cleargate.monitor.review.drafting import Draft
 from cleargate.monitor.review.paths import DoubtfulPath, Paths
+from cleargate.posts.decisions import post_approval, post_ended_holds, post_withdrawal
 from cleargate.release import approvals
-from cleargate.reports import review_terminal as wording
-from cleargate.reports.decision_posts import post_approval, post_ended_holds
+from cleargate.reports import words
+from cleargate.reports.diff import marked
 from cleargate.reports.html.site import as_shown
+from cleargate.reports.views import review as wording
 from cleargate.runs.run import find_run
 from cleargate.suite.load import load_suite
 
@@ -56,17 +60,24 @@ def _form_of(page: Callable[[Visit, Fault], Response]) -> Callable[[Form], Form]
 
 def _page(visit: Visit, template: str, fault: Fault, **values: Any) -> Response:
     pages = visit.pages
-    shared = {"counts": listing.counts(pages.store), "holds": holds.holds(pages.store)}
+    shared = {"counts": listing.counts(pages.store), "holds": Ledger(pages.store).holds}
     shared |= {"to_approve": count_awaiting(pages), "wording": wording, "fields": visit.fields}
     return visit.page(template, 400 if fault else 200, fault=str(fault or ""), **shared, **values)
 
 
+def _filter(visit: Visit) -> listing.Filter:
+    return listing.Filter(visit.field("why"), visit.field("path"), visit.field("find").strip())
+
+
 def queue(visit: Visit, fault: Fault = None) -> Response:
     """`ref` names the execution, or else `at` counts the skipped. `done` is the last decided."""
-    store, at = visit.pages.store, visit.number("at")
+    store, at, wanted = visit.pages.store, visit.number("at"), _filter(visit)
+    query = {name: value for name, value in asdict(wanted).items() if value}
+    waiting = listing.entries(store, limit=None if query else at + 1)
+    waiting = list(filter(wanted.matches, waiting))
     if ref := visit.field("ref"):
         entry: listing.QueueEntry | None = listing.entry(store, ref)
-    elif len(waiting := listing.entries(store, limit=at + 1)) > at:
+    elif len(waiting) > at:
         entry = waiting[at]
     else:
         at, entry = 0, next(iter(waiting), None)
@@ -80,6 +91,9 @@ def queue(visit: Visit, fault: Fault = None) -> Response:
         "queue.html",
         InputError(doubt) if doubt else fault,
         entry=entry,
+        query=query,
+        matching=len(waiting),
+        answers=marked(entry.item.live_output, entry.item.output) if entry else None,
         at=at,
         done=done,
         replaced=overruled(store).get(done.item.ref) if done else None,
@@ -106,8 +120,7 @@ def review(visit: Visit) -> Response:
     right = visit.field("right_path").strip() if choice == "typed" else path
     if choice not in ("agree", "bad") and not right:
         raise InputError("a disagreement needs the right path.", "Choose it, or type it.")
-    phrases = ("must_say", "must_not_say") if choice == "bad" else ()
-    held = [hold.name for hold in holds.active_holds(visit.pages.store)]
+    held = [hold.name for hold in Ledger(visit.pages.store).active_holds]
     [made] = record_review(
         visit.pages.suite,
         visit.field("ref"),
@@ -116,10 +129,10 @@ def review(visit: Visit) -> Response:
         right_path=right,
         new_path=visit.field("new_path") == right,
         by=person(visit.field("by")),
-        **{name: visit.field(name) for name in ("note", *phrases)},
+        **{name: visit.field(name) for name in ("note", "must_say", "must_not_say")},
     )
     post_ended_holds(visit.pages.suite, held)
-    return go("/review", at=visit.number("at"), done=made.ref)
+    return visit.go("/review", at=visit.number("at"), done=made.ref, **asdict(_filter(visit)))
 
 
 def decided(visit: Visit) -> Response:
@@ -135,34 +148,57 @@ def held(visit: Visit, fault: Fault = None) -> Response:
 @_form_of(held)
 def release(visit: Visit) -> Response:
     store, week = visit.pages.store, visit.field("week")
-    active = {hold.name for hold in holds.active_holds(store) if hold.week == week}
+    active = {hold.name for hold in Ledger(store).active_holds if hold.week == week}
     if not active or active != set(visit.fields.getlist("hold")):
         raise Refusal("the holds changed after this page was shown.", "Read it again.")
     if not visit.field("reason").strip():
         raise InputError("a release needs a reason.", "Say why production may go on.")
     holds.release(store, person(visit.field("by")), visit.field("reason"), week)
     post_ended_holds(visit.pages.suite, active)
-    return go("/review/holds", done=week)
+    return visit.go("/review/holds", done=week)
 
 
 def shifts(visit: Visit, fault: Fault = None) -> Response:
     faults: list[str] = []
     runs = awaiting(visit.pages, faults)
     return _page(
-        visit, "approvals.html", fault, runs=runs, faults=faults, done=visit.number("done")
+        visit,
+        "approvals.html",
+        fault,
+        runs=runs,
+        faults=faults,
+        done=visit.number("done"),
+        passes=words.passes,
     )
 
 
 @_form_of(shifts)
 def approve(visit: Visit) -> Response:
-    store = visit.pages.store
-    if not (ids := visit.fields.getlist("id")):  # to `approve`, none means all
-        raise InputError("no fixture is ticked.", "Tick those that you approve.")
-    run = find_run(store, visit.field("run"))
+    suite, ids = visit.pages.suite, visit.fields.getlist("id")
+    run = find_run(suite.store, visit.field("run"))
     require_can_ship(visit.pages, run)
-    made = approvals.approve(store, run, visit.field("by"), visit.field("note"), ids)
-    post_approval(visit.pages.suite, run, made)
-    return go("/review/approvals", done=len(made.fixtures))
+    ledger = Ledger(suite.store)
+    withdrawn = approvals.withdrawals(ledger, run.run_id)
+    if "withdrawals" in visit.fields and visit.number("withdrawals") != withdrawn:
+        cause = "an approval of this run was withdrawn after this page was shown."
+        raise Refusal(cause, "The history says who did that, and why.")
+    only_signs = approvals.needs_sign_off(suite, ledger) and not approvals.awaiting_approval(
+        ledger, run
+    )
+    if not (ids or only_signs):  # to `approve`, none means all
+        raise InputError("no fixture is ticked.", "Tick those that you approve.")
+    made = approvals.approve(suite, run, visit.field("by"), visit.field("note"), ids)
+    post_approval(suite, run, made)
+    return visit.go("/review/approvals", done=len(made.fixtures), signed=int(made.signs_off))
+
+
+@_form_of(shifts)
+def withdraw(visit: Visit) -> Response:
+    suite, by, reason = visit.pages.suite, visit.field("by"), visit.field("note")
+    run = find_run(suite.store, visit.field("run"))
+    approvals.withdraw(suite, run.run_id, by, reason)
+    post_withdrawal(suite, run, by, reason)
+    return visit.go("/review/approvals", withdrawn=1)
 
 
 def drafts(visit: Visit, fault: Fault = None) -> Response:
@@ -175,6 +211,7 @@ def drafts(visit: Visit, fault: Fault = None) -> Response:
         preview=preview,
         file=place(preview.file),
         seal=_seal,
+        dismissible=sorted(preview.skipped.keys() - listing.promoted(suite.store)),
         page=PAGE,
         done=visit.number("done"),
     )
@@ -188,12 +225,24 @@ def promote(visit: Visit) -> Response:
     suite = load_suite(visit.pages.suite.path)
     refs = [seal.partition(" ")[0] for seal in seals]
     shown = promotion.preview(suite, refs)
-    if {_seal(one) for one in shown.drafts} != set(seals):
+    if set(map(_seal, shown.drafts)) != set(seals):
         raise Refusal("a review or the suite changed after this page was shown.", "Read it again.")
-    edited = promotion.preview(suite, refs, {one.ref: _edits(visit, one) for one in shown.drafts})
+    edits = {draft.ref: _edits(visit, draft) for draft in shown.drafts}
+    edited = promotion.preview(suite, refs, edits)
     for ref, why in edited.skipped.items():
         raise InputError(f"{ref}: {why}")
-    return go("/review/promote", done=len(promotion.promote(suite, edited)))
+    return visit.go("/review/promote", done=len(promotion.promote(suite, edited)))
+
+
+@_form_of(drafts)
+def dismiss(visit: Visit) -> Response:
+    """Takes only what cannot be promoted off the list."""
+    suite = load_suite(visit.pages.suite.path)
+    skipped = promotion.preview(suite).skipped
+    promotion.dismiss(
+        suite.store, [ref for ref in visit.fields.getlist("skipped") if ref in skipped]
+    )
+    return visit.go("/review/promote")
 
 
 def _edits(visit: Visit, draft: Draft) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 import errno
 import socket
+from collections.abc import Sequence
 
 import uvicorn
 
@@ -30,9 +31,9 @@ def address(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def server(suite: Suite, guard: Guard) -> uvicorn.Server:
+def server(suites: Sequence[Suite], guard: Guard) -> uvicorn.Server:
     config = uvicorn.Config(
-        dashboard(suite, guard),
+        dashboard(suites, guard),
         interface="asgi3",
         loop="asyncio",
         lifespan="off",

@@ -1,95 +1,116 @@
-"""A chart for each figure of a run, across runs."""
+"""A chart for each figure of the runs, and one for drift, with the releases drawn over them all."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from urllib.parse import quote
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
-from cleargate.dashboard.history import Brief
-from cleargate.reports import words
-from cleargate.reports.html import plot
-from cleargate.reports.html.plot import Key, Line, Mark, Plot
-from cleargate.reports.html.site import decimal, when
+from cleargate.dashboard.briefs import Brief
+from cleargate.errors import some
+from cleargate.model.figure import Figure
+from cleargate.model.text import shorten
+from cleargate.monitor.drift import weeks
+from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.report import DriftReport
+from cleargate.monitor.history import Event
+from cleargate.reports import plot
+from cleargate.reports.html.site import when
+from cleargate.reports.plot import Axis, Key, Line, Mark, Plot, Rule
+from cleargate.reports.report import tone_of
 
 RUNS = 100
-KEYS = (
+_KEYS = (
     Key("full run", "circle"),
     Key("blocked", "cross", "bad"),
     Key("partial or incomplete", "circle", "s4 hollow"),
-    Key("another kind, such as a baseline", "square", "s4"),
+    Key("baseline", "square", "s4"),
 )
-
-Figure = tuple[float | None, tuple[float, float] | None]
-"""A value and its interval."""
+_LEVELS = Axis(-0.3, 2.3, [(0, "OK"), (1, "Warning"), (2, "Critical")])
 
 
-@dataclass(frozen=True)
-class Trend:
-    title: str
-    latest: str
-    """Of the newest full run."""
-    plot: Plot
+def end_of(week: DriftReport) -> datetime:
+    return weeks.start(weeks.shift(week.week, 1), ZoneInfo(week.timezone))
 
 
-def trends(briefs: Sequence[Brief]) -> list[Trend]:
-    """Of the newest runs. A line joins only full runs, whose figures can be compared."""
+def trends(
+    briefs: Sequence[Brief], drift: Sequence[DriftReport] = (), events: Sequence[Event] = ()
+) -> list[Plot]:
+    """Returns charts on one axis, which has a place for each of the newest runs and each week."""
     runs = briefs[:RUNS][::-1]
-    scores: dict[str, dict[int, Figure]] = {}
-    marks: dict[str, dict[int, Figure]] = {}
-    for x, run in enumerate(runs):
-        for name, mean in run.marks.items():
-            if mean >= 0:  # the axis starts at 0
-                marks.setdefault(name, {})[x] = (mean, None)
-        for score in run.scores:
-            scores.setdefault(score.name, {})[x] = (score.value, score.interval)
+    times = sorted([*(run.started_at for run in runs), *map(end_of, drift)])
+    if not times:
+        return []
+    places = {time: place for place, time in enumerate(times)}
+    style = "%H:%M" if times[0].date() == times[-1].date() else "%d %b"
+    x_axis = plot.in_turn([f"{time:{style}}" for time in times], 4)
+    rules = list(_releases(times, events))
+    by_label = defaultdict(list)
+    for run in runs:
+        for figure in run.figures:
+            by_label[figure.label].append((places[run.started_at], run, figure))
+    plots = [_trend(points, x_axis, rules) for points in by_label.values()]
+    if plots:
+        plots[0] = replace(plots[0], keys=_KEYS)
+    if drift:
+        marks = [_week(week, places[end_of(week)]) for week in sorted(drift, key=end_of)]
+        line = Line([(mark.x, mark.y) for mark in marks], "guide")
+        about = "The level of drift by week, which the timeline lists."
+        plots.append(Plot(about, x_axis, _LEVELS, marks, [line], rules=rules, title="Drift"))
+    return plots
 
-    def each(figure: Callable[[Brief], float | None]) -> dict[int, Figure]:
-        return {x: (figure(run), None) for x, run in enumerate(runs)}
 
-    ece: dict[int, Figure] = {x: (r.ece.value, r.ece.interval) for x, r in enumerate(runs) if r.ece}
-    found = [
-        _trend("Fixtures passing", runs, each(lambda r: r.pass_rate), words.percent),
-        *(
-            _trend(f"Score: {name}", runs, figures, words.percent)
-            for name, figures in scores.items()
-        ),
-        *(_trend(f"Mean mark: {name}", runs, of, "{:.4g}".format) for name, of in marks.items()),
-        _trend("Calibration error", runs, ece, decimal),
-        _trend("Median latency", runs, each(lambda run: run.usage.latency_median), words.seconds),
-        _trend("Cost", runs, each(lambda run: run.usage.cost), words.dollars),
-    ]
-    return [trend for trend in found if trend]
+def _releases(times: Sequence[datetime], events: Sequence[Event]) -> Iterator[Rule]:
+    """Yields a rule wherever production changed. Of those close together, the last has a label."""
+    between = defaultdict(list)
+    for event in events:
+        if event.kind in ("release", "rollback") and event.at >= times[0]:
+            between[bisect(times, event.at)].append(event)
+    labelled = None
+    for place, own in sorted(between.items(), reverse=True):
+        names = [
+            f"↩ {event.version}" if event.kind == "rollback" else str(event.version)
+            for event in own
+        ]
+        label = ""
+        if labelled is None or labelled - place >= len(times) / 8:
+            label, labelled = shorten(names[-1], 14), place
+        look = "warn" if own[-1].kind == "rollback" else ""
+        yield Rule(place - 0.5, label, look, some(names))
 
 
 def _trend(
-    title: str,
-    runs: Sequence[Brief],
-    figures: Mapping[int, Figure],
-    show: Callable[[float], str],
-) -> Trend | None:
-    marks, line = [], []
-    for x, (value, interval) in figures.items():
-        if value is None:
-            continue
-        run = runs[x]
-        about = (run.kind, run.prompt_version, run.outcome, when(run.started_at))
-        told = f"{show(value)}: {', '.join(filter(None, about))}"
-        link = f"/runs/{quote(run.run_id)}"
-        marks.append(Mark(x, value, told, *_look(run), interval, link))
+    points: Sequence[tuple[int, Brief, Figure]], x_axis: Axis, rules: Sequence[Rule]
+) -> Plot:
+    """A line joins only full runs, whose figures can be compared."""
+    marks, line, latest = [], [], ""
+    for x, run, figure in points:
+        assert isinstance(figure.value, int | float)
+        value = figure.value / figure.total if figure.total else figure.value
+        told = f"{figure.now}: {run.title}, {when(run.started_at)}"
+        marks.append(Mark(x, value, told, *_look(run), figure.interval, f"/runs/{run.run_id}"))
         if run.kind == "run" and run.whole:
             line.append((x, value))
-    if not marks:
-        return None
+            latest = figure.now
     ends = [end for mark in marks for end in (mark.y, *(mark.interval or ()))]
-    y = plot.high_shares(min(ends)) if show is words.percent else plot.from_zero(max(ends), show)
-    style = "%H:%M" if runs[0].started_at.date() == runs[-1].started_at.date() else "%d %b"
-    days = plot.in_turn([f"{run.started_at:{style}}" for run in runs], 4)
-    said = f"{title} over {words.plural(len(marks), 'run')}, which the history lists."
-    return Trend(title, show(line[-1][1]) if line else "", Plot(said, days, y, marks, [Line(line)]))
+    y_axis = plot.axis_for(ends, "share" if figure.total else figure.unit, from_top=True)
+    about = f"{figure.label} in each run. The list of results has the runs."
+    return Plot(
+        about, x_axis, y_axis, marks, [Line(line)], rules=rules, title=figure.label, latest=latest
+    )
 
 
 def _look(run: Brief) -> tuple[str, str]:
-    if run.kind != "run":
+    """Returns the shape and the classes of a run's mark."""
+    if run.kind == "baseline":
         return "square", "s4" if run.whole else "s4 hollow"
     if not run.whole:
         return "circle", "s4 hollow"
     return ("cross", "bad") if run.verdict == "BLOCKED" else ("circle", "s0")
+
+
+def _week(week: DriftReport, x: int) -> Mark:
+    look = "s4 hollow" if week.level is Level.NO_DATA else tone_of(week.level)
+    told = f"{week.week}: {week.headline}"
+    return Mark(x, week.level.rank, told, "diamond", look, link=f"/drift?week={week.week}")

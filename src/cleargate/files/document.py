@@ -16,6 +16,7 @@ import yaml
 from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.counting import refuse_too_many_fixtures
+from cleargate.files.git import CONFLICT
 from cleargate.files.text import read_text
 
 Location = Sequence[str | int]
@@ -196,6 +197,11 @@ class _Builder:
             if "nesting depth" in str(problem):  # libyaml reads ahead, and has a limit of its own
                 raise _too_deep(where) from None
             fix = "Indent with spaces, and put quotes around text that holds ': ', '#' or '{'."
+            if CONFLICT.search(text):
+                problem, fix = (
+                    "git could not merge it",
+                    "Resolve the conflict between <<<<<<< and >>>>>>>.",
+                )
             raise InputError(f"not valid YAML: {problem}.", fix, where) from None
         if self._aliased and too_deep(documents[0]):
             raise _too_deep(place(self._path))

@@ -17,6 +17,8 @@ import pyarrow as pa
 from cleargate.errors import InputError
 from cleargate.files.batch import Batch, Columns, locate
 from cleargate.files.cells import key
+from cleargate.model.trace import ModelCall
+from cleargate.traces.messages import sent_messages
 
 _ABSENT: Any = object()
 _DAMAGED: Any = object()
@@ -47,7 +49,7 @@ class Fields:
         self._damaged: Counter[str] = Counter()
 
     def cells(self, record: dict[str, Any]) -> list[str]:
-        values = [_dig(record, parts) for parts in self._parts.values()]
+        values = [self._value(record, name) for name in self._parts]
         if _DAMAGED in values:
             named = zip(self._parts, values, strict=True)
             self._damaged.update(name for name, value in named if value is _DAMAGED)
@@ -58,6 +60,15 @@ class Fields:
                 if value is not _ABSENT:
                     self._unseen.pop(name, None)
         return [as_cell(value) for value in values]
+
+    def _value(self, record: dict[str, Any], name: str) -> Any:
+        """In a tool loop the last message is a tool's result, which is never an input."""
+        parts = self._parts[name]
+        if parts[-2:] == ["-1", "content"] and self.columns[name].startswith("drift.inputs"):
+            messages = sent_messages(opened(_dig(record, parts[:-2])))
+            if messages and messages[-1].role == "tool":
+                return ModelCall(messages=messages).question
+        return _dig(record, parts)
 
     def take_damaged(self) -> Counter[str]:
         """By name, how many records since the last call had damaged JSON on the way to it."""

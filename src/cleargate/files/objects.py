@@ -1,5 +1,6 @@
 """JSON Lines of any size, or one JSON document, as rows. A nested field has a dotted name."""
 
+import json
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,10 +13,11 @@ from cleargate.files.batch import Batch, of_rows
 from cleargate.files.layout import is_empty
 from cleargate.files.nested import DECODER, Fields
 from cleargate.files.text import read_blocks
-from cleargate.files.traces import is_otlp, model_calls
+from cleargate.files.traces import model_calls
+from cleargate.traces.otlp import is_otlp
 
 _ROWS = 8192  # a row may hold a whole conversation
-_ONE_LONG_LINE = re.compile(rb'\s*(\[|\{\s*"resourceSpans")')
+_ONE_LONG_LINE = re.compile(rb'\s*(\[|\{\s*"resource(Spans|Logs)")')
 _DOCUMENT = re.compile(rb"\s*(\[|\{[ \t]*\n)")
 _SPACE = re.compile(r"[\s,]*")
 
@@ -23,13 +25,18 @@ Placed = Iterator[tuple[str, object]]
 """Each value with its place in the file. None stands for one that cannot be read."""
 
 
-def read_objects(file: IO[bytes], fields: Fields, where: str) -> Iterator[Batch]:
+def read_values(file: IO[bytes], where: str, decoder: json.JSONDecoder) -> Placed:
+    """Returns the file's lines, or the items of its one document."""
     longest = limits.FILE_BYTES if _ONE_LONG_LINE.match(file.read(64)) else limits.ROW_BYTES
     file.seek(0)
     blocks = read_blocks(file, where, longest)
     head = next(blocks, b"")
     read = _document if _DOCUMENT.match(head) else _lines
-    records = _records(read(chain([head], blocks), where))
+    return read(chain([head], blocks), where, decoder)
+
+
+def read_objects(file: IO[bytes], fields: Fields, where: str) -> Iterator[Batch]:
+    records = _records(read_values(file, where, DECODER))
     while True:
         rows, places, broken = [], [], []
         for place, record in islice(records, _ROWS):
@@ -56,17 +63,17 @@ def _records(values: Placed) -> Placed:
             yield place, None
 
 
-def _lines(blocks: Iterable[bytes], where: str) -> Placed:
+def _lines(blocks: Iterable[bytes], where: str, decoder: json.JSONDecoder) -> Placed:
     lines = (line for block in blocks for line in block.decode().split("\n")[:-1])
     for number, line in enumerate(lines, 1):
         if not is_empty([line]):
             try:
-                yield f"{where}:{number}", DECODER.decode(line.lstrip("\ufeff").rstrip(", "))
+                yield f"{where}:{number}", decoder.decode(line.lstrip("\ufeff").rstrip(", "))
             except (ValueError, RecursionError):
                 yield f"{where}:{number}", None
 
 
-def _document(blocks: Iterable[bytes], where: str) -> Placed:
+def _document(blocks: Iterable[bytes], where: str, decoder: json.JSONDecoder) -> Placed:
     """The items of an array, or objects that are each printed over many lines."""
     data = bytearray()
     for block in blocks:
@@ -78,7 +85,7 @@ def _document(blocks: Iterable[bytes], where: str) -> Placed:
     items: list[object] = []
     try:
         while (gap := _SPACE.match(text, end)) and gap.end() < len(text):
-            value, end = DECODER.raw_decode(text, gap.end())
+            value, end = decoder.raw_decode(text, gap.end())
             items += value if isinstance(value, list) else [value]
     except (ValueError, RecursionError) as error:
         raise InputError(f"not valid JSON: {error}.", "Export it again.", where) from None

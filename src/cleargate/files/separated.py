@@ -29,10 +29,12 @@ _QUOTE = ord('"')
 _NEWLINE = ord("\n")
 
 
-def read_separated(file: IO[bytes], columns: Columns, where: str) -> Iterator[Batch]:
+def read_separated(file: IO[bytes], columns: Columns | None, where: str) -> Iterator[Batch]:
+    """Yields the named columns; with None, all that have a name."""
     blocks = read_blocks(file, where)
     head = next(blocks, b"")
-    layout = sniff(head[:_HEAD_BYTES].decode(errors="ignore"), columns, where)
+    layout = sniff(head[:_HEAD_BYTES].decode(errors="ignore"), columns or (), where)
+    columns = columns or dict.fromkeys(filter(None, layout.header.cells), "the header")
     nested = Nested(layout.header.cells, columns)
     return nested.opened(_batches(head, blocks, layout, nested.columns, where), where)
 

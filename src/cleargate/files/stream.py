@@ -2,6 +2,7 @@
 
 import bz2
 import gzip
+import json
 import lzma
 import tempfile
 import zipfile
@@ -10,7 +11,7 @@ from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
 from itertools import islice
 from pathlib import Path, PurePath
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,11 +21,16 @@ from cleargate.errors import InputError, place
 from cleargate.files.batch import ROWS, Batch, Columns, locate, of_rows
 from cleargate.files.layout import repeats
 from cleargate.files.nested import Fields, Nested
-from cleargate.files.objects import read_objects
+from cleargate.files.objects import Placed, read_objects, read_values
 from cleargate.files.separated import read_separated
 from cleargate.files.text import read_bytes
 from cleargate.files.workbook import damaged, is_workbook, open_zip, read_workbook
 
+T = TypeVar("T")
+Reader = Callable[[IO[bytes], str, str], Iterator[T]]
+"""Reads an unpacked file, given the suffix of its format and its place."""
+
+_RECORDS = 1024
 _JSON = (".jsonl", ".ndjson", ".json")
 _TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet", *_JSON)
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd")
@@ -42,31 +48,40 @@ def stream_table(
     path: Path, columns: Columns, skip: Callable[[str], None]
 ) -> Generator[Batch, None, None]:
     """The named columns of every table at a path. `skip` is called with each other file's name."""
-    if not path.exists():
-        read_bytes(path)  # raises, with the nearest names
     # A log may have a file for each call, so a JSON field need only be in one of the files.
     fields = Fields(columns)
-    if path.is_dir():
-        names = (str(one.relative_to(path)) for one in path.rglob("*") if one.is_file())
-        for name in _tables(names, (*_TABLES, ".zip"), place(path), skip):
-            yield from _file(path / name, fields, skip)
-    else:
-        yield from _file(path, fields, skip)
+    yield from _each_file(path, partial(_table, fields), skip)
     fields.require_all(place(path))
 
 
-def _file(path: Path, fields: Fields, skip: Callable[[str], None]) -> Iterator[Batch]:
+def stream_records(path: Path, skip: Callable[[str], None]) -> Placed:
+    """Yields every row at a path whole, with its place. One that cannot be read is None."""
+    return _each_file(path, _records, skip)
+
+
+def _each_file(path: Path, read: Reader[T], skip: Callable[[str], None]) -> Iterator[T]:
+    if not path.exists():
+        read_bytes(path)  # raises, with the nearest names
+    if path.is_dir():
+        names = (str(inner.relative_to(path)) for inner in path.rglob("*") if inner.is_file())
+        for name in _tables(names, (*_TABLES, ".zip"), place(path), skip):
+            yield from _file(path / name, read, skip)
+    else:
+        yield from _file(path, read, skip)
+
+
+def _file(path: Path, read: Reader[T], skip: Callable[[str], None]) -> Iterator[T]:
     where = place(path)
     try:
         if path.suffix.lower() != ".zip":
             with path.open("rb") as file:
-                yield from _unpacked(file, path.name, fields, where)
+                yield from _unpacked(file, path.name, read, where)
             return
         with open_zip(path, where) as archive:
             names = (member.filename for member in archive.infolist() if not member.is_dir())
             for name in _tables(names, _TABLES, where, skip):
                 with archive.open(name) as member:
-                    yield from _unpacked(member, name, fields, f"{where}/{name}")
+                    yield from _unpacked(member, name, read, f"{where}/{name}")
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
         raise damaged(where) from None
     except OSError as error:
@@ -96,13 +111,13 @@ def _suffix(name: str) -> str:
     return PurePath(path.stem).suffix if path.suffix in _COMPRESSED else path.suffix
 
 
-def _unpacked(file: IO[bytes], name: str, fields: Fields, where: str) -> Iterator[Batch]:
-    """The batches of a file. A compressed one is first unpacked into a temporary file."""
+def _unpacked(file: IO[bytes], name: str, read: Reader[T], where: str) -> Iterator[T]:
+    """Yields what `read` makes of a file. A compressed one is unpacked to a temporary file."""
     head = file.read(8)
     file.seek(0)
     unpack = next((one for mark, one in _UNPACKERS.items() if head.startswith(mark)), None)
     if unpack is None:
-        yield from _table(file, _suffix(name), fields, where)
+        yield from read(file, _suffix(name), where)
         return
     with tempfile.TemporaryFile() as plain:
         for chunk in _chunks(partial(unpack, file), where):
@@ -115,7 +130,7 @@ def _unpacked(file: IO[bytes], name: str, fields: Fields, where: str) -> Iterato
         if plain.read(5) == b"ustar":
             raise InputError("this is a tar archive.", "Unpack it, and name the folder.", where)
         plain.seek(0)
-        yield from _table(plain, _suffix(name), fields, where)
+        yield from read(plain, _suffix(name), where)
 
 
 def _chunks(unpack: Callable[[], Any], where: str) -> Iterator[bytes]:
@@ -126,7 +141,32 @@ def _chunks(unpack: Callable[[], Any], where: str) -> Iterator[bytes]:
         raise damaged(where) from None
 
 
-def _table(file: IO[bytes], suffix: str, fields: Fields, where: str) -> Iterator[Batch]:
+def _records(file: IO[bytes], suffix: str, where: str) -> Placed:
+    head = file.read(8)
+    file.seek(0)
+    if head.startswith(b"PAR1") or suffix == ".parquet":
+        yield from _parquet_records(file, where)
+    elif is_workbook(head):
+        header, rows = read_workbook(file.read(limits.FILE_BYTES), (), where)
+        for row in rows:
+            yield f"{where}:{row.line}", dict(zip(header.cells, row.cells, strict=False))
+    elif suffix in _JSON or head.startswith(b'{"'):
+        yield from read_values(file, where, json.JSONDecoder(strict=False))
+    else:
+        for batch in read_separated(file, None, where):
+            yield from ((fault.rpartition(": ")[0], None) for fault in batch.broken)
+            yield from ((where, row) for row in pa.table(dict(batch.columns)).to_pylist())
+
+
+def _parquet_records(file: IO[bytes], where: str) -> Placed:
+    try:
+        for part in pq.ParquetFile(file).iter_batches(_RECORDS, use_threads=False):
+            yield from ((where, row) for row in part.to_pylist(maps_as_pydicts="lossy"))
+    except (pa.ArrowException, OSError):
+        raise damaged(where) from None
+
+
+def _table(fields: Fields, file: IO[bytes], suffix: str, where: str) -> Iterator[Batch]:
     head = file.read(8)
     file.seek(0)
     if head.startswith(b"PAR1") or suffix == ".parquet":

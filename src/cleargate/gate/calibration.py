@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from math import hypot, sqrt
 from typing import Literal
 
-from cleargate.gate.rules import Drawn
+from cleargate.gate.draws import Drawn
 from cleargate.gate.stats import Z_95, wilson
 from cleargate.gate.threshold import ENOUGH, Advice, Observation, advise, effective_size, shared_out
 from cleargate.suite.fixture import Fixture

@@ -4,17 +4,16 @@ They join the baseline's counts, so a small baseline is enough to show a mild fa
 whether a fall came from the change under test, or from the model.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import accumulate
 from math import exp, log
-from typing import TypeVar
 
 from cleargate.gate.sequential import SUSPECT_FACTOR, Finding
 from cleargate.gate.stats import chance_of_fall, likely_rate, log_chance_after, log_chance_at
 from cleargate.model.baseline import Count
-from cleargate.model.reason import Cause
+from cleargate.model.fall import Cause
 
 LAST_LOOKS = (45, 60)
 """The looks that follow the usual ones, where there are control draws."""
@@ -23,28 +22,6 @@ _FALLS = (0.2, 0.4, 0.6)  # the candidate's pass rate as a share of the old one,
 _SETTLED = 0.15  # the odds of a fall at which a fixture that always passed is let go
 _CAUSE_LOOKS = (3, 8, 20)
 _CAUSE_ODDS = log(50)
-_PREFIX = "\x1fcontrol "
-
-T = TypeVar("T")
-
-
-def control_key(id: str) -> str:
-    """Where rounds, draws and journals keep a fixture's control draws, beside its own."""
-    return _PREFIX + id
-
-
-def fixture_of(key: str) -> str:
-    return key.removeprefix(_PREFIX)
-
-
-def is_control(key: str) -> bool:
-    return key.startswith(_PREFIX)
-
-
-def split(drawn: Mapping[str, T]) -> tuple[dict[str, T], dict[str, T]]:
-    """The candidate's draws and the control draws, each by fixture."""
-    own = {key: one for key, one in drawn.items() if not is_control(key)}
-    return own, {fixture_of(key): one for key, one in drawn.items() if is_control(key)}
 
 
 def level(base: Count, draws: int) -> int:

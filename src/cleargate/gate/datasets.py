@@ -6,29 +6,25 @@ moves both ways that any real edit makes.
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-from cleargate.gate.labels import classification
+from cleargate.gate.draws import Drawn, Draws, Round, up_to
+from cleargate.gate.kind import Test, odds
 from cleargate.gate.paired import (
+    Change,
     Pair,
     chance_among_others,
     chance_by_draws,
     chance_by_rows,
-    change_interval,
-    detectable_fall,
-    mean_rate,
+    losses,
 )
-from cleargate.gate.result import DatasetResult, DatasetScore, FixtureResult, Status
-from cleargate.gate.rules import ROW_DRAWS, Drawn, Gate
-from cleargate.gate.stats import wilson
-from cleargate.gate.status import fixture_result
-from cleargate.model.answer import Draw
+from cleargate.gate.rules import ROW_DRAWS, Gate
+from cleargate.gate.trials import second_looks
 from cleargate.model.baseline import BaselineEntry, Count
-from cleargate.model.reason import Reason, ReasonKind
-from cleargate.model.text import shorten
-from cleargate.redaction import redact
+from cleargate.model.fall import Fall, Uncompared
+from cleargate.model.subject import Subject
 from cleargate.suite.fixture import Dataset, Fixture
 
 _BY_ROWS = 2.5  # times the false-block rate: by default, the lower end of a 95% interval
@@ -37,11 +33,10 @@ _COLLAPSE_IN_DOUBT = 0.65
 _DOUBT = 0.2  # a first look with a higher p-value than this settles the matter
 _SPENT = 0.25  # of a score's share of the budget: a real fall passes the test by draws with ease
 _FEWEST_MOVES = 6  # fewer changed rows can never be significant
-_ROUNDING = 1e-9
 
 
 @dataclass(frozen=True)
-class _Evidence:
+class Rows:
     """One dataset's rows, beside the baseline's counts."""
 
     gate: Gate
@@ -49,14 +44,16 @@ class _Evidence:
     rows: Sequence[Fixture]
     drawn: Drawn
     removed: Sequence[BaselineEntry] = ()
-    """Rows that only the baseline has. They count as failing every draw."""
+    """Rows that only the baseline has, taken to fail every draw now."""
+    assuming_passes: bool = False
+    """A row that the baseline lacks is taken to have passed every draw."""
 
     @cached_property
     def counts(self) -> dict[str, dict[str, Count]]:
         """By check, then by row. Errors are left out."""
         counts: dict[str, dict[str, Count]] = defaultdict(dict)
         for row in self.rows:
-            for name in dict.fromkeys(check.name for check in row.checks):
+            for name in row.check_names:
                 counts[name][row.id] = Count.of([draw.holds(name) for draw in self.drawn[row.id]])
         return dict(counts)
 
@@ -67,242 +64,222 @@ class _Evidence:
             names = [name for entry in self.removed for name in entry.checks]
         return list(dict.fromkeys(names))
 
-    def pairs(self, name: str) -> list[Pair]:
-        return [pair for each in self.by_label(name).values() for pair in each]
+    def pairs(self, name: str) -> dict[str, Pair]:
+        """Returns each compared row's counts of a check."""
+        return {id: pair for pairs in self.by_label(name).values() for id, pair in pairs.items()}
 
-    def by_label(self, name: str) -> dict[str | None, list[Pair]]:
-        pairs = defaultdict(list)
+    def by_label(self, name: str) -> dict[str | None, dict[str, Pair]]:
+        pairs: dict[str | None, dict[str, Pair]] = defaultdict(dict)
+        counts = self.counts.get(name, {})
         for row in self.rows:
-            before, now = self.gate.base(row, name), self.counts.get(name, {}).get(row.id)
+            before, now = self.gate.base(row, name), counts.get(row.id)
+            if before is None and self.assuming_passes:
+                before = Count(self.gate.kept_draws(row), self.gate.kept_draws(row))
             if before and now and now.draws:
-                pairs[row.label].append(Pair(before, now))
+                pairs[row.label][row.id] = Pair(before, now)
         for entry in self.removed:
             if before := entry.checks.get(name):
-                pairs[entry.label].append(Pair(before, Count(0, before.draws)))
+                pairs[entry.label][entry.fingerprint] = Pair(before, Count(0, before.draws))
         return pairs
 
     @cached_property
     def level(self) -> float:
         """Of the test by rows. The scores that could reach it share it."""
-        moved = [sum(pair.change != 0 for pair in self.pairs(name)) for name in self.gating]
-        scores = sum(rows >= _FEWEST_MOVES for rows in moved)
+        scores = 1
+        if len(self.gating) > 1:
+            moved = (self.pairs(name).values() for name in self.gating)
+            scores = sum(sum(pair.change != 0 for pair in each) >= _FEWEST_MOVES for each in moved)
         return min(_DOUBT, _BY_ROWS * self.gate.spec.false_block_rate / (scores or 1))
 
-    def reasons(self, *, doubts: bool = False) -> Iterator[Reason]:
-        """What blocks; with `doubts`, also what more draws could turn into a block."""
-        for name in dict.fromkeys([*self.gating, *self.gate.spec.scores]):
-            yield from self._fall(name, doubts)
-            yield from self._under_floor(name)
-        if self.dataset.label_check:
-            yield from self._collapses(self.dataset.label_check, doubts)
 
-    def _fall(self, name: str, doubts: bool) -> Iterator[Reason]:
-        if not (pairs := self.pairs(name)):
+def rows_of(gate: Gate, drawn: Drawn) -> list[Rows]:
+    return [Rows(gate, dataset, rows, drawn) for dataset, rows in gate.datasets.items()]
+
+
+class RowsTest(Test):
+    """What the tests of a dataset's passes share: their second look, and their worst cases."""
+
+    def found_in(self, rows: Rows, alpha: float, *, in_doubt: bool = False) -> Iterator[Fall]:
+        """Yields what blocks; with `in_doubt`, also what more draws could turn into a block."""
+        raise NotImplementedError
+
+    def wanted(self, draws: Draws, alpha: float) -> Round:
+        wanted: dict[str, range] = {}
+        for rows in rows_of(self.gate, draws.candidate) if self.gate.draws == "auto" else ():
+            short = second_row_draws(rows.rows, draws.candidate)
+            if short and any(self.found_in(rows, alpha, in_doubt=True)):
+                wanted |= short
+        return Round(wanted)
+
+    def falls(self, draws: Draws, alpha: float) -> Sequence[Fall]:
+        datasets = rows_of(self.gate, draws.candidate)
+        return [fall for rows in datasets for fall in self.found_in(rows, alpha)]
+
+    def lacking(self) -> Iterable[Fixture]:
+        rows = (row for rows in self.gate.datasets.values() for row in rows)
+        return (row for row in rows if not all(self.gate.base(row, name) for name in row.gating))
+
+    def most_draws(self) -> Mapping[str, int]:
+        return second_looks(self.gate, (row for row in self.gate.fixtures if row.dataset))
+
+    def uncompared(self, draws: Draws, alpha: float) -> Sequence[Uncompared]:
+        """Rows that one side lacks matter if the worst that they could hide would block."""
+        gate = self.gate
+        removed = defaultdict(list)
+        for entry in gate.removed:
+            removed[str(entry.dataset)].append(entry)
+        datasets = {rows.dataset.name: rows for rows in rows_of(gate, draws.candidate)}
+        gaps = []
+        for name, entries in removed.items():
+            rows = datasets.get(name) or Rows(gate, Dataset(name), (), draws.candidate)
+            if self._hidden(rows, replace(rows, removed=entries), alpha):
+                gaps.append(removed_rows(name, len(entries)))
+        with_new_rows = {row.dataset_name for row in self.lacking()}
+        for name, rows in datasets.items() if not gate.is_baseline_version else ():
+            if name in with_new_rows:
+                hidden = self._hidden(rows, replace(rows, assuming_passes=True), alpha)
+                gaps += (new_rows(gate, rows.rows, str(subject.check)) for subject in hidden)
+        return gaps
+
+    def _hidden(self, rows: Rows, at_worst: Rows, alpha: float) -> list[Subject]:
+        shown = {fall.subject for fall in self.found_in(rows, alpha)}
+        possible = (fall.subject for fall in self.found_in(at_worst, alpha))
+        return [subject for subject in possible if subject not in shown]
+
+
+def second_row_draws(rows: Iterable[Fixture], drawn: Drawn) -> dict[str, range]:
+    """Returns the draws that the rows lack for their second look. One with an error gets none."""
+    answered = (row for row in rows if not any(draw.error for draw in drawn[row.id]))
+    return up_to(drawn, {row.id: ROW_DRAWS for row in answered})
+
+
+def removed_rows(dataset: str, rows: int) -> Uncompared:
+    text = (
+        f"the dataset {dataset} no longer has {rows:,} of the baseline's rows, which could hide "
+        "a fall"
+    )
+    subject = Subject("dataset", dataset, dataset=dataset)
+    return Uncompared("rows_removed", subject, text, details={"rows": rows})
+
+
+def new_rows(gate: Gate, rows: Sequence[Fixture], check: str) -> Uncompared:
+    """Returns the gap of a dataset for which the baseline lacks counts of a check."""
+    dataset = str(rows[0].dataset_name)
+    checked = [row for row in rows if check in row.check_names]
+    compared = sum(gate.base(row, check) is not None for row in checked)
+    text = (
+        f"the baseline has the check {check} for {compared:,} of the {len(checked):,} rows of "
+        f"the dataset {dataset}"
+    )
+    details = {"check": check, "rows": len(checked), "compared": compared}
+    subject = Subject("score", dataset, check, dataset=dataset)
+    return Uncompared("rows_uncompared", subject, text, details=details)
+
+
+class DatasetScores(RowsTest):
+    weight = 1
+
+    @property
+    def size(self) -> int:
+        datasets = self.gate.datasets.values()
+        return sum(len({name for row in rows for name in row.gating}) for rows in datasets)
+
+    def found_in(self, rows: Rows, alpha: float, *, in_doubt: bool = False) -> Iterator[Fall]:
+        # With a fixed number of draws there is no second look, and the budget is all needed.
+        by_draws = alpha * _SPENT if self.gate.draws == "auto" else alpha
+        for name in rows.gating:
+            pairs = rows.pairs(name)
+            if name in self.gate.allowed or not pairs:
+                continue
+            p_value = chance_by_rows(pairs.values())
+            if p_value > (_DOUBT if in_doubt else rows.level):
+                continue
+            if in_doubt or chance_by_draws(pairs.values()) <= by_draws:
+                yield self._fall(rows.dataset.name, name, Change.of(pairs), p_value)
+
+    def uncompared(self, draws: Draws, alpha: float) -> Sequence[Uncompared]:
+        """A score with misses also needs half of its rows compared, however few they are."""
+        gaps = list(super().uncompared(draws, alpha))
+        gate = self.gate
+        for rows in rows_of(gate, draws.candidate) if not gate.is_baseline_version else ():
+            for name in rows.gating:
+                checked = [row for row in rows.rows if name in row.gating]
+                known = sum(gate.base(row, name) is not None for row in checked)
+                misses = any(count.passes < count.draws for count in rows.counts[name].values())
+                if misses and 2 * known < len(checked):
+                    gaps.append(new_rows(gate, rows.rows, name))
+        return gaps
+
+    def _fall(self, dataset: str, check: str, change: Change, p_value: float) -> Fall:
+        moved = change.in_words(at_best=self.gate.at_best)
+        return Fall(
+            "dataset_fell",
+            Subject("score", dataset, check, dataset=dataset),
+            "test",
+            f"The score {check} of the dataset {dataset} fell {moved}; {odds(p_value)}.",
+            before=float(change.before),
+            now=float(change.now),
+            share=float(change.fall),
+            cases=change.cases,
+            p_value=p_value,
+            details=change.tally,
+        )
+
+
+class LabelCollapses(RowsTest):
+    """A label's rows are too few for the test by rows, so they are held to the other rows."""
+
+    weight = 1
+
+    @property
+    def size(self) -> int:
+        return sum(dataset.label_field is not None for dataset in self.gate.datasets)
+
+    def found_in(self, rows: Rows, alpha: float, *, in_doubt: bool = False) -> Iterator[Fall]:
+        check = rows.dataset.label_check
+        if check is None:
             return
-        about, rule = _change(name, pairs), self.gate.spec.scores.get(name)
-        if rule and rule.allowance is not None:
-            fall = -sum(pair.change for pair in pairs) / len(pairs)
-            if fall > rule.allowance / (2 if doubts else 1) + _ROUNDING:
-                yield self._reason("dataset_fell", about | {"allowance": rule.allowance})
-        elif name in self.gating:
-            chance = chance_by_rows(pairs)
-            if chance > (_DOUBT if doubts else self.level):
-                return
-            if doubts or chance_by_draws(pairs) <= _SPENT * self.gate.alpha("datasets"):
-                yield self._reason("dataset_fell", about | {"chance": chance})
-
-    def _under_floor(self, name: str) -> Iterator[Reason]:
-        rule = self.gate.spec.scores.get(name)
-        if rule is None or rule.floor is None or self.gate.partial or name not in self.counts:
-            return
-        # Errors count as passes, so that an outage gives no verdict and not a block.
-        at_best = [
-            Count.of([draw.holds(name) is not False for draw in self.drawn[id]])
-            for id in self.counts[name]
-        ]
-        if (now := mean_rate(at_best)) < rule.floor - _ROUNDING:
-            about = {"check": name, "now": now, "floor": rule.floor}
-            yield self._reason("dataset_under_floor", about)
-
-    def _collapses(self, name: str, doubts: bool) -> Iterator[Reason]:
-        """A label's rows are too few for the test by rows, so they are held to the other rows."""
-        labels = self.by_label(name)
-        every = [pair for pairs in labels.values() for pair in pairs]
-        kept = _COLLAPSE_IN_DOUBT if doubts else _COLLAPSE
-        level = _DOUBT if doubts else min(_DOUBT, self.gate.spec.false_block_rate)
+        labels = rows.by_label(check)
+        all_losses = losses(pair for pairs in labels.values() for pair in pairs.values())
+        kept = _COLLAPSE_IN_DOUBT if in_doubt else _COLLAPSE
+        level = _DOUBT if in_doubt else min(_DOUBT, self.gate.spec.false_block_rate)
         for label, pairs in labels.items():
-            before, now = (mean_rate(each) for each in zip(*pairs, strict=True))
-            if label is None or not before or now > kept * before + _ROUNDING:
+            own_losses = losses(pairs.values())
+            if label is None or not own_losses.passes:
                 continue
-            chance = chance_among_others(pairs, every) * len(labels)
-            if chance > level:
+            change = Change.of(pairs)
+            if change.now > kept * change.before:
                 continue
-            if doubts or chance_by_draws(pairs) * len(labels) <= self.gate.alpha("labels"):
-                about = _change(name, pairs) | {"label": label, "chance": chance}
-                yield self._reason("label_collapsed", about)
+            p_value = chance_among_others(own_losses, all_losses) * len(labels)
+            if p_value > level:
+                continue
+            if in_doubt or self._is_beyond_noise(change, alpha / len(labels)):
+                yield self._fall(rows, check, label, change, p_value)
 
-    def _reason(self, kind: ReasonKind, evidence: dict[str, object]) -> Reason:
-        return Reason(kind, self.dataset.name, evidence | {"dataset": self.dataset.name})
+    def _is_beyond_noise(self, change: Change, alpha: float) -> bool:
+        p_value = chance_by_draws(change.pairs.values())
+        if p_value <= alpha or self.gate.draws == "auto":
+            return p_value <= alpha
+        # A few fixed draws of a few rows can never reach that level. They are meant for a steady
+        # target, so six lost rows, or the loss of every draw, are taken at their word.
+        lost_all = change.fall == 1
+        return lost_all or p_value <= _BY_ROWS * self.gate.spec.false_block_rate
 
-
-def _change(name: str, pairs: Sequence[Pair]) -> dict[str, object]:
-    return {
-        "check": name,
-        "rows": len(pairs),
-        "before": mean_rate([pair.before for pair in pairs]),
-        "now": mean_rate([pair.now for pair in pairs]),
-        "lost": sum(pair.lost for pair in pairs),
-        "gained": sum(pair.gained for pair in pairs),
-    }
-
-
-def _each_dataset(gate: Gate, drawn: Drawn) -> Iterator[_Evidence]:
-    return (_Evidence(gate, dataset, rows, drawn) for dataset, rows in gate.datasets.items())
-
-
-def rows_to_draw(gate: Gate, drawn: Drawn) -> dict[str, range]:
-    """After the first look, the remaining draws of every row of a dataset that is in doubt."""
-    wanted: dict[str, range] = {}
-    for evidence in _each_dataset(gate, drawn):
-        short = {
-            row.id: range(len(drawn[row.id]), ROW_DRAWS)
-            for row in evidence.rows
-            if len(drawn[row.id]) < ROW_DRAWS and not any(draw.error for draw in drawn[row.id])
-        }
-        if short and any(evidence.reasons(doubts=True)):
-            wanted |= short
-    return wanted
-
-
-def row_result(
-    gate: Gate, row: Fixture, draws: Sequence[Draw], violations_block: bool
-) -> FixtureResult:
-    """The contract and the critical checks hold for every answer. No other miss of a row blocks."""
-    assert row.dataset
-    result = fixture_result(gate, row, draws, violations_block)
-    status, reasons = result.status, result.structured_reasons
-    if status not in (Status.CONTRACT_VIOLATION, Status.CRITICAL_FAILURE):
-        status = _row_status(result)
-        reasons = tuple(
-            Reason("missed", row.id, one.evidence)
-            for one in reasons
-            if one.kind in ("regression", "missed")
+    def _fall(self, rows: Rows, check: str, label: str, change: Change, p_value: float) -> Fall:
+        dataset = rows.dataset.name
+        text = (
+            f"The label {label} of the dataset {dataset} collapsed: its recall fell "
+            f"{change.in_words(at_best=self.gate.at_best)}; {odds(p_value)}."
         )
-        if errors := [draw.error for draw in draws if draw.error is not None]:
-            about = {"why": errors[0], "count": len(errors), "draws": len(draws)}
-            reasons = (Reason("error", row.id, about),)
-    return replace(
-        result,
-        status=status,
-        structured_reasons=reasons,
-        checks={name: replace(one, fell=False) for name, one in result.checks.items()},
-        suspect=False,
-        needs_approval=False,
-        dataset=row.dataset.name,
-        label=row.label,
-        excerpt=_excerpt(row.input) if status in (Status.LOST, Status.GAINED) else "",
-    )
-
-
-def _excerpt(input: object) -> str:
-    """Redacted before it is cut, which could leave half a secret."""
-    text = " | ".join(map(str, input.values())) if isinstance(input, dict) else str(input)
-    return shorten(" ".join(redact(text).split()), 120)
-
-
-def _row_status(result: FixtureResult) -> Status:
-    if result.errors:
-        return Status.ERROR
-    now = Count(result.passes, result.draws)
-    if result.baseline and Pair(result.baseline, now).lost:
-        return Status.LOST
-    if result.baseline and Pair(result.baseline, now).gained:
-        return Status.GAINED
-    if now.passes == now.draws:
-        return Status.PASS
-    return Status.MISSED if 2 * now.passes < now.draws else Status.UNSTABLE
-
-
-def judge_datasets(
-    gate: Gate, drawn: Drawn, results: Sequence[FixtureResult]
-) -> tuple[list[DatasetResult], list[Reason]]:
-    """Each dataset's figures, and the reasons with which any of them blocks."""
-    statuses = {result.id: result.status for result in results}
-    datasets, reasons = [], []
-    for evidence in _each_dataset(gate, drawn):
-        found = list(evidence.reasons())
-        datasets.append(_result(evidence, found, statuses))
-        reasons += found
-    return datasets, reasons
-
-
-def _result(
-    evidence: _Evidence, reasons: Sequence[Reason], statuses: Mapping[str, Status]
-) -> DatasetResult:
-    dataset, rows = evidence.dataset, evidence.rows
-    collapsed = [one.evidence["label"] for one in reasons if one.kind == "label_collapsed"]
-    fell = {one.evidence["check"] for one in reasons if one.kind != "label_collapsed"}
-    return DatasetResult(
-        dataset.name,
-        len(rows),
-        tuple(_score(evidence, name, name in fell) for name in evidence.counts),
-        lost=tuple(row.id for row in rows if statuses[row.id] is Status.LOST),
-        gained=tuple(row.id for row in rows if statuses[row.id] is Status.GAINED),
-        errors=sum(statuses[row.id] is Status.ERROR for row in rows),
-        classification=classification(
-            evidence.gate, evidence.drawn, rows, dataset.label_field, collapsed
+        return Fall(
+            "label_collapsed",
+            Subject("label", dataset, check, dataset=dataset, label=label),
+            "test",
+            text,
+            before=float(change.before),
+            now=float(change.now),
+            share=float(change.fall) * len(change.pairs) / len(rows.rows),
+            cases=change.cases,
+            p_value=p_value,
+            details=change.tally,
         )
-        if dataset.label_field
-        else None,
-    )
-
-
-def _score(evidence: _Evidence, name: str, blocks: bool) -> DatasetScore:
-    counts, pairs = evidence.counts[name].values(), evidence.pairs(name)
-    answered = [count for count in counts if count.draws]
-    gating = name in evidence.gating or name in evidence.gate.spec.scores
-    if 10 * len(answered) < 9 * len(counts):  # one pass beside nine errors is not 100%
-        return DatasetScore(name, len(answered), len(pairs), gating, blocks)
-    value = mean_rate(answered)
-    return DatasetScore(
-        name,
-        len(answered),
-        len(pairs),
-        gating,
-        blocks,
-        value,
-        wilson(value, len(answered)),
-        mean_rate([pair.before for pair in pairs]) if pairs else None,
-        sum(pair.change for pair in pairs) / len(pairs) if pairs else None,
-        change_interval(pairs),
-        detectable_fall(pairs, evidence.level) if name in evidence.gating else None,
-    )
-
-
-def gaps(gate: Gate, drawn: Drawn, removed: Sequence[BaselineEntry]) -> Iterator[Reason]:
-    """Where the comparison with the baseline is too thin to ship on. None of these blocks.
-
-    `removed` are the baseline's rows that the suite no longer has. Nobody knows how this version
-    does on them, so they are a gap if losing them all would block.
-    """
-    gone: dict[str, list[BaselineEntry]] = defaultdict(list)
-    for entry in removed:
-        gone[str(entry.dataset)].append(entry)
-    present = {one.dataset.name: one for one in _each_dataset(gate, drawn)}
-    for name, entries in gone.items():
-        evidence = present.get(name) or _Evidence(gate, Dataset(name), (), drawn)
-        if _falls(replace(evidence, removed=entries)) - _falls(evidence):
-            yield Reason("rows_removed", name, {"rows": len(entries)})
-    for name, evidence in present.items():
-        for check in evidence.gating:
-            rows = [row for row in evidence.rows if check in row.gating]
-            known = sum(gate.base(row, check) is not None for row in rows)
-            misses = any(one.passes < one.draws for one in evidence.counts[check].values())
-            if misses and 2 * known < len(rows):
-                about = {"check": check, "rows": len(rows), "compared": known}
-                yield Reason("rows_uncompared", name, about)
-                break
-
-
-def _falls(evidence: _Evidence) -> set[tuple[str, str | None]]:
-    return {(one.evidence["check"], one.evidence.get("label")) for one in evidence.reasons()}

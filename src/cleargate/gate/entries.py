@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from statistics import fmean, median
 
 from cleargate.model.answer import Draw
@@ -106,7 +107,26 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         violations=sum(draw.violation is not None for draw in draws),
         marks=marks,
         embeddings=embeddings,
-        dataset=fixture.dataset.name if fixture.dataset else None,
+        dataset=fixture.dataset_name,
+        input=fixture.input_hash if fixture.dataset or marks else "",
         label=fixture.label,
         labels=dict(Counter(draw.label for draw in draws if draw.label is not None)),
+    )
+
+
+def extended(kept: BaselineEntry, drawn: BaselineEntry) -> BaselineEntry:
+    """Returns an entry with whatever it lacks from newer draws. What it has stays as it is."""
+    new_rules = {
+        name: rules for name, rules in drawn.broken_rules.items() if name not in kept.checks
+    }
+    return replace(
+        kept,
+        checks=drawn.checks | kept.checks,
+        values=drawn.values | kept.values,
+        marks=drawn.marks | kept.marks,
+        embeddings=drawn.embeddings | kept.embeddings,
+        broken_rules=new_rules | kept.broken_rules,
+        label=drawn.label,
+        labels=kept.labels or drawn.labels,
+        input=drawn.input,
     )

@@ -1,325 +1,378 @@
-"""Graded checks: has the mean of a check's marks fallen by more than its tolerance?
-
-If nothing has changed, it was chance which of a fixture's marks went to the baseline and which to
-the run. The test counts all the ways to deal them out again, so it is exact for any number of
-draws, and however skewed the marks are.
-"""
+"""Graded checks: has the mean of a check's marks fallen by more than its tolerance?"""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
-from functools import lru_cache
-from math import gcd, sqrt
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from math import sqrt
 from statistics import fmean, stdev
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
+from cleargate.errors import some
+from cleargate.gate.draws import Drawn, Draws, Round, up_to
 from cleargate.gate.entries import MOST_MARKS, marks_in
-from cleargate.gate.rules import ROW_DRAWS, Drawn, Gate
+from cleargate.gate.exact import Samples, p_value_of_lower_values
+from cleargate.gate.kind import Test, odds, worst_first
+from cleargate.gate.rules import ROW_DRAWS, Gate
 from cleargate.gate.stats import Z_95
-from cleargate.model.reason import Reason
+from cleargate.model.answer import Draw
+from cleargate.model.fall import Fall, Uncompared
+from cleargate.model.subject import Subject
 from cleargate.suite.checks.check import Grading, gradings
 from cleargate.suite.fixture import Dataset, Fixture
 
-if TYPE_CHECKING:
-    import numpy as np
-    from numpy.typing import NDArray
-
-    Chances = NDArray[np.float64]
-
 FURTHER_LOOKS = (8, 20)  # draws of each fixture, while a fall is in doubt
+NAMED = 3  # of the cases that fell most
 _SCREENS = (0.25, 0.1)  # at the first look and at the second, a higher p-value ends the doubt
 _EARLY_SHARE = 0.15  # of a test's false blocks, for each look but the last
 _FIXTURES_SHARE = 0.3  # of a check's false blocks, for the tests of single fixtures
 _Z_90 = 1.2815515655446004
-_STEPS = 60  # marks are rounded to this many steps; whole marks on the usual scales lose nothing
 
 
-class Pair(NamedTuple):
-    """One fixture's marks."""
-
-    before: Sequence[float]
-    now: Sequence[float]
-
-    @property
-    def fall(self) -> float:
-        return fmean(self.before) - fmean(self.now)
-
-
-@dataclass(frozen=True, slots=True)
-class FixtureGrade:
-    mean: float
-    baseline: float | None
-
-
-@dataclass(frozen=True)
-class Grade:
-    """One graded check over the suite. Each fixture counts once, by the mean of its marks."""
-
-    name: str
-    mean: float
-    baseline: float | None
-    """Over those of its fixtures for which the baseline has marks."""
-    change: float | None
-    """Of the mean, over the same fixtures."""
-    margin: float | None
-    """The change's noise: 95% of repeats would be this near. A normal approximation."""
-    tolerance: float | None
-    scale: tuple[float, float] | None
-    pass_mark: float | None
-    gating: bool
-    blocks: bool = False
-    doubtful: bool = False
-    """The mean fell by more than the tolerance, but noise could explain that."""
-    fixtures: dict[str, FixtureGrade] = field(default_factory=dict)
-    dataset: str | None = None
-    """Its name, if the marks are of a dataset's rows."""
-    fell_most: tuple[str, ...] = ()
-    """The few fixtures whose mean fell most."""
-
-    @property
-    def title(self) -> str:
-        return f"{self.dataset}.{self.name}" if self.dataset else self.name
-
-
-def chance_of_lower_marks(pairs: Sequence[Pair]) -> float:
-    """The one-sided p-value of the stratified permutation test of the run's total of marks."""
-    import numpy as np
-
-    lows = [min(*before, *now) for before, now in pairs]
-    widest = max(max(*pair.before, *pair.now) - low for pair, low in zip(pairs, lows, strict=True))
-    if not widest:
-        return 1.0
-    steps = [
-        [round((mark - low) / widest * _STEPS) for mark in (*now, *before)]
-        for (before, now), low in zip(pairs, lows, strict=True)
-    ]
-    divisor = gcd(*(step for each in steps for step in each))
-    total, parts = 0, []
-    for each, pair in zip(steps, pairs, strict=True):
-        whole = [step // divisor for step in each]
-        total += sum(whole[: len(pair.now)])
-        parts.append(_totals(tuple(sorted(whole)), len(pair.now)))
-    while len(parts) > 1:  # in pairs, so that thousands of rows need few long convolutions
-        odd = parts[len(parts) // 2 * 2 :]
-        parts = [*map(_convolved, parts[::2], parts[1::2]), *odd]
-    return float(np.clip(parts[0][: total + 1].sum(), 0, 1))
-
-
-@lru_cache(maxsize=4096)
-def _totals(steps: tuple[int, ...], count: int) -> "Chances":
-    """The chance of each total, when `count` of these sorted numbers are picked at random."""
-    import numpy as np
-
-    size = sum(steps[-count:]) + 1
-    ways = np.zeros((count + 1, size))
-    ways[0, 0] = 1
-    for step in steps:
-        ways[1:, step:] += ways[:-1, : size - step].copy()
-    chances: Chances = ways[count] / ways[count].sum()
-    return chances
-
-
-def _convolved(one: "Chances", other: "Chances") -> "Chances":
-    import numpy as np
-
-    size = len(one) + len(other) - 1
-    if size < 1024:
-        return np.convolve(one, other)
-    padded = 1 << size.bit_length()
-    return np.fft.irfft(np.fft.rfft(one, padded) * np.fft.rfft(other, padded), padded)[:size]
-
-
-def standard_error(pairs: Sequence[Pair]) -> float:
-    """Of the mean fall, from the spread of each fixture's marks, as in Welch's test."""
+def standard_error(cases: Sequence[Samples]) -> float:
+    """Returns that of the mean fall, from the spread of each case's marks, as in Welch's test."""
 
     def of_mean(marks: Sequence[float]) -> float:
         mean, count = fmean(marks), len(marks)
         return sum((mark - mean) ** 2 for mark in marks) / (count * max(1, count - 1))
 
-    return sqrt(sum(of_mean(before) + of_mean(now) for before, now in pairs)) / len(pairs)
+    return sqrt(sum(of_mean(before) + of_mean(now) for before, now in cases)) / len(cases)
 
 
-def _mean_fall(pairs: Sequence[Pair]) -> float:
-    return fmean(pair.fall for pair in pairs)
-
-
-def _fell_most(pairs: dict[str, Pair]) -> list[str]:
-    falls = {id: pair.fall for id, pair in pairs.items()}
-    return [id for id in sorted(falls, key=lambda id: -falls[id])[:3] if falls[id] > 0]
-
-
-def _exceeds(fall: float, tolerance: float) -> bool:
+def exceeds(fall: float, tolerance: float) -> bool:
     """Rounding must not take 4.7 - 4.5 for more than 0.2."""
     return fall > tolerance * (1 + 1e-9)
 
 
-class _Result(NamedTuple):
-    fall: Reason | None = None
-    wanted: int = 0
-    """The draws that each of its fixtures needs before the test can go on."""
-
-
 @dataclass(frozen=True)
-class _Graded:
-    """One check's marks, on the fixtures that grade it in the same way."""
+class Graded:
+    """One check's marks, on the fixtures or the rows that grade it in the same way."""
 
     gate: Gate
-    drawn: Drawn
     name: str
     grading: Grading
-    ids: Sequence[str]
-    dataset: Dataset | None = None
+    cases: Sequence[Fixture]
+    dataset: Dataset | None
     """If they are its rows. Those get few draws, and none blocks by itself."""
 
-    def before(self, id: str) -> Sequence[float]:
-        entry = self.gate.entries.get(id)
-        return entry.marks.get(self.name, ()) if entry else ()
+    @property
+    def subject(self) -> Subject:
+        return Subject("mark", self.name, self.name, dataset=self.cases[0].dataset_name)
 
-    def pairs(self, ids: Sequence[str], draws: int | None = None) -> dict[str, Pair]:
-        """Of the fixtures that have marks on both sides, from their first draws."""
-        each = {
-            id: Pair(self.before(id), marks_in(self.drawn[id][:draws], self.name)) for id in ids
-        }
-        return {id: pair for id, pair in each.items() if pair.before and pair.now}
+    @cached_property
+    def before(self) -> dict[str, Sequence[float]]:
+        """The baseline's marks, for the cases that have any."""
+        marks = {case.id: self.gate.base_marks(case, self.name) for case in self.cases}
+        return {id: found for id, found in marks.items() if found}
+
+    def samples(
+        self, drawn: Drawn, ids: Iterable[str], first: int | None = None
+    ) -> dict[str, Samples]:
+        """Returns the marks of the cases that have them on both sides, from their first draws."""
+        now = {id: marks_in(drawn[id][:first], self.name) for id in ids if id in self.before}
+        return {id: Samples(self.before[id], marks) for id, marks in now.items() if marks}
+
+    @cached_property
+    def tolerance(self) -> float | None:
+        if not self.before:
+            return self.grading.tolerance
+        return self.grading.tolerance_at(fmean(map(fmean, self.before.values())))
 
     @property
-    def tolerance(self) -> float | None:
-        means = [fmean(marks) for id in self.ids if (marks := self.before(id))]
-        return self.grading.tolerance_at(fmean(means)) if means else self.grading.tolerance
+    def looks(self) -> list[int]:
+        gate = self.gate
+        first = min(gate.group_looks(self.dataset)[0], MOST_MARKS)
+        if gate.draws != "auto":
+            return [first]
+        further = [ROW_DRAWS] if self.dataset else FURTHER_LOOKS
+        return [first, *(look for look in further if look > first)]
 
-    def results(self) -> Iterator[tuple[Sequence[str], _Result]]:
-        """Each test with its fixtures: the mean first, and then, if that holds, each fixture."""
-        ids = [id for id in self.ids if self.before(id)]
-        if not (ids and self.grading.gating):
-            return
-        alpha, tolerance = self.gate.alpha("grades"), self.tolerance or 0.0
-        share = _FIXTURES_SHARE if len(ids) > 1 and not self.dataset else 0
-        of_mean = self._test(ids, tolerance, alpha * (1 - share))
-        yield ids, of_mean
-        if not share or of_mean.fall or of_mean.wanted:
-            return
-        for id in ids:
-            own = self.grading.collapse_at(fmean(self.before(id)))
-            result = self._test([id], own, alpha * share / len(ids), alone=True)
-            if not (result.fall and self._traded(ids, result.fall.evidence["now"] + tolerance)):
-                yield [id], result
-
-    def _traded(self, ids: Sequence[str], low: float) -> bool:
-        """Whether no more fixtures are this low than before, so that marks only changed places."""
-        pairs = self.pairs(ids).values()
-        before, now = (sum(fmean(pair[side]) <= low for pair in pairs) for side in (0, 1))
-        return now <= before
-
-    def _test(
-        self, ids: Sequence[str], tolerance: float, alpha: float, *, alone: bool = False
-    ) -> _Result:
-        """Each look takes the same number of draws from every fixture and has its own share of
-        `alpha`, so draws that other tests asked for add nothing to its false blocks."""
-        fixed, first = self.gate.draws != "auto", min(self.gate.looks[0], MOST_MARKS)
-        further: Sequence[int] = FURTHER_LOOKS
-        if self.dataset and not fixed:
-            first, further = self.gate.least_of_row, [ROW_DRAWS]
-        looks = [first, *(look for look in further if look > first and not fixed)]
-        for number, look in enumerate(looks):
-            answered = [id for id in ids if self.answered(id, look)]
-            if any(len(self.drawn[id]) < look for id in answered):
-                return _Result(wanted=look)
-            by_id = self.pairs(answered, look)
-            pairs = list(by_id.values())
-            if not pairs or (fall := _mean_fall(pairs)) <= 0.75 * tolerance:
-                break
-            chance, last = chance_of_lower_marks(pairs), look == looks[-1]
-            share = 1 - _EARLY_SHARE * number if last else _EARLY_SHARE
-            large = _exceeds(fall - _Z_90 * standard_error(pairs), tolerance)
-            if self.dataset and len(pairs) > 1:  # any real edit moves some rows each way
-                large &= fall > Z_95 * stdev(pair.fall for pair in pairs) / sqrt(len(pairs))
-            # A few fixed draws can establish nothing, so there a collapse is taken at its word.
-            collapse = self.grading.collapse_at(fmean(fmean(pair.before) for pair in pairs))
-            plain = fixed and not alone and collapse and _exceeds(fall, collapse)
-            if (large and chance <= alpha * share) or plain:
-                return _Result(self._reason(by_id, tolerance, chance, alone))
-            if last or chance > _SCREENS[number]:
-                break
-        return _Result()
-
-    def answered(self, id: str, draws: int) -> bool:
-        """An error or a violation settles the verdict, so that fixture is not drawn again."""
-        strict = not self.gate.spec.contract_allowance
-        return not any(one.error or (one.violation and strict) for one in self.drawn[id][:draws])
-
-    def _reason(
-        self, pairs: dict[str, Pair], tolerance: float, chance: float, alone: bool
-    ) -> Reason:
-        evidence = {
-            "before": fmean(fmean(pair.before) for pair in pairs.values()),
-            "now": fmean(fmean(pair.now) for pair in pairs.values()),
-            "tolerance": tolerance,
-            "chance": chance,
-            "fixtures": len(pairs),
-            "worst": _fell_most(pairs),
-            "alone": alone,
-        } | ({"dataset": self.dataset.name} if self.dataset else {})
-        return Reason("grade_fell", self.name, evidence)
+    def share_of(self, fall: float, before: float) -> float:
+        """Returns a fall as a share of the scale; with none, of the mean before."""
+        scale = self.grading.scale
+        whole = scale[1] - scale[0] if scale else abs(before)
+        return min(1.0, fall / whole) if whole else 1.0
 
 
-def _graded(gate: Gate, fixtures: Sequence[Fixture], drawn: Drawn) -> list[_Graded]:
-    groups: dict[tuple[str, Grading, Dataset | None], list[str]] = defaultdict(list)
-    for fixture in fixtures:
+def graded_checks(gate: Gate) -> list[Graded]:
+    groups: dict[tuple[str, Grading, Dataset | None], list[Fixture]] = defaultdict(list)
+    for fixture in gate.fixtures:
         for name, grading in gradings(fixture.checks).items():
-            groups[name, grading, fixture.dataset].append(fixture.id)
+            groups[name, grading, fixture.dataset].append(fixture)
     return [
-        _Graded(gate, drawn, name, grading, ids, dataset)
-        for (name, grading, dataset), ids in groups.items()
+        Graded(gate, name, grading, cases, dataset)
+        for (name, grading, dataset), cases in groups.items()
     ]
 
 
-def grade_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
-    """The numbers of the draws that are needed to settle a doubtful fall, by fixture."""
-    wanted: dict[str, range] = {}
-    for graded in _graded(gate, gate.fixtures, drawn):
-        for ids, result in graded.results():
-            for id in ids:
-                if len(drawn[id]) < result.wanted and graded.answered(id, result.wanted):
-                    wanted.setdefault(id, range(len(drawn[id]), result.wanted))
-    return wanted
+class _Result(NamedTuple):
+    fall: Fall | None = None
+    wanted: Mapping[str, int] = {}
+    """The draws that each case needs before the test can go on."""
 
 
-def grades(gate: Gate, drawn: Drawn) -> tuple[list[Grade], list[Reason]]:
-    """Each check that gave marks, and the falls that block."""
-    found, reasons = [], []
-    for graded in _graded(gate, gate.fixtures, drawn):
-        falls = [result.fall for _, result in graded.results() if result.fall]
-        reasons += falls
-        if grade := _summary(graded, blocks=bool(falls)):
-            found.append(grade)
-    return found, reasons
+class Marks(Test):
+    weight = 8
+
+    @cached_property
+    def _gating(self) -> list[Graded]:
+        return [graded for graded in graded_checks(self.gate) if graded.grading.gating]
+
+    @cached_property
+    def _compared(self) -> list[Graded]:
+        return [graded for graded in self._gating if graded.before]
+
+    @property
+    def size(self) -> int:
+        return len(self._compared)
+
+    def wanted(self, draws: Draws, alpha: float) -> Round:
+        counts: dict[str, int] = {}
+        for graded in self._compared:
+            of_mean = self._of_mean(graded, draws.candidate, alpha)
+            results = [of_mean]
+            if not (of_mean.fall or of_mean.wanted):
+                results += self._of_each(graded, draws.candidate, alpha)
+            for result in results:
+                for id, count in result.wanted.items():
+                    counts.setdefault(id, count)
+        return Round(up_to(draws.candidate, counts))
+
+    def falls(self, draws: Draws, alpha: float) -> Sequence[Fall]:
+        """The mean is asked first. If that holds, each fixture is."""
+        falls = []
+        for graded in self._compared:
+            of_mean = self._of_mean(graded, draws.candidate, alpha)
+            results = [of_mean] if of_mean.fall else self._of_each(graded, draws.candidate, alpha)
+            falls += [result.fall for result in results if result.fall]
+        return falls
+
+    def most_draws(self) -> Mapping[str, int]:
+        return {id: graded.looks[-1] for graded in self._compared for id in graded.before}
+
+    def _of_mean(self, graded: Graded, drawn: Drawn, alpha: float) -> _Result:
+        if _tests_each_fixture(graded):
+            alpha *= 1 - _FIXTURES_SHARE
+        return self._test(graded, drawn, list(graded.before), graded.tolerance or 0.0, alpha)
+
+    def _of_each(self, graded: Graded, drawn: Drawn, alpha: float) -> list[_Result]:
+        if not _tests_each_fixture(graded):
+            return []
+        alpha *= _FIXTURES_SHARE / len(graded.before)
+        results = []
+        for id, before in graded.before.items():
+            collapse = graded.grading.collapse_at(fmean(before))
+            result = self._test(graded, drawn, [id], collapse, alpha, alone=True)
+            if not (result.fall and _only_traded(graded, drawn, result.fall)):
+                results.append(result)
+        return results
+
+    def _test(
+        self,
+        graded: Graded,
+        drawn: Drawn,
+        ids: Sequence[str],
+        tolerance: float,
+        alpha: float,
+        *,
+        alone: bool = False,
+    ) -> _Result:
+        """Each look takes the same number of draws from every case and has its own share of
+        `alpha`, so draws that other tests asked for add nothing to its false blocks."""
+        looks = graded.looks
+        tolerance = self.gate.leeway(tolerance)
+        for number, look in enumerate(looks):
+            answered = [id for id in ids if self._is_answered(drawn, id, look)]
+            if short := [id for id in answered if len(drawn[id]) < look]:
+                return _Result(wanted=dict.fromkeys(short, look))
+            by_case = graded.samples(drawn, answered, look)
+            cases = list(by_case.values())
+            fall = fmean(case.fall for case in cases) if cases else 0.0
+            if fall <= 0.75 * tolerance:
+                break
+            p_value = p_value_of_lower_values(cases)
+            is_last = look == looks[-1]
+            share = 1 - _EARLY_SHARE * number if is_last else _EARLY_SHARE
+            is_shown = p_value <= alpha * share and _is_large(graded, cases, fall, tolerance)
+            if is_shown or (not alone and self._is_plain_collapse(graded, cases, fall)):
+                return _Result(self._fall(graded, by_case, tolerance, p_value, alone))
+            if is_last or p_value > _SCREENS[number]:
+                break
+        return _Result()
+
+    def _is_answered(self, drawn: Drawn, id: str, first: int) -> bool:
+        """An error or a violation settles the verdict, so that case is not drawn again."""
+        strict = not self.gate.spec.contract_allowance
+        return not any(draw.error or (draw.violation and strict) for draw in drawn[id][:first])
+
+    def _is_plain_collapse(self, graded: Graded, cases: Sequence[Samples], fall: float) -> bool:
+        """A few fixed draws can establish nothing, so there a collapse is taken at its word."""
+        if self.gate.draws == "auto":
+            return False
+        collapse = graded.grading.collapse_at(fmean(fmean(case.before) for case in cases))
+        return collapse > 0 and exceeds(fall, collapse)
+
+    def _fall(
+        self,
+        graded: Graded,
+        by_case: Mapping[str, Samples],
+        tolerance: float,
+        p_value: float,
+        alone: bool,
+    ) -> Fall:
+        before = fmean(fmean(case.before) for case in by_case.values())
+        now = fmean(fmean(case.now) for case in by_case.values())
+        fell = worst_first({id: case.fall for id, case in by_case.items()})
+        name, dataset = graded.name, graded.subject.dataset
+        members = f"rows of {dataset}" if dataset else "fixtures"
+        where = f"across {len(by_case):,} {members}" if len(by_case) > 1 else f"on {fell[0]}"
+        limit = f"its tolerance of {tolerance:.3g}"
+        if alone:
+            limit = f"the {tolerance:.3g} that one fixture may lose"
+        start = "its best level of " if self.gate.at_best else ""
+        text = (
+            f"The mean mark of {name} fell from {start}{before:.4g} to {now:.4g} {where}, "
+            f"by more than {limit}; {odds(p_value)}."
+        )
+        if len(by_case) > 1:
+            worst = "" if dataset else f", most on {some(fell[:NAMED])}"  # a row's id says nothing
+            text += f" It fell on {len(fell):,} of them{worst}."
+        return Fall(
+            "grade_fell",
+            Subject("mark", name, name, fell[0] if alone else None, dataset),
+            "test" if p_value <= self.gate.spec.false_block_rate else "tries",
+            text,
+            before=before,
+            now=now,
+            share=graded.share_of(before - now, before) * len(by_case) / len(graded.before),
+            cases=fell,
+            p_value=p_value,
+            details={
+                "tolerance": tolerance,
+                "fixtures": len(by_case),
+                "worst": list(fell[:NAMED]),
+                "alone": alone,
+            },
+        )
+
+    def lacking(self) -> Iterable[Fixture]:
+        """Whether a function gives marks shows only once it has run. On a new case, it is taken to
+        give them if the baseline has any of that name."""
+        gate = self.gate
+        for graded in self._gating:
+            gives_marks = graded.grading.scale or graded.name in gate.graded_checks
+            for case in graded.cases:
+                if _lacks_marks(graded, case) and (gives_marks or case.id in gate.entries):
+                    yield case
+
+    def uncompared(self, draws: Draws, alpha: float) -> Sequence[Uncompared]:
+        return [gap for graded in self._gating for gap in _gaps(graded, draws.candidate)]
 
 
-def _summary(graded: _Graded, *, blocks: bool) -> Grade | None:
-    fixtures = {
-        id: FixtureGrade(fmean(now), fmean(before) if (before := graded.before(id)) else None)
-        for id in graded.ids
-        if (now := marks_in(graded.drawn[id], graded.name))
-    }
-    if not fixtures:
-        return None
-    by_id, grading = graded.pairs(graded.ids), graded.grading
-    pairs = list(by_id.values())
-    fall, tolerance = _mean_fall(pairs) if pairs else 0.0, graded.tolerance
-    repeated = pairs and all(len(pair.before) > 1 and len(pair.now) > 1 for pair in pairs)
-    return Grade(
-        graded.name,
-        fmean(one.mean for one in fixtures.values()),
-        fmean(fmean(pair.before) for pair in pairs) if pairs else None,
-        0.0 - fall if pairs else None,
-        Z_95 * standard_error(pairs) if repeated else None,
-        tolerance,
-        grading.scale,
-        grading.pass_mark,
-        grading.gating,
-        blocks,
-        grading.gating and not blocks and _exceeds(fall, tolerance or 0.0),
-        fixtures,
-        graded.dataset.name if graded.dataset else None,
-        tuple(_fell_most(by_id)),
-    )
+def _tests_each_fixture(graded: Graded) -> bool:
+    return len(graded.before) > 1 and not graded.dataset
+
+
+def _is_large(graded: Graded, cases: Sequence[Samples], fall: float, tolerance: float) -> bool:
+    if not exceeds(fall - _Z_90 * standard_error(cases), tolerance):
+        return False
+    if graded.dataset and len(cases) > 1:  # any real edit moves some rows each way
+        return fall > Z_95 * stdev(case.fall for case in cases) / sqrt(len(cases))
+    return True
+
+
+def _only_traded(graded: Graded, drawn: Drawn, fall: Fall) -> bool:
+    """Whether no more fixtures are this low than before, so that marks only changed places."""
+    assert fall.now is not None
+    low = fall.now + (graded.tolerance or 0.0)
+    cases = graded.samples(drawn, graded.before).values()
+    low_before = sum(fmean(case.before) <= low for case in cases)
+    return sum(fmean(case.now) <= low for case in cases) <= low_before
+
+
+def _lacks_marks(graded: Graded, case: Fixture) -> bool:
+    """Whether the baseline's version was never marked on the case, though it could be."""
+    base = graded.gate.base(case, graded.name)
+    if case.id in graded.before:
+        return False
+    return base is None or bool(graded.grading.scale and base.passes)
+
+
+def _gaps(graded: Graded, drawn: Drawn) -> Iterator[Uncompared]:
+    """Yields the cases with marks on one side only, if they could hide a fall."""
+    gate, name = graded.gate, graded.name
+    unmarked = []
+    changed_kind = []
+    for case in graded.cases:
+        marks = marks_in(drawn[case.id], name)
+        passed = any(draw.holds(name) for draw in drawn[case.id])
+        if _lacks_marks(graded, case):
+            if marks or (passed and graded.grading.scale):
+                unmarked.append(case)
+        elif _mostly_gave_true(graded, case):
+            if marks and not _count_of_true(drawn[case.id], name):
+                changed_kind.append(case)
+        elif case.id in graded.before and passed and not marks:
+            changed_kind.append(case)
+    if unmarked and not gate.is_baseline_version and _could_hide_a_fall(graded, unmarked, drawn):
+        ids = [case.id for case in unmarked]
+        text = f"the baseline has no marks of {name} for {_named(graded, ids)}"
+        yield Uncompared("marks_uncompared", graded.subject, text, details={"cases": ids})
+    must_hold = any(_must_hold(case, name) for case in changed_kind)
+    if must_hold or (changed_kind and _could_hide_a_fall(graded, changed_kind, drawn)):
+        ids = [case.id for case in changed_kind]
+        text = (
+            f"the check {name} returns True for one version and a number for the other, on "
+            f"{_named(graded, ids)}"
+        )
+        yield Uncompared("marks_changed_kind", graded.subject, text, False, {"cases": ids})
+
+
+def _mostly_gave_true(graded: Graded, case: Fixture) -> bool:
+    """Whether more of the baseline's draws passed with no mark than had one."""
+    base = graded.gate.base(case, graded.name)
+    marked = len(graded.before.get(case.id, ()))
+    if base is None or (marked and case.id in graded.gate.raised):  # later runs gave those marks
+        return False
+    return min(base.passes, MOST_MARKS) - marked > marked
+
+
+def _count_of_true(draws: Sequence[Draw], check: str) -> int:
+    """Returns the number of draws that passed the check with no mark."""
+    passed = [draw for draw in draws if draw.holds(check)]
+    return len(passed) - len(marks_in(passed, check))
+
+
+def _must_hold(case: Fixture, name: str) -> bool:
+    """Whether the check can block by this one case."""
+    return not case.dataset or any(check.critical for check in case.checks if check.name == name)
+
+
+def _named(graded: Graded, ids: Sequence[str]) -> str:
+    if not graded.dataset:
+        return some(ids)
+    return f"{len(ids):,} of the {len(graded.cases):,} rows of the dataset {graded.dataset.name}"
+
+
+def _could_hide_a_fall(graded: Graded, unknown: Sequence[Fixture], drawn: Drawn) -> bool:
+    """Whether a tolerance would be passed if the missing side of each case were at its worst.
+
+    That is the top of the scale for the baseline, and its bottom for this version. With no scale,
+    it is taken to span the baseline's marks, 0 and, unless all are negative, 1.
+    """
+    known = [mark for marks in graded.before.values() for mark in marks]
+    if not known:
+        return True
+    bottom, top = graded.grading.scale or (min(0, *known), max(1, *known) if max(known) >= 0 else 0)
+    falls = []
+    for case in unknown:
+        before = graded.before.get(case.id, [top])
+        if _mostly_gave_true(graded, case):
+            before = [top]
+        now = marks_in(drawn[case.id], graded.name) or [bottom]
+        falls.append(fmean(before) - fmean(now))
+    if not graded.dataset and exceeds(max(falls), graded.grading.collapse_at(top)):
+        return True
+    compared = [case.fall for case in graded.samples(drawn, graded.before).values()]
+    tolerance = graded.tolerance or 0.0
+    return max(falls) > 0 and exceeds(fmean(compared + falls), tolerance)

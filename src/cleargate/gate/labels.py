@@ -4,8 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean
 
+from cleargate.gate.draws import Drawn
 from cleargate.gate.result import Classification, Confusion, LabelResult, LabelScores
-from cleargate.gate.rules import Drawn, Gate
+from cleargate.gate.rules import Gate
 from cleargate.suite.fixture import Fixture
 
 _Matrix = Mapping[tuple[str, str], float]

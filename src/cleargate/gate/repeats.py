@@ -4,8 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-from cleargate.gate.rules import Drawn, Gate
+from cleargate.gate.draws import Drawn
+from cleargate.gate.entries import entry_of
+from cleargate.gate.rules import Gate
 from cleargate.model.answer import Draw
+from cleargate.model.baseline import BaselineEntry
+from cleargate.suite.fixture import Fixture
 
 _OFTEN = 3  # some servers choose among a thousand ids, so two draws may share one by chance
 
@@ -45,3 +49,22 @@ def distinct(draws: Iterable[Draw], *, by_id: bool = True) -> Sequence[Draw]:
     for draw in draws:
         first.setdefault((by_id and draw.answer.response_id, draw.answer.text, draw.error), draw)
     return list(first.values())
+
+
+def counted_draws(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> Sequence[Draw]:
+    """Returns the fixture's draws, with a repeated completion counted once."""
+    if fixture.id not in gate.repeated:
+        return draws
+    return distinct(draws, by_id=not gate.seeded)
+
+
+def entries_of(
+    cases: Iterable[Fixture], drawn: Drawn, watched: Sequence[str]
+) -> dict[str, BaselineEntry]:
+    """Returns each case's draws as an entry, with a replayed completion counted once."""
+    repeated = replayed(drawn)
+    entries = {}
+    for case in cases:
+        draws = distinct(drawn[case.id]) if case.id in repeated else drawn[case.id]
+        entries[case.id] = entry_of(case, draws, watched)
+    return entries

@@ -5,7 +5,8 @@ from enum import StrEnum
 from typing import Annotated
 
 from cleargate.model.baseline import Count
-from cleargate.model.reason import Cause, Reason
+from cleargate.model.fall import Cause
+from cleargate.model.reason import Reason
 from cleargate.model.record import IF_SET
 
 
@@ -17,6 +18,12 @@ class Verdict(StrEnum):
     @property
     def exit_code(self) -> int:
         return {"CLEAR": 0, "BLOCKED": 1, "INCOMPLETE": 3}[self]
+
+    @classmethod
+    def of(cls, *, blocks: bool, is_complete: bool) -> "Verdict":
+        if blocks:
+            return cls.BLOCKED
+        return cls.CLEAR if is_complete else cls.INCOMPLETE
 
     def __repr__(self) -> str:
         return repr(self.value)
@@ -195,7 +202,43 @@ class DatasetResult:
     verdict: Verdict = Verdict.CLEAR
     """Of this dataset alone."""
     reasons: tuple[str, ...] = ()
-    """Why it blocks."""
+    """Why it blocks, or was not compared."""
+
+
+@dataclass(frozen=True, slots=True)
+class FixtureGrade:
+    mean: float
+    baseline: float | None
+
+
+@dataclass(frozen=True)
+class Grade:
+    """One graded check over the suite. Each fixture counts once, by the mean of its marks."""
+
+    name: str
+    mean: float
+    baseline: float | None
+    """Over those of its fixtures for which the baseline has marks."""
+    change: float | None
+    """Of the mean, over the same fixtures."""
+    margin: float | None
+    """The change's noise: 95% of repeats would be this near. A normal approximation."""
+    tolerance: float | None
+    scale: tuple[float, float] | None
+    pass_mark: float | None
+    gating: bool
+    blocks: bool = False
+    doubtful: bool = False
+    """The mean fell by more than the tolerance, but noise could explain that."""
+    fixtures: dict[str, FixtureGrade] = field(default_factory=dict)
+    dataset: str | None = None
+    """Its name, if the marks are of a dataset's rows."""
+    fell_most: tuple[str, ...] = ()
+    """The few fixtures whose mean fell most."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset}.{self.name}" if self.dataset else self.name
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,11 @@ from statistics import NormalDist
 
 from cleargate.errors import some
 from cleargate.gate.control import level
+from cleargate.gate.kinds import tests_of
+from cleargate.gate.regressions import Regressions
 from cleargate.gate.result import Sensitivity
 from cleargate.gate.rules import Gate
+from cleargate.gate.scores import SuiteScores
 from cleargate.gate.sequential import Finding, chance_of_catch
 from cleargate.gate.stats import likely_rate
 from cleargate.gate.trials import SCREEN
@@ -31,8 +34,9 @@ def sensitivity(gate: Gate) -> Sensitivity:
         by_score = f"Only the score counts for {some(allowed)}: single fixtures can fall unblocked."
         if gating <= gate.allowed:
             return Sensitivity(None, None, by_score)
-    rate, of_model = _rates_caught(gate)
-    drop = _score_drop(gate)
+    alphas = {type(test): alpha for test, alpha in tests_of(gate) if test.gate is gate}
+    rate, of_model = _rates_caught(Regressions(gate), alphas[Regressions])
+    drop = _score_drop(SuiteScores(gate), alphas[SuiteScores])
     if rate is None:
         return Sensitivity(None, drop, "A typical fixture passed too seldom to show a fall.")
     text = f"Nine times in ten, this run catches a fixture whose pass rate falls to {rate:.0%}"
@@ -43,8 +47,9 @@ def sensitivity(gate: Gate) -> Sensitivity:
     return Sensitivity(rate, drop, f"{text}. It can miss smaller drops. {by_score}".strip())
 
 
-def _rates_caught(gate: Gate) -> tuple[float | None, float | None]:
+def _rates_caught(test: Regressions, alpha: float) -> tuple[float | None, float | None]:
     """For a typical fixture that passes: with control draws if there are any, and without."""
+    gate, sequential, with_control = test.gate, test.sequential(alpha), test.with_control(alpha)
     tested = [
         (base, base + gate.later.get(id, {}).get(name, Count(0, 0)))
         for id, bases in gate.tested.items()
@@ -57,7 +62,7 @@ def _rates_caught(gate: Gate) -> tuple[float | None, float | None]:
     base, deepened = sorted(tested, key=lambda pair: pair[1].passes / pair[1].draws)[
         len(tested) // 2
     ]
-    alone = _highest_caught(partial(gate.sequential.catches, deepened))
+    alone = _highest_caught(partial(sequential.catches, deepened))
     if not gate.controlled:
         return alone, None
 
@@ -65,10 +70,10 @@ def _rates_caught(gate: Gate) -> tuple[float | None, float | None]:
     def at(now: Count) -> Finding:
         draws = level(base, now.draws)
         control = Count(round(draws * likely_rate(base)), draws)
-        usual = gate.sequential.at(deepened, now) if now.draws <= gate.looks[-1] else Finding.HELD
-        return max(usual, gate.with_control.at(base + control, now))
+        usual = sequential.at(deepened, now) if now.draws <= gate.looks[-1] else Finding.HELD
+        return max(usual, with_control.at(base + control, now))
 
-    return _highest_caught(partial(chance_of_catch, gate.with_control.looks, at)), alone
+    return _highest_caught(partial(chance_of_catch, with_control.looks, at)), alone
 
 
 def _highest_caught(catches: Callable[[float], float]) -> float | None:
@@ -80,15 +85,15 @@ def _majority_fails(draws: int, rate: float) -> float:
     return sum(comb(draws, k) * rate**k * (1 - rate) ** (draws - k) for k in range(draws // 2 + 1))
 
 
-def _score_drop(gate: Gate) -> float | None:
-    whole = [(name, members) for (name, tag), members in gate.groups.items() if tag is None]
-    if not whole:
+def _score_drop(test: SuiteScores, alpha: float) -> float | None:
+    if not test.groups:
         return None
-    name, members = max(whole, key=lambda group: len(group[1]))
-    counts = Counter(gate.tested[fixture.id][name] for fixture in members)
+    subject, members = max(test.groups.items(), key=lambda group: len(group[1]))
+    counts = Counter(test.gate.tested[fixture.id][subject.name] for fixture in members)
+    first_look, second_look = test.gate.group_looks(None)
     for drop in (points / 100 for points in range(1, 71)):
-        first = _power(counts, drop, gate.looks[0], SCREEN)
-        if min(first, _power(counts, drop, gate.group_look, gate.alpha("scores"))) >= POWER:
+        first = _power(counts, drop, first_look, SCREEN)
+        if min(first, _power(counts, drop, second_look, alpha)) >= POWER:
             return drop
     return None
 

@@ -1,186 +1,172 @@
 """The two questions of a run: which draws are still needed, and then the verdict."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
-from cleargate.gate.control import control_key, split
-from cleargate.gate.datasets import judge_datasets, row_result, rows_to_draw
-from cleargate.gate.fields import distributions, field_limits, field_shifts, watch_trials
-from cleargate.gate.grades import Grade, grade_round, grades
-from cleargate.gate.mix import mix_reasons, mix_trials, path_mix
+from cleargate.gate import figures
+from cleargate.gate.cause import Explained, Found, explain
+from cleargate.gate.draws import Draws, Round, up_to
+from cleargate.gate.kinds import Funded, tests_of
+from cleargate.gate.regressions import Regressions
 from cleargate.gate.repeats import noting_repeats
 from cleargate.gate.result import (
     DatasetResult,
     Distribution,
     FixtureResult,
+    Grade,
     PathShare,
     Score,
     Status,
     TagResult,
     Verdict,
 )
-from cleargate.gate.rules import Drawn, Gate
-from cleargate.gate.scores import score_reasons, score_trials, scores
-from cleargate.gate.status import can_draw, draws_wanted, fixture_result
-from cleargate.gate.trials import RunDraws
-from cleargate.gate.violations import count_violations, draws_to_tell, past_allowance
+from cleargate.gate.rules import Gate
+from cleargate.gate.status import case_result, gravest, skipped_result
 from cleargate.model.answer import Draw
-from cleargate.model.baseline import Count
-from cleargate.model.reason import Reason
-from cleargate.suite.fixture import Fixture
-
-Round = Mapping[str, Sequence[int]]
-"""The numbers of the draws to make, by fixture."""
+from cleargate.model.fall import Fall, Uncompared
+from cleargate.model.subject import Subject
 
 
 @dataclass(frozen=True)
 class Decision:
     verdict: Verdict
-    reasons: tuple[Reason, ...]
-    """All that blocks: the fixtures first, then the suite as a whole."""
+    falls: tuple[Fall, ...]
+    """All that blocks: single fixtures and rows first, then the suite as a whole."""
+    uncompared: tuple[Uncompared, ...]
     counts: dict[Status, int]
     fixtures: tuple[FixtureResult, ...]
     scores: tuple[Score, ...]
     tags: tuple[TagResult, ...]
     paths: tuple[PathShare, ...]
     distributions: tuple[Distribution, ...]
-    grades: tuple[Grade, ...] = ()
-    datasets: tuple[DatasetResult, ...] = ()
-    repeated: frozenset[str] = frozenset()
+    grades: tuple[Grade, ...]
+    datasets: tuple[DatasetResult, ...]
+    repeated: frozenset[str]
     """The fixtures whose draws were one completion over again."""
+    unsteady: frozenset[str | None]
+    """As in `Explained`."""
 
 
-def compare(gate: Gate, drawn: Drawn) -> Round | Decision:
-    """Another round, or the verdict. `drawn` holds the control draws too: see `control_key`."""
-    gate = noting_repeats(gate, drawn)
-    return next_round(gate, drawn) or decide(gate, drawn)
+def compare(gate: Gate, draws: Draws, *, causes: bool = True) -> Round | Decision:
+    """Returns another round, or the verdict. The causes of falls never change the verdict."""
+    if first := _first_look(gate, draws):
+        return first
+    gate = noting_repeats(gate, draws.candidate)
+    tests = tests_of(gate)
+    found: list[Found] = []
+    for test, alpha in tests:
+        if wanted := test.wanted(draws, alpha):
+            return wanted
+        falls = test.falls(draws, alpha)
+        if test.gate.at_best:
+            falls = _only_from_best(falls, found)
+        found.append(Found(test, falls))
+        fallen = {fall.subject.name for fall in falls if fall.is_regression}
+        draws = replace(draws, fallen=draws.fallen | fallen)
+    explained: Round | Explained = Explained([fall for of_test in found for fall in of_test.falls])
+    if causes:
+        explained = explain(gate, draws, found)
+    if isinstance(explained, Round):
+        return explained
+    return decide(gate, draws, tests, explained)
+
+
+def _first_look(gate: Gate, draws: Draws) -> Round:
+    return Round(up_to(draws.candidate, {case.id: gate.first_look(case) for case in gate.fixtures}))
+
+
+def _only_from_best(falls: Sequence[Fall], earlier: Sequence[Found]) -> list[Fall]:
+    """Returns the falls from the best level that the baseline has not shown already."""
+    shown = {fall.subject for of_test in earlier for fall in of_test.falls if fall.compares}
+    return [replace(fall, from_best=True) for fall in falls if fall.subject not in shown]
+
+
+def uncompared(tests: Sequence[Funded], draws: Draws) -> list[Uncompared]:
+    """Returns what any test could not compare with the baseline, each once."""
+    gaps: dict[tuple[str, Subject], Uncompared] = {}
+    for test, alpha in tests:
+        for gap in () if test.gate.at_best else test.uncompared(draws, alpha):
+            gaps.setdefault((gap.kind, gap.subject), gap)
+    return list(gaps.values())
+
+
+def decide(gate: Gate, draws: Draws, tests: Sequence[Funded], explained: Explained) -> Decision:
+    """Sums up draws of which no test wants more."""
+    by_case = defaultdict(list)
+    for fall in explained.falls:
+        if fall.tries:
+            by_case[fall.subject.name].append(fall)
+    regressions, alpha = next(funded for funded in tests if isinstance(funded.test, Regressions))
+    assert isinstance(regressions, Regressions)
+    fixtures = [
+        case_result(gate, case, draws, by_case[case.id], regressions.suspects(case, draws, alpha))
+        for case in gate.promises
+    ]
+    rows = [
+        case_result(gate, row, draws, by_case[row.id], ()) for row in gate.fixtures if row.dataset
+    ]
+    results = (*fixtures, *map(skipped_result, gate.skipped), *rows)
+    falls = [fall for result in results for fall in gravest(by_case[result.id])]
+    falls += [fall for fall in explained.falls if not fall.tries]
+    gaps = uncompared(tests, draws)
+    deciding_gaps = gaps if gate.must_compare else []
+    tally = Counter(result.status for result in results)
+    passes_first = sorted(Status, key=lambda status: status is not Status.PASS)
+    drawn = draws.candidate
+    return Decision(
+        Verdict.of(blocks=bool(falls), is_complete=not (tally[Status.ERROR] or deciding_gaps)),
+        tuple(falls),
+        tuple(gaps),
+        counts={status: tally[status] for status in passes_first if tally[status]},
+        fixtures=results,
+        scores=tuple(figures.scores(gate, fixtures, falls)),
+        tags=tuple(figures.tag_results(fixtures)),
+        paths=tuple(figures.path_shares(gate, drawn, falls)),
+        distributions=tuple(figures.distributions(gate, drawn)),
+        grades=tuple(figures.grades(gate, drawn, falls)),
+        datasets=tuple(figures.dataset_results(gate, drawn, rows, falls, deciding_gaps)),
+        repeated=gate.repeated,
+        unsteady=explained.unsteady,
+    )
 
 
 def run_rounds(
     gate: Gate,
-    draw: Callable[[Round, Drawn], Drawn],
-    compare: Callable[[Gate, Drawn], Round | Decision] = compare,
-) -> tuple[Drawn, Decision]:
-    """Draw and compare until there is a verdict. `draw` adds a round to the draws so far."""
-    drawn: Drawn = {}
-    outcome: Round | Decision = next_round(gate, drawn)
+    draw: Callable[[Round, Draws], Draws],
+    compare: Callable[[Gate, Draws], Round | Decision] = compare,
+    draws: Draws | None = None,
+) -> tuple[Draws, Decision]:
+    """Draws and compares until there is a verdict. `draw` adds a round to the draws so far."""
+    draws = draws or Draws()
+    outcome: Round | Decision = _first_look(gate, draws)
     while not isinstance(outcome, Decision):
-        drawn = draw(outcome, drawn)
-        outcome = compare(gate, drawn)
-    return drawn, outcome
+        draws = draw(outcome, draws)
+        outcome = compare(gate, draws)
+    return draws, outcome
 
 
-def simulate(gate: Gate, source: Callable[[str, int], Sequence[Draw]]) -> tuple[Drawn, Decision]:
-    """The rounds on draws that need no calls. `source` gives that many more of a fixture."""
-
-    def draw(wanted: Round, drawn: Drawn) -> Drawn:
-        more = {id: [*drawn.get(id, ()), *source(id, len(each))] for id, each in wanted.items()}
-        return {**drawn, **more}
-
-    return run_rounds(gate, draw)
+Source = Callable[[str, int], Sequence[Draw]]
+"""Gives that many more draws of a fixture."""
 
 
-def next_round(gate: Gate, drawn: Drawn) -> dict[str, range]:
-    """The numbers of the draws that each fixture still needs. Empty when the verdict is due."""
-    have = {fixture.id: len(drawn.get(fixture.id, ())) for fixture in gate.fixtures}
-    first = {fixture.id: gate.first_look(fixture) for fixture in gate.fixtures}
-    wanted = {id: range(count, first[id]) for id, count in have.items() if count < first[id]}
-    if wanted or gate.draws != "auto":
-        return wanted
-    for fixture in gate.promises:
-        keys = fixture.id, control_key(fixture.id)
-        so_far = drawn[fixture.id], drawn.get(keys[1], ())
-        for key, draws, count in zip(
-            keys, so_far, draws_wanted(gate, fixture, *so_far), strict=True
-        ):
-            if count > len(draws):
-                wanted[key] = range(len(draws), count)
-    wanted = wanted or _for_violations(gate, drawn)
-    if wanted := wanted or grade_round(gate, drawn):
-        return wanted
-    evidence = RunDraws.of(gate, drawn)
-    trials = [
-        t for each in (score_trials, mix_trials, watch_trials) for t in each(evidence).values()
-    ]
-    wanted = {id: range(have[id], gate.group_look) for trial in trials for id in trial.short}
-    return wanted or rows_to_draw(gate, drawn)
+def simulate(
+    gate: Gate, candidate: Source, control: Source | None = None, *, causes: bool = True
+) -> tuple[Draws, Decision]:
+    """Takes draws that need no calls through the rounds. By default, both versions are alike."""
 
+    sources = {"candidate": candidate, "control": control or candidate}
+    places = {case.id: place for place, case in enumerate(gate.fixtures)}
 
-def _for_violations(gate: Gate, drawn: Drawn) -> dict[str, range]:
-    count = draws_to_tell(gate, drawn)
-    return {
-        one.id: range(len(drawn[one.id]), count)
-        for one in gate.promises
-        if len(drawn[one.id]) < count and can_draw(gate, one, drawn[one.id])
-    }
+    def draw(wanted: Round, draws: Draws) -> Draws:
+        """Asks case by case, in the suite's order."""
+        grown = {"candidate": dict(draws.candidate), "control": dict(draws.control)}
+        for id in sorted({*wanted.candidate, *wanted.control}, key=places.__getitem__):
+            for side, numbers in (("candidate", wanted.candidate), ("control", wanted.control)):
+                if id in numbers:
+                    new = sources[side](id, len(numbers[id]))
+                    grown[side][id] = [*grown[side].get(id, ()), *new]
+        return Draws(grown["candidate"], grown["control"])
 
-
-def decide(gate: Gate, drawn: Drawn) -> Decision:
-    """For draws of which `next_round` wants no more."""
-    evidence = RunDraws.of(gate, drawn)
-    drawn, control = split(drawn)
-    (violations, draws), allowance = count_violations(gate, drawn), gate.spec.contract_allowance
-    violations_block = past_allowance(gate, violations, draws)
-    results = [
-        fixture_result(gate, one, drawn[one.id], violations_block, control.get(one.id, ()))
-        for one in gate.promises
-    ]
-    rows = [row_result(gate, f, drawn[f.id], violations_block) for f in gate.fixtures if f.dataset]
-    datasets, of_datasets = judge_datasets(gate, drawn, rows)
-    moved = mix_reasons(evidence)
-    reasons = [r for one in (*results, *rows) if one.status.blocks for r in one.structured_reasons]
-    reasons += of_datasets
-    reasons += [*score_reasons(evidence, results), *moved, *field_shifts(evidence)]
-    graded, lower_marks = grades(gate, drawn)
-    reasons += [*lower_marks, *field_limits(evidence)]
-    if violations_block and allowance:
-        about = {"count": violations, "draws": draws, "allowance": allowance}
-        reasons.append(Reason("contract_past_allowance", "contract", about))
-    skipped = [_skipped(fixture) for fixture in gate.skipped]
-    tally = Counter(result.status for result in (*results, *skipped, *rows))
-    unblocked = Verdict.INCOMPLETE if tally[Status.ERROR] else Verdict.CLEAR
-    return Decision(
-        Verdict.BLOCKED if reasons else unblocked,
-        tuple(reasons),
-        {status: tally[status] for status in sorted(Status, key=_passes_first) if tally[status]},
-        (*results, *skipped, *rows),
-        tuple(scores(gate, results)),
-        tuple(_by_tag(results)),
-        tuple(path_mix(evidence, moved)),
-        tuple(distributions(evidence)),
-        grades=tuple(graded),
-        datasets=tuple(datasets),
-        repeated=gate.repeated,
-    )
-
-
-def _skipped(fixture: Fixture) -> FixtureResult:
-    reason = Reason("skipped", fixture.id, {"models": list(fixture.models)})
-    return FixtureResult(
-        fixture.id, Status.SKIPPED, tags=fixture.tags, structured_reasons=(reason,)
-    )
-
-
-def _passes_first(status: Status) -> bool:
-    return status is not Status.PASS
-
-
-def _by_tag(results: Sequence[FixtureResult]) -> list[TagResult]:
-    tagged = defaultdict(list)
-    for result in results:
-        for tag in result.tags:
-            tagged[tag].append(result)
-    return [
-        TagResult(
-            tag,
-            len(members),
-            sum(Count(one.passes, one.draws).passing for one in members),
-            sum(one.baseline.passing for one in members if one.baseline)
-            if any(one.baseline for one in members)
-            else None,
-            sum(one.status.blocks for one in members),
-            sum(one.status is Status.ERROR for one in members),
-        )
-        for tag, members in sorted(tagged.items())
-    ]
+    return run_rounds(gate, draw, partial(compare, causes=causes))

@@ -1,46 +1,95 @@
 """Do more draws break the contract than `contract_allowance` allows?"""
 
-from collections.abc import Sequence
-from math import comb
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
-from cleargate.gate.rules import Drawn, Gate
-from cleargate.model.answer import Draw
+from cleargate.gate.draws import Drawn, Draws, Round, up_to
+from cleargate.gate.exact import upper_tail
+from cleargate.gate.kind import Test
+from cleargate.gate.misses import violation_fall
+from cleargate.gate.repeats import counted_draws
 from cleargate.model.baseline import exact
+from cleargate.model.fall import Fall
+from cleargate.model.subject import Subject
 
 _ENOUGH = 4  # violations that the allowance must cover, before a share says much
 _SHARE = 0.1  # of the false-block rate
 
 
-def count_violations(gate: Gate, drawn: Drawn, each: int | None = None) -> tuple[int, int]:
-    """The violations and the draws: all of them, or the first few of each fixture."""
-    draws: Sequence[Draw] = [draw for one in gate.fixtures for draw in drawn[one.id][:each]]
-    return sum(draw.violation is not None for draw in draws), len(draws)
+class _Tally(NamedTuple):
+    violations: int
+    draws: int
 
 
-def past_allowance(gate: Gate, violations: int, draws: int) -> bool:
-    return violations > exact(gate.spec.contract_allowance) * draws
+class ContractViolations(Test):
+    has_best_level = False
 
+    def wanted(self, draws: Draws, alpha: float) -> Round:
+        gate = self.gate
+        count = self._draws_to_tell(draws.candidate)
+        if not count:
+            return Round()
+        counts = {
+            fixture.id: count
+            for fixture in gate.promises
+            if gate.can_draw(fixture, draws.candidate[fixture.id])
+        }
+        return Round(up_to(draws.candidate, counts))
 
-def draws_to_tell(gate: Gate, drawn: Drawn) -> int:
-    """The draws that each fixture needs before the share of violations is judged; 0 if no more.
+    def falls(self, draws: Draws, alpha: float) -> Sequence[Fall]:
+        gate, tally = self.gate, self._tally(draws.candidate)
+        if not self._is_past_allowance(tally):
+            return []
+        falls = []
+        for fixture in gate.fixtures:
+            own = counted_draws(gate, fixture, draws.candidate[fixture.id])
+            if any(draw.violation for draw in own):
+                falls.append(violation_fall(gate, fixture, own))
+        if allowance := gate.spec.contract_allowance:
+            text = (
+                f"{tally.violations:,} of {tally.draws:,} answers broke the contract, more than "
+                f"the allowance of {allowance:g}."
+            )
+            of_suite = Fall(
+                "contract_past_allowance",
+                Subject("contract", "contract"),
+                "contract",
+                text,
+                share=tally.violations / tally.draws,
+                cases=tuple(fall.subject.name for fall in falls),
+                details={"count": tally.violations, "draws": tally.draws, "allowance": allowance},
+            )
+            falls.append(of_suite)
+        return falls
 
-    One violation in 30 draws is over an allowance of 0.02, even if the true share is far under it.
-    """
-    allowance = gate.spec.contract_allowance
-    if not allowance:
-        return 0
-    first, so_far = count_violations(gate, drawn, gate.looks[0]), count_violations(gate, drawn)
-    if not (past_allowance(gate, *first) or past_allowance(gate, *so_far)):
-        return 0
-    if allowance * first[1] >= _ENOUGH:
-        return 0
-    if _chance_of_so_many(*first, allowance) <= gate.spec.false_block_rate * _SHARE:
-        return 0
-    enough = (look for look in gate.looks if allowance * look * len(gate.fixtures) >= _ENOUGH)
-    return next(enough, gate.looks[-1])
+    def most_draws(self) -> Mapping[str, int]:
+        if not self.gate.spec.contract_allowance:
+            return {}
+        return {fixture.id: self.gate.looks[-1] for fixture in self.gate.promises}
 
+    def _tally(self, drawn: Drawn, first: int | None = None) -> _Tally:
+        """Counts all draws, or the first few of each fixture."""
+        draws = [draw for fixture in self.gate.fixtures for draw in drawn[fixture.id][:first]]
+        return _Tally(sum(draw.violation is not None for draw in draws), len(draws))
 
-def _chance_of_so_many(violations: int, draws: int, share: float) -> float:
-    """The binomial tail. Fewer than `_ENOUGH` are expected, so its first terms are all of it."""
-    fewer = range(min(violations, 10 * _ENOUGH))
-    return 1 - sum(comb(draws, k) * share**k * (1 - share) ** (draws - k) for k in fewer)
+    def _is_past_allowance(self, tally: _Tally) -> bool:
+        return tally.violations > exact(self.gate.spec.contract_allowance) * tally.draws
+
+    def _draws_to_tell(self, drawn: Drawn) -> int:
+        """Returns the draws that each fixture needs before the share is judged; 0 if no more.
+
+        One violation in 30 draws is over an allowance of 0.02, even if the true share is far less.
+        """
+        gate, allowance = self.gate, self.gate.spec.contract_allowance
+        if not allowance or gate.draws != "auto":
+            return 0
+        first = self._tally(drawn, gate.looks[0])
+        if not (self._is_past_allowance(first) or self._is_past_allowance(self._tally(drawn))):
+            return 0
+        if allowance * first.draws >= _ENOUGH:
+            return 0
+        at_allowance = [(1 - allowance, allowance)] * first.draws
+        if upper_tail(at_allowance, first.violations) <= gate.spec.false_block_rate * _SHARE:
+            return 0
+        enough = (look for look in gate.looks if allowance * look * len(gate.fixtures) >= _ENOUGH)
+        return next(enough, gate.looks[-1])

@@ -6,15 +6,7 @@ from typing import Annotated, Any
 from pydantic import ConfigDict, Field
 
 from cleargate.model.record import IF_SET
-
-
-@dataclass(frozen=True, slots=True)
-class ToolCall:
-    name: str
-    arguments: Any = None
-    result: Any = None
-    failed: bool = False
-    """The tool refused or raised."""
+from cleargate.model.trace import ModelCall, ToolCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +44,15 @@ class Answer:
     """The passages that the application retrieved, best first."""
     steps: dict[str, str] = field(default_factory=dict)
     """A chain's earlier outputs, by step."""
+    model_calls: int | None = None
+    """How many requests reached a model. None for an application of which none could be seen."""
+    trace: tuple[ModelCall, ...] = ()
+    """An application's own calls to models, in order."""
+    stray_calls: tuple[ModelCall, ...] = ()
+    """Calls that belong to no known try, and that ended before this one did. They count only in
+    a run's totals."""
+    tools_unseen: bool = False
+    """The application neither reported its tool calls nor was seen to ask a model."""
     turns: tuple["Answer", ...] = ()
     """A conversation's answers in order. The other fields then hold the last text, and totals."""
     judge_replies: Annotated[dict[str, "Answer"], Field(alias="opinions")] = field(

@@ -11,7 +11,11 @@ from pydantic import FiniteFloat
 
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Identity
-from cleargate.model.record import IF_SET, Record
+from cleargate.model.record import IF_NOT_NONE, IF_SET, Record
+from cleargate.model.subject import Subject
+
+MOST_FOLLOWED = 30
+"""How many earlier runs a baseline names."""
 
 
 def exact(number: float) -> Fraction:
@@ -55,6 +59,21 @@ class Count:
 
 
 @dataclass(frozen=True, slots=True)
+class Level:
+    """How one case did, by check."""
+
+    checks: Annotated[dict[str, Count], IF_SET] = field(default_factory=dict)
+    marks: Annotated[dict[str, tuple[FiniteFloat, ...]], IF_SET] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not all(count.draws for count in self.checks.values()) or not all(self.marks.values()):
+            raise ValueError("a count has no tries")
+
+    def __bool__(self) -> bool:
+        return bool(self.checks or self.marks)
+
+
+@dataclass(frozen=True, slots=True)
 class BaselineEntry:
     """One fixture in the baseline."""
 
@@ -72,7 +91,7 @@ class BaselineEntry:
     """For each check that fails, how many draws broke each of its rules. The others held."""
     drawn_on: Annotated[str | None, IF_SET] = None
     """Ties it to the behaviour and checks that gave these counts: see `Baseline.stamp`."""
-    live_confidence: Annotated[float | None, IF_SET] = None
+    live_confidence: Annotated[float | None, IF_NOT_NONE] = None
     """The median before a shift that still needs approval. It applies until this version ships."""
     marks: Annotated[dict[str, tuple[FiniteFloat, ...]], IF_SET] = field(default_factory=dict)
     """For each graded check, the marks of the draws, lowest first."""
@@ -88,6 +107,10 @@ class BaselineEntry:
     """How often each confidence was stated, if there was more than one."""
     violations: Annotated[int, IF_SET] = 0
     """The draws that broke the contract."""
+    best: Annotated[Level, IF_SET] = field(default_factory=Level)
+    """Its results when each check was at its best level, where they differ from those above."""
+    input: Annotated[str, IF_SET] = ""
+    """For a row or a graded fixture, the hash of its input."""
 
     def __post_init__(self) -> None:
         if not self.count.draws or not all(count.draws for count in self.checks.values()):
@@ -119,6 +142,10 @@ class Acceptance:
     at: datetime
     failures: Annotated[tuple[tuple[str, str], ...], IF_SET] = ()
     """The fingerprint of each fixture that fell, with the name of its check."""
+    subjects: Annotated[tuple[Subject, ...], IF_SET] = ()
+    """What else fell or was not compared, such as a dataset's score."""
+    by: Annotated[str | None, IF_SET] = None
+    run_id: Annotated[str | None, IF_SET] = None
 
 
 def joined(text: str, included: Mapping[str, str]) -> str:
@@ -172,7 +199,20 @@ class Baseline(Record):
     """The key of the identity at recording. `baseline --new` may find more files, but keeps it."""
     prompt_text: Annotated[PromptText | None, IF_SET] = None
     """The text of a `prompt_file`, for the diff and for control draws once that is edited."""
+    added_runs: Annotated[tuple[str, ...], IF_SET] = ()
+    """The runs in which `baseline --new` drew further entries."""
+    follows: Annotated[tuple[str, ...], IF_SET] = ()
+    """The last runs of the baselines that this file held before, oldest first."""
     fixtures: dict[str, BaselineEntry]
+
+    def descends_from(self, other: "Baseline") -> bool:
+        """Whether it is the other, or was recorded in a checkout that had the other."""
+        return other.drawn_in[0] in (*self.drawn_in, *self.follows)
+
+    @property
+    def drawn_in(self) -> list[str]:
+        """The ids of the runs whose answers it counts, newest first."""
+        return [*reversed(self.added_runs), self.run_id]
 
     def stamp(self, entry: BaselineEntry) -> str:
         """The `drawn_on` of an entry that belongs here. Git merges this file line by line, so it

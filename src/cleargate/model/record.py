@@ -11,8 +11,11 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from cleargate.errors import InputError
 
 FORMAT = 1
+_RESTORE = "Restore the file from git or a backup, or remove it."
 IF_SET = Field(exclude_if=lambda value: not value)
 """Marks a field that is written only when it has a value, so older records keep their digests."""
+IF_NOT_NONE = Field(exclude_if=lambda value: value is None)
+"""The same for a number, of which 0 is a value."""
 
 
 def require_format(found: object, where: str | Path) -> None:
@@ -29,8 +32,7 @@ class Record(BaseModel):
     format: int = FORMAT
 
     @classmethod
-    def parse(cls, data: bytes | str, where: str | Path) -> Self:
-        fix = "Restore the file from git or a backup, or remove it."
+    def parse(cls, data: bytes | str, where: str | Path, fix: str = _RESTORE) -> Self:
         try:
             fields = json.loads(data)
             require_format(fields.get("format") if isinstance(fields, dict) else None, where)

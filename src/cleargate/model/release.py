@@ -1,4 +1,4 @@
-"""The records that say what may ship: blocks, and the deployments that end them."""
+"""The records that say what may ship: blocks, approvals, and the deployments that end them."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 from cleargate.model.identity import Identity
 from cleargate.model.reason import Reason
 from cleargate.model.record import IF_SET, Record
+
+UNVERSIONED = "unversioned-"
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,27 @@ class Rollback:
     """The version that was live until then."""
 
 
+class Approval(Record):
+    """A named person's consent to one run. Another run has other answers."""
+
+    run_id: str
+    fixtures: tuple[str, ...]
+    """Those with a confidence shift or a suspected fall that it covers."""
+    approved_by: str
+    approved_at: datetime
+    note: str = ""
+    signs_off: Annotated[bool, IF_SET] = False
+    """It covers the release as a whole."""
+
+
+class Withdrawal(Record):
+    """A person took an approval back. It is stored under the approval's name."""
+
+    by: str
+    reason: str
+    at: datetime
+
+
 class EventRecord(Record):
     """One stage of an event which says that a version is deployed."""
 
@@ -84,6 +107,27 @@ class Deployment(Record):
 
     rollback: Annotated[Rollback | None, IF_SET] = None
     """Set if this went back to an earlier deployment, whose run and behaviour it repeats."""
+    follows: Annotated[str | None, IF_SET] = None
+    """The name in the store of the deployment that was live when this one was decided."""
+    by: Annotated[str | None, IF_SET] = None
+    reason: Annotated[str | None, IF_SET] = None
+    commit: Annotated[str | None, IF_SET] = None
+    """What git had checked out."""
+    was_committed: Annotated[bool, IF_SET] = False
+    """That commit has the tests that it was released with."""
+    checkout: Annotated[str | None, IF_SET] = None
+    """A hash of the machine, the folder and the branch that it was made in."""
+    needed_sign_off: Annotated[bool, IF_SET] = False
+    """The suite asked for a second person's approval. Dropping that rule needs one too."""
+
+    def has_behaviour_of(self, other: "Deployment") -> bool:
+        if other.fingerprints is None:
+            return self.version == other.version
+        return self.is_of(other.version, other.fingerprints)
+
+    def is_same_as(self, other: "Deployment") -> bool:
+        """Whether both put the same behaviour into production, under the same name."""
+        return self.version == other.version and self.has_behaviour_of(other)
 
     def is_named(self, version: str | None, identity: Identity) -> bool:
         """As `is_of`, and under this name: two versions behind one address may look the same."""
@@ -98,3 +142,16 @@ class Deployment(Record):
         if not named_parts and version not in (None, self.version):
             return False
         return not identity.behaviour_changes(self.fingerprints)
+
+
+class Erasure(Record):
+    """The record that something was taken out of the store. It does not say what."""
+
+    kind: Literal["forget", "prune"]
+    at: datetime
+    by: str | None
+    reason: str
+    files: int
+    """How many were rewritten or removed."""
+    refs: tuple[str, ...] = ()
+    """The executions in the review queue whose inputs and answers were dropped."""

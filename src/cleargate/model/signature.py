@@ -16,3 +16,12 @@ def person(name: str) -> str:
 def remark(written: str) -> str:
     """A terminal in another encoding hands over bytes that JSON cannot hold."""
     return "\n".join(written.strip().splitlines()).encode(errors="replace").decode()
+
+
+def is_same_person(name: str, other: str) -> bool:
+    """Whether two names differ only in letter case, spaces and punctuation."""
+
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, text.casefold()))
+
+    return letters(name) == letters(other)

@@ -2,22 +2,26 @@
 
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
-from zoneinfo import ZoneInfo
 
 from cleargate.errors import InputError
 from cleargate.gate.result import Verdict
+from cleargate.ledger import Ledger
+from cleargate.ledger.holds import Hold
+from cleargate.ledger.kinds import RUNS
+from cleargate.model.fall import Cause
 from cleargate.model.record import Record
 from cleargate.model.release import Rollback
+from cleargate.model.step import Step
 from cleargate.monitor.drift import weeks
-from cleargate.monitor.drift.history import latest_report
+from cleargate.monitor.drift.history import report_as_of_now
 from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.replays import DailyReplay, last_replay
 from cleargate.monitor.drift.report import DriftCause, DriftReport
-from cleargate.monitor.production import Production, production
-from cleargate.monitor.review.holds import Hold, holds
 from cleargate.monitor.review.listing import Counts, counts
-from cleargate.runs.run import runs
+from cleargate.release.advice import way_out
+from cleargate.release.production import Production, production, unreleased_announcement
+from cleargate.runs.run import Run
 from cleargate.store.blobs import Folder
-from cleargate.store.deployments import deployments
 from cleargate.suite.load import Suite
 
 _CHECK_GRACE = timedelta(days=1)
@@ -31,6 +35,7 @@ class Live:
     deployed_at: datetime
     override_authorized_by: str | None
     rollback: Rollback | None = None
+    by: str | None = None
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,8 @@ class Failing:
     reason: str
     back_to: str | None
     """Where a rollback would go."""
+    cause: Cause | None
+    next_step: Step
 
 
 @dataclass(frozen=True)
@@ -70,6 +77,7 @@ class Drift:
     rows: int
     alarms: tuple[str, ...]
     synthetic: bool
+    acknowledged_by: str | None = None
 
 
 class SuiteStatus(Record):
@@ -93,11 +101,14 @@ class SuiteStatus(Record):
     unchecked_event: UncheckedEvent | None = None
     overdue_week: str | None = None
     """The last complete week, if its drift check should have run by now and has not."""
+    not_live: tuple[str, ...] = ()
+    """The versions that an event or last week's log shows in place of the live one."""
+    replay: DailyReplay | None = None
 
     @property
     def strict_exit_code(self) -> int:
         """0 only if the records say that all is well."""
-        if self.hold or self.failing:
+        if self.hold or self.failing or self.not_live:
             return 1
         if not self.has_records:
             return 2
@@ -111,19 +122,25 @@ class SuiteStatus(Record):
 
 def status(suite: Suite) -> SuiteStatus:
     store, clock = suite.store, datetime.now(UTC)
-    _require_store(suite)
+    require_store(suite)
     live = last_run = drift = None
-    if shipped := deployments(store):
-        last = shipped[-1]
-        live = Live(last.version, last.deployed_at, last.override_authorized_by, last.rollback)
-    if run := next((one for one in runs(store) if one.kind == "run"), None):
+    ledger = Ledger(store)
+    shipped, known = ledger.deployments, ledger.holds
+    if last := ledger.live:
+        about_live = (last.override_authorized_by, last.rollback, last.by)
+        live = Live(last.version, last.deployed_at, *about_live)
+    newest = next((run for run in ledger.runs if run.kind == "run"), None)
+    if run := store.get(RUNS, newest.run_id, Run) if newest else None:
         about = (run.verdict, run.headline, run.summary, run.started_at)
         last_run = LastRun(run.run_id, run.prompt_version, *about)
-    if report := latest_report(store):
+    if report := report_as_of_now(store):
         alarms = tuple(alarm.message for alarm in report.alarms)
         found = (report.level, report.cause, report.headline, report.rows)
-        drift = Drift(report.week, *found, alarms, report.made_up)
-    known, now = holds(store), production(store)
+        by = (
+            report.acknowledgement.by if report.acknowledgement and report.is_acknowledged else None
+        )
+        drift = Drift(report.week, *found, alarms, report.made_up, by)
+    now = production(ledger)
     event = now.unchecked
     return SuiteStatus(
         suite=suite.name,
@@ -137,7 +154,9 @@ def status(suite: Suite) -> SuiteStatus:
         store=str(store.blobs),
         has_records=bool(shipped or report or known or now.version or last_run),
         announced=now.announced,
-        failing=_failing(now),
+        failing=_failing(suite, now),
+        not_live=_not_live(suite, ledger, report, clock),
+        replay=last_replay(store),
         unchecked_event=event
         and UncheckedEvent(event.version, event.at, clock - event.at > _EVENT_GRACE),
         overdue_week=_overdue_week(
@@ -146,10 +165,29 @@ def status(suite: Suite) -> SuiteStatus:
     )
 
 
-def _failing(now: Production) -> Failing | None:
-    if not (now.failing and now.version):
+def _failing(suite: Suite, now: Production) -> Failing | None:
+    run = now.failing
+    if not (run and now.version):
         return None
-    return Failing(now.version, now.failing.run_id, now.failing.reasons[0], now.back_to)
+    back_to = now.back_to.version if now.back_to else None
+    step = way_out(suite, now, run)
+    return Failing(now.version, run.run_id, run.reasons[0], back_to, run.cause, step)
+
+
+def _not_live(
+    suite: Suite, ledger: Ledger, report: DriftReport | None, clock: datetime
+) -> tuple[str, ...]:
+    """Returns the versions that were seen in production, until they are released or someone has
+    dealt with that week."""
+    announced = unreleased_announcement(ledger, suite.spec.release.switch_time, clock)
+    logged: tuple[str, ...] = ()
+    if report and report.not_live and ledger.live:
+        is_released = any(hold.week == report.week and hold.release for hold in ledger.holds)
+        logged = () if is_released else tuple(set(report.not_live) - {ledger.live.version})
+        if report.is_acknowledged:
+            known = {run.prompt_version for run in ledger.runs}
+            logged = tuple(name for name in logged if name in known)
+    return tuple(dict.fromkeys(filter(None, [announced, *sorted(logged)])))
 
 
 def _overdue_week(
@@ -158,7 +196,7 @@ def _overdue_week(
     """With no check so far, one is due once a version has been live for a whole week."""
     if suite.spec.drift is None:
         return None
-    zone = ZoneInfo(suite.spec.drift.timezone)
+    zone = suite.zone
     due = weeks.last_complete(clock - _CHECK_GRACE, zone)
     if last:
         checked = last.week if last.complete else weeks.shift(last.week, -1)
@@ -166,7 +204,7 @@ def _overdue_week(
     return due if first_deploy and first_deploy < weeks.start(due, zone) else None
 
 
-def _require_store(suite: Suite) -> None:
+def require_store(suite: Suite) -> None:
     """A misspelt or unmounted folder must not pass for an empty store, which has no holds."""
     blobs, named = suite.store.blobs, suite.environment.get("CLEARGATE_STORE")
     if named and isinstance(blobs, Folder) and not blobs.root.is_dir():

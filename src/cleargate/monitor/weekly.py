@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from cleargate.ledger import Ledger
 from cleargate.monitor.drift import steps
 from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.drift.sample import Sample
@@ -41,5 +42,5 @@ def queue_week(store: Store, report: DriftReport, sample: Sample) -> DriftReport
     if alarms:
         holds.place_hold(store, report, alarms, number)
     return report.with_reviews(
-        queued=len(queued), waiting=counts(store).waiting, hold=bool(holds.active_holds(store))
+        queued=len(queued), waiting=counts(store).waiting, hold=bool(Ledger(store).active_holds)
     )

@@ -9,10 +9,15 @@ from dataclasses import dataclass
 from cleargate.credentials import Environment
 from cleargate.errors import CleargateError, InputError, suggest
 from cleargate.files.text import read_bytes, read_text
+from cleargate.ledger import Ledger
+from cleargate.ledger.writing import times_back
 from cleargate.model.fingerprint import fingerprint, sha256
-from cleargate.release.candidate import UNVERSIONED, Candidate, load_candidate
+from cleargate.model.identity import in_words
+from cleargate.model.release import UNVERSIONED
+from cleargate.release.candidate import Candidate
+from cleargate.runs.options import Options
+from cleargate.runs.plan import plan_run
 from cleargate.store import Store
-from cleargate.store.deployments import times_back
 from cleargate.suite.load import Suite, load_suite
 
 _SHOWN = 100
@@ -46,7 +51,7 @@ def resolve(suites: Sequence[str], name: object, version: object, digest: object
     home = suite or next(iter(known.values()))
     named = version[:_SHOWN] if suite and version and isinstance(version, str) else None
     # A version that comes back after another is news, however soon.
-    returns = times_back(home.store, named) if named else None
+    returns = times_back(Ledger(home.store), named) if named else None
 
     def faulty(header: str, *lead: str) -> Arrival:
         return Arrival(home, fingerprint([header, lead, returns]), named, fault=(header, *lead))
@@ -75,6 +80,10 @@ def resolve(suites: Sequence[str], name: object, version: object, digest: object
             f"The file's: {here}" if here else "This target has no text: set version_files.",
             "Deploy the file as it is, or commit production's text under a new version name.",
         )
+    if changes := _unrestored(candidate):
+        cause = f"The rollback is not in the worker's files: they differ in {in_words(changes)}."
+        fix = "Restore that, push it, and repeat the rollback to send the event again."
+        return faulty(candidate.subject, cause, fix)
     key = fingerprint([version, _contents(candidate), returns])
     return Arrival(suite, key, named, candidate)
 
@@ -99,19 +108,29 @@ def _load(paths: Sequence[str]) -> tuple[dict[str, Suite], list[CleargateError]]
 
 def _candidate(suite: Suite, version: str) -> Candidate:
     unnamed = version.startswith(UNVERSIONED) and suite.spec.target.prompt is None
-    candidate = load_candidate(suite.path, None if unnamed else version)
+    candidate = Candidate(
+        plan_run(suite.path, Options(prompt=None if unnamed else version, as_deployed=True))
+    )
     if candidate.plan.target.setup.prompts:
         return candidate
     # Code has no file for each version: any name would load, and run whatever is here now.
     names = {candidate.version if unnamed else suite.spec.target.prompt} | {
         one.version
-        for one in candidate.plan.deployments
+        for one in candidate.ledger.deployments
         if one.fingerprints and not candidate.plan.current.behaviour_changes(one.fingerprints)
     }
     if version not in names:
         known = [name for name in names if name]
         raise InputError("the worker's code is not that version.", suggest(version, known))
     return candidate
+
+
+def _unrestored(candidate: Candidate) -> list[str]:
+    """Returns what the files still have of the deployment that a rollback to this version left."""
+    live = candidate.plan.live
+    if not (live and live.rollback and live.fingerprints and live.version == candidate.version):
+        return []
+    return candidate.plan.current.behaviour_changes(live.fingerprints)
 
 
 def _contents(candidate: Candidate) -> list[object]:

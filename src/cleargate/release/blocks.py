@@ -3,29 +3,34 @@
 No setting is asked here. A failure ends only on evidence: see `EndCause`.
 """
 
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 
 from cleargate.errors import InputError
 from cleargate.gate.entries import rule_count
-from cleargate.gate.result import Verdict
+from cleargate.gate.result import FixtureResult, Verdict
 from cleargate.gate.stats import chance_of_fall
-from cleargate.model.baseline import Count
-from cleargate.model.reason import OF_FIXTURE, SUITE_FALLS, Reason
+from cleargate.ledger.outline import RunOutline
+from cleargate.model.baseline import Acceptance, Count
+from cleargate.model.fall import Fall, Tries, cause_of_all, is_the_models
+from cleargate.model.identity import Identity
 from cleargate.model.release import Block, EndCause, EndedBlock, Failure
+from cleargate.model.step import Step
+from cleargate.model.subject import Subject
 from cleargate.release.candidate import Candidate
+from cleargate.release.ended_falls import has_vanished
 from cleargate.release.known_failures import unshared_failures
 from cleargate.runs.blocks import block_in_old_run
-from cleargate.runs.run import Run, runs
-from cleargate.runs.stored_draws import StoredAnswers, load_answers
-from cleargate.store.deployments import BLOCKS
+from cleargate.runs.checkout import step_to_live_baseline
+from cleargate.runs.run import Run
+from cleargate.runs.stored_draws import StoredAnswers, input_key, load_answers
 from cleargate.suite.fixture import PIN, Fixture
 
 _SAME_INCIDENT = timedelta(hours=12)
 _NOISE = 0.01
 """A fall that chance gives more often than this is not established."""
-_OF_RATES = (*SUITE_FALLS, "score_under_floor", "dataset_under_floor")
 
 CAUSES: dict[EndCause, str] = {
     "known": "the baseline fails it too",
@@ -38,219 +43,312 @@ CAUSES: dict[EndCause, str] = {
 
 
 @dataclass(frozen=True)
-class Obstacle:
+class StandingBlock:
     """What only an override gets past."""
 
     run_id: str
     text: str
     version: str | None
-    advice: str = ""
+    step: Step | None = None
+    """A way to end it with no override."""
 
 
-def review_blocks(candidate: Candidate) -> tuple[list[Obstacle], list[EndedBlock]]:
-    """What stands, newest first, and the blocks that a deploy would record as ended."""
+def review_blocks(candidate: Candidate) -> tuple[list[StandingBlock], list[EndedBlock]]:
+    """Returns what stands, newest first, and the blocks that a deploy would record as ended."""
     run = candidate.run
     standing, ended = [], []
     if run.verdict is Verdict.BLOCKED:
-        advice = "".join(_advice(candidate, reason) for reason in run.structured_reasons[:1])
-        standing.append(Obstacle(run.run_id, run.reasons[0], run.prompt_version, advice))
+        step = _advice(candidate, run.falls[0]) if run.falls else None
+        if _is_live_with_newer_baseline(candidate):
+            step = Step("Its baseline is newer than that run. Run again:", candidate.command("run"))
+        elif is_the_models(run.falls):
+            step = Step("Check the model's provider, then run it again:", candidate.command("run"))
+        standing.append(StandingBlock(run.run_id, run.reasons[0], run.prompt_version, step))
     for block in _open_blocks(candidate):
         if block.run_id == run.run_id:
             continue
         review = _Review(block, candidate)
-        causes = [(failure, review.end_of(failure)) for failure in block.failures]
-        if left := [failure for failure, cause in causes if cause is None]:
-            standing.append(
-                Obstacle(
-                    block.run_id, left[0].text, block.version, _advice(candidate, left[0].reason)
-                )
-            )
+        causes: dict[EndCause, None] = {}
+        # What the change caused is the likeliest to stand, and the most worth naming.
+        failures = zip(block.failures, review.falls, strict=True)
+        for failure, fall in sorted(failures, key=lambda pair: pair[1].cause != "CHANGE"):
+            if (cause := review.end_of(failure, fall)) is None:
+                step = _advice(candidate, fall)
+                if run.run_id < block.run_id and (block.was_live or fall.cause == "MODEL"):
+                    step = Step("A later CLEAR run can end that:", candidate.command("run"))
+                standing.append(StandingBlock(block.run_id, failure.text, block.version, step))
+                break
+            causes[cause] = None
         else:
-            ended.append(EndedBlock(block.run_id, tuple(dict.fromkeys(c for _, c in causes if c))))
-    unshared = (
-        Obstacle(run.run_id, text, run.prompt_version, candidate.record_live)
-        for text in unshared_failures(candidate)
-    )
-    return standing or list(unshared), ended
+            ended.append(EndedBlock(block.run_id, tuple(causes)))
+    for text in () if standing else unshared_failures(candidate):
+        step = step_to_live_baseline(candidate.plan)
+        standing.append(StandingBlock(run.run_id, text, run.prompt_version, step))
+    return standing, ended
 
 
-def _advice(candidate: Candidate, reason: Reason) -> str:
-    """How to show that production fails in the same way, if the baseline could not tell."""
+def _is_live_with_newer_baseline(candidate: Candidate) -> bool:
+    """The live version's own block ends with its next CLEAR run."""
     plan = candidate.plan
-    if reason.kind != "regression":
-        return ""
+    is_newer = plan.baseline is not None and plan.baseline.run_id > candidate.run.run_id
+    return is_newer and plan.is_deployed_as(plan.live)
+
+
+def _advice(candidate: Candidate, fall: Fall) -> Step | None:
+    """Returns how to show that production fails in the same way, if the baseline could not tell."""
+    plan = candidate.plan
+    if not fall.compares or fall.cause == "CHANGE":
+        return None
     if plan.live and not plan.baseline_is_live:
-        return f"The live version may fail it too. {candidate.record_live}"
-    entry = plan.gate.entries.get(reason.subject)
-    if reason.evidence["baseline"] or (entry and reason.evidence["check"] in entry.checks):
-        return ""
+        step = step_to_live_baseline(plan)
+        return Step(f"The live version may fail it too. {step.text}", step.command)
+    entry = plan.gate.entries.get(fall.subject.name)
+    if not fall.is_regression or fall.is_worse or (entry and fall.subject.check in entry.checks):
+        return None
     command = f"cleargate baseline {candidate.suite.argument} --new"
-    return f"If production fails it too, record that: {command}"
+    return Step("If production fails it too, record that:", command)
 
 
 def _open_blocks(candidate: Candidate) -> list[Block]:
-    """Those on the candidate's behaviour that no deployment has overridden or ended."""
-    plan, store = candidate.plan, candidate.suite.store
-    blocks = store.all(BLOCKS, Block)
-    for run in runs(store):
-        if not run.fingerprints.behaviour:
-            mine = [
-                one for one in plan.deployments if one.is_of(run.prompt_version, run.fingerprints)
-            ]
-            before = [one for one in plan.deployments if one.deployed_at < run.started_at]
-            # Deployments of that age do not list what had ended.
-            settled = any(one.deployed_at > run.started_at for one in mine)
-            if not settled and (
-                block := block_in_old_run(run, bool(before) and before[-1] in mine)
-            ):
-                blocks.append(block)
-    closed = {id for one in plan.deployments for id in one.overridden_runs}
-    closed |= {block.run_id for one in plan.deployments for block in one.ended_blocks}
-    return sorted(
-        (one for one in blocks if one.run_id not in closed and _is_against(one, candidate)),
-        key=lambda block: block.run_id,
-        reverse=True,
+    """Returns those on the candidate's behaviour that no deployment has overridden or ended."""
+    ledger = candidate.ledger
+    is_against: dict[str, bool] = {}
+
+    def may_matter(run: RunOutline) -> bool:
+        if run.run_id in ledger.closed_blocks:
+            return False
+        key = repr((run.prompt_version, run.fingerprints))  # most runs share a few
+        if key not in is_against:
+            is_against[key] = _is_against(run.prompt_version, run.fingerprints, candidate)
+        return is_against[key]
+
+    blocks = list(ledger.blocks(may_matter))
+    for run in ledger.runs:
+        is_old = not run.fingerprints.behaviour and run.verdict is Verdict.BLOCKED
+        if is_old and may_matter(run) and (block := _block_in(run, candidate)):
+            blocks.append(block)
+    open_blocks = (
+        block
+        for block in blocks
+        if block.run_id not in ledger.closed_blocks
+        and _is_against(block.version, block.identity, candidate)
     )
+    return sorted(open_blocks, key=lambda block: block.run_id, reverse=True)
 
 
-def _is_against(block: Block, candidate: Candidate) -> bool:
+def _block_in(outline: RunOutline, candidate: Candidate) -> Block | None:
+    """Returns the block of a run from before blocks were stored. Deployments of that age do not
+    list what had ended, so any later one of the same behaviour settles it."""
+    ledger = candidate.ledger
+    version, identity = outline.prompt_version, outline.fingerprints
+    own = [past for past in ledger.deployments if past.is_of(version, identity)]
+    if any(past.deployed_at > outline.started_at for past in own):
+        return None
+    run = candidate.stored_run(outline.run_id)
+    return block_in_old_run(run, ledger.live_at(outline.started_at) in own) if run else None
+
+
+def _is_against(version: str | None, identity: Identity, candidate: Candidate) -> bool:
     """Listing more or fewer `version_files` changes nothing that answers; swapping them may."""
     current = candidate.plan.current
-    changes = current.behaviour_changes(block.identity, block.version)
+    changes = current.behaviour_changes(identity, version)
     listed = {name for name in changes if name.startswith("version_files.")}
-    added, dropped = (
-        listed - block.identity.behaviour.keys(),
-        listed - current.base.behaviour.keys(),
-    )
+    added = listed - identity.behaviour.keys()
+    dropped = listed - current.base.behaviour.keys()
     return set(changes) in (added, dropped)
 
 
-def _model_caused(failure: Failure) -> bool:
+def _model_caused(fall: Fall) -> bool:
     """Control draws showed it; or the baseline's own version fell, by more than chance gives."""
-    evidence = failure.reason.evidence
-    if evidence.get("cause") != "MODEL":
+    if fall.cause != "MODEL":
         return False
-    chance = chance_of_fall(Count(*evidence["baseline"]), Count(*evidence["now"]))
-    return Count(*evidence["control"]).draws > 0 or chance <= _NOISE
+    p_value = fall.p_value
+    if fall.tries and fall.tries.baseline:
+        p_value = chance_of_fall(fall.tries.baseline, fall.tries.now)
+    return fall.control_draws > 0 or (p_value is not None and p_value <= _NOISE)
 
 
 @dataclass(frozen=True)
 class _Review:
-    """One block, beside today's suite and the candidate's newest run."""
+    """One block, beside today's suite and the candidate's newest run.
+
+    A block may list thousands of failures, so whatever they share is worked out once.
+    """
 
     block: Block
     candidate: Candidate
 
-    def end_of(self, failure: Failure) -> EndCause | None:
-        if self._recovered(failure):
+    @cached_property
+    def falls(self) -> list[Fall]:
+        return [Fall.of(failure.reason) for failure in self.block.failures]
+
+    def end_of(self, failure: Failure, fall: Fall) -> EndCause | None:
+        if self._recovered(failure, fall):
             return "recovered"
-        if self._accepted(failure):
+        if self._is_accepted(fall):
             return "accepted"
-        if failure.reason.kind not in OF_FIXTURE:
-            return None
-        if failure.reason.kind == "contract_violation" and self._violations_as_in_baseline:
+        if fall.tries is None:
+            return self._end_of_group(fall)
+        if fall.basis == "contract" and self._violations_as_in_baseline:
             return "known"
-        fixture = self._by_fingerprint.get(failure.fingerprint)
-        if fixture and (cause := self._shared_with_baseline(failure, fixture)):
+        result = self._results.get(failure.fingerprint)
+        if result and (cause := self._shared_with_baseline(fall, fall.tries, result)):
             return cause
-        judged_as_then = fixture and self._judging_changes <= {"fixtures", "gate"}
-        return None if judged_as_then else self._corrected(failure)
+        judged_as_then = result and self._judging_changes <= {"fixtures", "gate"}
+        return None if judged_as_then else self._corrected(failure, fall, fall.tries)
 
     @cached_property
-    def _by_fingerprint(self) -> dict[str | None, Fixture]:
-        return {fixture.fingerprint: fixture for fixture in self.candidate.suite.fixtures}
+    def _results(self) -> dict[str | None, FixtureResult]:
+        """Those of the newest run, by the fingerprint of their fixture."""
+        return {result.fingerprint: result for result in self.candidate.run.fixtures}
 
-    def _recovered(self, failure: Failure) -> bool:
+    def _recovered(self, failure: Failure, fall: Fall) -> bool:
         """An incident fails most draws. A critical check that fails now and then is no incident."""
-        run, evidence = self.candidate.run, failure.reason.evidence
+        run = self.candidate.run
         if run.verdict is not Verdict.CLEAR or run.run_id < self.block.run_id:
             return False
         if self.block.was_live:
-            return failure.reason.kind != "critical_failure" or not Count(*evidence["now"]).passing
-        if self._baseline_fell_too(failure):
-            return self._same_test_again
-        if failure.reason.kind in _OF_RATES:
-            return self._met_an_incident and self._same_test_again
-        return _model_caused(failure) and self._holds_again(failure)
-
-    def _baseline_fell_too(self, failure: Failure) -> bool:
-        """Whether a run of the baseline's own version showed the same fall at about that time."""
-        then, reason = self._run and self._run.baseline, failure.reason
-        if not then or reason.kind not in ("regression", *SUITE_FALLS):
+            return not (fall.basis == "critical" and fall.tries and fall.tries.now.passing)
+        if fall.cause == "CHANGE":
             return False
-        return reason.evidence.get("cause") != "CHANGE" and any(
-            (one.reason.kind, one.reason.subject) == (reason.kind, reason.subject)
-            for other in self.candidate.suite.store.all(BLOCKS, Block)
-            if abs(other.seen_at - self.block.seen_at) <= _SAME_INCIDENT
-            if not other.identity.behaviour_changes(then.fingerprints)
-            if other.identity.behaviour_changes(self.block.identity)
-            for one in other.failures
-        )
+        if fall.compares and self._baseline_version_fell_too(fall):
+            return self._same_test_again
+        if fall.tries:
+            return _model_caused(fall) and self._holds_again(failure, fall)
+        is_rate = fall.compares or fall.basis == "floor"
+        return is_rate and self._met_an_incident and self._group_tested_again(fall.subject)
 
-    @property
+    def _baseline_version_fell_too(self, fall: Fall) -> bool:
+        """Whether it had the same fall, on most of the same cases."""
+        cases = self._falls_of_baseline_version.get((fall.kind, fall.subject))
+        return cases is not None and 2 * len(cases.intersection(fall.cases)) >= len(fall.cases)
+
+    @cached_property
+    def _falls_of_baseline_version(self) -> dict[tuple[str, Subject], set[str]]:
+        """What fell in runs of the baseline's own version during the same incident, with the cases.
+
+        A CLEAR run of that version, before or after the block, is where an incident ends.
+        """
+        then, ledger = self._run.baseline if self._run else None, self.candidate.ledger
+        if then is None or not then.fingerprints.behaviour_changes(self.block.identity):
+            return {}
+        seen_at = self.block.seen_at
+        near = [
+            run
+            for run in ledger.runs
+            if abs(run.started_at - seen_at) <= _SAME_INCIDENT
+            and not run.fingerprints.behaviour_changes(then.fingerprints)
+        ]
+        clear = [run.run_id for run in near if run.is_full and run.verdict is Verdict.CLEAR]
+        start = max((id for id in clear if id < self.block.run_id), default="")
+        end = min((id for id in clear if id > self.block.run_id), default="~")
+        during = {run.run_id for run in near if start < run.run_id < end}
+        cases: dict[tuple[str, Subject], set[str]] = defaultdict(set)
+        for other in ledger.blocks(lambda run: run.run_id in during):
+            for failure in other.failures if other.run_id in during else ():
+                fall = Fall.of(failure.reason)
+                cases[fall.kind, fall.subject].update(fall.cases)
+        return cases
+
+    @cached_property
     def _met_an_incident(self) -> bool:
-        """Scores have no control draws. They take their cause from the fixtures that fell."""
-        failures = self.block.failures
-        changed = any(one.reason.evidence.get("cause") == "CHANGE" for one in failures)
-        return not changed and any(map(_model_caused, failures))
+        """A group whose own cause is unknown takes it from whatever else fell."""
+        return cause_of_all(self.falls) != "CHANGE" and any(map(_model_caused, self.falls))
+
+    @cached_property
+    def _same_baseline(self) -> bool:
+        then = self._run.baseline if self._run else None
+        now = self.candidate.run.baseline
+        return bool(then and now and then.run_id == now.run_id)
 
     @property
     def _same_test_again(self) -> bool:
         """Whether the newest run had the blocked run's baseline, fixtures, checks and settings."""
-        then, now = self._run and self._run.baseline, self.candidate.run.baseline
-        same_baseline = bool(then and now and then.run_id == now.run_id)
-        return same_baseline and not self._judging_changes
+        return self._same_baseline and not self._judging_changes
 
-    def _holds_again(self, failure: Failure) -> bool:
+    def _is_unedited(self, check: str | None) -> bool:
+        now = self.candidate.run.fingerprints
+        return check is None or self.block.identity.checks.get(check) == now.checks.get(check)
+
+    def _holds_again(self, failure: Failure, fall: Fall) -> bool:
         """A run is also CLEAR once the check is removed, or its failure is accepted."""
-        run, name = self.candidate.run, failure.reason.evidence["check"]
         if self._same_test_again:
             return True
-        return self.block.identity.checks.get(name) == run.fingerprints.checks.get(name) and any(
-            one.fingerprint == failure.fingerprint and one.checks[name].now.passing
-            for one in run.fixtures
-            if name in one.checks
-        )
+        name, result = fall.subject.check, self._results.get(failure.fingerprint)
+        check = result.checks.get(name) if result and name else None
+        return bool(check and check.now.passing and self._is_unedited(name))
 
-    def _accepted(self, failure: Failure) -> bool:
-        """`--accept` bears no name, so it ends only what recording a baseline found."""
-        baseline, block = self.candidate.plan.baseline, self.block
-        if block.kind != "baseline" or failure.reason.kind in (
-            "critical_failure",
-            "contract_violation",
-        ):
+    def _group_tested_again(self, subject: Subject) -> bool:
+        """Whether the newest run made the same test of a group. Cases may have joined it."""
+        if not (self._run and self._same_baseline and self._is_unedited(subject.check)):
             return False
-        return bool(baseline) and any(
-            one.version == block.version and one.at >= block.seen_at
-            for one in (baseline.accepted if baseline else ())
+        if not self._judging_changes.isdisjoint({"gate", "contracts"}):
+            return False
+        cases = (result for result in self._run.fixtures if result.dataset == subject.dataset)
+        return all(
+            (now := self._results.get(then.fingerprint)) and now.tags == then.tags for then in cases
         )
 
-    def _shared_with_baseline(self, failure: Failure, fixture: Fixture) -> EndCause | None:
+    def _is_accepted(self, fall: Fall) -> bool:
+        """`--accept` bears no name. So it ends only what recording a baseline found, and a fall
+        from the best level, which is no fall from the live version."""
+        if fall.from_best and fall.subject in self._accepted_subjects:
+            return True
+        is_limit = fall.basis in ("critical", "contract")
+        return self.block.kind == "baseline" and bool(self._acceptances) and not is_limit
+
+    @cached_property
+    def _acceptances(self) -> list[Acceptance]:
+        """Those of the blocked version, since the block."""
+        baseline, block = self.candidate.plan.baseline, self.block
+        return [
+            acceptance
+            for acceptance in (baseline.accepted if baseline else ())
+            if acceptance.version == block.version and acceptance.at >= block.seen_at
+        ]
+
+    @cached_property
+    def _accepted_subjects(self) -> set[Subject]:
+        return {subject for acceptance in self._acceptances for subject in acceptance.subjects}
+
+    @cached_property
+    def _is_held_to_live(self) -> bool:
+        live, against = self.candidate.plan.live, self.candidate.run.baseline
+        return bool(live and against and live.is_of(against.prompt_version, against.fingerprints))
+
+    def _end_of_group(self, fall: Fall) -> EndCause | None:
+        """The blocked answers are graded again, and compared with a baseline that can excuse them:
+        the one of that run under a corrected suite, or a newer one of the live version."""
+        plan, run = self.candidate.plan, self.candidate.run
+        is_edited = bool(self._judging_changes - {"gate"})
+        if not (is_edited if self._same_baseline else self._is_held_to_live):
+            return None
+        if fall.from_best and self._same_baseline:  # the edit may have dropped the best level
+            return None
+        if not has_vanished(fall, self._answers, plan, run):
+            return None
+        return "corrected" if is_edited else "known"
+
+    def _shared_with_baseline(
+        self, fall: Fall, tries: Tries, result: FixtureResult
+    ) -> EndCause | None:
         """The live version's baseline may show that it fails too. With nothing deployed any
         baseline may, but only for a check that had no counts then."""
-        plan, run, evidence = self.candidate.plan, self.candidate.run, failure.reason.evidence
-        if failure.reason.kind != "regression" or run.baseline is None:
+        plan, name = self.candidate.plan, fall.subject.check
+        was_new = tries.baseline is None
+        if not (fall.compares and name and (self._is_held_to_live if plan.live else was_new)):
             return None
-        was_new = evidence["baseline"] is None
-        if not (
-            plan.live.is_of(run.baseline.prompt_version, run.baseline.fingerprints)
-            if plan.live
-            else was_new
-        ):
-            return None
-        check = next(one for one in run.fixtures if one.id == fixture.id).checks.get(
-            evidence["check"]
-        )
+        check = result.checks.get(name)
         if check is None or check.baseline is None or check.fell:
             return None
-        base, entry = check.baseline, plan.gate.entries.get(fixture.id)
-        if evidence["rule"] and entry:
-            base = rule_count(
-                entry.broken_rules.get(evidence["check"], {}), evidence["rule"], base.draws
-            )
+        base, entry = check.baseline, plan.gate.entries.get(result.id)
+        if entry and name in entry.best.checks and fall.from_best:
+            base = entry.best.checks[name]
+        elif entry and tries.rule:
+            base = rule_count(entry.broken_rules.get(name, {}), tries.rule, base.draws)
         if not base.passing:
             return "known"
-        by_chance = chance_of_fall(base, Count(*evidence["now"])) > _NOISE
+        by_chance = chance_of_fall(base, tries.now) > _NOISE
         return "noise" if was_new and by_chance and plan.gate.draws == "auto" else None
 
     @cached_property
@@ -262,62 +360,72 @@ class _Review:
             return False
         if plan.live and not plan.baseline_is_live:
             return False
-        draws = sum(entry.draws for entry in plan.gate.entries.values())
-        before = Count(draws - sum(one.violations for one in plan.gate.entries.values()), draws)
-        draws = sum(one.draws for one in then.fixtures)
-        broke = [
-            one.reason for one in self.block.failures if one.reason.kind == "contract_violation"
-        ]
-        now = Count(draws - sum(one.evidence["count"] for one in broke), draws)
+        entries = plan.gate.entries.values()
+        draws = sum(entry.draws for entry in entries)
+        before = Count(draws - sum(entry.violations for entry in entries), draws)
+        kept = [fall.tries.now for fall in self.falls if fall.tries and fall.basis == "contract"]
+        draws = sum(result.draws for result in then.fixtures)
+        now = Count(draws - sum(count.draws - count.passes for count in kept), draws)
         return before.passes < before.draws and chance_of_fall(before, now) > _NOISE
 
     @cached_property
     def _run(self) -> Run | None:
-        return self.candidate.suite.store.get("runs", self.block.run_id, Run)
+        return self.candidate.stored_run(self.block.run_id)
 
     @cached_property
     def _judging_changes(self) -> set[str]:
         then = self.block.identity
         return set(self.candidate.plan.current.beside(then).judging_changes(then))
 
-    def _corrected(self, failure: Failure) -> EndCause | None:
+    def _corrected(self, failure: Failure, fall: Fall, tries: Tries) -> EndCause | None:
         """The failed answers are judged again: an edit that leaves them wrong ends nothing."""
-        plan, evidence = self.candidate.plan, failure.reason.evidence
-        stored, name = self._answers.get(failure.reason.subject), evidence.get("check")
-        if stored is None:
+        plan, name = self.candidate.plan, fall.subject.check
+        stored = self._answers.get(fall.subject.name)
+        if stored is None or stored.is_erased:
             return None
-        # A check that the baseline passed cannot be ended by taking it out.
-        was_new = not self._had_entry(failure)
-        fixtures = [one for one in plan.suite.fixtures if stored.is_for(one)]
-        fixtures = [one for one in fixtures if name is None or name in one.gating]
-        if not fixtures:
-            return "removed" if was_new else None
-        if plan.suite.spec.target.is_application and any(one.rejected for one in fixtures):
+        with_input = self._by_input.get(stored.input_key, [])
+        fixtures = [fixture for fixture in with_input if name is None or name in fixture.gating]
+        if not fixtures:  # a check that the baseline passed cannot be ended by taking it out
+            return None if self._had_entry(fall, tries) else "removed"
+        if plan.suite.spec.target.is_application and any(case.rejected for case in fixtures):
             return None  # no longer sending an input does not change what the application answers
-        if name == PIN:
-            others = [f for f in self.block.failures if f.fingerprint == failure.fingerprint]
-            return "corrected" if len(others) > 1 else None  # a wrong path also leaves the pin
+        if name == PIN:  # a wrong path also leaves the pin
+            return "corrected" if self._failures_by_case[failure.fingerprint] > 1 else None
         with plan.current.project.running(checks=True):
             draws = [
                 plan.grader.judge(fixture, number, answer)
                 for fixture in fixtures
                 for number, answer in stored.answers.items()
             ]
-        held = [
+        held = Count.of(
             bool(draw.holds(name)) if name else not (draw.violation or draw.error) for draw in draws
-        ]
-        if failure.reason.kind != "regression":
-            return "corrected" if all(held) else None
-        now, then = Count.of(held), Count(*evidence["now"])
-        return "corrected" if now.rate > then.rate and 4 * now.passes >= 3 * now.draws else None
+        )
+        if not fall.compares:
+            return "corrected" if held.passes == held.draws else None
+        is_better = held.rate > tries.now.rate and 4 * held.passes >= 3 * held.draws
+        return "corrected" if is_better else None
 
-    def _had_entry(self, failure: Failure) -> bool:
-        evidence = failure.reason.evidence
-        if "baseline" in evidence:
-            return evidence["baseline"] is not None
-        run = self._run
-        return run is None or any(
-            one.baseline for one in run.fixtures if one.id == failure.reason.subject
+    @cached_property
+    def _by_input(self) -> dict[str, list[Fixture]]:
+        fixtures = defaultdict(list)
+        for fixture in self.candidate.suite.fixtures:
+            fixtures[input_key(fixture)].append(fixture)
+        return fixtures
+
+    @cached_property
+    def _failures_by_case(self) -> Counter[str | None]:
+        return Counter(failure.fingerprint for failure in self.block.failures)
+
+    def _had_entry(self, fall: Fall, tries: Tries) -> bool:
+        if tries.baseline or fall.subject.check:
+            return tries.baseline is not None
+        return self._run is None or fall.subject.name in self._had_baseline
+
+    @cached_property
+    def _had_baseline(self) -> set[str]:
+        """The ids of the blocked run's cases that were in its baseline."""
+        return (
+            {result.id for result in self._run.fixtures if result.baseline} if self._run else set()
         )
 
     @cached_property

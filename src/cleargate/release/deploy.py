@@ -1,68 +1,69 @@
 """Decides a deploy, records it, and says what the person who ships should know."""
 
+import json
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from itertools import pairwise
 
 from cleargate.errors import InputError, Refusal, place, some
-from cleargate.gate.result import Verdict
-from cleargate.model.release import Deployment, EndedBlock
+from cleargate.files.git import commit_of
+from cleargate.ledger import Ledger
+from cleargate.ledger.writing import append
+from cleargate.model.release import Deployment
 from cleargate.model.signature import person, remark
-from cleargate.release.approvals import approvals, awaiting_approval
-from cleargate.release.blocks import CAUSES, Obstacle, review_blocks
+from cleargate.release.actor import actor
+from cleargate.release.blocks import CAUSES
 from cleargate.release.candidate import Candidate
+from cleargate.release.shipping import is_live_already, may_ship
 from cleargate.release.suite_file import set_by_hand
 from cleargate.runs.baseline_file import lost_checks
+from cleargate.runs.checkout import checkout_of, is_committed
 from cleargate.runs.datasets import fixtures_and_rows
-from cleargate.store.deployments import DEPLOYMENTS, keep_baseline, live
-from cleargate.suite.load import load_suite
+from cleargate.store.blobs import unwritable
+from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.protocol import TargetSetup
 
 
 @dataclass(frozen=True)
-class Override:
-    by: str
-    reason: str
+class Signature:
+    """Who ships, and why."""
+
+    by: str | None = None
+    reason: str | None = None
+    override_by: str | None = None
+    """Who takes it past a block."""
+
+    @classmethod
+    def of(cls, by: str | None, reason: str | None, override_by: str | None) -> "Signature":
+        """Returns the signature, with its names checked."""
+        if override_by is not None and not any(map(str.isalnum, reason or "")):
+            fix = 'Give both: --override-by "Your Name" --reason "why it must ship".'
+            raise InputError("an override needs a name and a reason.", fix)
+        by, override_by = (None if name is None else person(name) for name in (by, override_by))
+        return cls(by, remark(reason or "") or None, override_by)
+
+    def releaser(self, suite: Suite) -> str | None:
+        return self.by or self.override_by or actor(suite)
 
 
-def read_override(by: str | None, reason: str | None) -> Override | None:
-    if by is None and reason is None:
-        return None
-    if by is None or reason is None or not any(map(str.isalnum, reason)):
-        fix = 'Give both: --override-by "Your Name" --reason "why it must ship".'
-        raise InputError("an override needs a name and a reason.", fix)
-    return Override(person(by), remark(reason))
+class Replaced(Refusal):
+    """Another deployment came while this one was being decided or finished."""
 
 
-def require_unblocked(
-    candidate: Candidate, override: Override | None
-) -> tuple[list[Obstacle], list[EndedBlock]]:
-    """What the override gets past, and the blocks that have ended by themselves."""
-    standing, ended = review_blocks(candidate)
-    if override or not standing:
-        return standing, ended
-    first, run = standing[0], candidate.run
-    cause = f"{candidate.subject} is BLOCKED by run {first.run_id}: {first.text}"
-    if first.version != candidate.plan.version:
-        cause += f" That run was of {first.version}, which has the same text."
-    if run.verdict is Verdict.CLEAR and run.run_id > first.run_id:
-        cause += " A later CLEAR run does not erase that."
-    fix = 'Fix it as a new version; or add --override-by "Your Name" --reason "why it must ship".'
-    raise Refusal(cause, "\n".join(filter(None, [first.advice, fix])))
-
-
-def allowed_deployment(candidate: Candidate, override: Override | None) -> Deployment:
+def allowed_deployment(candidate: Candidate, signature: Signature) -> Deployment:
     """Refuses unless the candidate may ship. Nothing is written."""
-    standing, ended = require_unblocked(candidate, override)
-    store, run, baseline = candidate.suite.store, candidate.run, candidate.plan.baseline
-    if waiting := awaiting_approval(store, run):
-        cause = f"{candidate.subject} needs approval for {some(one.id for one in waiting)}."
-        fix = (
-            f"See why: {candidate.command('approve')}\n"
-            'Then add --by "Your Name" to that, or ask in Prefect with `deploy --form`.'
-        )
-        raise Refusal(cause, fix)
-    used = override if standing else None
+    suite, baseline = candidate.suite, candidate.plan.baseline
+    releaser = signature.releaser(suite)
+    if releaser is None and suite.spec.release.sign_off:
+        raise InputError("a sign-off needs the name of who releases.", 'Add --by "Your Name".')
+    clearance = may_ship(candidate, releaser)
+    if obstacle := clearance.first(overridden=bool(signature.override_by)):
+        raise obstacle.refusal
+    run, is_overridden = candidate.run, bool(clearance.obstacles)
+    approvers = (approval.approved_by for approval in candidate.ledger.approvals(run.run_id))
+    overridden = (obstacle.run_id for obstacle in clearance.obstacles if obstacle.run_id)
     return Deployment(
         version=candidate.version,
         prompt_sha256=candidate.plan.current.base.prompt,
@@ -71,29 +72,72 @@ def allowed_deployment(candidate: Candidate, override: Override | None) -> Deplo
         fingerprints=candidate.plan.current.beside(run.fingerprints),
         baseline_version=baseline.prompt_version if baseline else None,
         baseline_origin=baseline.origin if baseline else None,
-        approved_by=tuple(dict.fromkeys(one.approved_by for one in approvals(store, run))),
-        override_authorized_by=used.by if used else None,
-        override_reason=used.reason if used else None,
-        overridden_runs=tuple(dict.fromkeys(one.run_id for one in standing)),
-        ended_blocks=tuple(ended),
+        approved_by=tuple(dict.fromkeys(approvers)),
+        override_authorized_by=signature.override_by if is_overridden else None,
+        override_reason=signature.reason if is_overridden else None,
+        overridden_runs=tuple(dict.fromkeys(overridden)),
+        ended_blocks=tuple(clearance.ended_blocks),
+        by=releaser,
+        reason=signature.reason,
+        commit=commit_of(suite.folder),
+        was_committed=is_committed(suite),
+        checkout=checkout_of(suite),
+        needed_sign_off=suite.spec.release.sign_off,
     )
 
 
-def record_deployment(candidate: Candidate, deployment: Deployment) -> bool:
-    """False if just this is live already, so that repeating the command only resends the event."""
-    store, now = candidate.suite.store, live(candidate.suite.store)
-    if (
-        now
-        and now.version == deployment.version
-        and now.fingerprints
-        and not candidate.plan.current.changes(now.fingerprints)
-        and set(deployment.overridden_runs) <= set(now.overridden_runs)
-        and not deployment.ended_blocks
-    ):
-        return False
-    if candidate.plan.baseline:
-        keep_baseline(store, candidate.plan.baseline)
-    return store.put(DEPLOYMENTS, store.next_id(DEPLOYMENTS), deployment)
+def record_deployment(candidate: Candidate, deployment: Deployment) -> tuple[Deployment, bool]:
+    """Returns the live deployment, and whether it is new. If just this is live already, nothing is
+    written, so that repeating the command only resends the event."""
+    live = candidate.plan.live
+    if live and is_live_already(candidate):
+        newly_overridden = set(deployment.overridden_runs) - set(live.overridden_runs)
+        if not (newly_overridden or deployment.ended_blocks):
+            return live, False
+    if stored := append(candidate.ledger, deployment, candidate.plan.baseline):
+        return stored, True
+    winner = Ledger(candidate.suite.store).live
+    assert winner
+    if winner.is_same_as(deployment) and winner.run_id == deployment.run_id:
+        return winner, False
+    cause = (
+        f"{_what_came(winner)} while {candidate.subject} was being decided, so it was not deployed."
+    )
+    raise Replaced(cause, "Pull, then repeat this command: git pull")
+
+
+def _what_came(live: Deployment) -> str:
+    if live.rollback:
+        return f"{live.rollback.by} rolled back to {live.version}"
+    return f"{live.by or 'someone'} released {live.version}"
+
+
+@contextmanager
+def changing_files(suite: Suite) -> Iterator[None]:
+    """Keeps a release and a rollback from writing the suite's files at once."""
+    from filelock import FileLock
+
+    lock = FileLock(suite.store.local / "release.lock")
+    try:
+        suite.store.local.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except OSError as error:
+        raise unwritable(suite.store.local, error) from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+@contextmanager
+def while_live(suite: Suite, deployment: Deployment) -> Iterator[None]:
+    """Lets a release write its files, unless another deployment has replaced it."""
+    with changing_files(suite):
+        live = Ledger(suite.store).live
+        if live and not live.is_same_as(deployment):
+            cause = f"{_what_came(live)}, so {deployment.version} is no longer live."
+            raise Replaced(cause, f"See what is: cleargate status {suite.argument}")
+        yield
 
 
 def cautions(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
@@ -102,6 +146,7 @@ def cautions(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
     if (back := candidate.last_rollback) and back.rollback:
         who, why = back.rollback.by, back.rollback.reason
         yield f"{who} rolled this version back on {back.deployed_at:%F}: {why}"
+    yield from _beside_the_text(candidate, deployment)
     for verb, ids in (("removed", changes.removed), ("edited", changes.edited)):
         for noun, listed in fixtures_and_rows(plan, ids):
             yield f"{noun.capitalize()} {verb} since the baseline: {listed}."
@@ -111,15 +156,33 @@ def cautions(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
         why = "; ".join(CAUSES[cause] for cause in block.causes)
         yield f"The block of run {block.run_id} has ended: {why}."
     # A fall that was accepted for another version is in this one's baseline too.
-    earlier = [one for one in plan.deployments if one.version != candidate.version]
-    for one in plan.baseline.accepted if plan.baseline else ():
-        if one.version == plan.version or not earlier or one.at > earlier[-1].deployed_at:
-            yield f"Its baseline accepted a fall: {one.reason}"
+    earlier = [past for past in plan.ledger.deployments if past.version != candidate.version]
+    for accepted in plan.baseline.accepted if plan.baseline else ():
+        if accepted.version == plan.version or not earlier or accepted.at > earlier[-1].deployed_at:
+            yield f"Its baseline accepted a fall: {accepted.reason}"
+
+
+def _beside_the_text(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
+    """Yields what a reader would not guess from the version's name."""
+    live, past = candidate.plan.live, candidate.ledger.deployments
+    if not (live and live.fingerprints and deployment.fingerprints) or live == deployment:
+        return
+    then, now = live.fingerprints, deployment.fingerprints
+    if not live.is_same_as(deployment) and any(map(deployment.is_same_as, past)):
+        yield f"It goes back to what was live before, in place of {live.version}."
+    if then.model != now.model:
+        yield f"It changes the model: {then.model} → {now.model}."
+        left = (earlier.fingerprints for earlier, later in pairwise(past) if later.rollback)
+        if any(identity and identity.model == now.model for identity in left):
+            yield f"{now.model} has been rolled back before."
+    if then.params != now.params:
+        yield f"It changes the parameters: {json.dumps(then.params)} → {json.dumps(now.params)}."
 
 
 def switch_production(setup: TargetSetup, version: str) -> str:
     files = some(place(one.path) for one in setup.prompts)
-    return f"Switch production to {files or version}; cleargate does not do that."
+    model = f" on {setup.model.model}" if setup.model else ""
+    return f"Switch production to {files or version}{model}; cleargate does not do that."
 
 
 def left_in_production(candidate: Candidate) -> Iterator[str]:

@@ -12,9 +12,9 @@ import httpx
 
 from cleargate.credentials import Environment
 from cleargate.errors import Outage
+from cleargate.ledger.writing import record_sent
 from cleargate.model.release import Deployment
 from cleargate.redaction import hide_if_secret
-from cleargate.store.deployments import record_sent
 from cleargate.suite.load import Suite
 from cleargate.targets.http.connection import tls_context
 

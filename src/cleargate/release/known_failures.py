@@ -1,14 +1,17 @@
 """Failures that a candidate's baseline calls known, though the live version does not have them."""
 
 from collections.abc import Iterator
+from itertools import islice
 
 from cleargate.gate.entries import rule_count
 from cleargate.gate.result import CheckResult
 from cleargate.gate.rules import TESTABLE_DRAWS
 from cleargate.gate.stats import chance_of_fall
 from cleargate.model.baseline import Count
+from cleargate.release.against_live import falls_from_live
 from cleargate.release.candidate import Candidate
-from cleargate.runs.run import runs
+
+_MOST_RUNS = 50  # of the live version, whose results are read
 
 
 def unshared_failures(candidate: Candidate) -> Iterator[str]:
@@ -20,6 +23,7 @@ def unshared_failures(candidate: Candidate) -> Iterator[str]:
         return
     if live.is_of(against.prompt_version, against.fingerprints):
         return
+    yield from falls_from_live(candidate, live)
     accepted = {
         pair for one in baseline.accepted if one.at > live.deployed_at for pair in one.failures
     }
@@ -44,22 +48,24 @@ def _live_results(candidate: Candidate) -> dict[tuple[str | None, str], CheckRes
     """By fixture content and check, the live version's newest results under today's checks."""
     live, now = candidate.plan.live, candidate.run.fingerprints
     found: dict[tuple[str | None, str], CheckResult] = {}
-    for run in runs(candidate.suite.store):
-        then = run.fingerprints
-        if (
-            live
-            and live.is_of(run.prompt_version, then)
-            and run.calls
-            and then.contracts == now.contracts
-        ):
-            for result in run.fixtures:
-                for name, check in result.checks.items():
-                    if check.now.draws and then.checks.get(name) == now.checks.get(name):
-                        key = result.fingerprint, name
-                        if key not in found:
-                            found[key] = check
-                        elif run.draws == "auto" and _needs_more(found[key]):
-                            found[key] = CheckResult(found[key].now + check.now)
+    assert live
+    own = (
+        run
+        for run in candidate.ledger.runs
+        if run.calls and run.fingerprints.contracts == now.contracts
+        if live.is_of(run.prompt_version, run.fingerprints)
+    )
+    for outline in islice(own, _MOST_RUNS):
+        run, then = candidate.stored_run(outline.run_id), outline.fingerprints
+        for result in run.fixtures if run else ():
+            for name, check in result.checks.items():
+                if not check.now.draws or then.checks.get(name) != now.checks.get(name):
+                    continue
+                key = result.fingerprint, name
+                if key not in found:
+                    found[key] = check
+                elif run and run.draws == "auto" and _needs_more(found[key]):
+                    found[key] = CheckResult(found[key].now + check.now)
     return found
 
 

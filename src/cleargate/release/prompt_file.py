@@ -22,7 +22,16 @@ def restore_text(suite: Suite, earlier: Deployment) -> str | None:
         now = suite.text_in_prompt_file()
     if now and now.version == version:
         return None
-    old = earlier_text(version, path, suite.baseline_path, suite.store)
+    try:
+        old = earlier_text(version, path, suite.baseline_path, suite.store)
+    except InputError:
+        commit = (
+            f" (commit {earlier.commit[:12]})" if earlier.commit and earlier.was_committed else ""
+        )
+        cause = f"the store has lost the text of {version}, or part of it was erased."
+        raise InputError(
+            cause, f"Restore it from git{commit}. Then repeat this command.", path
+        ) from None
     whole = "\n".join(filter(None, [old.whole, version_hashes(suite)]))
     if earlier.prompt_sha256 not in (None, sha256(whole)):
         cause = f"the version_files of {version} have changed since it was live."

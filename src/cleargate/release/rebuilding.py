@@ -5,16 +5,16 @@ A rollback needs this where the store has no copy of the file, as for older depl
 
 from dataclasses import replace
 
-from cleargate.gate.entries import entry_of
-from cleargate.gate.repeats import distinct, replayed
+from cleargate.gate.draws import Draws, Key
+from cleargate.gate.repeats import entries_of
 from cleargate.gate.result import Verdict
-from cleargate.model.answer import Draw
+from cleargate.ledger import Ledger
 from cleargate.model.baseline import Baseline
 from cleargate.model.release import Deployment
 from cleargate.runs.driver import validate_contract
 from cleargate.runs.options import Options
 from cleargate.runs.plan import build_prompts, load_fixtures
-from cleargate.runs.run import KIND, Run, runs
+from cleargate.runs.run import KIND, Run
 from cleargate.runs.stored_draws import has_draws, stored_answers
 from cleargate.suite.load import Suite
 
@@ -27,10 +27,11 @@ def rebuilt_baseline(
         return None
     suite = replace(suite, today=run.today or suite.today)
     plan = build_prompts(replace(load_fixtures(suite, Options(kind="baseline")), baseline=None))
-    answers = stored_answers(suite.store, run.run_id, plan.fixtures)
+    stored = stored_answers(suite.store, run.run_id, plan.fixtures)
+    answers = {Key(*numbered): answer for numbered, answer in stored.items()}
     drawn = {
         id: draws
-        for id, draws in validate_contract(plan, answers, {}).items()
+        for id, draws in validate_contract(plan, answers, Draws()).candidate.items()
         if not any(draw.error for draw in draws)
     }
     if not drawn:
@@ -58,11 +59,9 @@ def rebuilt_baseline(
     for id, draws in drawn.items():
         is_row = bool(plan.fixtures[id].dataset)
         least[is_row] = min(least.get(is_row, len(draws)), len(draws))
-    watched, repeated = [watch.field for watch in plan.gate.spec.watch], replayed(drawn)
-    for id, draws in drawn.items():
-        fixture = plan.fixtures[id]
-        first: list[Draw] = list(draws[: least[bool(fixture.dataset)]])
-        entry = entry_of(fixture, distinct(first) if id in repeated else first, watched)
+    cases = [plan.fixtures[id] for id in drawn]
+    first = {case.id: drawn[case.id][: least[bool(case.dataset)]] for case in cases}
+    for id, entry in entries_of(cases, first, plan.gate.watched).items():
         stamp = None if entry.flawless else baseline.stamp(entry)
         baseline.fixtures[id] = replace(entry, drawn_on=stamp)
     return baseline
@@ -73,7 +72,7 @@ def _source(suite: Suite, deployment: Deployment) -> Run | None:
 
     Not one that was overridden: its failures would become known ones, which nobody accepted.
     """
-    held_to = (run.baseline for run in runs(suite.store) if run.baseline)
+    held_to = (run.baseline for run in Ledger(suite.store).runs if run.baseline)
     own = (one for one in held_to if deployment.is_named(one.prompt_version, one.fingerprints))
     last = next(own, None)
     for run_id in filter(None, [last.run_id if last else None, deployment.run_id]):

@@ -1,38 +1,47 @@
 """Draws and writes a baseline, without letting it hide a regression."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from itertools import islice, takewhile
 from pathlib import Path
 
 from cleargate.errors import InputError, Outage, Refusal
-from cleargate.gate.entries import entry_of
-from cleargate.gate.repeats import distinct, replayed
-from cleargate.gate.result import FixtureResult, Status, Verdict
+from cleargate.gate.best import keeping_best, with_best_levels
+from cleargate.gate.confidence import confidence_shift
+from cleargate.gate.entries import extended
+from cleargate.gate.kinds import lacking_cases
+from cleargate.gate.repeats import entries_of
+from cleargate.gate.result import Verdict
 from cleargate.gate.rules import ROW_DRAWS, TESTABLE_DRAWS
-from cleargate.model.baseline import Acceptance, Baseline, BaselineEntry
+from cleargate.ledger import Ledger
+from cleargate.ledger.writing import keep_baseline, set_live_baseline
+from cleargate.model.baseline import MOST_FOLLOWED, Baseline, BaselineEntry, Count
 from cleargate.model.identity import Identity, in_words
-from cleargate.model.reason import SUITE_FALLS
-from cleargate.runs.baseline_file import require_fresh, usable_entries, write_baseline
+from cleargate.release.acceptance import Fell, acceptance_of_falls, acceptance_of_lower_counts
+from cleargate.release.actor import actor
+from cleargate.runs.baseline_file import (
+    earlier_entries,
+    removed_rows,
+    require_fresh,
+    usable_entries,
+    without_checks,
+    write_baseline,
+)
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Evaluation, drive
+from cleargate.runs.filling import stale_checks, superseded
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, build_prompts, load_fixtures, plan_run
+from cleargate.runs.run import KIND as RUNS
 from cleargate.runs.run import Run, runs
-from cleargate.runs.sentences import sentence
-from cleargate.runs.stored_draws import has_draws
-from cleargate.store.deployments import keep_baseline
+from cleargate.runs.stored_draws import has_draws, stored_answers
 from cleargate.suite.checks.check import gradings
 from cleargate.suite.fixture import Fixture
 
-_LISTED = 10
 _RECENT = 20  # runs
 _REUSED_FOR = timedelta(days=1)
-
-
-class Fell(Refusal):
-    """The version did worse than the baseline, and nobody has accepted that."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +71,34 @@ def plan_baseline(
     adaptive = plan.suite.spec.gate.draws == "auto" and count >= TESTABLE_DRAWS
     gate = replace(plan.gate, draws="auto" if adaptive else count, least=count)
     plan = replace(plan, gate=replace(gate, least_of_row=ROW_DRAWS))
-    if new or fresh or (run := _run_to_reuse(plan, accepting)) is None:
+    if fresh:
         return plan
+    if new:
+        return _with_stored_answers(plan)
+    run = _run_to_reuse(plan, accepting)
+    return _beginning_with(run, plan) if run else plan
+
+
+def _beginning_with(run: Run, plan: Plan) -> Plan:
     plan.current.add_files(run.fingerprints.files)
     calling = replace(plan.selection.calling, reuse=run.run_id)
     return replace(plan, selection=replace(plan.selection, calling=calling))
+
+
+def _with_stored_answers(plan: Plan) -> Plan:
+    """Returns the plan with the answers that the baseline was drawn on, if a check was edited."""
+    store = plan.suite.store
+    is_edited = any(entry.checks for entry in plan.gate.superseded.values())
+    if not (plan.baseline and is_edited and has_draws(store, plan.baseline.run_id)):
+        return plan
+    run = store.get(RUNS, plan.baseline.run_id, Run)
+    if run is None or run.today != plan.today:
+        return plan
+    stored = {id for id, _ in stored_answers(store, run.run_id, plan.fixtures)}
+    if not stored:
+        return plan
+    lost = {id: entry for id, entry in plan.gate.superseded.items() if id not in stored}
+    return _beginning_with(run, replace(plan, gate=replace(plan.gate, superseded=lost)))
 
 
 def _run_to_reuse(plan: Plan, accepting: bool) -> Run | None:
@@ -111,59 +143,85 @@ def record(
     accept: str | None = None,
     new: bool = False,
     fresh: bool = False,
+    by: str | None = None,
     repeating: bool = False,
+    guard: Callable[[], AbstractContextManager[object]] = nullcontext,
 ) -> Recorded:
-    """With `repeating`, the draws of an attempt that wrote no file are used again."""
+    """Draws a baseline and writes it, inside `guard`.
+
+    With `repeating`, the draws of an attempt that wrote no file are used again.
+    """
     require_reason(accept)
     accepting = repeating or accept is not None
     plan = plan_baseline(suite, options, new=new, accepting=accepting, fresh=fresh)
-    old, run, entries = plan.baseline, None, {}
+    old, evaluation = plan.baseline, None
     if plan.gate.fixtures:
         evaluation = drive(Caller(plan))
-        run = evaluation.run
-        if run.has_errors:
+        if evaluation.run.has_errors:
             cause = "some tries got no answer, so the baseline was not written."
-            raise Outage(cause, run.reasons[-1])
-        entries = _entries(plan, evaluation)
-    if new and old:
-        baseline = _extended(plan, old, entries)
-    else:
-        assert run
-        baseline = _replacing(plan, run, entries, accept)
-    if old and any(one.is_of(old.prompt_version, old.fingerprints) for one in plan.deployments):
-        keep_baseline(plan.suite.store, old)
-    write_baseline(plan.suite, baseline)
-    rows = {one.fingerprint for one in old.fixtures.values() if one.dataset} if old else set()
-    dropped = len(rows - {one.fingerprint for one in baseline.fixtures.values()})
+            raise Outage(cause, evaluation.run.reasons[-1])
+    try:
+        if new and old:
+            baseline = _extended(plan, old, evaluation, accept)
+        else:
+            assert evaluation
+            baseline = _replacing(evaluation, accept)
+    except Fell as error:
+        error.run = evaluation.run if evaluation else None
+        with guard():  # a fall is no news of a version that has been replaced
+            raise
+    if old and baseline.accepted != old.accepted:
+        signed = replace(baseline.accepted[-1], by=by or actor(plan.suite))
+        baseline = baseline.model_copy(update={"accepted": (*old.accepted, signed)})
+    with guard():
+        _write(plan, baseline)
+    dropped = len(removed_rows(old, plan.suite.fixtures)) if old else 0
+    run = evaluation.run if evaluation else None
     return Recorded(plan.suite.baseline_path, baseline, run, plan.selection.calling.reuse, dropped)
 
 
-def _entries(plan: Plan, evaluation: Evaluation) -> dict[str, BaselineEntry]:
+def _write(plan: Plan, baseline: Baseline) -> None:
+    """The store gets the first baseline of a live version, and one of a deployed version that is
+    being replaced, for a rollback."""
+    old, ledger = plan.baseline, Ledger(plan.suite.store)
+    if old and ledger.was_deployed(old.prompt_version, old.fingerprints):
+        keep_baseline(ledger.store, old)
+    write_baseline(plan.suite, baseline)
+    live = ledger.live
+    is_of_live = live and live.is_named(baseline.prompt_version, baseline.fingerprints)
+    if live and is_of_live and ledger.baseline_name(live) is None:
+        set_live_baseline(ledger, baseline)
+
+
+def _entries(evaluation: Evaluation) -> dict[str, BaselineEntry]:
     """Only the draws that every fixture got: the extra ones were asked for because of misses."""
-    watched = [watch.field for watch in plan.gate.spec.watch]
-    is_live = plan.is_deployed_as(plan.live)
-    entries, repeated = {}, replayed(evaluation.drawn)
+    plan, gate = evaluation.plan, evaluation.plan.gate
+    first = {case.id: evaluation.drawn[case.id][: gate.first_look(case)] for case in gate.fixtures}
+    entries = entries_of(gate.fixtures, first, gate.watched)
+    if plan.is_deployed_as(plan.live):
+        return entries
+    # A new baseline is no approval of a shift that this version brought.
+    is_baselined = plan.is_baselined
     for result in evaluation.run.fixtures:
-        if fixture := plan.fixtures.get(result.id):
-            draws = evaluation.drawn[fixture.id][: plan.gate.first_look(fixture)]
-            entry = entry_of(fixture, distinct(draws) if fixture.id in repeated else draws, watched)
-            # A new baseline is no approval of a shift that this version brought.
-            old = plan.gate.entries.get(fixture.id)
-            brought = old and (not plan.is_baselined or old.live_confidence is not None)
-            shifted = any(one.evidence.get("new") for one in result.structured_reasons)
-            if brought and shifted and not is_live:
-                entry = replace(entry, live_confidence=result.baseline_confidence)
-            entries[fixture.id] = entry
+        fixture = plan.fixtures.get(result.id)
+        old = gate.recorded(fixture) if fixture and not fixture.dataset else None
+        if not (fixture and old) or (is_baselined and old.live_confidence is None):
+            continue
+        is_passing = not result.status.blocks and Count(result.passes, result.draws).passing
+        if is_passing and confidence_shift(gate, fixture, evaluation.drawn[result.id]).is_new:
+            entry = entries[result.id]
+            entries[result.id] = replace(entry, live_confidence=result.baseline_confidence)
     return entries
 
 
-def _replacing(
-    plan: Plan, run: Run, entries: dict[str, BaselineEntry], accept: str | None
-) -> Baseline:
+def _replacing(evaluation: Evaluation, accept: str | None) -> Baseline:
+    plan, run = evaluation.plan, evaluation.run
     old = plan.baseline
     versions = dict(old.versions) if old else {}
     if run.prompt_version and run.fingerprints.prompt:
         versions[run.prompt_version] = run.fingerprints.prompt
+    acceptance = acceptance_of_falls(evaluation, accept) if old else None
+    accepted = old.accepted if old else ()
     baseline = Baseline(
         suite=run.suite,
         prompt_version=run.prompt_version,
@@ -172,70 +230,22 @@ def _replacing(
         fingerprints=run.fingerprints,
         answered_by=run.usage.answered_by,
         versions=versions,
-        accepted=(*old.accepted, *_acceptance(plan, run, accept)) if old else (),
+        accepted=(*accepted, acceptance) if acceptance else accepted,
         origin=old.origin if old else f"{run.suite}/{run.run_id}",
         behaviour=run.fingerprints.key,
         prompt_text=plan.suite.prompt_text,
+        follows=(*old.follows, *reversed(old.drawn_in))[-MOST_FOLLOWED:] if old else (),
         fixtures={},
     )
+    lowered = [*acceptance.subjects, *(fall.subject for fall in run.falls)] if acceptance else []
+    entries = with_best_levels(plan.gate, _entries(evaluation), lowered)
     # A fixture that this model skips keeps its entry, unless that could excuse a failure.
-    skipped = usable_entries(old, plan.gate.skipped, run.fingerprints, plan.deployments)
-    entries = {
-        id: one for id, one in skipped.items() if one.flawless or plan.is_baselined
-    } | entries
-    for id, entry in entries.items():
-        baseline.fixtures[id] = replace(
-            entry, drawn_on=None if entry.flawless else baseline.stamp(entry)
-        )
+    skipped = usable_entries(old, plan.gate.skipped, run.fingerprints, plan.ledger.deployments)
+    kept = {id: entry for id, entry in skipped.items() if entry.flawless or plan.is_baselined}
+    for id, entry in (kept | entries).items():
+        stamp = None if entry.flawless else baseline.stamp(entry)
+        baseline.fixtures[id] = replace(entry, drawn_on=stamp)
     return baseline
-
-
-def _acceptance(plan: Plan, run: Run, accept: str | None) -> Iterator[Acceptance]:
-    """Refuses a fall that nobody accepts."""
-    lost = [(result, checks) for result in run.fixtures if (checks := _lost_checks(plan, result))]
-    fell = [f"{result.id}: {result.reasons[0]}" for result, _ in lost]
-    fell += [sentence(one) for one in run.structured_reasons if one.kind in SUITE_FALLS]
-    if not (plan.is_baselined or plan.is_deployed_as(plan.live)):
-        fell += map(sentence, run.dataset_gaps)
-    if not fell:
-        return
-    if accept is None:
-        more = [f"and {len(fell) - _LISTED:,} more"] if len(fell) > _LISTED else []
-        listed = "".join(f"\n  {line}" for line in (*fell[:_LISTED], *more))
-        fix = 'Fix the version; or, if the change is intended, add --accept "the reason".'
-        command = f"cleargate baseline {plan.suite.argument} --new"
-        if any(result.baseline is None for result, _ in lost):
-            fix += (
-                f"\nIf the baselined version fails a new fixture too, record that first: {command}"
-            )
-        elif run.dataset_gaps:
-            fix += f"\nTo compare on today's rows, run the baseline's version on them: {command}"
-        cause = (
-            f"this version did worse than the baseline, so the baseline was not replaced:{listed}"
-        )
-        raise Fell(cause, fix, plan.suite.baseline_path)
-    failures = tuple((str(result.fingerprint), name) for result, checks in lost for name in checks)
-    yield Acceptance(run.prompt_version, accept.strip(), tuple(fell), run.started_at, failures)
-
-
-def _lost_checks(plan: Plan, result: FixtureResult) -> list[str]:
-    """The checks that would become known failures, though the trusted version is not seen to fail
-    them. That is the live version, or with none the baselined one."""
-    if not result.status.blocks:
-        return []
-    trusted = plan.is_baselined or plan.is_deployed_as(plan.live)
-    # A critical failure or a violation ends the drawing before a fall can be established.
-    cut_short = result.status is not Status.REGRESSION
-    lost = []
-    for name in plan.fixtures[result.id].gating:
-        check = result.checks[name]
-        if check.baseline is None:
-            fell = not trusted and not check.now.passing
-        else:
-            fell = check.fell or (cut_short and check.baseline.passing and not check.now.passing)
-        if fell:
-            lost.append(name)
-    return lost
 
 
 def _plan_missing(suite: str | Path, options: Options) -> Plan:
@@ -254,39 +264,50 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
             "Undo that change for now; or leave out --new, to record the whole baseline again.",
             plan.suite.baseline_path,
         )
-    missing = [one for one in plan.gate.fixtures if _lacks_counts(plan, one)]
-    return replace(plan, gate=replace(plan.gate, fixtures=missing, entries={}, partial=True))
+    lacking = {case.id for case in lacking_cases(plan.gate)}
+    stale = stale_checks(plan)
+    missing = [
+        case
+        for case in plan.gate.fixtures
+        if case.id in lacking or stale.intersection(case.check_names) or _lacks_counts(plan, case)
+    ]
+    gate = replace(plan.gate, fixtures=missing, entries={}, partial=True, removed=(), later={})
+    gate = replace(gate, is_baseline_version=True, superseded=superseded(plan, missing))
+    return replace(plan, gate=gate, fills_baseline=False)
 
 
 def _lacks_counts(plan: Plan, fixture: Fixture) -> bool:
-    entry, graded = plan.gate.entries.get(fixture.id), gradings(fixture.checks)
-    return (
-        entry is None
-        or any(check.name not in entry.checks for check in fixture.checks)
-        or any(one.scale and name not in entry.marks for name, one in graded.items())
-        or (fixture.label is not None and not entry.labels)
-        or any(watch.field not in entry.values for watch in plan.gate.spec.watch)
-    )
+    """Whether the baseline lacks anything of it, even what only reports."""
+    entry = plan.gate.entries.get(fixture.id)
+    if entry is None or (fixture.label is not None and not entry.labels):
+        return True
+    scaled = (name for name, grading in gradings(fixture.checks).items() if grading.scale)
+    lacks_marks = any(name not in entry.marks for name in scaled)
+    return lacks_marks or any(check.name not in entry.checks for check in fixture.checks)
 
 
-def _extended(plan: Plan, old: Baseline, drawn: dict[str, BaselineEntry]) -> Baseline:
-    """Counts that the baseline has are kept as they are."""
+def _extended(
+    plan: Plan, old: Baseline, evaluation: Evaluation | None, accept: str | None
+) -> Baseline:
+    """Returns the old baseline with the counts that it lacked. The others are kept as they are."""
     now = plan.current.identity
-    entries = usable_entries(old, plan.suite.fixtures, now, plan.deployments)
-    baseline = old.model_copy(update={"fingerprints": _with_judging(old.fingerprints, now)})
+    stale = stale_checks(plan)
+    usable = usable_entries(old, plan.suite.fixtures, now, plan.ledger.deployments)
+    drawn = _entries(evaluation) if evaluation else {}
+    earlier = earlier_entries(old, plan.gate.fixtures, now)
+    added = {}
     for id, entry in drawn.items():
-        kept = entries.get(id, entry)
-        rules = {name: one for name, one in entry.broken_rules.items() if name not in kept.checks}
-        entries[id] = replace(
-            kept,
-            checks=entry.checks | kept.checks,
-            values=entry.values | kept.values,
-            marks=entry.marks | kept.marks,
-            embeddings=entry.embeddings | kept.embeddings,
-            broken_rules=rules | kept.broken_rules,
-            label=entry.label,
-            labels=kept.labels or entry.labels,
-        )
+        kept = without_checks(usable[id], stale) if id in usable else entry
+        added[id] = extended(kept, entry)
+    update: dict[str, object] = {
+        "fingerprints": _with_judging(old.fingerprints, plan.current.beside(old.fingerprints))
+    }
+    if evaluation:
+        update["added_runs"] = (*old.added_runs, evaluation.run.run_id)
+        if acceptance := acceptance_of_lower_counts(evaluation, accept):
+            update["accepted"] = (*old.accepted, acceptance)
+    baseline = old.model_copy(update=update)
+    entries = usable | keeping_best(added, earlier)
     for id, entry in entries.items():
         if entry.drawn_on or id in drawn:
             entries[id] = replace(entry, drawn_on=baseline.stamp(entry))
@@ -296,4 +317,6 @@ def _extended(plan: Plan, old: Baseline, drawn: dict[str, BaselineEntry]) -> Bas
 def _with_judging(old: Identity, now: Identity) -> Identity:
     """The old behaviour, with any further files that it loaded, and today's checks and fixtures."""
     files = now.files | old.files if old.behaviour else {}
-    return replace(old, files=files, checks=now.checks, fixtures=now.fixtures, gate=now.gate)
+    check_files = old.check_files | now.check_files if old.behaviour else {}
+    judging = replace(old, checks=now.checks, fixtures=now.fixtures, gate=now.gate)
+    return replace(judging, files=files, check_files=check_files)

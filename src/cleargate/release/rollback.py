@@ -1,5 +1,6 @@
-"""Goes back to a version that was live. It calls no model, and no block or hold stops it."""
+"""Goes back to an earlier deployment. It calls no model, and no block or hold stops it."""
 
+import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -8,19 +9,21 @@ from itertools import chain
 from pathlib import Path
 
 from cleargate.errors import CleargateError, InputError, Refusal, place, some, suggest
+from cleargate.ledger import Ledger
+from cleargate.ledger.writing import append, keep_baseline
 from cleargate.model.baseline import Baseline
 from cleargate.model.fingerprint import sha256
-from cleargate.model.identity import in_words
-from cleargate.model.release import Block, Deployment, Rollback
+from cleargate.model.identity import Identity, in_words
+from cleargate.model.release import UNVERSIONED, Deployment, Rollback
 from cleargate.model.signature import person, remark
-from cleargate.release.candidate import UNVERSIONED
-from cleargate.release.deploy import switch_production
+from cleargate.release.approvals import needs_sign_off
+from cleargate.release.deploy import Replaced, changing_files, switch_production
 from cleargate.release.prompt_file import restore_text
 from cleargate.release.rebuilding import rebuilt_baseline
 from cleargate.release.suite_file import set_by_hand, set_version
-from cleargate.runs.baseline_file import entries_by_content, read_baseline, write_baseline
+from cleargate.runs.baseline_file import entries_by_content, readable_baseline, write_baseline
+from cleargate.runs.checkout import needing_files_of, unseen_entries
 from cleargate.runs.identity import identify
-from cleargate.store import deployments as stored
 from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.kinds import make_target
 from cleargate.targets.protocol import TargetSetup
@@ -41,15 +44,25 @@ class RolledBack:
     """What a person still has to do."""
 
 
-def roll_back(path: str | Path, version: str | None, by: str, reason: str) -> RolledBack:
-    """Repeating it finishes an attempt that was cut short, and goes no further back."""
+def roll_back(
+    path: str | Path, version: str | None, by: str, reason: str, number: int | None = None
+) -> RolledBack:
+    """Goes back to the last deployment of `version`, to the one of that `number`, or by one.
+
+    Repeating it finishes an attempt that was cut short, and goes no further back.
+    """
     if not by.strip() or not any(map(str.isalnum, reason)):
         fix = 'Add --by "Your Name" --reason "what went wrong".'
         raise InputError("a rollback needs a name and a reason.", fix)
     by, reason = person(by), remark(reason)
     suite = load_suite(path)
-    shipped = stored.deployments(suite.store)
-    earlier = _chosen(suite, shipped, version, (by, reason))
+    with changing_files(suite):
+        ledger = Ledger(suite.store)
+        earlier = _chosen(ledger, version, number, (by, reason))
+        return _go_back(suite, ledger, earlier, by, reason)
+
+
+def _go_back(suite: Suite, ledger: Ledger, earlier: Deployment, by: str, reason: str) -> RolledBack:
     named = not earlier.version.startswith(UNVERSIONED)
     done: list[str] = []
     # First, because an application that reads the file itself cannot load with another text.
@@ -58,63 +71,92 @@ def roll_back(path: str | Path, version: str | None, by: str, reason: str) -> Ro
             f"{place(suite.prompt_path)} has the text of {earlier.version} again. The store keeps "
             f"what it held, as version {held}."
         )
-    suite = load_suite(path, prompt=earlier.version if named else None)
-    setup = make_target(suite).setup
+    with needing_files_of(earlier.version):
+        suite = load_suite(suite.path, prompt=earlier.version if named else None)
+        setup = make_target(suite).setup
     changes = _changes_since(suite, setup, earlier)
-    in_file = _readable_baseline(suite)
-    baseline = _baseline_of(suite, earlier, in_file)
-    deployment = shipped[-1]
-    replaced = _other_is_live(suite) or deployment.version
-    was_live = replaced == earlier.version and earlier is deployment
+    in_file = readable_baseline(suite)
+    baseline = _baseline_of(suite, ledger, earlier, in_file)
+    deployment = ledger.live
+    assert deployment
+    was_live = ledger.announced is None and deployment.is_same_as(earlier)
     if in_file:
-        stored.keep_baseline(suite.store, in_file)
+        keep_baseline(suite.store, in_file)
     if not was_live:
-        deployment = _record(suite, earlier, Rollback(by, reason, replaced), baseline)
+        rollback = Rollback(by, reason, ledger.announced or deployment.version)
+        deployment = _record(suite, ledger, earlier, rollback, baseline)
     left = [switch_production(setup, earlier.version)]
     # The rollback is recorded, so a file that cannot be written must not hold back its event.
     try:
         _restore_files(suite, earlier, baseline, in_file, done, left)
     except CleargateError as error:
         left.append(f"Repeat this command once this is fixed: {error.where}: {error.cause}")
-    cautions = [*_old_failures(suite, earlier, shipped), *_fixtures_since(suite, baseline)]
+    cautions = [*_old_failures(ledger, earlier), *_fixtures_since(suite, baseline)]
     if changes:
-        cautions.insert(0, f"Restore what else changed since it was live: {in_words(changes)}.")
+        restore = f"Restore what else changed since it was live: {_old_values(earlier, changes)}."
+        cautions.insert(0, restore)
+        left.insert(0, "Restore what is named above, in the suite and in production.")
     return RolledBack(suite, deployment, was_live, tuple(done), tuple(cautions), tuple(left))
 
 
 def _chosen(
-    suite: Suite, shipped: Sequence[Deployment], version: str | None, signed: tuple[str, str]
+    ledger: Ledger, version: str | None, number: int | None, signed: tuple[str, str]
 ) -> Deployment:
-    """The last deployment of the version to go back to."""
-    if not shipped:
+    """Returns the deployment to go back to."""
+    shipped, live = ledger.deployments, ledger.live
+    if live is None:
         fix = "If the team shares a store, set CLEARGATE_STORE to it."
-        raise Refusal("no version is recorded as live here.", fix, str(suite.store.blobs))
-    names, now = [one.version for one in shipped], shipped[-1]
+        raise Refusal("no version is recorded as live here.", fix, str(ledger.store.blobs))
+    names = [deployment.version for deployment in shipped]
+    if number is not None:
+        if not 1 <= number <= len(shipped) or version not in (None, names[number - 1]):
+            cause = f"there is no deployment {number}{f' of {version}' if version else ''}."
+            raise InputError(cause, "`cleargate history` lists them, with their numbers.")
+        return shipped[number - 1]
     if version is not None:
         if version not in names:
             fix = f"{suggest(str(version), names)} A new version ships with `cleargate release`."
             raise Refusal(f"{version} was never live, so nothing shows that it is safe.", fix)
-        return next(one for one in reversed(shipped) if one.version == version)
-    if _other_is_live(suite) or (now.rollback and (now.rollback.by, now.rollback.reason) == signed):
-        return now
-    if earlier := stored.version_before(shipped):
-        return earlier
-    others = [name for name in dict.fromkeys(names) if name != now.version]
+        return next(past for past in reversed(shipped) if past.version == version)
+    if ledger.announced or (live.rollback and (live.rollback.by, live.rollback.reason) == signed):
+        return live
+    if ledger.ways_back:
+        return ledger.ways_back[0]
+    others = [name for name in dict.fromkeys(names) if name != live.version]
     fix = f"A rollback has left these, so they need --prompt: {some(others)}." if others else ""
-    cause = f"{now.version} is live, and there is no earlier version to go back to."
+    cause = f"{live.version} is live, and there is no earlier version to go back to."
     raise Refusal(cause, fix or "Ship another version with `cleargate release`.")
 
 
-def _other_is_live(suite: Suite) -> str | None:
-    """The version that an event announced since the last deployment, with no deploy of its own."""
-    event = stored.last_announced(suite.store)
-    now = stored.live(suite.store)
-    return event.version if event and now and event.version != now.version else None
+def _old_values(earlier: Deployment, changes: Sequence[str]) -> str:
+    """Returns a list of what changed, with the value that each had where that was recorded."""
+    then = earlier.fingerprints
+    assert then
+    named, in_git = [], []
+    for change in changes:
+        group, _, member = change.partition(".")
+        key = member if group == "params" else change
+        if change == "model":
+            named.append(f"the model was {then.model}")
+        elif group in ("params", "settings") and member:
+            value = json.dumps(then.params[key]) if key in then.params else "not set"
+            named.append(f"{in_words([change])} was {value}")
+        else:
+            in_git.append(change)
+    if in_git:
+        when = (
+            f"in commit {earlier.commit[:12]}"
+            if earlier.commit
+            else f"on {earlier.deployed_at:%F %R} UTC"
+        )
+        named.append(f"{in_words(in_git, 10)} as {when}")
+    return "; ".join(named)
 
 
 def _changes_since(suite: Suite, setup: TargetSetup, earlier: Deployment) -> list[str]:
     """Refuses if the version itself is no longer here. Returns what else differs from then."""
-    fix = "Restore it from git, as it was when that version was live. Then repeat this command."
+    commit = f" (commit {earlier.commit[:12]})" if earlier.commit and earlier.was_committed else ""
+    fix = f"Restore it from git, as it was when it was live{commit}. Then repeat this command."
     if earlier.prompt_sha256 not in (None, setup.text and sha256(setup.text)):
         where = setup.prompts[0].path if len(setup.prompts) == 1 else suite.path
         raise Refusal(f"the text of {earlier.version} has changed since it was live.", fix, where)
@@ -133,19 +175,15 @@ def _changes_since(suite: Suite, setup: TargetSetup, earlier: Deployment) -> lis
     return changes
 
 
-def _readable_baseline(suite: Suite) -> Baseline | None:
-    """A file that is damaged, as by a merge, is about to be replaced, and stops nothing."""
-    try:
-        return read_baseline(suite)
-    except InputError:
-        return None
-
-
-def _baseline_of(suite: Suite, earlier: Deployment, in_file: Baseline | None) -> Baseline | None:
-    """Its last baseline. If the store kept none, one is made from its stored answers."""
-    for one in chain(filter(None, [in_file]), stored.kept_baselines(suite.store)):
-        if earlier.is_named(one.prompt_version, one.fingerprints):
-            return one
+def _baseline_of(
+    suite: Suite, ledger: Ledger, earlier: Deployment, in_file: Baseline | None
+) -> Baseline | None:
+    """Returns its last baseline. If the store kept none, one is made from its stored answers."""
+    released = ledger.baseline_of(earlier)
+    for baseline in chain(filter(None, [in_file]), ledger.kept_baselines()):
+        is_own = earlier.is_named(baseline.prompt_version, baseline.fingerprints)
+        if is_own and (released is None or baseline.descends_from(released)):
+            return baseline
     try:
         return rebuilt_baseline(suite, earlier, in_file)
     except CleargateError:  # such as fixtures that cannot be read today
@@ -153,9 +191,9 @@ def _baseline_of(suite: Suite, earlier: Deployment, in_file: Baseline | None) ->
 
 
 def _record(
-    suite: Suite, earlier: Deployment, rollback: Rollback, baseline: Baseline | None
+    suite: Suite, ledger: Ledger, earlier: Deployment, rollback: Rollback, baseline: Baseline | None
 ) -> Deployment:
-    """It names the behaviour that was live then, and ends no block."""
+    """Returns the stored rollback. It names the behaviour that was live then, and ends no block."""
     deployment = Deployment(
         version=earlier.version,
         prompt_sha256=earlier.prompt_sha256,
@@ -165,9 +203,16 @@ def _record(
         baseline_version=baseline.prompt_version if baseline else earlier.baseline_version,
         baseline_origin=baseline.origin if baseline else earlier.baseline_origin,
         rollback=rollback,
+        by=rollback.by,
+        reason=rollback.reason,
+        commit=earlier.commit,
+        was_committed=earlier.was_committed,
+        needed_sign_off=needs_sign_off(suite, ledger),
     )
-    suite.store.put(stored.DEPLOYMENTS, suite.store.next_id(stored.DEPLOYMENTS), deployment)
-    return deployment
+    if stored := append(ledger, deployment, baseline):
+        return stored
+    cause = "another deployment was recorded just now, so this rollback was not."
+    raise Replaced(cause, f"See what is live, then decide again: cleargate status {suite.argument}")
 
 
 def _restore_files(
@@ -179,6 +224,9 @@ def _restore_files(
     left: list[str],
 ) -> None:
     """Writes the baseline and `target.prompt`, and adds what happened to `done` and `left`."""
+    if unseen := _unseen(suite, baseline, in_file):
+        left.append(f"This checkout never had {unseen}. Pull, then repeat this command: git pull")
+        return
     if baseline:
         if baseline != in_file:
             write_baseline(suite, baseline)
@@ -198,6 +246,15 @@ def _restore_files(
         left.append("Commit the changed files, and push them to where the workers read.")
 
 
+def _unseen(suite: Suite, baseline: Baseline | None, in_file: Baseline | None) -> str:
+    """Returns the baseline's tests that this checkout lacks. With the baseline written here, they
+    would look as if someone had removed them on purpose."""
+    with suppress(CleargateError):  # such as fixtures that cannot be read today
+        if baseline and in_file:
+            return unseen_entries(baseline, suite, [in_file])
+    return ""
+
+
 def _fixtures_since(suite: Suite, baseline: Baseline | None) -> Iterator[str]:
     """The fixtures that came with a later version may well be ones that this version fails."""
     with suppress(CleargateError):  # such as fixtures that cannot be read today
@@ -210,19 +267,19 @@ def _fixtures_since(suite: Suite, baseline: Baseline | None) -> Iterator[str]:
             )
 
 
-def _old_failures(
-    suite: Suite, earlier: Deployment, shipped: Sequence[Deployment]
-) -> Iterator[str]:
-    """The override that this version shipped on, and its newest failure that is still open."""
-    own = (one for one in reversed(shipped) if one.version == earlier.version and not one.rollback)
-    if (deployed := next(own, None)) and (by := deployed.override_authorized_by):
-        yield f"{earlier.version} was BLOCKED, and {by} overrode that: {deployed.override_reason}"
-    closed = {id for one in shipped for id in one.overridden_runs}
-    closed |= {block.run_id for one in shipped for block in one.ended_blocks}
-    for name in reversed(suite.store.names(stored.BLOCKS)):
-        if name < (earlier.run_id or ""):
-            return
-        block = None if name in closed else suite.store.get(stored.BLOCKS, name, Block)
-        if block and earlier.is_named(block.version, block.identity):
-            yield f"{earlier.version} failed too, in run {name}: {block.failures[0].text}"
+def _old_failures(ledger: Ledger, earlier: Deployment) -> Iterator[str]:
+    """Yields the override that it shipped on, and its newest failure that is still open."""
+    own = [past for past in ledger.deployments if past.is_same_as(earlier) and not past.rollback]
+    if own and (by := own[-1].override_authorized_by):
+        yield f"{earlier.version} was BLOCKED, and {by} overrode that: {own[-1].override_reason}"
+
+    def is_open(run_id: str, version: str | None, identity: Identity) -> bool:
+        is_recent = run_id >= (earlier.run_id or "") and run_id not in ledger.closed_blocks
+        return is_recent and earlier.is_named(version, identity)
+
+    for block in ledger.blocks(
+        lambda run: is_open(run.run_id, run.prompt_version, run.fingerprints)
+    ):
+        if is_open(block.run_id, block.version, block.identity):
+            yield f"{earlier.version} has failed, in run {block.run_id}: {block.failures[0].text}"
             return

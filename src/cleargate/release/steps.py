@@ -5,23 +5,34 @@ No progress is stored. Each step looks whether its result exists, so a repeat fi
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from cleargate.errors import CleargateError, Outage, place
 from cleargate.gate.result import Verdict
-from cleargate.model.release import Block, Deployment
+from cleargate.model.fall import is_the_models
+from cleargate.model.release import Deployment
+from cleargate.release.acceptance import Fell
 from cleargate.release.blocks import review_blocks
 from cleargate.release.candidate import Candidate, load_candidate
-from cleargate.release.deploy import Override, allowed_deployment, cautions, record_deployment
+from cleargate.release.deploy import (
+    Replaced,
+    Signature,
+    allowed_deployment,
+    cautions,
+    record_deployment,
+    while_live,
+)
 from cleargate.release.event import send_deployment
-from cleargate.release.recording import Fell, Recorded, record, require_reason
+from cleargate.release.recording import Recorded, record, require_reason
+from cleargate.release.shipping import is_live_already, may_ship
 from cleargate.release.suite_file import set_by_hand, set_version
 from cleargate.runs.driver import run_suite
 from cleargate.runs.journal import NotResumable, unfinished
 from cleargate.runs.options import Options
+from cleargate.runs.plan import plan_run
 from cleargate.runs.run import Run
-from cleargate.store.deployments import BLOCKS, live
 
 T = TypeVar("T")
 
@@ -54,11 +65,19 @@ class Release:
     """Why it stopped."""
 
     @property
+    def fallen_run(self) -> Run | None:
+        """Set if it passed the gate, and then the further draws for its baseline showed a fall."""
+        is_overridden = self.deployment and self.deployment.overridden_runs
+        return self.error.run if isinstance(self.error, Fell) and not is_overridden else None
+
+    @property
     def fell_after_deploy(self) -> bool:
-        """It passed the gate, and then the further draws for its baseline showed a fall."""
-        return isinstance(self.error, Fell) and not (
-            self.deployment and self.deployment.overridden_runs
-        )
+        return self.fallen_run is not None
+
+    @property
+    def was_replaced(self) -> bool:
+        """It was deployed, and another deployment came before it had finished."""
+        return isinstance(self.error, Replaced) and self.deployment is not None
 
     @property
     def done(self) -> list[str]:
@@ -67,7 +86,7 @@ class Release:
         if run := self.run:
             earlier = "" if self.run_is_new else " It was made earlier, so it cost no calls."
             lines.append(f"Run {run.run_id} is {run.verdict}: {run.summary}.{earlier}")
-        if self.deployment:
+        if self.deployment and not self.was_replaced:
             already = "was already" if self.was_live else "is"
             lines.append(f"{self.deployment.version} {already} recorded as live.")
         if self.has_baseline:
@@ -79,6 +98,8 @@ class Release:
     @property
     def left(self) -> list[str]:
         """The steps that did not finish, as sentences."""
+        if self.was_replaced:
+            return []
         candidate = self.candidate
         steps = {
             "Get a CLEAR run.": self.deployment or (self.run and self.run.verdict is Verdict.CLEAR),
@@ -95,25 +116,27 @@ class Release:
 def release(
     suite: str | Path,
     options: Options,
-    override: Override | None,
+    signature: Signature,
     accept: str | None,
     on_deployed: Callable[[Release], None],
 ) -> Release:
     """Raises only before the first step. Later, the result's `error` says why it stopped."""
     require_reason(accept)
     state = Release(load_candidate(suite, options.prompt))
-    state.run = _earlier_run(state.candidate)
+    obstacle = may_ship(state.candidate).first(overridden=bool(signature.override_by))
+    if obstacle and obstacle.kind in ("baseline", "unseen"):  # before any call is paid for
+        raise obstacle.refusal
+    state.run = _earlier_run(state.candidate, signature)
     try:
-        _run(state, options, override)
-        _deploy(state, override)
+        _run(state, options, signature)
+        _deploy(state, signature)
         on_deployed(state)
-        _record_baseline(state, options, accept)
-        loaded = state.candidate.suite
-        version = loaded.spec.target.prompt
-        state.names_version = version is None or set_version(loaded, version)
+        _record_baseline(state, options, accept, signature)
+        _name_version(state)
     except CleargateError as error:
         state.error = error
-    if state.deployment:  # last, so that the run which it starts finds the files in their new state
+    # Last, so that the run which it starts finds the files in their new state.
+    if state.deployment and not state.was_replaced:
         try:
             state.event = send_deployment(state.candidate.suite, state.deployment)
         except Outage as error:
@@ -121,28 +144,38 @@ def release(
     return state
 
 
-def _earlier_run(candidate: Candidate) -> Run | None:
-    """A run that a deploy can rest on. One from before this version was rolled back is too old."""
+def _earlier_run(candidate: Candidate, signature: Signature) -> Run | None:
+    """Returns a run that a deploy can rest on. One from before this version was rolled back is too
+    old, and one that the model blocked is worth another try."""
     run, rollback = candidate.usable_run, candidate.last_rollback
-    return None if run and rollback and run.started_at < rollback.deployed_at else run
+    if run is None or (rollback and run.started_at < rollback.deployed_at):
+        return None
+    is_settled = signature.override_by or _was_overridden(candidate, run)
+    return None if is_the_models(run.falls) and not is_settled else run
 
 
-def _run(state: Release, options: Options, override: Override | None) -> None:
+def _run(state: Release, options: Options, signature: Signature) -> None:
     path = state.candidate.suite.path
     if state.run is None:
         state.run = _resuming(state, options, lambda given: run_suite(path, given))
         state.run_is_new = True
-        state.candidate = load_candidate(path, options.prompt)
+        state.candidate = Candidate.after(state.run, plan_run(path, Options(prompt=options.prompt)))
     candidate, run = state.candidate, state.run
+    if run.verdict is Verdict.INCOMPLETE and not run.has_errors:  # it was not compared
+        cause = f"the run of {candidate.subject} has no verdict. {run.reasons[0]}"
+        raise Outage(cause, str(run.next_step))
     if run.verdict is Verdict.INCOMPLETE:
         cause = f"the run of {candidate.subject} has no verdict. {run.reasons[-1]}"
         raise Outage(cause, "Repeat this command as it is: a release resumes by itself.")
-    if run.verdict is Verdict.BLOCKED and not override and not _was_overridden(candidate, run):
+    is_settled = signature.override_by or _was_overridden(candidate, run)
+    if run.verdict is Verdict.BLOCKED and not is_settled:
         fix = (
             'Fix it as a new version; or add --override-by "Your Name" --reason "why", and '
             '--accept "why" to record its failures in the baseline.'
         )
-        if not state.run_is_new:
+        if is_the_models(run.falls):
+            fix = "The model is the cause. Repeat this command once the provider has recovered."
+        elif not state.run_is_new:
             fix += f"\nIf the version was not the cause, run it again: {candidate.command('run')}"
         raise Blocked(f"{candidate.subject} is BLOCKED. {run.reasons[0]}", fix)
 
@@ -151,38 +184,47 @@ def _was_overridden(candidate: Candidate, run: Run) -> bool:
     return bool(candidate.plan.live and run.run_id in candidate.plan.live.overridden_runs)
 
 
-def _deploy(state: Release, override: Override | None) -> None:
+def _deploy(state: Release, signature: Signature) -> None:
     candidate = state.candidate
-    now = candidate.plan.live
-    if (
-        now
-        and now.run_id == candidate.run.run_id
-        and not (now.rollback or _blocked_since(candidate, now))
-    ):
-        state.deployment, state.was_live = now, True
+    live, run = candidate.plan.live, candidate.usable_run
+    is_repeat = live and run and live.run_id == run.run_id and not live.rollback
+    if live and is_repeat and is_live_already(candidate) and not _blocked_since(candidate, live):
+        state.deployment, state.was_live = live, True
     else:
-        state.was_live = not record_deployment(candidate, allowed_deployment(candidate, override))
-        state.deployment = live(candidate.suite.store)
-    assert state.deployment
+        allowed = allowed_deployment(candidate, signature)
+        state.deployment, is_new = record_deployment(candidate, allowed)
+        state.was_live = not is_new
     state.cautions = tuple(cautions(candidate, state.deployment))
 
 
 def _blocked_since(candidate: Candidate, live: Deployment) -> bool:
     """What recording its baseline found does not count here: that step refuses it, or accepts."""
-    ids = {one.run_id for one in review_blocks(candidate)[0]} - set(live.overridden_runs)
-    blocks = (candidate.suite.store.get(BLOCKS, id, Block) for id in ids)
+    ids = {block.run_id for block in review_blocks(candidate)[0]} - set(live.overridden_runs)
+    blocks = map(candidate.ledger.block, ids)
     return any(block is None or block.kind != "baseline" for block in blocks)
 
 
-def _record_baseline(state: Release, options: Options, accept: str | None) -> None:
+def _record_baseline(
+    state: Release, options: Options, accept: str | None, signature: Signature
+) -> None:
     plan = state.candidate.plan
+    assert state.deployment
+    guard = partial(while_live, plan.suite, state.deployment)
     if not (plan.baseline and plan.is_baselined and plan.baseline.prompt_version == plan.version):
-        state.recorded = _resuming(
-            state,
-            replace(options, kind="baseline"),
-            lambda given: record(plan.suite.path, given, accept=accept, repeating=True),
+        by = signature.releaser(plan.suite)
+        attempt = partial(
+            record, plan.suite.path, accept=accept, by=by, repeating=True, guard=guard
         )
+        state.recorded = _resuming(state, replace(options, kind="baseline"), attempt)
     state.has_baseline = True
+
+
+def _name_version(state: Release) -> None:
+    suite = state.candidate.suite
+    assert state.deployment
+    version = suite.spec.target.prompt
+    with while_live(suite, state.deployment):
+        state.names_version = version is None or set_version(suite, version)
 
 
 def _resuming(state: Release, options: Options, attempt: Callable[[Options], T]) -> T:

@@ -1,1 +1,4 @@
-"""Renders results for people and programs. A report computes nothing."""
+"""A view makes a `Report` of a result, and a format renders any report.
+
+Nothing here runs or posts.
+"""

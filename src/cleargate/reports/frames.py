@@ -9,6 +9,7 @@ import pyarrow as pa
 from pydantic_core import from_json
 
 from cleargate.gate.result import Status
+from cleargate.runs.figures import scores_and_marks
 from cleargate.runs.run import Run
 
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}
@@ -107,12 +108,5 @@ def _row(run: Run) -> dict[str, Any]:
         "calls": run.calls,
         "seconds": run.seconds,
         **{name: getattr(run.usage, name) for name in usage},
-        **{f"score.{one.name}": one.value for one in run.scores if one.tag is None},
-        **{f"mark.{one.title}": one.mean for one in run.grades},
-        **{f"score.{d.name}.{one.name}": one.value for d in run.datasets for one in d.scores},
-        **{
-            f"macro_f1.{d.name}": d.classification.macro_f1
-            for d in run.datasets
-            if d.classification
-        },
+        **{figure.key: figure.value for figure in scores_and_marks(run)},
     }

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from xml.etree import ElementTree as xml
 
 from cleargate.gate.result import DatasetResult, FixtureResult, Status, Verdict
-from cleargate.model.text import visible
+from cleargate.model.text import shorten, visible
 from cleargate.reports import words
+from cleargate.runs.figures import headline_figures, scores_and_marks
 from cleargate.runs.run import Run
 
 _OUTCOMES: dict[str, str] = {
@@ -16,27 +17,51 @@ _OUTCOMES: dict[str, str] = {
     Status.KNOWN_FAILURE: "skipped",
     Status.SKIPPED: "skipped",
 }
+_COUNTS = ("tests", "failures", "errors", "skipped")
 _MOST_IDS = 200
 _LONGEST = 2000  # of one line: readers refuse very large files, and --json has the whole text
 
 
-def run_junit(run: Run) -> bytes:
+def run_junit(runs: Sequence[Run], errors: Sequence[tuple[str, str]] = ()) -> bytes:
+    """Returns a test suite for each run, and for each suite that could not run, with why."""
+    suites = [*map(_run_suite, runs), *(_error_suite(name, error) for name, error in errors)]
+    totals = {name: str(sum(int(suite.attrib[name]) for suite in suites)) for name in _COUNTS}
+    seconds = f"{sum(run.seconds for run in runs):.3f}"
+    root = xml.Element("testsuites", totals, time=seconds, name="cleargate")
+    root.extend(suites)
+    xml.indent(root)
+    return bytes(xml.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+
+
+def _suite_of(name: str, cases: Sequence[xml.Element], seconds: float) -> xml.Element:
+    totals = {"tests": str(len(cases)), "time": f"{seconds:.3f}"}
+    for count, outcome in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
+        totals[count] = str(sum(case.find(outcome) is not None for case in cases))
+    return xml.Element("testsuite", totals, name=_text(name))
+
+
+def _error_suite(name: str, error: str) -> xml.Element:
+    case = _case(f"{name}.gate", "verdict", Verdict.INCOMPLETE, error.splitlines(), [])
+    suite = _suite_of(name, [case], 0)
+    suite.append(case)
+    return suite
+
+
+def _run_suite(run: Run) -> xml.Element:
     """The verdict is a case of its own, because a score can block while every fixture passes."""
+    figures = headline_figures(run)
+    about = [run.headline, *words.obstacles(run), *map(str, figures), str(run.next_step or "")]
     cases = [
-        _case(f"{run.suite}.gate", "verdict", run.verdict, run.reasons, [run.headline, *run.notes]),
+        _case(f"{run.suite}.gate", "verdict", run.verdict, run.reasons, [*about, *run.notes]),
         *(_dataset_case(run, dataset) for dataset in run.datasets),
         *(
-            _case(f"{run.suite}.fixtures", one.id, one.status, one.reasons, _about(one))
-            for one in run.fixtures
-            if words.stands_alone(one)
+            _case(f"{run.suite}.fixtures", result.id, result.status, result.reasons, _about(result))
+            for result in run.fixtures
+            if words.stands_alone(result)
         ),
     ]
-    totals = {"tests": str(len(cases)), "time": f"{run.seconds:.3f}"}
-    for name, outcome in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
-        totals[name] = str(sum(case.find(outcome) is not None for case in cases))
-    root = xml.Element("testsuites", totals, name="cleargate")
-    started = f"{run.started_at:%Y-%m-%dT%H:%M:%S}"
-    suite = xml.SubElement(root, "testsuite", totals, name=_text(run.subject), timestamp=started)
+    suite = _suite_of(run.subject, cases, run.seconds)
+    suite.set("timestamp", f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
     properties = xml.SubElement(suite, "properties")
     for name, value in (
         ("verdict", run.headline),
@@ -46,17 +71,18 @@ def run_junit(run: Run) -> bytes:
     ):
         if value:
             xml.SubElement(properties, "property", name=name, value=_text(value))
-    for grade in run.grades:
-        name = _text(f"mark.{grade.title}")
-        xml.SubElement(properties, "property", name=name, value=f"{grade.mean:g}")
+    for figure in scores_and_marks(run):
+        if figure.value is not None:
+            xml.SubElement(
+                properties, "property", name=_text(figure.key), value=f"{figure.value:g}"
+            )
     suite.extend(cases)
-    xml.indent(root)
-    return bytes(xml.tostring(root, "utf-8", xml_declaration=True)) + b"\n"
+    return suite
 
 
 def _dataset_case(run: Run, dataset: DatasetResult) -> xml.Element:
     """A row is no test by itself, so only those that block or have no answer get a case."""
-    about = words.dataset_lines(dataset)
+    about = words.dataset_lines(run, dataset)
     about += [f"Lost: {id}" for id in dataset.lost[:_MOST_IDS]]
     about += [f"Gained: {id}" for id in dataset.gained[:_MOST_IDS]]
     verdict = dataset.verdict
@@ -67,7 +93,7 @@ def _case(
     group: str, name: str, status: str, reasons: Sequence[str], about: Sequence[str]
 ) -> xml.Element:
     case = xml.Element("testcase", classname=_text(group), name=_text(name), time="0")
-    details = "\n".join(map(_text, [*reasons, *about]))
+    details = "\n".join(map(_text, filter(None, [*reasons, *about])))
     if outcome := _OUTCOMES.get(status):
         message = _text(": ".join([status, *reasons[:1]]))
         kind = {} if outcome == "skipped" else {"type": str(status)}
@@ -90,5 +116,5 @@ def _about(result: FixtureResult) -> list[str]:
 
 def _text(text: str) -> str:
     """Without what XML 1.0 forbids, or the mark by which Jenkins and GitLab attach a file."""
-    text = visible(words.shorten(text, _LONGEST)).encode(errors="backslashreplace").decode()
+    text = visible(shorten(text, _LONGEST)).encode(errors="backslashreplace").decode()
     return text.replace("[[ATTACHMENT", "[ [ATTACHMENT")

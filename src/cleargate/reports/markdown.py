@@ -1,19 +1,22 @@
-"""Markdown, for Prefect's artifacts and for pull requests."""
+"""A report as Markdown, for Prefect's artifacts and for pull requests."""
 
 import os
 import re
 import sys
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from cleargate.limits import MB
-from cleargate.model.text import visible
+from cleargate.model.text import shorten, visible
 from cleargate.redaction import redact
-from cleargate.reports import words
-from cleargate.reports.tables import Table, run_tables
-from cleargate.runs.run import Run
+from cleargate.reports.diff import changed_words, hunks
+from cleargate.reports.report import Case, Cases, Diff, Part, Report, Table
 
-_ARTIFACT_ROWS = 500
-_MARKS = {"CLEAR": "✅", "BLOCKED": "⛔", "INCOMPLETE": "⚠️"}
+_WHOLE_CASES = 10
+_LISTED_CASES = 30
+_ROOM = 20_000
+"""Characters for the evidence, and half as many for a diff. A comment on GitHub holds 65,536."""
+_SIGNS = {"good": "✅ ", "bad": "⛔ ", "warn": "⚠️ ", "plain": ""}
 _SPECIAL = re.compile(r"[\\`*\[\]|~#$!]|(?<![^\W_])_|_(?![^\W_])|^[-+=]")
 _NUMBERED = re.compile(r"^(\d+)([.)])(?= |$)")
 # GitHub finds mentions, addresses, issue numbers and emoji in the rendered text, escaped or not.
@@ -27,39 +30,93 @@ def escape(text: str) -> str:
     return _NUMBERED.sub(r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", text))
 
 
-def table_markdown(table: Table) -> str:
-    detailed = any(row.details for row in table.rows)
-    header = [*table.header, *["Why"] * detailed]
-    lines = [_row(header), "|" + "---|" * len(header)] if table.rows else []
-    for row in table.rows:
-        why = words.shorten(" · ".join(row.details), 600)
-        lines.append(_row([*row.cells, *[why] * detailed]))
-    parts = [f"### {escape(table.title)}", "\n".join(lines), *map(escape, table.footer)]
-    return "\n\n".join(filter(None, parts))
+def report_markdown(report: Report) -> str:
+    blocks = [f"## {_SIGNS[report.tone]}{escape(report.title)}", _bullets(report.lead)]
+    for step in report.steps:
+        blocks += [escape(step.text), step.command and _fenced(step.command, "sh")]
+    blocks.append(_bullets([figure.with_note for figure in report.figures]))
+    for section in report.sections:
+        if content := [block for part in section.filled for block in _blocks(part)]:
+            blocks += [f"### {escape(section.heading)}", *content]
+    if report.closing:
+        blocks += ["### Notes", _bullets(report.closing)]
+    blocks.append(escape(report.context))
+    return "\n\n".join(filter(None, blocks)) + "\n"
 
 
-def _row(cells: list[str]) -> str:
+def _blocks(part: Part) -> Iterator[str]:
+    match part:
+        case str():
+            yield escape(part)
+        case Table():
+            yield from _table(part)
+        case Diff():
+            yield _diff(part.before, part.now, context=3, most=_ROOM // 2)
+        case Cases():
+            yield from _cases(part)
+
+
+def _cases(cases: Cases) -> Iterator[str]:
+    """Yields as many whole cases as there is room for, and then a table of the others."""
+    whole, others = cases.in_brief(_WHOLE_CASES, _LISTED_CASES)
+    room = _ROOM
+    for number, case in enumerate(whole):
+        text = "\n\n".join(filter(None, _case(case)))
+        room -= len(text)
+        if room < 0 and number:
+            _, others = cases.in_brief(number, _LISTED_CASES)
+            break
+        yield text
+    if others:
+        yield from _table(others)
+
+
+def _case(case: Case) -> Iterator[str]:
+    yield f"#### {escape(' · '.join(filter(None, case.title)))}"
+    yield _bullets(case.reasons)
+    if case.input:
+        yield _fenced("\n".join(case.input_lines), most=_ROOM // 5)
+    match case.answers:
+        case [before, now]:
+            sides = f"From {case.sides[0].title} (-) to {case.sides[-1].title} (+)"
+            yield escape(": ".join(filter(None, (sides, changed_words(before, now)))))
+            yield _diff(before, now, context=len(before), most=_ROOM)
+        case [answer]:
+            yield _fenced(answer)
+
+
+def _diff(before: str, now: str, context: int, most: int) -> str:
+    lines = ("\n".join(map(str, hunk)) for hunk in hunks(before, now, context))
+    return _fenced("\n@@\n".join(lines), "diff", most)
+
+
+def _table(table: Table) -> Iterator[str]:
+    rows = table.rows[: table.most]
+    why = ["Why"] if any(row.details for row in rows) else []
+    lines = [_row([*table.header, *why]), "|" + "---|" * (len(table.header) + len(why))]
+    for row in rows:
+        details = [shorten(redact(" · ".join(row.details)), 300)] if why else []
+        lines.append(_row([*row.cells, *details]))
+    yield "\n".join(lines)
+    if left := len(table.rows) - len(rows):
+        yield f"{left:,} more; the JSON and the HTML report list them all."
+
+
+def _row(cells: Sequence[str]) -> str:
     return "| " + " | ".join(map(escape, cells)) + " |"
 
 
-def run_markdown(run: Run) -> str:
-    parts = [
-        f"## {_MARKS[run.verdict]} {escape(run.headline)}: {escape(run.subject)}",
-        "\n".join(f"- {escape(words.shorten(reason, 700))}" for reason in run.reasons),
-        escape(str(run.next_step or "")),
-        escape(words.context(run)),
-        *map(table_markdown, run_tables(run)),
-        "\n".join(f"- {escape(note)}" for note in (*run.notes, run.sensitivity.text)),
-        escape(" · ".join(filter(None, (f"Run {run.run_id}", words.usage(run))))),
-    ]
-    return "\n\n".join(filter(None, parts)) + "\n"
+def _bullets(lines: Sequence[str]) -> str:
+    return "\n".join(f"- {escape(shorten(redact(line), 700))}" for line in lines)
 
 
-def fixture_rows(run: Run) -> list[dict[str, object]]:
-    return [
-        {"id": one.id, "status": one.status, "passes": words.passes(one), "why": one.reasons}
-        for one in words.by_urgency(run)[:_ARTIFACT_ROWS]
-    ]
+def _fenced(text: str, language: str = "text", most: int = _ROOM) -> str:
+    """Returns a block of code, whose fence is longer than any in the text."""
+    text = visible(redact(text), lines=True)
+    if len(text) > most:
+        text = f"{text[:most]}\n… The HTML report has the rest."
+    fence = "``" + max(re.findall("`+", text), key=len, default="`")
+    return f"{fence}{language}\n{text}\n{fence}"
 
 
 LIMIT = MB  # for one step; GitHub drops the whole of a larger summary

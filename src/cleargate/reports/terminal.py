@@ -1,7 +1,8 @@
-"""Reports on a terminal: coloured and wrapped there, plain lines when piped."""
+"""A report on a terminal: coloured and wrapped there, and plain lines when piped."""
 
 import os
 import textwrap
+from collections.abc import Sequence
 from itertools import zip_longest
 
 from rich.cells import cell_len, chop_cells, set_cell_size
@@ -9,14 +10,37 @@ from rich.console import Console
 from rich.text import Text
 
 from cleargate import process
-from cleargate.model.text import visible
+from cleargate.model.figure import Figure, Tone
+from cleargate.model.step import Step
+from cleargate.model.text import plural, shorten, visible
 from cleargate.redaction import redact
-from cleargate.reports import words
-from cleargate.reports.tables import Table, Tone, run_tables, tone_of
-from cleargate.runs.run import Run
+from cleargate.reports.diff import DiffLine, hunks
+from cleargate.reports.report import Case, Cases, Diff, Report, Section, Table
 
 _COLOURS: dict[Tone, str] = {"bad": "red", "warn": "yellow", "good": "green", "plain": ""}
+_SIGNS = {"-": "red", "+": "green"}
 _NARROWEST = 8  # a table's columns shrink to this, to fit a terminal
+_LEAD = 10  # lines before the next step, so that it is on the first screen
+_WHOLE_CASES = 3
+_LISTED_CASES = 10
+_DIFF_LINES = 16
+_LONGEST = 700  # of a line, or of a stretch of an answer
+
+
+def print_report(report: Report) -> None:
+    out, lead = Terminal(), report.lead
+    out.banner(report.headline, report.tone, report.subject)
+    out.lines(lead[:_LEAD], indent=2)
+    out.figures(report.figures)
+    for step in report.steps:
+        out.step(step)
+    out.lines(lead[_LEAD:], indent=2)
+    for section in report.sections:
+        if not section.is_routine:
+            out.section(section)
+    if closing := [*report.closing, *filter(None, [report.context])]:
+        out.line()
+        out.lines(closing, "dim")
 
 
 class Terminal:
@@ -30,10 +54,10 @@ class Terminal:
     def banner(self, word: str, tone: Tone, subject: str) -> None:
         badge = f" {word} " if self._console.is_terminal else word
         style = f"bold reverse {_COLOURS[tone]}"
-        self._print(Text.assemble((badge, style), "  ", (visible(redact(subject)), "bold")))
+        self._print(Text.assemble((badge, style), "  ", (_safe(subject), "bold")))
 
     def line(self, text: str = "", style: str = "", indent: int = 0) -> None:
-        text, pad = visible(redact(text)), " " * indent
+        text, pad = _safe(text), " " * indent
         lines = [pad + text if text else ""]
         if self._console.is_terminal and text:
             width = max(40, min(self._console.width, 120))
@@ -47,33 +71,80 @@ class Terminal:
             )
         self._print(Text("\n".join(lines), style))
 
-    def table(self, table: Table) -> None:
-        self.line()
-        self.line(table.title, "bold")
-        rows = [[visible(redact(cell)) for cell in row.cells] for row in table.rows]
-        widths = [max(map(cell_len, column)) for column in zip(table.header, *rows, strict=True)]
+    def lines(self, texts: Sequence[str], style: str = "", indent: int = 0) -> None:
+        """Prints those that are not empty, and cuts a very long one."""
+        for text in filter(None, texts):
+            self.line(shorten(redact(text), _LONGEST), style, indent)
+
+    def step(self, step: Step) -> None:
+        if self._console.is_terminal and step.command:  # a wrapped command could not be pasted
+            self.line(f"→ {step.text}", "bold", indent=2)
+            self._print(Text(f"    {_safe(step.command)}", "bold"))
+        else:
+            self.line(f"→ {step}", "bold", indent=2)
+
+    def figures(self, figures: Sequence[Figure]) -> None:
+        if any(figure.note for figure in figures):
+            lines = [figure.with_note for figure in figures]
+        else:
+            lines = [" · ".join(map(str, figures))]
+        self.lines(lines, indent=2)
+
+    def section(self, section: Section) -> None:
+        shown: list[str | Table | Diff | Case] = []
+        for part in section.filled:
+            if isinstance(part, Cases):
+                whole, others = part.in_brief(_WHOLE_CASES, _LISTED_CASES)
+                shown += filter(None, [*whole, others])
+            elif isinstance(part, str | Table | Diff):
+                shown.append(part)
+        if shown:
+            self.line()
+            self.line(section.heading, "bold")
+        for item in shown:
+            match item:
+                case str():
+                    self.line(item, indent=2)
+                case Table():
+                    self._table(item)
+                case Diff():
+                    self._diff(item.before, item.now, indent=2)
+                case Case():
+                    self._case(item)
+
+    def _case(self, case: Case) -> None:
+        self.line("  ".join(filter(None, case.title)), _COLOURS[case.tone], indent=2)
+        is_named_in_full = [case.name] == [part.text for part in case.input]
+        self.lines([*case.reasons, *([] if is_named_in_full else case.input_lines[:3])], indent=6)
+        match case.answers:
+            case [before, now]:
+                self._diff(before, now, indent=6)
+            case [answer]:
+                self.lines([f"Answer: {answer}"], indent=6)
+
+    def _diff(self, before: str, now: str, indent: int) -> None:
+        lines = [line for hunk in hunks(before, now, context=1) for line in hunk]
+        for line in lines[:_DIFF_LINES]:
+            self._print(Text(" " * indent) + _diff_line(line))
+        if left := len(lines[_DIFF_LINES:]):
+            self.line(f"{plural(left, 'more line')}; --html has them all.", "dim", indent)
+
+    def _table(self, table: Table) -> None:
+        rows = table.rows[: table.most]
+        texts = [list(map(_safe, cells)) for cells in (table.header, *(row.cells for row in rows))]
+        widths = [max(map(cell_len, column)) for column in zip(*texts, strict=True)]
         room = self._console.width - 2 * len(widths)
         while self._console.is_terminal and sum(widths) > room and max(widths) > _NARROWEST:
             widths[widths.index(max(widths))] -= 1
-
-        def aligned(cells: list[str]) -> str:
-            columns = [_column(cell, width) for cell, width in zip(cells, widths, strict=True)]
-            return "\n".join(
-                "".join(
-                    f"  {set_cell_size(part, width)}"
-                    for part, width in zip(parts, widths, strict=True)
-                ).rstrip()
-                for parts in zip_longest(*columns, fillvalue="")
-            )
-
-        if rows:
-            self._print(Text(aligned(list(table.header)), "dim"))
-        for row, cells in zip(table.rows, rows, strict=True):
-            self._print(Text(aligned(cells), _COLOURS[row.tone]))
-            for detail in row.details:
-                self.line(words.shorten(redact(detail), 500), indent=6)
-        for note in table.footer:
-            self.line(note, indent=2)
+        self._print(Text(_aligned(texts[0], widths), "dim"))
+        said: Sequence[str] = ()
+        for row, cells in zip(rows, texts[1:], strict=True):
+            self._print(Text(_aligned(cells, widths), _COLOURS[row.tone]))
+            if row.details != said:
+                self.lines(row.details, indent=6)
+            said = row.details
+        if left := len(table.rows) - len(rows):
+            self.line(f"{left:,} more; --json and --html list them all.", indent=2)
 
     def _print(self, text: Text) -> None:
         with self._console.capture() as captured:
@@ -81,14 +152,37 @@ class Terminal:
         write(captured.get())
 
 
-def _column(cell: str, width: int) -> list[str]:
+def _safe(text: str) -> str:
+    return visible(redact(text))
+
+
+def _diff_line(line: DiffLine) -> Text:
+    text = Text(f"{line.sign} ", _SIGNS.get(line.sign, "dim"))
+    for piece, is_changed in line.pieces:
+        half = _LONGEST // 2 if is_changed else _LONGEST // 8
+        if len(piece) > 2 * half:
+            piece = f"{piece[:half]} … {piece[-half:]}"
+        text.append(visible(piece), "bold underline" if is_changed else "")
+    return text
+
+
+def _aligned(cells: Sequence[str], widths: Sequence[int]) -> str:
+    """Returns a row, on several lines if a cell is wider than its column."""
+    columns = [_wrapped(cell, width) for cell, width in zip(cells, widths, strict=True)]
+    lines = []
+    for parts in zip_longest(*columns, fillvalue=""):
+        lines.append("  " + "  ".join(map(set_cell_size, parts, widths)))
+    return "\n".join(line.rstrip() for line in lines)
+
+
+def _wrapped(cell: str, width: int) -> list[str]:
     if cell_len(cell) <= width:
         return [cell]
     return [part for line in textwrap.wrap(cell, width) for part in chop_cells(line, width)]
 
 
 def write(text: str) -> None:
-    """To standard output. A reader that left, as `head` does, must not change the exit code."""
+    """Writes to standard output. A reader that left, as `head` does, changes no exit code."""
     encoding = process.stdout().encoding or "utf-8"
     if "utf" not in encoding.lower():
         text = text.translate({ord("→"): "->", ord("–"): "-", ord("·"): "|", ord("…"): "..."})
@@ -97,19 +191,3 @@ def write(text: str) -> None:
         process.stdout().flush()
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), process.stdout().fileno())
-
-
-def print_run(run: Run) -> None:
-    out = Terminal()
-    out.banner(run.headline, tone_of(run.verdict), run.subject)
-    for reason in run.reasons:
-        out.line(words.shorten(reason, 700), indent=2)
-    if run.next_step:
-        out.line(str(run.next_step), "bold", indent=2)
-    out.line(words.context(run), "dim", indent=2)
-    for table in run_tables(run):
-        out.table(table)
-    out.line()
-    for note in (*run.notes, run.sensitivity.text):
-        out.line(note)
-    out.line(" · ".join(filter(None, (f"Run {run.run_id}", words.usage(run)))), "dim")

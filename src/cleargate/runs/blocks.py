@@ -2,33 +2,40 @@
 
 from collections.abc import Iterator
 
+from cleargate.gate.draws import Drawn
+from cleargate.gate.misses import check_fall
 from cleargate.gate.result import FixtureResult, Status, Verdict
+from cleargate.gate.rules import cases_of
 from cleargate.gate.stats import chance_of_fall
-from cleargate.model.baseline import BaselineEntry, Count
-from cleargate.model.reason import DATASET_FALLS, OF_FIXTURE, Reason
+from cleargate.model.baseline import Count
+from cleargate.model.fall import Basis, Fall, Tries
+from cleargate.model.reason import Reason
 from cleargate.model.release import Block, Failure
+from cleargate.redaction import redact
 from cleargate.runs.baseline_file import usable_entries
-from cleargate.runs.datasets import saw_whole_dataset
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import Run
-from cleargate.runs.sentences import full_sentence
-
-_OF_ONE_DRAW = ("field_out_of_bounds", "field_not_a_number")
+from cleargate.suite.spec import DrawCount
 
 
-def block_of(run: Run, plan: Plan) -> Block | None:
+def block_of(run: Run, plan: Plan, drawn: Drawn) -> Block | None:
     """None if nothing is established, or if the answers are not the target's own, fresh ones."""
     selection = plan.selection
     if plan.target.setup.scripted or plan.given or selection.calling.rejudge or selection.made_up:
         return None
-    fingerprints = {result.id: result.fingerprint for result in run.fixtures}
-    failures = tuple(
-        Failure(
-            one, full_sentence(one), fingerprints[one.subject] if one.kind in OF_FIXTURE else None
-        )
-        for one in _established(run, plan)
-    )
-    return _block(run, failures, plan.is_deployed_as(plan.live)) if failures else None
+    by_own_rule = run.draws == plan.suite.spec.gate.draws and run.kind != "compare"
+    established = [
+        (reason, fall)
+        for reason, fall in zip(run.structured_reasons, run.falls, strict=True)
+        if _is_established(fall, run, plan, by_own_rule)
+    ]
+    if not by_own_rule:
+        established += ((fall.reason, fall) for fall in _clear_regressions(run, plan, drawn))
+    failures = []
+    for reason, fall in established:
+        fingerprint = plan.fixtures[fall.subject.name].fingerprint if fall.tries else None
+        failures.append(Failure(reason, redact(fall.sentence), fingerprint))
+    return _block(run, tuple(failures), plan.is_deployed_as(plan.live)) if failures else None
 
 
 def _block(run: Run, failures: tuple[Failure, ...], was_live: bool) -> Block:
@@ -43,75 +50,49 @@ def _block(run: Run, failures: tuple[Failure, ...], was_live: bool) -> Block:
     )
 
 
-def _established(run: Run, plan: Plan) -> Iterator[Reason]:
-    spec = plan.suite.spec.gate
-    by_own_rule = run.draws == spec.draws and run.kind != "compare"
-    # A share of a few fixtures' draws is not the suite's share.
-    whole = by_own_rule and not run.partial
-    for reason in run.structured_reasons:
-        if reason.kind == "regression":
-            is_new = reason.evidence["baseline"] is None
-            # A baseline's first draws of a fixture are how its failure becomes known.
-            if by_own_rule and (run.kind == "run" or not is_new):
-                yield reason
-        elif reason.kind == "critical_failure":
-            yield reason
-        elif reason.kind == "contract_violation":
-            if whole or not spec.contract_allowance:
-                yield reason
-        elif reason.kind == "contract_past_allowance":
-            continue  # its violations are listed by fixture
-        elif reason.kind == "grade_fell" and not whole:
-            # Its test holds for any number of draws, but a part's mean is not the suite's.
-            of_suite = reason.evidence["alone"] or not run.partial
-            if of_suite and reason.evidence["chance"] <= spec.false_block_rate:
-                yield reason
-        elif reason.kind in DATASET_FALLS:
-            # Its test holds with any number of draws, but not on rows that someone picked.
-            if run.kind != "compare" and saw_whole_dataset(plan, reason):
-                yield reason
-        elif run.baseline and (whole or reason.kind in _OF_ONE_DRAW):
-            yield reason
-    if not by_own_rule:
-        yield from _clear_falls(run, plan)
+def _is_established(fall: Fall, run: Run, plan: Plan, by_own_rule: bool) -> bool:
+    """`by_own_rule` is false if the run made another number of draws than the suite sets."""
+    is_whole = by_own_rule and not run.partial
+    if fall.is_regression:
+        # A baseline's first draws of a fixture are how its failure becomes known.
+        return by_own_rule and (run.kind == "run" or fall.is_worse)
+    if fall.basis == "critical":
+        return True
+    if fall.basis == "contract":
+        # A share of a few fixtures' draws is not the suite's. Violations are listed by fixture.
+        return fall.tries is not None and (is_whole or not plan.gate.spec.contract_allowance)
+    if run.baseline is None:
+        return False
+    if fall.basis == "bounds":
+        return is_whole or bool(fall.cases)
+    # A test holds for any number of draws, but nothing holds on cases that someone picked.
+    cases = cases_of(fall.subject, plan.suite.fixtures)
+    saw_all = all(case.id in plan.fixtures for case in cases)
+    return saw_all and (by_own_rule or fall.basis == "test")
 
 
-def _clear_falls(run: Run, plan: Plan) -> Iterator[Reason]:
-    """Under `--draws`, or in a comparison, the gate's own test was not applied."""
-    spec, baseline = plan.suite.spec.gate, plan.baseline
+def _clear_regressions(run: Run, plan: Plan, drawn: Drawn) -> Iterator[Fall]:
+    """Under `--draws`, or in a comparison, the gate's own test of a fixture was not applied."""
+    spec, baseline, gate = plan.suite.spec.gate, plan.baseline, plan.gate
     if baseline is None or baseline.fingerprints.contracts != run.fingerprints.contracts:
         return
-    entries = usable_entries(baseline, plan.gate.fixtures, run.fingerprints, plan.deployments)
-    for result in run.fixtures:
-        for name, base, now in _counts(result, entries.get(result.id), plan):
-            if spec.draws == "auto":
-                tests = sum(
-                    len(fixture.gating) for fixture in plan.suite.fixtures if not fixture.dataset
-                )
-                fell = chance_of_fall(base, now) <= spec.false_block_rate / tests
-            else:
-                fell = now.draws >= spec.draws and base.passing and not now.passing
-            if fell:
-                said = (one.evidence for one in result.structured_reasons)
-                why = next((one.get("why") for one in said if one.get("check") == name), None)
-                counts = {"now": now.pair, "baseline": base.pair, "rule": None}
-                yield Reason(
-                    "regression", result.id, {"check": name, "why": why or "missed", **counts}
-                )
+    entries = usable_entries(baseline, gate.promises, run.fingerprints, plan.ledger.deployments)
+    tests = sum(len(fixture.gating) for fixture in plan.suite.fixtures if not fixture.dataset)
+    for result in (result for result in run.fixtures if result.id in entries):
+        fixture = plan.fixtures[result.id]
+        for name in fixture.gating:
+            base, now = entries[fixture.id].checks.get(name), result.checks[name].now
+            if base is None or name in gate.allowed or not now.draws:
+                continue
+            if _fell_clearly(base, now, spec.draws, spec.false_block_rate / tests):
+                basis: Basis = "test" if spec.draws == "auto" else "tries"
+                yield check_fall(gate, fixture, drawn[fixture.id], name, Tries(base, now), basis)
 
 
-def _counts(
-    result: FixtureResult, entry: BaselineEntry | None, plan: Plan
-) -> Iterator[tuple[str, Count, Count]]:
-    """Each check that could regress, with the baseline's count and the run's."""
-    for name in plan.fixtures[result.id].gating if entry and not result.dataset else ():
-        if (
-            entry
-            and name in entry.checks
-            and name not in plan.gate.allowed
-            and result.checks[name].now.draws
-        ):
-            yield name, entry.checks[name], result.checks[name].now
+def _fell_clearly(base: Count, now: Count, draws: DrawCount, alpha: float) -> bool:
+    if draws == "auto":
+        return chance_of_fall(base, now) <= alpha
+    return now.draws >= draws and base.passing and not now.passing
 
 
 def block_in_old_run(run: Run, was_live: bool) -> Block | None:

@@ -3,14 +3,12 @@
 from dataclasses import dataclass
 from itertools import islice
 
-from cleargate.gate.control import level
-from cleargate.gate.grades import FURTHER_LOOKS
-from cleargate.gate.rules import ROW_DRAWS
+from cleargate.gate.kinds import most_draws
+from cleargate.runs.filling import plan_filling
 from cleargate.runs.judges import judged
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import runs
 from cleargate.runs.stored_draws import stored_answers
-from cleargate.suite.fixture import Fixture
 from cleargate.targets.models import price_of
 
 CHARACTERS_A_TOKEN = 4
@@ -35,40 +33,35 @@ class Estimate:
                 f"Calls: {self.least_calls:,} if every try passes, more where the evidence is "
                 f"undecided, and at most {self.most_calls:,}."
             )
-        cost = f"Cost: unknown; {self.basis}."
-        if (each := self.cost_a_call) is not None:
-            most = f", and ${each * self.most_calls:,.4f} at the most calls"
-            most *= self.most_calls > self.least_calls
-            cost = f"Cost: about ${each * self.least_calls:,.4f}{most}; {self.basis}."
-        judges = ["Judges make calls of their own; only a stored run's cost includes them."]
         if self.reused:
             calls += f" An earlier run has paid for {self.reused:,} more."
-        return [calls, cost, *judges * self.judged, "Nothing was called."]
+        lines = [calls, self._cost_line]
+        if self.judged:
+            lines.append("Judges make calls of their own; only a stored run's cost includes them.")
+        return [*lines, "Nothing was called."]
+
+    @property
+    def _cost_line(self) -> str:
+        if self.cost_a_call is None:
+            return f"Cost: unknown; {self.basis}."
+        cost = f"Cost: about ${self.cost_a_call * self.least_calls:,.4f}"
+        if self.most_calls > self.least_calls:
+            cost += f", and ${self.cost_a_call * self.most_calls:,.4f} at the most calls"
+        return f"{cost}; {self.basis}."
 
 
 def estimate(plan: Plan) -> Estimate:
-    gate = plan.gate
-    asked = [id for id in plan.fixtures if id in plan.requests]
-    adaptive = {fixture.id for fixture in gate.mixed} | {id for id in asked if gate.tested[id]}
-
-    def most(fixture: Fixture) -> int:
-        if fixture.dataset:
-            return ROW_DRAWS if gate.draws == "auto" else gate.first_look(fixture)
-        if gate.controlled and gate.tested[fixture.id]:
-            last = gate.with_control.looks[-1]
-            return last + max(level(base, last) for base in gate.tested[fixture.id].values())
-        grows = fixture.id in adaptive or gate.spec.watch or gate.spec.contract_allowance
-        entry = gate.entries.get(fixture.id)
-        for_marks = FURTHER_LOOKS[-1] if entry and entry.marks and gate.draws == "auto" else 0
-        return max(gate.looks[-1 if grows else 0], for_marks)
-
-    fixtures = [plan.fixtures[id] for id in asked]
+    gate, filling = plan.gate, plan_filling(plan)
+    asked = [fixture for fixture in gate.fixtures if fixture.id in plan.requests]
     reuse = plan.selection.calling.reuse
     stored = stored_answers(plan.suite.store, reuse, plan.fixtures) if reuse else {}
-    paid = [(plan.fixtures[id], n) for (id, n), one in stored.items() if one.error is None]
-    reused = sum(number < gate.first_look(fixture) for fixture, number in paid)
-    calls = sum(map(gate.first_look, fixtures)) - reused, sum(map(most, fixtures)) - reused
-    return Estimate(*calls, *_cost_a_call(plan), any(judged(gate.fixtures)), reused)
+    paid = [(id, number) for (id, number), answer in stored.items() if answer.error is None]
+    reused = sum(number < gate.first_look(plan.fixtures[id]) for id, number in paid)
+    most = most_draws(gate, filling.wanted.baseline.keys())
+    fixed_calls = filling.calls - reused
+    least_calls = sum(map(gate.first_look, asked)) + fixed_calls
+    most_calls = sum(most[fixture.id] for fixture in asked) + fixed_calls
+    return Estimate(least_calls, most_calls, *_cost_a_call(plan), any(judged(asked)), reused)
 
 
 def _cost_a_call(plan: Plan) -> tuple[float | None, str]:

@@ -126,13 +126,15 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     # These change what an application is held to, and not what it does, so they end no block.
     held_to = [target.response.version, target.validates_input]
     routing = spec.routing and spec.routing.model_dump()
-    fixtures = {f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.fixtures}
+    fixtures = {
+        f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.cases_if_any
+    }
     flags: dict[str, list[Any]] = {
         name: [one.gating, one.critical, one.tags] for name, one in spec.checks.items()
     }
     for name, check in spec.checks.items():
         flags[name] += [] if check.tolerance is None else [check.tolerance]
-    for row in suite.fixtures:
+    for row in suite.cases_if_any:
         if row.dataset:
             fixtures[row.id].append(row.label)
     params = target.params | {f"settings.{name}": one for name, one in target.settings.items()}
@@ -153,7 +155,7 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     )
     # The suite's own files are in the identity already, though `render_prompt` may read them too.
     ignored = [suite.path, suite.baseline_path, *(suite.folder / one for one in spec.secrets)]
-    ignored += [file.path for one in suite.fixtures for file in attachments_in(one.inputs)]
+    ignored += [file.path for one in suite.cases_if_any for file in attachments_in(one.inputs)]
     return Today(base, project, code, frozenset(map(project.files.name_of, ignored)))
 
 

@@ -17,7 +17,7 @@ from cleargate.targets.protocol import Target, TargetSetup
 def require_inputs_sent(suite: Suite, target: Target[Any], requests: dict[str, Any]) -> None:
     """A run in which every fixture sends one request tests nothing, however its answers look."""
     setup = target.setup
-    if setup.variables is None or not requests:
+    if setup.variables is None or not requests or not suite.cases_if_any:
         return
     asked = [one for one in suite.fixtures if not one.rejected]
     others = (target.prepare(one) for one in asked if one.id not in requests)

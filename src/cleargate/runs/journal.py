@@ -13,14 +13,19 @@ from pydantic import TypeAdapter
 
 from cleargate.errors import Refusal
 from cleargate.files.text import write_whole
+from cleargate.gate.draws import Key, Side
 from cleargate.model.answer import Answer
 from cleargate.model.identity import in_words
 from cleargate.model.record import FORMAT, new_id, require_format, time_of
 from cleargate.redaction import has_hidden_part, seal_json, unseal_json
 from cleargate.store.blobs import unwritable
 
-Key = tuple[str, int]
-"""A fixture's id and a draw's number."""
+_PREFIXES: dict[Side, str] = {
+    "control": "\x1fcontrol ",
+    "baseline": "\x1fbaseline ",
+    "candidate": "",
+}
+"""A line gives a draw's side by what stands before its fixture's id."""
 _NAMES = f"{'[0-9]' * 8}T{'[0-9]' * 12}-*.jsonl"
 
 
@@ -46,6 +51,8 @@ class Journal:
         self.files = _files(path)
         """The hashes of the files that gave those answers."""
         self.used = bool(self.answers)
+        self.outlasts_run = False
+        """It is kept although its run finished, as that run is a part of something larger."""
         self.name = path.stem
         self._path = path
         self._lock = lock
@@ -97,7 +104,8 @@ class Journal:
 
     def add(self, key: Key, answer: Answer) -> None:
         self.used = True
-        self._append(seal_json(_line().dump_json((*key, answer), exclude_defaults=True).decode()))
+        line = (_PREFIXES[key.side] + key.fixture, key.number, answer)
+        self._append(seal_json(_line().dump_json(line, exclude_defaults=True).decode()))
 
     def add_files(self, files: dict[str, str]) -> None:
         self._append(json.dumps({"files": files}))
@@ -111,14 +119,19 @@ class Journal:
         except OSError as error:
             raise unwritable(self._path.parent, error) from None
 
-    def close(self, *, keep: bool) -> None:
+    def close(self, *, finished: bool) -> None:
+        """Removes it too, unless it has answers that a later attempt may want."""
         self._file.close()
-        if not keep:
-            self._path.unlink(missing_ok=True)
+        if self.used and (self.outlasts_run or not finished):
+            self._lock.release()
+        else:
+            self.remove()
+
+    def remove(self) -> None:
+        self._path.unlink(missing_ok=True)
         self._lock.release()
-        if not keep:
-            with suppress(OSError):
-                Path(self._lock.lock_file).unlink()
+        with suppress(OSError):
+            Path(self._lock.lock_file).unlink()
 
 
 def unfinished(folder: Path) -> Iterator[dict[str, Any]]:
@@ -148,9 +161,10 @@ def _answers(path: Path) -> Iterator[tuple[Key, Answer]]:
         for line in file:
             with suppress(ValueError):  # torn by a kill or a full disk: it is asked again
                 text = unseal_json(line.decode())
-                fixture, number, answer = _line().validate_json(text)
+                name, number, answer = _line().validate_json(text)
+                side = next(side for side, prefix in _PREFIXES.items() if name.startswith(prefix))
                 if not has_hidden_part(text):
-                    yield (fixture, number), answer
+                    yield Key(name.removeprefix(_PREFIXES[side]), number, side), answer
 
 
 def _files(path: Path) -> dict[str, str]:

@@ -1,49 +1,99 @@
 """The command that a person should run after a verdict."""
 
 import shlex
+from collections.abc import Sequence
 
 from cleargate.gate.result import Status, Verdict
 from cleargate.gate.verdict import Decision
+from cleargate.model.fall import Fall, Uncompared, is_the_models
+from cleargate.model.identity import in_words
+from cleargate.model.step import Step
 from cleargate.runs.plan import Plan
-from cleargate.runs.run import NextStep
 
-_MOST_IDS = 3
+_MOST_IDS = 8
 
 
-def next_step(plan: Plan, decision: Decision, can_ship: bool) -> NextStep | None:
-    """None if there is nothing to do, or if the verdict's reasons already say it."""
-    if plan.selection.kind != "run" or plan.given or decision.verdict is Verdict.INCOMPLETE:
+def next_step(plan: Plan, decision: Decision) -> Step | None:
+    """Returns the step that the run alone calls for. The ledger says if a CLEAR one ships."""
+    if plan.selection.kind != "run":
+        return None
+    if decision.verdict is Verdict.INCOMPLETE:
+        has_errors = Status.ERROR in decision.counts
+        return _to_resume(plan) if has_errors else to_compare(plan, decision.uncompared)
+    if plan.given:
         return None
     if plan.baseline is None:
-        return NextStep("Record how this version behaves today:", _command(plan, "baseline"))
+        return Step("Record how this version behaves today:", _command(plan, "baseline"))
     is_live = plan.is_deployed_as(plan.live)
     if decision.verdict is Verdict.BLOCKED:
-        return _after_a_block(plan, decision, is_live)
-    if not can_ship or is_live or "model" in plan.suite.changed:
+        return _after_a_block(plan, decision.falls, is_live)
+    return None
+
+
+def _to_resume(plan: Plan) -> Step | None:
+    """Returns the step after errors. It spells out the command only if it knows all its flags."""
+    selection, calling = plan.selection, plan.selection.calling
+    if plan.given or calling.rejudge:
         return None
-    if any(one.needs_approval for one in decision.fixtures):
-        return NextStep("See what needs approval:", _command(plan, "approve"))
-    return NextStep("To ship it:", _command(plan, "release"))
+    has_own_draws = plan.gate.draws != plan.suite.spec.gate.draws
+    is_narrowed = selection.tags or selection.ids or has_own_draws or calling.cache
+    if is_narrowed or "base_url" in plan.suite.changed:
+        return Step("Fix the cause, then repeat the command with --resume.")
+    return Step("Fix the cause, then go on:", f"{_command(plan, 'run')} --resume")
 
 
-def _after_a_block(plan: Plan, decision: Decision, is_live: bool) -> NextStep:
-    suite, blocking = plan.suite.argument, [one for one in decision.fixtures if one.status.blocks]
-    if blocking and all(one.status is Status.REGRESSION and not one.baseline for one in blocking):
+def to_compare(plan: Plan, gaps: Sequence[Uncompared]) -> Step:
+    """Returns the step after which a run with these gaps can be compared with its baseline."""
+    assert plan.baseline
+    if not any(gap.lacks_counts for gap in gaps):
+        text = "Have the check return one kind of value; or, if this is meant, record it:"
+        return Step(text, f'{_command(plan, "baseline")} --accept "the reason"')
+    command = f"cleargate baseline {plan.suite.argument} --new"
+    changes = plan.current.behaviour_changes(plan.baseline.fingerprints)
+    # The command finds the old version by its name, and takes none of this run's flags.
+    by_name = {"prompt", "version", *plan.suite.changed}
+    if undone := [change for change in changes if change not in by_name]:
+        text = (
+            f"Undo the change to {in_words(undone)} for now, and bring the baseline up to date. "
+            "Then redo it, and run again:"
+        )
+        return Step(text, command)
+    if changes and plan.control is None and plan.target.setup.prompts:
+        old = plan.baseline.prompt_version
+        text = f"Restore the text of {old} from git, bring the baseline up to date, and run again:"
+        return Step(text, command)
+    return Step("Bring the baseline up to date, then run again:", command)
+
+
+def _after_a_block(plan: Plan, falls: Sequence[Fall], is_live: bool) -> Step:
+    suite = plan.suite.argument
+    of_cases = [fall for fall in falls if fall.tries]
+    entries = plan.gate.entries.values()
+    if of_cases and all(_is_of_new_fixture(plan, fall) for fall in of_cases):
         command = f"cleargate baseline {suite} --new"
         if is_live:
-            return NextStep("If it never passed these, record that, then run it again:", command)
-        return NextStep("If production fails this too, record that:", command)
-    only_contract = blocking and all(one.status is Status.CONTRACT_VIOLATION for one in blocking)
-    as_before = any(entry.violations for entry in plan.gate.entries.values())
+            return Step("If it never passed these, record that, then run it again:", command)
+        return Step("If production fails this too, record that:", command)
+    only_contract = of_cases and all(fall.basis == "contract" for fall in of_cases)
+    as_before = any(entry.violations for entry in entries)
     if only_contract and as_before and not plan.gate.spec.contract_allowance:
-        text = "The baseline has this fault too. Fix it, or set the allowance below. Then run:"
-        return NextStep(text, _command(plan, "run"))
-    if is_live:
-        return NextStep("This version is live. See what to do:", f"cleargate status {suite}")
-    if blocking and all(one.cause == "MODEL" for one in blocking):
-        return NextStep("Check the model's provider, then run it again:", _command(plan, "run"))
-    ids = "".join(f" --id {shlex.quote(one.id)}" for one in blocking[:_MOST_IDS])
-    return NextStep("Fix the version, then try it again:", _command(plan, "run") + ids)
+        text = "The baseline has this fault too. Fix it, or set the allowance. Then run:"
+        return Step(text, _command(plan, "run"))
+    if is_the_models(falls):
+        return Step("Check the model's provider, then run it again:", _command(plan, "run"))
+    if all(fall.from_best for fall in falls):
+        text = "Earlier releases lost part of this. Win it back; or, to lower the best level:"
+        return Step(text, f'{_command(plan, "baseline")} --accept "the reason"')
+    ids = list(dict.fromkeys(fall.subject.name for fall in of_cases))
+    flags = "".join(f" --id {shlex.quote(id)}" for id in ids)
+    fallen = {id for fall in falls for id in fall.cases}
+    if len(ids) > _MOST_IDS or fallen - set(ids):  # a pass of only some would look like a fix
+        flags = ""
+    return Step("Fix the version, then try it again:", _command(plan, "run") + flags)
+
+
+def _is_of_new_fixture(plan: Plan, fall: Fall) -> bool:
+    return fall.is_regression and plan.gate.recorded(plan.fixtures[fall.subject.name]) is None
 
 
 def _command(plan: Plan, name: str) -> str:
@@ -51,4 +101,6 @@ def _command(plan: Plan, name: str) -> str:
     changed = plan.suite.changed
     given = (key for key in ("prompt", "model") if key in changed)
     flags = "".join(f" --{key} {shlex.quote(str(changed[key]))}" for key in given)
+    if name == "run" and plan.selection.base:
+        flags += f" --base-ref {shlex.quote(plan.selection.base.ref)}"
     return f"cleargate {name} {plan.suite.argument}{flags}"

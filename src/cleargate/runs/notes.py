@@ -1,24 +1,26 @@
 """What a reader of a run should know beside its verdict."""
 
 import json
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from math import ceil
 from pathlib import Path
 
 from cleargate.errors import place, some
 from cleargate.gate.result import Status
-from cleargate.gate.rules import Drawn
 from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Draw
-from cleargate.model.identity import in_words
+from cleargate.model.baseline import Baseline
+from cleargate.model.identity import Identity, in_words
+from cleargate.model.note import Note
 from cleargate.runs.baseline_file import Changes, lost_checks
+from cleargate.runs.checkout import outdated
 from cleargate.runs.datasets import fixtures_and_rows
 from cleargate.runs.inputs import input_warnings
 from cleargate.runs.judges import scripted_judges
+from cleargate.runs.next_step import to_compare
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import Usage
-from cleargate.suite.checks.check import gradings
 
 
 def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
@@ -29,6 +31,8 @@ def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
         yield f"it saw {len(plan.selection.fixtures):,} of {len(plan.suite.fixtures):,} fixtures"
     if gate.skipped:
         yield f"it skipped {some(fixture.id for fixture in gate.skipped)}"
+    if (base := plan.selection.base) and base.baseline not in (None, base.of_branch):
+        yield f"it was judged by the baseline of {base.ref}, which is not this branch's"
     if cached:
         yield "it replayed cached answers"
     if plan.selection.calling.rejudge:
@@ -43,30 +47,41 @@ def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
         yield "a scripted judge took part in the verdict"
 
 
-def before_calls(plan: Plan) -> Iterator[str]:
-    """What is said before anything is paid for, and again in the report."""
+def before_calls(plan: Plan) -> Iterator[Note]:
+    """Yields what is said before anything is paid for, and again in the report."""
     if plan.given and plan.given.unknown:
-        yield f"{plan.given.name} has ids that match no fixture: {some(plan.given.unknown, 10)}."
-    if plan.selection.kind == "run" and not plan.baseline_protects_live:
-        assert plan.live
-        version = f" --prompt {plan.live.version}" if plan.version else ""
-        yield (
-            f"This run cannot ship: {baseline_not_live(plan)} Record the live version first: "
-            f"cleargate baseline {plan.suite.argument}{version}"
-        )
+        unknown = some(plan.given.unknown, 10)
+        yield Note("warning", f"{plan.given.name} has ids that match no fixture: {unknown}.")
+    if plan.selection.kind == "run" and not plan.selection.base and (trouble := outdated(plan)):
+        yield Note("obstacle", f"This run cannot ship: {trouble.cause} {trouble.steps[0]}")
     if not plan.selection.made_up:
-        yield from input_warnings(plan.target.setup, plan.gate.fixtures)
+        for warning in input_warnings(plan.target.setup, plan.gate.fixtures):
+            yield Note("warning", warning)
 
 
-def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
-    baseline, suite = plan.baseline, plan.suite
+def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[Note]:
+    """Yields what differs from the baseline, and how to bring that up to date."""
+    baseline, command = plan.baseline, f"cleargate baseline {plan.suite.argument}"
     if plan.selection.kind == "compare":
         return
     if baseline is None:
         so = ", so every failing fixture blocks" if plan.gate.promises else ""
-        yield f"There is no baseline{so}. Record one: cleargate baseline {suite.argument}"
+        yield Note("advice", f"There is no baseline{so}. Record one: {command}")
         return
     before, now = baseline.fingerprints, plan.current.beside(baseline.fingerprints)
+    added = list(_added_tests(plan, changes, before, now))
+    for text in (*_changed_behaviour(plan, baseline, now, usage), *added):
+        yield Note("change", text)
+    if added and not plan.selection.base:
+        yield Note("advice", f"Add them to it: {command} --new")
+    for text in _removed_tests(plan, baseline, changes, now):
+        yield Note("change", text)
+
+
+def _changed_behaviour(
+    plan: Plan, baseline: Baseline, now: Identity, usage: Usage
+) -> Iterator[str]:
+    before = baseline.fingerprints
     if before.model != now.model:
         yield f"The model changed: {before.model} → {now.model}."
     elif baseline.answered_by and set(usage.answered_by) - set(baseline.answered_by):
@@ -89,60 +104,33 @@ def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[str]:
             "These entries of the baseline came from another version, as after a merge in git, "
             f"and do not count: {some(foreign)}."
         )
+
+
+def _added_tests(plan: Plan, changes: Changes, before: Identity, now: Identity) -> Iterator[str]:
     checks = [name for name in now.checks if before.checks.get(name) != now.checks[name]]
     for how, which in (("New", changes.new), ("Edited", changes.edited)):
         for noun, listed in fixtures_and_rows(plan, which):
             yield f"{how} {noun}, not in the baseline: {listed}."
     if checks:
         yield f"New or edited checks, not in the baseline: {some(checks)}."
-    if changes.new or changes.edited or checks:
-        yield f"Add them to it: cleargate baseline {suite.argument} --new"
+
+
+def _removed_tests(
+    plan: Plan, baseline: Baseline, changes: Changes, now: Identity
+) -> Iterator[str]:
     for noun, listed in fixtures_and_rows(plan, changes.removed):
         yield f"Removed {noun}, still in the baseline: {listed}."
-    if gone := [name for name in before.checks if name not in now.checks]:
+    if gone := [name for name in baseline.fingerprints.checks if name not in now.checks]:
         yield f"Removed checks, still in the baseline: {some(gone)}."
-    for name, ids in lost_checks(baseline, suite.fixtures).items():
+    for name, ids in lost_checks(baseline, plan.suite.fixtures).items():
         if name not in gone:
             yield f"No longer checked, though the baseline has it: {name} on {some(ids)}."
 
 
-def baseline_not_live(plan: Plan) -> str:
-    """For a baseline that is neither the live version's nor the candidate's."""
-    baseline, live = plan.baseline, plan.live
-    assert baseline
-    assert live
-    of = baseline.prompt_version or "other code"
-    if live.fingerprints and baseline.prompt_version in (live.version, plan.version):
-        differences = baseline.fingerprints.behaviour_changes(live.fingerprints)
-        of += f" (it differs in {in_words(differences)})" if differences else ""
-    return (
-        f"the baseline is of {of}, but {live.version} is live, so what {live.version} fixed is not "
-        "protected."
-    )
-
-
-def _about_grades(plan: Plan, decision: Decision) -> Iterator[str]:
-    """Where a graded check that gates could not do so, or is in doubt."""
-    marked = {(grade.name, id) for grade in decision.grades for id in grade.fixtures}
-    lacking, silent, flag = defaultdict(list), defaultdict(list), " --new" * bool(plan.baseline)
-    answered = {one.id for one in decision.fixtures if one.passes}
-    for fixture in plan.gate.fixtures if plan.selection.kind == "run" else ():
-        entry = plan.gate.entries.get(fixture.id)
-        for name, grading in gradings(fixture.checks).items():
-            before, now = bool(entry and name in entry.marks), (name, fixture.id) in marked
-            if grading.gating and not before and (now or grading.scale):
-                lacking[name].append(fixture.id)
-                if entry and name in entry.checks and not grading.scale:
-                    flag = ""  # a function that passed or failed before, which --new leaves alone
-            elif grading.gating and before and not now and fixture.id in answered:
-                silent[name].append(fixture.id)
-    for name, ids in lacking.items():
-        yield (
-            f"The baseline has no marks of {name} for {some(ids)}, so lower marks there cannot "
-            f"block. Add them: cleargate baseline {plan.suite.argument}{flag}"
-        )
-    for name, ids in silent.items():
-        yield f"The baseline has marks of {name}, but the check gave none for {some(ids)}."
+def _about_comparing(plan: Plan, decision: Decision) -> Iterator[str]:
+    """Where a comparison with the baseline is missing or in doubt, and what would mend that."""
+    if decision.falls and decision.uncompared and plan.gate.must_compare:
+        yield f"Part of this run was not compared. {to_compare(plan, decision.uncompared)}"
     for grade in decision.grades:
         if grade.doubtful:
             yield (
@@ -151,7 +139,14 @@ def _about_grades(plan: Plan, decision: Decision) -> Iterator[str]:
             )
 
 
-def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator[str]:
+def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator[Note]:
+    if waiting := [result.id for result in decision.fixtures if result.needs_approval]:
+        yield Note("obstacle", f"A deploy needs approval for: {some(waiting)}.")
+    for warning in _warnings(plan, decision, draws):
+        yield Note("warning", warning)
+
+
+def _warnings(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator[str]:
     gate = plan.gate
     if plan.target.setup.scripted:
         yield "A scripted model answered: this run says nothing about a real model."
@@ -171,8 +166,6 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
             warned.setdefault(warning, {})[draw.fixture] = None
     for warning, ids in warned.items():
         yield f"{warning} Seen with: {some(ids)}."
-    if waiting := [result.id for result in decision.fixtures if result.needs_approval]:
-        yield f"A deploy needs approval for: {some(waiting)}."
     if suspect := [result.id for result in decision.fixtures if result.suspect]:
         yield f"These may have fallen, but the tries could not show it for sure: {some(suspect)}."
     yield from _about_independence(plan, decision)
@@ -186,7 +179,7 @@ def about_draws(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterat
     )
     for (name, reason), count in broken.most_common(3):
         yield f"The check {name}, which only reports, had an error in {count:,} tries: {reason}"
-    yield from _about_grades(plan, decision)
+    yield from _about_comparing(plan, decision)
     floors = [name for name, rule in gate.spec.scores.items() if rule.floor is not None]
     if floors and (gate.partial or gate.skipped):
         yield f"Floors on scores apply only when every fixture runs: {some(floors)}."
@@ -241,30 +234,4 @@ def _about_violations(plan: Plan, decision: Decision) -> Iterator[str]:
             yield (
                 f"The baseline broke the contract too, in {violations:,} of {draws:,} tries. If "
                 f"production can live with that, set gate.contract_allowance: {advised:g}."
-            )
-
-
-def about_control(plan: Plan, decision: Decision, control: Drawn) -> Iterator[str]:
-    """What the control draws showed, and what to do about it."""
-    old = (plan.baseline and plan.baseline.prompt_version) or "the baseline's version"
-    draws = [draw for each in control.values() for draw in each]
-    errors = [draw.error for draw in draws if draw.error is not None]
-    if made := len(draws) - len(errors):
-        yield f"{made:,} calls were control draws: {old} answered again, for {some(control)}."
-    if errors:
-        yield f"{len(errors):,} control draws of {old} got no answer: {errors[0]}."
-    if changed := [one.id for one in decision.fixtures if one.cause == "CHANGE"]:
-        yield f"The change is the cause for {some(changed)}. Fix the change, or undo it."
-    if both := [one.id for one in decision.fixtures if one.cause == "MODEL"]:
-        why = "fails there today too, so undoing an edit will not help"
-        if plan.gate.unchanged:  # an older version may still pass, so a rollback can help
-            why = "passed there in its baseline, and has not changed since"
-        yield (
-            f"The model is the cause for {some(both)}: {old} {why}. Run again once the provider "
-            "has recovered, or fix the prompt for today's model."
-        )
-        if decision.counts.get(Status.FIXED, 0) >= max(2, len(both)):
-            yield (
-                "As many fixtures improved. This model's answers may come in streaks, which single "
-                "fixtures cannot allow for. If this repeats, make them the rows of a dataset."
             )

@@ -43,6 +43,10 @@ class Options:
     """A file of answers to grade, in place of calls."""
     shards: int | None = None
     """The most workers that share a large round, in a flow."""
+    base_ref: str | None = None
+    """The git revision whose baseline decides."""
+    as_deployed: bool = False
+    """Hold the live version to the store's copy of its baseline, if the file is not that."""
     kind: RunKind = "run"
     """Only a "run" can ship."""
 

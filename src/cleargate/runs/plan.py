@@ -9,23 +9,33 @@ from typing import Any
 
 from cleargate.errors import InputError, Refusal
 from cleargate.gate.rules import Gate
+from cleargate.ledger import Ledger
 from cleargate.model.baseline import Baseline
 from cleargate.model.identity import in_words
 from cleargate.model.release import Deployment
-from cleargate.runs.baseline_file import read_baseline, require_fresh, usable_entries
-from cleargate.runs.control import Control, baseline_draws, control_of, later_counts
+from cleargate.runs.base_ref import Base, read_base
+from cleargate.runs.baseline_file import (
+    edited_checks,
+    read_baseline,
+    readable_baseline,
+    removed_rows,
+    require_fresh,
+    usable_entries,
+)
+from cleargate.runs.branch import with_branch
+from cleargate.runs.control import Control, baseline_draws, control_of
 from cleargate.runs.given_answers import GivenAnswers, read_answers
 from cleargate.runs.identity import Today, identify
 from cleargate.runs.inputs import require_inputs_sent
 from cleargate.runs.journal import unfinished
 from cleargate.runs.judges import require_judges
+from cleargate.runs.later_runs import with_later_runs
 from cleargate.runs.options import Calling, Options, RunKind
 from cleargate.runs.run import Run, find_run
-from cleargate.store.deployments import deployments
 from cleargate.suite.fixture import Fixture, select
 from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite, load_suite
-from cleargate.suite.spec import Draws, read_draws
+from cleargate.suite.spec import DrawCount, read_draws
 from cleargate.targets.kinds import make_target
 from cleargate.targets.models import price_of
 from cleargate.targets.protocol import Target, TargetSetup
@@ -37,7 +47,7 @@ class Selection:
 
     suite: Suite
     fixtures: list[Fixture]
-    draws: Draws
+    draws: DrawCount
     baseline: Baseline | None
     kind: RunKind = "run"
     tags: tuple[str, ...] = ()
@@ -45,6 +55,8 @@ class Selection:
     calling: Calling = field(default_factory=Calling)
     made_up: bool = False
     """A drill changed the prompt or the inputs, so the answers are no real version's."""
+    base: Base | None = None
+    """With `--base-ref`. Its baseline is then the one above, unless it has none."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
 
@@ -57,12 +69,13 @@ class Plan:
     requests: dict[str, Any]
     """By fixture; none for an input that the contract rejects."""
     current: Today
-    deployments: list[Deployment]
-    """Oldest first."""
+    ledger: Ledger
     gate: Gate
     grader: Grader
     control: Control | None = None
     given: GivenAnswers | None = None
+    fills_baseline: bool = False
+    """What the baseline lacks is made up for before the first draw, where that can be done."""
 
     @property
     def suite(self) -> Suite:
@@ -78,12 +91,12 @@ class Plan:
 
     @property
     def live(self) -> Deployment | None:
-        return self.deployments[-1] if self.deployments else None
+        return self.ledger.live
 
     @property
     def today(self) -> date | None:
         """What relative dates count from, if there are any."""
-        return self.suite.today if any(one.dated for one in self.suite.fixtures) else None
+        return self.suite.today if any(one.dated for one in self.suite.cases_if_any) else None
 
     @cached_property
     def fixtures(self) -> dict[str, Fixture]:
@@ -107,20 +120,18 @@ class Plan:
         )
 
     @property
+    def repeats_baseline(self) -> bool:
+        """Whether the baseline was drawn on today's behaviour, at today's address."""
+        if not (self.baseline and self.is_baselined):
+            return False
+        return not self.current.base.location_changes(self.baseline.fingerprints)
+
+    @property
     def baseline_is_live(self) -> bool:
         baseline, live = self.baseline, self.live
         return bool(
             baseline and live and live.is_of(baseline.prompt_version, baseline.fingerprints)
         )
-
-    @property
-    def baseline_protects_live(self) -> bool:
-        """Whether the baseline is of the live version or of this one, as a deploy needs."""
-        baseline, live = self.baseline, self.live
-        if baseline is None or live is None or self.baseline_is_live or self.is_baselined:
-            return True
-        # The live version may ship again against the baseline that it shipped against.
-        return self.is_deployed_as(live) and baseline.prompt_version == live.baseline_version
 
 
 def plan_run(suite: str | Path | Suite, options: Options) -> Plan:
@@ -149,16 +160,33 @@ def load_fixtures(suite: str | Path | Suite, options: Options) -> Selection:
     for name in ("max_calls", "max_cost"):
         if (limit := getattr(options, name)) is not None and not limit >= 0:
             raise InputError(f"{name.replace('_', '-')} is {limit}.", "Give 0 or more.")
+    base = read_base(suite, options.base_ref) if options.base_ref is not None else None
     return Selection(
         suite,
-        select(suite.fixtures, options.tags, options.ids),
+        [] if options.kind == "shadow" else select(suite.fixtures, options.tags, options.ids),
         suite.spec.gate.draws if options.draws is None else parse_draws(options.draws),
-        read_baseline(suite),
+        (base.baseline or base.of_branch) if base else _baseline_to_hold_to(suite, options),
         options.kind,
         options.tags,
         options.ids,
         options.calling,
+        base=base,
     )
+
+
+def _baseline_to_hold_to(suite: Suite, options: Options) -> Baseline | None:
+    if not options.as_deployed:
+        return read_baseline(suite)
+    ledger = Ledger(suite.store)
+    own = ledger.live_baseline
+    if own is None or options.prompt not in (None, own.prompt_version):
+        return read_baseline(suite)
+    in_file = readable_baseline(suite)
+    assert ledger.live
+    if in_file and in_file.descends_from(own):
+        is_of_live = ledger.live.is_named(in_file.prompt_version, in_file.fingerprints)
+        return in_file if is_of_live else own
+    return own
 
 
 def repeating(run: Run, options: Options) -> Options:
@@ -186,14 +214,16 @@ def _day_of_unfinished(suite: Suite, options: Options) -> date | None:
 def build_prompts(selection: Selection) -> Plan:
     suite, baseline, calling = selection.suite, selection.baseline, selection.calling
     target = make_target(suite)
-    current, shipped = identify(suite, target.setup), deployments(suite.store)
+    current, ledger = identify(suite, target.setup), Ledger(suite.store)
+    shipped = ledger.deployments
     # A drill breaks the text on purpose, and a prompt_file's text is its own name.
     if selection.kind != "drill" and not suite.prompt_path:
         _require_own_text(suite, target.setup, current.base.prompt, baseline, shipped)
     if selection.kind == "compare":  # pins would favour the variant that they were drawn on
         baseline = None
     elif selection.kind != "baseline":
-        require_fresh(suite, baseline, current.base)
+        own = selection.base.of_branch if selection.base else None
+        require_fresh(suite, own or baseline, current.base)
     if calling.rejudge and selection.kind == "run":
         _require_same_version(find_run(suite.store, calling.rejudge), current)
     model = target.setup.model
@@ -220,7 +250,7 @@ def build_prompts(selection: Selection) -> Plan:
         selection.draws,
         routing=spec.routing,
         skipped=skipped,
-        partial=len(selection.fixtures) < len(suite.fixtures),
+        partial=len(selection.fixtures) < len(suite.cases_if_any),
         baseline_draws=baseline_draws(suite),
         seeded=bool(model and model.params.get("seed") is not None),
     )
@@ -232,8 +262,32 @@ def build_prompts(selection: Selection) -> Plan:
         scored=frozenset(spec.gate.scores),
         embeddings={id: entry.embeddings for id, entry in gate.entries.items()},
     )
-    plan = Plan(selection, target, requests, current, shipped, gate, grader)
-    return _with_answers(plan, Path(calling.answers)) if calling.answers else _with_evidence(plan)
+    plan = _with_changes(Plan(selection, target, requests, current, ledger, gate, grader))
+    plan = _with_answers(plan, Path(calling.answers)) if calling.answers else _with_evidence(plan)
+    if selection.base:
+        is_endpoint = spec.target.http is not None
+        gate = with_branch(plan.gate, selection.base, current.base, ledger, is_endpoint=is_endpoint)
+        embeddings = {id: entry.embeddings for id, entry in gate.entries.items()}
+        plan = replace(plan, gate=gate, grader=replace(grader, embeddings=embeddings))
+    return plan
+
+
+def _with_changes(plan: Plan) -> Plan:
+    """With what has changed in the suite since the baseline, for the runs that are held to it."""
+    baseline, gate, kind = plan.baseline, plan.gate, plan.selection.kind
+    if baseline is None or kind not in ("run", "baseline", "replay"):
+        return plan
+    entries = baseline.fixtures.values()
+    is_whole = not gate.partial and kind != "replay"
+    edited = edited_checks(baseline, plan.current.base) & baseline.fingerprints.checks.keys()
+    gate = replace(
+        gate,
+        removed=removed_rows(baseline, plan.suite.fixtures) if is_whole else (),
+        edited_checks=frozenset(edited),
+        graded_checks=frozenset(name for entry in entries for name in entry.marks),
+        must_compare=kind != "baseline",
+    )
+    return replace(plan, gate=gate, fills_baseline=True)
 
 
 def _with_answers(plan: Plan, file: Path) -> Plan:
@@ -246,18 +300,17 @@ def _with_answers(plan: Plan, file: Path) -> Plan:
 def _with_evidence(plan: Plan) -> Plan:
     """With what the baseline's version can add to its counts: control draws, and its later runs."""
     suite, baseline, gate = plan.suite, plan.baseline, plan.gate
-    if not (baseline and gate.entries) or plan.selection.kind == "wobble":
+    kind, target = plan.selection.kind, suite.spec.target
+    if baseline is None or kind in ("wobble", "compare"):
         return plan
-    then, control = baseline.fingerprints, None
-    same = plan.is_baselined and not plan.current.base.location_changes(then)
-    adaptive = "auto" in (gate.draws, suite.spec.gate.draws)
-    if adaptive and not same and plan.selection.kind != "drill":
-        control = control_of(suite, baseline, plan.fixtures)
+    same = plan.repeats_baseline
+    control = None if same or kind == "drill" else control_of(suite, baseline, plan.fixtures)
     gate = replace(
-        gate,
+        with_later_runs(gate, suite.store, baseline, plan.current.base),
         controlled=control is not None,
-        unchanged=same and suite.spec.target.model is not None,
-        later=later_counts(suite, baseline, gate.promises, plan.current.base) if adaptive else {},
+        unchanged=same and target.model is not None,
+        # An endpoint can change unseen, and a replay is there to compare one version over time.
+        is_baseline_version=same and not target.http and kind != "replay",
     )
     return replace(plan, gate=gate, control=control)
 
@@ -295,7 +348,7 @@ def _require_same_version(stored: Run, current: Today) -> None:
         )
 
 
-def parse_draws(value: int | str) -> Draws:
+def parse_draws(value: int | str) -> DrawCount:
     try:
         return read_draws(value)
     except ValueError as error:

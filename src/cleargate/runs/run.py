@@ -2,19 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 from math import ceil
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import model_validator
 
 from cleargate.errors import InputError, some
 from cleargate.gate.calibration import Calibration
-from cleargate.gate.grades import Grade
 from cleargate.gate.result import (
     DatasetResult,
     Distribution,
     FixtureResult,
+    Grade,
     PathShare,
     Score,
     Sensitivity,
@@ -22,14 +22,21 @@ from cleargate.gate.result import (
     TagResult,
     Verdict,
 )
+from cleargate.ledger import kinds
+from cleargate.ledger.outline import RunOutline
+from cleargate.ledger.snapshot import CLOCK_SKEW
 from cleargate.model.answer import Answer
+from cleargate.model.baseline import Acceptance
+from cleargate.model.fall import Cause, Fall
 from cleargate.model.identity import Identity
+from cleargate.model.note import Note, NoteKind
 from cleargate.model.reason import Reason
-from cleargate.model.record import Record
+from cleargate.model.record import IF_SET, Record
+from cleargate.model.step import Step
 from cleargate.runs.baseline_file import Changes
 from cleargate.runs.options import RunKind
 from cleargate.store import Store
-from cleargate.suite.spec import Draws
+from cleargate.suite.spec import DrawCount
 
 
 @dataclass(frozen=True)
@@ -68,8 +75,7 @@ def usage_of(answers: Sequence[Answer]) -> Usage:
     )
 
 
-KIND = "runs"
-CLOCK_SKEW = timedelta(hours=1)
+KIND = kinds.RUNS
 
 
 @dataclass(frozen=True)
@@ -84,15 +90,19 @@ class ComparedWith:
     """None if that version's text is no longer at hand."""
     digest: str | None = None
     """Of the whole file, so that a deploy can tell if it has been edited since."""
+    added_runs: Annotated[tuple[str, ...], IF_SET] = ()
+    """The runs in which `baseline --new` drew further answers."""
 
 
 @dataclass(frozen=True)
-class NextStep:
-    text: str
-    command: str
+class BranchChanges:
+    """What a branch did to the tests and the baseline of its base."""
 
-    def __str__(self) -> str:
-        return f"{self.text} {self.command}"
+    base_ref: str
+    base_commit: str
+    accepted: tuple[Acceptance, ...]
+    tests: tuple[str, ...]
+    """A sentence for each kind of change that could hide a fall."""
 
 
 class Run(Record):
@@ -112,7 +122,7 @@ class Run(Record):
     calls: int
     """The draws that asked the target, retries and cached answers aside."""
     cached: int
-    draws: Draws
+    draws: DrawCount
     selected_tags: tuple[str, ...]
     selected_ids: tuple[str, ...]
     started_at: datetime
@@ -138,13 +148,23 @@ class Run(Record):
     """It left out some of the suite's fixtures."""
     grades: tuple[Grade, ...] = ()
     """The checks that gave marks."""
-    next_step: NextStep | None = None
+    next_step: Step | None = None
     control_errors: int = 0
     """The control draws that brought no answer. They do not make a run INCOMPLETE."""
     datasets: tuple[DatasetResult, ...] = ()
     """Their rows are among `fixtures`."""
     dataset_gaps: tuple[Reason, ...] = ()
-    """Where a dataset could not be held to the baseline. `cannot_ship` has them as sentences."""
+    """Those of `uncompared` that are about a dataset."""
+    uncompared: tuple[Reason, ...] = ()
+    """What gates, and could not be held to the baseline. `cannot_ship` has them as sentences."""
+    cause: Cause | None = None
+    """CHANGE if the edit caused any fall, and MODEL if the model caused all."""
+    branch: Annotated[BranchChanges | None, IF_SET] = None
+    """With `--base-ref`."""
+    obstacles: Annotated[tuple[str, ...], IF_SET] = ()
+    """What would stop a release on this CLEAR run. It is worked out whenever the run is shown."""
+    note_kinds: Annotated[tuple[NoteKind, ...], IF_SET] = ()
+    """The kind of each of `notes`."""
 
     @model_validator(mode="before")
     @classmethod
@@ -153,6 +173,23 @@ class Run(Record):
         if isinstance(fields, dict) and "partial" not in fields:
             return {**fields, "partial": " fixtures" in str(fields.get("headline"))}
         return fields
+
+    @property
+    def falls(self) -> list[Fall]:
+        """All that blocks."""
+        return [Fall.of(reason) for reason in self.structured_reasons]
+
+    @property
+    def typed_notes(self) -> list[Note]:
+        """Older runs gave no kinds. Their advice is known by the command in it."""
+        kinds: Sequence[NoteKind] = self.note_kinds or [
+            "advice" if ": cleargate baseline " in text else "warning" for text in self.notes
+        ]
+        return list(map(Note, kinds, self.notes))
+
+    @property
+    def outline(self) -> RunOutline:
+        return RunOutline.model_validate(self.model_dump(include=set(RunOutline.model_fields)))
 
     @property
     def has_errors(self) -> bool:

@@ -2,7 +2,8 @@
 
 import io
 from array import array
-from collections.abc import Iterator, Mapping, Sequence
+from collections import defaultdict
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
@@ -14,9 +15,11 @@ from pydantic_core import from_json, to_json
 
 from cleargate import limits
 from cleargate.errors import InputError
+from cleargate.gate.draws import Side
 from cleargate.model.answer import Answer, Draw, Outcome
+from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import FORMAT, require_format
-from cleargate.redaction import MARK, has_hidden_part, redact_json, seal_json, unseal_json
+from cleargate.redaction import ERASED, MARK, has_hidden_part, redact_json, seal_json, unseal_json
 from cleargate.store.records import Store
 from cleargate.suite.attachments import attachments_in
 from cleargate.suite.fixture import Fixture
@@ -48,7 +51,7 @@ _OF_ANSWER = {
     "model": "string",
     "system_fingerprint": "string",
 }
-_AS_JSON = ("input", "checks", "values", "details", "sealed")
+AS_JSON = ("input", "checks", "values", "details", "sealed")
 _TYPE_CODES = {"int32": "i", "int64": "q", "double": "d"}
 _BATCH_BYTES = 4 * limits.MB
 
@@ -63,9 +66,9 @@ def _outcomes() -> TypeAdapter[dict[str, Outcome]]:
     return TypeAdapter(dict[str, Outcome])
 
 
-def control_name(run_id: str) -> str:
-    """The name under which a run's control draws are stored, as if they were a run's."""
-    return f"{run_id}-control"
+def draws_name(run_id: str, side: Side) -> str:
+    """Returns the name under which one side's draws are stored, as if they were a run's."""
+    return run_id if side == "candidate" else f"{run_id}-{side}"
 
 
 def has_draws(store: Store, run_id: str) -> bool:
@@ -78,7 +81,7 @@ def save_draws(
     import pyarrow as pa
     import pyarrow.parquet
 
-    types = _OF_DRAW | _OF_ANSWER | dict.fromkeys(_AS_JSON, "string")
+    types = _OF_DRAW | _OF_ANSWER | dict.fromkeys(AS_JSON, "string")
     schema = pa.schema(types, metadata={"format": str(FORMAT)})
     file = io.BytesIO()
     with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
@@ -152,7 +155,7 @@ def _row(draw: Draw) -> dict[str, Any]:
         return row
     row |= {name: redact_json(row[name]) for name in ("checks", "details")}
     row["sealed"] = seal_json(_answer().dump_json(answer).decode())
-    return dict(from_json(redact_json(to_json(row).decode(), keep=("fixture", *_AS_JSON))))
+    return dict(from_json(redact_json(to_json(row).decode(), keep=("fixture", *AS_JSON))))
 
 
 def inputs_of(fixture: Fixture) -> Any:
@@ -168,7 +171,7 @@ def draws_table(store: Store, run_id: str) -> "pa.Table":
     try:
         table = pyarrow.parquet.ParquetFile(pa.BufferReader(data or b"")).read()
     except (pa.ArrowException, OSError):
-        cause = "they are missing." if data is None else "the file is damaged."
+        cause = "they were pruned, or are missing." if data is None else "the file is damaged."
         raise InputError(cause, "Restore them from a backup, or run again.", where) from None
     require_format(int((table.schema.metadata or {}).get(b"format", FORMAT)), where)
     return table
@@ -184,11 +187,15 @@ def _shown_answer(row: dict[str, Any]) -> Answer:
     return _answer().validate_python(fields)
 
 
-def load_draws(store: Store, run_id: str) -> tuple[dict[str, list[Draw]], dict[str, Any]]:
-    """For display: each fixture's draws in order, and its input."""
+def load_draws(
+    store: Store, run_id: str, ids: Container[str] | None = None
+) -> tuple[dict[str, list[Draw]], dict[str, Any]]:
+    """Returns each fixture's draws in order, and its input, for display. `ids` selects some."""
     drawn: dict[str, list[Draw]] = {}
     inputs = {}
     for row in _rows(store, run_id):
+        if ids is not None and row["fixture"] not in ids:
+            continue
         draw = Draw(
             **{name: row[name] for name in _OF_DRAW if name in row},
             answer=_shown_answer(row),
@@ -208,9 +215,30 @@ class StoredAnswers:
     input: Any
     answers: dict[int, Answer] = field(default_factory=dict)
     """By the draw's number. One whose secret cannot be restored is an error."""
+    failures: set[tuple[str, str]] = field(default_factory=set)
+    """Each check that an answer failed at the time, with the reason."""
+
+    @property
+    def input_key(self) -> str:
+        """The same as `input_key` gives for a fixture with this input."""
+        return fingerprint(self.input)
+
+    @property
+    def is_erased(self) -> bool:
+        """Whether part of the input was erased, so that it can match no fixture."""
+        return ERASED in str(self.input)
 
     def is_for(self, fixture: Fixture) -> bool:
-        return bool(self.input == from_json(redact_json(to_json(inputs_of(fixture)).decode())))
+        return bool(self.input == _as_stored(fixture))
+
+
+def _as_stored(fixture: Fixture) -> Any:
+    return from_json(redact_json(to_json(inputs_of(fixture)).decode()))
+
+
+def input_key(fixture: Fixture) -> str:
+    """Returns a name for the fixture's input, by which stored answers to it are found."""
+    return fingerprint(_as_stored(fixture))
 
 
 def load_answers(store: Store, run_id: str) -> dict[str, StoredAnswers]:
@@ -224,8 +252,18 @@ def load_answers(store: Store, run_id: str) -> dict[str, StoredAnswers]:
         answer = _answer().validate_json(text)
         if has_hidden_part(text) and not (row.get("sealed") and "[secret:" not in text):
             answer = Answer(error="a secret was taken out of the stored answer")
-        found[row["fixture"]].answers[row["number"]] = answer
+        elif ERASED in text:
+            answer = Answer(error="part of the stored answer was erased")
+        stored = found[row["fixture"]]
+        stored.answers[row["number"]] = answer
+        if row["passed"] is False:
+            stored.failures |= failures_in(_outcomes().validate_json(row["checks"]))
     return found
+
+
+def failures_in(outcomes: Mapping[str, Outcome]) -> set[tuple[str, str]]:
+    """Returns each check that failed, with the reason."""
+    return {(name, found.reason) for name, found in outcomes.items() if found.passed is False}
 
 
 def stored_answers(
@@ -239,3 +277,27 @@ def stored_answers(
         for number, answer in stored.answers.items()
         if answer.asked
     }
+
+
+def answers_by_input(
+    store: Store, names: Iterable[str], cases: Sequence[Fixture]
+) -> dict[str, StoredAnswers]:
+    """Returns each case's answers, from the first of these stored draws that has its input.
+
+    Its id and its expectations may have changed since. A case with a relative date gets none, as
+    its answers were for another day.
+    """
+    missing = defaultdict(list)
+    for case in cases:
+        if not case.dated:
+            missing[input_key(case)].append(case.id)
+    found: dict[str, StoredAnswers] = {}
+    for name in names:
+        if not missing:
+            break
+        with suppress(InputError):  # a store that lacks them, as in CI, is no fault
+            for stored in load_answers(store, name).values():
+                answers = stored.answers.values()
+                if all(answer.asked and answer.error is None for answer in answers):
+                    found |= dict.fromkeys(missing.pop(stored.input_key, ()), stored)
+    return found

@@ -1,29 +1,40 @@
 """Sums up a decision and its draws as the run that is stored and reported."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
 from cleargate.errors import InputError, some
 from cleargate.gate.calibration import calibrate, observations
-from cleargate.gate.control import control_key
-from cleargate.gate.rules import Drawn, Gate, all_answered
+from cleargate.gate.draws import SIDES, Draws, Key, all_answered
+from cleargate.gate.result import Verdict
+from cleargate.gate.rules import Gate
 from cleargate.gate.sensitivity import sensitivity
 from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Answer, Draw
+from cleargate.model.fall import Uncompared, cause_of_all
 from cleargate.model.fingerprint import sha256
-from cleargate.model.reason import Reason
+from cleargate.model.note import Note
+from cleargate.model.text import plural
 from cleargate.redaction import redact_json
 from cleargate.runs import notes
 from cleargate.runs.baseline_file import changes
 from cleargate.runs.caller import Caller
-from cleargate.runs.datasets import dataset_gaps, dataset_notes, with_datasets
+from cleargate.runs.checkout import outdated
+from cleargate.runs.control_notes import about_control, about_filling
+from cleargate.runs.datasets import dataset_notes, with_datasets
+from cleargate.runs.disclosures import (
+    acceptance_sentence,
+    branch_changes,
+    unreleased_acceptances,
+    untested_versions,
+)
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.next_step import next_step
 from cleargate.runs.plan import Plan
-from cleargate.runs.run import KIND, ComparedWith, Run, usage_of
-from cleargate.runs.sentences import sentence, summary_of, verdict_sentences, worded
+from cleargate.runs.run import KIND, BranchChanges, ComparedWith, Run, Usage, usage_of
+from cleargate.runs.sentences import summary_of, verdict_sentences
 from cleargate.suite.prompt_versions import load_prompt
 from cleargate.targets.version_files import version_hashes
 
@@ -34,10 +45,16 @@ _NEVER_SECRET = frozenset(
         "subject",
         "check",
         "rule",
+        "cases",
+        "fixture",
+        "of",
+        "basis",
         "suite",
         "prompt_version",
         "run_id",
         "kind",
+        "note_kinds",
+        "added_runs",
         "fingerprint",
         "behaviour",
         "files",
@@ -49,57 +66,58 @@ _NEVER_SECRET = frozenset(
 )
 
 
-def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) -> Run:
+def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
     """The run holds no secret, so it may go anywhere."""
-    plan, calling, decision = caller.plan, caller.calling, worded(decision)
+    plan, drawn = caller.plan, draws.candidate
     suite, gate, selection = plan.suite, plan.gate, plan.selection
-    draws = [draw for each in drawn.values() for draw in each]
-    control_errors = sum(draw.error is not None for each in control.values() for draw in each)
-    paid = _paid(caller, drawn, control)
-    spent = usage_of(paid)
-    usage = replace(
-        usage_of([draw.answer for draw in draws]),
-        input_tokens=spent.input_tokens,
-        output_tokens=spent.output_tokens,
-        cost=spent.cost,
+    calling = selection.calling
+    own = [draw for each in drawn.values() for draw in each]
+    of_control = (
+        draw for side in (draws.control, draws.baseline) for each in side.values() for draw in each
     )
+    control_errors = sum(draw.error is not None for draw in of_control)
+    usage, calls = _usage(caller, draws, own)
     changed = changes(plan.baseline, suite.fixtures)
-    cached = sum(draw.answer.cached for draw in draws)
+    cached = sum(draw.answer.cached for draw in own)
+    gaps = _gaps(plan, decision)
     said = [*notes.before_calls(plan), *notes.since_baseline(plan, changed, usage)]
-    said += suite.notes
-    said += notes.about_draws(plan, decision, draws)
-    said += notes.about_control(plan, decision, control)
-    if plan.given:
-        said.append(f"These are the answers in {plan.given.name}. Such a run cannot ship.")
-    if calling.reuse:
-        said.append(f"It began with the answers of run {calling.reuse}, which were paid for then.")
-    if calling.rejudge:
-        said.append(f"These are the answers of run {calling.rejudge}, judged again with no calls.")
-    elif calling.resume:
-        said.append(f"Resumed with {caller.resumed:,} answers from an unfinished run.")
-    gaps = dataset_gaps(plan, drawn)
-    said += dataset_notes(plan, gaps)
+    said += (Note("warning", text) for text in suite.notes)
+    said += notes.about_draws(plan, decision, own)
+    said += about_filling(plan, caller.filling, draws.baseline)
+    said += about_control(plan, decision, draws.control)
+    said += (Note("method", text) for text in (*_about_answers(caller), *dataset_notes(plan)))
     calibration = None
     if suite.spec.routing and all_answered(drawn):
         seen = observations(gate.fixtures, drawn)
         calibration = calibrate(seen, suite.spec.routing.threshold, gate.spec.target_accuracy)
-    cannot_ship = (*notes.cannot_ship(plan, cached), *map(sentence, gaps))
+    cannot_ship = (*notes.cannot_ship(plan, cached), *(gap.text for gap in gaps))
+    reasons = list(verdict_sentences(decision, gaps if gate.must_compare else ()))
+    reasons += _why_errors(caller, own)
+    branch = branch_changes(plan)
+    disclosed = [*map(acceptance_sentence, unreleased_acceptances(plan))]
+    disclosed += branch.tests if branch else ()
+    disclosed += untested_versions(plan)
+    if decision.verdict is Verdict.CLEAR:
+        reasons = [*disclosed, *reasons]
+    else:
+        said = [*(Note("change", text) for text in disclosed), *said]
     run = Run(
         run_id=suite.store.next_id(KIND),
         suite=suite.name,
         kind=selection.kind,
         prompt_version=plan.version,
         verdict=decision.verdict,
-        headline=_headline(plan, decision, gaps),
-        reasons=(*verdict_sentences(decision), *_why_errors(caller, draws)),
-        structured_reasons=decision.reasons,
-        summary=summary_of(decision),
-        notes=tuple(said),
+        headline=_headline(plan, decision, gaps, branch),
+        reasons=tuple(reasons),
+        branch=branch,
+        structured_reasons=tuple(fall.reason for fall in decision.falls),
+        cause=cause_of_all(decision.falls),
+        summary=summary_of(decision.fixtures, decision.grades),
+        notes=tuple(note.text for note in said),
+        note_kinds=tuple(note.kind for note in said),
         cannot_ship=cannot_ship,
-        next_step=next_step(plan, decision, not cannot_ship and plan.baseline_protects_live),
-        calls=0
-        if calling.rejudge or plan.given
-        else sum(one.asked and not one.cached for one in paid),
+        next_step=next_step(plan, decision),
+        calls=0 if calling.rejudge or plan.given else calls,
         cached=cached,
         control_errors=control_errors,
         draws=gate.draws,
@@ -116,7 +134,7 @@ def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) 
         grades=decision.grades,
         calibration=calibration,
         sensitivity=with_datasets(
-            sensitivity(_as_it_ran(gate, decision, control_errors)), gate, decision.datasets
+            sensitivity(_as_it_ran(gate, decision, control_errors)), gate, decision
         ),
         usage=usage,
         changes=changed,
@@ -126,22 +144,64 @@ def summarise(caller: Caller, drawn: Drawn, control: Drawn, decision: Decision) 
         today=plan.today,
         fixtures=decision.fixtures,
         datasets=decision.datasets,
-        dataset_gaps=gaps,
+        dataset_gaps=tuple(gap.reason for gap in gaps if gap.subject.dataset),
+        uncompared=tuple(gap.reason for gap in gaps),
     )
     raw = run.model_dump_json()
     redacted = redact_json(raw, keep=_NEVER_SECRET)
     return run if redacted == raw else Run.model_validate_json(redacted)
 
 
-def _paid(caller: Caller, drawn: Drawn, control: Drawn) -> list[Answer]:
-    """The answers of both versions, but for those that an earlier run paid for."""
-    both = {**drawn, **{control_key(id): draws for id, draws in control.items()}}
-    return [
-        draw.answer
-        for key, draws in both.items()
-        for draw in draws
-        if (key, draw.number) not in caller.reused
-    ]
+def _about_answers(caller: Caller) -> Iterator[str]:
+    """Yields where the answers came from, if they were not all asked for now."""
+    plan, calling = caller.plan, caller.plan.selection.calling
+    if plan.given:
+        yield f"These are the answers in {plan.given.name}. Such a run cannot ship."
+    if calling.reuse:
+        yield f"It began with the answers of run {calling.reuse}, which were paid for then."
+    if calling.rejudge:
+        yield f"These are the answers of run {calling.rejudge}, judged again with no calls."
+    elif calling.resume:
+        yield f"Resumed with {caller.resumed:,} answers from an unfinished run."
+
+
+def _gaps(plan: Plan, decision: Decision) -> Sequence[Uncompared]:
+    """Returns what was not compared. With no baseline nothing is, and a note says so; only rows
+    that missed are then worth naming, as a fixture that missed would block."""
+    if plan.fills_baseline:
+        return decision.uncompared
+    if plan.baseline is None and plan.selection.kind in ("run", "baseline"):
+        return [
+            gap
+            for gap in decision.uncompared
+            if gap.subject.dataset and gap.subject.noun == "score"
+        ]
+    return ()
+
+
+def _usage(caller: Caller, draws: Draws, own: Sequence[Draw]) -> tuple[Usage, int]:
+    """Returns the candidate's latency with all that this run paid for, and the number of calls."""
+    paid: list[Answer] = []
+    regrading = 0.0  # the cost of judging an earlier run's answers again
+    for side in SIDES:
+        for id, of_case in draws.of(side).items():
+            for draw in of_case:
+                if earlier := caller.answers.reused.get(Key(id, draw.number, side)):
+                    regrading += _cost_of_judges(draw.answer) - _cost_of_judges(earlier)
+                if not earlier or caller.plan.selection.calling.rejudge:
+                    paid.append(draw.answer)
+    spent = usage_of(paid)
+    usage = replace(
+        usage_of([draw.answer for draw in own]),
+        input_tokens=spent.input_tokens,
+        output_tokens=spent.output_tokens,
+        cost=None if spent.cost is None else spent.cost + regrading,
+    )
+    return usage, sum(answer.asked and not answer.cached for answer in paid)
+
+
+def _cost_of_judges(answer: Answer) -> float:
+    return sum(reply.cost or 0.0 for reply in answer.judge_replies.values())
 
 
 def _as_it_ran(gate: Gate, decision: Decision, control_errors: int) -> Gate:
@@ -150,12 +210,21 @@ def _as_it_ran(gate: Gate, decision: Decision, control_errors: int) -> Gate:
     return replace(gate, controlled=False, repeated=decision.repeated)
 
 
-def _headline(plan: Plan, decision: Decision, gaps: Sequence[Reason]) -> str:
+def _headline(
+    plan: Plan, decision: Decision, gaps: Sequence[Uncompared], branch: BranchChanges | None
+) -> str:
     drawn, every = len(plan.gate.fixtures), len(plan.suite.fixtures)
     qualifiers = [f"{drawn:,} of {every:,} fixtures"] if drawn < every else []
-    qualifiers += ["rows not compared with a baseline"] * bool(gaps)
-    if plan.selection.kind == "run" and not plan.baseline_protects_live:
-        qualifiers.append("cannot ship: the baseline is not of the live version")
+    if branch and branch.accepted:
+        falls = sum(len(acceptance.fell) for acceptance in branch.accepted)
+        qualifiers.append(plural(falls, "accepted fall"))
+    if branch and branch.tests:
+        qualifiers.append("tests changed")
+    if gaps:
+        what = "rows" if all(gap.subject.dataset for gap in gaps) else "some checks"
+        qualifiers.append(f"{what} not compared with a baseline")
+    if plan.selection.kind == "run" and not branch and outdated(plan):
+        qualifiers.append("cannot ship: the baseline is not the live version's")
     if plan.given:
         qualifiers.append("answers from a file")
     elif plan.target.setup.scripted:
@@ -169,7 +238,7 @@ def _why_errors(caller: Caller, draws: Sequence[Draw]) -> list[str]:
     errors = Counter(draw.error for draw in draws if draw.error is not None)
     if not errors:
         return []
-    if stop := caller.stop:
+    if stop := caller.answers.stop:
         return [f"The run stopped: {stop.cause} {stop.fix}".strip()]
     error, count = errors.most_common(1)[0]
     if caller.plan.given:
@@ -191,6 +260,7 @@ def _compared_with(plan: Plan) -> ComparedWith | None:
         baseline.recorded_at,
         baseline.fingerprints,
         digest=baseline.digest(),
+        added_runs=baseline.added_runs,
     )
     text = plan.target.setup.text
     if kept := baseline.prompt_text:

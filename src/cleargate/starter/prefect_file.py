@@ -14,13 +14,14 @@ from cleargate.files.text import write_output
 from cleargate.model.fingerprint import fingerprint
 from cleargate.redaction import redact
 from cleargate.release.event import EVENT
-from cleargate.suite.load import Suite, load_suite
+from cleargate.suite.load import Suite, load_suite, suite_paths
 
 POOL = "cleargate"
 TAG = "cleargate"
 """On every deployment, and so on its runs."""
 SUITE_TAG = "suite:"
 WEEKLY = "0 7 * * 1"
+DAILY = "0 6 * * *"
 _HEAD = f"""\
 # cleargate's deployments. With PREFECT_API_URL set, in this folder:
 #   prefect work-pool create {POOL} --type process
@@ -41,7 +42,7 @@ class Checkout:
 def load_suites(paths: Sequence[Path]) -> list[Suite]:
     """An event names its suite, so no two may share a name."""
     named: dict[str, Suite] = {}
-    for suite in map(load_suite, paths):
+    for suite in map(load_suite, suite_paths(paths)):
         if (first := named.setdefault(suite.name, suite)).path != suite.path:
             cause = f"{first.argument} is also named {suite.name!r}."
             raise InputError(cause, "Give each suite a name of its own.", suite.path)
@@ -51,18 +52,16 @@ def load_suites(paths: Sequence[Path]) -> list[Suite]:
 def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> list[dict[str, Any]]:
     """Each suite with a `drift` section gets a schedule, in its own time zone.
 
-    `shadow` is deployed too, if a suite has a section of that name.
+    `shadow` is deployed too, if a suite has a section of that name, and `daily_replay` if one asks
+    for that.
     """
-    schedules = [
-        {
-            "slug": _slug(suite.name),
-            "cron": WEEKLY,
-            "timezone": drift.timezone,
-            "parameters": {"suite": path(suite)},
-        }
-        for suite in suites
-        if (drift := suite.spec.drift)
-    ]
+
+    def schedule(suite: Suite, cron: str) -> dict[str, Any]:
+        parameters = {"suite": path(suite)}
+        zone = suite.zone.key
+        return {"slug": _slug(suite.name), "cron": cron, "timezone": zone, "parameters": parameters}
+
+    schedules = [schedule(suite, WEEKLY) for suite in suites if suite.spec.drift]
     payload = {
         key: f'{{{{ event.payload.get("{key}") }}}}'
         for key in ("suite", "version", "prompt_sha256")
@@ -79,6 +78,10 @@ def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> lis
         ),
         _deployment("weekly_drift", parameters={"suite": path(watched)}, schedules=schedules),
     ]
+    if daily := [suite for suite in suites if suite.spec.replay == "daily"]:
+        days = [schedule(suite, DAILY) for suite in daily]
+        parameters = {"suite": path(daily[0])}
+        deployments.append(_deployment("daily_replay", parameters=parameters, schedules=days))
     if shadowed := next((one for one in suites if "shadow" in one.spec.model_fields_set), None):
         deployments.append(_deployment("shadow", parameters={"suite": path(shadowed)}))
     return [one | {"tags": tags} for one in deployments]

@@ -1,5 +1,6 @@
 """The small interface behind the store, and its folder on a disk."""
 
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -24,7 +25,13 @@ class Blobs(Protocol):
         """The sorted names of the blobs directly in a folder."""
 
     def remove(self, key: str) -> None:
-        """For what shards pass on its way to a run. Records are never removed."""
+        """For caches, for what shards pass on its way to a run, and for erasure."""
+
+    def replace(self, key: str, data: bytes) -> None:
+        """Write whole or not at all, over what is there. Only erasure changes a record."""
+
+    def keys(self, folder: str) -> list[str]:
+        """The sorted keys of all the blobs under a folder, at any depth."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,8 @@ class Folder:
 
     def names(self, folder: str) -> list[str]:
         with self._reading(), suppress(*_ABSENT):
-            files = (path.name for path in (self.root / folder).iterdir() if path.is_file())
+            with os.scandir(self.root / folder) as entries:
+                files = [entry.name for entry in entries if entry.is_file()]
             return sorted(name for name in files if not name.startswith("."))
         return []
 
@@ -57,6 +65,17 @@ class Folder:
             (self.root / key).unlink(missing_ok=True)
         except OSError as error:
             raise unwritable(self.root, error) from None
+
+    def replace(self, key: str, data: bytes) -> None:
+        try:
+            write_whole(self.root / key, data)
+        except OSError as error:
+            raise unwritable(self.root, error) from None
+
+    def keys(self, folder: str) -> list[str]:
+        with self._reading():
+            files = (path for path in (self.root / folder).rglob("*") if path.is_file())
+            return sorted(path.relative_to(self.root).as_posix() for path in files)
 
     @contextmanager
     def _reading(self) -> Iterator[None]:

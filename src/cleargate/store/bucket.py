@@ -76,6 +76,19 @@ class Bucket:
                 if _code(error) != "NoSuchKey":
                     raise
 
+    def replace(self, key: str, data: bytes) -> None:
+        with self._requesting("written"):
+            self._s3.put_object(
+                Bucket=self._bucket, Key=self._prefix + key, Body=data, ContentMD5=_md5(data)
+            )
+
+    def keys(self, folder: str) -> list[str]:
+        with self._requesting("read"):
+            paginator = self._s3.get_paginator("list_objects_v2")
+            pages = paginator.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/")
+            keys = [item["Key"] for page in pages for item in page.get("Contents", ())]
+        return sorted(key.removeprefix(self._prefix) for key in keys if not key.endswith("/"))
+
     def __str__(self) -> str:
         return f"s3://{self._root}"
 
@@ -84,7 +97,7 @@ class Bucket:
         # If the reply to a write is lost, its retry finds the key taken. The id tells by whom:
         # the content cannot, as two writers may send the same bytes.
         write_id = secrets.token_hex(16)
-        digest = base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+        digest = _md5(data)
         for attempt in range(CONFLICT_TRIES):
             try:
                 self._s3.put_object(
@@ -249,3 +262,7 @@ def _fix(error: Exception) -> str:
 
 def _one_line(error: Exception) -> str:
     return " ".join(redact(str(error)).split()).removesuffix(".")
+
+
+def _md5(data: bytes) -> str:
+    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()

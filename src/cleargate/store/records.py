@@ -22,7 +22,7 @@ R = TypeVar("R", bound=Record)
 
 @dataclass(frozen=True)
 class Store:
-    """One suite's part of the store. Nothing is changed or removed: a change is a new record."""
+    """One suite's part of the store. A change is a new record: only erasure rewrites one."""
 
     blobs: Blobs
     suite: str
@@ -35,9 +35,10 @@ class Store:
 
     def get(self, kind: str, name: str, model: type[R]) -> R | None:
         data = self.get_bytes(kind, f"{name}.json")
+        return None if data is None else self.parsed(data, kind, name, model)
+
+    def parsed(self, data: bytes, kind: str, name: str, model: type[R]) -> R:
         where = f"{self.blobs}/{self._key(kind, name)}.json"
-        if data is None:
-            return None
         return model.parse(unseal_json(data.decode()) if b"[secret:" in data else data, where)
 
     def next_id(self, kind: str) -> str:
@@ -69,8 +70,20 @@ class Store:
         return None if len(_safe(file)) > _LONGEST else self.blobs.read(self._key(kind, file))
 
     def discard(self, kind: str, name: str) -> None:
-        """Only for what passes between a run and its shards."""
+        """Only for caches, and for what passes between a run and its shards."""
         self.blobs.remove(self._key(kind, f"{name}.json"))
+
+    def every_file(self) -> list[tuple[str, str]]:
+        """Returns the kind and the name of each file, whatever wrote it."""
+        start = _folder(self.suite)
+        keys = (key.removeprefix(f"{start}/").rpartition("/") for key in self.blobs.keys(start))
+        return [(kind, unquote(file, errors="surrogateescape")) for kind, _, file in keys if kind]
+
+    def overwrite(self, kind: str, file: str, data: bytes) -> None:
+        self.blobs.replace(self._key(kind, file), data)
+
+    def remove(self, kind: str, file: str) -> None:
+        self.blobs.remove(self._key(kind, file))
 
     def _key(self, kind: str, file: str) -> str:
         return f"{_folder(self.suite)}/{kind}/{_safe(file)}"

@@ -33,7 +33,8 @@ class _CheckOptions(Section):
 
     @property
     def gating(self) -> bool:
-        chosen = "gate" in self.model_fields_set or self.critical or self.tolerance is not None
+        has_limit = self.critical or self.tolerance is not None or self.pass_mark is not None
+        chosen = "gate" in self.model_fields_set or has_limit
         return self.gate and (chosen or "judge" not in self.kinds)
 
     @property

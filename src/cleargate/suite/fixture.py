@@ -77,16 +77,27 @@ class Fixture:
     """It, or a check of it, holds a relative date."""
     fingerprint: str = ""
     """Of the input and expectations as written. Tags and the rationale are no part of it."""
+    input_hash: str = ""
+    """Of the input alone, so that a case is known again after its expectations were edited."""
     dataset: Dataset | None = None
     label: str | None = None
     """The class that a row expects."""
     where: Callable[[], str] = field(default=str, compare=False, repr=False)
     gating: tuple[str, ...] = field(init=False)
     """The names of the checks that a draw must pass."""
+    check_names: tuple[str, ...] = field(init=False)
+    """The names of all its checks, gating or not."""
 
     def __post_init__(self) -> None:
-        names = [check.name for check in self.checks if check.gating] + [PIN] * self.pin
-        object.__setattr__(self, "gating", tuple(dict.fromkeys(names)))
+        pin = [PIN] if self.pin else []
+        gating = [check.name for check in self.checks if check.gating]
+        names = [check.name for check in self.checks]
+        object.__setattr__(self, "gating", tuple(dict.fromkeys(gating + pin)))
+        object.__setattr__(self, "check_names", tuple(dict.fromkeys(names + pin)))
+
+    @property
+    def dataset_name(self) -> str | None:
+        return self.dataset.name if self.dataset else None
 
     @property
     def inputs(self) -> tuple[Any, ...]:

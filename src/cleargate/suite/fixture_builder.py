@@ -118,7 +118,7 @@ class FixtureBuilder:
         # By the dates as written, so that tomorrow it is the same fixture.
         files = [one.sha256 for one in attachments_in(fixture.inputs)]
         content = fingerprint([plain(asked), spec.pin, *files])
-        return replace(fixture, dated=True, fingerprint=content)
+        return replace(fixture, dated=True, fingerprint=content, input_hash="")
 
     def _dated(self, value: Any) -> Any:
         return dated(value, self.today) if self.suite.relative_dates else value
@@ -179,6 +179,7 @@ class FixtureBuilder:
             rejected=rejected,
             dated=bool(self._dated_checks),
             fingerprint=fingerprint([contents, [rules, questions], spec.pin]),
+            input_hash=fingerprint(contents)[:10],
             where=Found({}, found.document, found.at).where,
         )
 

@@ -15,6 +15,11 @@ from cleargate.suite.contract import Contract
 from cleargate.suite.fixture import NO_LABEL, PIN, Fixture
 from cleargate.suite.spec import Routing
 
+_ZERO = (
+    "it is critical and returned 0, which is read as a mark and so could not fail. Return False "
+    "for a failure, or give the check a pass_mark"
+)
+
 
 class _Turn(NamedTuple):
     """One answer of a conversation, parsed and routed."""
@@ -166,7 +171,10 @@ class Grader:
             outcome = check.test(turn.context)
         except (Exception, SystemExit) as error:  # users' own checks run here
             outcome = Outcome(None, describe(error))
-        outcome = held_to(check.grading.pass_mark if check.grading else None, outcome)
+        pass_mark = check.grading.pass_mark if check.grading else None
+        if check.critical and check.kind == "python" and pass_mark is None and outcome.mark == 0:
+            outcome = Outcome(None, _ZERO)
+        outcome = held_to(pass_mark, outcome)
         if outcome.passed:
             return outcome
         before = f"turn {check.turn + 1}: " if check.turn >= 0 else ""

@@ -3,13 +3,14 @@
 import os
 import re
 import shlex
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
@@ -73,6 +74,11 @@ class Suite:
     @property
     def baseline_path(self) -> Path:
         return self.folder / self.spec.baseline
+
+    @property
+    def zone(self) -> ZoneInfo:
+        """The time zone of its weeks and its schedules."""
+        return ZoneInfo(self.spec.drift.timezone if self.spec.drift else "UTC")
 
     @cached_property
     def store(self) -> Store:
@@ -175,9 +181,16 @@ class Suite:
         return fixtures
 
     @property
+    def cases_if_any(self) -> list[Fixture]:
+        """The same, but none for a suite that names none: a log may give all its inputs."""
+        spec = self.spec
+        is_named = spec.datasets or "fixtures" in spec.model_fields_set
+        return self.fixtures if is_named or (self.folder / spec.fixtures[0]).exists() else []
+
+    @property
     def notes(self) -> list[str]:
         """What reading the fixtures left out, or could have taken in another way."""
-        return list(self._spelling.notes) if self.fixtures else []
+        return list(self._spelling.notes) if self.cases_if_any else []
 
     @cached_property
     def _spelling(self) -> Spelling:
@@ -271,6 +284,34 @@ def _versioned(suite: Suite) -> Suite:
             target = target.model_copy(update={"prompt": suite.text_in_prompt_file().version})
             return replace(suite, spec=suite.spec.model_copy(update={"target": target}))
     return suite
+
+
+def one_suite(paths: Sequence[Path]) -> Path | None:
+    """Returns the path if it is the only one, and no folder of suites."""
+    return paths[0] if len(paths) == 1 and suite_paths(paths) == list(paths) else None
+
+
+def suite_paths(paths: Sequence[Path]) -> list[Path]:
+    """Returns each suite once. A folder with no suite of its own stands for all those below it."""
+    found: dict[Path, Path] = {}
+    for path in paths:
+        for suite in _suites_under(path) or [path]:
+            file = _suite_file(suite) if _has_suite(suite) else suite
+            found.setdefault(file.resolve(), suite)
+    return list(found.values())
+
+
+def _has_suite(folder: Path) -> bool:
+    return any((folder / name).is_file() for name in _FILES)
+
+
+def _suites_under(folder: Path, depth: int = 3) -> list[Path]:
+    if _has_suite(folder):
+        return [folder]
+    if not (depth and folder.is_dir()):
+        return []
+    inner = sorted(path for path in folder.glob("[!.]*") if path.name != "node_modules")
+    return [suite for path in inner for suite in _suites_under(path, depth - 1)]
 
 
 def _suite_file(path: Path) -> Path:

@@ -1,6 +1,7 @@
 """The keys of `suite.yaml`."""
 
 import re
+from datetime import timedelta
 from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
@@ -16,13 +17,17 @@ from cleargate.suite.section import Number, Section, Share, Text, Texts, Whole, 
 from cleargate.suite.target import ContractSpec, TargetSpec
 from cleargate.suite.target import Name as Name
 
+TRACE_MEASURES = ("latency", "input_tokens", "output_tokens", "cost")
+
 
 class DriftSpec(Section):
     """Which columns of production's executions mean what, and when to raise an alarm."""
 
-    id: Text
+    format: Literal["otlp", "litellm", "langfuse"] | None = None
+    """Read the log as traces, a row for each. It then needs no column names."""
+    id: Text = "id"
     """The column that names an execution. Within a week, an id counts once."""
-    time: Text
+    time: Text = "time"
     version: Text | None = None
     """The column with the prompt's version."""
     path: Text | None = None
@@ -62,6 +67,12 @@ class DriftSpec(Section):
     sample_cap: Annotated[Whole, Field(ge=1)] | None = None
     """The most executions in a week's sample."""
 
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        if isinstance(value, dict) and value.get("format"):
+            return {"output": "output", "measures": list(TRACE_MEASURES), **value}
+        return value
+
     @field_validator("timezone")
     @classmethod
     def _known_zone(cls, name: str) -> str:
@@ -75,6 +86,10 @@ class DriftSpec(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        for role in () if self.format else ("id", "time"):
+            if role not in self.model_fields_set:
+                fix = f"Add the key {role}; or, for a log of traces, format."
+                raise ValueError(f"has no {role}\n{fix}")
         if self.warning > self.critical:
             raise ValueError("warning must not be above critical")
         personal = {key(column) for column in self.personal}
@@ -135,10 +150,10 @@ class DrillSpec(Section):
     """The model that rewords inputs for `drill --rephrase`."""
 
 
-Draws = int | Literal["auto"]
+DrawCount = int | Literal["auto"]
 
 
-def read_draws(value: object) -> Draws:
+def read_draws(value: object) -> DrawCount:
     if value == "auto":
         return "auto"
     if str(value).isdecimal() and 1 <= int(str(value)) <= limits.DRAWS:
@@ -197,7 +212,9 @@ class Watch(Section):
 
 
 class GateSpec(Section):
-    draws: Annotated[Draws, PlainValidator(read_draws, json_schema_input_type=Draws)] = "auto"
+    draws: Annotated[DrawCount, PlainValidator(read_draws, json_schema_input_type=DrawCount)] = (
+        "auto"
+    )
     false_block_rate: Annotated[Number, Field(gt=0, le=0.5)] = 0.01
     """How often all statistical tests together may block an unchanged version."""
     contract_allowance: Share = 0
@@ -275,6 +292,19 @@ class SlackSpec(Section):
         return ids
 
 
+class ReleaseSpec(Section):
+    """How versions go to production."""
+
+    sign_off: bool = False
+    """Every release needs the approval of a second person."""
+    switch_hours: Annotated[float, Field(ge=0, le=720)] = 24
+    """How long before or after a deployment production may serve another version."""
+
+    @property
+    def switch_time(self) -> timedelta:
+        return timedelta(hours=self.switch_hours)
+
+
 class SuiteSpec(Section):
     """A cleargate suite. Paths are relative to this file."""
 
@@ -304,6 +334,9 @@ class SuiteSpec(Section):
     gate: GateSpec = Field(default_factory=GateSpec)
     secrets: Texts = ()
     """Variables and files that hold credentials. Changing one is no change to the target."""
+    release: ReleaseSpec = Field(default_factory=ReleaseSpec)
+    replay: Literal["weekly", "daily"] = "weekly"
+    """How often the deployments run the baseline's version on today's model."""
     slack: SlackSpec = Field(default_factory=SlackSpec)
     drift: DriftSpec | None = None
     shadow: ShadowSpec = Field(default_factory=ShadowSpec)

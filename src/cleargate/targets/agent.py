@@ -9,8 +9,9 @@ from itertools import takewhile
 from pathlib import Path
 
 from cleargate.errors import InputError, some, suggest
-from cleargate.model.answer import Answer, ToolCall
+from cleargate.model.answer import Answer
 from cleargate.model.fingerprint import sha256
+from cleargate.model.trace import ToolCall
 from cleargate.suite.checks.tools import ANY_TOOL, ToolsCheck
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite

@@ -24,7 +24,7 @@ from cleargate.targets.http.auth import load_auth
 from cleargate.targets.http.response import excerpt
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import TargetSetup
-from cleargate.targets.stream import joined
+from cleargate.targets.stream import CutOff, joined
 from cleargate.targets.version_files import version_text
 
 _ONE_VALUE = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
@@ -220,5 +220,8 @@ def _text(response: Response, stream: str | Literal[False] | None) -> tuple[str 
     except (LookupError, ValueError):
         return None, f"the response is not {charset} text"
     if text.strip() and stream is not False:
-        text = joined(text, header.get_content_type(), stream)
+        try:
+            text = joined(text, header.get_content_type(), stream)
+        except CutOff as cut:
+            return cut.text, cut.flaw
     return text, None if text.strip() else f"the response is empty (HTTP {response.status})"

@@ -5,7 +5,8 @@ from dataclasses import replace
 from typing import Any
 
 from cleargate.errors import Outage
-from cleargate.model.answer import Answer, ToolCall
+from cleargate.model.answer import Answer
+from cleargate.model.trace import ToolCall
 from cleargate.suite.checks.matchers import MISSING, field_of, show
 from cleargate.suite.checks.parse import Violation, parse_json
 from cleargate.suite.checks.question import reported_call

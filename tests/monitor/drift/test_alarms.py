@@ -4,12 +4,13 @@ from datetime import UTC, datetime
 import pytest
 from scipy.stats import hypergeom
 
+from cleargate.ledger.kinds import DEPLOYMENTS as KIND
 from cleargate.model.release import Deployment
 from cleargate.monitor.drift.change import shares_p
 from cleargate.monitor.drift.comparison import compare_weeks
 from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.report import DriftFinding
 from cleargate.monitor.drift.summary import Cell, WeekSummary
-from cleargate.store.deployments import DEPLOYMENTS as KIND
 from tests.monitor.drift.production import said
 
 
@@ -203,17 +204,22 @@ def test_slow_drift_shows_against_the_versions_first_two_weeks(production):
     assert "31.0% to 46.0% (+15.0 points) since 2026-W42 to 2026-W43" in said(report, "slow_drift")
 
 
-def test_a_version_that_was_never_deployed_is_noted_without_an_alarm(production):
+def test_a_few_executions_of_a_version_that_was_never_deployed_are_a_warning(production):
     deploy(production, "1.10", 1)
     report = production.reference().week(50).week(50, mix(3, 10), version="1.1").check()
-    assert report.level == "OK"
-    assert said(report, "not_deployed").endswith(": 1.1 (10 executions).")
+    assert report.level == "WARNING"
+    assert said(report, "not_live").endswith(": 1.1 (10 executions).")
 
 
 def test_a_failed_replay_names_the_model_even_beside_a_new_prompt(production):
     report = production.reference().week(50, mix(225), version="2").check()
-    assert report.with_replay("All held.", Level.OK).cause == "PROMPT"
-    replayed = report.with_replay("2 fixtures fell.", Level.WARNING)
+    assert (
+        report.with_findings([DriftFinding(kind="replay", message="All held.")]).cause == "PROMPT"
+    )
+    fall = DriftFinding(
+        kind="replay", message="2 fixtures fell.", level=Level.WARNING, cause="MODEL"
+    )
+    replayed = report.with_findings([fall])
     assert (replayed.cause, replayed.findings[0].message) == ("MODEL", "2 fixtures fell.")
 
 

@@ -9,14 +9,14 @@ import pytest
 import yaml
 
 from cleargate.errors import InputError
+from cleargate.ledger import Ledger
 from cleargate.monitor.drift.settings import drift_settings
 from cleargate.monitor.drift.steps import logged_sample
 from cleargate.monitor.review import queue
-from cleargate.monitor.review.holds import holds
 from cleargate.monitor.weekly import check_week
-from cleargate.reports.drift_posts import drift_markdown
 from cleargate.suite.load import load_suite
 from tests.monitor.drift.production import said
+from tests.reports.formats import in_every_format, week_report
 from tests.workshop import ROOT
 
 REFUSAL = "Sorry, I can't help with that."
@@ -76,10 +76,13 @@ def test_a_jump_in_refusals_is_critical_and_flags_the_refusals(log):
         0.02,
         0.4,
     )
-    [hold] = holds(log.suite.store)
+    [hold] = Ledger(log.suite.store).holds
     flagged = queue.load(log.suite.store, hold.flagged).values()
     assert [one.output for one in flagged] == [REFUSAL] * 25
-    assert "Sorry" not in drift_markdown(report) + report.model_dump_json()
+    assert (
+        "Sorry"
+        not in str(in_every_format(week_report(report, log.suite))) + report.model_dump_json()
+    )
 
 
 def test_fewer_failures_are_no_alarm(log):

@@ -5,8 +5,7 @@ from pathlib import Path
 import pytest
 
 from cleargate.monitor.drift import history
-from cleargate.reports.announce import announce
-from cleargate.reports.drift_posts import drift_message
+from cleargate.posts.drift import announce, drift_post
 from cleargate.store import claims
 from tests.servers.loopback import Raw
 
@@ -193,13 +192,16 @@ def test_a_trial_does_not_hide_productions_report(cli, production, drift):
         command = ["drift", production.folder, "--week", week]
         cli(*command, "--synthetic", "quiet", "--write", f"{week}.csv")
         cli(*command, "--executions", f"{week}.csv")
-        assert "CRITICAL, likely cause MODEL in 2026-W20" in cli("status", production.folder).out
+        assert (
+            "Drift: CRITICAL · 2026-W20, likely cause MODEL" in cli("status", production.folder).out
+        )
 
 
 def test_the_message_tells_what_awaits_review(production):
     report = production.week(50).check().with_reviews(queued=25, waiting=40, hold=True)
-    fields = dict(drift_message(report).fields)
-    assert (fields["Awaiting review"], "Hold" in fields) == ("40 (25 from this week)", True)
+    message = drift_post(production.watch.suite, report)
+    assert "Awaiting review: 40" in message.figures
+    assert "hold" not in message.short(), "the week was quiet, and the store has no hold"
 
 
 @pytest.mark.parametrize(

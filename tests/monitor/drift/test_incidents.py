@@ -6,13 +6,11 @@ import numpy as np
 import pytest
 
 from benchmarks.drift_restless import MOST_HOLDS, MOST_NEW_WEEKS, trial
+from cleargate.ledger import Ledger
 from cleargate.monitor.drift import history
-from cleargate.monitor.review.holds import holds
 from cleargate.monitor.weekly import check_week
-from cleargate.reports.drift_posts import drift_message
-from cleargate.reports.drift_terminal import print_drift
-from cleargate.reports.html.drift import drift_html
 from tests.monitor.drift.production import said
+from tests.reports.formats import in_every_format, week_report
 
 
 def mix(percent, rows=400):
@@ -33,7 +31,7 @@ def weekly(production, *numbers):
 
 
 def held(production):
-    return [hold.week[5:] for hold in holds(production.watch.store)]
+    return [hold.week[5:] for hold in Ledger(production.watch.store).holds]
 
 
 def test_a_lasting_shift_is_new_once_and_opens_one_hold(production):
@@ -160,29 +158,27 @@ def test_low_volume_is_new_once_and_its_end_is_no_doubling(production):
     assert back.headline == "OK (recovered)"
 
 
-def everywhere(report, capsys):
-    """The terminal's text, Slack's lead and the page."""
-    print_drift(report)
-    return capsys.readouterr().out, "\n".join(drift_message(report).lead), drift_html(report)
+def everywhere(report, production):
+    return list(in_every_format(week_report(report, production.watch.suite)).values())
 
 
-def test_new_alarms_lead_and_earlier_ones_take_a_line_in_every_report(production, capsys):
+def test_new_alarms_lead_and_earlier_ones_take_a_line_in_every_report(production):
     log(production, 30, 30, 60).week(13, mix(60), kind="").week(14, mix(30), kind="")
     _, both, ended = weekly(production, 12, 13, 14)
-    for text in everywhere(both, capsys):
+    for text in everywhere(both, production):
         assert text.index("missing kind rose") < text.index("Ongoing CRITICAL since 2026-W12: fast")
-    for text in everywhere(ended, capsys):
+    for text in everywhere(ended, production):
         assert "Recovered from the alarm of 2026-W12: fast_track" in text
     assert ended.headline == "CRITICAL (ongoing, nothing new)"
 
 
-def test_an_export_that_ends_early_has_the_same_caveat_in_every_report(production, capsys):
+def test_an_export_that_ends_early_has_the_same_caveat_in_every_report(production):
     production.reference().week(50, mix(60, 500))
     report = production.check(
         production.save([r for r in production.rows if r["at"] < "2026-12-11"])
     )
     assert report.level == "CRITICAL"
-    for text in everywhere(report, capsys):
+    for text in everywhere(report, production):
         assert "The executions end on Thursday" in text
 
 

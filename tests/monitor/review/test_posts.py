@@ -14,12 +14,16 @@ def with_slack_settings(desk):
     return desk
 
 
-def test_a_quiet_week_is_two_lines(desk, slack):
+def test_a_quiet_week_is_a_few_lines_with_no_step(desk, slack):
     assert with_slack_settings(desk).week(USUAL).drift().code == 0
     [post] = slack.posts
-    header, line = texts(post)[1:]
-    assert (header.startswith("Drift OK: shop"), "\n" in line, slack.pings) == (True, False, [])
-    assert "<https://gate.test/review|Review queue>" in line
+    header, _, found, figures, links = texts(post)[1:]
+    assert (header.startswith("Drift OK: shop"), slack.pings) == (True, [])
+    assert (found.splitlines()[0], figures) == (
+        "Nothing moved in 200 executions.",
+        "Executions: 200 · Awaiting review: 10",
+    )
+    assert "<https://gate.test/review|Review queue>" in links
 
 
 def test_a_prompts_shift_offers_a_rollback_that_works_during_its_hold(desk, slack, cli):

@@ -33,7 +33,7 @@ def test_a_disagreement_becomes_a_fixture_with_no_personal_data(desk):
     assert "corp" not in (desk.folder / "fixtures.yaml").read_text().lower() + printed.out.lower()
     assert f"text (masked): {masked}" in printed.out
     assert fixture.rationale in printed.out
-    assert printed.out.endswith("cleargate baseline shop --new\n")
+    assert "cleargate baseline shop --new\n" in printed.out
     assert "No disagreement waits" in desk.review("promote").out
     assert len(desk.suite.fixtures) == 3
 
@@ -129,6 +129,18 @@ def test_a_review_that_changed_after_its_promotion_is_pointed_out(desk):
         ("Adamant", {"name": "Ada"}, "Adamant"),
         ("ref 12 34 56", {"account": "123456"}, "ref [account]"),
         ("(555) 010-0199", {}, "[phone]"),
+        ("my card 4111 1111 1111 1111 was", {}, "my card [card] was"),
+        ("4111-1111-1111-1112, 378282246310005", {}, "[card], [card]"),
+        ("to DE89 3704 0044 0532 0130 00 now", {}, "to [iban] now"),
+        ("IBAN GB82WEST12345698765432.", {}, "IBAN [iban]."),
+        ("BE68 5390 0754 7034 from me", {}, "[iban] from me"),
+        ("it is 078-05-1120; SSN: 078051120", {}, "it is [ssn]; SSN: [ssn]"),
+        ("BE68 5390 0754 7034 then GB82 WEST 1234 5698 7654 32", {}, "[iban] then [iban]"),
+        ("AB12 GB82\u00a0WEST\u00a01234\u00a05698\u00a07654\u00a032", {}, "AB12 [iban]"),
+        ("refund order 4111111111111111", {}, "refund order [card]"),
+        ("ssn is wrong, call 415-555-0199", {}, "ssn is wrong, call [phone]"),
+        ("call 4915112345678", {}, "call [phone]"),
+        ("call +49 30 1234 5678 901", {}, "call [phone]"),
         ("a.b+c@mail.example.org.", {}, "masked@example.com."),
         ("On 2026-12-07, 1.250.000 or 12500.50", {}, "On 2026-12-07, 1.250.000 or 12500.50"),
         ("Thanks, Li", {"name": "Li Wei"}, "Thanks, [name]"),

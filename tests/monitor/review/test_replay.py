@@ -140,7 +140,7 @@ def test_a_dataset_is_replayed_and_only_its_fall_is_an_alarm(desk, model):
     assert result(desk) == ("OK", None)
     model.reply = say("slow")
     assert "dataset rows fell" in desk.drift().out
-    assert result(desk) == ("WARNING", "MODEL")
+    assert result(desk) == ("CRITICAL", "MODEL")
 
 
 def test_a_replay_that_keeps_falling_opens_one_hold_and_says_when_it_ends(baselined, model):

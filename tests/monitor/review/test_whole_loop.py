@@ -24,7 +24,7 @@ def test_drift_leads_to_a_review_and_a_fixture_that_blocks_the_bad_version(desk,
     assert desk.review("import", save(rows), *ME).code == 0
     assert desk.status()[0].code == 0
 
-    command = desk.review("promote").out.splitlines()[-1].partition(": cleargate ")[2]
+    command = desk.review("promote").out.partition(": cleargate ")[2].splitlines()[0]
     assert "person" not in (shop / "fixtures.yaml").read_text()
     assert cli(*command.split()).code == 0
 
@@ -34,4 +34,4 @@ def test_drift_leads_to_a_review_and_a_fixture_that_blocks_the_bad_version(desk,
     assert cli("deploy", shop, "--prompt", "v2").code != 0
     printed, status = desk.status()
     assert (status["live"]["version"], status["last_run"]["verdict"]) == ("v2", "BLOCKED")
-    assert "Last run  BLOCKED for v2" in printed.out
+    assert "Last run: BLOCKED · for v2" in printed.out

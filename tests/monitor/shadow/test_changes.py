@@ -9,6 +9,7 @@ from cleargate.monitor.review import queue
 from cleargate.suite.load import load_suite
 from tests.monitor.shadow.conftest import DRIFT
 from tests.servers.embeddings import EmbeddingServer
+from tests.servers.model import Fault
 from tests.workshop import fixture, say
 
 UNROUTED = {"routing": None, "output_contract": None, "drift": DRIFT | {"path": "path"}}
@@ -136,6 +137,21 @@ def test_one_failure_of_a_critical_check_blocks(shadow, answers):
     assert (
         shadow.write(**UNROUTED, checks={"helps": HELPS["helps"] | {"critical": True}})().code == 1
     )
+
+
+@pytest.mark.parametrize(("refuses", "code"), [(True, 1), (False, 0)])
+def test_a_critical_check_holds_on_rows_where_the_live_version_got_no_answer(
+    shadow, answers, refuses, code
+):
+    def reply(new, row):
+        if row != 3:
+            return prose()
+        return prose(refuses) if new else Fault(400, "filtered")
+
+    answers(reply)
+    printed = shadow.write(**UNROUTED, checks={"helps": HELPS["helps"] | {"critical": True}})()
+    found = [(finding["kind"], finding["name"]) for finding in shadow.report["findings"]]
+    assert (printed.code, found) == (code, [("unsafe", "helps")] if refuses else [])
 
 
 def test_a_mean_mark_that_falls_blocks(shadow, answers):

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 import yaml
 
+from cleargate.monitor.review.listing import entries
+from cleargate.suite.load import load_suite
 from tests.monitor.review.desk import save
 from tests.monitor.shadow.conftest import DRIFT
 from tests.servers.model import Fault
@@ -64,7 +66,7 @@ def test_changed_rows_become_a_fixture_and_leave_accuracy_alone(shadow, answers,
     assert cli("review", "export", folder, "sheet.csv").code == 0
     with Path("sheet.csv").open(encoding="utf-8-sig") as sheet:
         [row] = [one for one in csv.DictReader(sheet) if one["id"] == "e4@v2"]
-    assert (row["path"], row["segment.live version's answer"]) == ("slow", "fast")
+    assert (row["path"], row["live_path"]) == ("slow", "fast")
     assert (
         cli(
             "review", "import", folder, save([row | {"decision": "no", "right_path": "fast"}]), *ME
@@ -187,7 +189,7 @@ def test_the_flow_gives_the_direct_result_and_keeps_nothing_personal(
     printed = command("shadow", *given, PREFECT_API_URL=prefect_url)
 
     assert (printed.code, printed.err) == (1, "")
-    times = dict.fromkeys(("live", "candidate"))
+    times = dict.fromkeys(("live", "candidate", "result_id"))
     assert json.loads(Path("flow.json").read_text()) | times == shadow.report | times
     [page] = ask(prefect_url, "artifacts", artifacts={"key": {"like_": "shadow-flow-shadow"}})
     [flow_run] = ask(prefect_url, "flow_runs", flow_runs={"id": {"any_": [page["flow_run_id"]]}})
@@ -215,3 +217,28 @@ def test_an_endpoint_is_sent_each_version(shadow, model):
     }
     shadow.write(target=target, routing=None, output_contract=None, drift=DRIFT | {"path": "path"})
     assert (shadow().code, shadow.report["changed"]) == (1, 1)
+
+
+def test_the_queue_has_the_whole_old_answer_and_a_broken_contract_by_name(shadow, answers, cli):
+    answers(lambda new, row: "not JSON" if new and row == 4 else say(why="x" * 900 + "the end"))
+    assert shadow.write()("--queue").code == 1
+    shown = cli("review", "show", shadow.folder, "e4@v2").out
+    assert ("x" * 900 + "the end" in shown, "Broke the contract: " in shown) == (True, True)
+    assert "the end" in shadow.report["examples"][0]["live"]
+
+
+def test_an_edit_of_the_candidate_replaces_its_answers_that_wait(shadow, answers, cli):
+    def waiting():
+        return {
+            entry.item.id: entry.item.path for entry in entries(load_suite(shadow.folder).store)
+        }
+
+    answers(lambda new, row: say("slow" if new and row < 4 else "fast"))
+    shadow.write()("--queue")
+    assert cli("review", "agree", shadow.folder, "e0@v2", *ME).code == 0
+    (shadow.folder / "prompts/v2.md").write_text("v2 edited {{ text }}")
+    answers(lambda new, row: say("no" if new and row < 2 else "fast"))
+    for queued in (2, 0):
+        shadow("--queue")
+        assert (shadow.report["queued"], waiting()) == (queued, {"e0@v2-2": "no", "e1@v2-2": "no"})
+    assert "1 agreed" in cli("review", shadow.folder).out

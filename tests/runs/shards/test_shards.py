@@ -11,12 +11,14 @@ import pytest
 
 from cleargate import evaluate, record_baseline
 from cleargate.errors import InputError
+from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer
+from cleargate.runs.caller import Caller
 from cleargate.runs.driver import drive
 from cleargate.runs.options import Options
 from cleargate.runs.plan import build_prompts, load_fixtures
-from cleargate.runs.shards.caller import ShardedCaller, Spread
 from cleargate.runs.shards.mail import Letter, Mailbox
+from cleargate.runs.shards.source import Sharded, Spread
 from cleargate.runs.shards.worker import run_shard
 from cleargate.suite.load import load_suite
 from cleargate.targets.http import pace
@@ -65,13 +67,13 @@ def never_starts(errand):
 @pytest.fixture(autouse=True)
 def _brisk(monkeypatch):
     monkeypatch.setattr("cleargate.runs.shards.worker.BEAT_SECONDS", 0.05)
-    monkeypatch.setattr("cleargate.runs.shards.caller.POLL_SECONDS", 0.02)
+    monkeypatch.setattr("cleargate.runs.shards.source.POLL_SECONDS", 0.02)
 
 
 def run_sharded(suite, workers, spread=SPREAD, **options):
     plan = build_prompts(load_fixtures(suite, Options(**options)))
     with workers.pool:
-        return drive(ShardedCaller(plan, spread, workers)).run
+        return drive(Caller(plan, elsewhere=Sharded(plan, spread, workers).open)).run
 
 
 def asked(model):
@@ -134,12 +136,12 @@ def test_a_shard_sends_each_answer_without_waiting_for_its_heartbeat(
     monkeypatch.setattr("cleargate.runs.shards.worker.BEAT_SECONDS", 600)
     plan = build_prompts(load_fixtures(shop(FIXTURES[:4], target={"concurrency": 2}), Options()))
     workers = Threads()
-    caller = ShardedCaller(plan, SPREAD, workers)
+    caller = Caller(plan, elsewhere=Sharded(plan, SPREAD, workers).open)
 
     def reply(request):
         """Each shard's second call hangs until the run has the answer to its first."""
         if earlier := {"v1 F2": "F0", "v1 F3": "F1"}.get(request.text):
-            eventually(lambda: caller.answered((earlier, 0)), 20)
+            eventually(lambda: caller.answers.has(Key(earlier, 0)), 20)
         return say()
 
     model.reply = reply
@@ -181,7 +183,7 @@ def test_answers_sent_after_the_run_died_are_found_by_a_resume(shop, model, monk
 
     with monkeypatch.context() as killed:
         killed.setattr(workers, "failure", dies)
-        killed.setattr(ShardedCaller, "_recall", lambda self, why: None)
+        killed.setattr(Sharded, "_recall", lambda self, why: None)
         with pytest.raises(KeyboardInterrupt):
             run_sharded(suite, workers)
 

@@ -47,7 +47,7 @@ def test_kappa_is_undefined_where_chance_always_agrees():
 def test_a_worked_example(measure, model):
     printed = measure(LABELS, "--json", "out.json", "--min-kappa", 0.4)
     assert printed.code == 0
-    assert "Agreement 70% over 50 answers (95% interval 56%–81%); kappa 0.40." in printed.out
+    assert "Agreement 70% over 50 answers (95% interval 56–81%); kappa 0.40." in printed.out
     found = json.loads(Path("out.json").read_text())["agreement"]
     assert (found["false_passes"], found["false_fails"]) == (10, 5)
     assert not any("label" in request.text for request in model.requests)

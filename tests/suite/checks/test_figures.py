@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from cleargate.suite.checks.figures import invented
 from tests.suite.checks.asking import answer, outcome, outcome_of_turns
 

@@ -5,7 +5,7 @@ from pydantic import ValidationError
 
 from cleargate import redaction
 from cleargate.errors import InputError
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from cleargate.suite.contract import load_contract
 from tests.suite.checks.asking import outcome
 

@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 import cleargate
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from tests.suite.checks.asking import outcome
 from tests.workshop import fixture, statuses
 

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from cleargate.suite.checks.figures import invented
 from cleargate.suite.checks.phrases import has_sentence, may_say, says
 from cleargate.suite.checks.reading import one_line

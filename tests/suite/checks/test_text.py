@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from cleargate import limits
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from cleargate.suite.checks import language
 from tests.suite.checks.asking import answer, outcome, outcome_of_turns
 from tests.workshop import fixture

@@ -1,6 +1,6 @@
 import pytest
 
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from cleargate.suite.checks.tool_claims import prose_verdict
 from tests.suite.checks.asking import answer, outcome, outcome_of_turns
 

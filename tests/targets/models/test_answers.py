@@ -5,10 +5,10 @@ import pytest
 
 from cleargate import limits
 from cleargate.errors import Outage
+from cleargate.model.trace import Tokens
 from cleargate.suite.model_spec import ModelSpec, Price
 from cleargate.targets.models import price_of
 from cleargate.targets.models.anthropic import Anthropic
-from cleargate.targets.models.dialect import Tokens
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
 from cleargate.targets.models.protocol import Chat

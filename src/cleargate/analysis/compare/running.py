@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from itertools import combinations, product
 from pathlib import Path
-from typing import Self
 
 from cleargate.analysis.compare.result import Comparison
 from cleargate.analysis.compare.scoring import VariantRun, compare_variants
@@ -13,9 +12,11 @@ from cleargate.errors import InputError, Refusal, some
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import drive
+from cleargate.runs.journal import Journal, NotResumable
 from cleargate.runs.judges import scripted_judges
-from cleargate.runs.options import Calling, Options
+from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, build_prompts, load_fixtures
+from cleargate.runs.resuming import open_journal
 from cleargate.runs.spending import Spending
 from cleargate.suite.load import Suite, load_suite
 
@@ -94,36 +95,32 @@ def _without(plan: Plan, ids: set[str]) -> Plan:
 
 
 def run_comparison(planned: ComparisonPlan) -> Comparison:
-    variants, spent = [], 0.0
+    """Each variant's journal is kept until all are whole, so that --resume pays for none twice."""
+    variants = []
+    journals = []
+    spent = 0.0
     for name, plan in planned.plans.items():
         plan = replace(plan, selection=replace(plan.selection, started_at=datetime.now(UTC)))
-        caller = _VariantCaller(
-            plan, Spending(max_cost=plan.selection.calling.max_cost, cost=spent)
-        )
+        spending = Spending(max_cost=plan.selection.calling.max_cost, cost=spent)
+        caller = Caller(plan, spending, journal_of=_lasting_journal)
         evaluation = drive(caller)
         variants.append(VariantRun(name, evaluation.run, evaluation.drawn))
-        spent = caller.spending.cost
-    if not any(one.errors for one in variants):
-        for plan in planned.plans.values():
-            caller = _VariantCaller(plan)
-            caller.calling = Calling(resume=True)
-            with caller:
-                Caller.finish(caller)
+        journals.append(caller.journal)
+        spent = spending.cost
+    if not any(variant.errors for variant in variants):
+        for journal in filter(None, journals):
+            journal.remove()
     return compare_variants(variants, planned.draws, list(_notes(planned)))
 
 
-class _VariantCaller(Caller):
-    """Keeps its journal until every variant is whole, so that --resume pays for none twice."""
-
-    def __enter__(self) -> Self:
-        try:
-            return super().__enter__()
-        except Refusal:  # the unfinished runs are of other variants
-            self.calling = replace(self.calling, resume=False)
-            return super().__enter__()
-
-    def finish(self) -> None:
-        pass
+def _lasting_journal(plan: Plan) -> Journal:
+    try:
+        journal = open_journal(plan)
+    except NotResumable:  # the unfinished runs are of other variants
+        afresh = replace(plan.selection, calling=replace(plan.selection.calling, resume=False))
+        journal = open_journal(replace(plan, selection=afresh))
+    journal.outlasts_run = True
+    return journal
 
 
 def _notes(planned: ComparisonPlan) -> Iterator[str]:

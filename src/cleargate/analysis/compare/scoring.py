@@ -1,6 +1,5 @@
 """From each variant's draws to the comparison. No I/O."""
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -17,9 +16,10 @@ from cleargate.analysis.compare.result import (
     Showing,
     Variant,
 )
+from cleargate.gate.draws import Drawn
 from cleargate.gate.entries import commonest
+from cleargate.gate.exact import STEPS, p_value_by_signs
 from cleargate.gate.result import Status
-from cleargate.gate.rules import Drawn
 from cleargate.gate.stats import wilson
 from cleargate.model.answer import Draw
 from cleargate.runs.run import Run
@@ -29,7 +29,6 @@ ALPHA = 0.05
 """The most that any difference in one comparison is called clear, when there is none."""
 FEWEST = 6
 """Five fixtures all fall to one side by chance once in 16, which is over ALPHA."""
-_MARK_STEPS = 60  # the test counts whole steps, so the widest gap in marks is cut into this many
 
 
 def chance_of_gap(gaps: Sequence[int]) -> float:
@@ -38,18 +37,8 @@ def chance_of_gap(gaps: Sequence[int]) -> float:
     If two variants are alike, each gap was as likely to have the other sign. With one draw, this is
     McNemar's exact test. More draws sharpen each gap, but never count as more fixtures.
     """
-    import numpy as np
-
-    sizes = Counter(abs(gap) for gap in gaps if gap)
-    total = sum(size * count for size, count in sizes.items())
-    smaller = (total - abs(sum(gaps))) // 2
-    # One side's sum takes each size with a chance of a half; the transform convolves them all.
-    angles = -2j * np.pi * np.arange((total + 1) // 2 + 1) / (total + 1)
-    spectrum = np.ones(len(angles), complex)
-    for size, count in sizes.items():
-        spectrum *= ((1 + np.exp(angles * size)) / 2) ** count
-    chances = np.fft.irfft(spectrum, total + 1)
-    return float(np.clip(2 * chances[: smaller + 1].sum(), 0, 1))
+    lead = 1 if sum(gaps) > 0 else -1
+    return min(1.0, 2 * p_value_by_signs(-lead * gap for gap in gaps))
 
 
 def adjusted_chances(tests: Sequence[Sequence[int]]) -> list[float]:
@@ -181,7 +170,7 @@ def _gaps(first: VariantRun, second: VariantRun, draws: int) -> Iterator[_Gaps]:
         others = second.marks.get(check, {})
         if gaps := [marks[id] - others[id] for id in marks if id in others]:
             widest = max(map(abs, gaps)) or 1
-            steps = [round(gap / widest * _MARK_STEPS) for gap in gaps]
+            steps = [round(gap / widest * STEPS) for gap in gaps]
             yield _Gaps(check, steps, fmean(gaps), of_marks=True)
 
 

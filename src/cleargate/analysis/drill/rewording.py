@@ -1,16 +1,19 @@
 """Changes to a text that should mean nothing: by rule, or by a model that paraphrases."""
 
-import asyncio
 import re
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from random import Random
 
-from cleargate.errors import Outage
+from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer
+from cleargate.runs.answers import Answers
+from cleargate.runs.live import ask_once
 from cleargate.runs.plan import Plan
-from cleargate.targets.event_loop import Loop
+from cleargate.suite.fixture import Fixture
+from cleargate.suite.load import Suite
 from cleargate.targets.models import open_model
-from cleargate.targets.models.protocol import Chat
+from cleargate.targets.models.protocol import Chat, Model
 
 _WORD = re.compile(r"(?<!\S)[\"'(]?([^\W\d_]+(?:['’-][^\W\d_]+)*)(?=[.,;:!?\"')]*(?:\s|$))")
 _WORDS_A_TYPO = 8
@@ -61,6 +64,25 @@ _TASK = (
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
+@dataclass(frozen=True)
+class _Paraphraser:
+    """Answers a fixture whose id is a text with that text in other words."""
+
+    suite: Suite
+    model: Model
+
+    async def open(self) -> None:
+        with self.suite.at("drill", "paraphraser"):
+            await self.model.open()
+
+    async def answer(self, key: Key) -> Answer:
+        messages = [{"role": "system", "content": _TASK}, {"role": "user", "content": key.fixture}]
+        return (await self.model.ask(Chat(messages), key.number)).answer
+
+    async def aclose(self) -> None:
+        await self.model.aclose()
+
+
 def ask_paraphraser(plan: Plan, texts: Sequence[str]) -> list[Answer]:
     suite, at_once = plan.suite, plan.suite.spec.target.concurrency
     spec = suite.spec.drill.paraphraser
@@ -68,26 +90,10 @@ def ask_paraphraser(plan: Plan, texts: Sequence[str]) -> list[Answer]:
     cache = suite.store.local / "cache" if plan.selection.calling.cache else None
     with suite.at("drill", "paraphraser"):
         model = open_model(spec, suite.environment, suite.folder, concurrency=at_once, cache=cache)
-
-    async def ask_all() -> list[Answer]:
-        with suite.at("drill", "paraphraser"):
-            await model.open()
-        turn = asyncio.Semaphore(at_once)
-
-        async def ask(text: str) -> Answer:
-            chat = Chat([{"role": "system", "content": _TASK}, {"role": "user", "content": text}])
-            async with turn:
-                return (await model.ask(chat, 0)).answer
-
-        return await asyncio.gather(*map(ask, texts))
-
-    loop = Loop()
-    try:
-        return loop.run(ask_all())
-    except Outage as outage:
-        return [Answer(error=outage.cause.removesuffix("."), asked=False)] * len(texts)
-    finally:
-        loop.close(model.aclose())
+    answers = Answers()
+    ask_once(suite, [Fixture(text) for text in texts], answers, _Paraphraser(suite, model))
+    cause = answers.stop.cause.removesuffix(".") if answers.stop else ""
+    return [answers.by_key.get(Key(text, 0), Answer(error=cause, asked=False)) for text in texts]
 
 
 def usable(text: str, answer: Answer) -> str:

@@ -45,9 +45,9 @@ class _Calls:
         caller.finish()  # a drill is not resumed, so it leaves no journal
         evaluation = drive(caller)
         run, draws = evaluation.run, [draw for each in evaluation.drawn.values() for draw in each]
-        self.made += caller.spending.calls
+        self.made += caller.answers.spending.calls
         self.cached += run.cached
-        if stop := caller.stop:
+        if stop := evaluation.stop:
             said = f"The run stopped: {stop.cause} {stop.fix}".partition(", then run again")[0]
             return run, self.used_up if self.left == 0 else said.strip()
         errors = Counter(

@@ -7,11 +7,12 @@ from random import Random
 
 from cleargate.analysis.wobble.interval import clopper_pearson
 from cleargate.analysis.wobble.result import BlockingRule, FalseBlocks
+from cleargate.gate.draws import Drawn
 from cleargate.gate.entries import entry_of
-from cleargate.gate.rules import ROW_DRAWS, Drawn, Gate
+from cleargate.gate.rules import Gate
 from cleargate.gate.verdict import Decision, simulate
 from cleargate.model.answer import Draw
-from cleargate.model.reason import OF_FIXTURE, SUITE_FALLS
+from cleargate.model.fall import Basis
 from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.grading import pin_outcome
 
@@ -22,11 +23,16 @@ CRITICAL = "a critical failure"
 ALLOWANCE = "a score's allowance"
 FLOOR = "a score's floor"
 BOUNDS = "a field's bounds"
+_RULES: dict[Basis, str] = {
+    "test": STATISTICAL,
+    "tries": FIXED,
+    "contract": CONTRACT,
+    "critical": CRITICAL,
+    "allowance": ALLOWANCE,
+    "floor": FLOOR,
+    "bounds": BOUNDS,
+}
 _JUDGEMENTS = 20_000  # fixtures times simulated runs: a few seconds
-
-
-def baseline_draws(gate: Gate) -> int:
-    return gate.baseline_draws if gate.draws == "auto" else gate.draws
 
 
 def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
@@ -46,7 +52,7 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
         calls += sum(len(drawn[id]) for id in asked)
         if decision.verdict == "BLOCKED":
             blocked += 1
-            causes = list(dict.fromkeys(_causes(gate, decision)))
+            causes = list(dict.fromkeys(_rules_behind(decision)))
             rules.update({rule for rule, _ in causes})
             for rule, id in causes:
                 blamed[rule].update([id] if id else [])
@@ -68,18 +74,18 @@ def false_blocks(gate: Gate, pool: Drawn) -> FalseBlocks:
 
 
 def _simulate(gate: Gate, pool: Drawn, random: Random) -> tuple[Drawn, Decision]:
-    watched = [watch.field for watch in gate.spec.watch]
     entries = {
-        one.id: entry_of(one, random.choices(pool[one.id], k=_kept_draws(gate, one)), watched)
-        for one in gate.fixtures
+        case.id: entry_of(
+            case, random.choices(pool[case.id], k=gate.kept_draws(case)), gate.watched
+        )
+        for case in gate.fixtures
     }
-    held = {one.id: pinned(one, pool[one.id], entries[one.id].pin) for one in gate.fixtures}
+    held = {case.id: pinned(case, pool[case.id], entries[case.id].pin) for case in gate.fixtures}
     gate = replace(gate, entries=entries)
-    return simulate(gate, lambda id, count: random.choices(held[id], k=count))
-
-
-def _kept_draws(gate: Gate, fixture: Fixture) -> int:
-    return ROW_DRAWS if fixture.dataset and gate.draws == "auto" else baseline_draws(gate)
+    draws, decision = simulate(
+        gate, lambda id, count: random.choices(held[id], k=count), causes=False
+    )
+    return draws.candidate, decision
 
 
 def pinned(fixture: Fixture, draws: Sequence[Draw], pin: str | None) -> Sequence[Draw]:
@@ -94,17 +100,7 @@ def pinned(fixture: Fixture, draws: Sequence[Draw], pin: str | None) -> Sequence
     return [draw if draw.violation or draw.path == pin else moved(draw) for draw in draws]
 
 
-def _causes(gate: Gate, decision: Decision) -> Iterator[tuple[str, str | None]]:
-    """The rule behind each reason, and the fixture if it was one."""
-    rules = {
-        "contract_violation": CONTRACT,
-        "critical_failure": CRITICAL,
-        "regression": STATISTICAL if gate.draws == "auto" else FIXED,
-        "score_past_allowance": ALLOWANCE,
-        "score_under_floor": FLOOR,
-        "dataset_under_floor": FLOOR,
-        "contract_past_allowance": CONTRACT,
-    }
-    for reason in decision.reasons:
-        rule = rules.get(reason.kind, STATISTICAL if reason.kind in SUITE_FALLS else BOUNDS)
-        yield rule, reason.subject if reason.kind in OF_FIXTURE else None
+def _rules_behind(decision: Decision) -> Iterator[tuple[str, str | None]]:
+    """Yields the rule behind each fall, and the fixture if it was one."""
+    for fall in decision.falls:
+        yield _RULES[fall.basis], fall.subject.name if fall.tries else None

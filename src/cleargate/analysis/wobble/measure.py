@@ -10,8 +10,9 @@ from cleargate.analysis.wobble.false_blocks import false_blocks, pinned
 from cleargate.analysis.wobble.movement import contract_allowance, flips, movements
 from cleargate.analysis.wobble.result import Wobble
 from cleargate.errors import InputError, Outage, Refusal, some
+from cleargate.gate.draws import Drawn
 from cleargate.gate.entries import entry_of
-from cleargate.gate.rules import TESTABLE_DRAWS, Drawn
+from cleargate.gate.rules import TESTABLE_DRAWS
 from cleargate.model.answer import Answer, Draw, Outcome
 from cleargate.model.identity import in_words
 from cleargate.runs.caller import Caller

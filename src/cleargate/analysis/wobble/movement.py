@@ -8,10 +8,10 @@ from math import ceil, floor
 import numpy as np
 from numpy.typing import NDArray
 
-from cleargate.analysis.wobble.false_blocks import baseline_draws
 from cleargate.analysis.wobble.result import Flip, Movement
+from cleargate.gate.draws import Drawn
 from cleargate.gate.entries import commonest
-from cleargate.gate.rules import Drawn, Gate
+from cleargate.gate.rules import Gate
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import Count
 
@@ -46,7 +46,8 @@ def movements(gate: Gate, pool: Drawn) -> list[Movement]:
         for name, count in _counts(pool[fixture.id]).items():
             scores[name].append(count.rate)
     random = np.random.default_rng(0)
-    now_draws, base_draws = gate.looks[0], baseline_draws(gate)
+    now_draws = gate.looks[0]
+    base_draws = gate.baseline_draws if gate.draws == "auto" else gate.draws
     risk = _risk(gate, pool)
     found = []
     for name, rates in scores.items():

@@ -5,7 +5,7 @@ from typing import Any
 
 from cleargate.model.baseline import Count
 from cleargate.model.record import Record
-from cleargate.suite.spec import Draws
+from cleargate.suite.spec import DrawCount
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ class BlockingRule:
 class FalseBlocks:
     """How often the gate blocks a version against a baseline of that same version."""
 
-    draws: Draws
+    draws: DrawCount
     rate: float
     interval: tuple[float, float]
     """The 95% confidence interval of `rate`."""

@@ -66,7 +66,7 @@ def level_of(change: Change, *, slow: bool) -> Level:
     """The level that a move's size and weight give it, if it is real."""
     measure, (warning, critical) = change.measure, change.bounds
     spec = change.now.settings.spec
-    if change.size <= 0 and measure.kind in ("missing", "check", "contract"):
+    if change.size <= 0 and measure.kind in ("missing", "check", "contract", "error"):
         return Level.OK  # fewer blanks or failures are a repair
     if change.size >= 0 and measure.kind == "mark":
         return Level.OK
@@ -93,7 +93,7 @@ def gravest_first(alarm: Alarm) -> tuple[object, ...]:
     """A key to sort by. What a path gained, the others lost, and the gain is the news."""
     change = alarm.change
     kind = int(change.size < 0) if change.measure.kind == "path" else 2
-    kind = {"contract": -2, "check": -1, "match": -1, "mark": -1, "missing": 3}.get(
+    kind = {"error": -3, "contract": -2, "check": -1, "match": -1, "mark": -1, "missing": 3}.get(
         change.measure.kind, kind
     )
     return -alarm.level.rank, alarm.slow, bool(change.group), kind, -change.reach

@@ -93,6 +93,7 @@ def compare_weeks(
         said += findings.too_small(traffic.now, before, tests) + findings.restless(calm)
     else:
         said.append(findings.no_reference(week, acknowledgement))
+    said += findings.unusable_answers(compared.overall)
     said += findings.blank_columns(calm) + findings.not_deployed(traffic.now, deployments or {})
     update = {
         "reference": compared.reference,
@@ -219,12 +220,14 @@ def _moves(changes: Sequence[Change], found: Sequence[Alarm]) -> tuple[Move, ...
 def _mix(week: str, executions: Executions) -> WeekMix:
     confidence = executions.tally(_CONFIDENCE)
     total = executions.paths.total()
+    tallies = {measure.label: executions.tally(measure) for measure in executions.settings.scores}
     return WeekMix(
         week=week,
         rows=executions.rows,
         paths={path: rows / total for path, rows in sorted(executions.paths.items())},
         confidence=confidence.mean if confidence.rows else None,
         versions=dict(sorted(executions.versions.items())),
+        scores={label: tally.mean for label, tally in tallies.items() if tally.rows},
     )
 
 

@@ -14,6 +14,8 @@ from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import BINS, FULL, Cell, Tally, WeekSummary
 from cleargate.monitor.drift.values import NO_CONFIDENCE
 
+_HOURS = 170  # a week in which the clocks go back has 169
+
 Scores = Mapping[Measure, NDArray[np.float64]]
 """A value for each execution, or NaN for none. For a share, 1 is an execution that counts."""
 
@@ -27,11 +29,17 @@ def summarise_weeks(
     histograms = np.zeros(len(numbers) * BINS, np.int64)
     odd = np.zeros(len(numbers), np.int64)
     first, last = np.full(len(numbers), weeks.WEEK, np.int32), np.zeros(len(numbers), np.int32)
+    versions = list(dict.fromkeys((kind.week, kind.version) for kind in kinds))
+    places = {version: place for place, version in enumerate(versions)}
+    version_of_cell = np.array([places[kind.week, kind.version] for kind in kinds], np.intp)
+    by_hour = np.zeros(len(versions) * _HOURS, np.int64)
     for entries in parts:
         cell, confidence = entries["cell"].astype(np.intp), entries["confidence"].astype(np.intp)
         week, second = week_of_cell[cell], entries["second"].copy()
         np.minimum.at(first, week, second)
         np.maximum.at(last, week, second)
+        if settings.spec.version:
+            np.add.at(by_hour, version_of_cell[cell] * _HOURS + second // weeks.HOUR, 1)
         odd += np.bincount(week[confidence == NO_CONFIDENCE], minlength=len(odd))
         sums[0] += np.bincount(cell, minlength=len(kinds))
         rated = confidence >= 0
@@ -46,6 +54,9 @@ def summarise_weeks(
     for kind, counts in zip(kinds, sums.T.tolist(), strict=True):
         if counts[0]:
             cells[kind.week].append(Cell._make((*kind[1:], *counts, {})))
+    hours: dict[int, dict[str, dict[int, int]]] = defaultdict(dict)
+    for (number, version), rows in zip(versions, by_hour.reshape(-1, _HOURS), strict=True):
+        hours[number][version] = {int(hour): int(rows[hour]) for hour in np.flatnonzero(rows)}
     summaries = [
         WeekSummary(
             week=weeks.numbered(number),
@@ -56,6 +67,7 @@ def summarise_weeks(
             histogram=tuple(histograms[at * BINS : (at + 1) * BINS].tolist()),
             first=int(first[at]),
             last=int(last[at]),
+            hours=hours[number],
         )
         for at, number in enumerate(numbers.tolist())
     ]

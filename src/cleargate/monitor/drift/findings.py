@@ -6,7 +6,7 @@ from math import log2, sqrt
 from statistics import NormalDist, median
 
 from cleargate.errors import some
-from cleargate.model.text import plural
+from cleargate.model.text import percent, plural
 from cleargate.monitor.drift import alarms, weeks
 from cleargate.monitor.drift.causes import likely_cause
 from cleargate.monitor.drift.change import Change, volume_p
@@ -18,6 +18,16 @@ from cleargate.monitor.drift.summary import Acknowledgement, WeekSummary
 
 _DAYS = ("Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday", "Sunday")
 _FEWEST_LOST = 10
+_NEARLY_ALL = 0.9
+_WHY_BLANK = "Correct drift.output; or, for a log of traces, set drift.format."
+_WHY_BLANK_IN_TRACES = (
+    "Have the tracing record the messages, as OTEL_INSTRUMENTATION_GENAI_CAPTURE_MESSAGE_CONTENT "
+    "does, and export its log events beside its spans."
+)
+_WHY_BROKEN = (
+    "Check that drift.output is the whole answer. If production unwraps code fences, set "
+    "target.parse: lenient."
+)
 
 
 def of_alarm(
@@ -169,6 +179,28 @@ def blank_columns(changes: Sequence[Change]) -> list[DriftFinding]:
         for one in changes
         if one.measure.kind == "missing" and one.tallies[0].total == one.tallies[0].rows > 0
     ]
+
+
+def unusable_answers(changes: Sequence[Change]) -> list[DriftFinding]:
+    """Returns why there is no verdict, if hardly any answer could be scored, now or before.
+    Nothing can then move, whatever production does."""
+    for change in changes:
+        measure, spec = change.measure, change.now.settings.spec
+        tallies = [tally for tally in change.tallies if tally.rows]
+        if not change.tallies[0].rows or any(tally.mean < _NEARLY_ALL for tally in tallies):
+            continue
+        if measure.kind == "missing" and measure.of == spec.output:
+            what, fix = "are blank", _WHY_BLANK_IN_TRACES if spec.format else _WHY_BLANK
+        elif measure.kind == "contract":
+            what, fix = "break the contract", _WHY_BROKEN
+        elif measure.kind == "error":
+            what, fix = "are errors", "Check that the log also has the calls that succeed."
+        else:
+            continue
+        when = "this week, as before it" if len(tallies) > 1 else "this week"
+        message = f"{percent(tallies[0].mean)} of the logged answers {what} {when}. {fix}"
+        return [DriftFinding(kind="no_verdict", message=message)]
+    return []
 
 
 def not_deployed(now: Executions, deployments: Mapping[str, datetime]) -> list[DriftFinding]:

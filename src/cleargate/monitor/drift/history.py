@@ -13,6 +13,7 @@ from cleargate.model.signature import person, remark
 from cleargate.monitor.drift.report import DriftFinding, DriftReport
 from cleargate.monitor.drift.summary import Acknowledgement, WeekSummary
 from cleargate.monitor.drift.weeks import DAY, parse_week
+from cleargate.redaction import redact_json
 from cleargate.store import Store
 
 SUMMARIES = "drift-summaries"
@@ -41,6 +42,17 @@ def latest_report(store: Store, week: str | None = None) -> DriftReport | None:
     return None
 
 
+def report_as_of_now(store: Store, week: str | None = None) -> DriftReport | None:
+    """Returns the last report on a week, with any acknowledgement that it has had since."""
+    report = latest_report(store, week)
+    if report is None:
+        return None
+    acknowledgement = acknowledgement_for(store, report.week, report.made_up)
+    if acknowledgement and acknowledgement.week == report.week:
+        return report.model_copy(update={"acknowledgement": acknowledgement})
+    return report
+
+
 def reports_before(store: Store, week: str, *, synthetic: bool) -> Iterator[DriftReport]:
     """The reports on the weeks before this one, newest first."""
     kind = SYNTHETIC_REPORTS if synthetic else REPORTS
@@ -58,7 +70,7 @@ def revise(store: Store, kind: str, records: list[W]) -> None:
     names = _last(store, kind)
     for record in records:
         number = int(names.get(record.week, ".0").rpartition(".")[2])
-        data = record.model_dump_json().encode()
+        data = redact_json(record.model_dump_json()).encode()
         while store.get_bytes(kind, f"{record.week}.{number:04}.json") != data:
             number += 1
             store.put_bytes(kind, f"{record.week}.{number:04}.json", data)

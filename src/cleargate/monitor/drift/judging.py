@@ -1,10 +1,10 @@
 """Has judges read a sample of logged answers. Their verdicts are stored, so each is paid once."""
 
-import asyncio
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from cleargate.errors import CleargateError, Outage, some
+from cleargate.errors import CleargateError, some
+from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer, Outcome
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import Record
@@ -13,12 +13,12 @@ from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.report import DriftFinding
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.redaction import redact
-from cleargate.runs.judges import Judges, with_judge_reply
+from cleargate.runs.answers import Answers
+from cleargate.runs.live import ask_once
 from cleargate.suite.checks.check import Check
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite
-from cleargate.targets.event_loop import Loop
 
 VERDICTS = "drift-verdicts"
 
@@ -100,36 +100,28 @@ class Judging:
     def _ask(
         self, wanted: dict[str, Logged], verdicts: dict[str, tuple[bool, float | None]]
     ) -> None:
-        """Adds each verdict as it comes, so that an interruption loses none."""
-        judges, loop = Judges(self._suite, self._grader), Loop()
-        turn = asyncio.Semaphore(self._suite.spec.target.concurrency)
-
-        async def ask(key: str, one: Logged) -> None:
-            answer = one.answer
-            for request in judges.wanted(one.fixture, answer):
-                async with turn:
-                    reply = await judges.ask(replace(request, decides=True))
-                answer = with_judge_reply(answer, request.key, reply)
-            draw = self._grader.judge(one.fixture, 0, answer)
-            outcome = draw.outcomes.get(one.fixture.checks[0].name)
-            if outcome is None or outcome.passed is None:
-                self._fault = self._fault or "some of its replies were of no use."
-            else:
-                verdicts[key] = outcome.passed, outcome.mark
-
-        async def ask_all() -> None:
-            await judges.open(one.fixture for one in wanted.values())
-            calls = (ask(key, one) for key, one in wanted.items())
-            for result in await asyncio.gather(*calls, return_exceptions=True):
-                if isinstance(result, BaseException):
-                    raise result
-
+        """Adds the verdicts that came, even if the judging is interrupted."""
+        fixtures = []
+        answers = Answers()
+        for key, logged in wanted.items():
+            checks = tuple(replace(check, gating=True) for check in logged.fixture.checks)
+            fixtures.append(replace(logged.fixture, id=key, checks=checks))
+            answers.by_key[Key(key, 0)] = logged.answer
+        fault = ""
         try:
-            loop.run(ask_all())
+            ask_once(self._suite, fixtures, answers, grader=self._grader)
         except CleargateError as error:
-            # A server's own words may quote the answer, and this note goes to Slack.
-            is_down = isinstance(error, Outage)
-            self._fault = "it is down. `cleargate run` shows why." if is_down else error.cause
-            self._paid_weeks &= {max(self._paid_weeks)}
+            fault = error.cause
         finally:
-            loop.close(judges.aclose())
+            for fixture in fixtures:
+                draw = self._grader.judge(fixture, 0, answers.by_key[Key(fixture.id, 0)])
+                outcome = draw.outcomes.get(fixture.checks[0].name)
+                if outcome and outcome.passed is not None:
+                    verdicts[fixture.id] = outcome.passed, outcome.mark
+        if answers.stop:  # a server's own words may quote the answer, and this note goes to Slack
+            fault = "it is down. `cleargate run` shows why."
+        if fault:
+            self._fault = fault
+            self._paid_weeks &= {max(self._paid_weeks)}
+        elif len(verdicts) < len(wanted):
+            self._fault = self._fault or "some of its replies were of no use."

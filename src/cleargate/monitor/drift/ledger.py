@@ -24,6 +24,7 @@ Entries = NDArray[Any]
 _BUCKET_BITS = 6
 _BUCKETS = 1 << _BUCKET_BITS
 _HELD = 250_000
+_MOST_UPDATES = 4
 
 
 class Ledger:
@@ -61,6 +62,19 @@ class Ledger:
                 chosen[places] = twins[np.lexsort(by)]
                 chosen = chosen.compress(np.append(~same, True))
             yield chosen
+
+    def under_shared_keys(self, cells: NDArray[np.bool_]) -> int:
+        """Returns how many entries of these cells have a key that came at many different times.
+        An execution may be exported twice, and updated in between, but not so often."""
+        shared = 0
+        for entries in self._buckets(cells):
+            chosen = entries.compress(cells[entries["cell"]])
+            chosen = chosen.take(np.lexsort((chosen["second"], chosen["key"])))
+            is_new = np.ones(len(chosen), bool)
+            is_new[1:] = (np.diff(chosen["key"]) != 0) | (np.diff(chosen["second"]) != 0)
+            _, times = np.unique(chosen["key"][is_new], return_counts=True)
+            shared += int(times[times > _MOST_UPDATES].sum())
+        return shared
 
     def _buckets(self, cells: NDArray[np.bool_] | None) -> Iterator[Entries]:
         if not self._pages:

@@ -41,6 +41,7 @@ class Measure(ReportPart):
         "check",
         "match",
         "contract",
+        "error",
         "mark",
         "number",
     ]

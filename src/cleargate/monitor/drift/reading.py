@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from cleargate.monitor.drift.scoring import Scorer
 
 T = TypeVar("T")
+_MOST_LOST = 0.1  # of the rows
 
 
 @dataclass(frozen=True)
@@ -86,6 +87,7 @@ def _passed(
     """Memory holds one batch and the counts. The rest waits in two temporary files."""
     spec, number = settings.spec, weeks.number_of(week)
     copied = (spec.id, spec.output, *spec.measures, *spec.inputs.values(), *spec.personal)
+    copied += settings.of_traces
     intake = Intake(settings, source, seed)
     in_week = readable = 0
     try:
@@ -175,6 +177,7 @@ def _read(
         )
         findings.append(DriftFinding(kind="missing", message=message))
     if repeats := done.in_week - count:
+        findings += _shared_ids(done, week, settings)
         twice = plural(repeats, "row")
         message = f"{twice} repeated an id within this week; the latest of each id counts."
         findings.append(DriftFinding(kind="duplicates", message=message))
@@ -201,6 +204,20 @@ def _read(
         candidates=candidates,
         respelled=source.respelled,
     )
+
+
+def _shared_ids(done: _Pass, week: str, settings: DriftSettings) -> list[DriftFinding]:
+    """Returns why there is no verdict, if many executions would count as repeats of a few."""
+    of_week = np.array([kind.week == weeks.number_of(week) for kind in done.kinds], bool)
+    lost = done.ledger.under_shared_keys(of_week) if of_week.any() else 0
+    if lost <= _MOST_LOST * done.in_week:
+        return []
+    message = (
+        f"{lost:,} of this week's {done.in_week:,} rows share their {settings.spec.id} with rows "
+        "of other times, as cached replies do, and would not be counted. In drift.id, name a "
+        "column that differs for each request; or, for a log of traces, set drift.format."
+    )
+    return [DriftFinding(kind="no_verdict", message=message)]
 
 
 def _ahead(batches: Iterable[T]) -> Generator[T, None, None]:
@@ -273,7 +290,7 @@ def _unreadable(intake: Intake, readable: int) -> list[DriftFinding]:
     message = f"{plural(count, 'row')} of {count + readable:,} could not be read ({reasons})."
     # A row with no time may be a contact that was never processed. Any other is a lost execution.
     lost = count - intake.faults[UNDATED]
-    if lost > 0.1 * (lost + readable):
+    if lost > _MOST_LOST * (lost + readable):
         level, cause = Level.WARNING, DriftCause.UNKNOWN
         return [DriftFinding(kind="unreadable", message=message, level=level, cause=cause)]
     return [DriftFinding(kind="unreadable", message=message)]

@@ -4,34 +4,36 @@ The prompt and the inputs are held fixed, so what falls is the model's doing, wh
 shipped in the week.
 """
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
 from cleargate.errors import CleargateError, Refusal, some
-from cleargate.gate.result import FixtureResult, Status
-from cleargate.model.baseline import Count
+from cleargate.ledger import Ledger
+from cleargate.model.fall import Fall
 from cleargate.model.identity import in_words
-from cleargate.model.reason import SUITE_FALLS
 from cleargate.model.text import plural, shorten
 from cleargate.monitor.drift.history import reports_before
 from cleargate.monitor.drift.moves import Level
-from cleargate.monitor.drift.report import DriftCause, DriftReport
+from cleargate.monitor.drift.report import DriftCause, DriftFinding, DriftReport
 from cleargate.redaction import redact
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.caller import Caller
+from cleargate.runs.checkout import needing_files_of
 from cleargate.runs.driver import drive
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.run import Run
-from cleargate.runs.sentences import sentence
 from cleargate.suite.load import Suite
+from cleargate.suite.spec import DriftSpec
 
 _NAMED = 3
 
 
 def replay(suite: Suite, report: DriftReport) -> DriftReport:
-    """The report with what the replay showed. One that cannot be made is said, and never raises."""
-    report = _replayed(suite, report)
+    """Returns the report with what the replay showed."""
+    findings = replay_findings(suite, report.new_alarms)
+    report = report.with_findings(findings)
     if not _has_replay(report):
         return report
     earlier = reports_before(suite.store, report.week, synthetic=report.made_up)
@@ -39,35 +41,40 @@ def replay(suite: Suite, report: DriftReport) -> DriftReport:
 
 
 def _has_replay(report: DriftReport) -> bool:
-    return any(one.kind == "replay" for one in report.findings)
+    return any(finding.kind == "replay" for finding in report.findings)
 
 
-def _replayed(suite: Suite, report: DriftReport) -> DriftReport:
+def replay_findings(suite: Suite, alarms: Sequence[DriftFinding] = ()) -> list[DriftFinding]:
+    """Runs the replay. Returns its result, a note of why it was not whole, or both; it never
+    raises. `alarms` are the week's other new ones."""
     try:
-        if (baseline := read_baseline(suite)) is None:
+        baseline = Ledger(suite.store).live_baseline or read_baseline(suite)
+        if baseline is None:
             message = "The suite has no baseline, so nothing was replayed on today's model."
-            return report.with_replay(message, Level.OK)
+            return [DriftFinding(kind="replay", message=message)]
         plan = _plan(suite, baseline.prompt_version)
         evaluation = drive(Caller(plan))
     except CleargateError as error:
-        return _unfinished(report, f"{error.cause} {error.fix}")
+        return [_unfinished(f"{error.cause} {error.fix}")]
     run, stop = evaluation.run, evaluation.stop
-    fell = [result for result in run.fixtures if _fell(result)]
-    suite_falls = [sentence(one) for one in run.structured_reasons if one.kind in SUITE_FALLS]
-    if fell or suite_falls:
-        report = _alarm(report, plan, run, fell, suite_falls)
+    # What failed in the baseline too is no news, though it would block a release.
+    falls = [fall for fall in run.falls if fall.is_worse]
+    findings = [_alarm(alarms, plan, run, falls)] if falls else []
     if erred := [result for result in run.fixtures if result.errors]:
         why = f"{stop.cause} {stop.fix}" if stop else "; ".join(erred[0].reasons[:1])
         count = f"{len(erred):,} of {plural(len(plan.fixtures), 'fixture')}"
-        return _unfinished(report, f"{count} got no answer: {why}")
-    if fell or suite_falls:
-        return report
+        return [*findings, _unfinished(f"{count} got no answer: {why}")]
+    if gaps := evaluation.decision.uncompared:
+        return [*findings, _unfinished(f"{gaps[0].sentence} Record the baseline again.")]
+    if findings:
+        return findings
     held = f"{_subject(run)} held on today's model ({plural(len(plan.fixtures), 'fixture')})."
-    return report.with_replay(" ".join([held, *_changes(plan, run)]), Level.OK)
+    return [DriftFinding(kind="replay", message=" ".join([held, *_changes(plan, run)]))]
 
 
 def _plan(suite: Suite, version: str | None) -> Plan:
-    plan = plan_run(suite.path, Options(prompt=version, kind="replay"))
+    with needing_files_of(version):
+        plan = plan_run(suite.path, Options(prompt=version, kind="replay", as_deployed=True))
     changes = plan.current.behaviour_changes(plan.baseline.fingerprints) if plan.baseline else []
     fix = "Record the baseline again."
     # The suite's model and parameters are production's today, and the report names their change.
@@ -82,43 +89,53 @@ def _plan(suite: Suite, version: str | None) -> Plan:
     return replace(plan, gate=replace(plan.gate, fixtures=known, partial=partial))
 
 
-def _fell(result: FixtureResult) -> bool:
-    """What failed in the baseline too is no news, though it would block a release."""
-    if any(check.fell and check.baseline for check in result.checks.values()):
-        return True
-    # A critical failure or a violation ends the drawing before a fall can be established.
-    if result.status is Status.CRITICAL_FAILURE:
-        checks = result.checks.values()
-        return any(_perfect(one.baseline) and not _perfect(one.now) for one in checks)
-    return result.status is Status.CONTRACT_VIOLATION and _perfect(result.baseline)
-
-
-def _perfect(count: Count | None) -> bool:
-    return count is not None and count.passes == count.draws
-
-
 def _alarm(
-    report: DriftReport, plan: Plan, run: Run, fell: Sequence[FixtureResult], others: Sequence[str]
-) -> DriftReport:
-    spec, total = plan.suite.spec.drift, len(plan.fixtures)
-    moves = [one for one in report.new_alarms if one.kind in ("shift", "slow_drift")]
-    moves = [one for one in moves if one.cause != DriftCause.INPUT_MIX]
+    alarms: Sequence[DriftFinding], plan: Plan, run: Run, falls: Sequence[Fall]
+) -> DriftFinding:
+    spec = plan.suite.spec.drift
+    by_case = {fall.subject.name: fall for fall in reversed(falls) if fall.tries}
+    of_cases = list(reversed(by_case.values()))
+    of_groups = [fall for fall in falls if not fall.tries]
+    share = _fallen_share(of_cases, of_groups)
+    moves = [alarm for alarm in alarms if alarm.kind in ("shift", "slow_drift")]
+    moves = [alarm for alarm in moves if alarm.cause != DriftCause.INPUT_MIX]
     grave = (
-        (spec is not None and len(fell) / total > spec.critical)
-        or any(result.status is Status.CRITICAL_FAILURE for result in fell)
+        share > (spec.critical if spec else DriftSpec.model_fields["critical"].default)
+        or any(fall.basis == "critical" for fall in falls)
         # It is as grave as the moves that it may explain, and so it gives the report's cause.
-        or any(one.level == Level.CRITICAL for one in moves)
+        or any(alarm.level == Level.CRITICAL for alarm in moves)
     )
-    evidence = [shorten(f"{one.id}: {one.reasons[0]}.", 300) for one in fell[:_NAMED]]
-    if rest := fell[_NAMED:]:
-        evidence.append(f"Also: {some(one.id for one in rest)}.")
-    evidence += [*others[:_NAMED], *_changes(plan, run)]
-    if any(one.cause == DriftCause.PROMPT for one in moves):
+    evidence = [shorten(f"{fall.subject}: {fall.text}.", 300) for fall in of_cases[:_NAMED]]
+    if rest := of_cases[_NAMED:]:
+        evidence.append(f"Also: {some(fall.subject.name for fall in rest)}.")
+    evidence += [*(fall.sentence for fall in of_groups[:_NAMED]), *_changes(plan, run)]
+    if any(alarm.cause == DriftCause.PROMPT for alarm in moves):
         evidence.append("A new version also came, but the replay did not use it. Both may count.")
-    count = f": {len(fell):,} of {plural(total, 'fixture')}" if fell else ""
-    message = f"{_subject(run)} fell on today's model{count}."
-    level = Level.CRITICAL if grave else Level.WARNING
-    return report.with_replay(message, level, evidence, len(fell) / total)
+    what = some((str(fall.subject) for fall in of_groups), _NAMED)
+    if of_cases:
+        what = f"{len(of_cases):,} of {plural(len(plan.fixtures), 'fixture')}"
+    message = f"{_subject(run)} fell on today's model: {what}."
+    return DriftFinding(
+        kind="replay",
+        message=message,
+        level=Level.CRITICAL if grave else Level.WARNING,
+        cause=DriftCause.MODEL,
+        evidence=tuple(evidence),
+        size=share,
+    )
+
+
+def _fallen_share(of_cases: Sequence[Fall], of_groups: Sequence[Fall]) -> float:
+    """Returns the largest share that fell of the fixtures, of a dataset or of a scale.
+
+    Falls add up where they are of different parts of one thing, such as its fixtures or labels.
+    """
+    shares: dict[object, float] = defaultdict(float)
+    for fall in of_cases:
+        shares[fall.subject.dataset] += fall.share
+    for fall in of_groups:
+        shares[replace(fall.subject, fixture=None, label=None)] += fall.share
+    return round(max(shares.values()), 9)
 
 
 def _subject(run: Run) -> str:
@@ -143,5 +160,8 @@ def _changes(plan: Plan, run: Run) -> list[str]:
     return lines + ["A scripted model answered."] * plan.target.setup.scripted
 
 
-def _unfinished(report: DriftReport, why: str) -> DriftReport:
-    return report.without_replay(shorten(" ".join(redact(why).split()), 500))
+def _unfinished(why: str) -> DriftFinding:
+    """Returns a note that the replay failed, which is no alarm."""
+    why = shorten(" ".join(redact(why).split()), 500)
+    message = f"The replay of the baseline failed, so a change of model may go unseen: {why}"
+    return DriftFinding(kind="no_replay", message=message)

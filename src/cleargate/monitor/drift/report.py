@@ -13,6 +13,7 @@ from cleargate.monitor.drift.summary import Acknowledgement
 _CAVEATS = (
     "synthetic",
     "no_data",
+    "no_verdict",
     "no_reference",
     "too_small",
     "cut_short",
@@ -41,11 +42,13 @@ class DriftFinding(ReportPart):
         "replay",
         "no_replay",
         "no_data",
+        "no_verdict",
         "too_small",
         "no_reference",
         "unreadable",
         "duplicates",
         "not_deployed",
+        "not_live",
         "history",
         "synthetic",
         "recovered",
@@ -90,6 +93,8 @@ class WeekMix(ReportPart):
     """Each path's share of the executions that have one."""
     confidence: float | None
     versions: dict[str, int]
+    scores: Annotated[dict[str, float], IF_SET] = Field(default_factory=dict)
+    """The value of each scored check, mark and number, by its label."""
 
 
 class Histogram(ReportPart):
@@ -149,6 +154,8 @@ class DriftReport(Record):
     acknowledgement: Acknowledgement | None = None
     incidents: tuple[Incident, ...] | None = None
     """What the next week's check carries on. None in a report that followed no incidents."""
+    not_live: Annotated[tuple[str, ...], IF_SET] = ()
+    """The versions that still served at the week's end, though another was live."""
 
     @property
     def alarms(self) -> tuple[DriftFinding, ...]:
@@ -182,6 +189,11 @@ class DriftReport(Record):
         return self.level == Level.OK and not any(one.kind in telling for one in self.findings)
 
     @property
+    def is_acknowledged(self) -> bool:
+        """Whether a person has accepted this very week as the new normal."""
+        return self.acknowledgement is not None and self.acknowledgement.week == self.week
+
+    @property
     def made_up(self) -> bool:
         """Whether the executions are synthetic, be they a story's or a file's."""
         return self.synthetic or any(finding.kind == "synthetic" for finding in self.findings)
@@ -205,6 +217,8 @@ class DriftReport(Record):
             beside = f", with a new {news[0].level}" if news else ", nothing new"
             return f"{self.level} (ongoing{beside})"
         kinds = {finding.kind for finding in self.findings}
+        if "no_verdict" in kinds:
+            return f"{self.level} (no verdict)"
         doubts = ["recovered"] * ("recovered" in kinds)
         if "no_reference" in kinds:
             doubts.append("nothing to compare with")
@@ -226,7 +240,10 @@ class DriftReport(Record):
         )
         alarms = (one for one in findings if one.level.rank)
         lead = max(alarms, key=lambda one: one.level.rank, default=None)
-        level = Level.NO_DATA if not self.rows else lead.level if lead else Level.OK
+        level = lead.level if lead else Level.OK
+        is_blind = any(finding.kind == "no_verdict" for finding in findings)
+        if not self.rows or (is_blind and level is not Level.CRITICAL):
+            level = Level.NO_DATA
         update = {"findings": tuple(findings), "level": level, "cause": lead and lead.cause}
         return self.model_copy(update=update)
 
@@ -244,29 +261,9 @@ class DriftReport(Record):
             findings.append(one)
         for kind, old in before.items():
             since = old.since or (earlier and earlier.week)
-            message = f"The {kind} alarm of {since} has ended."
+            message = f"The {'version' if kind == 'not_live' else kind} alarm of {since} has ended."
             findings.append(DriftFinding(kind="recovered", message=message, since=since))
         return self.model_copy(update={"findings": ()}).with_findings(findings)
-
-    def with_replay(
-        self, message: str, level: Level, evidence: Iterable[str] = (), fallen: float = 0.0
-    ) -> Self:
-        """The report with the result of replaying the baseline. An alarm has the cause MODEL."""
-        finding = DriftFinding(
-            kind="replay",
-            message=message,
-            level=level,
-            cause=DriftCause.MODEL if level.rank else None,
-            evidence=tuple(evidence),
-            size=fallen,
-        )
-        others = tuple(one for one in self.findings if one.kind != "replay")
-        return self.model_copy(update={"findings": others}).with_findings([finding])
-
-    def without_replay(self, why: str) -> Self:
-        """The report with a note that the replay failed, which is no alarm."""
-        message = f"The replay of the baseline failed, so a change of model may go unseen: {why}"
-        return self.with_findings([DriftFinding(kind="no_replay", message=message)])
 
     def with_reviews(self, *, queued: int, waiting: int, hold: bool) -> Self:
         reviews = Reviews(queued=queued, waiting=waiting, hold=hold)

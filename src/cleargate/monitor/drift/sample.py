@@ -12,11 +12,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
+from cleargate.files.columns import with_texts
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.moves import Level, Move
 from cleargate.monitor.drift.report import DriftReport, Sampled
 from cleargate.monitor.drift.selection import FLAGGED
 from cleargate.monitor.drift.settings import DriftSettings
+from cleargate.redaction import redact
 from cleargate.store import Store
 
 SAMPLES = "drift-samples"
@@ -87,7 +89,7 @@ class Sample:
 
     def save(self, store: Store) -> str:
         """Store the sample and return its name, which is the same for the same sample."""
-        pq.write_table(self.table, buffer := io.BytesIO())
+        pq.write_table(with_texts(self.table, lambda _, text: redact(text)), buffer := io.BytesIO())
         name = f"{self.week}.{hashlib.sha256(buffer.getbuffer()).hexdigest()[:16]}.parquet"
         store.put_bytes(SAMPLES, name, buffer.getvalue())
         return name

@@ -1,5 +1,6 @@
 """What the logged answers and numbers of a week add up to, by the suite's contract and checks."""
 
+import json
 from dataclasses import replace
 
 import numpy as np
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 from cleargate.errors import some
 from cleargate.files.traces import answer_text
 from cleargate.model.answer import Answer, Outcome
+from cleargate.model.trace import ToolCall
 from cleargate.monitor.drift.counting import Scores
 from cleargate.monitor.drift.judging import Judging, Logged
 from cleargate.monitor.drift.report import DriftFinding
@@ -19,6 +21,7 @@ from cleargate.suite.dates import dated
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite
+from cleargate.traces.values import number
 
 
 class Scorer:
@@ -69,27 +72,42 @@ class Scorer:
                 lines.append(
                     f"The critical check {measure.of} failed on {failed:,} of the answers."
                 )
-            if measure.kind == "contract" and failed == np.isfinite(values).sum() > 0:
-                lines.append("Every answer breaks the contract. Is drift.output the whole answer?")
         notes = [DriftFinding(kind="scoring", message=line) for line in lines]
         return notes + self._judging.notes(rows)
+
+    def _answer(self, cells: dict[str, str], column: str) -> Answer:
+        if not self._settings.spec.format:
+            # LiteLLM logs a call that failed with an empty object for its response.
+            has_failed = column == "response" and cells[column] == "{}"
+            return Answer("" if has_failed else answer_text(cells[column]))
+        return Answer(
+            cells[column],
+            error=cells["error"] or None,
+            latency=number(cells["latency"]),
+            cost=number(cells["cost"]),
+            tool_calls=tuple(ToolCall(**call) for call in json.loads(cells["tool_calls"])),
+        )
 
     def _answers(
         self, week: str, texts: pa.Table, column: str
     ) -> dict[tuple[str, str], NDArray[np.float64]]:
         spec = self._settings.spec
-        names = [("missing", column), ("contract", ""), *((c.kind, c.of) for c in self._checks)]
+        names = [("missing", column), ("contract", ""), ("error", "")]
+        names += ((check.kind, check.of) for check in self._checks)
         values = {name: np.full(len(texts), np.nan) for name in names}
         outcomes: list[dict[str, Outcome]] = [{} for _ in range(len(texts))]
         to_judge: dict[int, Logged] = {}
         with self._suite.project.running():
             for row, cells in enumerate(texts.to_pylist()):
-                answer = Answer(answer_text(cells[column]))
-                values["missing", column][row] = blank = not (answer.text or "").strip()
-                if blank:
+                answer = self._answer(cells, column)
+                values["error", ""][row] = answer.error is not None
+                if answer.error is not None:
                     continue
-                input = {name: cells[one] for name, one in spec.inputs.items()}
-                fixture = Fixture(cells[spec.id], input, self._free)
+                is_blank = not ((answer.text or "").strip() or answer.tool_calls)
+                values["missing", column][row] = is_blank
+                if is_blank:
+                    continue
+                fixture = Fixture(cells[spec.id], self._settings.input_in(cells), self._free)
                 draw = self._grader.judge(fixture, 0, answer)
                 values["contract", ""][row] = draw.violation is not None
                 # A broken contract is one cause, so it does not also count against each check.

@@ -14,6 +14,7 @@ from cleargate.monitor.drift.moves import Measure
 from cleargate.store import Store
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.spec import DriftSpec
+from cleargate.suite.template import WHOLE
 
 if TYPE_CHECKING:
     from cleargate.suite.load import Suite
@@ -50,22 +51,38 @@ class DriftSettings:
         named += [(column, "segments") for column in spec.segments]
         named += [(column, f"inputs.{name}") for name, column in spec.inputs.items()]
         named += [(column, "personal") for column in spec.personal]
+        named += [(column, "format") for column in self.of_traces]
         columns: dict[str, str] = {}
         for column, setting in named:
             if column:
                 columns.setdefault(column, f"drift.{setting}")
         return columns
 
+    @property
+    def of_traces(self) -> tuple[str, ...]:
+        """The further columns that the checks read, where a row is a trace."""
+        return ("error", "tool_calls", "latency", "cost") if self.spec.format else ()
+
+    def input_in(self, cells: Mapping[str, str]) -> Any:
+        """Returns what the checks get as the input of the execution with these cells."""
+        inputs = {name: cells[column] for name, column in self.spec.inputs.items()}
+        return inputs[WHOLE] if self.spec.format and list(inputs) == [WHOLE] else inputs
+
     @cached_property
     def unscored(self) -> tuple[str, ...]:
         """The suite's checks that need more than a log's input and answer."""
         checks = self.suite.spec.checks if self.suite and self.spec.output else {}
-        return tuple(name for name, check in checks.items() if _needs_more(check.kinds))
+        traced = {"tools", "limits"} if self.spec.format else set()
+        return tuple(name for name, check in checks.items() if _needs_more(check.kinds, traced))
 
     @cached_property
     def scores(self) -> tuple[Measure, ...]:
         """The measures that are taken from logged answers and numbers."""
         spec, suite, found = self.spec, self.suite, []
+        if spec.format:
+            found.append(
+                Measure(kind="error", label="executions that end in an error", key="errors")
+            )
         if suite and spec.output:
             contract = suite.output_contract
             if contract or suite.spec.routing:
@@ -101,11 +118,11 @@ class DriftSettings:
         return [share, Measure(kind="mark", of=name, label=label, key=f"mark {key}", span=span)]
 
 
-def _needs_more(kinds: Mapping[str, Any]) -> bool:
+def _needs_more(kinds: Mapping[str, Any], at_hand: set[str]) -> bool:
     """Whether a check looks at tool calls, retrieved passages, time, cost or a baseline."""
     retrieval, text = kinds.get("retrieval"), kinds.get("text")
     return bool(
-        kinds.keys() & {"tools", "limits"}
+        kinds.keys() & {"tools", "limits"} - at_hand
         or (retrieval and (retrieval.found or retrieval.first or retrieval.cited))
         or ("similar" in kinds and not kinds["similar"].reference)
         or (text and text.no_invented_figures)
@@ -124,9 +141,12 @@ def drift_settings(suite: "Suite") -> DriftSettings:
             "Name the columns of its executions, such as:\n"
             "  drift: {id: ticket_id, time: created_at, version: prompt_version,\n"
             "          inputs: {message: ticket_text}, personal: [email]}\n"
-            "`inputs` maps a fixture's input to its column, for reviewers and new fixtures.",
+            "`inputs` maps a fixture's input to its column, for reviewers and new fixtures.\n"
+            "A log of traces needs only its format: drift: {format: otlp}, or litellm or langfuse.",
             suite.folder,
         )
+    if spec.format and not spec.inputs:
+        spec = spec.model_copy(update={"inputs": {_only_input_key(suite): "input"}})
     if routing is None:
         if not (spec.path or spec.confidence or spec.output or spec.measures):
             cause = "drift has nothing to compare: the suite has no routing."
@@ -154,3 +174,11 @@ def drift_settings(suite: "Suite") -> DriftSettings:
         suite,
         tuple(column for role, column in filled.items() if not getattr(spec, role)),
     )
+
+
+def _only_input_key(suite: "Suite") -> str:
+    """Returns the key under which the suite's cases have their one input; `input` if bare."""
+    keys = {
+        key for case in suite.cases_if_any if isinstance(case.input, dict) for key in case.input
+    }
+    return str(keys.pop()) if len(keys) == 1 else WHOLE

@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from cleargate.errors import InputError, some
 from cleargate.files.batch import Batch
 from cleargate.files.stream import stream_table
+from cleargate.files.trace_log import trace_batches
 from cleargate.monitor.drift import hubspot, values
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import FULL
@@ -71,10 +72,14 @@ def _file_batches(
     inside = {
         field: f"{spec.output}.{field}"
         for field in (settings.routed if spec.output else ())
-        if not _has_column(path, field)
+        if spec.format or not _has_column(path, field)
     }
     columns = {inside.get(name, name): why for name, why in settings.columns.items()}
-    for batch in stream_table(path, columns, skip):
+    if spec.format:
+        batches = trace_batches(path, spec.format, columns, skip)
+    else:
+        batches = stream_table(path, columns, skip)
+    for batch in batches:
         read = {name: batch.columns[inside.get(name, name)] for name in settings.columns}
         if spec.path in inside and spec.confidence:
             rated = values.confidences(read[spec.confidence], spec.confidence_max)

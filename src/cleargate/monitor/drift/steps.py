@@ -1,6 +1,6 @@
 """A drift check, step by step: read, compare, sample, store. A Prefect task may wrap each one.
 
-A flow may add to the report on the way: `with_replay` before `sample`, which flags executions for
+A flow may add to the report on the way: the replay before `sample`, which flags executions for
 a CRITICAL report, and `with_reviews` before `store`. `weekly.check_week` does both.
 """
 
@@ -11,9 +11,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from cleargate.errors import InputError
+from cleargate.ledger import Ledger
 from cleargate.monitor.drift import history, weeks
 from cleargate.monitor.drift.comparison import compare_weeks
 from cleargate.monitor.drift.measures import respelled
+from cleargate.monitor.drift.not_live import not_live_alarm, strays
 from cleargate.monitor.drift.privacy import withholding
 from cleargate.monitor.drift.reading import Reading, read_random, read_source
 from cleargate.monitor.drift.report import DriftFinding, DriftReport
@@ -21,7 +23,7 @@ from cleargate.monitor.drift.sample import Sample, sample_for_review
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.sources import Source, open_source
 from cleargate.monitor.drift.summary import WeekSummary
-from cleargate.store.deployments import deployments
+from cleargate.release.production import unreleased_announcement
 
 
 def check_drift(
@@ -61,11 +63,12 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
     week = reading.week
     known, fuller = _known(settings, reading)
     acknowledgement, earlier, shipped = None, None, {}
+    ledger = Ledger(settings.store)
     if not reading.synthetic:
         acknowledgement = history.acknowledgement_for(settings.store, week, reading.synthetic_ids)
         reports = history.reports_before(settings.store, week, synthetic=reading.synthetic_ids)
         earlier = next((one for one in reports if one.rows), None)
-        shipped = {one.version: one.deployed_at for one in deployments(settings.store)}
+        shipped = {past.version: past.deployed_at for past in ledger.deployments}
     complete = week <= choose_week(settings, None, now)
     report = compare_weeks(
         settings,
@@ -102,8 +105,37 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
         "duplicates": reading.duplicates,
     }
     report = report.model_copy(update=update).with_findings(notes)
-    judged = ["unreadable", *["volume"] * complete] if report.rows else []
+    if not report.rows:
+        return report
+    if not reading.synthetic_ids:
+        report = _with_versions_not_live(settings, report, known, ledger, now or datetime.now(UTC))
+    judged = ["unreadable", "not_live", "volume"] if complete else ["unreadable", "not_live"]
     return report.following(earlier, *judged)
+
+
+def _with_versions_not_live(
+    settings: DriftSettings,
+    report: DriftReport,
+    known: dict[str, WeekSummary],
+    ledger: Ledger,
+    now: datetime,
+) -> DriftReport:
+    """The versions of an acknowledged week raise no alarm: a log may have its own names."""
+    if settings.suite is None:
+        return report
+    switch = settings.suite.spec.release.switch_time
+    accepted = known.get(report.acknowledgement.week) if report.acknowledgement else None
+    excused = {cell.version for cell in accepted.cells} if accepted else set()
+    if excused:  # a name that cleargate knows is no other name for the live version
+        excused -= {run.prompt_version for run in ledger.runs}
+    found = list(strays(known[report.week], settings.zone, ledger, switch, excused))
+    is_latest = report.week >= choose_week(settings, None, now)
+    announced = unreleased_announcement(ledger, switch, now) if is_latest else None
+    alarm = not_live_alarm(found, report.rows, settings.spec.critical, ledger, announced)
+    if alarm is None:
+        return report
+    going_on = tuple(stray.version for stray in found if stray.goes_on)
+    return report.model_copy(update={"not_live": going_on}).with_findings([alarm])
 
 
 def sample(

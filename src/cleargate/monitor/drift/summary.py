@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
-from pydantic import field_serializer
+from pydantic import Field, field_serializer
 
 from cleargate.model.record import Record
 
@@ -55,6 +55,8 @@ class WeekSummary(Record):
     first: int
     last: int
     """The seconds from the week's start to its first and last execution."""
+    hours: Annotated[dict[str, dict[int, int]], Field(exclude=True)] = {}  # noqa: RUF012 - pydantic copies it
+    """By version, its executions in each hour from the week's start. They are not stored."""
 
     @field_serializer("cells")
     def _without_empty_scores(self, cells: tuple[Cell, ...]) -> list[tuple[object, ...]]:

@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from cleargate.errors import InputError
 
+HOUR = 3600
 DAY = 86_400
 WEEK = 7 * DAY
 REFERENCE_WEEKS = 4

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from cleargate.gate.calibration import Calibration, calibrate
 from cleargate.gate.stats import wilson
 from cleargate.gate.threshold import Observation, effective_size
+from cleargate.ledger import Ledger
 from cleargate.model.record import Record
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import decisions
-from cleargate.monitor.review.holds import holds
 from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueueBatch, QueuedExecution
 from cleargate.suite.load import Suite
@@ -48,15 +48,17 @@ class Accuracy(Record):
     """The answers take no path, so the shares are of good answers."""
 
 
-def accuracy(suite: Suite, version: str | None = None, since: str | None = None) -> Accuracy:
+def accuracy(
+    suite: Suite, version: str | None = None, since: str | None = None, until: str | None = None
+) -> Accuracy:
     """Estimate production's accuracy. Synthetic executions count only if there are no others."""
     store, routing = suite.store, suite.spec.routing
     decided, batches = decisions(store), [one for one in queue.batches(store) if not one.shadow]
-    flagged = {ref for hold in holds(store, decided) for ref in hold.flagged}
+    flagged = {ref for hold in Ledger(store).holds for ref in hold.flagged}
     synthetic = bool(batches) and all(batch.synthetic for batch in batches)
     weeks: dict[str, list[QueueBatch]] = defaultdict(list)
     for batch in batches:
-        if batch.synthetic == synthetic and batch.week >= (since or ""):
+        if batch.synthetic == synthetic and (since or "") <= batch.week <= (until or batch.week):
             weeks[batch.week].append(batch)
     refs = [ref for each in weeks.values() for batch in each for ref in batch.refs]
     items = queue.load(store, refs)

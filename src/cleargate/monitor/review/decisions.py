@@ -9,6 +9,7 @@ from typing import Annotated, Any
 
 from cleargate.errors import InputError, Refusal
 from cleargate.files.cells import key
+from cleargate.ledger import kinds
 from cleargate.model.record import IF_SET, Record
 from cleargate.model.signature import person, remark
 from cleargate.monitor.review import queue
@@ -20,7 +21,7 @@ from cleargate.suite.checks.phrases import may_say, says
 from cleargate.suite.checks.question import values_in
 from cleargate.suite.load import Suite
 
-KIND = "review-decisions"
+KIND = kinds.REVIEWS
 LONGEST_NOTE = 10_000
 
 

@@ -16,6 +16,7 @@ from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.suite.checks.parse import as_value
 from cleargate.suite.flat import typed_cell
 from cleargate.suite.load import Suite
+from cleargate.suite.template import WHOLE
 
 TAG = "regression"
 CHECK = "reviewed"
@@ -98,8 +99,10 @@ def fixture_input(suite: Suite, cells: Mapping[str, str]) -> Any:
 
 
 def _is_bare(suite: Suite, inputs: Mapping[str, Any]) -> bool:
-    keyed = not suite.fixtures or any(isinstance(one.input, dict) for one in suite.fixtures)
-    return not keyed and len(inputs) == 1
+    if not suite.cases_if_any:
+        return list(inputs) == [WHOLE]
+    is_keyed = any(isinstance(case.input, dict) for case in suite.fixtures)
+    return not is_keyed and len(inputs) == 1
 
 
 def _label(name: str) -> str:
@@ -186,10 +189,10 @@ def _typed(suite: Suite, name: str, cell: str) -> Any:
     contract = suite.input_contract
     types = contract.types(name) if contract else set()
     if not types:
-        inputs = (one.input for one in suite.fixtures)
+        inputs = (case.input for case in suite.cases_if_any)
         alike = (one.get(name) if isinstance(one, dict) else one for one in inputs)
         sample = next((one for one in alike if one is not None), None)
-        if isinstance(sample, str):
+        if isinstance(sample, str) or (name == WHOLE and sample is None):
             return cell
         if isinstance(sample, list | dict):
             return as_value(cell)

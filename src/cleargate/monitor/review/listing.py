@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
+from cleargate.ledger import Ledger
 from cleargate.model.record import Record
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import ReviewDecision, decisions
-from cleargate.monitor.review.holds import holds
 from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.store import Store
 
@@ -46,16 +46,33 @@ def promoted(store: Store) -> set[str]:
 
 def counts(store: Store) -> Counts:
     refs, decided = queue.queued(store), decisions(store)
-    flagged = {ref for hold in holds(store, decided) for ref in hold.flagged}
+    flagged = {ref for hold in Ledger(store).holds for ref in hold.flagged}
     against = {ref for ref, one in decided.items() if not one.agree}
     return Counts(
         queued=len(refs),
-        waiting=len(refs - decided.keys()),
+        waiting=len(refs - decided.keys() - queue.pruned(store)),
         flagged=len(flagged - decided.keys()),
         agreed=len(decided) - len(against),
         disagreed=len(against),
-        to_promote=len(against - promoted(store)),
+        to_promote=len(against - promoted(store) - queue.pruned(store)),
     )
+
+
+@dataclass(frozen=True)
+class Filter:
+    """Narrows the queue. A blank field matches every execution."""
+
+    why: str = ""
+    path: str = ""
+    find: str = ""
+    """Words, which must all be in its id, version, segments, inputs or answer."""
+
+    def matches(self, entry: QueueEntry) -> bool:
+        item = entry.item
+        texts = (item.name, item.week, item.version, item.output)
+        text = " ".join([*texts, *item.segments.values(), *item.inputs.values()]).casefold()
+        has_words = all(word in text for word in self.find.casefold().split())
+        return has_words and self.why in ("", entry.why) and self.path in ("", item.path)
 
 
 def entries(
@@ -67,12 +84,12 @@ def entries(
     a hash, so a reviewer who stops halfway has still seen a fair part of the random share.
     """
     decided, done = decisions(store), promoted(store)
-    known = holds(store, decided)
+    known = Ledger(store).holds
     flagged = {ref for hold in known for ref in hold.flagged}
     urgent = {ref for hold in known if hold.active for ref in hold.flagged}
     refs = [
         ref
-        for ref in queue.queued(store)
+        for ref in queue.queued(store) - (queue.pruned(store) - decided.keys())
         if waiting in (None, ref not in decided) and week in (None, queue.week_of_ref(ref))
     ]
     refs = sorted(refs, key=lambda ref: (ref in urgent, ref), reverse=True)[:limit]
@@ -83,7 +100,7 @@ def entries(
 def decided_entries(store: Store, start: int, most: int) -> list[QueueEntry]:
     """A page of the reviewed executions, the latest decision first."""
     decided, done = decisions(store), promoted(store)
-    flagged = {ref for hold in holds(store, decided) for ref in hold.flagged}
+    flagged = {ref for hold in Ledger(store).holds for ref in hold.flagged}
     refs = sorted(decided, key=lambda ref: decided[ref].at, reverse=True)[start : start + most]
     items = queue.load(store, refs)
     return [QueueEntry(items[ref], decided[ref], ref in flagged, ref in done) for ref in refs]
@@ -93,7 +110,7 @@ def entry(store: Store, name: str) -> QueueEntry:
     """The queue's entry with this ref or execution id."""
     [ref] = queue.find(store, [name])
     decided = decisions(store)
-    flagged = any(ref in hold.flagged for hold in holds(store, decided))
+    flagged = any(ref in hold.flagged for hold in Ledger(store).holds)
     return QueueEntry(
         queue.load(store, [ref])[ref], decided.get(ref), flagged, ref in promoted(store)
     )

@@ -14,6 +14,9 @@ EMAIL = "masked@example.com"
 PHONE = "[phone]"
 NUMBER = "[number]"
 """For a long number that may be a phone's, an account's or a card's."""
+CARD = "[card]"
+IBAN = "[iban]"
+SSN = "[ssn]"
 
 _EMAIL = re.compile(
     r"(?<![\w.%+-])[\w.%+'-]{1,64}(?:@|%40|\uff20)[\w-]+(?:\.[\w-]+)*\.[^\W\d_]{2,}"
@@ -29,6 +32,11 @@ _NO_PHONE = re.compile(
       | [1-9]\d*00\ ?[-–]\ ?[1-9]\d*000            # 5000-10000""",
     re.VERBOSE,
 )
+_IBAN_START = re.compile(r"\b[A-Za-z]{2}[0-9]{2}")
+_IBAN_GROUP = re.compile(r"[ \u00a0-]?[A-Za-z0-9]+")
+_CARD_SHAPE = re.compile(r"\d{4}([ \u00a0.-])\d{4,6}\1\d{4,5}(\1\d{3,4})?")
+_SSN_SHAPE = re.compile(r"\d{3}([ -])\d\d\1\d{4}")
+_SSN_WORD = re.compile(r"(\bssn|social security)\D{0,20}$", re.I)
 _PHONE_SHAPE = re.compile(r"[+(].*|0.*\D.*|.*\s.*|(1[-.])?\d{3}[-.]\d{3}[-.]\d{4}")
 _PHONE_WORD = re.compile(r"phone|\b(tel|call|mobil|cell|fax|ring|text|sms|whatsapp|reach)", re.I)
 _OF_A_THING = re.compile(
@@ -42,6 +50,8 @@ _SHORT_WORD = re.compile(
     "a[mnst]|b[ey]|d[aeiou]|el|go|he|i[fnst]|l[ae]|m[ersy]|no|o[fnr]|so|to|u[ps]|we"
 )
 _FEWEST_DIGITS = 5  # a shorter number names nobody, and is met everywhere
+_IBAN_LENGTHS = range(15, 35)
+_LONGEST_PHONE = 17  # digits, with 00 before the country
 _NOTHING = frozenset(("", "n/a", "null", "none", "nan", "unknown", "-", "--"))
 
 
@@ -65,7 +75,7 @@ def mask(value: Any, personal: Mapping[str, str]) -> Any:
     anything = "|".join([f"({_EMAIL.pattern})", *(f"({pattern})" for pattern, _ in known)])
     stand_ins = [EMAIL, *(instead for _, instead in known)]
     text = re.sub(anything, lambda m: stand_ins[(m.lastindex or 1) - 1], redact(value), flags=re.I)
-    return _DIGITS.sub(_number, text)
+    return _DIGITS.sub(_number, _without_ibans(text))
 
 
 def unmasked_parts(text: str, personal: Mapping[str, str]) -> list[str]:
@@ -113,11 +123,55 @@ def _whole(pattern: str) -> str:
     return f"(?<!{letter}){pattern}(?!{letter})"
 
 
+def _without_ibans(text: str) -> str:
+    parts, done = [], 0
+    for start in _IBAN_START.finditer(text):
+        if start.start() >= done and (end := _end_of_iban(text, start.start())):
+            parts += [text[done : start.start()], IBAN]
+            done = end
+    return "".join([*parts, text[done:]])
+
+
+def _end_of_iban(text: str, start: int) -> int | None:
+    """Returns the end of the first groups from `start` that have an IBAN's check digits."""
+    compact, end = "", start
+    while len(compact) <= _IBAN_LENGTHS[-1] and (group := _IBAN_GROUP.match(text, end)):
+        compact, end = compact + group[0].lstrip(" \u00a0-"), group.end()
+        if len(compact) in _IBAN_LENGTHS:
+            digits = "".join(str(int(letter, 36)) for letter in compact[4:] + compact[:4])
+            if int(digits) % 97 == 1:
+                return end
+    return None
+
+
+def _is_card(number: str) -> bool:
+    """Whether it is grouped as a card's number is, or has such a length, start and check digit."""
+    digits = re.sub(r"\D", "", number)
+    if not (14 <= len(digits) <= 19 and number[0] in "23456"):
+        return False
+    values = [int(digit) * (1 + place % 2) for place, digit in enumerate(reversed(digits))]
+    passes_luhn = sum(value // 10 + value % 10 for value in values) % 10 == 0
+    return passes_luhn or bool(_CARD_SHAPE.fullmatch(number))
+
+
+def _stand_in_for(number: str, before: str) -> str:
+    """Returns what a long number most likely is, given the text before it."""
+    length = len(re.sub(r"\D", "", number))
+    if _SSN_SHAPE.fullmatch(number) or (length == 9 and _SSN_WORD.search(before)):
+        return SSN
+    if _is_card(number):
+        return CARD
+    may_be_phone = _PHONE_SHAPE.fullmatch(number) or _PHONE_WORD.search(before)
+    return PHONE if may_be_phone and length <= _LONGEST_PHONE else NUMBER
+
+
 def _number(found: re.Match[str]) -> str:
     """A long number's stand-in. One that is named as an order's, or the like, stays."""
     number, before = found[0].lstrip("("), found.string[max(0, found.start() - 40) : found.start()]
-    shaped = _PHONE_SHAPE.fullmatch(number)
-    if _NO_PHONE.fullmatch(number) or (_OF_A_THING.search(before) and not shaped):
+    looks_personal = (
+        _PHONE_SHAPE.fullmatch(number) or _SSN_SHAPE.fullmatch(number) or _is_card(number)
+    )
+    if _NO_PHONE.fullmatch(number) or (_OF_A_THING.search(before) and not looks_personal):
         return found[0]
-    instead = PHONE if shaped or _PHONE_WORD.search(before) else NUMBER
+    instead = _stand_in_for(number, before)
     return f"({instead}" if found[0].count("(") > found[0].count(")") else instead

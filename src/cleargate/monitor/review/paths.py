@@ -50,7 +50,7 @@ class Paths:
     def seen(self) -> tuple[str, ...]:
         """The paths that the fixtures expect, and those that production took of late."""
         routing, report = self.suite.spec.routing, latest_report(self.suite.store)
-        paths = [path for fixture in self.suite.fixtures for path in fixture.paths]
+        paths = [path for fixture in self.suite.cases_if_any for path in fixture.paths]
         paths += [routing.fallback] if routing else []
         paths += [path for week in (report.history if report else ()) for path in week.paths]
         return tuple(dict.fromkeys(filter(None, paths)))
@@ -103,7 +103,7 @@ class Paths:
         if not _is_label(right) or right == fallback:
             return {}
         labels = set(filter(_is_label, (right, item.path, *self.seen[:20]))) - {fallback or ""}
-        given = [path for fixture in self.suite.fixtures for path in fixture.paths]
+        given = [path for fixture in self.suite.cases_if_any for path in fixture.paths]
         given.append(str(field_of(as_value(item.output), field)))
         checks = (check for name, check in self._probes() if name == field)
         if labels & set(given) or any(_expects(c, field, one) for c in checks for one in labels):
@@ -161,7 +161,7 @@ class Paths:
 
     def _probes(self, *, own: bool = False) -> Iterator[tuple[str, Check]]:
         """The fixtures' checks of fields, each with a field that it reads, or (not `own`) may."""
-        checks = {id(one): one for fixture in self.suite.fixtures for one in fixture.checks}
+        checks = {id(one): one for fixture in self.suite.cases_if_any for one in fixture.checks}
         for check in list(checks.values())[:_MOST_CHECKS]:
             if check.kind == "expect":
                 yield check.name, check

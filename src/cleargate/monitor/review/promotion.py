@@ -1,6 +1,7 @@
 """Turns disagreements into regression fixtures: first a preview, then the writing."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from cleargate.monitor.review.decisions import ReviewDecision, decisions
 from cleargate.monitor.review.drafting import CHECK, Draft, draft, fixture_id
 from cleargate.monitor.review.listing import PROMOTIONS, Promoted, promoted
 from cleargate.monitor.review.paths import Paths
+from cleargate.store import Store
 from cleargate.suite.checks.check import CheckContext
 from cleargate.suite.checks.phrases import may_say
 from cleargate.suite.fixture import Fixture
@@ -36,6 +38,8 @@ class Promotion:
     """False if the file is new, and the suite file will be made to list it."""
     command: str
     """What to run afterwards."""
+    duplicates: tuple[str, ...] = ()
+    """Those of `skipped` that a fixture of the suite already tests."""
 
 
 def preview(
@@ -61,7 +65,7 @@ def preview(
     items = queue.load(store, refs)
     inputs = {fingerprint(fixture.input): fixture for fixture in suite.fixtures} if refs else {}
     target = make_target(suite) if refs else None
-    drafts, skipped, paths = [], {}, Paths(suite)
+    drafts, skipped, duplicates, paths = [], {}, [], Paths(suite)
     for ref in refs:
         decision = decided.get(ref)
         try:
@@ -72,6 +76,8 @@ def preview(
             made = draft(paths, items[ref], decision).edited((edits or {}).get(ref, {}))
             fixture = _built(suite, made)
             if twin := inputs.get(fingerprint(fixture.input)):
+                if twin.id in have and not _contradicts(decision, twin):
+                    duplicates.append(ref)
                 raise _already("its input is that of the fixture", twin, decision)
             if target and not fixture.rejected:
                 target.prepare(fixture)
@@ -81,7 +87,9 @@ def preview(
             inputs[fingerprint(fixture.input)] = fixture
             drafts.append(made)
     command = f"cleargate baseline {suite.argument} --new"
-    return Promotion(tuple(drafts), skipped, *appending.destination(suite), command)
+    return Promotion(
+        tuple(drafts), skipped, *appending.destination(suite), command, tuple(duplicates)
+    )
 
 
 def promote(suite: Suite, promotion: Promotion) -> list[str]:
@@ -109,7 +117,15 @@ def promote(suite: Suite, promotion: Promotion) -> list[str]:
                 elif read_bytes(path) != original:
                     _write(path, original)
             raise
+    with suppress(CleargateError):  # the fixtures are written, whatever is wrong with the others
+        dismiss(store, preview(load_suite(suite.path)).duplicates)
     return list(added)
+
+
+def dismiss(store: Store, refs: Sequence[str]) -> None:
+    """Takes disagreements off the list of those to promote. Naming one still promotes it."""
+    if new := tuple(sorted(set(refs) - promoted(store))):
+        store.put(PROMOTIONS, new_id(), Promoted(refs=new))
 
 
 def _built(suite: Suite, made: Draft) -> Fixture:

@@ -7,12 +7,13 @@ copies, and then a small index. Counting the queue reads the indexes alone.
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
-from operator import attrgetter
 from typing import TYPE_CHECKING, Annotated, Literal
 
 from cleargate.errors import InputError
+from cleargate.ledger import Ledger
 from cleargate.model.fingerprint import sha256
 from cleargate.model.record import IF_SET, Record
+from cleargate.redaction import redact_json
 from cleargate.store import Store
 
 if TYPE_CHECKING:
@@ -42,6 +43,18 @@ class QueuedExecution:
     """Only for masking. No list, sheet or page shows it."""
     output: str = field(default="", repr=False)
     """The logged answer, not masked. It is blank if the suite has no `drift.output`."""
+    violation: Annotated[str, IF_SET] = ""
+    """From a shadow run: how the candidate's answer broke the contract."""
+    live_path: Annotated[str, IF_SET] = ""
+    live_output: Annotated[str, IF_SET] = field(default="", repr=False)
+    """From a shadow run: what the live version answered."""
+
+    @property
+    def name(self) -> str:
+        """What lists and pages call it: its id, or its ref if the id is personal."""
+        personal = filter(None, self.personal.values())
+        is_personal = any(f"{self.id}@".startswith(f"{value}@") for value in personal)
+        return self.ref if is_personal else self.id
 
 
 class Copies(Record):
@@ -63,9 +76,10 @@ class QueueBatch(Record):
     """The week's whole random share, drawn from `rows` executions. The last batch's counts."""
     shadow: Annotated[bool, IF_SET] = False
     """A shadow run added it, so it says nothing of production."""
-
-
-_copied = attrgetter(*(one.name for one in fields(QueuedExecution)[1:]))
+    behaviour: Annotated[str, IF_SET] = ""
+    """The key of the shadowed candidate's identity."""
+    replaces: Annotated[tuple[str, ...], IF_SET] = ()
+    """The answers that it gave before an edit, which no longer need a review."""
 
 
 def ref_of(week: str, id: str) -> str:
@@ -82,8 +96,15 @@ def batches(store: Store) -> list[QueueBatch]:
 
 
 def queued(store: Store) -> set[str]:
-    """The refs of every execution that was ever queued."""
-    return {ref for batch in batches(store) for ref in batch.refs}
+    """Returns the refs of all executions that were queued, and have not been replaced."""
+    found = batches(store)
+    replaced = {ref for batch in found for ref in batch.replaces}
+    return {ref for batch in found for ref in batch.refs} - replaced
+
+
+def pruned(store: Store) -> set[str]:
+    """Returns the refs of the executions whose inputs and answers have been dropped."""
+    return {ref for erasure in Ledger(store).erasures for ref in erasure.refs}
 
 
 def load(store: Store, refs: Collection[str]) -> dict[str, QueuedExecution]:
@@ -92,10 +113,13 @@ def load(store: Store, refs: Collection[str]) -> dict[str, QueuedExecution]:
     found: dict[str, QueuedExecution] = {}
     for batch in batches(store):
         if not wanted.isdisjoint(batch.refs):
-            copies = store.get(COPIES, batch.copies, Copies)
-            if copies is None:
+            data = store.get_bytes(COPIES, f"{batch.copies}.json")
+            if data is None:
                 cause = f"the store has lost the executions that were queued for {batch.week}."
                 raise InputError(cause, f"Restore {COPIES}/{batch.copies}.json from a backup.")
+            # Older copies were stored as they came.
+            text = redact_json(data.decode(errors="replace"), keep=("ref",))
+            copies = store.parsed(text.encode(), COPIES, batch.copies, Copies)
             found |= {item.ref: item for item in copies.items if item.ref in wanted}
     return found
 
@@ -144,7 +168,7 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
         if not new:
             return have
         items = tuple(_item(ref, picks[ref]) for ref in new)
-        data = Copies.model_construct(items=items).model_dump_json()
+        data = as_stored(items)
         name = f"{sample.week}.{sha256(data)[:16]}"
         store.put_bytes(COPIES, f"{name}.json", data.encode())
         batch = QueueBatch(
@@ -160,24 +184,11 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
             return have | set(new)
 
 
-def enqueue_shadowed(store: Store, items: Sequence[QueuedExecution]) -> int:
-    """Queue a shadow run's changed rows, all of one week. Gives how many were not queued yet."""
-    known = queued(store)
-    if not (new := tuple(item for item in items if item.ref not in known)):
-        return 0
-    week, refs, data = (
-        new[0].week,
-        tuple(one.ref for one in new),
-        Copies(items=new).model_dump_json(),
-    )
-    name = f"{week}.shadow-{sha256(data)[:16]}"
-    store.put_bytes(COPIES, f"{name}.json", data.encode())
-    batch = QueueBatch(
-        week=week, synthetic=False, refs=refs, copies=name, rows=0, random=(), shadow=True
-    )
-    store.put(BATCHES, name, batch)
-    return len(new)
+def as_stored(items: tuple[QueuedExecution, ...]) -> str:
+    """Returns the copies as JSON. A log can hold a key that an answer gave away."""
+    return redact_json(Copies.model_construct(items=items).model_dump_json(), keep=("ref",))
 
 
 def _item(ref: str, pick: "SampledExecution") -> QueuedExecution:
-    return QueuedExecution(ref, *_copied(pick))
+    shared = (own.name for own in fields(QueuedExecution) if hasattr(pick, own.name))
+    return QueuedExecution(ref, **{name: getattr(pick, name) for name in shared})

@@ -76,12 +76,14 @@ def export_sheet(
 
 def _row(entry: QueueEntry) -> dict[str, str]:
     item, made = entry.item, entry.decision
-    row = {"ref": item.ref, "id": item.id, "why": entry.why, "version": item.version}
+    row = {"ref": item.ref, "id": item.name, "why": entry.why, "version": item.version}
     row |= {
         f"segment.{name}": one for name, one in item.segments.items() if name not in item.inputs
     }
     row |= {f"input.{name}": one for name, one in item.inputs.items()}
-    row |= {"answer": item.output} if item.output else {}
+    texts = {"live_path": item.live_path, "live_answer": item.live_output}
+    texts |= {"answer": item.output, "violation": item.violation}
+    row |= {name: text for name, text in texts.items() if text}
     row = {name: _fitted(cell) for name, cell in row.items()}
     row["path"] = item.path
     row["confidence"] = "" if item.confidence is None else f"{item.confidence:g}"

@@ -9,11 +9,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from math import sqrt
-from statistics import NormalDist, fmean
+from statistics import fmean
 from typing import Literal
 
 import numpy as np
 
+from cleargate.gate.exact import STEPS, upper_tail
 from cleargate.gate.stats import Z_95, wilson
 from cleargate.monitor.shadow.change import CONTRACT, Comparer, Reading
 
@@ -22,8 +23,6 @@ DRAWS = 2
 _SPLITS = ((0, 1, 2, 3), (2, 3, 0, 1), (0, 2, 1, 3), (1, 3, 0, 2), (0, 3, 1, 2), (1, 2, 0, 3))
 _MOST_FURTHER_SETS = 7  # of one row: enough for a fault that only this row shows
 _DOUBTFUL = 0.2  # the p-value under which a check is worth a second look; one lost row has 1/6
-_STEPS = 60  # the exact test counts in these parts of the largest value
-_MOST_EXACT = 400  # with more sets than this, the normal curve is as good
 _ROUNDING = 1e-9
 
 Splits = tuple[float, ...]
@@ -82,7 +81,8 @@ class Change:
 class Finding:
     """Something that got worse by more than is allowed. It blocks if it is beyond noise too."""
 
-    kind: Literal["changed", "check", "mark"]
+    kind: Literal["changed", "check", "mark", "unsafe"]
+    """`unsafe` is a critical check that failed where the live version gave no answer."""
     name: str
     allowance: float
     p_value: float
@@ -154,6 +154,11 @@ def findings(rows: Rows, rules: Rules) -> list[Finding]:
         found.append(Finding(one.kind, one.name, one.allowance, chance, blocks))
     surest = {(one.kind, one.name): one for one in sorted(found, key=lambda one: -one.p_value)}
     return sorted(surest.values(), key=lambda one: (not one.blocks, one.name != CONTRACT, one.kind))
+
+
+def failed_critical(rules: Rules, reading: Reading) -> list[str]:
+    """Returns the critical checks that an answer failed."""
+    return sorted(name for name in rules.critical if reading.passed.get(name) is False)
 
 
 def _questions(rows: Rows, rules: Rules) -> list[_Question]:
@@ -236,12 +241,7 @@ def chance_of(sets: Sequence[Splits]) -> float:
     if not len(values):
         return 1.0
     values -= values.min(axis=1, keepdims=True)
-    if len(values) > _MOST_EXACT:
-        curve = NormalDist(values.mean(axis=1).sum(), sqrt(values.var(axis=1).sum()))
-        return 1 - curve.cdf(values[:, 0].sum())
-    steps = np.rint(values / values.max() * _STEPS).astype(int)
+    steps = np.rint(values / values.max() * STEPS).astype(int)
     steps //= np.gcd.reduce(steps, axis=None)
-    chances = np.ones(1)  # of each total
-    for one in steps:
-        chances = np.convolve(chances, np.bincount(one) / len(one))
-    return min(1.0, float(chances[steps[:, 0].sum() :].sum()))
+    parts = (tuple((np.bincount(splits) / len(splits)).tolist()) for splits in steps)
+    return upper_tail(parts, int(steps[:, 0].sum()))

@@ -1,11 +1,10 @@
 """A shadow run's draws, read and put side by side, row by row."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
-from cleargate.gate.control import control_key
-from cleargate.gate.rules import Drawn
-from cleargate.gate.verdict import Round
+from cleargate.gate.draws import Draws, Round
 from cleargate.monitor.drift.values import label_of
 from cleargate.monitor.shadow.change import (
     CONTRACT,
@@ -16,7 +15,7 @@ from cleargate.monitor.shadow.change import (
     is_steady,
     is_under,
 )
-from cleargate.monitor.shadow.decision import DRAWS, DrawSet, Rows, second_look
+from cleargate.monitor.shadow.decision import DRAWS, DrawSet, Rows, failed_critical, second_look
 from cleargate.monitor.shadow.plan import ShadowPlan
 from cleargate.monitor.shadow.report import Gap
 
@@ -37,29 +36,37 @@ class Evidence:
     """The field in which an answer gives its path."""
     blind: Gap | None
     """Why no change could be seen, if none could."""
+    unsafe: Mapping[str, tuple[Reading, Reading]]
+    """Rows that the live version could not answer, and on which the candidate failed a critical
+    check. That needs no comparison. Each has the live version's draw, and the failing one."""
 
 
 def first_round(shadow: ShadowPlan) -> Round:
-    return {key: range(DRAWS) for id in shadow.executions for key in (id, control_key(id))}
+    numbers = dict.fromkeys(shadow.executions, range(DRAWS))
+    return Round(numbers, numbers)
 
 
 def second_round(shadow: ShadowPlan, evidence: Evidence) -> Round:
     """More draws of both versions on the rows that leave a doubt. Empty if the verdict is due."""
     if evidence.unanswered or not evidence.rows:
-        return {}
+        return Round()
     further = second_look(evidence.rows, shadow.rules)
     numbers = {id: range(DRAWS, DRAWS * (1 + sets)) for id, sets in further.items()}
-    return {key: numbers[id] for id in numbers for key in (id, control_key(id))}
+    return Round(numbers, numbers)
 
 
-def gather(shadow: ShadowPlan, drawn: Drawn) -> Evidence:
+def gather(shadow: ShadowPlan, draws: Draws) -> Evidence:
     readings: dict[str, list[tuple[Reading, ...]]] = {}
+    unsafe = {}
     unanswerable = unanswered = 0
     with shadow.plan.current.project.running(checks=True):
         for id, fixture in shadow.plan.fixtures.items():
-            live, own = drawn[control_key(id)], drawn[id]
+            live, own = draws.control[id], draws.candidate[id]
             if all(one.error is not None and one.answer.asked for one in live):
                 unanswerable += 1
+                answered = (shadow.reader.read(fixture, draw) for draw in own if not draw.error)
+                if failing := [read for read in answered if failed_critical(shadow.rules, read)]:
+                    unsafe[id] = Reading(draw=live[0]), failing[0]
                 continue
             unanswered += any(one.error is not None for one in (*live, *own))
             for start in range(0, len(own), DRAWS):
@@ -80,7 +87,7 @@ def gather(shadow: ShadowPlan, drawn: Drawn) -> Evidence:
     others = tuple(name for name in names if name not in comparer.fields)
     called = any(one.fields.get(TOOLS) for four in first for one in four)
     compared = tuple(name for name in comparer.fields if name != TOOLS or called)
-    return Evidence(rows, unanswerable, unanswered, compared, others, path_field, blind)
+    return Evidence(rows, unanswerable, unanswered, compared, others, path_field, blind, unsafe)
 
 
 def _path_field(shadow: ShadowPlan, live: list[tuple[Reading, ...]]) -> str | None:

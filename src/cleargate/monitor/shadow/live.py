@@ -4,8 +4,9 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from cleargate.errors import InputError, Refusal
+from cleargate.ledger import Ledger
 from cleargate.model.identity import Identity, in_words
-from cleargate.monitor.production import production
+from cleargate.release.production import production
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.identity import identify
 from cleargate.suite.load import Suite, load_suite
@@ -69,7 +70,7 @@ _NAME_IT = "name the live version with --against VERSION."
 def _recorded(candidate: Suite, against: str | None) -> tuple[Source, str | None, Identity | None]:
     if against:
         return "named", against, None
-    now = production(candidate.store)
+    now = production(Ledger(candidate.store))
     if now.announced:
         return "event", now.announced, None
     if last := now.deployment:

@@ -57,7 +57,7 @@ class Score:
 
 @dataclass(frozen=True)
 class Example:
-    """A changed row. Its texts are masked as a new fixture's are, and cut short."""
+    """A changed row. Its texts are masked as a new fixture's are."""
 
     id: str
     input: str
@@ -108,3 +108,5 @@ class ShadowReport(Record):
     calls: int
     queued: int | None = None
     """With `--queue`, how many changed rows were added to the review queue."""
+    result_id: str | None = None
+    """Under which the dashboard has it."""

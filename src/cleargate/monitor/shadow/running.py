@@ -2,38 +2,21 @@
 
 from collections.abc import Callable
 from dataclasses import asdict
-from typing import Any
+from functools import partial
 
-from cleargate.gate.rules import Drawn
+from cleargate.gate.draws import Draws
 from cleargate.model.fingerprint import fingerprint
-from cleargate.monitor.review.queue import enqueue_shadowed
+from cleargate.monitor.review.shadowed import Shadowed, enqueue_shadowed
 from cleargate.monitor.shadow.evidence import Evidence, first_round, gather, second_round
 from cleargate.monitor.shadow.plan import ShadowPlan
 from cleargate.monitor.shadow.report import ShadowReport
-from cleargate.monitor.shadow.summary import for_review, summarise
+from cleargate.monitor.shadow.summary import candidate_name, for_review, summarise
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Steps
-from cleargate.runs.journal import Key
+from cleargate.runs.results import save_result
+from cleargate.runs.resuming import open_journal
 
 MOST_QUEUED = 50
-
-
-class ShadowCaller(Caller):
-    """The live version's answers are the control draws, and this run cannot do without them."""
-
-    def __init__(self, shadow: ShadowPlan) -> None:
-        super().__init__(shadow.plan)
-        self._shadow = shadow
-
-    def _about(self) -> dict[str, Any]:
-        inputs = [[fixture.id, fixture.input] for fixture in self.plan.gate.fixtures]
-        live = fingerprint(asdict(self._shadow.live.identity))
-        return super()._about() | {"sample": fingerprint(inputs), "live": live}
-
-    async def _ask_target(self, key: Key) -> None:
-        if self.control_stop:
-            raise self.control_stop
-        await super()._ask_target(key)
 
 
 def run_shadow(
@@ -41,21 +24,28 @@ def run_shadow(
     *,
     queue: bool = False,
     steps: Steps | None = None,
-    compare: Callable[[ShadowPlan, Drawn], Evidence] = gather,
+    compare: Callable[[ShadowPlan, Draws], Evidence] = gather,
 ) -> ShadowReport:
     """With `queue`, changed rows go to the review queue. A flow passes steps that are tasks."""
-    steps = steps or Steps()
-    with ShadowCaller(shadow) as caller:
-        drawn = steps.draw(caller, first_round(shadow), {})
-        evidence = compare(shadow, drawn)
+    steps, store = steps or Steps(), shadow.plan.suite.store
+    inputs = [[fixture.id, fixture.input] for fixture in shadow.plan.gate.fixtures]
+    also = {"sample": fingerprint(inputs), "live": fingerprint(asdict(shadow.live.identity))}
+    with Caller(shadow.plan, journal_of=partial(open_journal, also=also)) as caller:
+        draws = steps.draw(caller, first_round(shadow), Draws())
+        evidence = compare(shadow, draws)
         if wanted := second_round(shadow, evidence):
-            drawn = steps.draw(caller, wanted, drawn)
-            evidence = compare(shadow, drawn)
-        report = summarise(shadow, caller, drawn, evidence)
-        if queue and not caller.stop:
-            items = for_review(shadow, report, evidence)
-            added = enqueue_shadowed(shadow.plan.suite.store, items[:MOST_QUEUED])
+            draws = steps.draw(caller, wanted, draws)
+            evidence = compare(shadow, draws)
+        report = summarise(shadow, caller, draws, evidence)
+        if queue and not caller.answers.stop:
+            items = for_review(shadow, report, evidence)[:MOST_QUEUED]
+            added = enqueue_shadowed(store, shadow.week, _candidate(shadow, report), items)
             report = report.model_copy(update={"queued": added})
+        report = report.model_copy(update={"result_id": save_result(store, "shadow", report)})
         if report.gap is None:
             caller.finish()
         return report
+
+
+def _candidate(shadow: ShadowPlan, report: ShadowReport) -> Shadowed:
+    return Shadowed(candidate_name(report), shadow.plan.current.identity.key)

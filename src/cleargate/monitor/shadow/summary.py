@@ -6,9 +6,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from cleargate.gate.control import is_control
+from cleargate.gate.draws import Draws
 from cleargate.gate.result import Verdict
-from cleargate.gate.rules import Drawn
 from cleargate.model.answer import Answer
 from cleargate.model.text import shorten
 from cleargate.monitor.drift.moves import RARE
@@ -18,7 +17,15 @@ from cleargate.monitor.review.masking import mask
 from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueuedExecution, ref_of
 from cleargate.monitor.shadow.change import CONTRACT, TOOLS, Reading
-from cleargate.monitor.shadow.decision import DRAWS, DrawSet, Finding, change_of, findings, means
+from cleargate.monitor.shadow.decision import (
+    DRAWS,
+    DrawSet,
+    Finding,
+    change_of,
+    failed_critical,
+    findings,
+    means,
+)
 from cleargate.monitor.shadow.evidence import Evidence
 from cleargate.monitor.shadow.plan import ShadowPlan
 from cleargate.monitor.shadow.report import Example, Gap, Move, Score, Segment, ShadowReport, Side
@@ -28,20 +35,19 @@ from cleargate.suite.checks.matchers import WHOLE
 
 _EXAMPLES = 20
 _MOVES = 50
-_TEXT = 500
+_LONGEST_TEXT = 20_000
+_LONGEST_ERROR = 500
 
 Changed = dict[str, tuple[Reading, Reading]]
 """By row, an answer of the live version and one of the candidate that differs from it."""
 
 
-def summarise(shadow: ShadowPlan, caller: Caller, drawn: Drawn, evidence: Evidence) -> ShadowReport:
+def summarise(shadow: ShadowPlan, caller: Caller, draws: Draws, evidence: Evidence) -> ShadowReport:
     plan, first = shadow.plan, {id: sets[0] for id, sets in evidence.rows.items()}
-    live, own = (
-        [draw.answer for key in drawn if is_control(key) == control for draw in drawn[key]]
-        for control in (True, False)
-    )
+    live = [draw.answer for of_row in draws.control.values() for draw in of_row]
+    own = [draw.answer for of_row in draws.candidate.values() for draw in of_row]
     gap: Gap | None = "unanswered" if evidence.unanswered else None
-    gap = "stopped" if caller.stop else gap or evidence.blind
+    gap = "stopped" if caller.answers.stop else gap or evidence.blind
     report = ShadowReport(
         suite=plan.suite.name,
         week=shadow.week,
@@ -52,35 +58,39 @@ def summarise(shadow: ShadowPlan, caller: Caller, drawn: Drawn, evidence: Eviden
         rows=len(first),
         allowance=shadow.rules.allowance,
         gap=gap,
-        errors=tuple(_errors(caller, drawn)),
+        errors=tuple(_errors(shadow, caller, draws)),
         unanswered=evidence.unanswered,
         left_out=shadow.left_out + evidence.unanswerable,
         notes=tuple(_notes(shadow, caller)),
         calls=sum(answer.asked for answer in (*live, *own)),
     )
-    if not first:
-        return report
-    change = change_of(list(first.values()))
+    failed = (failed_critical(shadow.rules, new) for _, new in evidence.unsafe.values())
+    unsafe = sorted({name for names in failed for name in names})
+    found = [Finding("unsafe", name, 0.0, 0.0, blocks=True) for name in unsafe]
     # The tests allow for two looks at the rows, and not for one more wherever a run stops.
-    found = [] if caller.stop else findings(evidence.rows, shadow.rules)
+    if first and not caller.answers.stop:
+        found += findings(evidence.rows, shadow.rules)
     changed = changed_rows(evidence, found)
-    update = {
-        "verdict": Verdict.BLOCKED if any(one.blocks for one in found) else report.verdict,
-        "changed": change.share,
-        "interval": change.interval,
-        "differed": change.differed,
-        "wobble": change.wobble,
+    shown = list(changed)[:_EXAMPLES]
+    update: dict[str, object] = {
+        "verdict": Verdict.BLOCKED if any(finding.blocks for finding in found) else report.verdict,
         "findings": tuple(found),
         "changed_rows": len(changed),
-        "fields": evidence.fields,
-        "other_fields": evidence.other_fields,
-        "moves": _moves(shadow, first, evidence.path_field)[:_MOVES],
-        "segments": _segments(shadow, first, evidence.path_field),
-        "scores": tuple(_scores(shadow, list(first.values()), found)),
-        "examples": tuple(
-            _example(shadow.executions[id], *changed[id]) for id in list(changed)[:_EXAMPLES]
-        ),
+        "examples": tuple(_example(shadow.executions[id], *changed[id]) for id in shown),
     }
+    if first:
+        change = change_of(list(first.values()))
+        update |= {
+            "changed": change.share,
+            "interval": change.interval,
+            "differed": change.differed,
+            "wobble": change.wobble,
+            "fields": evidence.fields,
+            "other_fields": evidence.other_fields,
+            "moves": _moves(shadow, first, evidence.path_field)[:_MOVES],
+            "segments": _segments(shadow, first, evidence.path_field),
+            "scores": tuple(_scores(shadow, list(first.values()), found)),
+        }
     return report.model_copy(update=update)
 
 
@@ -88,7 +98,7 @@ def changed_rows(evidence: Evidence, found: Sequence[Finding]) -> Changed:
     """First the rows in which only the candidate failed what blocks, then those that changed in
     every draw. A row that differs in some draws only is as likely to be wobble."""
     blocking = [one.name for one in found if one.blocks and one.kind == "check"]
-    broke: Changed = {}
+    broke: Changed = dict(evidence.unsafe)
     moved: Changed = {}
     for id, (one, *_) in evidence.rows.items():
         live, own = one.readings[:DRAWS], one.readings[DRAWS:]
@@ -100,20 +110,24 @@ def changed_rows(evidence: Evidence, found: Sequence[Finding]) -> Changed:
     return broke | moved
 
 
+def candidate_name(report: ShadowReport) -> str:
+    """Returns its version, with its model if that is not the live one's."""
+    candidate, live = report.candidate, report.live
+    names = [candidate.version, candidate.model if candidate.model != live.model else None]
+    return " ".join(filter(None, names)) or "candidate"
+
+
 def for_review(
     shadow: ShadowPlan, report: ShadowReport, evidence: Evidence
 ) -> list[QueuedExecution]:
-    """The candidate's answers, under ids that no execution of production has."""
-    candidate, live = report.candidate, report.live
-    names = [candidate.version, candidate.model if candidate.model != live.model else None]
-    version = " ".join(filter(None, names)) or "candidate"
+    """Returns the candidate's answers, under ids that no execution of production has."""
+    version = candidate_name(report)
     is_label = Paths(shadow.plan.suite).name and WHOLE in evidence.fields
     field = evidence.path_field or (WHOLE if is_label else "")
     items = []
     for row, (old, new) in changed_rows(evidence, report.findings).items():
         execution = shadow.executions[row]
         id = f"{execution.id}@{version}"
-        before = _path(old, field) or shorten(_text(old), _TEXT)
         item = QueuedExecution(
             ref=ref_of(shadow.week, id),
             id=id,
@@ -123,10 +137,13 @@ def for_review(
             version=version,
             path=_path(new, field),
             confidence=new.draw.confidence if new.draw else None,
-            segments=execution.segments | {"live version's answer": before},
+            segments=execution.segments,
             inputs=execution.inputs,
             personal=execution.personal,
             output=_text(new),
+            violation=(new.draw and new.draw.violation) or "",
+            live_path=_path(old, field),
+            live_output=_text(old),
         )
         items.append(item)
     return items
@@ -143,6 +160,8 @@ def _shown(values: Sequence[object] | None) -> str:
 
 def _text(reading: Reading) -> str:
     answer = reading.draw.answer if reading.draw else Answer()
+    if answer.error:
+        return f"(no answer: {answer.error})"
     return answer.text or answer.flaw or ", ".join(call.name for call in answer.tool_calls)
 
 
@@ -151,7 +170,7 @@ def _moves(
 ) -> tuple[Move, ...]:
     suite, moves = shadow.plan.suite, Counter[Move]()
     routing = suite.spec.routing
-    paths = [path for fixture in suite.fixtures for path in fixture.paths]
+    paths = [path for fixture in suite.cases_if_any for path in fixture.paths]
     paths += [routing.fallback] if routing else []
 
     def is_listed(name: str, values: Sequence[object]) -> bool:
@@ -216,24 +235,27 @@ def _example(execution: SampledExecution, old: Reading, new: Reading) -> Example
     inputs = dict(sorted(execution.inputs.items(), key=lambda named: -len(named[1])))
     input = "; ".join(f"{name}: {one}" if len(inputs) > 1 else one for name, one in inputs.items())
     texts = mask([input, _text(old), _text(new)], execution.personal)
-    input, live, candidate = (shorten(text, _TEXT) for text in texts)
+    input, live, candidate = (shorten(text, _LONGEST_TEXT) for text in texts)
     broke = [name for name, held in old.passed.items() if held and new.passed.get(name) is False]
     is_personal = execution.id in execution.personal.values()
     id = ref_of(execution.week, execution.id) if is_personal else execution.id
     return Example(id, input, live, candidate, (CONTRACT,) if CONTRACT in broke else tuple(broke))
 
 
-def _errors(caller: Caller, drawn: Drawn) -> Iterator[str]:
-    if caller.stop:
-        yield f"{caller.stop.cause} {caller.stop.fix}".strip()
+def _errors(shadow: ShadowPlan, caller: Caller, draws: Draws) -> Iterator[str]:
+    """Yields the commonest errors of each version, masked, as one may quote its input."""
+    if stop := caller.answers.stop:
+        yield f"{stop.cause} {stop.fix}".strip()
         return
-    errors = Counter(
-        f"the {'live version' if is_control(key) else 'candidate'}: {draw.error}"
-        for key, draws in drawn.items()
-        for draw in draws
-        if draw.error is not None
-    )
-    yield from (shorten(error, _TEXT) for error, _ in errors.most_common(3))
+    for name, drawn in (("candidate", draws.candidate), ("live version", draws.control)):
+        errors = Counter(
+            mask(draw.error, shadow.executions[id].personal)
+            for id, of_row in drawn.items()
+            for draw in of_row
+            if draw.error is not None
+        )
+        for error, _ in errors.most_common(2):
+            yield shorten(f"the {name}: {error}", _LONGEST_ERROR)
 
 
 def _notes(shadow: ShadowPlan, caller: Caller) -> Iterator[str]:

@@ -1,6 +1,1 @@
-"""Reports as one HTML file each, which loads nothing."""
-
-from cleargate.reports.html.drift import drift_html
-from cleargate.reports.html.run import run_html
-
-__all__ = ["drift_html", "run_html"]
+"""A report as one HTML page, which loads nothing."""

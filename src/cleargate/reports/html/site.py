@@ -1,31 +1,43 @@
 """Fills templates. Every value is escaped, and a page may run only its own style and script."""
 
+import re
 from base64 import b64encode
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
 from functools import cache
 from hashlib import sha256
 from importlib.resources import files
+from itertools import groupby
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from cleargate.model.text import visible
+from cleargate.model.text import UNKNOWN, decimal, interval, plural, visible
 from cleargate.redaction import redact
-from cleargate.reports import words
-from cleargate.reports.tables import tone_of
+from cleargate.reports.diff import Pieces, hunks, marked
+from cleargate.reports.report import Attempt, Case, Part, Passage, Report, tone_of
 
 REPORTS = "cleargate.reports.html"
+_LIMITS = {"first_cases": 20, "most_rows": 1000}
+
+
+def report_html(report: Report) -> str:
+    return _file_site().render("report.html", report=report)
 
 
 class Site:
     """The templates and assets of some packages. A later package's templates win."""
 
-    def __init__(self, *packages: str, forms: bool = False) -> None:
+    def __init__(self, *packages: str, root: str | None = None) -> None:
+        """`root` stands before each path in the dashboard. A file has none, and no forms."""
         style, script = _assets(packages, ".css"), _assets(packages, ".js")
+        own = "'none'" if root is None else "'self'"
+        self.root = root
         self.policy = (
             f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
-            "img-src data:; base-uri 'none'; form-action " + ("'self'" if forms else "'none'")
+            f"img-src data:; base-uri 'none'; form-action {own}; connect-src {own}"
         )
         self._templates = Environment(
             loader=ChoiceLoader([PackageLoader(package) for package in reversed(packages)]),
@@ -37,31 +49,73 @@ class Site:
             auto_reload=False,
         )
         self._templates.globals |= {
-            "words": words,
+            **_LIMITS,
+            "address": self._address,
+            "by_kind": _by_kind,
+            "hunks": hunks,
+            "pieces": _pieces,
+            "plural": plural,
+            "statuses": _statuses,
+            "tag_numbers": _tag_numbers,
             "style": Markup(style),
             "script": Markup(script),
             "policy": self.policy,
+            "root": root,
         }
         self._templates.filters |= {
             "tone": tone_of,
             "count": "{:,}".format,
             "decimal": decimal,
             "when": when,
+            "interval": interval,
+            "anchor": _anchor,
         }
 
     def render(self, template: str, **values: Any) -> str:
         page = self._templates.get_template(template).render(values)
         return page.encode(errors="replace").decode()  # half a surrogate pair has no UTF-8
 
+    def _address(self, link: str | None) -> str | None:
+        """Returns where a link leads from this site; None for the dashboard's, in a file."""
+        if link and link.startswith("/"):
+            return None if self.root is None else self.root + link
+        return link
+
 
 @cache
-def reports() -> Site:
+def _file_site() -> Site:
     return Site(REPORTS)
 
 
-def decimal(value: float | None) -> str:
-    """A third place where it has one, or 0.649 would seem to meet a threshold of 0.65."""
-    return words.UNKNOWN if value is None else f"{value:.3f}".removesuffix("0")
+def _by_kind(parts: Sequence[Part]) -> Iterator[tuple[str, list[Part]]]:
+    """Yields each run of parts of one class, with its name."""
+    for name, alike in groupby(parts, key=lambda part: type(part).__name__):
+        yield name, list(alike)
+
+
+def _pieces(passage: Passage, other: Attempt | None, is_old: bool, finely: bool) -> Pieces:
+    """Returns its text, marked where the other version's passage of that heading differs."""
+    if other is None:
+        return [(passage.text, False)]
+    theirs = next((part.text for part in other.passages if part.heading == passage.heading), "")
+    if theirs == passage.text:
+        return [(passage.text, False)]
+    if is_old:
+        return marked(passage.text, theirs, finely=finely)[0]
+    return marked(theirs, passage.text, finely=finely)[1]
+
+
+def _statuses(cases: Sequence[Case]) -> Counter[tuple[str, str]]:
+    return Counter((case.status, case.tone) for case in cases)
+
+
+def _tag_numbers(cases: Sequence[Case]) -> dict[str, int]:
+    tags = sorted({tag for case in cases for tag in case.tags})
+    return {tag: number for number, tag in enumerate(tags)}
+
+
+def _anchor(title: str) -> str:
+    return re.sub(r"\W+", "-", title.lower()).strip("-")
 
 
 def when(time: datetime) -> str:
@@ -77,7 +131,7 @@ def as_shown(text: str) -> str:
 def _as_text(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
         return as_shown(value)
-    return words.UNKNOWN if value is None else value
+    return UNKNOWN if value is None else value
 
 
 def _assets(packages: tuple[str, ...], suffix: str) -> str:

@@ -8,8 +8,10 @@ from pathlib import Path
 from cleargate.model.answer import Answer
 from cleargate.model.identity import Identity
 from cleargate.model.record import Record
-from cleargate.runs.journal import Key
 from cleargate.store import Store
+
+Numbered = tuple[str, int]
+"""A fixture's id, and the number of one of the candidate's draws."""
 
 
 class ShardJob(Record):
@@ -31,7 +33,7 @@ class ShardJob(Record):
 class Order(Record):
     """The draws to make, and the shard's part of the limits. It is in force while it is stored."""
 
-    keys: tuple[Key, ...]
+    keys: tuple[Numbered, ...]
     fingerprints: Identity
     today: date
     """What relative dates count from, whatever the worker's clock says."""
@@ -49,7 +51,7 @@ class Letter(Record):
     """
 
     shard: str
-    answers: tuple[tuple[Key, Answer], ...] = ()
+    answers: tuple[tuple[Numbered, Answer], ...] = ()
     last: bool = False
     """Every call that the shard made has now been told of."""
     stop: tuple[str, str] | None = None

@@ -9,14 +9,16 @@ from contextlib import contextmanager, suppress
 from dataclasses import replace
 
 from cleargate.errors import CleargateError, InputError, Outage, Refusal
+from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer
 from cleargate.model.identity import in_words
 from cleargate.redaction import redact
-from cleargate.runs.caller import Caller
-from cleargate.runs.journal import Key
+from cleargate.runs.answers import Answers
+from cleargate.runs.caller import live_source
 from cleargate.runs.options import Calling
 from cleargate.runs.plan import Plan, Selection, build_prompts
-from cleargate.runs.shards.mail import Letter, Mailbox, Order, ShardJob
+from cleargate.runs.shards.mail import Letter, Mailbox, Numbered, Order, ShardJob
+from cleargate.runs.spending import Spending
 from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.http.pace import sharing_rates
 
@@ -66,15 +68,23 @@ def _plan(suite: Suite, order: Order) -> Plan:
 
 
 def _draw(plan: Plan, order: Order, reporter: "_Reporter") -> None:
-    with sharing_rates(order.shards), _ShardCaller(plan, reporter) as caller:
-        reporter.caller = caller
-        if not reporter.recalled:
-            caller.fetch(order.keys)
-        caller.send_unanswered()
-    spent = order.max_cost is not None and caller.spending.cost >= order.max_cost
+    """The shard's letters stand in for a journal."""
+    answers = Answers(Spending(max_cost=order.max_cost), on_keep=reporter.add)
+    reporter.plan, reporter.answers = plan, answers
+    live = live_source(plan)
+    with sharing_rates(order.shards):
+        try:
+            if not reporter.recalled:
+                live.fetch([Key(*draw) for draw in order.keys], answers)
+            # The calls that a fault cut off count as calls, as they do in one process.
+            for key in answers.by_key.keys() - reporter.told:
+                reporter.add(key, answers.by_key[key])
+        finally:
+            live.close(answers)
+    spent = order.max_cost is not None and answers.spending.cost >= order.max_cost
     # Whether the whole of --max-cost is spent is for the run to say.
-    if caller.stop and caller.stop is not reporter.recalled and not spent:
-        raise caller.stop
+    if answers.stop and answers.stop is not reporter.recalled and not spent:
+        raise answers.stop
 
 
 class _Reporter:
@@ -84,10 +94,12 @@ class _Reporter:
     """
 
     def __init__(self, mailbox: Mailbox, shard: str, gap: float) -> None:
-        self.outbox: deque[tuple[Key, Answer]] = deque()
-        self.caller: Caller | None = None
+        self.outbox: deque[tuple[Numbered, Answer]] = deque()
+        self.plan: Plan | None = None
+        self.answers: Answers | None = None
+        self.told: set[Key] = set()
         self.recalled: Outage | None = None
-        self.sent: set[Key] = set()
+        self.sent: set[Numbered] = set()
         self._mailbox = mailbox
         self._shard = shard
         self._numbers = itertools.count()
@@ -96,13 +108,14 @@ class _Reporter:
         self._next_look = 0.0
 
     def add(self, key: Key, answer: Answer) -> None:
-        self.outbox.append((key, answer))
+        self.told.add(key)
+        self.outbox.append(((key.fixture, key.number), answer))
         self._woken.set()
 
     def send(self, *, last: bool = False, stop: CleargateError | None = None) -> None:
         answers = tuple(self.outbox.copy())
         why = (redact(stop.cause), redact(stop.fix)) if stop else None
-        files = self.caller.plan.current.identity.files if self.caller and answers else {}
+        files = self.plan.current.identity.files if self.plan and answers else {}
         letter = Letter(shard=self._shard, answers=answers, last=last, stop=why, files=files)
         self._mailbox.send(next(self._numbers), letter)
         for _ in answers:
@@ -141,28 +154,5 @@ class _Reporter:
             if self._shard in self._mailbox.in_force():
                 return
         self.recalled = self.recalled or Outage("the shard was recalled.")
-        if self.caller:
-            self.caller.stop = self.caller.stop or self.recalled
-
-
-class _ShardCaller(Caller):
-    """Its letters stand in for a journal."""
-
-    def __init__(self, plan: Plan, reporter: _Reporter) -> None:
-        super().__init__(plan)
-        self._reporter = reporter
-        self._told: set[Key] = set()
-
-    def __enter__(self) -> "_ShardCaller":
-        return self
-
-    def keep(self, key: Key, answer: Answer) -> None:
-        super().keep(key, answer)
-        self._told.add(key)
-        self._reporter.add(key, answer)
-
-    def send_unanswered(self) -> None:
-        """The calls that a fault cut off. They count as calls, as they do in one process."""
-        self._reporter.outbox.extend(
-            one for one in self.answers.items() if one[0] not in self._told
-        )
+        if self.answers:
+            self.answers.stop = self.answers.stop or self.recalled

@@ -24,7 +24,7 @@ class CheckContext:
     """The fixture's `BaselineEntry.embeddings`."""
 
 
-Test = Callable[[CheckContext], Outcome]
+CheckFunction = Callable[[CheckContext], Outcome]
 
 DEFAULT_TOLERANCE = 0.05
 """A share of the scale, or of the baseline's mean where there is no scale."""
@@ -55,7 +55,7 @@ class Check:
     """Checks of one fixture that share a name hold together, and count once toward its score."""
 
     name: str
-    test: Test
+    test: CheckFunction
     gating: bool = True
     critical: bool = False
     turn: int = -1

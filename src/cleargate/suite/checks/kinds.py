@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cleargate.suite.checks.budget import LimitsCheck
-from cleargate.suite.checks.check import Test
+from cleargate.suite.checks.check import CheckFunction
 from cleargate.suite.checks.judge import JudgeCheck
 from cleargate.suite.checks.matchers import Matcher, fields_test
 from cleargate.suite.checks.own_code import PythonCheck
@@ -22,7 +22,7 @@ from cleargate.suite.checks.tools import ToolsCheck
 class Kind:
     argument: Any
     """The type of the value that is written after the kind's key."""
-    build: Callable[[Any, Path], Test]
+    build: Callable[[Any, Path], CheckFunction]
     """Makes the test from that value and the suite's folder."""
     about: str
     """Its description in the suite's JSON Schema."""

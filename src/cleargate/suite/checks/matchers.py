@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 from cleargate import limits
 from cleargate.files.document import scalar
 from cleargate.model.answer import Outcome
-from cleargate.suite.checks.check import CheckContext, Test
+from cleargate.suite.checks.check import CheckContext, CheckFunction
 from cleargate.suite.checks.differences import (
     EXACT,
     MISSING,
@@ -239,7 +239,7 @@ def _why_unmatched(pattern: str, value: Any) -> str | None:
     return f"is {show(value)}, which does not match /{pattern}/"
 
 
-def fields_test(matchers: Mapping[str, Matcher]) -> Test:
+def fields_test(matchers: Mapping[str, Matcher]) -> CheckFunction:
     """The test that each named field of the output meets its matcher."""
 
     def faults(context: CheckContext) -> Iterator[Fault]:

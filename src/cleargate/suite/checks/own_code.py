@@ -12,7 +12,7 @@ from pydantic import Field
 from cleargate.errors import InputError
 from cleargate.model.answer import PASSED, Outcome
 from cleargate.redaction import redact
-from cleargate.suite.checks.check import CheckContext, Test
+from cleargate.suite.checks.check import CheckContext, CheckFunction
 from cleargate.suite.checks.matchers import show
 from cleargate.suite.code import keywords_of, load_code, require_signature
 from cleargate.suite.model_spec import Data
@@ -35,7 +35,7 @@ class PythonCheck(Section):
     def expand(cls, value: Any) -> Any:
         return {"function": value} if isinstance(value, str) else value
 
-    def build(self, folder: Path) -> Test:
+    def build(self, folder: Path) -> CheckFunction:
         function = load_code(self.function, folder)
         wanted = self._parameters(function)
 

@@ -6,8 +6,9 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from cleargate.model.answer import Answer, Outcome, ToolCall
-from cleargate.suite.checks.check import CheckContext, Test
+from cleargate.model.answer import Answer, Outcome
+from cleargate.model.trace import ToolCall
+from cleargate.suite.checks.check import CheckContext, CheckFunction
 from cleargate.suite.checks.faults import Fault, NoSuchField, outcome_of
 from cleargate.suite.checks.matchers import MISSING, field_of
 from cleargate.suite.checks.parse import as_value, scalar_text
@@ -71,7 +72,7 @@ class Rules(Section):
         """Every rule that does not hold. The first broken one gives the check's reason."""
         raise NotImplementedError
 
-    def build(self, folder: Path) -> Test:
+    def build(self, folder: Path) -> CheckFunction:
         return self
 
     def __call__(self, context: CheckContext) -> Outcome:

@@ -10,7 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field
 
 from cleargate.errors import InputError, some
 from cleargate.redaction import redact
-from cleargate.suite.checks.check import CheckContext, Test
+from cleargate.suite.checks.check import CheckContext, CheckFunction
 from cleargate.suite.checks.faults import Fault, NoSuchField, attempt
 from cleargate.suite.checks.figures import invented
 from cleargate.suite.checks.language import QUESTION, language_named, languages, wrong_language
@@ -96,7 +96,7 @@ class TextCheck(ProseRules):
     def prose(self, context: CheckContext) -> str:
         return (context.answer.text or "") if self.raw else super().prose(context)
 
-    def build(self, folder: Path) -> Test:
+    def build(self, folder: Path) -> CheckFunction:
         if self.raw and self.field:
             raise InputError("raw reads the whole answer, so it takes no field.", "Remove one.")
         if self.language:

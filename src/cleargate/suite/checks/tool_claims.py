@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from cleargate.model.answer import ToolCall
+from cleargate.model.trace import ToolCall
 from cleargate.suite.checks.clauses import Mood, clauses, mood_at
 from cleargate.suite.checks.matchers import MISSING, field_of
 from cleargate.suite.checks.phrases import whole_phrases

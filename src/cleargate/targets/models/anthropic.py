@@ -6,20 +6,18 @@ from typing import Any
 
 from cleargate.errors import InputError
 from cleargate.model.parts import FilePart, Part, TextPart
+from cleargate.model.trace import Tokens
 from cleargate.targets.models.dialect import (
     CUT_OFF,
     REFUSED,
     Completion,
     Dialect,
-    Tokens,
-    count,
     joined_text,
-    mapping,
     pricing_of,
-    word,
 )
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
 from cleargate.targets.models.strict import Schema, for_anthropic
+from cleargate.traces.values import count, mapping, word
 
 _FLAWS = {
     "max_tokens": CUT_OFF,

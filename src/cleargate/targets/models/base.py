@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from cleargate import limits
-from cleargate.model.answer import Answer, ToolCall
+from cleargate.model.answer import Answer
 from cleargate.model.parts import text_of
+from cleargate.model.trace import ToolCall
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import NoAnswer, Response, Retry, clean
 from cleargate.targets.http.response import excerpt

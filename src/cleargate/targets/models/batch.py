@@ -7,10 +7,11 @@ from cleargate.model.answer import Answer
 from cleargate.targets.http.response import excerpt
 from cleargate.targets.models.anthropic import Anthropic
 from cleargate.targets.models.base import reply_of
-from cleargate.targets.models.dialect import Dialect, mapping
+from cleargate.targets.models.dialect import Dialect
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.protocol import Chat
 from cleargate.targets.models.responses import Responses
+from cleargate.traces.values import mapping
 
 
 def batch_answer(line: dict[str, Any]) -> Answer:

@@ -7,23 +7,14 @@ from typing import Any, ClassVar
 
 from cleargate.errors import InputError
 from cleargate.model.parts import Part
+from cleargate.model.trace import Tokens
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
 from cleargate.targets.models.strict import Schema
+from cleargate.traces.values import word
 
 CUT_OFF = "the answer was cut off at the token limit"
 FILTERED = "the provider's content filter stopped the answer"
 REFUSED = "the model refused"
-
-
-@dataclass(frozen=True, slots=True)
-class Tokens:
-    input: int | None = None
-    """All of them, with those read from or written to the provider's prompt cache."""
-    output: int | None = None
-    cache_read: int | None = None
-    cache_write: int | None = None
-    cache_write_1h: int | None = None
-    """Those of `cache_write` that are kept for an hour, which costs more."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,7 +25,7 @@ class Completion:
     flaw: str | None = None
     message: Message | None = None
     requests: tuple[ToolRequest, ...] = ()
-    tokens: Tokens = Tokens()
+    tokens: Tokens = field(default_factory=Tokens)
     model: str | None = None
     system_fingerprint: str | None = None
     id: str | None = None
@@ -108,19 +99,6 @@ class Dialect(ABC):
 
     @abstractmethod
     def results(self, results: Sequence[ToolResult]) -> list[Message]: ...
-
-
-def mapping(value: object) -> dict[str, Any]:
-    """For the optional parts of a response, which may be absent or null."""
-    return value if isinstance(value, dict) else {}
-
-
-def count(value: object) -> int | None:
-    return value if type(value) is int and 0 <= value < 2**31 else None
-
-
-def word(value: object) -> str | None:
-    return value if isinstance(value, str) and value else None
 
 
 def pricing_of(fields: dict[str, Any]) -> dict[str, str]:

@@ -14,16 +14,17 @@ from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
 from cleargate.model.embedding import Vector, unit
+from cleargate.model.trace import Tokens
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, Response, Retry
 from cleargate.targets.local.onnx import OnnxModel, require_libraries
 from cleargate.targets.models import check_model
-from cleargate.targets.models.dialect import Tokens, count, mapping, word
 from cleargate.targets.models.faults import explain, holds_error
 from cleargate.targets.models.hosted import keyed_client
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.prices import Tariff
+from cleargate.traces.values import count, mapping, word
 
 
 class Embedded(NamedTuple):

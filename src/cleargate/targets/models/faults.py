@@ -4,16 +4,10 @@ import re
 from typing import Any
 
 from cleargate.errors import Outage
+from cleargate.model.trace import Tokens
 from cleargate.targets.http.response import NoAnswer, Response, Retry, excerpt
-from cleargate.targets.models.dialect import (
-    CUT_OFF,
-    FILTERED,
-    Completion,
-    Dialect,
-    Tokens,
-    mapping,
-    word,
-)
+from cleargate.targets.models.dialect import CUT_OFF, FILTERED, Completion, Dialect
+from cleargate.traces.values import mapping, word
 
 _QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)"

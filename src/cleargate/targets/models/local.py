@@ -12,9 +12,9 @@ from cleargate.suite.model_spec import ModelSpec, Price
 from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, Response, Retry
 from cleargate.targets.models.base import ChatModel, Received
-from cleargate.targets.models.dialect import count, mapping
 from cleargate.targets.models.openai import InProcess
 from cleargate.targets.models.prices import Tariff
+from cleargate.traces.values import count, mapping
 
 
 class Local:

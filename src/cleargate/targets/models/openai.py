@@ -6,6 +6,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from cleargate.model.parts import ImagePart, Part, TextPart
+from cleargate.model.trace import Tokens
 from cleargate.targets.http.response import excerpt, parse
 from cleargate.targets.models.dialect import (
     CUT_OFF,
@@ -13,15 +14,12 @@ from cleargate.targets.models.dialect import (
     REFUSED,
     Completion,
     Dialect,
-    Tokens,
-    count,
     joined_text,
-    mapping,
     pricing_of,
-    word,
 )
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
 from cleargate.targets.models.strict import Schema, for_openai
+from cleargate.traces.values import count, mapping, word
 
 _FLAWS = {"length": CUT_OFF, "model_length": CUT_OFF, "content_filter": FILTERED}
 # The server failed part of the way through: OpenRouter, vLLM and DeepSeek, in that order.

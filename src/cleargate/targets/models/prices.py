@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from cleargate.model.trace import Tokens
 from cleargate.suite.model_spec import Price
 from cleargate.targets.http.address import is_loopback
-from cleargate.targets.models.dialect import Tokens, pricing_of
+from cleargate.targets.models.dialect import pricing_of
 
 if TYPE_CHECKING:
     from genai_prices.types import PriceCalculation

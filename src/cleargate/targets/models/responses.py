@@ -5,22 +5,20 @@ from typing import Any
 
 from cleargate.errors import InputError
 from cleargate.model.parts import ImagePart, Part, TextPart, text_of
+from cleargate.model.trace import Tokens
 from cleargate.targets.http.response import excerpt
 from cleargate.targets.models.dialect import (
     CUT_OFF,
     FILTERED,
     REFUSED,
     Completion,
-    Tokens,
-    count,
     joined_text,
-    mapping,
     pricing_of,
-    word,
 )
 from cleargate.targets.models.openai import OpenAI, arguments_of, cache_breakpoint, format_name
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
 from cleargate.targets.models.strict import Schema, for_openai
+from cleargate.traces.values import count, mapping, word
 
 _FLAWS = {"max_output_tokens": CUT_OFF, "content_filter": FILTERED}
 _REFUSED_PARAMS = {

@@ -1,0 +1,95 @@
+"""What happened inside one answer. Watched code, an endpoint's spans and a log all give this."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+TYPED_ANSWER = "final_result"
+"""The start of the name of the tool through which pydantic-ai has a model give its answer."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    name: str
+    arguments: Any = None
+    result: Any = None
+    failed: bool = False
+    """The tool refused or raised."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tokens:
+    input: int | None = None
+    """All of them, with those read from or written to the provider's prompt cache."""
+    output: int | None = None
+    cache_read: int | None = None
+    cache_write: int | None = None
+    cache_write_1h: int | None = None
+    """Those of `cache_write` that are kept for an hour, which costs more."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolUse:
+    """A model's request for a tool."""
+
+    id: str
+    name: str
+    arguments: Any = None
+
+
+@dataclass(frozen=True, slots=True)
+class TracedMessage:
+    role: str
+    """system, user, assistant or tool."""
+    text: str = ""
+    """Without the model's reasoning."""
+    tool_uses: tuple[ToolUse, ...] = ()
+    result_of: str = ""
+    """For a tool's message, the id of the request that it answers."""
+    failed: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class ModelCall:
+    model: str | None = None
+    messages: tuple[TracedMessage, ...] = ()
+    """As they were sent."""
+    reply: TracedMessage | None = None
+    """None if the call failed, or if its content was not recorded."""
+    tokens: Tokens = Tokens()
+    cost: float | None = None
+    error: str | None = None
+    latency: float | None = None
+    is_embedding: bool = False
+    repeated: int = 0
+    """So many messages are left out at the start: they are the previous call's, and its reply."""
+    characters: int = 0
+    """Of all the messages that were sent."""
+
+    @property
+    def question(self) -> str:
+        """The user's last message."""
+        texts = (message.text for message in reversed(self.messages) if message.role == "user")
+        return next(filter(None, texts), "")
+
+
+@dataclass(frozen=True, slots=True)
+class Trace:
+    input: str = ""
+    answer: str = ""
+    error: str | None = None
+    calls: tuple[ModelCall, ...] = ()
+    tool_calls: tuple[ToolCall, ...] = ()
+
+
+def without_repeats(calls: Sequence[ModelCall]) -> Iterator[ModelCall]:
+    """Yields the calls as they are stored. An agent sends all that was said again at each step."""
+    earlier: tuple[TracedMessage | None, ...] = ()
+    for call in calls:
+        pairs = zip(earlier, call.messages, strict=False)
+        differing = (place for place, (old, new) in enumerate(pairs) if old != new)
+        repeated = next(differing, min(len(earlier), len(call.messages)))
+        characters = sum(len(message.text) for message in call.messages)
+        messages = call.messages[repeated:]
+        yield replace(call, messages=messages, repeated=repeated, characters=characters)
+        earlier = (*call.messages, call.reply)

@@ -1,0 +1,1 @@
+"""Decides what goes to Slack and when, and sends it."""

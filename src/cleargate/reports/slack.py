@@ -1,0 +1,149 @@
+"""A report as a message, within Slack's limits. All text is given plain, and stays plain."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+from urllib.parse import quote
+
+from cleargate.model.step import Step
+from cleargate.redaction import redact
+from cleargate.reports.report import Cases, Link, Report
+
+Block = dict[str, Any]
+
+# Characters after escaping. One block over a limit loses the whole message.
+HEADER = 150
+LINES = 2500  # Slack allows 3,000 a section
+LINE = 800
+STEPS = 4
+
+_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_MARKUP = re.compile(r"[*~`]|(?<![^\W_])_|_(?![^\W_])|:[\w+-]+:|://|^&gt;", re.MULTILINE)
+
+
+@dataclass(frozen=True, slots=True)
+class File:
+    name: str
+    content: bytes
+
+    @classmethod
+    def html(cls, about: str, page: str) -> "File":
+        return cls(re.sub(r"[^\w.]+", "-", about)[:100].strip("-.") + ".html", page.encode())
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    header: str
+    lead: Sequence[str] = ()
+    """What broke and why, a line each. Those that do not fit are counted."""
+    figures: str = ""
+    steps: Sequence[Step] = ()
+    state: str = ""
+    """The state of production, which follows the header."""
+    links: Sequence[Link] = ()
+    mentions: Sequence[str] = ()
+    """Slack ids from the suite's settings. Nothing else in a message can notify anyone."""
+    details: Sequence[str] = ()
+    file: File | None = None
+    """Only a bot sends these two, in the thread."""
+
+    @classmethod
+    def of(cls, report: Report) -> "Message":
+        """Returns the report's message, which has no case's input."""
+        parts = (part for section in report.sections for part in section.parts)
+        details = [
+            f"{case.id} · {case.status}: {' '.join(case.reasons) or case.score}"
+            for cases in parts
+            if isinstance(cases, Cases)
+            for case in cases.listed[: cases.evidence]
+        ]
+        figures = " · ".join(map(str, report.figures))
+        return cls(report.title, report.lead, figures, report.steps, details=details)
+
+    def blocks(self) -> list[Block]:
+        body = [fit(self.state, LINE), _joined(self.lead, LINES), fit(self.figures, LINE)]
+        links = " · ".join(filter(None, map(_link, self.links)))
+        parts = [
+            _marked(self._pings()),
+            *(_plain(text) for text in body),
+            *map(_step, self.steps[:STEPS]),
+            _marked(links),
+        ]
+        header = {"type": "header", "text": _plain(fit(self.header, HEADER) or "cleargate")}
+        return [header, *(_section(part) for part in parts if part["text"])]
+
+    def thread(self) -> list[Block]:
+        text = _joined(self.details, LINES)
+        return [_section(_plain(text))] if text else []
+
+    def _pings(self) -> str:
+        forms = {"U": "<@{}>", "W": "<@{}>", "S": "<!subteam^{}>"}
+        return " ".join(forms.get(id[0], "<!{}>").format(id) for id in self.mentions)
+
+    def short(self) -> str:
+        """For notifications, and for a second try when the blocks are refused."""
+        steps = [line for step in self.steps for line in (step.text, step.command)]
+        lines = [_joined([self.state, *self.lead], 1000), _joined(steps, 1500), self._pings()]
+        return "\n".join(filter(None, [fit(self.header, HEADER) or "cleargate", *lines]))
+
+
+def fit(text: str, most: int) -> str:
+    """Escaped, and no longer than `most` then. A cut never splits an escape."""
+    text = _UNPRINTABLE.sub("\ufffd", redact(text).replace("\r\n", "\n").strip()[: most + 1])
+    if _length(escaped := text.translate(_ESCAPES)) <= most:
+        return escaped
+    pieces = []
+    for letter in text:
+        piece = letter.translate(_ESCAPES)
+        most -= _length(piece)
+        if most < 1:
+            break
+        pieces.append(piece)
+    return "".join(pieces) + "…"
+
+
+def _length(text: str) -> int:
+    """In UTF-16 units, the stricter way to count an emoji."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _joined(lines: Sequence[str], room: int) -> str:
+    lines = [line for line in lines if line.strip()]
+    kept: list[str] = []
+    for line in lines:
+        fitted = fit(line, LINE)
+        room -= _length(fitted) + 1
+        if room < 0:
+            kept.append(f"… and {len(lines) - len(kept):,} more")
+            break
+        kept.append(fitted)
+    return "\n".join(kept)
+
+
+def _step(step: Step) -> Block:
+    text, command = fit(step.text, LINE), fit(step.command, LINE)
+    if command and "`" not in command and not _MARKUP.search(text):
+        return _marked(f"{text}\n```{command}```")
+    return _plain(f"{text}\n{command}".strip())
+
+
+def _link(link: Link) -> str:
+    """Empty for what is no web address. A password in it is left out."""
+    url = quote(re.sub(r"//[^/]*@", "//", link.address), safe="%/:?=&#[]")
+    if not url.startswith(("https://", "http://")) or len(url) > LINE or redact(url) != url:
+        return ""
+    return f"<{url.translate(_ESCAPES)}|{fit(link.label, HEADER)}>"
+
+
+def _marked(text: str) -> Block:
+    return {"type": "mrkdwn", "text": text.strip(), "verbatim": True}
+
+
+def _plain(text: str) -> Block:
+    return {"type": "plain_text", "text": text, "emoji": False}
+
+
+def _section(text: Block) -> Block:
+    return {"type": "section", "text": text}

@@ -1,0 +1,117 @@
+"""A run's report."""
+
+from dataclasses import replace
+
+from cleargate.gate.result import FixtureResult, Status
+from cleargate.model.fall import Fall
+from cleargate.model.note import Note
+from cleargate.model.text import dollars, plural, seconds
+from cleargate.reports import words
+from cleargate.reports.report import Report, Section, tone_of
+from cleargate.reports.views.cases import run_cases
+from cleargate.reports.views.run_sections import SECTIONS
+from cleargate.runs.figures import headline_figures
+from cleargate.runs.run import Run
+from cleargate.runs.sentences import summary_of
+from cleargate.store import Store
+
+WITH_VERDICT = ("run", "replay")
+
+
+def run_report(run: Run, store: Store | None = None) -> Report:
+    """Returns the report. With no store it quotes no input or answer, so it may go anywhere."""
+    if run.kind not in WITH_VERDICT:
+        return _recording_report(as_recording(run), store)
+    notes = [note for note in run.typed_notes if not (note.kind == "obstacle" and run.obstacles)]
+    if not run.has_errors:
+        notes.append(Note("method", run.sensitivity.text))
+    return Report(
+        run.verdict,
+        run.subject,
+        tone_of(run.verdict),
+        qualifier=run.headline.removeprefix(run.verdict),
+        topic="Replay" if run.kind == "replay" else "",
+        reasons=[*run.reasons, *words.obstacles(run)],
+        steps=[run.next_step] if run.next_step else [],
+        figures=headline_figures(run),
+        sections=_sections(run, store),
+        notes=notes,
+        context=context(run),
+    )
+
+
+def _sections(run: Run, store: Store | None) -> list[Section]:
+    """The cases come first, unless they are rows that all held: their scores then say more."""
+    cases = run_cases(run, store)
+    listed = Section("Cases", [cases], summary_of(run.fixtures, run.grades))
+    others = [section for sections_of in SECTIONS for section in sections_of(run)]
+    if run.datasets and not cases.evidence:
+        return [*others[:-1], listed, others[-1]]
+    return [listed, *others]
+
+
+def as_recording(run: Run) -> Run:
+    """Returns a run that was not made for a verdict, such as a baseline's, as it is shown. A
+    failure with nothing to fall from is a known failure there, and no regression."""
+
+    def recorded(result: FixtureResult) -> FixtureResult:
+        if result.status is Status.REGRESSION and result.baseline is None:
+            return replace(result, status=Status.KNOWN_FAILURE)
+        return result
+
+    def is_news(fall: Fall) -> bool:
+        return fall.is_worse or not fall.is_regression
+
+    if run.kind in WITH_VERDICT:
+        return run
+    falls = tuple(reason for reason in run.structured_reasons if is_news(Fall.of(reason)))
+    update = {"fixtures": tuple(map(recorded, run.fixtures)), "structured_reasons": falls}
+    if not falls:
+        update["tags"] = tuple(replace(tag, blocking=0) for tag in run.tags)
+    return run.model_copy(update=update)
+
+
+def _recording_report(run: Run, store: Store | None) -> Report:
+    statuses = {result.status for result in run.fixtures}
+    summary = summary_of(run.fixtures, run.grades)
+    reasons = [f"These answers were made by `cleargate {run.kind}`: {summary}."]
+    if run.kind == "baseline":
+        meanings = {
+            Status.ERROR: "Some tries got no answer, so the baseline was not written.",
+            Status.KNOWN_FAILURE: "A known failure does not block later runs.",
+            Status.REGRESSION: "A regression enters the baseline only if a person accepts it.",
+            Status.CONTRACT_VIOLATION: "A contract violation blocks every run that has it.",
+            Status.CRITICAL_FAILURE: "A critical failure blocks every run that has it.",
+        }
+        reasons += [meaning for status, meaning in meanings.items() if status in statuses]
+        reasons += [fall.sentence for fall in run.falls if not fall.tries]
+    return Report(
+        run.kind.upper(),
+        run.subject,
+        "plain",
+        reasons=reasons,
+        figures=[figure for figure in headline_figures(run) if figure.total is None],
+        sections=_sections(run, store),
+        notes=[note for note in run.typed_notes if note.kind not in ("advice", "obstacle")],
+        context=context(run),
+    )
+
+
+def context(run: Run) -> str:
+    """Returns such as "Run 2026… · baseline v1.0 · openai/some-model · 9 calls in 4.1 s"."""
+    used, parts = run.usage, [f"Run {run.run_id}"]
+    if run.baseline:
+        parts.append(
+            f"baseline {run.baseline.prompt_version or f'of {run.baseline.recorded_at:%F}'}"
+        )
+    parts += [
+        run.fingerprints.model or "",
+        f"{plural(run.calls, 'call')} in {seconds(run.seconds)}",
+    ]
+    if used.latency_median is not None:
+        parts.append(f"latency {seconds(used.latency_median)} (p95 {seconds(used.latency_p95)})")
+    if used.input_tokens is not None:
+        parts.append(f"{used.input_tokens:,} tokens in, {used.output_tokens or 0:,} out")
+    if used.input_tokens is not None or used.cost is not None:
+        parts.append(f"cost {dollars(used.cost)}")
+    return " · ".join(filter(None, parts))

@@ -1,0 +1,1 @@
+"""Reads what providers and tracing tools write, as traces. No I/O."""
