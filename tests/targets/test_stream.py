@@ -4,7 +4,7 @@ import pytest
 
 from cleargate.errors import Outage
 from cleargate.targets.http.response import NoAnswer
-from cleargate.targets.stream import joined
+from cleargate.targets.stream import CutOff, joined
 from tests.servers.loopback import Raw
 
 EVENTS = {"content-type": "text/event-stream; charset=utf-8"}
@@ -100,3 +100,64 @@ def test_a_coded_error_is_no_answer():
 @pytest.mark.parametrize("body", ['{\n"a": {"b": 1}\n}\n', '{"a": 1} or {"a": 2}', "a: 1\nb: 2"])
 def test_a_whole_answer_stays_as_it_is(body):
     assert joined(body, "text/plain", None) == body
+
+
+def events(*values, name=None):
+    heading = f"event: {name}\n" if name else ""
+    return "".join(f"{heading}data: {json.dumps(value)}\n\n" for value in values)
+
+
+def join_events(body, field):
+    return joined(body, "text/event-stream", field)
+
+
+@pytest.mark.parametrize(
+    ("hidden", "shown"),
+    [
+        ("reasoning-delta", "text-delta"),
+        ("response.reasoning_summary_text.delta", "response.output_text.delta"),
+        ("response.function_call_arguments.delta", "response.output_text.delta"),
+    ],
+)
+def test_text_that_the_user_is_not_shown_is_no_part_of_the_answer(hidden, shown):
+    body = events({"type": hidden, "delta": "A refund?"}, {"type": shown, "delta": "No."})
+    assert join_events(body, "delta") == "No."
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        {"choices": [{"finish_reason": "length"}]},
+        {"type": "finish", "finishReason": "content-filter"},
+        {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}},
+        {"type": "response.incomplete"},
+    ],
+)
+def test_a_stream_that_says_it_was_stopped_is_cut_off(ending):
+    with pytest.raises(CutOff) as cut:
+        join_events(events({"t": "Use"}, ending), "t")
+    assert cut.value.text == "Use"
+
+
+def test_an_answer_that_was_cut_off_fails_though_its_checks_pass(streaming, cli):
+    def exit_code(reason):
+        body = events({"t": "Use"}, {"choices": [{"finish_reason": reason}]})
+        return cli("run", streaming(Raw(body, headers=EVENTS), "t")).code
+
+    assert exit_code("length") == 1
+    assert exit_code("stop") != 1
+
+
+def test_langserves_opening_event_is_left_out():
+    body = events({"run_id": "1"}, name="metadata") + events("bill", "ing", name="data")
+    assert join_events(body + "event: end\n\n", "$") == "billing"
+
+
+def test_growing_snapshots_count_once():
+    body = events({}, {"team": "bill"}, {"team": "billing"}, name="data")
+    assert join_events(body, "team") == "billing"
+    assert json.loads(join_events(body, "$")) == {"team": "billing"}
+
+
+def test_a_quoted_word_among_bare_pieces_keeps_its_quotes():
+    assert join_events('data: Say\n\ndata:  \n\ndata: "yes"\n\n', "$") == 'Say "yes"'

@@ -2,11 +2,9 @@
 
 import csv
 import json
-import re
 from datetime import date
 
 import pytest
-import yaml
 
 from cleargate.errors import InputError
 from cleargate.ledger import Ledger
@@ -17,7 +15,6 @@ from cleargate.monitor.weekly import check_week
 from cleargate.suite.load import load_suite
 from tests.monitor.drift.production import said
 from tests.reports.formats import in_every_format, week_report
-from tests.workshop import ROOT
 
 REFUSAL = "Sorry, I can't help with that."
 ANSWERED = {"answered": {"text": {"lacks": "I can't help"}}}
@@ -43,6 +40,9 @@ class Log:
         spec = {"format": 1, "name": "help", "target": target, "fixtures": "f.yaml"}
         spec |= {"checks": ANSWERED, "drift": named | dict(drift), **keys}
         (self.folder / "suite.yaml").write_text(json.dumps(spec))
+        return self.reload()
+
+    def reload(self):
         self.suite = load_suite(self.folder)
         return self
 
@@ -227,11 +227,26 @@ EXPORTS = {
 }
 
 
+COLUMNS = {
+    "start_time": {
+        "output": "output",
+        "inputs": {"question": "input.-1.content"},
+        "measures": ["latency", "usage_details.output"],
+        "where": {"type": "GENERATION"},
+        "personal": ["user_id"],
+    },
+    "startTime": {
+        "output": "response",
+        "inputs": {"question": "messages.-1.content"},
+        "measures": ["response_time", "completion_tokens", "response_cost"],
+        "personal": ["end_user"],
+    },
+}
+
+
 @pytest.mark.parametrize("time", EXPORTS, ids=["Langfuse", "LiteLLM"])
-def test_the_manuals_lines_read_an_export(log, time):
-    pieces = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs/drift.md").read_text(), re.DOTALL)
-    [lines] = [one for one in pieces if f"time: {time}," in one]
-    log.configure(yaml.safe_load(lines)["drift"]).rows.append(EXPORTS[time])
+def test_an_export_is_also_read_as_a_table_with_named_columns(log, time):
+    log.configure(COLUMNS[time] | {"time": time}).rows.append(EXPORTS[time])
     means = [move.now for move in log.check().overall if move.measure.kind == "number"]
     [item] = queue.load(log.suite.store, queue.queued(log.suite.store)).values()
     assert (item.inputs, item.output, means[:2]) == ({"question": "Why?"}, "Just so.", [1.5, 3])

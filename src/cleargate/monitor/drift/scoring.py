@@ -103,7 +103,7 @@ class Scorer:
                 values["error", ""][row] = answer.error is not None
                 if answer.error is not None:
                     continue
-                is_blank = not ((answer.text or "").strip() or answer.tool_calls)
+                is_blank = _is_blank(answer)
                 values["missing", column][row] = is_blank
                 if is_blank:
                     continue
@@ -129,6 +129,13 @@ class Scorer:
                 else:
                     values[check.kind, check.of][row] = outcome.passed == (check.kind == "match")
         return values
+
+
+def _is_blank(answer: Answer) -> bool:
+    """Tracing that records no messages still names the tools, but has none of their arguments."""
+    has_text = bool((answer.text or "").strip())
+    has_tool_call = any(call.arguments is not None for call in answer.tool_calls)
+    return not (has_text or has_tool_call)
 
 
 def _clipped(numbers: NDArray[np.float64]) -> NDArray[np.float64]:
