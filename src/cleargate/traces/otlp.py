@@ -125,7 +125,7 @@ def _event_name(event: Mapping[str, Any]) -> str:
 
 def _error(record: Mapping[str, Any], attributes: Attributes) -> str | None:
     status = mapping(record.get("status"))
-    has_failed = str(status.get("code")) in ("2", "STATUS_CODE_ERROR")
+    has_failed = status.get("code") in (2, "2", "STATUS_CODE_ERROR")
     if not (has_failed or attributes.get("langfuse.observation.level") == "ERROR"):
         return None
     why = status.get("message") or first(attributes, "exception.message", "error.type")
