@@ -142,6 +142,18 @@ def test_workbook_cells_become_text(tmp_path):
     ]
 
 
+def test_a_libreoffice_sheet_is_read_too(tmp_path):
+    cell = '<table:table-cell office:value-type="string"><text:p>{}</text:p></table:table-cell>'
+    rows = "".join(
+        f"<table:table-row>{cell.format(text)}</table:table-row>" for text in ("id", "7")
+    )
+    with zipfile.ZipFile(tmp_path / "t.ods", "w") as archive:
+        archive.writestr("mimetype", "application/vnd.oasis.opendocument.spreadsheet")
+        archive.writestr("META-INF/manifest.xml", "<manifest:manifest/>")
+        archive.writestr("content.xml", f'<table:table table:name="data">{rows}</table:table>')
+    assert [row.cells for row in read_table(tmp_path / "t.ods", ["id"]).rows] == [["7"]]
+
+
 def test_two_sheets_that_both_fit_are_not_chosen_between(tmp_path):
     with pytest.raises(InputError, match="several sheets have these columns: old, new"):
         read_table(workbook(tmp_path, old=[["id"], [1]], new=[["id"], [2]]), ["id"])

@@ -15,12 +15,14 @@ from cleargate.files.cells import EXACT_UP_TO
 from cleargate.files.layout import HEAD_ROWS, Row, find_header, hits, is_empty
 
 if TYPE_CHECKING:
-    from python_calamine import CalamineSheet
+    from python_calamine import CalamineSheet, CalamineWorkbook
 
 _ZIP = b"PK\x03\x04"
 _OLD_EXCEL = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
 
 _HARMLESS = 10 * limits.MB  # a small file may well pack better than the ratio allows
+
+_Range = tuple[tuple[int, int], tuple[int, int]]  # (top, left), (bottom, right)
 
 
 def is_workbook(head: bytes) -> bool:
@@ -38,10 +40,10 @@ def read_workbook(data: bytes, wanted: Collection[str], where: str) -> tuple[Row
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as book:
             for about in book.sheets_metadata:
                 if about.visible == SheetVisibleEnum.Visible:
-                    sheet = book.get_sheet_by_name(about.name)
+                    sheet, merged = _load_sheet(book, about.name)
                     if head := list(islice(_rows(sheet), HEAD_ROWS)):
                         header = find_header(head, wanted, where)
-                        found.append((hits(header, wanted), header, sheet))
+                        found.append((hits(header, wanted), header, sheet, merged))
     except PasswordError:
         raise InputError("it is protected by a password.", "Save it without one.", where) from None
     except CalamineError as error:
@@ -49,11 +51,12 @@ def read_workbook(data: bytes, wanted: Collection[str], where: str) -> tuple[Row
         raise InputError(cause, "Save it again as XLSX or CSV.", where) from None
     if not found:
         raise InputError("the workbook is empty.", "Export it again, with a header.", where)
-    most, header, sheet = max(found, key=lambda one: one[0])
-    if most and len(rivals := [one.name for count, _, one in found if count == most]) > 1:
+    most, header, sheet, merged = max(found, key=lambda candidate: candidate[0])
+    rivals = [rival.name for count, _, rival, _ in found if count == most]
+    if most and len(rivals) > 1:
         cause = f"several sheets have these columns: {some(rivals)}."
         raise InputError(cause, "Hide all but one, or save each as a file of its own.", where)
-    return header, _unmerged(sheet, header)
+    return header, _unmerged(sheet, merged, header)
 
 
 def cell_text(value: object) -> str:
@@ -70,6 +73,17 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
+def _load_sheet(book: "CalamineWorkbook", name: str) -> tuple["CalamineSheet", list[_Range]]:
+    """Returns the sheet and its merged cells. The library cannot read those of an ODS file."""
+    from python_calamine import MergedCellsNotSupported
+
+    try:
+        sheet = book.get_sheet_by_name(name, load_merged_cells=True)
+    except MergedCellsNotSupported:
+        return book.get_sheet_by_name(name, load_merged_cells=False), []
+    return sheet, sheet.merged_cell_ranges or []
+
+
 def _rows(sheet: "CalamineSheet") -> Iterator[Row]:
     if sheet.start is None:
         return
@@ -79,11 +93,11 @@ def _rows(sheet: "CalamineSheet") -> Iterator[Row]:
             yield Row(line, cells)
 
 
-def _unmerged(sheet: "CalamineSheet", header: Row) -> Iterator[Row]:
+def _unmerged(sheet: "CalamineSheet", merged: list[_Range], header: Row) -> Iterator[Row]:
     """The rows below the header, with a merged cell's value in each named column that it covers."""
     shift = sheet.start[1] if sheet.start else 0  # rows begin at the first column that is used
     starting: dict[int, list[tuple[int, int, int]]] = {}
-    for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+    for (top, left), (bottom, right) in merged:
         if 0 <= left - shift < len(header.cells):
             starting.setdefault(top + 1, []).append((bottom + 1, left - shift, right - shift))
     covered: dict[int, tuple[int, str]] = {}  # column -> the merged cell's last line, and its text
