@@ -20,7 +20,7 @@ def released_folders():
 
 
 @pytest.fixture(params=KINDS, ids=lambda kind: kind.name)
-def unreleased(request, tmp_path, model, cli):
+def unreleased(request, tmp_path, model, without_sockets, cli):
     """A suite whose v1 is right on every case. It has no baseline yet."""
     shop = Shop(tmp_path / "shop", request.param, model.url, cli)
     model.reply = shop.reply

@@ -12,7 +12,7 @@ from tests.servers.loopback import LoopbackServer, Raw
 
 
 @pytest.fixture(params=KINDS, ids=lambda kind: kind.name)
-def branch(request, tmp_path, model, cli):
+def branch(request, tmp_path, model, without_sockets, cli):
     """A suite on a branch of `main`, which has the baseline of v1. Its store is empty, as in CI."""
     shop = Shop(tmp_path / "repository/shop", request.param, model.url, cli)
     model.reply = shop.reply
