@@ -5,7 +5,6 @@ import subprocess
 import sys
 import time
 
-import httpx
 import pytest
 
 from cleargate import credentials, redaction
@@ -13,7 +12,6 @@ from cleargate.cli import invoke
 from cleargate.credentials import NAMES
 from cleargate.flows.server import NO_TELEMETRY, prefect_server
 from cleargate.targets.http import client
-from tests.servers.loopback import Incoming
 from tests.servers.model import ModelServer
 from tests.servers.slack import SlackServer
 from tests.workshop import Printed, say, write_suite
@@ -50,23 +48,9 @@ def model():
 
 
 @pytest.fixture
-def without_sockets(model, monkeypatch):
-    """Hands this process's requests straight to `model`.
-
-    For tests of the gate's rules, which draw thousands of answers, and would spend half their time
-    on HTTP. The model must answer at once, and with a whole response.
-    """
-    send = httpx.AsyncHTTPTransport.handle_async_request
-
-    async def hand_over(transport, request):
-        if request.url.port != model.port:
-            return await send(transport, request)
-        content = await request.aread()
-        incoming = Incoming(request.method, request.url.path, "", dict(request.headers), content)
-        response = model.handle(incoming)
-        return httpx.Response(response.status, headers=response.headers, json=response.body)
-
-    monkeypatch.setattr(httpx.AsyncHTTPTransport, "handle_async_request", hand_over)
+def without_sockets(model):
+    with model.without_sockets():
+        yield
 
 
 @pytest.fixture

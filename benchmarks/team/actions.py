@@ -357,6 +357,7 @@ def workplace(fault: str | None = None, home: str | None = None) -> Iterator[Non
     """Gives every `Team` its server and its folder, and opens the fault."""
     with ExitStack() as stack:
         Team.server = stack.enter_context(ModelServer())
+        stack.enter_context(Team.server.without_sockets())
         Team.home = Path(stack.enter_context(tempfile.TemporaryDirectory(dir=home)))
         stack.enter_context(patch.object(typer.main, "get_command", cache(typer.main.get_command)))
         for hole in FAULTS.get(fault, ()):

@@ -156,7 +156,7 @@ def test_version_1_10_goes_from_ci_through_a_laptop_to_a_worker_and_is_posted_on
     assert "did not go through" not in team.slack.text
     store = load_suite("ci/shop").store
     assert [one.prompt_version for one in runs(store)] == ["1.10", "1.10"]
-    assert [one.version for one in Ledger(store).deployments] == ["1.10"]
+    assert [deployment.version for deployment in Ledger(store).deployments] == ["1.10"]
 
 
 def test_the_weekly_deployment_runs_on_the_worker_as_its_schedule_says(team, eventually):

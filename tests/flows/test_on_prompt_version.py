@@ -107,7 +107,7 @@ def test_a_deploy_waits_for_the_form_in_prefect(
         printed = cli("deploy", suite, "--prompt", "v2", "--form", "--by", "Ada")
     assert "A, CONFIDENCE_SHIFT" in form.result()
     assert "Press Resume at http://127.0.0.1" in printed.out
-    approved = [one.approved_by for one in Ledger(load_suite(suite).store).deployments]
+    approved = [deployed.approved_by for deployed in Ledger(load_suite(suite).store).deployments]
     if approve:
         assert (printed.code, approved) == (0, [("Your Name",)])
         assert "is no name" in form.result()

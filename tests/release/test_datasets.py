@@ -11,6 +11,8 @@ from cleargate import draws_frame, evaluate, history_frame, labels_frame, record
 from tests.servers.model import Fault
 from tests.workshop import write_suite
 
+pytestmark = pytest.mark.usefixtures("without_sockets")
+
 ROWS = range(48)
 HARD = range(42, 48)
 """The rows that v1 gets wrong: one of each label."""

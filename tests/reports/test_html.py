@@ -91,7 +91,11 @@ def test_a_file_that_cannot_be_written_is_refused_before_any_call(shop, model, c
 
 def test_a_diff_marks_the_changed_words():
     [[kept, gone, come]] = hunks("Be brief.\nOver 23 is high", "Be brief.\nOver 28 is high")
-    assert [(one.sign, one.number) for one in (kept, gone, come)] == [(" ", 1), ("-", 2), ("+", 2)]
+    assert [(line.sign, line.number) for line in (kept, gone, come)] == [
+        (" ", 1),
+        ("-", 2),
+        ("+", 2),
+    ]
     assert come.pieces == [("Over ", False), ("28 ", True), ("is high", False)]
     assert hunks("same", "same") == []
 

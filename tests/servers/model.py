@@ -18,9 +18,12 @@ import threading
 import time
 from dataclasses import dataclass, field
 from typing import Any
+from unittest.mock import patch
+
+import httpx
 
 from tests.servers import model_rules
-from tests.servers.loopback import LoopbackServer, Raw, Reset, Stall, Torn
+from tests.servers.loopback import Incoming, LoopbackServer, Raw, Reset, Stall, Torn
 from tests.servers.model_streams import streamed
 
 __all__ = [
@@ -122,6 +125,26 @@ class ModelServer(LoopbackServer):
     def start_over(self, reply):
         """Answer with this from now on, and number the responses from 1 again."""
         self.reply, self._ids = reply, itertools.count(1)
+
+    def without_sockets(self):
+        """Returns a context in which this process's requests are handed straight to `handle`.
+
+        For tests of the gate's rules, which draw thousands of answers, and would spend half their
+        time on HTTP. Each reply must come at once, and be whole.
+        """
+        send = httpx.AsyncHTTPTransport.handle_async_request
+
+        async def hand_over(transport, request):
+            if request.url.port != self.port:
+                return await send(transport, request)
+            content = await request.aread()
+            incoming = Incoming(
+                request.method, request.url.path, "", dict(request.headers), content
+            )
+            response = self.handle(incoming)
+            return httpx.Response(response.status, headers=response.headers, json=response.body)
+
+        return patch.object(httpx.AsyncHTTPTransport, "handle_async_request", hand_over)
 
     def handle(self, incoming):
         provider = "anthropic" if incoming.path.endswith("/v1/messages") else "openai"

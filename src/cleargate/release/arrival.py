@@ -115,9 +115,10 @@ def _candidate(suite: Suite, version: str) -> Candidate:
         return candidate
     # Code has no file for each version: any name would load, and run whatever is here now.
     names = {candidate.version if unnamed else suite.spec.target.prompt} | {
-        one.version
-        for one in candidate.ledger.deployments
-        if one.fingerprints and not candidate.plan.current.behaviour_changes(one.fingerprints)
+        deployment.version
+        for deployment in candidate.ledger.deployments
+        if deployment.fingerprints
+        and not candidate.plan.current.behaviour_changes(deployment.fingerprints)
     }
     if version not in names:
         known = [name for name in names if name]

@@ -155,7 +155,7 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     )
     # The suite's own files are in the identity already, though `render_prompt` may read them too.
     ignored = [suite.path, suite.baseline_path, *(suite.folder / one for one in spec.secrets)]
-    ignored += [file.path for one in suite.cases_if_any for file in attachments_in(one.inputs)]
+    ignored += [file.path for case in suite.cases_if_any for file in attachments_in(case.inputs)]
     return Today(base, project, code, frozenset(map(project.files.name_of, ignored)))
 
 

@@ -96,7 +96,7 @@ class Plan:
     @property
     def today(self) -> date | None:
         """What relative dates count from, if there are any."""
-        return self.suite.today if any(one.dated for one in self.suite.cases_if_any) else None
+        return self.suite.today if any(case.dated for case in self.suite.cases_if_any) else None
 
     @cached_property
     def fixtures(self) -> dict[str, Fixture]:

@@ -161,7 +161,8 @@ class Paths:
 
     def _probes(self, *, own: bool = False) -> Iterator[tuple[str, Check]]:
         """The fixtures' checks of fields, each with a field that it reads, or (not `own`) may."""
-        checks = {id(one): one for fixture in self.suite.cases_if_any for one in fixture.checks}
+        cases = self.suite.cases_if_any
+        checks = {id(check): check for fixture in cases for check in fixture.checks}
         for check in list(checks.values())[:_MOST_CHECKS]:
             if check.kind == "expect":
                 yield check.name, check
