@@ -58,6 +58,15 @@ def test_the_baselines_answer_is_shown_only_for_the_same_input_and_if_stored(sho
     assert "Old answer The store does not have it." in report(cli, suite)
 
 
+def test_in_a_new_clone_the_old_answer_comes_from_a_run_of_the_baselines_version(shop, model, cli):
+    suite = shop([fixture("A"), fixture("B")], gate={"draws": 1})
+    model.reply = answering({"v2 A": say("no"), "B": say("no")})
+    cli("baseline", suite)
+    shutil.rmtree(suite / ".cleargate")
+    assert "asked again" not in report(cli, suite)
+    assert "Baseline v1, asked again pass" in report(cli, suite, "--prompt", "v2")
+
+
 def test_errors_and_plain_text_suites_have_a_report(shop, model, cli):
     suite = shop([fixture("A"), fixture("B")], routing=None, output_contract=None)
     model.reply = answering({"A": Fault(500)})

@@ -99,6 +99,13 @@ def keep_evidence(
     store.put(KIND, f"{baseline.run_id}_{run_id}", evidence)
 
 
+def first_later_run(store: Store, baseline_run_id: str) -> str | None:
+    """Returns the id of the first run that was kept as evidence on this baseline, if any was."""
+    prefix = f"{baseline_run_id}_"
+    kept = (name for name in store.names(KIND) if name.startswith(prefix))
+    return next((name.removeprefix(prefix) for name in kept), None)
+
+
 def _is_shallow(baseline: Baseline) -> bool:
     draws = (entry.draws for entry in baseline.fixtures.values())
     return any(TESTABLE_DRAWS <= count < DEEP_BASELINE_DRAWS for count in draws)

@@ -13,6 +13,7 @@ from cleargate.reports.report import Case, Cases, Passage, Side, tone_of
 from cleargate.reports.views.answers import Answers, attempts, gist, input_passages, written
 from cleargate.reports.views.attachments import Files
 from cleargate.runs.figures import check_name
+from cleargate.runs.later_runs import first_later_run
 from cleargate.runs.run import Run
 from cleargate.runs.sentences import marked_lower
 from cleargate.runs.stored_draws import draws_name
@@ -119,13 +120,17 @@ def _old_answers(
     run: Run, store: Store, inputs: Mapping[str, Any]
 ) -> dict[str, tuple[str, list[Draw]]]:
     """Returns a title and the draws of the baseline's version, for each case that has the same
-    input. Where the store lacks the baseline's own, as in CI, control draws stand in."""
+    input. Where the store lacks the baseline's own, as in CI or a new clone, control draws stand
+    in, or an earlier run of that version."""
     if run.baseline is None:
         return {}
     title = f"Baseline {run.baseline.prompt_version or ''}".strip()
     recordings = [*reversed(run.baseline.added_runs), run.baseline.run_id]
     sources = dict.fromkeys([draws_name(run.run_id, "baseline"), *recordings], title)
     sources[draws_name(run.run_id, "control")] = f"{title}, asked again"
+    later_run = first_later_run(store, run.baseline.run_id)
+    if later_run and later_run < run.run_id:
+        sources[later_run] = f"{title}, asked again"
     found: dict[str, tuple[str, list[Draw]]] = {}
     for name, title in sources.items():
         if missing := inputs.keys() - found.keys():
