@@ -50,6 +50,28 @@ def test_no_rollback_is_advised_after_a_silent_model_update(office, slack):
     assert "No earlier version is known to pass" in status.out
 
 
+def test_nor_is_one_advised_when_the_baseline_is_still_the_earlier_versions(office):
+    office.cli("run", office.first, "--prompt", "v2")
+    assert office.cli("deploy", office.first, "--prompt", "v2").code == 0
+    office.wrong.add("A")
+    printed = office.cli("run", office.first, "--prompt", "v2")
+    assert (printed.code, "cleargate rollback" in printed.out) == (1, False)
+    assert "See whether the deployment before passes today" in printed.out
+
+
+def test_a_fall_from_an_unreleased_baseline_is_first_put_to_the_live_version(office):
+    first, path = office.first, office.first / "suite.yaml"
+    path.write_text(path.read_text().replace("draws: 1", "draws: auto"))
+    office.wrong.add("v1 A")
+    office.cli("baseline", first, "--accept", "it never worked")
+    office.release(first, "v1")
+    assert office.cli("baseline", first, "--prompt", "v2").code == 0
+    as_live = office.version(first, "v3", "A")
+    assert "The change is the cause" in office.cli("run", first, "--prompt", as_live).out
+    refused = office.cli("deploy", first, "--prompt", as_live)
+    assert (refused.code, "The live version may fail it too" in refused.text) == (2, True)
+
+
 def test_a_rollback_is_advised_once_the_earlier_version_is_seen_to_pass_today(office, slack):
     office.release(office.first, "v2", "--no-slack")
     office.wrong.add("v2 A")

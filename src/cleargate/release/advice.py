@@ -4,7 +4,7 @@ Each command must work if it is pasted, and must not make production worse.
 """
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from itertools import islice
 from pathlib import Path
@@ -13,6 +13,7 @@ from cleargate.errors import CleargateError
 from cleargate.gate.result import Verdict
 from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import RUNS
+from cleargate.ledger.outline import RunOutline
 from cleargate.model.fall import Fall, is_the_models
 from cleargate.model.release import Deployment
 from cleargate.model.step import BY_ME, Step
@@ -26,7 +27,7 @@ from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.run import Run
 from cleargate.suite.load import Suite
 
-_MOST_RUNS = 5  # of an earlier version, that are read for evidence
+_MOST_RUNS = 5  # of one version, that are read for evidence
 
 
 def run_with_advice(suite: str | Path | Suite, options: Options) -> Run:
@@ -118,8 +119,7 @@ def way_out(suite: Suite, now: Production, failing: Run) -> Step:
         record = Step("If it never passed these, record that, then run it again:", command)
         if not (earlier and _passes(now.ledger, earlier, failing, since=None)):
             return record
-    used_to_pass = any(fall.is_worse for fall in falls)
-    is_outside = is_the_models(falls) or (used_to_pass and _is_unchanged(suite, failing))
+    is_outside = is_the_models(falls) or _passed_as_it_is(suite, now.ledger, failing)
     since = (now.failing_since or failing.started_at) if is_outside else None
     passes = _passes(now.ledger, earlier, failing, since) if earlier else False
     if earlier and passes:
@@ -135,11 +135,22 @@ def way_out(suite: Suite, now: Production, failing: Run) -> Step:
     return Step(text, f"cleargate run {suite.argument}")
 
 
-def _is_unchanged(suite: Suite, run: Run) -> bool:
-    """Whether the run is of its own baseline's behaviour. An endpoint can change unseen."""
-    if run.baseline is None or suite.spec.target.http:
+def _passed_as_it_is(suite: Suite, ledger: Ledger, failing: Run) -> bool:
+    """Whether this same behaviour once passed what it now fails, in its baseline or in a CLEAR run.
+    An endpoint can change unseen, so nothing shows that of one."""
+    if failing.baseline is None or suite.spec.target.http:
         return False
-    return not run.fingerprints.behaviour_changes(run.baseline.fingerprints)
+    changes_from = failing.fingerprints.behaviour_changes
+    if not changes_from(failing.baseline.fingerprints):
+        return any(fall.is_worse for fall in failing.falls)
+    if any(fall.cause == "CHANGE" for fall in failing.falls):
+        return False
+    clear_runs = (
+        run
+        for run in ledger.runs
+        if run.calls and run.verdict is Verdict.CLEAR and not changes_from(run.fingerprints)
+    )
+    return any(held for _, held in _results_on_falls(ledger, clear_runs, failing))
 
 
 def _flags_to_run(earlier: Deployment, live_run: Run) -> list[str]:
@@ -163,15 +174,22 @@ def _passes(
         if run.calls and run.verdict is not Verdict.INCOMPLETE
         if earlier.is_named(run.prompt_version, run.fingerprints)
     )
-    contents = {result.id: result.fingerprint for result in failing.fixtures}
-    for outline in islice(own, _MOST_RUNS):
-        run = ledger.store.get(RUNS, outline.run_id, Run)
-        held = _holds(run, failing.falls, contents) if run else None
+    for outline, held in _results_on_falls(ledger, own, failing):
         if held is False:
             return False
         if held:
             return True if since is None or outline.started_at >= since else None
     return None
+
+
+def _results_on_falls(
+    ledger: Ledger, runs: Iterable[RunOutline], failing: Run
+) -> Iterator[tuple[RunOutline, bool | None]]:
+    """Yields the first few of these runs, each with whether it did well on the cases that fell."""
+    contents = {result.id: result.fingerprint for result in failing.fixtures}
+    for outline in islice(runs, _MOST_RUNS):
+        run = ledger.store.get(RUNS, outline.run_id, Run)
+        yield outline, _holds(run, failing.falls, contents) if run else None
 
 
 def _holds(run: Run, falls: Sequence[Fall], contents: dict[str, str | None]) -> bool | None:

@@ -97,11 +97,13 @@ def _is_live_with_newer_baseline(candidate: Candidate) -> bool:
 def _advice(candidate: Candidate, fall: Fall) -> Step | None:
     """Returns how to show that production fails in the same way, if the baseline could not tell."""
     plan = candidate.plan
-    if not fall.compares or fall.cause == "CHANGE":
+    if not fall.compares:
         return None
-    if plan.live and not plan.baseline_is_live:
+    if plan.live and not plan.baseline_is_live:  # so control draws were not the live version's
         step = step_to_live_baseline(plan)
         return Step(f"The live version may fail it too. {step.text}", step.command)
+    if fall.cause == "CHANGE":
+        return None
     entry = plan.gate.entries.get(fall.subject.name)
     if not fall.is_regression or fall.is_worse or (entry and fall.subject.check in entry.checks):
         return None
