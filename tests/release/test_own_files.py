@@ -389,3 +389,22 @@ def test_the_report_outlasts_what_code_does_to_stdout(project, command, on_impor
 def test_any_other_ending_of_a_function_is_an_error_of_its_draw(project, kind, ending):
     run = evaluate(project({"shop/api.py": f"import os\n{kind} answer(input): {ending}"}))
     assert (run.verdict, "FileNotFoundError" in run.reasons[-1]) == ("INCOMPLETE", False)
+
+
+def test_two_suites_in_one_process_each_import_their_own_module_late(tmp_path):
+    late_import = answering("__import__('late_' + input).TEAM")
+
+    def write(name, inputs):
+        folder = tmp_path / name
+        folder.mkdir(exist_ok=True)
+        (folder / "api.py").write_text(late_import)
+        for input in ("first", "second"):
+            (folder / f"late_{input}.py").write_text(f"TEAM = {name!r}")
+        fixtures = [{"id": input, "input": input, "expect": name} for input in inputs]
+        spec = {"name": name, "target": {"python": "api.py:answer"}, "fixtures": fixtures}
+        write_yaml(folder / "suite.yaml", spec | {"gate": {"draws": 1}})
+        return folder
+
+    assert evaluate(write("billing", ["first"])).verdict == "CLEAR"
+    assert evaluate(write("sales", ["first"])).verdict == "CLEAR"
+    assert evaluate(write("billing", ["first", "second"])).verdict == "CLEAR"

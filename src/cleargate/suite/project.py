@@ -27,6 +27,8 @@ class Project:
         self.imported: dict[str, ModuleType] = {}
         """The modules that it names, by their dotted names."""
         self._set_aside: dict[str, ModuleType] = {}
+        self._search_path: list[str] = []
+        """`sys.path` as it was when another project took over."""
         self._moved_to: Path | None = None
 
     @contextmanager
@@ -47,8 +49,7 @@ class Project:
     def importing(self, path: Path, root: Path | None = None) -> Iterator[None]:
         """Around the import of a file that the suite names. `root` holds its package."""
         with self.running(checks=True):
-            folders = list(dict.fromkeys([str(root or path.parent), str(self.folder)]))
-            sys.path[:] = [*folders, *(one for one in sys.path if one not in folders)]
+            _search_first([str(root or path.parent), str(self.folder)])
             # What a notebook imported earlier may be older than its file, and its reads unseen.
             _remove_modules(self.files.unread_imports(path))
             self.files.add_named(path)
@@ -58,12 +59,15 @@ class Project:
                 self._moved_to = Path.cwd()
 
     def _activate(self) -> None:
-        """Two suites in one process may each have a module of the same name."""
+        """Two suites in one process may each have a module of the same name, even one that is
+        imported only during a call."""
         global _active
         if _active is not self:
             if _active:
                 _active._set_aside = _remove_modules(_active.files.paths)
+                _active._search_path = sys.path.copy()
             sys.modules.update(self._set_aside)
+            _search_first(self._search_path)
             _active = self
 
 
@@ -80,6 +84,10 @@ def forget_if_changed(folder: Path) -> None:
     project = _projects.get(folder)
     if project and _running.get() is None and project.files.have_changed():
         del _projects[folder]
+
+
+def _search_first(folders: list[str]) -> None:
+    sys.path[:] = dict.fromkeys([*folders, *sys.path])
 
 
 def _remove_modules(files: Collection[Path]) -> dict[str, ModuleType]:
