@@ -55,6 +55,18 @@ def test_another_incident_on_the_same_day_ends_no_block(shop, incident, is_over)
     assert not shop.ships("v2")
 
 
+def test_any_versions_clear_run_shows_that_an_incident_is_over(shop):
+    shop.incident = HALF
+    assert shop.run().verdict == "BLOCKED"
+    shop.incident = ()
+    assert shop.run(shop.version("v3")).verdict == "CLEAR"
+    shop.lose_version("v1")  # so that no control draws name the cause
+    assert shop.run(shop.version("v2", HALF)).verdict == "BLOCKED"
+    shop.lucky = True
+    assert shop.run("v2").verdict == "CLEAR"
+    assert not shop.ships("v2")
+
+
 def test_an_unchanged_version_that_is_not_live_yet_recovers_too(unreleased):
     shop = unreleased
     shop.command("baseline")
@@ -309,6 +321,16 @@ def test_a_rollback_restores_the_level_that_was_live(unreleased):
     assert shop.command("rollback", None, *SIGNED).code == 0
     assert shop.ships(shop.version("v4", HALF))
     assert not shop.ships(shop.version("v5", CASES))
+
+
+def test_no_rollback_is_advised_to_a_version_that_does_as_badly(unreleased):
+    shop = unreleased
+    shop.version("v1", HALF)
+    released(shop)
+    assert shop.ships(shop.version("v2", HALF))
+    assert shop.command("baseline", shop.version("v3")).code == 0
+    printed = shop.command("run", "v2")
+    assert (printed.code, "cleargate rollback" in printed.out) == (1, False)
 
 
 def test_a_dry_run_covers_the_calls_of_a_fall_on_an_edited_suite(shop):

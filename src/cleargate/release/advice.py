@@ -14,7 +14,7 @@ from cleargate.gate.result import Verdict
 from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import RUNS
 from cleargate.ledger.outline import RunOutline
-from cleargate.model.fall import Fall, is_the_models
+from cleargate.model.fall import is_the_models
 from cleargate.model.release import Deployment
 from cleargate.model.step import BY_ME, Step
 from cleargate.release.candidate import Candidate
@@ -186,25 +186,39 @@ def _results_on_falls(
     ledger: Ledger, runs: Iterable[RunOutline], failing: Run
 ) -> Iterator[tuple[RunOutline, bool | None]]:
     """Yields the first few of these runs, each with whether it did well on the cases that fell."""
-    contents = {result.id: result.fingerprint for result in failing.fixtures}
     for outline in islice(runs, _MOST_RUNS):
         run = ledger.store.get(RUNS, outline.run_id, Run)
-        yield outline, _holds(run, failing.falls, contents) if run else None
+        yield outline, _holds(run, failing) if run else None
 
 
-def _holds(run: Run, falls: Sequence[Fall], contents: dict[str, str | None]) -> bool | None:
+def _holds(run: Run, failing: Run) -> bool | None:
     """Returns whether a run did well on the cases of every fall; None if it lacks some."""
+    contents = {result.id: result.fingerprint for result in failing.fixtures}
     results = {result.fingerprint: result for result in run.fixtures}
     fallen = {fall.subject for fall in run.falls}
-    for fall in falls:
+    for fall in failing.falls:
         ids = [fall.subject.name] if fall.tries else fall.cases
-        found = [results[contents[id]] for id in ids if contents.get(id) in results]
+        found = {id: results[contents[id]] for id in ids if contents.get(id) in results}
         if len(found) < len(ids):
             return None
-        passing = sum(2 * result.passes > result.draws for result in found)
-        if fall.subject in fallen or (found and 2 * passing <= len(found)):
+        # A case with a low mark still passes, so there it must have been marked higher.
+        low_marks = {} if fall.tries else _marks(failing, fall.subject.check)
+        marks = _marks(run, fall.subject.check) if low_marks else {}
+        did_well = sum(
+            marks[result.id] > low_marks[id]
+            if id in low_marks and result.id in marks
+            else 2 * result.passes > result.draws
+            for id, result in found.items()
+        )
+        if fall.subject in fallen or (found and 2 * did_well <= len(found)):
             return False
     return True
+
+
+def _marks(run: Run, check: str | None) -> dict[str, float]:
+    """Returns each case's mean mark on this check, by its id."""
+    grades = (grade for grade in run.grades if grade.name == check)
+    return {id: case.mean for grade in grades for id, case in grade.fixtures.items()}
 
 
 def way_back(

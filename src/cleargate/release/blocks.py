@@ -229,22 +229,22 @@ class _Review:
     def _falls_of_baseline_version(self) -> dict[tuple[str, Subject], set[str]]:
         """What fell in runs of the baseline's own version during the same incident, with the cases.
 
-        A CLEAR run of that version, before or after the block, is where an incident ends.
+        A full CLEAR run of any version, before or after the block, is where an incident ends.
         """
         then, ledger = self._run.baseline if self._run else None, self.candidate.ledger
         if then is None or not then.fingerprints.behaviour_changes(self.block.identity):
             return {}
         seen_at = self.block.seen_at
-        near = [
-            run
-            for run in ledger.runs
-            if abs(run.started_at - seen_at) <= _SAME_INCIDENT
-            and not run.fingerprints.behaviour_changes(then.fingerprints)
-        ]
+        near = [run for run in ledger.runs if abs(run.started_at - seen_at) <= _SAME_INCIDENT]
         clear = [run.run_id for run in near if run.is_full and run.verdict is Verdict.CLEAR]
         start = max((id for id in clear if id < self.block.run_id), default="")
         end = min((id for id in clear if id > self.block.run_id), default="~")
-        during = {run.run_id for run in near if start < run.run_id < end}
+        during = {
+            run.run_id
+            for run in near
+            if start < run.run_id < end
+            and not run.fingerprints.behaviour_changes(then.fingerprints)
+        }
         cases: dict[tuple[str, Subject], set[str]] = defaultdict(set)
         for other in ledger.blocks(lambda run: run.run_id in during):
             for failure in other.failures if other.run_id in during else ():
