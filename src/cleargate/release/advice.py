@@ -10,7 +10,7 @@ from itertools import islice
 from pathlib import Path
 
 from cleargate.errors import CleargateError
-from cleargate.gate.result import Verdict
+from cleargate.gate.result import FixtureResult, Verdict
 from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import RUNS
 from cleargate.ledger.outline import RunOutline
@@ -201,18 +201,25 @@ def _holds(run: Run, failing: Run) -> bool | None:
         found = {id: results[contents[id]] for id in ids if contents.get(id) in results}
         if len(found) < len(ids):
             return None
-        # A case with a low mark still passes, so there it must have been marked higher.
         low_marks = {} if fall.tries else _marks(failing, fall.subject.check)
         marks = _marks(run, fall.subject.check) if low_marks else {}
         did_well = sum(
-            marks[result.id] > low_marks[id]
-            if id in low_marks and result.id in marks
-            else 2 * result.passes > result.draws
+            _did_well(result, marks.get(result.id), low_marks.get(id))
             for id, result in found.items()
         )
         if fall.subject in fallen or (found and 2 * did_well <= len(found)):
             return False
     return True
+
+
+def _did_well(result: FixtureResult, mark: float | None, low_mark: float | None) -> bool:
+    """Returns whether a case beat the failing run's mark or, without marks, mostly passed.
+
+    Passing is not enough for marks, because a case with a low mark still passes.
+    """
+    if mark is not None and low_mark is not None:
+        return mark > low_mark
+    return 2 * result.passes > result.draws
 
 
 def _marks(run: Run, check: str | None) -> dict[str, float]:

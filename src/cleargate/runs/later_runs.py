@@ -101,9 +101,8 @@ def keep_evidence(
 
 def first_later_run(store: Store, baseline_run_id: str) -> str | None:
     """Returns the id of the first run that was kept as evidence on this baseline, if any was."""
-    prefix = f"{baseline_run_id}_"
-    kept = (name for name in store.names(KIND) if name.startswith(prefix))
-    return next((name.removeprefix(prefix) for name in kept), None)
+    names = _kept_on(store, baseline_run_id)
+    return names[0].removeprefix(f"{baseline_run_id}_") if names else None
 
 
 def _is_shallow(baseline: Baseline) -> bool:
@@ -116,5 +115,11 @@ def _can_rise(baseline: Baseline) -> bool:
 
 
 def _names(store: Store, baseline: Baseline) -> list[str]:
-    names = store.names(KIND) if _is_shallow(baseline) or _can_rise(baseline) else []
-    return [name for name in names if name.startswith(f"{baseline.run_id}_")]
+    """Returns the names of the evidence on this baseline, if evidence can add anything to it."""
+    can_gain = _is_shallow(baseline) or _can_rise(baseline)
+    return _kept_on(store, baseline.run_id) if can_gain else []
+
+
+def _kept_on(store: Store, baseline_run_id: str) -> list[str]:
+    """Returns the names of all the evidence on this baseline, oldest first."""
+    return [name for name in store.names(KIND) if name.startswith(f"{baseline_run_id}_")]
