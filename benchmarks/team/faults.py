@@ -7,7 +7,7 @@ from cleargate.gate.grades import Marks
 from cleargate.ledger import Ledger, writing
 from cleargate.model.baseline import Baseline
 from cleargate.model.identity import Identity
-from cleargate.release import advice, blocks, shipping, steps
+from cleargate.release import advice, blocks, open_blocks, shipping, steps
 from cleargate.runs import filling
 from cleargate.suite.loaded_files import LoadedFiles
 
@@ -46,7 +46,7 @@ FAULTS = {
     "merged-entries": [(Baseline, "owns", lambda self, entry: True)],
     "own-baseline": [(blocks, "unshared_failures", _nothing)],
     "slash": [(Identity, "behaviour_changes", _spelling_counts)],
-    "edits-lift-blocks": [(blocks, "_is_against", _any_edit_lifts)],
+    "edits-lift-blocks": [(open_blocks, "_is_against", _any_edit_lifts)],
     "edited-check": [(filling, "lacking_cases", _nothing), (Marks, "uncompared", _nothing)],
     "added-rows": [
         (RowsTest, "lacking", _nothing),

@@ -67,6 +67,31 @@ def test_any_versions_clear_run_shows_that_an_incident_is_over(shop):
     assert not shop.ships("v2")
 
 
+@pytest.mark.parametrize("blocked_versions", [["v2"], ["v2", "v3"]], ids=len)
+def test_a_blocked_version_with_a_lucky_baseline_excuses_no_other(shop, blocked_versions):
+    for version in blocked_versions:
+        assert shop.run(shop.version(version, HALF)).verdict == "BLOCKED"
+        shop.lucky = True
+        assert shop.command("baseline", version).code == 0
+        shop.lucky = False
+    assert shop.run(shop.version("v4", HALF)).verdict == "BLOCKED"
+    shop.lucky = True
+    assert shop.run("v4").verdict == "CLEAR"
+    assert not shop.ships("v4")
+
+
+def test_a_version_that_only_met_an_incident_can_show_the_next_one(shop):
+    shop.incident = HALF
+    assert shop.run(shop.version("v2")).cause == "MODEL"
+    shop.incident = ()
+    assert shop.command("baseline", "v2").code == 0
+    shop.incident = HALF
+    assert shop.run(shop.version("v3")).cause == "MODEL"
+    shop.incident = ()
+    assert shop.run("v3").verdict == "CLEAR"
+    assert shop.ships("v3")
+
+
 def test_an_unchanged_version_that_is_not_live_yet_recovers_too(unreleased):
     shop = unreleased
     shop.command("baseline")

@@ -12,17 +12,15 @@ from cleargate.errors import InputError
 from cleargate.gate.entries import rule_count
 from cleargate.gate.result import FixtureResult, Verdict
 from cleargate.gate.stats import chance_of_fall
-from cleargate.ledger.outline import RunOutline
 from cleargate.model.baseline import Acceptance, Count
 from cleargate.model.fall import Fall, Tries, cause_of_all, is_the_models
-from cleargate.model.identity import Identity
 from cleargate.model.release import Block, EndCause, EndedBlock, Failure
 from cleargate.model.step import Step
 from cleargate.model.subject import Subject
 from cleargate.release.candidate import Candidate
 from cleargate.release.ended_falls import has_vanished
 from cleargate.release.known_failures import unshared_failures
-from cleargate.runs.blocks import block_in_old_run
+from cleargate.release.open_blocks import faults_of_version, open_blocks, other_versions_baseline
 from cleargate.runs.checkout import step_to_live_baseline
 from cleargate.runs.run import Run
 from cleargate.runs.stored_draws import StoredAnswers, input_key, load_answers
@@ -64,7 +62,7 @@ def review_blocks(candidate: Candidate) -> tuple[list[StandingBlock], list[Ended
         elif is_the_models(run.falls):
             step = Step("Check the model's provider, then run it again:", candidate.command("run"))
         standing.append(StandingBlock(run.run_id, run.reasons[0], run.prompt_version, step))
-    for block in _open_blocks(candidate):
+    for block in open_blocks(candidate):
         if block.run_id == run.run_id:
             continue
         review = _Review(block, candidate)
@@ -109,55 +107,6 @@ def _advice(candidate: Candidate, fall: Fall) -> Step | None:
         return None
     command = f"cleargate baseline {candidate.suite.argument} --new"
     return Step("If production fails it too, record that:", command)
-
-
-def _open_blocks(candidate: Candidate) -> list[Block]:
-    """Returns those on the candidate's behaviour that no deployment has overridden or ended."""
-    ledger = candidate.ledger
-    is_against: dict[str, bool] = {}
-
-    def may_matter(run: RunOutline) -> bool:
-        if run.run_id in ledger.closed_blocks:
-            return False
-        key = repr((run.prompt_version, run.fingerprints))  # most runs share a few
-        if key not in is_against:
-            is_against[key] = _is_against(run.prompt_version, run.fingerprints, candidate)
-        return is_against[key]
-
-    blocks = list(ledger.blocks(may_matter))
-    for run in ledger.runs:
-        is_old = not run.fingerprints.behaviour and run.verdict is Verdict.BLOCKED
-        if is_old and may_matter(run) and (block := _block_in(run, candidate)):
-            blocks.append(block)
-    open_blocks = (
-        block
-        for block in blocks
-        if block.run_id not in ledger.closed_blocks
-        and _is_against(block.version, block.identity, candidate)
-    )
-    return sorted(open_blocks, key=lambda block: block.run_id, reverse=True)
-
-
-def _block_in(outline: RunOutline, candidate: Candidate) -> Block | None:
-    """Returns the block of a run from before blocks were stored. Deployments of that age do not
-    list what had ended, so any later one of the same behaviour settles it."""
-    ledger = candidate.ledger
-    version, identity = outline.prompt_version, outline.fingerprints
-    own = [past for past in ledger.deployments if past.is_of(version, identity)]
-    if any(past.deployed_at > outline.started_at for past in own):
-        return None
-    run = candidate.stored_run(outline.run_id)
-    return block_in_old_run(run, ledger.live_at(outline.started_at) in own) if run else None
-
-
-def _is_against(version: str | None, identity: Identity, candidate: Candidate) -> bool:
-    """Listing more or fewer `version_files` changes nothing that answers; swapping them may."""
-    current = candidate.plan.current
-    changes = current.behaviour_changes(identity, version)
-    listed = {name for name in changes if name.startswith("version_files.")}
-    added = listed - identity.behaviour.keys()
-    dropped = listed - current.base.behaviour.keys()
-    return set(changes) in (added, dropped)
 
 
 def _model_caused(fall: Fall) -> bool:
@@ -211,7 +160,7 @@ class _Review:
             return False
         if self.block.was_live:
             return not (fall.basis == "critical" and fall.tries and fall.tries.now.passing)
-        if fall.cause == "CHANGE":
+        if fall.cause == "CHANGE" or fall.subject in self._faults_of_baseline_version:
             return False
         if fall.compares and self._baseline_version_fell_too(fall):
             return self._same_test_again
@@ -219,6 +168,11 @@ class _Review:
             return _model_caused(fall) and self._holds_again(failure, fall)
         is_rate = fall.compares or fall.basis == "floor"
         return is_rate and self._met_an_incident and self._group_tested_again(fall.subject)
+
+    @cached_property
+    def _faults_of_baseline_version(self) -> set[Subject]:
+        """Where it fails by its own fault, its failing shows no incident."""
+        return faults_of_version(other_versions_baseline(self.block, self._run), self.candidate)
 
     def _baseline_version_fell_too(self, fall: Fall) -> bool:
         """Whether it had the same fall, on most of the same cases."""
@@ -231,8 +185,8 @@ class _Review:
 
         A full CLEAR run of any version, before or after the block, is where an incident ends.
         """
-        then, ledger = self._run.baseline if self._run else None, self.candidate.ledger
-        if then is None or not then.fingerprints.behaviour_changes(self.block.identity):
+        then, ledger = other_versions_baseline(self.block, self._run), self.candidate.ledger
+        if then is None:
             return {}
         seen_at = self.block.seen_at
         near = [run for run in ledger.runs if abs(run.started_at - seen_at) <= _SAME_INCIDENT]
