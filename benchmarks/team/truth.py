@@ -41,6 +41,8 @@ class Truth:
         self.seen: set[tuple[tuple[str, ...], str]] = set()
         """Each behaviour with an input on which it was blocked."""
         self.accepted: set[str] = set()
+        self.last_incident: dict[tuple[str, ...], str] = {}
+        """What the model was failing in each behaviour's latest run."""
         self.baseline_versions: dict[str, Version | None] = {}
         """By the id of the run that a baseline was drawn in."""
         self.log: list[str] = []
@@ -159,9 +161,10 @@ class Truth:
         shop, run = self.shop, self.last_run
         if "--id" not in flags or len(shop.tests) == 1:
             self.ran.add(shop.state)
+        behaviour = shop.version.behaviour
+        self.last_incident[behaviour] = shop.incident
         if run["verdict"] != "BLOCKED":
             return
-        behaviour = shop.version.behaviour
         self._check_way_back((run["next_step"] or {}).get("command", ""))
         if shop.incident:
             return
@@ -182,10 +185,20 @@ class Truth:
         tally["rollbacks advised"] += 1
         failing = {input for input in shop.passable if shop.breaks(self.live.letters, input)}
         earlier = self.way_back[-2].version
-        always_failing = set(earlier.letters + shop.incident)
+        always_failing = set(earlier.letters + self._visible_incident(earlier))
         assert failing - always_failing, (
             "the advice is to go to a version that fails the same cases"
         )
+
+    def _visible_incident(self, earlier: Version) -> str:
+        """Returns the input that the model fails today, unless no run can have shown that.
+
+        A live version that always fails the input answers the same with and without the incident.
+        """
+        incident = self.shop.incident
+        is_masked = incident in self.live.letters
+        was_met = self.last_incident.get(earlier.behaviour) == incident
+        return "" if is_masked and not was_met else incident
 
     def _note_baseline(self, flags: tuple[str, ...], before: str | None, after: str) -> None:
         clone, written = self.clones.here, json.loads(after)
