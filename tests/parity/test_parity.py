@@ -41,30 +41,36 @@ def test_a_fall_in_an_outage_names_the_model_and_ends_with_it(shop, cases_since)
     assert shop.ships("v2")
 
 
-@pytest.mark.parametrize(("incident", "is_over"), [(HALF, True), (range(12, 24), False)])
-def test_another_incident_on_the_same_day_ends_no_block(shop, incident, is_over):
-    shop.incident = incident
-    assert shop.run().verdict == "BLOCKED"
-    shop.incident = ()
-    if is_over:
-        assert shop.run().verdict == "CLEAR"
-    shop.lose_version("v1")  # so that no control draws name the cause
-    assert shop.run(shop.version("v2", HALF)).verdict == "BLOCKED"
-    shop.lucky = True
-    assert shop.run("v2").verdict == "CLEAR"
-    assert not shop.ships("v2")
-
-
-def test_any_versions_clear_run_shows_that_an_incident_is_over(shop):
+def test_an_earlier_incident_on_the_same_day_ends_no_block(shop):
     shop.incident = HALF
     assert shop.run().verdict == "BLOCKED"
     shop.incident = ()
-    assert shop.run(shop.version("v3")).verdict == "CLEAR"
     shop.lose_version("v1")  # so that no control draws name the cause
     assert shop.run(shop.version("v2", HALF)).verdict == "BLOCKED"
     shop.lucky = True
     assert shop.run("v2").verdict == "CLEAR"
     assert not shop.ships("v2")
+
+
+@pytest.mark.parametrize(
+    ("incident", "clear_run_between", "ships"),
+    [(HALF, False, True), (HALF, True, False), (range(12, 24), False, False)],
+    ids=["the same", "after a clear run", "on other cases"],
+)
+def test_the_live_versions_next_fall_ends_a_block_only_if_it_is_the_same_incident(
+    shop, incident, clear_run_between, ships
+):
+    shop.lose_version("v1")  # so that no control draws name the cause
+    shop.incident = HALF
+    assert shop.run(shop.version("v2")).verdict == "BLOCKED"
+    shop.incident = ()
+    if clear_run_between:
+        assert shop.run(shop.version("v3")).verdict == "CLEAR"
+    shop.incident = incident
+    assert shop.run(shop.version("v1")).verdict == "BLOCKED"
+    shop.incident = ()
+    assert shop.run("v2").verdict == "CLEAR"
+    assert shop.ships("v2") == ships
 
 
 @pytest.mark.parametrize("blocked_versions", [["v2"], ["v2", "v3"]], ids=len)
@@ -78,6 +84,19 @@ def test_a_blocked_version_with_a_lucky_baseline_excuses_no_other(shop, blocked_
     shop.lucky = True
     assert shop.run("v4").verdict == "CLEAR"
     assert not shop.ships("v4")
+
+
+def test_a_blocked_version_that_a_rollback_made_live_can_show_an_incident(shop):
+    assert shop.ships(shop.version("v2"))
+    assert shop.run(shop.version("v1", HALF)).cause == "CHANGE"
+    shop.version("v1")
+    assert shop.command("rollback", None, *SIGNED).code == 0
+    assert shop.command("baseline", "v1").code == 0
+    shop.incident = HALF
+    assert shop.run(shop.version("v3")).cause == "MODEL"
+    shop.incident = ()
+    assert shop.run("v3").verdict == "CLEAR"
+    assert shop.ships("v3")
 
 
 def test_a_version_that_only_met_an_incident_can_show_the_next_one(shop):

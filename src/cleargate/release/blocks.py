@@ -181,23 +181,26 @@ class _Review:
 
     @cached_property
     def _falls_of_baseline_version(self) -> dict[tuple[str, Subject], set[str]]:
-        """What fell in runs of the baseline's own version during the same incident, with the cases.
+        """What fell in runs of the baseline's own version just after the block, with the cases.
 
-        A full CLEAR run of any version, before or after the block, is where an incident ends.
+        An earlier fall shows nothing, because its incident may have been over by the blocked run.
+        A full CLEAR run of any version is where an incident ends.
         """
         then, ledger = other_versions_baseline(self.block, self._run), self.candidate.ledger
         if then is None:
             return {}
-        seen_at = self.block.seen_at
-        near = [run for run in ledger.runs if abs(run.started_at - seen_at) <= _SAME_INCIDENT]
-        clear = [run.run_id for run in near if run.is_full and run.verdict is Verdict.CLEAR]
-        start = max((id for id in clear if id < self.block.run_id), default="")
-        end = min((id for id in clear if id > self.block.run_id), default="~")
+        latest = self.block.seen_at + _SAME_INCIDENT
+        later = [
+            run
+            for run in ledger.runs
+            if run.run_id > self.block.run_id and run.started_at <= latest
+        ]
+        clear = [run.run_id for run in later if run.is_full and run.verdict is Verdict.CLEAR]
+        end = min(clear, default="~")
         during = {
             run.run_id
-            for run in near
-            if start < run.run_id < end
-            and not run.fingerprints.behaviour_changes(then.fingerprints)
+            for run in later
+            if run.run_id < end and not run.fingerprints.behaviour_changes(then.fingerprints)
         }
         cases: dict[tuple[str, Subject], set[str]] = defaultdict(set)
         for other in ledger.blocks(lambda run: run.run_id in during):

@@ -86,6 +86,8 @@ def faults_of_version(baseline: ComparedWith | None, candidate: Candidate) -> se
     for block in ledger.blocks(lambda run: is_earlier_and_open(run.run_id, run.fingerprints)):
         if block.was_live or not is_earlier_and_open(block.run_id, block.identity):
             continue
+        if _went_live_since(block, candidate):
+            continue
         control = other_versions_baseline(block, candidate.stored_run(block.run_id))
         is_older = control is not None and control.run_id < baseline.run_id
         faults_of_control = faults_of_version(control, candidate) if is_older else set()
@@ -94,3 +96,9 @@ def faults_of_version(baseline: ComparedWith | None, candidate: Candidate) -> se
             if fall.cause != "MODEL" or fall.subject in faults_of_control:
                 faults.add(fall.subject)
     return faults
+
+
+def _went_live_since(block: Block, candidate: Candidate) -> bool:
+    """Returns whether production took the version with its faults, as a rollback can."""
+    later = (past for past in candidate.ledger.deployments if past.deployed_at > block.seen_at)
+    return any(past.is_of(block.version, block.identity) for past in later)
