@@ -377,6 +377,16 @@ def test_no_rollback_is_advised_to_a_version_that_does_as_badly(unreleased):
     assert (printed.code, "cleargate rollback" in printed.out) == (1, False)
 
 
+@only("fixtures")
+def test_no_rollback_is_advised_in_an_incident_though_the_baseline_is_lost(shop):
+    assert shop.ships(shop.version("v2"))
+    (shop.folder / "baseline.json").unlink()
+    shop.incident = HALF
+    printed = shop.command("run", "v2")
+    assert (printed.code, "cleargate rollback" in printed.out) == (1, False)
+    assert "See whether the deployment before passes today" in printed.out
+
+
 def test_a_dry_run_covers_the_calls_of_a_fall_on_an_edited_suite(shop):
     shop.keep([*CASES, *ADDED])
     shop.version("v2", HALF)

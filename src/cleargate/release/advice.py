@@ -138,10 +138,10 @@ def way_out(suite: Suite, now: Production, failing: Run) -> Step:
 def _passed_as_it_is(suite: Suite, ledger: Ledger, failing: Run) -> bool:
     """Whether this same behaviour once passed what it now fails, in its baseline or in a CLEAR run.
     An endpoint can change unseen, so nothing shows that of one."""
-    if failing.baseline is None or suite.spec.target.http:
+    if suite.spec.target.http:
         return False
     changes_from = failing.fingerprints.behaviour_changes
-    if not changes_from(failing.baseline.fingerprints):
+    if failing.baseline and not changes_from(failing.baseline.fingerprints):
         return any(fall.is_worse for fall in failing.falls)
     if any(fall.cause == "CHANGE" for fall in failing.falls):
         return False
