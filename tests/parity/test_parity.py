@@ -387,6 +387,19 @@ def test_no_rollback_is_advised_in_an_incident_though_the_baseline_is_lost(shop)
     assert "See whether the deployment before passes today" in printed.out
 
 
+@only("marks on rows")
+@pytest.mark.parametrize(("wrong", "verdict"), [((), "INCOMPLETE"), (HALF, "BLOCKED")])
+def test_a_refused_deploy_says_how_to_close_the_gaps_of_the_newest_run(shop, wrong, verdict):
+    assert shop.run(shop.version("v2")).verdict == "CLEAR"
+    shop.version("v2", wrong)
+    shop.keep(range(14))
+    run = shop.run("v2")
+    assert (run.verdict, bool(run.uncompared)) == (verdict, True)
+    refusal = shop.command("deploy", "v2").text
+    assert f"Run {run.run_id} does not count" in refusal
+    assert "cleargate baseline shop --new" in refusal
+
+
 def test_a_dry_run_covers_the_calls_of_a_fall_on_an_edited_suite(shop):
     shop.keep([*CASES, *ADDED])
     shop.version("v2", HALF)

@@ -105,6 +105,19 @@ class Candidate:
         assert self.usable_run
         return self.usable_run
 
+    @cached_property
+    def uncompared_run(self) -> Run | None:
+        """The newest run, if it had gaps, and nothing has changed since that could close them."""
+        newest = next(self.named_runs(), None)
+        if not (newest and newest.cannot_ship and newest.baseline):
+            return None
+        if newest.baseline.digest != self._baseline_digest:
+            return None
+        if self.plan.current.changes(newest.fingerprints):
+            return None
+        run = self.stored_run(newest.run_id)
+        return run if run and run.uncompared else None
+
     def objection(self, run: RunOutline) -> str | None:
         """Returns why a deploy cannot rest on the run."""
         age = datetime.now(UTC) - run.started_at

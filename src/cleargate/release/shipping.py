@@ -15,6 +15,7 @@ from cleargate.release.approvals import awaiting_approval, needs_sign_off, signe
 from cleargate.release.blocks import StandingBlock, review_blocks
 from cleargate.release.candidate import DAYS, Candidate
 from cleargate.runs.checkout import PULL, outdated, step_to_live_baseline, unseen_tests
+from cleargate.runs.next_step import to_update_baseline
 from cleargate.runs.run import Run
 from cleargate.store import open_store
 
@@ -146,7 +147,10 @@ def _of_missing_run(candidate: Candidate) -> Obstacle:
     nearest = min(candidate.named_runs(), key=lambda run: bool(run.cannot_ship), default=None)
     found = "The store has no run of it."
     steps = [Step("Make one:", candidate.command("run"))]
-    if nearest:
+    if uncompared := candidate.uncompared_run:
+        found = f"Run {uncompared.run_id} does not count: {uncompared.uncompared[0].text}."
+        steps = [_step_to_compare(uncompared, candidate)]
+    elif nearest:
         found = f"Run {nearest.run_id} does not count: {candidate.objection(nearest)}."
         changes = candidate.plan.current.behaviour_changes(nearest.fingerprints)
         if candidate.suite.variables and any(name.startswith(_MAY_BE_KEYS) for name in changes):
@@ -154,6 +158,16 @@ def _of_missing_run(candidate: Candidate) -> Obstacle:
             steps.append(Step(text))
     cause = f"{candidate.subject} needs a full CLEAR run from the last {DAYS} days. {found}"
     return Obstacle("run", cause, tuple(steps))
+
+
+def _step_to_compare(run: Run, candidate: Candidate) -> Step:
+    """Returns what must come before another run, which would have the same gaps."""
+    plan = candidate.plan
+    if run.verdict is Verdict.INCOMPLETE and run.next_step:
+        return run.next_step
+    if plan.live and plan.is_deployed_as(plan.live) and not plan.baseline_is_live:
+        return step_to_live_baseline(plan)
+    return to_update_baseline(plan)
 
 
 def _of_block(candidate: Candidate, block: StandingBlock) -> Obstacle:

@@ -44,10 +44,15 @@ def _to_resume(plan: Plan) -> Step | None:
 
 def to_compare(plan: Plan, gaps: Sequence[Uncompared]) -> Step:
     """Returns the step after which a run with these gaps can be compared with its baseline."""
-    assert plan.baseline
     if not any(gap.lacks_counts for gap in gaps):
         text = "Have the check return one kind of value; or, if this is meant, record it:"
         return Step(text, f'{_command(plan, "baseline")} --accept "the reason"')
+    return to_update_baseline(plan)
+
+
+def to_update_baseline(plan: Plan) -> Step:
+    """Returns the step that has the baseline's version answer what its baseline lacks."""
+    assert plan.baseline
     command = f"cleargate baseline {plan.suite.argument} --new"
     changes = plan.current.behaviour_changes(plan.baseline.fingerprints)
     # The command finds the old version by its name, and takes none of this run's flags.
