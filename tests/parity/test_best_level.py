@@ -51,6 +51,27 @@ def test_the_advice_to_lower_the_best_level_leads_to_a_release(shop, is_lucky):
     assert shop.ships("d2")
 
 
+@only("marks on rows", "allowance on rows")
+def test_a_live_version_below_the_best_level_of_the_rows_that_remain_can_lower_it(unreleased):
+    shop = unreleased
+    shop.version("v1", range(12, 24))
+    released(shop)
+    assert shop.ships(shop.version("v2", HALF))
+    shop.keep(HALF)
+    run = shop.run("v2")
+    assert [fall.from_best for fall in run.falls] == [True]
+    assert "to lower the best level" in run.next_step.text
+    shop.follow(run.next_step)
+    assert shop.run("v2").verdict == "CLEAR"
+
+
+@each_pooled_kind
+def test_a_refused_deploy_says_how_to_lower_the_best_level(shop):
+    _, too_many = near_the_limit(shop)
+    assert shop.run(shop.version("d2", too_many)).verdict == "BLOCKED"
+    assert "to lower the best level" in shop.command("deploy", "d2").text
+
+
 @each_pooled_kind
 def test_recording_the_live_version_again_ends_no_fall_from_the_best_level(shop):
     lost, too_many = near_the_limit(shop)

@@ -22,6 +22,7 @@ from cleargate.release.production import Production, production
 from cleargate.release.shipping import may_ship
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import drive
+from cleargate.runs.next_step import to_lower_best_level
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.run import Run
@@ -128,6 +129,8 @@ def way_out(suite: Suite, now: Production, failing: Run) -> Step:
     if earlier and passes is None and (flags := _flags_to_run(earlier, failing)):
         text = f"{why}See whether the deployment before passes today:"
         return Step(text, f"cleargate run {suite.argument} {shlex.join(flags)}")
+    if falls and not is_the_models(falls) and all(fall.from_best for fall in falls):
+        return to_lower_best_level(f"cleargate baseline {suite.argument}")
     text = (
         f"{why}No earlier version is known to pass. Check the provider, then run it again, or "
         "release a fix:"

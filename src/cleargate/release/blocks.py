@@ -22,6 +22,7 @@ from cleargate.release.ended_falls import has_vanished
 from cleargate.release.known_failures import unshared_failures
 from cleargate.release.open_blocks import faults_of_version, open_blocks, other_versions_baseline
 from cleargate.runs.checkout import step_to_live_baseline
+from cleargate.runs.next_step import to_lower_best_level
 from cleargate.runs.run import Run
 from cleargate.runs.stored_draws import StoredAnswers, input_key, load_answers
 from cleargate.suite.fixture import PIN, Fixture
@@ -61,6 +62,8 @@ def review_blocks(candidate: Candidate) -> tuple[list[StandingBlock], list[Ended
             step = Step("Its baseline is newer than that run. Run again:", candidate.command("run"))
         elif is_the_models(run.falls):
             step = Step("Check the model's provider, then run it again:", candidate.command("run"))
+        elif run.falls and all(fall.from_best for fall in run.falls):
+            step = to_lower_best_level(candidate.command("baseline"))
         standing.append(StandingBlock(run.run_id, run.reasons[0], run.prompt_version, step))
     for block in open_blocks(candidate):
         if block.run_id == run.run_id:

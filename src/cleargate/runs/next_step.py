@@ -70,6 +70,12 @@ def to_update_baseline(plan: Plan) -> Step:
     return Step("Bring the baseline up to date, then run again:", command)
 
 
+def to_lower_best_level(baseline_command: str) -> Step:
+    """Returns the step after falls that show only against the best level."""
+    text = "Earlier releases lost part of this. Win it back; or, to lower the best level:"
+    return Step(text, f'{baseline_command} --accept "the reason"')
+
+
 def _after_a_block(plan: Plan, falls: Sequence[Fall], is_live: bool) -> Step:
     suite = plan.suite.argument
     of_cases = [fall for fall in falls if fall.tries]
@@ -87,8 +93,7 @@ def _after_a_block(plan: Plan, falls: Sequence[Fall], is_live: bool) -> Step:
     if is_the_models(falls):
         return Step("Check the model's provider, then run it again:", _command(plan, "run"))
     if all(fall.from_best for fall in falls):
-        text = "Earlier releases lost part of this. Win it back; or, to lower the best level:"
-        return Step(text, f'{_command(plan, "baseline")} --accept "the reason"')
+        return to_lower_best_level(_command(plan, "baseline"))
     ids = list(dict.fromkeys(fall.subject.name for fall in of_cases))
     flags = "".join(f" --id {shlex.quote(id)}" for id in ids)
     fallen = {id for fall in falls for id in fall.cases}
