@@ -145,7 +145,8 @@ class Truth:
         ships = verb in ("deploy", "release") and code == 0
         if ships:
             assert shop.state in self.ran, "it shipped, but was not run as it now is"
-        has_live_baseline = after != before and clone.baselined == self.live
+        is_told_to_push = verb == "rollback" and "and push them" in printed
+        has_live_baseline = (after != before or is_told_to_push) and clone.baselined == self.live
         if clone is self._last_to_deploy and (ships or has_live_baseline):
             self.clones.push(with_tests=clone is self._last_to_release)
         return Result(code, printed)
