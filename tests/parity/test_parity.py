@@ -86,17 +86,21 @@ def test_a_blocked_version_with_a_lucky_baseline_excuses_no_other(shop, blocked_
     assert not shop.ships("v4")
 
 
+def assert_that_an_edit_ships_after_an_incident(shop):
+    shop.incident = HALF
+    assert shop.run(shop.version("v3")).cause == "MODEL"
+    shop.incident = ()
+    assert shop.run("v3").verdict == "CLEAR"
+    assert shop.ships("v3")
+
+
 def test_a_blocked_version_that_a_rollback_made_live_can_show_an_incident(shop):
     assert shop.ships(shop.version("v2"))
     assert shop.run(shop.version("v1", HALF)).cause == "CHANGE"
     shop.version("v1")
     assert shop.command("rollback", None, *SIGNED).code == 0
     assert shop.command("baseline", "v1").code == 0
-    shop.incident = HALF
-    assert shop.run(shop.version("v3")).cause == "MODEL"
-    shop.incident = ()
-    assert shop.run("v3").verdict == "CLEAR"
-    assert shop.ships("v3")
+    assert_that_an_edit_ships_after_an_incident(shop)
 
 
 def test_a_version_that_only_met_an_incident_can_show_the_next_one(shop):
@@ -104,11 +108,7 @@ def test_a_version_that_only_met_an_incident_can_show_the_next_one(shop):
     assert shop.run(shop.version("v2")).cause == "MODEL"
     shop.incident = ()
     assert shop.command("baseline", "v2").code == 0
-    shop.incident = HALF
-    assert shop.run(shop.version("v3")).cause == "MODEL"
-    shop.incident = ()
-    assert shop.run("v3").verdict == "CLEAR"
-    assert shop.ships("v3")
+    assert_that_an_edit_ships_after_an_incident(shop)
 
 
 def test_an_unchanged_version_that_is_not_live_yet_recovers_too(unreleased):
