@@ -17,10 +17,10 @@ import typer.main
 from benchmarks.team.faults import FAULTS
 from benchmarks.team.shop import FORMS, SOURCES, Case, Label, Shop
 from benchmarks.team.truth import NAME, OVERRIDE, Truth, tally
+from cleargate.application.project import _projects
 from cleargate.ledger import writing
 from cleargate.release import deploy, recording, rollback
 from cleargate.runs import driver
-from cleargate.suite.project import _projects
 from tests.servers.model import ModelServer
 
 STEPS = 6

@@ -2,6 +2,7 @@
 
 from contextlib import nullcontext
 
+from cleargate.application.loaded_files import LoadedFiles
 from cleargate.gate.datasets import DatasetScores, RowsTest
 from cleargate.gate.grades import Marks
 from cleargate.ledger import Ledger, writing
@@ -9,7 +10,6 @@ from cleargate.model.baseline import Baseline
 from cleargate.model.identity import Identity
 from cleargate.release import advice, blocks, open_blocks, shipping, steps
 from cleargate.runs import filling
-from cleargate.suite.loaded_files import LoadedFiles
 
 _behaviour_changes = Identity.behaviour_changes
 _append = writing.append

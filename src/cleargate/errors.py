@@ -1,5 +1,7 @@
 """Every error that cleargate raises on purpose: where it is, why, and the fix."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from difflib import get_close_matches
@@ -54,7 +56,7 @@ class Withheld(CleargateError):
         self.reason = reason
         """For the person at the terminal."""
 
-    def __reduce__(self) -> tuple[type["Withheld"], tuple[str, ...]]:
+    def __reduce__(self) -> tuple[type[Withheld], tuple[str, ...]]:
         """Without the reason: Prefect pickles a failed flow's error to its result storage."""
         return Withheld, self.args
 
@@ -69,6 +71,15 @@ def located(where: Callable[[], str], subject: str = "") -> Iterator[None]:
             raise
         cause = f"{subject}: {error.cause}" if subject else error.cause
         raise InputError(cause, error.fix, where()) from None
+
+
+def unreadable(path: Path, error: OSError) -> InputError:
+    """Returns the error for a user's file that could not be opened."""
+    if isinstance(error, FileNotFoundError):
+        beside = [other.name for other in path.parent.glob("[!.]*")]
+        fix = suggest(path.name, beside) if beside else "Check the path."
+        return InputError("no such file.", fix, path)
+    return InputError(f"cannot be read: {error.strerror}.", "Name a file that you may read.", path)
 
 
 def place(path: Path, line: int | None = None) -> str:

@@ -11,6 +11,7 @@ ZIP_RATIO = 500  # unpacked size over packed size
 PROMPT_BYTES = 10 * MB
 ATTACHMENT_BYTES = 20 * MB  # the images and PDFs of one input
 ANSWER_BYTES = 10 * MB
+EXPORT_BYTES = 64 * MB  # one batch of an endpoint's spans, unpacked
 PATTERN_SECONDS = 1.0
 AGENT_STEPS = 100
 DRAWS = 1000

@@ -1,5 +1,7 @@
 """Keeps users' code from ending this process, or from moving its output."""
 
+from __future__ import annotations
+
 import os
 import sys
 from collections.abc import Callable, Iterator

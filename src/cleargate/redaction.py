@@ -32,6 +32,9 @@ _PASSWORD_INSIDE = re.compile(
     re.IGNORECASE,
 )
 _KEY_BY_PREFIX = re.compile(r"(?:[sr]k[-_]|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza|eyJ)\S{16,}")
+_KEY_IN_SOURCE = re.compile(
+    r"\b(?:[sr]k[-_]|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza)(?=[\w-]*\d)[\w-]{16,}"
+)
 _KEY_IN_QUERY = re.compile(
     r"[?&][\w-]*(?:key|token|secret|sig|signature)=([^\s&#]+)", re.IGNORECASE
 )
@@ -79,6 +82,12 @@ def hide_if_secret(name: str, value: str, *, any_token: bool = False) -> None:
         or (any_token and _TOKEN.search(value))
     ):
         hide(value)
+
+
+def hide_keys_in(source: str) -> None:
+    """Hide what is plainly a key in a user's file, before the file is stored or shown."""
+    for match in _KEY_IN_SOURCE.finditer(source):
+        hide(match[0])
 
 
 def _is_path(value: str) -> bool:

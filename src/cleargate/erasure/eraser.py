@@ -27,13 +27,14 @@ from cleargate.monitor.review.decisions import DecisionRecord
 from cleargate.monitor.review.queue import Copies, QueueBatch
 from cleargate.monitor.shadow.report import ShadowReport
 from cleargate.redaction import ERASED
+from cleargate.runs.copies import Copy
 from cleargate.runs.later_runs import Evidence
 from cleargate.runs.results import StoredResult
 from cleargate.runs.run import Run
 from cleargate.store.claims import Mark
 
 _STORED = (
-    *(Answer, Approval, Baseline, Block, Copies, DailyReplay, DecisionRecord, Deployment),
+    *(Answer, Approval, Baseline, Block, Copies, Copy, DailyReplay, DecisionRecord, Deployment),
     *(DriftReport, Erasure, EventRecord, Evidence, HoldRecord, HoldRelease, Mark, Outcome),
     *(QueueBatch, Run, Verdicts, WeekSummary, Withdrawal),
     *(StoredResult, Comparison, Drill, JudgeTrial, ShadowReport, Wobble),

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
+from itertools import chain
 
 from cleargate.erasure.forget import CACHES, drop_indexes
 from cleargate.errors import InputError
@@ -23,6 +24,7 @@ from cleargate.monitor.review.listing import promoted
 from cleargate.release.actor import actor
 from cleargate.release.candidate import DAYS
 from cleargate.runs.baseline_file import read_baseline
+from cleargate.runs.copies import KIND as COPIES
 from cleargate.runs.results import RESULTS, result_times
 from cleargate.runs.stored_draws import ATTACHMENTS, draws_table
 from cleargate.runs.stored_draws import KIND as DRAWS
@@ -56,6 +58,8 @@ def prune(suite: Suite, days: int, by: str | None, reason: str, *, dry_run: bool
     removed = [(DRAWS, file) for file, id in draws.items() if id in dropped]
     kept_draws = [file for file, id in draws.items() if id not in dropped]
     removed += ((ATTACHMENTS, file) for file in _unused_attachments(store, kept_draws))
+    kept_runs = set(draws.values()) - dropped
+    removed += ((COPIES, f"{name}.json") for name in _unused_copies(suite, ledger, kept_runs))
 
     def is_old(week: str) -> bool:
         return weeks.start(weeks.shift(week, 1), suite.zone) <= before
@@ -118,6 +122,20 @@ def _unused_attachments(store: Store, kept_draws: list[str]) -> set[str]:
             break
         inputs = draws_table(store, file.removesuffix(".parquet"))["input"].to_pylist()
         unused -= set(re.findall(r"[0-9a-f]{64}", " ".join(filter(None, inputs))))
+    return unused
+
+
+def _unused_copies(suite: Suite, ledger: Ledger, kept_runs: set[str]) -> set[str]:
+    """Returns the copies of files that no baseline, deployment or kept run could restore."""
+    unused = set(suite.store.names(COPIES))
+    if not unused:
+        return unused
+    deployments = list(filter(None, [ledger.live, *ledger.ways_back[:1]]))
+    records = [*deployments, *map(ledger.baseline_of, deployments), read_baseline(suite)]
+    texts = (record.model_dump_json() for record in records if record)
+    runs = (suite.store.get_bytes(kinds.RUNS, f"{id}.json") or b"" for id in kept_runs)
+    for text in chain(texts, map(bytes.decode, runs)):
+        unused -= set(re.findall(r"\b[0-9a-f]{16}\b", text))
     return unused
 
 

@@ -13,7 +13,7 @@ from typing import IO
 import charset_normalizer
 
 from cleargate import limits
-from cleargate.errors import InputError, place, suggest
+from cleargate.errors import InputError, place, unreadable
 
 BLOCK_BYTES = 8 * limits.MB
 
@@ -56,13 +56,8 @@ def open_file(path: Path) -> Iterator[IO[bytes]]:
             )
         with path.open("rb") as file:
             yield file
-    except FileNotFoundError:
-        beside = [one.name for one in path.parent.glob("[!.]*")]
-        fix = suggest(path.name, beside) if beside else "Check the path."
-        raise InputError("no such file.", fix, path) from None
     except OSError as error:
-        fix = "Name a file that you may read."
-        raise InputError(f"cannot be read: {error.strerror}.", fix, path) from None
+        raise unreadable(path, error) from None
 
 
 def read_bytes(path: Path) -> bytes:

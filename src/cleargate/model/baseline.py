@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import FiniteFloat
 
+from cleargate.model.application import Application
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Identity
 from cleargate.model.record import IF_NOT_NONE, IF_SET, Record
@@ -203,6 +204,7 @@ class Baseline(Record):
     """The runs in which `baseline --new` drew further entries."""
     follows: Annotated[tuple[str, ...], IF_SET] = ()
     """The last runs of the baselines that this file held before, oldest first."""
+    application: Annotated[Application | None, IF_SET] = None
     fixtures: dict[str, BaselineEntry]
 
     def descends_from(self, other: "Baseline") -> bool:

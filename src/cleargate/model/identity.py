@@ -33,7 +33,8 @@ class Identity:
     behaviour: Hashes = field(default_factory=dict)
     """By name, such as `params.temperature` or `headers.x-route`. Credentials are left out."""
     files: Hashes = field(default_factory=dict)
-    """The project's files that the target, its tools and its validators loaded, by path."""
+    """The project's files that the target, its tools and its validators loaded, by path; and the
+    environment variables that they read, as `${NAME}`."""
     check_files: Hashes = field(default_factory=dict)
     """The project's files that only the checks loaded."""
     location: Annotated[str, IF_SET] = ""
@@ -128,6 +129,8 @@ def in_words(changes: list[str], most: int = 4) -> str:
 
 def _name_in_words(name: str) -> str:
     group, _, member = name.partition(".")
+    if group == "file" and member.startswith("${"):
+        return f"the variable {member[2:-1]}"
     if member and group in _GROUPS:
         return _GROUPS[group] + member
     return _WORDS.get(name, f"target.{name}")

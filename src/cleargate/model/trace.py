@@ -1,9 +1,10 @@
 """What happened inside one answer. Watched code, an endpoint's spans and a log all give this."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, TypeVar
 
+N = TypeVar("N", int, float)
 TYPED_ANSWER = "final_result"
 """The start of the name of the tool through which pydantic-ai has a model give its answer."""
 
@@ -80,6 +81,18 @@ class Trace:
     error: str | None = None
     calls: tuple[ModelCall, ...] = ()
     tool_calls: tuple[ToolCall, ...] = ()
+
+
+def known_sum(values: Iterable[N | None]) -> N | None:
+    """Returns the sum of those that are known; None if none is."""
+    known = [value for value in values if value is not None]
+    return sum(known) if known else None
+
+
+def cost_of(calls: Iterable[ModelCall]) -> float | None:
+    """Returns what the calls cost together. One unknown price makes that unknown."""
+    costs = [call.cost for call in calls]
+    return None if None in costs else sum(filter(None, costs), 0.0)
 
 
 def without_repeats(calls: Sequence[ModelCall]) -> Iterator[ModelCall]:

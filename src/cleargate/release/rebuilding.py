@@ -52,6 +52,7 @@ def rebuilt_baseline(
         origin=(replaced and replaced.origin) or f"{suite.name}/{run.run_id}",
         behaviour=identity.key,
         prompt_text=suite.prompt_text,
+        application=run.application,
         fixtures={},
     )
     # Only the draws that all of a kind got: the extra ones were asked for because of misses.

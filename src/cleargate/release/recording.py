@@ -33,12 +33,13 @@ from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Evaluation, drive
 from cleargate.runs.filling import stale_checks, superseded
 from cleargate.runs.options import Options
-from cleargate.runs.plan import Plan, build_prompts, load_fixtures, plan_run
+from cleargate.runs.plan import Plan, build_prompts, load_fixtures, plan_run, with_control_answering
 from cleargate.runs.run import KIND as RUNS
 from cleargate.runs.run import Run, runs
 from cleargate.runs.stored_draws import has_draws, stored_answers
 from cleargate.suite.checks.check import gradings
 from cleargate.suite.fixture import Fixture
+from cleargate.suite.load import load_suite
 
 _RECENT = 20  # runs
 _REUSED_FOR = timedelta(days=1)
@@ -235,6 +236,7 @@ def _replacing(evaluation: Evaluation, accept: str | None) -> Baseline:
         behaviour=run.fingerprints.key,
         prompt_text=plan.suite.prompt_text,
         follows=(*old.follows, *reversed(old.drawn_in))[-MOST_FOLLOWED:] if old else (),
+        application=run.application,
         fixtures={},
     )
     lowered = [*acceptance.subjects, *(fall.subject for fall in run.falls)] if acceptance else []
@@ -256,14 +258,8 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
     if options.prompt not in (None, old.prompt_version):
         cause = f"--new runs the baseline's version, {old.prompt_version}."
         raise Refusal(cause, "Leave out --prompt; or leave out --new, to baseline another version.")
-    plan = plan_run(suite, replace(options, prompt=old.prompt_version))
+    plan = _on_version_of(old, suite, options)
     require_fresh(plan.suite, old, plan.current.base)
-    if changes := plan.current.behaviour_changes(old.fingerprints):
-        raise Refusal(
-            f"--new runs the baseline's version, but {in_words(changes)} changed since.",
-            "Undo that change for now; or leave out --new, to record the whole baseline again.",
-            plan.suite.baseline_path,
-        )
     lacking = {case.id for case in lacking_cases(plan.gate)}
     stale = stale_checks(plan)
     missing = [
@@ -274,6 +270,26 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
     gate = replace(plan.gate, fixtures=missing, entries={}, partial=True, removed=(), later={})
     gate = replace(gate, is_baseline_version=True, superseded=superseded(plan, missing))
     return replace(plan, gate=gate, fills_baseline=False)
+
+
+def _on_version_of(old: Baseline, suite: str | Path, options: Options) -> Plan:
+    """Returns a plan in which the baseline's version answers, restored if need be."""
+    reads_prompt_itself = load_suite(suite).spec.target.python and old.prompt_text
+    plan = plan_run(
+        suite, options if reads_prompt_itself else replace(options, prompt=old.prompt_version)
+    )
+    if not (changes := plan.current.behaviour_changes(old.fingerprints)):
+        return plan
+    try:
+        return with_control_answering(plan)
+    except Refusal as refusal:
+        raise Refusal(
+            f"--new runs the baseline's version, but {in_words(changes)} changed since, and it "
+            f"cannot be run again: {refusal.cause}",
+            f"{refusal.fix} Or undo that change for now; or leave out --new, to record the whole "
+            "baseline again.".strip(),
+            plan.suite.baseline_path,
+        ) from None
 
 
 def _lacks_counts(plan: Plan, fixture: Fixture) -> bool:

@@ -74,3 +74,11 @@ def dataset_lines(run: Run, dataset: DatasetResult) -> list[str]:
 def obstacles(run: Run) -> list[str]:
     """Returns a sentence for each thing that would stop a release on a CLEAR run."""
     return [f"A release would stop: {obstacle}" for obstacle in run.obstacles]
+
+
+def calls(run: Run) -> str:
+    """Returns such as "9 calls"; or, where one try is not one call, "9 tries (31 model calls)"."""
+    if run.model_calls in (None, run.calls) or not run.calls:
+        return plural(run.calls, "call")
+    tries = "1 try" if run.calls == 1 else f"{run.calls:,} tries"
+    return f"{tries} ({plural(run.model_calls or 0, 'model call')})"

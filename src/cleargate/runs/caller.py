@@ -6,7 +6,7 @@ from datetime import datetime
 from types import TracebackType
 from typing import Self
 
-from cleargate.gate.draws import Key, Round
+from cleargate.gate.draws import Key, Round, Side
 from cleargate.model.answer import Answer
 from cleargate.runs.answers import Answers, Source
 from cleargate.runs.filling import plan_filling
@@ -16,6 +16,7 @@ from cleargate.runs.plan import Plan
 from cleargate.runs.resuming import open_journal
 from cleargate.runs.sources import Given, NoCalls, Stored, answers_of_run
 from cleargate.runs.spending import Spending
+from cleargate.targets.traced import as_free
 
 NOT_ASKED = Answer(error="not asked, as the run had stopped", asked=False)
 _REJECTED = Answer(asked=False)
@@ -26,13 +27,12 @@ def live_source(plan: Plan) -> Live:
     cached = plan.selection.calling.cache and plan.selection.kind in ("run", "drill")
     cache = plan.suite.store.local / "cache" if cached else None
     candidate = TargetRespondent(plan.target, plan.requests.__getitem__, cache)
-    control = TargetRespondent(plan.control.target, plan.control.request) if plan.control else None
     return Live(
         plan.suite,
         plan.grader,
         plan.fixtures,
         None if plan.given else candidate,
-        control,
+        plan.control,
         needs_control=plan.selection.kind == "shadow",
     )
 
@@ -128,4 +128,14 @@ class Caller:
         answers.settled.update(asking)
         self.resumed += sum(key not in answers.reused for key in had)
         found = {key: answers.by_key.get(key, NOT_ASKED) for key in asking}
+        watched = self._watched_sides()
+        found |= {key: as_free(answer) for key, answer in found.items() if key.side in watched}
         return dict.fromkeys(keys, _REJECTED) | found
+
+    def _watched_sides(self) -> set[Side]:
+        """Returns the versions whose every call to a model seems to be in sight."""
+        if not self.plan.suite.spec.target.has_python:  # an endpoint's spans can be lost
+            return set()
+        answers = self.answers.by_key.items()
+        traced = {key.side for key, answer in answers if answer.trace}
+        return traced - {key.side for key, answer in answers if answer.stray_calls}

@@ -5,8 +5,10 @@ from collections.abc import Iterator
 from cleargate.errors import some
 from cleargate.gate.draws import Drawn, Key
 from cleargate.gate.verdict import Decision
+from cleargate.model.application import Application
 from cleargate.model.fall import Cause
 from cleargate.model.note import Note
+from cleargate.runs.application import changed_libraries
 from cleargate.runs.datasets import fixtures_and_rows
 from cleargate.runs.filling import Filling
 from cleargate.runs.plan import Plan
@@ -55,7 +57,9 @@ def about_filling(plan: Plan, filling: Filling, drawn: Drawn) -> Iterator[Note]:
         )
 
 
-def about_control(plan: Plan, decision: Decision, control: Drawn) -> Iterator[Note]:
+def about_control(
+    plan: Plan, decision: Decision, control: Drawn, application: Application | None
+) -> Iterator[Note]:
     """Yields what the control draws showed, and what to do about it."""
     old = _old_version(plan)
     draws = [draw for of_case in control.values() for draw in of_case]
@@ -65,11 +69,15 @@ def about_control(plan: Plan, decision: Decision, control: Drawn) -> Iterator[No
         yield Note("method", f"{text}, for {_cases(plan, list(control))}.")
     if errors:
         yield Note("warning", f"{len(errors):,} control draws of {old} got no answer: {errors[0]}.")
-    for text in _causes(plan, decision):
+    if (why := plan.no_control) and plan.suite.spec.target.has_python:
+        text = f"{old[0].upper()}{old[1:]}" if old.startswith("the ") else f"Version {old}"
+        text += f" cannot be run again, so there are no control draws: {why.cause} {why.fix}"
+        yield Note("warning", text.strip())
+    for text in _causes(plan, decision, application):
         yield Note("cause", text)
 
 
-def _causes(plan: Plan, decision: Decision) -> Iterator[str]:
+def _causes(plan: Plan, decision: Decision, application: Application | None) -> Iterator[str]:
     old = _old_version(plan)
     if subjects := _caused_by("CHANGE", decision):
         yield f"The change is the cause for {subjects}."
@@ -81,6 +89,8 @@ def _causes(plan: Plan, decision: Decision) -> Iterator[str]:
             f"The model is the cause for {subjects}: {old} {why}. Run again once the provider "
             "has recovered, or fix the prompt for today's model."
         )
+        if application and not plan.suite.spec.target.model:
+            yield _other_causes(plan, application)
     for dataset in sorted(decision.unsteady, key=str):
         cases = f"rows of the dataset {dataset}" if dataset else "fixtures"
         advice = "Run again." if dataset else "If this repeats, make them the rows of a dataset."
@@ -89,6 +99,14 @@ def _causes(plan: Plan, decision: Decision) -> Iterator[str]:
             f"far better on some {cases} today, and far worse on others, so this model's answers "
             f"may come in streaks. {advice}"
         )
+
+
+def _other_causes(plan: Plan, application: Application) -> str:
+    """Control draws tell only that the cause is not in the project's files."""
+    before = plan.baseline.application if plan.baseline else None
+    if before and (libraries := changed_libraries(before, application)):
+        return f"A library may be the cause in its place: {some(libraries)}."
+    return "A service or a database that the application uses may be the cause in its place."
 
 
 def _caused_by(cause: Cause, decision: Decision) -> str:

@@ -17,6 +17,7 @@ from cleargate.ledger.kinds import BLOCKS
 from cleargate.model.answer import Answer
 from cleargate.runs.blocks import block_of
 from cleargate.runs.caller import Caller
+from cleargate.runs.copies import keep_copies
 from cleargate.runs.filling import filled
 from cleargate.runs.later_runs import keep_evidence
 from cleargate.runs.listening import warner
@@ -62,6 +63,9 @@ def build_report(caller: Caller, draws: Draws, decision: Decision) -> Run:
             store.put(BLOCKS, run.run_id, block)
         if text := plan.suite.prompt_text:
             store.put(prompt_versions.KIND, text.version, text)
+        may_be_kept = run.kind == "baseline" or (run.verdict is Verdict.CLEAR and not run.partial)
+        if run.application and run.application.other_files and may_be_kept:
+            keep_copies(plan.suite, run.application.other_files | run.fingerprints.files)
         store.put(KIND, run.run_id, run)
     if not run.has_errors and (caller.answers.control_stop or not run.control_errors):
         caller.finish()

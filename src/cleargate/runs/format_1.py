@@ -10,9 +10,10 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, unquote, urlsplit
 
+from cleargate.application.code import code_file
+from cleargate.application.hashes import file_hash
+from cleargate.application.imports import reached_files
 from cleargate.model.fingerprint import fingerprint
-from cleargate.suite.code import code_file
-from cleargate.suite.code_hash import file_hash, reached_files
 from cleargate.suite.contract import load_contract
 from cleargate.suite.load import Suite
 from cleargate.suite.target import McpSpec, StepSpec, is_tool_function
@@ -84,7 +85,9 @@ def _parts(suite: Suite, setup: TargetSetup) -> list[Any]:
 
 
 def _step(step: StepSpec, suite: Suite) -> list[Any]:
-    schema = None if step.contract is None else load_contract(step.contract, suite.folder).schema
+    schema = None
+    if step.contract is not None:
+        schema = load_contract(step.contract, suite.folder, suite.host).schema
     code = step.python and _code(step.python, suite)
     return [step.model_dump(include={"name", "python", "sources"}), schema, code]
 

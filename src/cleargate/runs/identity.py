@@ -9,17 +9,18 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from cleargate.application.code import code_file, code_files, is_code
+from cleargate.application.hashes import CONFLICT, MISSING, short_hash
+from cleargate.application.project import Project
+from cleargate.application.variables import entry_name
 from cleargate.credentials import NAMES
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Identity
 from cleargate.redaction import redact_json
 from cleargate.runs.format_1 import target_hash
 from cleargate.suite.attachments import attachments_in
-from cleargate.suite.code import code_file, code_files, is_code
-from cleargate.suite.code_hash import MISSING, short_hash
 from cleargate.suite.contract import load_contract
 from cleargate.suite.load import Suite
-from cleargate.suite.project import Project
 from cleargate.suite.target import is_tool_function
 from cleargate.targets.http.address import is_credential
 from cleargate.targets.models import url_of
@@ -27,12 +28,11 @@ from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.tools.schemas import written_tools
 from cleargate.targets.version_files import matching_files
 
+_JUDGING = ("contracts", "checks", "fixtures", "gate", "check_files")
 _PORTS = {"http": 80, "https": 443}
 _KEYS_IF_VARIABLE = {"query": ("key", "code", "sig", "signature", "token"), "": ("token", "secret")}
 """Names that may hold a key or a plain value. They hold a key if it comes from a variable."""
 _LOGIN = re.compile(r"(://[^/\s:@]*):\S+@")
-CONFLICT = "conflict"
-"""The hash of a file that was not the same for all of a run's answers."""
 
 
 @dataclass
@@ -46,13 +46,22 @@ class Today:
     ignored: frozenset[str]
     elsewhere: dict[str, str] = field(default_factory=dict)
     """The files that an earlier attempt or a shard loaded for this run's answers."""
+    is_restored: bool = False
+    """An older version answers, so what today's code loads says nothing."""
 
     @property
     def identity(self) -> Identity:
         answers, checks = map(self._kept, self.project.files.loaded(self.code))
+        if self.is_restored:
+            answers = {}
         files = _merged(_merged(answers, self.elsewhere), self.base.files)
         only_checks = {name: one for name, one in checks.items() if name not in files}
         return replace(self.base, files=files, check_files=only_checks)
+
+    def with_behaviour(self, then: Identity) -> "Today":
+        """Returns the identity of that version's answers under today's tests."""
+        judging = {name: getattr(self.base, name) for name in _JUDGING}
+        return replace(self, base=replace(then, **judging), elsewhere={}, is_restored=True)
 
     def add_files(self, files: Mapping[str, str]) -> None:
         """Take in what another process loaded for answers that this run uses."""
@@ -137,26 +146,49 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     for row in suite.cases_if_any:
         if row.dataset:
             fixtures[row.id].append(row.label)
-    params = target.params | {f"settings.{name}": one for name, one in target.settings.items()}
+    current = _without_judging(suite, setup)
+    base = replace(
+        current.base,
+        contracts=fingerprint([contracts, routing, target.parse, *filter(None, held_to)]),
+        checks={name: fingerprint(one.question(suite.folder)) for name, one in spec.checks.items()},
+        fixtures=fingerprint(fixtures),
+        gate=fingerprint([spec.gate.model_dump(mode="json", exclude_defaults=True), flags]),
+    )
+    attached = (file.path for case in suite.cases_if_any for file in attachments_in(case.inputs))
+    ignored = current.ignored.union(map(project.files.name_of, attached))
+    return replace(current, base=base, ignored=ignored)
+
+
+def behaviour_of(suite: Suite, setup: TargetSetup, then: Identity) -> Identity:
+    """Returns the behaviour and the location to compare with `then`. It reads no fixture."""
+    return _without_judging(suite, setup).beside(then)
+
+
+def _without_judging(suite: Suite, setup: TargetSetup) -> Today:
+    target, project = suite.spec.target, suite.project
+    settings = {f"settings.{name}": value for name, value in target.settings.items()}
     parts = _Behaviour(suite, setup)
     code = frozenset(parts.code)
     base = Identity(
         prompt=None if setup.text is None else sha256(setup.text),
         model=target.model,
-        params=_shown(target.settings if target.python or target.http else params),
+        params=_shown(
+            target.params | settings if target.model or target.chain else target.settings
+        ),
         target=target_hash(suite, setup),
-        contracts=fingerprint([contracts, routing, target.parse, *filter(None, held_to)]),
-        checks={name: fingerprint(one.question(suite.folder)) for name, one in spec.checks.items()},
-        fixtures=fingerprint(fixtures),
-        gate=fingerprint([spec.gate.model_dump(mode="json", exclude_defaults=True), flags]),
+        contracts="",
+        checks={},
+        fixtures="",
+        gate="",
         behaviour={name: fingerprint(value) for name, value in sorted(parts.values.items())},
         files={project.files.name_of(path): short_hash(path) for path in sorted(code)},
         location=fingerprint(parts.servers),
     )
     # The suite's own files are in the identity already, though `render_prompt` may read them too.
-    ignored = [suite.path, suite.baseline_path, *(suite.folder / one for one in spec.secrets)]
-    ignored += [file.path for case in suite.cases_if_any for file in attachments_in(case.inputs)]
-    return Today(base, project, code, frozenset(map(project.files.name_of, ignored)))
+    secrets = suite.spec.secrets
+    own = [suite.path, suite.baseline_path, *(suite.folder / name for name in secrets)]
+    ignored = frozenset([*map(project.files.name_of, own), *map(entry_name, secrets)])
+    return Today(base, project, code, ignored)
 
 
 def _shown(params: dict[str, Any]) -> dict[str, Any]:
@@ -245,10 +277,10 @@ class _Behaviour:
         self._add_each(f"{prefix}headers", {k.lower(): one.strip() for k, one in headers.items()})
 
     def _steps(self) -> Iterator[Any]:
-        target = self.suite.spec.target
+        suite, target = self.suite, self.suite.spec.target
         for step in target.chain:
             self._validator(step.contract)
-            schema = step.contract and load_contract(step.contract, self.suite.folder).schema
+            schema = step.contract and load_contract(step.contract, suite.folder, suite.host).schema
             function = step.python and self._function(step.python)
             yield [step.name, function, step.sources, json.dumps(schema), target.structured_output]
 

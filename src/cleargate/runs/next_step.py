@@ -57,7 +57,8 @@ def to_update_baseline(plan: Plan) -> Step:
     changes = plan.current.behaviour_changes(plan.baseline.fingerprints)
     # The command finds the old version by its name, and takes none of this run's flags.
     by_name = {"prompt", "version", *plan.suite.changed}
-    if undone := [change for change in changes if change not in by_name]:
+    undone = [change for change in changes if change not in by_name]
+    if undone and plan.control is None:
         text = (
             f"Undo the change to {in_words(undone)} for now, and bring the baseline up to date. "
             "Then redo it, and run again:"

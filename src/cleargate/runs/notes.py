@@ -84,7 +84,7 @@ def _changed_behaviour(
     before = baseline.fingerprints
     if before.model != now.model:
         yield f"The model changed: {before.model} → {now.model}."
-    elif baseline.answered_by and set(usage.answered_by) - set(baseline.answered_by):
+    elif now.model and baseline.answered_by and set(usage.answered_by) - set(baseline.answered_by):
         names = f"{some(baseline.answered_by)} → {some(usage.answered_by)}"
         yield f"The provider now answers with another model: {names}."
     for name in sorted({*before.params, *now.params}):

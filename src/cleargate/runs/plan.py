@@ -24,6 +24,7 @@ from cleargate.runs.baseline_file import (
 )
 from cleargate.runs.branch import with_branch
 from cleargate.runs.control import Control, baseline_draws, control_of
+from cleargate.runs.copies import OldFiles
 from cleargate.runs.given_answers import GivenAnswers, read_answers
 from cleargate.runs.identity import Today, identify
 from cleargate.runs.inputs import require_inputs_sent
@@ -73,6 +74,10 @@ class Plan:
     gate: Gate
     grader: Grader
     control: Control | None = None
+    no_control: Refusal | None = None
+    """Why the baseline's version cannot be run again."""
+    old_files: OldFiles | None = None
+    """Set if the behaviour is not the baseline's."""
     given: GivenAnswers | None = None
     fills_baseline: bool = False
     """What the baseline lacks is made up for before the first draw, where that can be done."""
@@ -227,9 +232,10 @@ def build_prompts(selection: Selection) -> Plan:
     if calling.rejudge and selection.kind == "run":
         _require_same_version(find_run(suite.store, calling.rejudge), current)
     model = target.setup.model
-    if calling.max_cost is not None and not model and not calling.rejudge:
+    is_opaque = suite.spec.target.http and not suite.spec.target.traces
+    if calling.max_cost is not None and is_opaque and not calling.rejudge:
         cause = "this target reports no cost, so a limit on cost cannot be kept."
-        raise InputError(cause, "Use --max-calls.")
+        raise InputError(cause, "Set target.traces, or use --max-calls.")
     if calling.max_cost is not None and model and price_of(model) is None:
         cause = f"the price of {model.model} is unknown, so a limit on cost cannot be kept."
         raise InputError(cause, "Set target.price, or use --max-calls.")
@@ -304,15 +310,39 @@ def _with_evidence(plan: Plan) -> Plan:
     if baseline is None or kind in ("wobble", "compare"):
         return plan
     same = plan.repeats_baseline
-    control = None if same or kind == "drill" else control_of(suite, baseline, plan.fixtures)
+    if not same and kind != "drill":
+        old = OldFiles(suite, plan.current, baseline.fingerprints, baseline)
+        try:
+            plan = replace(
+                plan, old_files=old, control=control_of(suite, baseline, old, plan.fixtures)
+            )
+        except Refusal as refusal:
+            plan = replace(plan, old_files=old, no_control=refusal)
     gate = replace(
         with_later_runs(gate, suite.store, baseline, plan.current.base),
-        controlled=control is not None,
-        unchanged=same and target.model is not None,
+        controlled=plan.control is not None,
         # An endpoint can change unseen, and a replay is there to compare one version over time.
+        unchanged=same and not target.http,
         is_baseline_version=same and not target.http and kind != "replay",
     )
-    return replace(plan, gate=gate, control=control)
+    return replace(plan, gate=gate)
+
+
+def with_control_answering(plan: Plan) -> Plan:
+    """Returns the plan with the baseline's version in the candidate's place.
+
+    Raises Refusal if that cannot be run.
+    """
+    if not (plan.control and plan.baseline):
+        raise plan.no_control or Refusal("it is not at hand.")
+    target, requests = plan.control.target, {}
+    for id in plan.requests:
+        with plan.fixtures[id].blamed():
+            requests[id] = target.prepare(plan.fixtures[id])
+    current = plan.current.with_behaviour(plan.baseline.fingerprints)
+    gate = replace(plan.gate, controlled=False, unchanged=True)
+    plan = replace(plan, target=target, requests=requests, current=current, gate=gate)
+    return replace(plan, control=None, old_files=None)
 
 
 def _require_own_text(

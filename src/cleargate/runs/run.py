@@ -26,6 +26,7 @@ from cleargate.ledger import kinds
 from cleargate.ledger.outline import RunOutline
 from cleargate.ledger.snapshot import CLOCK_SKEW
 from cleargate.model.answer import Answer
+from cleargate.model.application import Application, EditedFile
 from cleargate.model.baseline import Acceptance
 from cleargate.model.fall import Cause, Fall
 from cleargate.model.identity import Identity
@@ -33,6 +34,7 @@ from cleargate.model.note import Note, NoteKind
 from cleargate.model.reason import Reason
 from cleargate.model.record import IF_SET, Record
 from cleargate.model.step import Step
+from cleargate.model.trace import known_sum
 from cleargate.runs.baseline_file import Changes
 from cleargate.runs.options import RunKind
 from cleargate.store import Store
@@ -55,24 +57,40 @@ class Usage:
 
 
 def usage_of(answers: Sequence[Answer]) -> Usage:
+    """An application pays for its calls even where it then gives no answer."""
     answered = [answer for answer in answers if answer.asked and answer.error is None]
-    if not answered:
+    paid = answered + [answer for answer in answers if answer.error is not None and answer.trace]
+    if not paid:
         return Usage()
-    times = sorted(one.latency for one in answered if one.latency is not None and not one.cached)
-    paid = answered + [
-        one for a in answered for one in a.judge_replies.values() if one.error is None
-    ]
-    sent = [one.input_tokens for one in answered if one.input_tokens is not None]
-    written = [one.output_tokens for one in answered if one.output_tokens is not None]
+    live = (answer for answer in answered if not answer.cached)
+    times = sorted(answer.latency for answer in live if answer.latency is not None)
+    strays = [call for answer in answers for call in answer.stray_calls]
+    replies = (reply for answer in answered for reply in answer.judge_replies.values())
+    costs = [reply.cost for reply in replies if reply.error is None]
+    costs += [*(answer.cost for answer in paid), *(call.cost for call in strays)]
+    sent = [*(answer.input_tokens for answer in paid), *(call.tokens.input for call in strays)]
+    written = [*(answer.output_tokens for answer in paid), *(call.tokens.output for call in strays)]
+    traced = (call for answer in answered for call in answer.trace if call.reply)
+    models = {*(answer.model for answer in answered), *(call.model for call in traced)}
     return Usage(
         times[len(times) // 2] if times else None,
         times[ceil(len(times) * 0.95) - 1] if times else None,
-        sum(sent) if sent else None,
-        sum(written) if written else None,
-        None if any(one.cost is None for one in paid) else sum(one.cost or 0.0 for one in paid),
-        tuple(sorted({one.model for one in answered if one.model})),
-        tuple(sorted({one.system_fingerprint for one in answered if one.system_fingerprint})),
+        known_sum(sent),
+        known_sum(written),
+        None if None in costs else sum(filter(None, costs), 0.0),
+        tuple(sorted(filter(None, models))),
+        tuple(sorted(filter(None, {answer.system_fingerprint for answer in answered}))),
     )
+
+
+def model_calls_of(answers: Sequence[Answer]) -> int | None:
+    """Returns the calls that reached a model, judges included; None if none could be seen."""
+    strays = sum(len(answer.stray_calls) for answer in answers)
+    own = known_sum(answer.model_calls for answer in answers)
+    if own is None and not strays:
+        return None
+    replies = (reply for answer in answers for reply in answer.judge_replies.values())
+    return (own or 0) + strays + sum(reply.model_calls or 0 for reply in replies)
 
 
 KIND = kinds.RUNS
@@ -92,6 +110,8 @@ class ComparedWith:
     """Of the whole file, so that a deploy can tell if it has been edited since."""
     added_runs: Annotated[tuple[str, ...], IF_SET] = ()
     """The runs in which `baseline --new` drew further answers."""
+    edited_files: Annotated[tuple[EditedFile, ...], IF_SET] = ()
+    """An application's files that have changed since, if their old texts are at hand."""
 
 
 @dataclass(frozen=True)
@@ -165,6 +185,9 @@ class Run(Record):
     """What would stop a release on this CLEAR run. It is worked out whenever the run is shown."""
     note_kinds: Annotated[tuple[NoteKind, ...], IF_SET] = ()
     """The kind of each of `notes`."""
+    model_calls: int | None = None
+    """The calls that reached a model, judges included. None if the target's cannot be seen."""
+    application: Annotated[Application | None, IF_SET] = None
 
     @model_validator(mode="before")
     @classmethod

@@ -19,6 +19,7 @@ from cleargate.model.note import Note
 from cleargate.model.text import plural
 from cleargate.redaction import redact_json
 from cleargate.runs import notes
+from cleargate.runs.application import about_watching, application_of, changes_inside, edited_files
 from cleargate.runs.baseline_file import changes
 from cleargate.runs.caller import Caller
 from cleargate.runs.checkout import outdated
@@ -33,7 +34,15 @@ from cleargate.runs.disclosures import (
 from cleargate.runs.judges import scripted_judges
 from cleargate.runs.next_step import next_step
 from cleargate.runs.plan import Plan
-from cleargate.runs.run import KIND, BranchChanges, ComparedWith, Run, Usage, usage_of
+from cleargate.runs.run import (
+    KIND,
+    BranchChanges,
+    ComparedWith,
+    Run,
+    Usage,
+    model_calls_of,
+    usage_of,
+)
 from cleargate.runs.sentences import summary_of, verdict_sentences
 from cleargate.suite.prompt_versions import load_prompt
 from cleargate.targets.version_files import version_hashes
@@ -76,15 +85,18 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
         draw for side in (draws.control, draws.baseline) for each in side.values() for draw in each
     )
     control_errors = sum(draw.error is not None for draw in of_control)
-    usage, calls = _usage(caller, draws, own)
+    usage, calls, model_calls = _usage(caller, draws, own)
+    application = application_of(plan, drawn)
     changed = changes(plan.baseline, suite.fixtures)
     cached = sum(draw.answer.cached for draw in own)
     gaps = _gaps(plan, decision)
     said = [*notes.before_calls(plan), *notes.since_baseline(plan, changed, usage)]
+    said += (Note("change", text) for text in changes_inside(plan, application))
     said += (Note("warning", text) for text in suite.notes)
+    said += about_watching(plan, own)
     said += notes.about_draws(plan, decision, own)
     said += about_filling(plan, caller.filling, draws.baseline)
-    said += about_control(plan, decision, draws.control)
+    said += about_control(plan, decision, draws.control, application)
     said += (Note("method", text) for text in (*_about_answers(caller), *dataset_notes(plan)))
     calibration = None
     if suite.spec.routing and all_answered(drawn):
@@ -118,6 +130,8 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
         cannot_ship=cannot_ship,
         next_step=next_step(plan, decision),
         calls=0 if calling.rejudge or plan.given else calls,
+        model_calls=0 if calling.rejudge else model_calls,
+        application=application,
         cached=cached,
         control_errors=control_errors,
         draws=gate.draws,
@@ -179,8 +193,9 @@ def _gaps(plan: Plan, decision: Decision) -> Sequence[Uncompared]:
     return ()
 
 
-def _usage(caller: Caller, draws: Draws, own: Sequence[Draw]) -> tuple[Usage, int]:
-    """Returns the candidate's latency with all that this run paid for, and the number of calls."""
+def _usage(caller: Caller, draws: Draws, own: Sequence[Draw]) -> tuple[Usage, int, int | None]:
+    """Returns the candidate's latency with all that this run paid for; the number of its tries;
+    and that of its calls to models."""
     paid: list[Answer] = []
     regrading = 0.0  # the cost of judging an earlier run's answers again
     for side in SIDES:
@@ -197,7 +212,7 @@ def _usage(caller: Caller, draws: Draws, own: Sequence[Draw]) -> tuple[Usage, in
         output_tokens=spent.output_tokens,
         cost=None if spent.cost is None else spent.cost + regrading,
     )
-    return usage, sum(answer.asked and not answer.cached for answer in paid)
+    return usage, sum(answer.asked and not answer.cached for answer in paid), model_calls_of(paid)
 
 
 def _cost_of_judges(answer: Answer) -> float:
@@ -261,6 +276,7 @@ def _compared_with(plan: Plan) -> ComparedWith | None:
         baseline.fingerprints,
         digest=baseline.digest(),
         added_runs=baseline.added_runs,
+        edited_files=edited_files(plan),
     )
     text = plan.target.setup.text
     if kept := baseline.prompt_text:

@@ -6,10 +6,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import Field, create_model, model_validator
 
+from cleargate.application.code import code_file
+from cleargate.application.hashes import file_hash
 from cleargate.suite.checks.check import DEFAULT_TOLERANCE, Check, Grading
 from cleargate.suite.checks.kinds import KINDS
-from cleargate.suite.code import code_file
-from cleargate.suite.code_hash import file_hash
 from cleargate.suite.section import Number, Section, Texts
 
 

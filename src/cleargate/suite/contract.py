@@ -9,12 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import jsonschema_rs
-from pydantic import BaseModel, PydanticUserError, ValidationError
 
+from cleargate.application.code import is_code
+from cleargate.application.contracts import fault_in, load_model
+from cleargate.application.hosts import Host, InProcess
+from cleargate.application.project import project_of
 from cleargate.errors import InputError, suggest
 from cleargate.files.document import plain, read_document
-from cleargate.suite.code import is_code, load_code
-from cleargate.suite.loaded_files import answering
 
 # JSON Schema ignores a key that it does not know, so a misspelt `requird` would check nothing.
 _NESTED = "items additionalProperties not if then else contains propertyNames additionalItems"
@@ -115,12 +116,14 @@ def _types(schema: dict[str, Any]) -> set[str]:
     return {written} if isinstance(written, str) else set(written)
 
 
-def load_contract(written: dict[str, Any] | str, folder: Path) -> Contract:
-    """From a schema, the path of one, or the name of a pydantic model."""
+def load_contract(
+    written: dict[str, Any] | str, folder: Path, host: Host | None = None
+) -> Contract:
+    """From a schema, the path of one, or the name of a pydantic model that `host` imports."""
     if isinstance(written, dict):
         return _from_schema(written)
     if is_code(written):
-        return _from_model(load_code(written, folder), written)
+        return _from_model(written, host or InProcess(project_of(folder)))
     schema = plain(read_document(folder / written).value)
     try:
         return _from_schema(schema)
@@ -151,26 +154,16 @@ def _from_schema(schema: Any) -> Contract:
     return Contract(schema, breach)
 
 
-def _from_model(model: Any, name: str) -> Contract:
-    if not (isinstance(model, type) and issubclass(model, BaseModel)):
-        raise InputError(f"{name} is not a pydantic model.", "Name a subclass of BaseModel.")
-
+def _from_model(reference: str, host: Host) -> Contract:
     def breach(value: Any) -> str | None:
-        try:
-            with answering():
-                model.model_validate_json(json.dumps(value), strict=True)
-        except ValidationError as error:
-            first = error.errors()[0]
-            if first["type"] == "missing":
-                return f"the field {'.'.join(map(str, first['loc']))} is missing"
-            return _worded(first["loc"], f"{first['msg']}, not {json.dumps(first['input'])}")
-        return None
+        if (fault := host.run(fault_in, reference, json.dumps(value))) is None:
+            return None
+        location, message = fault
+        if message is None:
+            return f"the field {'.'.join(map(str, location))} is missing"
+        return _worded(location, message)
 
-    try:
-        return Contract(model.model_json_schema(), breach)
-    except PydanticUserError as error:
-        cause = f"{name} has no JSON Schema: {error.message.splitlines()[0]}"
-        raise InputError(cause, "Give its fields JSON types.") from None
+    return Contract(host.load(load_model, reference), breach)
 
 
 def _worded(location: Any, message: str) -> str:

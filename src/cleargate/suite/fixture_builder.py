@@ -9,6 +9,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
+from cleargate.application.code import describe
 from cleargate.errors import InputError, located
 from cleargate.files.document import as_written, plain
 from cleargate.model.fingerprint import fingerprint
@@ -16,7 +17,6 @@ from cleargate.suite.attachments import KEY, attach, attachments_in, with_attach
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.checks.check import Check, for_turns
 from cleargate.suite.checks.matchers import WHOLE, Matcher
-from cleargate.suite.code import describe
 from cleargate.suite.contract import Contract
 from cleargate.suite.dates import dated, local_date
 from cleargate.suite.expectations import Expected, expected

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from cleargate.application.code import describe
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check, CheckContext
 from cleargate.suite.checks.matchers import MISSING, field_of, is_number, show
 from cleargate.suite.checks.parse import Violation, parse_json, parse_text
-from cleargate.suite.code import describe
 from cleargate.suite.contract import Contract
 from cleargate.suite.fixture import NO_LABEL, PIN, Fixture
 from cleargate.suite.spec import Routing

@@ -14,6 +14,8 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from cleargate.application.hosts import Host, InProcess
+from cleargate.application.project import Project, forget_if_changed, project_of
 from cleargate.credentials import Environment
 from cleargate.errors import InputError, located, place, some, suggest
 from cleargate.files.document import Document, Location, read_document, scalar
@@ -29,7 +31,6 @@ from cleargate.suite.fixture import PIN, Fixture
 from cleargate.suite.fixture_builder import FixtureBuilder
 from cleargate.suite.fixture_files import find_fixtures
 from cleargate.suite.flat import Spelling
-from cleargate.suite.project import Project, forget_if_changed, project_of
 from cleargate.suite.prompt import Form, Prompt
 from cleargate.suite.prompt_versions import earlier_text, load_prompt, text_in_file
 from cleargate.suite.section import explain
@@ -38,6 +39,13 @@ from cleargate.suite.target import TargetSpec
 
 _FILES = ("suite.yaml", "suite.yml", "suite.json")
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
+
+
+@dataclass(frozen=True, repr=False)
+class Restored:
+    home: Path
+    """The folder of today's suite."""
+    host: Host
 
 
 @dataclass(frozen=True)
@@ -53,6 +61,8 @@ class Suite:
     """Texts that stand in for prompt files, in a drill."""
     today: date = field(default_factory=local_date)
     """What relative dates count from."""
+    restored: Restored | None = None
+    """Set if this is an older version, in a temporary copy of the project."""
 
     @property
     def name(self) -> str:
@@ -65,6 +75,11 @@ class Suite:
     @property
     def folder(self) -> Path:
         return self.path.parent
+
+    @property
+    def home(self) -> Path:
+        """Where its store is, and the code that only cleargate's own process can run."""
+        return self.restored.home if self.restored else self.folder
 
     @property
     def argument(self) -> str:
@@ -82,11 +97,31 @@ class Suite:
 
     @cached_property
     def store(self) -> Store:
-        return open_store(self.folder, self.name, self.environment)
+        return open_store(self.home, self.name, self.environment)
 
     @property
     def project(self) -> Project:
         return project_of(self.folder)
+
+    @cached_property
+    def host(self) -> Host:
+        """Where the target's functions, tools and pydantic contracts run."""
+        if self.restored:
+            return self.restored.host
+        if self.interpreter is None:
+            return InProcess(self.project)
+        from cleargate.application.workers import workers_of
+
+        return workers_of(self.project, self.interpreter)
+
+    @property
+    def interpreter(self) -> Path | None:
+        if (written := self.spec.target.interpreter) is None:
+            return None
+        from cleargate.application.workers import find_interpreter
+
+        with self.at("target", "interpreter"):
+            return find_interpreter(written, self.home)
 
     @cached_property
     def variables(self) -> dict[str, str]:
@@ -206,7 +241,7 @@ class Suite:
     def _contract(self, key: str) -> Contract | None:
         written = getattr(self.spec, key)
         with self.at(key):
-            return None if written is None else load_contract(written, self.folder)
+            return None if written is None else load_contract(written, self.folder, self.host)
 
     def _require_attachments_exist(self, fixtures: list[Fixture]) -> None:
         """Under a misspelt key, a file's name would be sent in place of the file."""

@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
 from cleargate import limits
+from cleargate.application.imports import module_files
 from cleargate.files.document import plain
-from cleargate.suite.code_hash import module_files
 from cleargate.suite.model_spec import Address, Data, ModelSpec
-from cleargate.suite.section import Section, Text, Texts, Whole, one_or_many
+from cleargate.suite.section import Number, Section, Text, Texts, Whole, one_or_many
 from cleargate.suite.template import Syntax
 
 STDIO = "stdio:"
@@ -57,6 +57,31 @@ class HttpSpec(Section):
     @classmethod
     def expand(cls, value: Any) -> Any:
         return {"url": value} if isinstance(value, str) else value
+
+
+class TracesSpec(Section):
+    """An OTLP/HTTP receiver, which listens while a run lasts."""
+
+    host: Text = "127.0.0.1"
+    """0.0.0.0 also hears containers and other machines."""
+    port: Annotated[Whole, Field(ge=1, le=65535)] = 4318
+    wait: Annotated[Number, Field(gt=0, le=300)] = 10
+    """The most seconds to wait for an answer's spans."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        """From true, a port, HOST:PORT or the address that the application sends to."""
+        if value is True:
+            return {}
+        if isinstance(value, int) or (isinstance(value, str) and value.isdecimal()):
+            return {"port": int(value)}
+        if not isinstance(value, str):
+            return value
+        address = urlsplit(value if "//" in value else f"//{value}")
+        if address.scheme not in ("", "http"):
+            raise ValueError("must be a port or a plain http:// address\nThe receiver has no TLS.")
+        written = {"host": address.hostname, "port": address.port}
+        return {key: part for key, part in written.items() if part is not None}
 
 
 class McpSpec(Section):
@@ -207,10 +232,14 @@ class TargetSpec(ModelSpec):
     """file.py:function or package.module:function, in place of a model."""
     arguments: Literal["keywords", "model"] | None = None
     """Give the function each key of the input as a keyword, or the input as its pydantic model."""
+    interpreter: Text | None = None
+    """The Python that runs the functions and tools. It needs nothing of cleargate's installed."""
     chain: tuple[StepSpec, ...] = ()
     """Steps in order. The last one's output is the answer."""
     http: HttpSpec | None = None
     """An endpoint, in place of a model."""
+    traces: TracesSpec | None = None
+    """Where to receive the endpoint's OpenTelemetry spans, for its model calls and tool calls."""
     tools: Annotated[
         tuple[ToolSpec, ...],
         BeforeValidator(one_or_many, json_schema_input_type=list[str | dict[str, Any]] | str),
@@ -240,8 +269,20 @@ class TargetSpec(ModelSpec):
         """Whether the user's own code gets the input first, and so can check it."""
         return bool(self.http or self.python or (self.chain and self.chain[0].python))
 
+    @property
+    def has_python(self) -> bool:
+        """Whether functions of the user's own take part in an answer."""
+        has_steps = any(step.python for step in self.chain)
+        return bool(self.python or has_steps or any(map(is_tool_function, self.tools)))
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
+        if not self.has_python:
+            self._unused("no Python function or tool", "interpreter")
+        if not self.http:
+            self._unused("no http", "traces")
+        elif not self.traces:
+            self._unused("http without traces", "price")
         if not self.http and not self.mcp:
             self._unused("no http or mcp", "staging")
         if not self.python:
@@ -304,7 +345,6 @@ _MODEL_KEYS = (
     "params",
     "headers",
     "structured_output",
-    "price",
     "template",
     "user",
     "front_matter",

@@ -24,6 +24,7 @@ from cleargate.targets.tools.functions import Functions
 from cleargate.targets.tools.mcp_server import McpServer
 from cleargate.targets.tools.protocol import Returned, Toolbox, refused
 from cleargate.targets.tools.schemas import Schemas
+from cleargate.targets.traced import with_trace
 
 _LONGEST_NAME = 64
 
@@ -73,7 +74,8 @@ class Agent(PromptedModel):
     async def answer(self, request: Rendered, number: int) -> Answer:
         if instructions := "\n\n".join(filter(None, (one.instructions for one in self._servers))):
             request = replace(request, messages=_with_system(request.messages, instructions))
-        answer = await super().answer(request, number)
+        async with self._suite.host.one_try():
+            answer = await super().answer(request, number)
         warnings = filter(None, (one.warning for one in self._servers))
         return replace(answer, warnings=(*answer.warnings, *warnings))
 
@@ -84,21 +86,21 @@ class Agent(PromptedModel):
         """The calls and results stay in `messages`, for the later turns."""
         assert self._model
         parts: list[Answer] = []
-        paid: list[Answer] = []
+        steps = 0
         while True:
             chat = Chat(messages, self._schema, self._offered, draw.timeout)
             reply = await self._model.ask(chat, draw.number)
             parts.append(reply.answer)
-            paid.append(reply.answer)
+            steps += 1
             if failed(reply.answer) or not reply.requests:
-                return total(parts, paid)
+                return total(parts)
             requests = [
                 replace(one, name=self._own_names.get(one.name, one.name)) for one in reply.requests
             ]
             last = not self._box_of or any(one.name in self._schemas.tools for one in requests)
-            if len(paid) == self._spec.max_steps and not last:
-                flaw = f"the agent still called tools after {len(paid)} steps (max_steps)"
-                return replace(total(parts, paid), flaw=flaw)
+            if steps == self._spec.max_steps and not last:
+                flaw = f"the agent still called tools after {steps} steps (max_steps)"
+                return replace(total(parts), flaw=flaw)
             text = reply.answer.text or ""
             if text.strip() and not last:
                 parts.append(Answer(interim_texts=(text,)))
@@ -109,9 +111,9 @@ class Agent(PromptedModel):
                 else:
                     results.append(await self._use(request, draw, parts))
                 if failed(parts[-1]):
-                    return replace(total(parts, paid), text=text if last else None)
+                    return replace(total(parts), text=text if last else None)
             if last:
-                return replace(total(parts, paid), text=text, ends_in_call=True)
+                return replace(total(parts), text=text, ends_in_call=True)
             assert reply.message
             messages += [reply.message, *self._model.results(results)]
 
@@ -139,7 +141,8 @@ class Agent(PromptedModel):
             parts.append(Answer(error=f"the tool {request.name}: {why}", tool_calls=(made,)))
             return ToolResult(request, why, failed=True)
         made = ToolCall(request.name, request.arguments, returned.value, returned.failed)
-        parts.append(Answer(latency=time.perf_counter() - started, tool_calls=(made,)))
+        used = Answer(latency=time.perf_counter() - started)
+        parts.append(with_trace(used, returned.calls, [made], returned.strays))
         images = returned.images if self._hosted else ()  # a local model reads only text
         return ToolResult(request, returned.text, returned.failed, images)
 

@@ -1,5 +1,6 @@
 """A chain: prompts and functions in order, each of which sees the outputs before it."""
 
+import asyncio
 import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -8,11 +9,11 @@ from typing import Any
 
 from jinja2 import UndefinedError
 
+from cleargate.application.code import describe
 from cleargate.errors import InputError, suggest
 from cleargate.model.answer import Answer
 from cleargate.suite.checks.matchers import show
 from cleargate.suite.checks.parse import Violation, as_value, parse_json, parse_text
-from cleargate.suite.code import describe, keywords_of, load_code, require_signature
 from cleargate.suite.contract import Contract, load_contract
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
@@ -28,7 +29,7 @@ from cleargate.targets.conversation import (
     history,
     total,
 )
-from cleargate.targets.function import ask_function
+from cleargate.targets.function import UserFunction
 from cleargate.targets.models.protocol import Chat, Model
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.prompted import (
@@ -50,7 +51,7 @@ class Step:
     spec: StepSpec
     contract: Contract | None
     prompt: Prompt | None = None
-    function: Any = None
+    function: UserFunction | None = None
     keywords: tuple[str, ...] = ()
     """The earlier steps, the settings and the memory that the function takes."""
 
@@ -124,7 +125,8 @@ class Chain:
             turn = Turn(request.inputs[len(earlier)], memory, request.timeout)
             return await self._turn(turn, number)
 
-        return await converse(len(request.inputs), ask)
+        async with self._suite.host.one_try():
+            return await converse(len(request.inputs), ask)
 
     async def _turn(self, turn: Turn, number: int) -> Answer:
         outputs: dict[str, Any] = {}
@@ -137,32 +139,34 @@ class Chain:
             parts[name] = blamed(part, f"step {name}")
             if failed(part):
                 break
-        ran = list(parts.values())
-        paid = [part for step, part in zip(self._steps, ran, strict=False) if step.prompt]
         earlier = {name: part.text or "" for name, part in list(parts.items())[:-1]}
-        answer = replace(total(ran, paid), steps=earlier)
-        # A chain that ended before its first prompt has cost nothing, which is not "unknown".
-        return replace(answer, cost=0.0) if self._spec.model and not paid else answer
+        answer = replace(total(list(parts.values())), steps=earlier)
+        if self._spec.model and answer.model_calls is None:  # it ended before its first prompt
+            return replace(answer, cost=0.0, model_calls=0)
+        return answer
 
     async def aclose(self) -> None:
         if self._model:
             await self._model.aclose()
+        await asyncio.to_thread(self._suite.host.close)
 
     async def _ask(self, step: Step, turn: Turn, outputs: dict[str, Any], number: int) -> Answer:
         last = step is self._steps[-1]
-        if not step.prompt:
+        if step.function:
             known = turn.memory | self._spec.settings | outputs
             keywords = {name: known[name] for name in step.keywords}
-            answer = await ask_function(step.function, turn.input, keywords, turn.timeout)
+            answer = await step.function.ask(turn.input, keywords, turn.timeout)
             return with_own_report(answer, self._spec) if last else answer
         assert self._model
+        assert step.prompt
         try:
             messages = step.prompt.to_send(
                 turn.input, _unless_in(turn.input, turn.memory) | outputs
             )
         except InputError as error:
             why = error.__context__ or error.cause
-            return Answer(flaw=f"its prompt cannot be filled from the earlier steps: {why}", cost=0)
+            flaw = f"its prompt cannot be filled from the earlier steps: {why}"
+            return Answer(flaw=flaw, cost=0, model_calls=0)
         try:
             messages = with_files_read(messages)
         except InputError as error:
@@ -213,16 +217,18 @@ def _load_step(suite: Suite, index: int) -> Step:
     target = suite.spec.target
     spec = target.chain[index]
     with suite.at("target", "chain", index, "contract"):
-        contract = None if spec.contract is None else load_contract(spec.contract, suite.folder)
+        contract = None
+        if spec.contract is not None:
+            contract = load_contract(spec.contract, suite.folder, suite.host)
     with suite.at("target", "chain", index):
         if not spec.python:
             return Step(spec, contract, suite.prompt(spec.prompts, spec.prompt))
-        function = load_code(spec.python, suite.folder)
-        named = keywords_of(function, spec.python)
+        function = UserFunction(suite, spec.python)
+        named = function.keywords
         offered = [*(one.name for one in target.chain[:index]), *target.settings]
         keywords = tuple(name for name in offered if name in named or "**" in named)
         keywords += tuple(name for name in MEMORY if name in named and name not in offered)
-        require_signature(function, spec.python, keywords, _GETS)
+        function.require_keywords(keywords, _GETS)
     return Step(spec, contract, None, function, keywords)
 
 

@@ -3,34 +3,38 @@
 import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any
 
 from cleargate.model.answer import Answer
+from cleargate.model.trace import known_sum
 from cleargate.suite.checks.parse import as_value
 
-N = TypeVar("N", int, float)
 
+def total(parts: Sequence[Answer]) -> Answer:
+    """Returns the last part, with the time, tokens, cost, calls and sources of them all.
 
-def total(parts: Sequence[Answer], paid: Sequence[Answer] | None = None) -> Answer:
-    """The last part, with the time, tokens, cost, tool calls and sources of them all.
-
-    `paid` are the parts that cost money, if not all do. One unknown price makes the total unknown.
+    One unknown price makes the total unknown.
     """
-    costs = [one.cost for one in (parts if paid is None else paid) if one.error is None]
+    paid = [part for part in parts if part.model_calls is not None]
+    costs = [part.cost for part in paid if part.error is None or part.trace]
     return replace(
         parts[-1],
-        cached=any(one.cached for one in parts),
-        latency=_sum(one.latency for one in parts),
-        input_tokens=_sum(one.input_tokens for one in parts),
-        output_tokens=_sum(one.output_tokens for one in parts),
-        cost=None if None in costs else _sum(costs),
-        model=_last(one.model for one in parts),
-        system_fingerprint=_last(one.system_fingerprint for one in parts),
-        response_id=_last(one.response_id for one in parts),
-        warnings=tuple(dict.fromkeys(text for one in parts for text in one.warnings)),
-        interim_texts=tuple(text for one in parts for text in one.interim_texts),
-        tool_calls=tuple(call for one in parts for call in one.tool_calls),
-        sources=next((one.sources for one in reversed(parts) if one.sources), ()),
+        cached=any(part.cached for part in parts),
+        latency=known_sum(part.latency for part in parts),
+        input_tokens=known_sum(part.input_tokens for part in parts),
+        output_tokens=known_sum(part.output_tokens for part in parts),
+        cost=None if None in costs else known_sum(costs),
+        model=_last(part.model for part in parts),
+        system_fingerprint=_last(part.system_fingerprint for part in parts),
+        response_id=_last(part.response_id for part in parts),
+        warnings=tuple(dict.fromkeys(text for part in parts for text in part.warnings)),
+        interim_texts=tuple(text for part in parts for text in part.interim_texts),
+        tool_calls=tuple(call for part in parts for call in part.tool_calls),
+        sources=next((part.sources for part in reversed(parts) if part.sources), ()),
+        model_calls=known_sum(part.model_calls for part in parts),
+        trace=tuple(call for part in parts for call in part.trace),
+        stray_calls=tuple(call for part in parts for call in part.stray_calls),
+        tools_unseen=all(part.tools_unseen for part in parts),
     )
 
 
@@ -42,11 +46,6 @@ def blamed(answer: Answer, part: str) -> Answer:
 
 def failed(answer: Answer) -> bool:
     return answer.error is not None or bool(answer.flaw)
-
-
-def _sum(values: Iterable[N | None]) -> N | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
 
 
 def _last(names: Iterable[str | None]) -> str | None:

@@ -3,9 +3,10 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from email.message import Message
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import quote
 
 from jinja2 import TemplateSyntaxError, UndefinedError, meta
@@ -25,7 +26,11 @@ from cleargate.targets.http.response import excerpt
 from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.stream import CutOff, joined
+from cleargate.targets.traced import priced, with_trace
 from cleargate.targets.version_files import version_text
+
+if TYPE_CHECKING:
+    from cleargate.targets.receiver import Receiver
 
 _ONE_VALUE = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _Fill = Callable[[Mapping[str, Any]], Any]
@@ -77,6 +82,10 @@ class RequestTemplate:
 
 _VERSION = re.compile(r"\{\{\s*version\s*\}\}")
 _CREDENTIALS = "Check the credentials in target.http.headers, or in target.http.auth."
+_GAPS = (
+    "Some spans had not come when the wait ended, so model calls and tool calls may be missing. "
+    "Raise target.traces.wait."
+)
 _HOPELESS = {
     401: _CREDENTIALS,
     403: _CREDENTIALS,
@@ -86,6 +95,8 @@ _HOPELESS = {
 
 
 class Endpoint:
+    _receiver: "Receiver | None" = None
+
     def __init__(self, suite: Suite) -> None:
         self._spec = spec = suite.spec.target
         http = spec.http
@@ -142,6 +153,10 @@ class Endpoint:
 
     async def open(self, cache: Path | None) -> None:
         self._client.open()
+        if self._spec.traces:
+            from cleargate.targets.receiver import open_receiver
+
+            self._receiver = await open_receiver(self._spec.traces)
 
     async def answer(self, request: Turns, number: int) -> Answer:
         conversation = conversation_id()
@@ -151,17 +166,42 @@ class Endpoint:
                 inputs = with_attachments_as(request.inputs, Attachment.data_url)
                 room = 0 if inputs is request.inputs else 2 * limits.ATTACHMENT_BYTES
                 body = json.dumps(self._fill(inputs, earlier, conversation, room)).encode()
-                (text, flaw), latency = await self._client.post(body, self._read, request.timeout)
             except InputError as error:
                 return Answer(error=error.cause.removesuffix("."))
-            except NoAnswer as fault:
-                return Answer(error=str(fault))
-            return with_own_report(Answer(text, flaw, latency=latency), self._spec)
+            return with_own_report(await self._ask(body, request.timeout), self._spec)
 
         return await converse(len(request.inputs), ask)
 
     async def aclose(self) -> None:
+        receiver, self._receiver = self._receiver, None
         await self._client.aclose()
+        if receiver:
+            await receiver.aclose()
+
+    async def _ask(self, body: bytes, timeout: float) -> Answer:
+        """Returns the answer, with what its spans show if the suite receives them."""
+        receiver, price = self._receiver, self._spec.price
+        if receiver is None:
+            return await self._post(body, timeout, {})
+        with receiver.expecting() as expected:
+            answer = await self._post(body, timeout, expected.headers)
+            if answer.error:
+                return answer
+            trace, has_gaps = await receiver.trace(expected)
+        calls = [priced(call, price) for call in trace.calls]
+        strays = [priced(call, price) for call in receiver.take_strays()]
+        shows_tools = bool(trace.tool_calls) or any(call.reply for call in calls)
+        answer = with_trace(answer, calls, trace.tool_calls, strays)
+        return replace(answer, tools_unseen=not shows_tools, warnings=(_GAPS,) if has_gaps else ())
+
+    async def _post(self, body: bytes, timeout: float, headers: Mapping[str, str]) -> Answer:
+        try:
+            (text, flaw), latency = await self._client.post(body, self._read, timeout, headers)
+        except InputError as error:
+            return Answer(error=error.cause.removesuffix("."))
+        except NoAnswer as fault:
+            return Answer(error=str(fault))
+        return Answer(text, flaw, latency=latency, tools_unseen=True)
 
     def _fill(
         self, inputs: Sequence[Any], earlier: Sequence[Answer], conversation: str, room: int = 0

@@ -1,12 +1,10 @@
-"""The event loop that all calls run on, and the calling of users' functions.
+"""The event loop that all calls run on.
 
 It has a thread of its own, so the caller may have a loop running, as a notebook does. One loop
 serves every run of the process: a module-level client belongs to the loop that first used it.
 """
 
 import asyncio
-import contextvars
-import inspect
 import os
 import threading
 from collections.abc import AsyncIterator, Callable, Coroutine
@@ -15,8 +13,8 @@ from contextlib import asynccontextmanager
 from functools import cache, partial
 from typing import Any, TypeVar
 
+from cleargate.application.hosts import in_thread
 from cleargate.errors import Outage
-from cleargate.suite.loaded_files import answering
 
 T = TypeVar("T")
 _GRACE_SECONDS = 6  # the MCP SDK takes over 4 to kill a server that will not stop
@@ -97,7 +95,7 @@ class _DaemonThreads(ThreadPoolExecutor):
     """For `asyncio.to_thread`. An ordinary pool's threads are waited for when the process ends."""
 
     def submit(self, function: Callable[..., T], /, *args: Any, **keywords: Any) -> Future[T]:
-        return _in_thread(partial(function, *args, **keywords))
+        return in_thread(partial(function, *args, **keywords))
 
 
 @asynccontextmanager
@@ -110,46 +108,3 @@ async def time_limit(seconds: float) -> AsyncIterator[asyncio.Timeout]:
             yield limit
     finally:
         _deadlines.pop(task, None)
-
-
-class Exited(Exception):
-    """A function tried to end the process, which must not choose the gate's exit code."""
-
-
-async def call(function: Callable[..., Any], /, *args: Any, **keywords: Any) -> Any:
-    """The result of a user's function, sync or async. The files that it reads are recorded."""
-    try:
-        with answering():
-            if inspect.iscoroutinefunction(function):
-                return await function(*args, **keywords)
-            result = await asyncio.wrap_future(_in_thread(partial(function, *args, **keywords)))
-            return await result if inspect.isawaitable(result) else result
-    except SystemExit as exit:
-        raise Exited(f"sys.exit({exit.code!r})") from exit
-    except asyncio.CancelledError as error:
-        task = asyncio.current_task()
-        if task and task.cancelling():
-            raise
-        raise RuntimeError("a task of its own was cancelled") from error
-    except (Exception, GeneratorExit):
-        raise
-    except BaseException as error:  # Ctrl-C reaches only the main thread, so this is its own
-        raise RuntimeError(repr(error)) from error
-
-
-def _in_thread(work: Callable[[], T]) -> Future[T]:
-    future: Future[T] = Future()
-
-    def run() -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(work())
-            except SystemExit as exit:
-                future.set_exception(Exited(f"sys.exit({exit.code!r})"))
-            except StopIteration as error:  # asyncio cannot pass this one on
-                future.set_exception(RuntimeError(repr(error)))
-            except BaseException as error:
-                future.set_exception(error)
-
-    threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
-    return future

@@ -16,7 +16,8 @@ from cleargate.suite.target import ResponseSpec, TargetSpec
 def with_own_report(answer: Answer, target: TargetSpec) -> Answer:
     """A field that the suite names must be there: its absence would read as "no tool ran".
 
-    Raises Outage if another version answered, as that says nothing about the one under test.
+    Reported tool calls replace those that were seen. Raises Outage if another version answered,
+    as that says nothing about the one under test.
     """
     spec = target.response
     if answer.text is None or answer.flaw:
@@ -31,8 +32,10 @@ def with_own_report(answer: Answer, target: TargetSpec) -> Answer:
             return answer
         if spec.version:
             _require_version(field_of(data, spec.version), spec.version, target.prompt)
-        calls = tuple(_tool_call(one) for one in _listed(data, spec, "tool_calls"))
-        answer = replace(answer, tool_calls=calls, sources=tuple(_listed(data, spec, "sources")))
+        if (reported := _listed(data, spec, "tool_calls")) is not None:
+            calls = tuple(map(_tool_call, reported))
+            answer = replace(answer, tool_calls=calls, tools_unseen=False)
+        answer = replace(answer, sources=tuple(_listed(data, spec, "sources") or ()))
         return replace(answer, text=_text(data, spec.answer)) if spec.answer else answer
     except Violation as violation:
         return replace(answer, flaw=str(violation))
@@ -57,12 +60,17 @@ def _text(data: Any, name: str) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
-def _listed(data: Any, spec: ResponseSpec, key: str) -> list[Any]:
+def _listed(data: Any, spec: ResponseSpec, key: str) -> list[Any] | None:
+    """Returns the list that the application reports; None if it reports no such thing."""
     name = getattr(spec, key)
-    value = field_of(data, name) if name else None
+    if not name:
+        return None
+    value = field_of(data, name)
     if isinstance(value, list):
         return value
-    if value is None or key not in spec.model_fields_set:
+    if key not in spec.model_fields_set:
+        return None
+    if value is None:
         return []
     raise Violation(f"the response has no list at {name}")
 

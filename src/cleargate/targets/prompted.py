@@ -7,11 +7,11 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from cleargate.application.code import load_code
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
 from cleargate.model.parts import TextPart
 from cleargate.suite.attachments import Attachment, attachments_in, with_attachments_as
-from cleargate.suite.code import load_code
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
@@ -133,7 +133,7 @@ def require_model_sees_files(suite: Suite, fixture: Fixture) -> None:
 def model_of(suite: Suite, cache: Path | None) -> Model:
     spec = suite.spec.target
     return open_model(
-        spec, suite.environment, suite.folder, concurrency=spec.concurrency, cache=cache
+        spec, suite.environment, suite.home, concurrency=spec.concurrency, cache=cache
     )
 
 
@@ -150,12 +150,12 @@ def setup_of(
         with suite.at("target", "model"):
             check_model(spec)
             if spec.script:
-                load_code(spec.script, suite.folder)
+                load_code(spec.script, suite.home)
         with suite.at("target", "structured_output"):
             check_model(spec, filter(None, [schema, *step_schemas]))
         if spec.auth:
             with suite.at("target", "auth"):
-                load_auth(spec.auth, suite.folder)
+                load_auth(spec.auth, suite.home)
     code = any(step.python for step in spec.chain)
     names = None if code else frozenset().union(*(one.names for one in prompts))
     model = spec if spec.model else None

@@ -37,7 +37,8 @@ class TargetSetup:
 class Target(Protocol[Request]):
     """Making one reads the suite's files, but needs no key and calls nothing."""
 
-    setup: TargetSetup
+    @property
+    def setup(self) -> TargetSetup: ...
 
     def prepare(self, fixture: Fixture) -> Request:
         """What will be sent; its `str` is shown to users. Raises InputError, before any call."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+from cleargate.application.hashes import file_hash, is_scratch
 from cleargate.errors import InputError
-from cleargate.suite.code_hash import file_hash
 from cleargate.suite.load import Suite
 
 
@@ -37,5 +37,6 @@ def matching_files(folder: Path, pattern: str) -> Iterator[Path]:
     for match in folder.glob(pattern) if Path(pattern).parts else [folder]:
         for path in match.rglob("*") if match.is_dir() else [match]:
             inner = path.relative_to(match).parts
-            if path.is_file() and not any(one.startswith((".", "__pycache__")) for one in inner):
+            is_hidden = any(part.startswith((".", "__pycache__")) for part in inner)
+            if path.is_file() and not is_hidden and not is_scratch(path):
                 yield path

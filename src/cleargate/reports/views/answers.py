@@ -9,6 +9,7 @@ from cleargate.gate.result import Grade
 from cleargate.model.answer import Answer, Draw
 from cleargate.model.figure import Tone
 from cleargate.model.text import plural, seconds, shorten
+from cleargate.model.trace import TracedMessage
 from cleargate.redaction import redact
 from cleargate.reports.report import Attempt, Passage
 from cleargate.runs.stored_draws import load_draws
@@ -74,8 +75,10 @@ def _attempt(
         remarks = ["cached"]
     if draw.stated_path and draw.path != draw.stated_path:
         remarks.insert(0, f"routed to {draw.path}")
-    passages = [*_passages(draw.answer), *_judges(draw.answer)]
     outcome, tone = _outcome(draw, grades, is_old)
+    passages = [*_passages(draw.answer), *_judges(draw.answer)]
+    if tone in ("bad", "warn"):
+        passages += _trace(draw.answer)
     faults = _faults(draw)
     if tone == "bad" and not faults:  # it passed with a lower mark
         marked = (found for found in draw.outcomes.values() if found.mark is not None)
@@ -150,6 +153,32 @@ def _passages(answer: Answer) -> Iterator[Passage]:
         yield Passage("Answer" if answer.steps or answer.tool_calls else "", written(answer.text))
     elif not answer.asked:
         yield Passage("", "(the target was not called)")
+
+
+def _trace(answer: Answer) -> Iterator[Passage]:
+    """Yields each of an application's calls to a model, with what was sent and what came back."""
+    for number, call in enumerate(answer.trace, 1):
+        facts = [call.model, "an embedding" if call.is_embedding else None]
+        if call.tokens.input is not None:
+            facts.append(f"{call.tokens.input:,} tokens in, {call.tokens.output or 0:,} out")
+        if call.cost:
+            facts.append(f"${call.cost:.3g}")
+        if call.latency is not None:
+            facts.append(seconds(call.latency))
+        parts = [_message(message) for message in call.messages]
+        if call.repeated:
+            parts.insert(0, f"({plural(call.repeated, 'message')} as above)")
+        if call.reply:
+            parts.append(f"→ {_message(call.reply)}")
+        if call.error:
+            parts.append(f"→ {call.error}")
+        heading = f"Model call {number}: {' · '.join(filter(None, facts))}"
+        yield Passage(heading, "\n\n".join(parts), is_folded=True)
+
+
+def _message(message: TracedMessage) -> str:
+    uses = (f"{use.name}({written(use.arguments or {})})" for use in message.tool_uses)
+    return "\n".join(filter(None, [f"[{message.role}]", written(message.text), *uses]))
 
 
 def _judges(answer: Answer) -> Iterator[Passage]:

@@ -8,6 +8,7 @@ from cleargate.gate.result import Status
 from cleargate.model.step import Step
 from cleargate.model.text import plural
 from cleargate.release.recording import Recorded
+from cleargate.reports import words
 from cleargate.reports.report import Report
 from cleargate.reports.views.run import run_report
 from cleargate.runs.run import Run
@@ -47,7 +48,7 @@ def _about_run(recorded: Recorded, run: Run) -> Iterator[str]:
     if counts:
         parts.append(plural(len(counts), "fixture"))
     parts += [f"{plural(dataset.rows, 'row')} of {dataset.name}" for dataset in run.datasets]
-    yield f"Wrote {place(recorded.path)}: {', '.join(parts)}, from {plural(run.calls, 'call')}."
+    yield f"Wrote {place(recorded.path)}: {', '.join(parts)}, from {words.calls(run)}."
     if recorded.reused:
         yield f"It also took the answers of run {recorded.reused}, which were already paid for."
     if kept := len(baseline.fixtures) - len(drawn):

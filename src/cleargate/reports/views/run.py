@@ -5,7 +5,7 @@ from dataclasses import replace
 from cleargate.gate.result import FixtureResult, Status
 from cleargate.model.fall import Fall
 from cleargate.model.note import Note
-from cleargate.model.text import dollars, plural, seconds
+from cleargate.model.text import dollars, seconds
 from cleargate.reports import words
 from cleargate.reports.report import Report, Section, tone_of
 from cleargate.reports.views.cases import run_cases
@@ -106,7 +106,7 @@ def context(run: Run) -> str:
         )
     parts += [
         run.fingerprints.model or "",
-        f"{plural(run.calls, 'call')} in {seconds(run.seconds)}",
+        f"{words.calls(run)} in {seconds(run.seconds)}",
     ]
     if used.latency_median is not None:
         parts.append(f"latency {seconds(used.latency_median)} (p95 {seconds(used.latency_p95)})")

@@ -33,6 +33,13 @@ def _edit(run: Run) -> Iterator[Section]:
     yield Section("Prompt", [diff, whole], about, is_routine=not is_suspect)
 
 
+def _edited_files(run: Run) -> Iterator[Section]:
+    is_suspect = bool(run.falls) and run.cause != "MODEL"
+    for file in run.baseline.edited_files if run.baseline else ():
+        diff = Diff(file.before, file.now)
+        yield Section(file.name, [diff], "changed since the baseline", is_routine=not is_suspect)
+
+
 def _datasets(run: Run) -> Iterator[Section]:
     for dataset in run.datasets:
         rows = []
@@ -213,4 +220,15 @@ def _tone(blocks: bool) -> Tone:
     return "bad" if blocks else "plain"
 
 
-SECTIONS = (_edit, _datasets, _marks, _scores, _tags, _paths, _numeric_fields, _calibration, _about)
+SECTIONS = (
+    _edit,
+    _edited_files,
+    _datasets,
+    _marks,
+    _scores,
+    _tags,
+    _paths,
+    _numeric_fields,
+    _calibration,
+    _about,
+)

@@ -5,8 +5,8 @@ import re
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, NamedTuple
 
+from cleargate.application.code import describe
 from cleargate.model.answer import PASSED, Outcome
-from cleargate.suite.code import describe
 
 _PLAIN_KEY = re.compile(r"[\w$*-]+")
 

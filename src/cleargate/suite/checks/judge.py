@@ -9,6 +9,8 @@ from typing import Any, Self
 
 from pydantic import field_validator, model_validator
 
+from cleargate.application.code import code_file, load_code
+from cleargate.application.hashes import file_hash
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.fingerprint import fingerprint
 from cleargate.redaction import redact
@@ -17,8 +19,6 @@ from cleargate.suite.checks.faults import NoSuchField
 from cleargate.suite.checks.matchers import field_of, is_number, show
 from cleargate.suite.checks.parse import Violation, parse_json, parse_text
 from cleargate.suite.checks.question import prose_of
-from cleargate.suite.code import code_file, load_code
-from cleargate.suite.code_hash import file_hash
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.suite.section import Number, Text
 

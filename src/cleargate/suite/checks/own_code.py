@@ -9,12 +9,12 @@ from typing import Any
 
 from pydantic import Field
 
+from cleargate.application.code import keywords_of, load_code, require_keywords, signature_of
 from cleargate.errors import InputError
 from cleargate.model.answer import PASSED, Outcome
 from cleargate.redaction import redact
 from cleargate.suite.checks.check import CheckContext, CheckFunction
 from cleargate.suite.checks.matchers import show
-from cleargate.suite.code import keywords_of, load_code, require_signature
 from cleargate.suite.model_spec import Data
 from cleargate.suite.section import Section, Text
 
@@ -51,8 +51,9 @@ class PythonCheck(Section):
         """Which of the offered keywords the function takes. Refuses one that cannot be called."""
         if inspect.iscoroutinefunction(function):
             raise InputError(f"{self.function} is async.", "Write a check as a plain function.")
-        wanted = [name for name in keywords_of(function, self.function) if name in _OFFERED]
-        require_signature(function, self.function, [*wanted, *self.settings], _SIGNATURE_HELP)
+        signature = signature_of(function, self.function)
+        wanted = [name for name in keywords_of(signature) if name in _OFFERED]
+        require_keywords(signature, self.function, [*wanted, *self.settings], _SIGNATURE_HELP)
         return wanted
 
     def _outcome(self, result: Any) -> Outcome:

@@ -3,8 +3,8 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from cleargate.application.code import describe, load_code
 from cleargate.errors import InputError
-from cleargate.suite.code import describe, load_code
 
 if TYPE_CHECKING:
     import httpx

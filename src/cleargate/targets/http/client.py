@@ -5,7 +5,7 @@ import socket
 import ssl
 import time
 from asyncio import sleep
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from random import uniform
 from typing import TYPE_CHECKING, NoReturn, TypeVar
 
@@ -81,7 +81,11 @@ class Client:
         return self._connections
 
     async def post(
-        self, body: bytes, read: Callable[[Response], T], timeout: float
+        self,
+        body: bytes,
+        read: Callable[[Response], T],
+        timeout: float,
+        headers: Mapping[str, str] | None = None,
     ) -> tuple[T, float]:
         """What `read` made of the response, and the seconds that the answering try took.
 
@@ -93,7 +97,7 @@ class Client:
         while True:
             tries += 1
             try:
-                return await self._try(body, read, timeout)
+                return await self._try(body, headers or {}, read, timeout)
             except Retry as retry:
                 if retry.throttled:
                     # While others are answered, the server is busy and not down.
@@ -122,7 +126,7 @@ class Client:
             await connections.aclose()
 
     async def _try(
-        self, body: bytes, read: Callable[[Response], T], timeout: float
+        self, body: bytes, headers: Mapping[str, str], read: Callable[[Response], T], timeout: float
     ) -> tuple[T, float]:
         connections = self.open()
         await self._pace.enter()
@@ -130,7 +134,7 @@ class Client:
         try:
             if self._outage:
                 raise Outage(*self._outage.args)
-            response = await self._send(connections, body, timeout)
+            response = await self._send(connections, body, headers, timeout)
             latency = time.monotonic() - started
             self._reached = True
             value = read(response)
@@ -147,13 +151,15 @@ class Client:
         finally:
             self._pace.leave()
 
-    async def _send(self, connections: "Connections", body: bytes, timeout: float) -> Response:
+    async def _send(
+        self, connections: "Connections", body: bytes, headers: Mapping[str, str], timeout: float
+    ) -> Response:
         """The response to one request. Raises Retry or Outage if there is none."""
         import httpx
 
         try:
             async with asyncio.timeout(timeout):
-                return await connections.post(body)
+                return await connections.post(body, headers)
         except TimeoutError:
             raise _TimedOut(f"timed out: no whole answer within {timeout:g} s") from None
         except (httpx.ConnectTimeout, httpx.ConnectError, httpx.ProxyError) as error:

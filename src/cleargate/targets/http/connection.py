@@ -4,15 +4,16 @@ import asyncio
 import ssl
 import urllib.request
 import zlib
+from collections.abc import Mapping
 from functools import cache
 from urllib.parse import unquote, urlsplit
 
 import httpx
 
 from cleargate import limits
+from cleargate.application.code import describe
 from cleargate.errors import InputError, Outage
 from cleargate.redaction import hide
-from cleargate.suite.code import describe
 from cleargate.targets.http.address import MAY_BE_SECRET, Address, is_loopback
 from cleargate.targets.http.response import Response
 
@@ -50,24 +51,30 @@ class Connections:
         else:
             self._idle = [self._add_transport()]
 
-    async def post(self, body: bytes) -> Response:
+    async def post(self, body: bytes, further_headers: Mapping[str, str]) -> Response:
         """The server's response, whatever its status. Raises httpx.RequestError or OSError."""
+        headers = self._headers
+        if further_headers:
+            headers = headers.copy()
+            headers.update(further_headers)
         transport = self._idle.pop() if self._idle else self._add_transport()
         try:
-            return await self._post(transport, body)
+            return await self._post(transport, headers, body)
         finally:
             self._idle.append(transport)
 
     async def aclose(self) -> None:
         await asyncio.gather(*(transport.aclose() for transport in self._transports))
 
-    async def _post(self, transport: httpx.AsyncBaseTransport, body: bytes) -> Response:
+    async def _post(
+        self, transport: httpx.AsyncBaseTransport, headers: httpx.Headers, body: bytes
+    ) -> Response:
         if self._auth:
-            return await self._post_with_auth(transport, body, self._auth)
+            return await self._post_with_auth(transport, headers, body, self._auth)
         request = httpx.Request(
             "POST",
             self._url,
-            headers=self._headers,
+            headers=headers,
             stream=httpx.ByteStream(body),  # with `content`, httpx rebuilds the headers each time
             extensions={"timeout": {"connect": CONNECT_SECONDS}},
         )
@@ -75,12 +82,16 @@ class Connections:
         return await _read(await transport.handle_async_request(request))
 
     async def _post_with_auth(
-        self, transport: httpx.AsyncBaseTransport, body: bytes, auth: httpx.Auth
+        self,
+        transport: httpx.AsyncBaseTransport,
+        headers: httpx.Headers,
+        body: bytes,
+        auth: httpx.Auth,
     ) -> Response:
         """httpx's client runs the flow. It is a new one each time, so it keeps no cookies."""
         timeout = httpx.Timeout(None, connect=CONNECT_SECONDS)
         client = httpx.AsyncClient(transport=transport, timeout=timeout, trust_env=False)
-        request = httpx.Request("POST", self._url, headers=self._headers, content=body)
+        request = httpx.Request("POST", self._url, headers=headers, content=body)
         try:
             sent = await client.send(request, auth=auth, stream=True)
         except (Exception, SystemExit) as error:

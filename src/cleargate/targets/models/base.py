@@ -64,7 +64,7 @@ class ChatModel(ABC):
         try:
             (completion, data), latency = await self._call(body, chat.timeout or self._timeout)
         except NoAnswer as fault:
-            return Reply(Answer(error=str(fault)))
+            return Reply(Answer(error=str(fault), model_calls=1))
         if entry and data is not None:
             entry.write(data, latency)
         cost = self._tariff.cost(completion.tokens, completion.pricing)
@@ -117,6 +117,7 @@ def reply_of(
         text=said.text,
         flaw=flaw,
         cached=cached,
+        model_calls=0 if cached else 1,
         latency=latency,
         input_tokens=said.tokens.input,
         output_tokens=said.tokens.output,

@@ -10,13 +10,13 @@ from time import monotonic
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
+from cleargate.application.hosts import call_function
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
 from cleargate.model.embedding import Vector, unit
 from cleargate.model.trace import Tokens
 from cleargate.suite.model_spec import ModelSpec
-from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, Response, Retry
 from cleargate.targets.local.onnx import OnnxModel, require_libraries
 from cleargate.targets.models import check_model
@@ -96,7 +96,8 @@ class HostedEmbedder:
         tokens = count(usage.get("prompt_tokens", usage.get("total_tokens")))
         cost, model = self._tariff.cost(Tokens(tokens, 0)), word(data.get("model"))
         return Embedded(
-            vectors, Answer(latency=latency, input_tokens=tokens, cost=cost, model=model)
+            vectors,
+            Answer(latency=latency, input_tokens=tokens, cost=cost, model=model, model_calls=1),
         )
 
     def _read(self, texts: int, response: Response) -> tuple[list[Vector], dict[str, Any]]:
@@ -134,7 +135,7 @@ class LocalEmbedder:
         self._turn = asyncio.Lock()
 
     async def open(self) -> None:
-        self._model = await call(OnnxModel, self._name, self._folder)
+        self._model = await call_function(OnnxModel, self._name, self._folder)
 
     async def aclose(self) -> None:
         self._model = None
@@ -143,7 +144,7 @@ class LocalEmbedder:
         assert self._model
         async with self._turn:
             started = monotonic()
-            vectors = [unit(await call(self._model.embed, text)) for text in texts]
+            vectors = [unit(await call_function(self._model.embed, text)) for text in texts]
         return Embedded(vectors, Answer(latency=monotonic() - started, cost=0.0, model=self._name))
 
 

@@ -6,10 +6,10 @@ from contextlib import suppress
 from pathlib import Path
 from time import monotonic
 
+from cleargate.application.hosts import call_function
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.suite.model_spec import ModelSpec, Price
-from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, Response, Retry
 from cleargate.targets.models.base import ChatModel, Received
 from cleargate.targets.models.openai import InProcess
@@ -54,7 +54,7 @@ class CpuModel(ChatModel):
 
     async def open(self) -> None:
         if not self._loaded:
-            await call(self._weights.load)
+            await call_function(self._weights.load)
             self._loaded = True
 
     async def aclose(self) -> None:
@@ -67,7 +67,7 @@ class CpuModel(ChatModel):
             started = monotonic()
             try:
                 async with asyncio.timeout(timeout):
-                    data = await call(self._weights.complete, json.loads(body))
+                    data = await call_function(self._weights.complete, json.loads(body))
             except TimeoutError:
                 self._unload()  # or the next call would wait for this one
                 raise NoAnswer(f"timed out: no whole answer within {timeout:g} s") from None

@@ -17,11 +17,21 @@ _SAMPLE = 1000  # tokens: few enough to fall in a price's first tier
 
 
 class Tariff:
-    """`url` is the server's; None for a model on this machine. `params` may ask for a tier."""
+    """`url` is the server's; None for a model on this machine. `params` may ask for a tier.
+
+    With `else_by_name`, a server that is not listed is taken to charge what the model's maker does.
+    """
 
     def __init__(
-        self, name: str, url: str | None, stated: Price | None, params: dict[str, Any] | None = None
+        self,
+        name: str,
+        url: str | None,
+        stated: Price | None,
+        params: dict[str, Any] | None = None,
+        *,
+        else_by_name: bool = False,
     ) -> None:
+        self._else_by_name = else_by_name
         self._asked = pricing_of(params or {})
         self._name = name
         self._url = url
@@ -64,15 +74,17 @@ class Tariff:
 
     @cached_property
     def _listed(self) -> "PriceCalculation | None":
-        if self._stated or self._url is None or is_loopback(self._url):
+        if self._stated:
             return None
+        # By address, since the same model costs more or less on another host.
+        listed = self._listed_at(self._url) if self._url and not is_loopback(self._url) else None
+        return self._listed_at(None) if self._else_by_name and not listed else listed
+
+    def _listed_at(self, url: str | None) -> "PriceCalculation | None":
         from genai_prices import Usage, calc_price
 
-        # By address, since the same model costs more or less on another host.
         sample = Usage(input_tokens=_SAMPLE, output_tokens=_SAMPLE)
         try:
-            return calc_price(
-                sample, self._name, provider_api_url=self._url, price_context=self._asked
-            )
+            return calc_price(sample, self._name, provider_api_url=url, price_context=self._asked)
         except LookupError:
             return None

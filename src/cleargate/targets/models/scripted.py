@@ -10,11 +10,11 @@ from pathlib import Path
 from time import monotonic
 from typing import Any
 
+from cleargate.application.code import describe, load_code, split_reference
+from cleargate.application.hosts import call_function
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
-from cleargate.suite.code import describe, load_code, split_reference
 from cleargate.suite.model_spec import ModelSpec, Price
-from cleargate.targets.event_loop import call
 from cleargate.targets.http import NoAnswer, clean
 from cleargate.targets.models.base import ChatModel, Received
 from cleargate.targets.models.openai import InProcess
@@ -63,7 +63,9 @@ class ScriptedModel(ChatModel):
         position = len(request["messages"])
         try:
             async with asyncio.timeout(timeout) as deadline:
-                message = _message(await call(self._script, request["messages"], tools), position)
+                message = _message(
+                    await call_function(self._script, request["messages"], tools), position
+                )
         except Exception as error:
             if deadline.expired():
                 raise NoAnswer(f"the script gave no answer within {timeout:g} s") from None

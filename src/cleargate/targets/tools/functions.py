@@ -1,117 +1,75 @@
-"""Python functions as tools, described to the model by their docstrings and annotations."""
+"""An agent's Python tools."""
 
-import copy
-import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any, get_type_hints
+import asyncio
+import json
+from typing import Any
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
-
+from cleargate.application.jobs import Result
+from cleargate.application.model_calls import Calls
+from cleargate.application.tools import InvalidArguments, ToolFunction, ToolFunctionCall, load_tool
 from cleargate.errors import InputError, suggest
 from cleargate.suite.checks.parse import as_value
-from cleargate.suite.code import describe, load_code
 from cleargate.suite.load import Suite
 from cleargate.suite.target import is_tool_function
-from cleargate.targets.event_loop import Exited, call
-from cleargate.targets.function import answer_of
 from cleargate.targets.http import NoAnswer, clean
 from cleargate.targets.models.protocol import Tool
 from cleargate.targets.tools.protocol import Returned, refused
-
-
-@dataclass(frozen=True, slots=True)
-class _Function:
-    tool: Tool
-    run: Callable[..., Any]
-    arguments: type[BaseModel]
-    supplied: tuple[str, ...]
-    """The parameters that the suite fills, and the model never sees."""
+from cleargate.targets.traced import calls_in
 
 
 class Functions:
     def __init__(self, suite: Suite) -> None:
         spec = suite.spec.target
+        self._host = suite.host
         self._settings = spec.settings
-        self._functions: dict[str, _Function] = {}
+        self._price = spec.price
+        self._tools: dict[str, ToolFunction] = {}
         for index, reference in enumerate(spec.tools):
             if not is_tool_function(reference):
                 continue
             with suite.at("target", "tools", index):
-                function = _load(reference, suite)
-                if self._functions.setdefault(function.tool.name, function) is not function:
-                    raise InputError(f"two tools are named {function.tool.name}.", "Rename one.")
-        taken = {name for one in self._functions.values() for name in one.supplied}
+                tool = self._host.load(load_tool, reference, ("conversation", *spec.settings))
+                if self._tools.setdefault(tool.name, tool) is not tool:
+                    raise InputError(f"two tools are named {tool.name}.", "Rename one.")
+        taken = {name for tool in self._tools.values() for name in tool.supplied}
         for name in spec.settings.keys() - taken:
             with suite.at("target", "settings", name):
                 fix = f"Add it as a parameter of a tool. {suggest(name, taken)}"
                 raise InputError(f"no tool takes the setting {name!r}.", fix)
 
     async def open(self) -> list[Tool]:
-        return [one.tool for one in self._functions.values()]
+        return [Tool(name, tool.description, tool.schema) for name, tool in self._tools.items()]
 
     async def call(self, name: str, arguments: dict[str, Any], conversation: str) -> Returned:
-        function = self._functions[name]
+        tool, seen = self._tools[name], Calls()
         known = {"conversation": conversation} | self._settings
+        supplied = {parameter: known[parameter] for parameter in tool.supplied}
         try:
-            keywords = _keywords(function.arguments, arguments)
-        except ValidationError as error:
-            faults = (f"{'.'.join(map(str, one['loc']))}: {one['msg']}" for one in error.errors())
-            return refused(f"Invalid arguments. {'; '.join(faults)}")
-        except Exception as error:  # a validator in the tool's annotations
-            raise NoAnswer(f"checking its arguments raised {describe(error)}") from None
-        keywords |= copy.deepcopy({one: known[one] for one in function.supplied})
-        try:
-            result = await call(function.run, **keywords)
-        except Exited as error:
-            raise NoAnswer(f"it called {error}") from None
-        except Exception as error:
-            return refused(clean(f"{type(error).__name__}: {error}"))
-        answer = answer_of("null" if result is None else result, 0)
-        if answer.text is None:
-            raise NoAnswer(answer.flaw)
-        value = None if result is None else result if _is_scalar(result) else as_value(answer.text)
-        return Returned(answer.text, value)
+            result = await self._host.call(ToolFunctionCall(tool, arguments, supplied), seen)
+        except InvalidArguments as error:
+            return refused(error.cause)
+        except InputError as error:
+            raise NoAnswer(error.cause) from None
+        finally:
+            seen.is_open = False
+        return _returned(result)._replace(
+            calls=calls_in(seen.take(), self._price),
+            strays=calls_in(self._host.project.strays.take(unfinished=False), self._price),
+        )
 
-    async def aclose(self) -> None: ...
+    async def aclose(self) -> None:
+        await asyncio.to_thread(self._host.close)
 
 
-def _is_scalar(value: Any) -> bool:
-    return type(value) in (bool, int, float)
-
-
-def _keywords(model: type[BaseModel], arguments: dict[str, Any]) -> dict[str, Any]:
-    given = model.model_validate(copy.deepcopy(arguments))
-    return {
-        str(model.model_fields[key].alias): getattr(given, key) for key in given.model_fields_set
-    }
-
-
-def _load(reference: str, suite: Suite) -> _Function:
-    function, name = load_code(reference, suite.folder), reference.rpartition(":")[2]
-    if not inspect.isroutine(function):
-        raise InputError(f"{reference} is not a function.", "Name a function.")
-    parameters = inspect.signature(function).parameters.values()
-    if any(one.kind not in (one.POSITIONAL_OR_KEYWORD, one.KEYWORD_ONLY) for one in parameters):
-        cause = f"{reference} has a parameter that a model could not name."
-        raise InputError(cause, "Give each one a name, without *, ** or /.")
-    own = {"conversation", *suite.spec.target.settings}
-    try:
-        hints = get_type_hints(function, include_extras=True)
-        # By alias, since a tool's parameter may well be called `schema` or `json`.
-        fields: dict[str, Any] = {
-            f"p{n}": (
-                hints.get(one.name, Any),
-                Field(... if one.default is one.empty else one.default, alias=one.name),
-            )
-            for n, one in enumerate(parameters)
-            if one.name not in own
-        }
-        arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
-        schema = arguments.model_json_schema()
-    except Exception as error:  # annotations are users' code
-        cause = f"the parameters of {reference} have no JSON Schema: {describe(error)[:200]}"
-        raise InputError(cause, "Annotate them with JSON types or pydantic models.") from None
-    supplied = tuple(one.name for one in parameters if one.name in own)
-    tool = Tool(name, inspect.getdoc(function) or "", schema)
-    return _Function(tool, function, arguments, supplied)
+def _returned(result: Result) -> Returned:
+    """Raises NoAnswer for what no model could be told."""
+    if fault := result.error or result.flaw:
+        raise NoAnswer(fault)
+    if result.has_exited:
+        raise NoAnswer(f"it called {result.message.partition(': ')[2]}")
+    if result.exception:
+        return refused(clean(result.message))
+    if result.text is None:
+        return Returned("null", None)
+    is_scalar = result.is_json and not result.text.startswith(("{", "[", '"'))
+    return Returned(result.text, json.loads(result.text) if is_scalar else as_value(result.text))

@@ -1,8 +1,10 @@
 """Where an agent's tools come from."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from cleargate.model.parts import ImagePart
+from cleargate.model.trace import ModelCall
 from cleargate.targets.models.protocol import Tool
 
 
@@ -13,6 +15,9 @@ class Returned(NamedTuple):
     """What checks read."""
     failed: bool = False
     images: tuple[ImagePart, ...] = ()
+    calls: Sequence[ModelCall] = ()
+    """The tool's own calls to models."""
+    strays: Sequence[ModelCall] = ()
 
 
 def refused(why: str) -> Returned:

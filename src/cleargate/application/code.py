@@ -1,5 +1,7 @@
 """Users' own Python, named as `file.py:name` or as `package.module:name`."""
 
+from __future__ import annotations
+
 import hashlib
 import importlib
 import inspect
@@ -7,31 +9,23 @@ import sys
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.util import find_spec
-from itertools import chain
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from cleargate.application.hashes import content_of
+from cleargate.application.imports import has_relative_import, module_files
+from cleargate.application.loaded_files import STDLIB
+from cleargate.application.project import Project, Source, project_of
 from cleargate.errors import InputError, place, suggest
-from cleargate.files.text import read_bytes
 from cleargate.redaction import hide_secrets_of_process, redact
-from cleargate.suite.code_hash import has_relative_import, module_files
-from cleargate.suite.project import Project, project_of
 
 _named_files: set[str] = set()
 
 
-@dataclass(frozen=True)
-class Source:
-    """Where named code is. Finding it runs nothing."""
-
-    path: Path
-    module: str = ""
-    """Its dotted name, if it is imported as a module and not run as a file."""
-    root: Path | None = None
-    """The folder from which that name can be imported."""
+class Raised(Exception):
+    """Stands for an exception of users' code, whose class only a worker has."""
 
 
 def is_code(text: str) -> bool:
@@ -41,7 +35,7 @@ def is_code(text: str) -> bool:
 
 
 def split_reference(reference: str) -> tuple[str, str]:
-    """The file or module, and the name in it."""
+    """Returns the file or module, and the name in it."""
     place, _, name = reference.rpartition(":")
     if not (place.endswith(".py") or _is_dotted(place)) or not _is_dotted(name):
         fix = "Write it as file.py:name, or as package.module:name."
@@ -58,12 +52,12 @@ def code_file(reference: str, folder: Path) -> Path:
 
 
 def code_files(reference: str, folder: Path) -> list[Path]:
-    """The file, and the project's modules that importing it reaches."""
+    """Returns the file, and the project's modules that importing it reaches."""
     source, files = _source(reference, folder), project_of(folder).files
     if source.root is None:
         return files.reached(source.path)
     starts = {source.path, *module_files(source.module, source.root)}
-    return sorted({one for start in starts for one in files.reached(start, source.root)})
+    return sorted({path for start in starts for path in files.reached(start, source.root)})
 
 
 def load_code(reference: str, folder: Path) -> Any:
@@ -71,7 +65,7 @@ def load_code(reference: str, folder: Path) -> Any:
     found: Any = _module(source, project_of(folder))
     for name in split_reference(reference)[1].split("."):
         if not hasattr(found, name):
-            public = (one for one in dir(found) if not one.startswith("_"))
+            public = (known for known in dir(found) if not known.startswith("_"))
             raise InputError(f"has no {name!r}.", suggest(name, public), source.path)
         found = getattr(found, name)
     return found
@@ -80,63 +74,84 @@ def load_code(reference: str, folder: Path) -> Any:
 def _source(reference: str, folder: Path) -> Source:
     place = split_reference(reference)[0]
     if not place.endswith(".py"):
-        return _find_module(place, folder)
+        return _find_module(place, project_of(folder))
     path = (folder / place).resolve()
     if not (path.with_name("__init__.py").is_file() and has_relative_import(path)):
         return Source(path)
-    root = next((one for one in path.parents if not (one / "__init__.py").is_file()), path.parent)
+    outside = (parent for parent in path.parents if not (parent / "__init__.py").is_file())
+    root = next(outside, path.parent)
     module = ".".join(path.relative_to(root).with_suffix("").parts)
     return Source(path, module.removesuffix(".__init__"), root)
 
 
-def _find_module(module: str, folder: Path) -> Source:
+def _find_module(module: str, project: Project) -> Source:
     """The project's own source comes before an installed copy, which may be older."""
     top, *rest = module.split(".")
-    limit = project_of(folder).files.root
-    above = [one for one in folder.parents if one.is_relative_to(limit)] or [folder.parent]
-    homes = [root / top for one in (folder, *above) for root in (one, one / "src")]
-    for home in chain(homes, _installed(top)):
-        stem = home.joinpath(*rest)
-        for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
-            if path.is_file():
-                return Source(path, module, home.parent)
+    folder = project.folder
+    above = [parent for parent in folder.parents if parent.is_relative_to(project.files.root)]
+    searched = (folder, *(above or [folder.parent]))
+    homes = [root / top for start in searched for root in (start, start / "src")]
+    if source := _source_in(homes, module) or project.installed.get(module):
+        return source
+    if source := _source_in(_installed(top), module):
+        project.installed[module] = source
+        return source
     fix = (
         "It is looked for beside the suite, in the folders above it, and in their src/. "
         "If it is elsewhere, install its project: pip install -e PATH"
     )
     for home in filter(Path.is_dir, homes if rest else ()):
-        fix = suggest(rest[-1], (one.stem for one in home.rglob("[!_]*.py")))
+        fix = suggest(rest[-1], (path.stem for path in home.rglob("[!_]*.py")))
     raise InputError(f"there is no module {module}.", fix)
 
 
+def _source_in(homes: Iterable[Path], module: str) -> Source | None:
+    """`homes` are the places where the module's outermost package may be."""
+    for home in homes:
+        stem = home.joinpath(*module.split(".")[1:])
+        for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
+            if path.is_file():
+                return Source(path, module, home.parent)
+    return None
+
+
 def _installed(name: str) -> Iterator[Path]:
-    """Where Python finds a package; for a module, its file without the suffix."""
+    """Yields where Python finds a package; for a module, its file without the suffix."""
     with suppress(ImportError, ValueError):
         if spec := find_spec(name):
-            yield from (Path(one).resolve() for one in spec.submodule_search_locations or ())
+            yield from (Path(home).resolve() for home in spec.submodule_search_locations or ())
             if spec.origin and spec.has_location and not spec.submodule_search_locations:
                 yield Path(spec.origin).resolve().with_suffix("")
 
 
-def keywords_of(function: Any, name: str) -> list[str]:
-    """The parameters after the first; `**` stands for any other."""
+def signature_of(function: Any, name: str) -> inspect.Signature:
     try:
-        parameters = list(inspect.signature(function).parameters.values())
+        return inspect.signature(function)
     except (TypeError, ValueError):
         raise InputError(f"{name} is not a function.", "Name a function.") from None
-    return ["**" if one.kind is one.VAR_KEYWORD else one.name for one in parameters[1:]]
 
 
-def require_signature(function: Any, name: str, keywords: Iterable[str], fix: str) -> None:
+def keywords_of(signature: inspect.Signature) -> list[str]:
+    """Returns the parameters after the first; `**` stands for any other."""
+    later = list(signature.parameters.values())[1:]
+    return ["**" if given.kind is given.VAR_KEYWORD else given.name for given in later]
+
+
+def require_keywords(
+    signature: inspect.Signature, name: str, keywords: Iterable[str], fix: str
+) -> None:
+    """Raises InputError unless the function takes one value and then these keywords."""
     try:
-        inspect.signature(function).bind(None, **dict.fromkeys(keywords))
+        signature.bind(None, **dict.fromkeys(keywords))
     except TypeError as error:
         raise InputError(f"{name} cannot be called: {error}.", fix) from None
 
 
 def describe(error: BaseException) -> str:
-    """An exception from users' code in one line, with the place that raised it."""
+    """Returns an exception from users' code in one line, with the place that raised it."""
     hide_secrets_of_process()
+    if isinstance(error, Raised):
+        return redact(str(error))
     frames = traceback.extract_tb(error.__traceback__)
     own = [frame for frame in frames if frame.filename in _named_files]
     at = f" ({place(Path(own[-1].filename), own[-1].lineno)})" if own else ""
@@ -149,16 +164,18 @@ def _module(source: Source, project: Project) -> ModuleType:
         return project.modules[path]
     if source.module in project.imported:
         return project.imported[source.module]
-    text = read_bytes(path)
+    text = content_of(path)
     _named_files.add(str(path))
     try:
-        with project.importing(path, source.root):
+        with project.importing(source):
             importlib.invalidate_caches()
             module = _import(source) if source.module else _run(path, text, project)
     except (Exception, SystemExit) as error:
         project.modules.pop(path, None)
-        cause = f"cannot be imported: {describe(error)}"
-        raise InputError(cause, "Fix the file, or install what it imports.", path) from None
+        fix = "Fix the file, or install what it imports."
+        if isinstance(error, ImportError):
+            fix += " If the application has its own environment, name it in target.interpreter."
+        raise InputError(f"cannot be imported: {describe(error)}", fix, path) from None
     if source.module:
         project.imported[source.module] = module
     hide_secrets_of_process()  # after the import, which may load a .env of its own
@@ -176,9 +193,11 @@ def _run(path: Path, text: bytes, project: Project) -> ModuleType:
 def _import(source: Source) -> ModuleType:
     """The module must be the file that the identity vouches for, and no other of its name."""
     top = source.module.partition(".")[0]
-    if top not in (*sys.stdlib_module_names, "cleargate") and not _is_from(top, source.root):
-        for name in [one for one in sys.modules if one.partition(".")[0] == top]:
-            del sys.modules[name]
+    is_needed = top in ("cleargate", *sys.builtin_module_names) or _is_from(top, STDLIB.resolve())
+    if not is_needed and not _is_from(top, source.root):
+        for name in list(sys.modules):
+            if name.partition(".")[0] == top:
+                del sys.modules[name]
     module = importlib.import_module(source.module)
     if Path(getattr(module, "__file__", None) or "").resolve() != source.path.resolve():
         raise ImportError(f"Python gives another module of the name {source.module}")
@@ -188,4 +207,4 @@ def _import(source: Source) -> ModuleType:
 def _is_from(name: str, root: Path | None) -> bool:
     module = sys.modules.get(name)
     places = [*getattr(module, "__path__", ()), getattr(module, "__file__", None)]
-    return any(one and Path(one).parent.resolve() == root for one in places)
+    return any(found and Path(found).parent.resolve() == root for found in places)

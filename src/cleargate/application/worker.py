@@ -1,0 +1,153 @@
+"""The process in which an application runs on its own Python. It does one job at a time.
+
+Messages are pickles, on the standard input and output that it was started with.
+"""
+
+from __future__ import annotations
+
+import contextvars
+import inspect
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import time
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+from typing import IO, Any
+
+from cleargate.application import variables
+from cleargate.application.code import Raised, describe
+from cleargate.application.jobs import Call, Result, as_exception
+from cleargate.application.loaded_files import Seen
+from cleargate.application.model_calls import Calls, Exchange, belonging_to
+from cleargate.application.project import Project, Source, project_of
+from cleargate.application.recording import answering
+from cleargate.errors import CleargateError
+
+GRACE_SECONDS = 2
+"""For a worker that is no longer needed, to end by itself."""
+
+
+@dataclass(frozen=True)
+class Start:
+    """The first message."""
+
+    folder: Path
+    search_path: list[str] | None = None
+    """In place of its own `sys.path`."""
+    moved: tuple[Path, Path] | None = None
+    """The project's folder, and the restored copy that must be imported in its place."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    value: Any
+    error: Exception | None
+    seen: Seen | None
+    """None if nothing new was read."""
+    installed: dict[str, Source]
+    strays: list[Exchange]
+
+
+class _Pickler(pickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        """Python's versions keep the class of a path in different modules."""
+        return (_path, (str(value),)) if isinstance(value, Path) else NotImplemented
+
+
+def _path(text: str) -> Path:
+    return Path(text)
+
+
+def send(message: object, channel: IO[bytes]) -> None:
+    _Pickler(channel, protocol=5).dump(message)
+    channel.flush()
+
+
+def make_call(project: Project, call: Call) -> Result:
+    """A job. The function runs in the main thread, as it would in a script."""
+    function, calls = call.prepare(project), Calls()
+    started = time.perf_counter()
+    try:
+        with belonging_to(calls):
+            value = function()
+            if inspect.isawaitable(value):
+                value = _event_loop().run_until_complete(_awaited(value))
+    except BaseException as error:
+        result = Result.of_exception(as_exception(error))
+    else:
+        result = Result.of_value(value, time.perf_counter() - started)
+    calls.is_open = False
+    return replace(result, exchanges=tuple(calls.take()))
+
+
+@cache
+def _event_loop() -> Any:
+    """One for all calls: a module-level client belongs to the loop that first used it."""
+    import asyncio
+
+    return asyncio.new_event_loop()
+
+
+async def _awaited(value: Awaitable[Any]) -> Any:
+    return await value
+
+
+def main() -> None:
+    incoming, outgoing = _take_channels()
+    messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
+    threading.Thread(target=_receive, args=(incoming, messages), daemon=True).start()
+    start: Start = messages.get()
+    sys.path[:] = [_searched(entry, start) for entry in start.search_path or sys.path]
+    project, events_sent = project_of(start.folder), 0
+    for job, arguments in iter(messages.get, None):
+        value, error = contextvars.copy_context().run(_do, project, job, arguments)
+        seen = None
+        if project.files.events != events_sent:
+            events_sent = project.files.events
+            seen = replace(project.files.seen.copy(), settings=variables.loaded_settings())
+        strays = project.strays.take(unfinished=False)
+        send(Reply(value, error, seen, project.installed, strays), outgoing)
+
+
+def _do(project: Project, job: Callable[..., Any], arguments: Any) -> tuple[Any, Exception | None]:
+    try:
+        with project.running(), answering():
+            return job(project, *arguments), None
+    except CleargateError as error:
+        return None, error
+    except BaseException as error:
+        return None, Raised(describe(as_exception(error)))
+
+
+def _take_channels() -> tuple[IO[bytes], IO[bytes]]:
+    """The application then reads nothing, and what it prints goes to the standard error."""
+    channels = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)
+    return channels
+
+
+def _receive(incoming: IO[bytes], messages: queue.SimpleQueue[Any]) -> None:
+    """Once cleargate has gone, even if it was killed, nothing of the application lives on."""
+    with suppress(EOFError, pickle.UnpicklingError):
+        while True:
+            messages.put(pickle.load(incoming))
+    messages.put(None)
+    time.sleep(GRACE_SECONDS)
+    os.killpg(0, signal.SIGKILL)
+
+
+def _searched(entry: str, start: Start) -> str:
+    if start.moved and "-packages" not in entry:
+        project, copy = start.moved
+        path = Path(entry)
+        if path.is_relative_to(project) and not path.is_relative_to(sys.base_prefix):
+            return str(copy / path.relative_to(project))
+    return entry
