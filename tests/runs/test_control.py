@@ -27,12 +27,12 @@ def asked(model):
     return Counter(request.text for request in model.requests)
 
 
-def test_a_prompt_keeps_ten_draws_and_a_function_twenty(shop):
+def test_a_prompt_keeps_ten_draws_and_so_does_a_function(shop):
     assert record_baseline(shop(ABC, gate=AUTO)).fixtures["A"].draws == 10
     function = {"model": None, "base_url": None, "prompt": None, "python": "app.py:f"}
     folder = shop(ABC, target=function, gate=AUTO)
     (folder / "app.py").write_text(f"def f(input):\n    return {GOOD}")
-    assert record_baseline(folder).fixtures["A"].draws == 20
+    assert record_baseline(folder).fixtures["A"].draws == 10
 
 
 @pytest.mark.parametrize(("broken", "cause"), [("v2 A", "CHANGE"), ("A", "MODEL")])

@@ -101,9 +101,9 @@ def test_a_limit_on_cost_stops_at_the_first_answer_without_token_counts(shop, mo
     assert "without token counts" in printed.out
 
 
-def test_a_limit_on_the_cost_of_a_function_is_refused(shop, cli):
-    suite = shop(TEN, target={"model": None, "base_url": None, "prompt": None, "python": "a.py:f"})
-    (suite / "a.py").write_text("def f(input): raise SystemError")
+def test_a_limit_on_the_cost_of_an_endpoint_without_traces_is_refused(shop, cli, model):
+    http = {"url": model.url, "read_only": True}
+    suite = shop(TEN, target={"model": None, "base_url": None, "prompt": None, "http": http})
     printed = cli("run", suite, "--max-cost", 1)
     assert (printed.code, "reports no cost" in printed.err) == (2, True)
 

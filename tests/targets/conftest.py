@@ -51,7 +51,8 @@ def draw():
             finally:
                 await plan.target.aclose()
 
-        found = asyncio.run(ask())
+        with plan.suite.project.running():
+            found = asyncio.run(ask())
         return found if times else found[0]
 
     return answers

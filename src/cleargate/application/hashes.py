@@ -6,7 +6,7 @@ import hashlib
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import closing
-from functools import lru_cache, partial
+from functools import lru_cache
 from pathlib import Path
 from stat import S_ISREG
 
@@ -20,14 +20,34 @@ CONFLICT = "conflict"
 LARGE = 4 * limits.MB
 CHROMA = "chroma.sqlite3"
 _BESIDE_A_DATABASE = ("-wal", "-shm", "-journal")
+_SQLITE = b"SQLite format 3\0"
+_databases: dict[tuple[int, int], int] = {}
+"""The descriptor of each database that was read, by its device and inode."""
 
 
 def content_of(path: Path) -> bytes:
     """Returns the bytes of a user's file. Raises InputError if it cannot be read."""
     try:
-        return path.read_bytes()
+        return b"".join(_blocks(path))
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def _blocks(path: Path) -> Iterator[bytes]:
+    """A database is never closed: that would drop the locks that SQLite holds in this process."""
+    status = path.stat()
+    inode = (status.st_dev, status.st_ino)
+    descriptor = _databases.get(inode) or os.open(path, os.O_RDONLY)
+    try:
+        offset = 0
+        while block := os.pread(descriptor, limits.MB, offset):
+            if not offset and block.startswith(_SQLITE):
+                _databases[inode] = descriptor
+            offset += len(block)
+            yield block
+    finally:
+        if inode not in _databases:
+            os.close(descriptor)
 
 
 def hash_of(content: bytes) -> str:
@@ -111,8 +131,7 @@ def _exact_hash(path: Path, stamp: object) -> str:
         return rows
     if content := _with_recent_commits(path):
         return _digest([content])
-    with path.open("rb") as file:
-        return _digest(iter(partial(file.read, limits.MB), b""))
+    return _digest(_blocks(path))
 
 
 def _digest(blocks: Iterable[bytes]) -> str:

@@ -26,6 +26,7 @@ from cleargate.release.candidate import DAYS
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.copies import KIND as COPIES
 from cleargate.runs.results import RESULTS, result_times
+from cleargate.runs.run import Run
 from cleargate.runs.stored_draws import ATTACHMENTS, draws_table
 from cleargate.runs.stored_draws import KIND as DRAWS
 from cleargate.store import Store
@@ -126,16 +127,19 @@ def _unused_attachments(store: Store, kept_draws: list[str]) -> set[str]:
 
 
 def _unused_copies(suite: Suite, ledger: Ledger, kept_runs: set[str]) -> set[str]:
-    """Returns the copies of files that no baseline, deployment or kept run could restore."""
+    """Returns the copies of files that belong to no baseline in use, and to no kept run."""
     unused = set(suite.store.names(COPIES))
     if not unused:
         return unused
     deployments = list(filter(None, [ledger.live, *ledger.ways_back[:1]]))
-    records = [*deployments, *map(ledger.baseline_of, deployments), read_baseline(suite)]
-    texts = (record.model_dump_json() for record in records if record)
-    runs = (suite.store.get_bytes(kinds.RUNS, f"{id}.json") or b"" for id in kept_runs)
-    for text in chain(texts, map(bytes.decode, runs)):
-        unused -= set(re.findall(r"\b[0-9a-f]{16}\b", text))
+    baselines = [read_baseline(suite), *map(ledger.baseline_of, deployments)]
+    runs = (suite.store.get(kinds.RUNS, id, Run) for id in kept_runs)
+    for record in chain(baselines, runs):
+        if record and record.application:
+            unused -= {
+                *record.fingerprints.files.values(),
+                *record.application.other_files.values(),
+            }
     return unused
 
 

@@ -258,6 +258,9 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
     if options.prompt not in (None, old.prompt_version):
         cause = f"--new runs the baseline's version, {old.prompt_version}."
         raise Refusal(cause, "Leave out --prompt; or leave out --new, to baseline another version.")
+    if options.model not in (None, old.fingerprints.model):
+        cause = f"--new runs the baseline's version, on {old.fingerprints.model}."
+        raise Refusal(cause, "Leave out --model; or leave out --new, to baseline another model.")
     plan = _on_version_of(old, suite, options)
     require_fresh(plan.suite, old, plan.current.base)
     lacking = {case.id for case in lacking_cases(plan.gate)}
@@ -274,10 +277,10 @@ def _plan_missing(suite: str | Path, options: Options) -> Plan:
 
 def _on_version_of(old: Baseline, suite: str | Path, options: Options) -> Plan:
     """Returns a plan in which the baseline's version answers, restored if need be."""
-    reads_prompt_itself = load_suite(suite).spec.target.python and old.prompt_text
-    plan = plan_run(
-        suite, options if reads_prompt_itself else replace(options, prompt=old.prompt_version)
-    )
+    reads_prompt_itself = old.prompt_text and load_suite(suite).spec.target.python
+    if not reads_prompt_itself:
+        options = replace(options, prompt=old.prompt_version)
+    plan = plan_run(suite, options)
     if not (changes := plan.current.behaviour_changes(old.fingerprints)):
         return plan
     try:

@@ -7,7 +7,7 @@ from statistics import fmean
 
 from cleargate import limits
 from cleargate.application.code import is_code
-from cleargate.application.hashes import MISSING, short_hash
+from cleargate.application.hashes import MISSING, content_of, short_hash
 from cleargate.application.libraries import library_versions
 from cleargate.errors import CleargateError, some
 from cleargate.gate.draws import Drawn
@@ -154,7 +154,7 @@ def edited_files(plan: Plan) -> tuple[EditedFile, ...]:
         size = path.stat().st_size if path.is_file() else 0
         if content is not None and max(size, len(content)) <= _LARGEST_EDITED:
             before[name] = content.replace(b"\r\n", b"\n")
-            now[name] = path.read_bytes().replace(b"\r\n", b"\n") if size else b""
+            now[name] = content_of(path).replace(b"\r\n", b"\n") if size else b""
     old_texts, texts = (shareable_texts(suite.folder, contents) for contents in (before, now))
     return tuple(
         EditedFile(name, old_texts[name], text) for name, text in texts.items() if name in old_texts

@@ -63,7 +63,7 @@ def old_target(
     """
     then = old.then
     edited = [f"file.{name}" for name in old.changed]
-    fault = Refusal(f"{in_words(edited)} changed." if edited else "")
+    fault = Refusal(f"{in_words(edited)} changed since." if edited else "")
     if then.files.keys().isdisjoint(old.changed):
         try:
             earlier = as_it_was(version, then, suite)
@@ -73,7 +73,7 @@ def old_target(
             changes += [] if anywhere else now.location_changes(then)
             if not changes:
                 return target
-            fault = Refusal(f"{in_words(changes)} changed.")
+            fault = Refusal(f"{in_words(changes)} changed since.")
         except InputError as error:  # such as a prompt file that was deleted
             fault = Refusal(error.cause, error.fix, error.where)
     if not (then.behaviour and then.files and old.changed) or suite.spec.target.http:

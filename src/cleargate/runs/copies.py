@@ -5,7 +5,7 @@ from functools import cached_property
 from pathlib import Path
 
 from cleargate import limits
-from cleargate.application.hashes import LARGE, MISSING, hash_of
+from cleargate.application.hashes import LARGE, MISSING, content_of, hash_of
 from cleargate.application.variables import variable_in
 from cleargate.files.git import earlier_contents, git, ignored_files
 from cleargate.model.baseline import Baseline
@@ -53,7 +53,7 @@ def keep_copies(suite: Suite, hashes: Mapping[str, str]) -> None:
         if hashes[name] in stored or not (is_file(name) and path.is_file()):
             continue
         if path.stat().st_size <= min(room, LARGE):
-            content = path.read_bytes()
+            content = content_of(path)
             if hash_of(content) == hashes[name]:
                 contents[name] = content
                 room -= len(content)

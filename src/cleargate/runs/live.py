@@ -144,6 +144,8 @@ class Live:
         for key in queue:
             needs_answer = not answers.has(key)
             if needs_answer and key.side != "candidate" and answers.control_stop:
+                why = f"{answers.control_stop.cause} {answers.control_stop.fix}"
+                answers.by_key[key] = Answer(error=why.strip().removesuffix("."), asked=False)
                 answers.settled.add(key)
                 continue
             answers.stop = answers.stop or answers.spending.reserve(call=needs_answer)

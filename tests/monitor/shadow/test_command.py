@@ -137,7 +137,7 @@ def test_the_deployed_model_and_parameters_are_the_live_version(shadow, model, c
     }
     assert sent == {("v1", "test", 0.1, None), ("v2", "new", None, 0.5)}
     (folder / "prompts" / "v1.md").write_text("edited {{ text }}")
-    assert "the version's text changed since its deployment" in shadow().err
+    assert "the version's text changed since" in shadow().err
 
 
 def test_a_function_is_compared_by_its_settings_and_never_with_itself(shadow, cli):
@@ -152,7 +152,10 @@ def test_a_function_is_compared_by_its_settings_and_never_with_itself(shadow, cl
     write("slow")
     assert (shadow(prompt=None).code, shadow.report["changed"]) == (1, 1)
     code.write_text("def route(input, path): return {'path': 'no', 'confidence': 1}")
-    assert "app.py changed since its baseline" in shadow(prompt=None).err
+    write("fast")
+    assert (shadow(prompt=None).code, shadow.report["changed"]) == (1, 1)
+    code.write_text("def route(input, path): return {'path': path, 'confidence': 1}  # a comment")
+    assert (shadow(prompt=None).code, shadow.report["changed"]) == (0, 0)
 
 
 def test_an_endpoint_that_may_write_is_not_called(shadow, model):

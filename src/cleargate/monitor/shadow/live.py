@@ -50,7 +50,7 @@ def find_live(candidate: Suite, against: str | None, logged: str) -> Live:
             target = make_target(suite)
         setup = target.setup
     except (InputError, Refusal) as error:
-        cause = f"the live version cannot run again: {error.cause}"
+        cause = f"the live version cannot be run: {error.cause}"
         fix = f"{error.fix or _KEEP_IT} To use today's files for both, {_NAME_IT}"
         raise type(error)(cause, fix, error.where) from None
     if isinstance(target, RestoredTarget) and then:
