@@ -42,7 +42,7 @@ class LoggedTrace:
         """Returns its own columns, and behind them whatever its spans recorded."""
         trace = self.trace
         start = min(span.start for span in self.spans)
-        recorded: dict[str, Any] = {}
+        recorded: dict[str, Any] = {"system_prompt": _system_prompt(trace)}
         for span in sorted(self.spans, key=lambda span: span.start, reverse=True):
             recorded |= {
                 name: value for name, value in span.fields.items() if value not in ("", None)
@@ -62,6 +62,14 @@ class LoggedTrace:
             "output_tokens": _total(call.tokens.output for call in trace.calls),
             "cost": _total(call.cost for call in trace.calls),
         }
+
+
+def _system_prompt(trace: Trace) -> str:
+    """Returns the system messages of the last call, which is the one that gave the answer."""
+    chats = [call for call in trace.calls if not call.is_embedding]
+    if not chats:
+        return ""
+    return chats[-1].instructions
 
 
 def _total(values: Iterable[float | None]) -> float | None:

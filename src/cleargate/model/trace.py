@@ -72,6 +72,12 @@ class ModelCall:
         texts = (message.text for message in reversed(self.messages) if message.role == "user")
         return next(filter(None, texts), "")
 
+    @property
+    def instructions(self) -> str:
+        """The system's messages, as one text. A log may have recorded one of them twice."""
+        texts = (message.text for message in self.messages if message.role == "system")
+        return "\n\n".join(dict.fromkeys(texts))
+
 
 @dataclass(frozen=True, slots=True)
 class Trace:

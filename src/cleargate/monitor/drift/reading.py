@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from cleargate.monitor.drift.scoring import Scorer
 
 T = TypeVar("T")
+WEEK = "$week"
 _MOST_LOST = 0.1  # of the rows
 
 
@@ -123,11 +124,30 @@ def read_random(
     """Up to `rows` of the week's executions, drawn at random, and how many the week has."""
     with _passed(settings, source, week, 0, seed) as done:
         none = np.empty(0, ENTRY)
-        drawn, count = [none], 0
-        for part in done.of_week(week):
-            drawn.append(part[: max(0, rows - count)].copy())
-            count += len(part)
-        return _candidates(Candidates(np.concatenate(drawn), none, none), done, settings), count
+        drawn, count = _first(done.of_week(week), rows)
+        return _candidates(Candidates(drawn, none, none), done, settings), count
+
+
+def read_any_week(settings: DriftSettings, source: Source, rows: int) -> tuple[pa.Table, int]:
+    """Returns up to `rows` executions drawn at random from all weeks, and how many the source has.
+
+    The table has their columns as they were logged, and each one's week under `WEEK`.
+    """
+    no_week = weeks.numbered(0)  # so no week's texts are all kept
+    with _passed(settings, source, no_week, rows) as done:
+        drawn, count = _first(done.ledger.distinct(done.rank), rows)
+        names = [weeks.numbered(done.kinds[cell].week) for cell in drawn["cell"].tolist()]
+        table = done.spool.fetch(drawn)
+        return table.append_column(WEEK, pa.array(names, pa.string())), count
+
+
+def _first(parts: Iterable[Entries], rows: int) -> tuple[Entries, int]:
+    """Returns the first `rows` entries, and the number of all."""
+    drawn, count = [np.empty(0, ENTRY)], 0
+    for part in parts:
+        drawn.append(part[: max(0, rows - count)].copy())
+        count += len(part)
+    return np.concatenate(drawn), count
 
 
 def read_source(settings: DriftSettings, source: Source, week: str) -> Reading:

@@ -46,7 +46,12 @@ def edits(suite: Suite, fixtures: Sequence[dict[str, Any]]) -> dict[Path, bytes]
 
 def as_yaml(item: Any, unicode: bool = True) -> str:
     """The item as one entry of a YAML block list."""
-    return yaml.dump([item], Dumper=_Dumper, sort_keys=False, allow_unicode=unicode, width=96)
+    return yaml_text([item], unicode)
+
+
+def yaml_text(value: Any, unicode: bool = True) -> str:
+    """Returns YAML from which cleargate reads the same value back."""
+    return yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=unicode, width=96)
 
 
 def _added(path: Path, items: Sequence[Any]) -> bytes:
