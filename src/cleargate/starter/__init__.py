@@ -2,6 +2,7 @@
 
 import json
 import re
+from contextlib import suppress
 from importlib.resources import files
 from pathlib import Path
 
@@ -24,7 +25,7 @@ _FUNCTION = """\
 def write_starter(folder: Path, model: str | None, base_url: str | None) -> list[Path]:
     """Nothing is written if any of the files exists."""
     texts: dict[str, str | bytes] = {
-        "suite.yaml": _suite(folder, _target(model, base_url, structured=True)),
+        "suite.yaml": _suite(folder, target_lines(model, base_url, structured=True)),
         "fixtures.yaml": template("fixtures.yaml"),
         "prompts/v1.md": template("v1.md"),
         **({} if model else {"app.py": template("app.py.txt")}),
@@ -39,7 +40,7 @@ def write_dataset_starter(
     inside = dataset.resolve().is_relative_to(folder.resolve())
     file = dataset.resolve().relative_to(folder.resolve()).as_posix() if inside else dataset.name
     made = dataset_texts(file, columns)
-    example = _suite(folder, _target(model, base_url, structured=False))
+    example = _suite(folder, target_lines(model, base_url, structured=False))
     head = example.partition("\ninput_contract:")[0]
     texts: dict[str, str | bytes] = {**made, "suite.yaml": f"{head}\n{made['suite.yaml']}"}
     if model:
@@ -60,17 +61,33 @@ def _suite(folder: Path, target: str) -> str:
 
 
 def write_suite_files(folder: Path, texts: dict[str, str | bytes]) -> list[Path]:
+    """Returns the files that it wrote. It overwrites none, and leaves none if one fails."""
     if taken := [file for file in texts if (folder / file).exists()]:
         raise InputError(f"it already has {some(taken)}.", "Name a new folder.", folder)
-    texts |= schemas()
-    if not (folder / ".gitignore").exists():
-        texts[".gitignore"] = ".cleargate/\n.env\n"
-    for file, text in texts.items():
-        write_output(folder / file, text)
-    return [folder / file for file in texts]
+    extras = {**schemas(), ".gitignore": ".cleargate/\n.env\n"}
+    texts |= {file: text for file, text in extras.items() if not (folder / file).exists()}
+    paths = [folder / file for file in texts]
+    new_folders = {parent for path in paths for parent in path.parents if not parent.exists()}
+    try:
+        for file, text in texts.items():
+            write_output(folder / file, text)
+    except InputError:
+        _remove(paths, new_folders)
+        raise
+    return paths
 
 
-def _target(model: str | None, base_url: str | None, *, structured: bool) -> str:
+def _remove(paths: list[Path], folders: set[Path]) -> None:
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
+    for folder in sorted(folders, reverse=True):
+        with suppress(OSError):
+            folder.rmdir()
+
+
+def target_lines(model: str | None, base_url: str | None, *, structured: bool) -> str:
+    """Returns the keys under a suite's `target`, as YAML."""
     if model is None:
         if base_url:
             raise InputError("--base-url needs a model.", "Add --model openai/NAME.")
