@@ -21,12 +21,15 @@ def init(
     dataset: Annotated[
         Path | None, Option(metavar="FILE", help="Start from this file of labelled rows.")
     ] = None,
+    log: Annotated[
+        Path | None, Option(metavar="FILE", help="Start from this log of production.")
+    ] = None,
     input: Annotated[
         str | None,
-        Option(metavar="COLUMN", help="With --dataset: the inputs. By default, a guess."),
+        Option(metavar="COLUMN", help="With --dataset or --log: the inputs. By default, a guess."),
     ] = None,
     expect: Annotated[
-        str | None, Option(metavar="COLUMN", help="With --dataset: the expected answers.")
+        str | None, Option(metavar="COLUMN", help="With --dataset or --log: the answers.")
     ] = None,
     prefect: Annotated[
         list[Path] | None,
@@ -46,17 +49,22 @@ def init(
     """
     from cleargate.reports.terminal import Terminal
 
+    if log and (dataset or prefect):
+        raise InputError("--log cannot be used with --dataset or --prefect.", "Leave one out.")
     if prefect and (model or base_url or dataset):
         cause = "--prefect writes no suite, so it takes no model and no dataset."
         raise InputError(cause, "Leave one out.")
-    if not dataset and (input or expect):
-        raise InputError("--input and --expect name a dataset's columns.", "Add --dataset FILE.")
+    if not (dataset or log) and (input or expect):
+        cause = "--input and --expect name the columns of a dataset or a log."
+        raise InputError(cause, "Add --dataset FILE, or --log FILE.")
     if not prefect and (git or store):
         raise InputError("--git and --store are for prefect.yaml.", "Add --prefect SUITE.")
     if prefect:
         lines = _prefect_file(folder, prefect, git, branch, store)
     elif dataset:
         lines = _dataset_starter(folder, model, base_url, dataset, input, expect)
+    elif log:
+        lines = _log_starter(folder, model, base_url, log, input, expect)
     else:
         lines = _starter(folder, model, base_url)
     for line in lines:
@@ -92,6 +100,23 @@ def _dataset_starter(
         f"and the expected answer is {columns.expect}{labels}. If that is wrong, edit suite.yaml."
     )
     return _next_steps(folder, model, written, about)
+
+
+def _log_starter(
+    folder: Path,
+    model: str | None,
+    base_url: str | None,
+    log: Path,
+    input: str | None,
+    expect: str | None,
+) -> list[str]:
+    from cleargate.starter.from_log import write_log_starter
+
+    starter = write_log_starter(folder, model, base_url, log, input, expect)
+    about = "Read fixtures.yaml before you commit it: masking misses most names and addresses."
+    wrote, *steps = _next_steps(folder, model, starter.written, about)
+    drift = f"cleargate drift {shlex.quote(str(folder))} --week {starter.week}"
+    return [wrote, *starter.notes, *steps, f"  3. Check a week of the log: {drift}"]
 
 
 def _next_steps(folder: Path, model: str | None, written: list[Path], about: str) -> list[str]:
