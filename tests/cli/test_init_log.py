@@ -169,6 +169,13 @@ def test_errors_blanks_refusals_and_repeats_are_left_out(init):
     assert [text.strip().lower() for text in inputs()] == ["kept"]
 
 
+def test_rows_that_cannot_be_read_are_counted(init):
+    rows = tickets(4)
+    rows[0]["time"] = "soon"
+    assert "2 rows could not be read" in init(write_log([*rows, "not a row"]))
+    assert len(inputs()) == 3
+
+
 def test_the_sample_has_short_and_long_inputs_and_the_rare_tool(init):
     rows = [row(number, f"Q{number:03}" + " and" * number, "It is so.") for number in range(90)]
     rows[50]["tool_calls"] = [{"name": "refund", "arguments": {}}]

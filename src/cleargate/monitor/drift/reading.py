@@ -60,6 +60,14 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class RandomRows:
+    table: pa.Table = field(repr=False)
+    """The columns as they were logged, and each row's week under `WEEK`."""
+    in_source: int
+    unreadable: int
+
+
+@dataclass(frozen=True)
 class _Pass:
     """Where one pass over a source left its executions."""
 
@@ -128,17 +136,15 @@ def read_random(
         return _candidates(Candidates(drawn, none, none), done, settings), count
 
 
-def read_any_week(settings: DriftSettings, source: Source, rows: int) -> tuple[pa.Table, int]:
-    """Returns up to `rows` executions drawn at random from all weeks, and how many the source has.
-
-    The table has their columns as they were logged, and each one's week under `WEEK`.
-    """
+def read_any_week(settings: DriftSettings, source: Source, rows: int) -> RandomRows:
+    """Returns up to `rows` executions, drawn at random from all weeks."""
     no_week = weeks.numbered(0)  # so no week's texts are all kept
     with _passed(settings, source, no_week, rows) as done:
         drawn, count = _first(done.ledger.distinct(done.rank), rows)
         names = [weeks.numbered(done.kinds[cell].week) for cell in drawn["cell"].tolist()]
         table = done.spool.fetch(drawn)
-        return table.append_column(WEEK, pa.array(names, pa.string())), count
+        table = table.append_column(WEEK, pa.array(names, pa.string()))
+        return RandomRows(table, count, done.intake.faults.total())
 
 
 def _first(parts: Iterable[Entries], rows: int) -> tuple[Entries, int]:

@@ -11,7 +11,7 @@ from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.files.traces import answer_text
 from cleargate.model.trace import ModelCall, ToolCall
-from cleargate.monitor.drift.reading import WEEK, read_any_week
+from cleargate.monitor.drift.reading import WEEK, RandomRows, read_any_week
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.sources import open_source
 from cleargate.monitor.drift.values import label_of
@@ -72,6 +72,7 @@ class Drawn:
     executions: list[Execution] = field(repr=False)
     """In random order, which is the same for the same log."""
     in_log: int
+    unreadable: int
     left_out: Counter[str]
     """By the noun for what they are."""
     weeks: list[str]
@@ -89,7 +90,7 @@ def draw_executions(log: Path, columns: LogColumns, folder: Path) -> Drawn:
 
     `folder` is the suite's, where a `.env` may name secrets to mask.
     """
-    rows, in_log = _draw_rows(log, columns, folder)
+    rows, read = _draw_rows(log, columns, folder)
     by_input: dict[str, Execution] = {}
     left_out: Counter[str] = Counter()
     usable_rows = []
@@ -108,11 +109,21 @@ def draw_executions(log: Path, columns: LogColumns, folder: Path) -> Drawn:
     latest = [row for row in usable_rows if row["week"] == weeks[-1]]
     model = Counter(row["model"] for row in latest).most_common(1)[0][0]
     prompt = _logged_prompt(latest, columns)
-    return Drawn(list(by_input.values()), in_log, left_out, weeks, mask(model, {}), prompt)
+    return Drawn(
+        executions=list(by_input.values()),
+        in_log=read.in_source,
+        unreadable=read.unreadable,
+        left_out=left_out,
+        weeks=weeks,
+        model=mask(model, {}),
+        prompt=prompt,
+    )
 
 
-def _draw_rows(log: Path, columns: LogColumns, folder: Path) -> tuple[list[dict[str, str]], int]:
-    """Returns rows of cells, by their role or personal column, and the log's number of rows."""
+def _draw_rows(
+    log: Path, columns: LogColumns, folder: Path
+) -> tuple[list[dict[str, str]], RandomRows]:
+    """Returns rows of cells, by their role or personal column, and what they were made from."""
     roles = {
         "input": columns.input,
         "output": columns.output,
@@ -132,7 +143,7 @@ def _draw_rows(log: Path, columns: LogColumns, folder: Path) -> tuple[list[dict[
     settings = DriftSettings(log.name, spec, folder, Environment(folder), unused_store)
     try:
         source = open_source(settings, log, "")
-        table, in_log = read_any_week(settings, source, DRAWN)
+        drawn = read_any_week(settings, source, DRAWN)
     except InputError as error:
         if columns.format:
             raise
@@ -142,12 +153,12 @@ def _draw_rows(log: Path, columns: LogColumns, folder: Path) -> tuple[list[dict[
         )
         raise InputError(error.cause, fix, error.where) from None
     rows = []
-    for cells in table.to_pylist():
+    for cells in drawn.table.to_pylist():
         row = dict.fromkeys(roles, "")
         row |= {role: cells[column] for role, column in read.items()}
         row |= {f"personal.{column}": cells[column] for column in columns.personal}
         rows.append(row | {"week": cells[WEEK]})
-    return rows, in_log
+    return rows, drawn
 
 
 def _fault(row: Mapping[str, str]) -> str | None:

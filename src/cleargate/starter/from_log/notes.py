@@ -23,6 +23,8 @@ def _sample(draft: Draft) -> Iterator[str]:
     if drawn.left_out:
         counts = [plural(count, noun) for noun, count in sorted(drawn.left_out.items())]
         yield f"Left out: {some(counts)}."
+    if drawn.unreadable:
+        yield f"{plural(drawn.unreadable, 'row')} could not be read: `cleargate drift` says why."
 
 
 def _columns(draft: Draft) -> Iterator[str]:
