@@ -99,8 +99,9 @@ STREAMS = {
             model="m", messages=ASKED, stream=True, stream_options={"include_usage": True})
         return "".join(c.choices[0].delta.content or "" for c in stream if c.choices)""",
     "responses, async": """
-        stream = await openai.AsyncOpenAI(**AT).responses.create(model="m", input=ASKED, stream=True)
-        return "".join([e.delta async for e in stream if e.type == "response.output_text.delta"])""",
+        client = openai.AsyncOpenAI(**AT)
+        stream = await client.responses.create(model="m", input=ASKED, stream=True)
+        return "".join([e.delta async for e in stream if e.type.endswith("text.delta")])""",
     "anthropic": """
         client = anthropic.Anthropic(api_key="none", base_url=AT["base_url"].removesuffix("/v1"))
         with client.messages.stream(model="m", max_tokens=9, messages=ASKED) as stream:

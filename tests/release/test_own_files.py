@@ -290,7 +290,7 @@ def test_a_run_is_not_resumed_after_a_file_that_it_read_has_changed(project, com
 def test_renaming_the_file_of_the_code_lifts_no_block(project, cli, tmp_path, monkeypatch):
     suite = project({"shop/api.py": answering("'billing'")})
     record_baseline(suite)
-    project({"shop/api.py": answering("os.environ.get('TEAM', 'sales')", "import os")})
+    project({"shop/api.py": answering("dict(os.environ).get('TEAM', 'sales')", "import os")})
     assert evaluate(suite).verdict == "BLOCKED"
     monkeypatch.setenv("TEAM", "billing")
     (tmp_path / "shop/api.py").rename(tmp_path / "shop/main.py")

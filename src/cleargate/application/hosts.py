@@ -3,11 +3,13 @@
 import asyncio
 import contextvars
 import inspect
+import re
 import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
 from contextlib import AbstractAsyncContextManager, nullcontext
+from dataclasses import replace
 from functools import partial
 from typing import Any, Protocol, TypeVar
 
@@ -17,6 +19,8 @@ from cleargate.application.project import Project, is_running
 from cleargate.application.recording import answering
 
 T = TypeVar("T")
+_OF_ANOTHER_THREAD = re.compile("different event loop|Event loop is closed|(same|main) thread")
+_USE_A_WORKER = "With target.interpreter, each call runs in the main thread of a process"
 
 
 class Host(Protocol):
@@ -62,7 +66,10 @@ class InProcess:
             with belonging_to(calls):
                 value = await call_function(function)
         except Exception as error:
-            return Result.of_exception(error)
+            result = Result.of_exception(error)
+            if _OF_ANOTHER_THREAD.search(result.message):
+                return replace(result, exception=f"{result.exception}. {_USE_A_WORKER}")
+            return result
         return Result.of_value(value, time.perf_counter() - started)
 
     def close(self) -> None:

@@ -136,10 +136,8 @@ def _unused_copies(suite: Suite, ledger: Ledger, kept_runs: set[str]) -> set[str
     runs = (suite.store.get(kinds.RUNS, id, Run) for id in kept_runs)
     for record in chain(baselines, runs):
         if record and record.application:
-            unused -= {
-                *record.fingerprints.files.values(),
-                *record.application.other_files.values(),
-            }
+            unused -= set(record.fingerprints.files.values())
+            unused -= set(record.application.other_files.values())
     return unused
 
 

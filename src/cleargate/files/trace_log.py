@@ -15,7 +15,7 @@ from cleargate.errors import InputError, Outage
 from cleargate.files.batch import Batch, Columns, of_rows
 from cleargate.files.nested import Fields
 from cleargate.files.stream import stream_records
-from cleargate.model.trace import TYPED_ANSWER, ModelCall, Trace
+from cleargate.model.trace import TYPED_ANSWER, ModelCall, Trace, known_sum
 from cleargate.traces.formats import FORMATS, LogFormat, Logged, format_of
 from cleargate.traces.spans import Span, model_calls_in, trace_of
 from cleargate.traces.values import as_text
@@ -58,9 +58,9 @@ class LoggedTrace:
             "model": models[-1] if models else None,
             "model_calls": len(trace.calls),
             "latency": round(max(span.end for span in self.spans) - start, 6),
-            "input_tokens": _total(call.tokens.input for call in trace.calls),
-            "output_tokens": _total(call.tokens.output for call in trace.calls),
-            "cost": _total(call.cost for call in trace.calls),
+            "input_tokens": known_sum(call.tokens.input for call in trace.calls),
+            "output_tokens": known_sum(call.tokens.output for call in trace.calls),
+            "cost": known_sum(call.cost for call in trace.calls),
         }
 
 
@@ -70,11 +70,6 @@ def _system_prompt(trace: Trace) -> str:
     if not chats:
         return ""
     return chats[-1].instructions
-
-
-def _total(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return sum(known) if known else None
 
 
 def log_format(path: Path) -> str | None:
