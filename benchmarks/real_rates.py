@@ -67,8 +67,8 @@ CASES = [
     Case("the model: one falls to 30%", 300, 0.3, edited=False),
     Case("the same, four runs later", 300, 0.3, edited=False, later_draws=12),
     Case("none, four runs later", 300, edited=False, later_draws=12),
-    Case("code: a harmless edit", 300, edited=False, baseline_draws=DEEP_BASELINE_DRAWS),
-    Case("code: one falls to 30%", 300, 0.3, edited=False, baseline_draws=DEEP_BASELINE_DRAWS),
+    Case("endpoint: a harmless edit", 300, edited=False, baseline_draws=DEEP_BASELINE_DRAWS),
+    Case("endpoint: one falls to 30%", 300, 0.3, edited=False, baseline_draws=DEEP_BASELINE_DRAWS),
 ]
 
 

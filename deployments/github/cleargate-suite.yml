@@ -34,8 +34,8 @@ jobs:
       - uses: actions/checkout@v6
         with:
           persist-credentials: false
-          # A pull request is checked out as a merge, whose first parent is its base.
-          fetch-depth: 2
+          # The history has a pull request's base, and the code of the baseline's version.
+          fetch-depth: 0
       - uses: actions/setup-python@v6
         with:
           python-version: "3.12"

@@ -89,9 +89,8 @@ def test_a_pull_request_is_judged_by_its_base_in_a_checkout_as_shallow_as_github
     git(origin, "switch", "-q", "main")
     git(origin, "merge", "-q", "--no-ff", "-m", "The merge that GitHub makes", "edit")
     checkout, _, _, run, *_ = steps_of_the_suite_workflow()
-    git(
-        tmp_path, "clone", "-q", f"--depth={checkout['with']['fetch-depth']}", origin.as_uri(), "ci"
-    )
+    assert checkout["with"]["fetch-depth"] == 0
+    git(tmp_path, "clone", "-q", origin.as_uri(), "ci")
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     [base_ref] = re.findall(r"&& '([^']+)'", run["env"]["BASE_REF"])
 

@@ -7,6 +7,8 @@ from typing import Any
 
 from cleargate import limits
 
+_DECODER = json.JSONDecoder(strict=False)
+
 
 def mapping(value: object) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
@@ -44,7 +46,7 @@ def parsed(value: Any) -> Any:
     if not (isinstance(value, str) and value.lstrip().startswith(("{", "[", '"{', '"['))):
         return value
     try:
-        found = json.loads(value, strict=False)
+        found = _DECODER.decode(value)
     except (ValueError, RecursionError):
         return value
     return parsed(found)  # some exports encode it twice
