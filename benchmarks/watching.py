@@ -3,7 +3,7 @@
     python -m benchmarks.watching [--calls 300]
 
 A function asks a local server through OpenAI's SDK, once for each try. It is called bare, and as
-cleargate calls it: watched, with its trace read and priced. The ways take turns, three calls at a time.
+cleargate calls it: watched, with its trace read and priced. The ways take turns.
 """
 
 import argparse
