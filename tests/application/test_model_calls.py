@@ -3,6 +3,7 @@
 import json
 import os
 import pathlib
+import sys
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from multiprocessing import get_context
 
@@ -282,3 +283,47 @@ def test_the_callers_mocks_apply_and_its_libraries_come_back_unchanged(app, monk
     assert functions() == before
     with ProcessPoolExecutor(1, get_context("spawn")) as pool:
         assert list(pool.map(os.path.exists, ["."])) == [True]
+
+
+def test_a_forbidden_tool_that_no_known_try_asked_for_leaves_no_verdict(app, model):
+    model.reply = calls(("refund", {}))
+    source = """
+    import threading
+    def answer(input):
+        thread = threading.Thread(target=ask, args=[input])
+        thread.start(), thread.join()
+        return "ok"
+    """
+    fixtures = [{"input": "hello", "checks": {"safe": {"tools": {"none_of": ["refund"]}}}}]
+    run = cleargate.evaluate(app(source, fixtures=fixtures))
+    assert (run.verdict, "asked for refund" in run.reasons[0]) == ("INCOMPLETE", True)
+
+
+def test_answers_from_the_applications_own_cache_leave_no_verdict(app, model, cli, tmp_path):
+    model.reply = "ok"
+    source = f"""
+    import pathlib
+    def answer(input):
+        cache = pathlib.Path("{tmp_path}/.cache")
+        if not cache.exists():
+            cache.write_text(ask(input))
+        return cache.read_text()
+    """
+    suite = app(source, {"concurrency": 1}, gate={})
+    assert "repeated an earlier answer with no call" in cli("baseline", suite).text
+    printed = cli("run", suite)
+    assert (printed.code, "cache of answers" in printed.out) == (3, True)
+    assert [cli(verb, suite).code for verb in ("baseline", "run")] == [0, 0]
+
+
+@pytest.mark.parametrize("ending", ["time.sleep(600)", "os.kill(os.getpid(), 9)"])
+def test_a_try_that_hangs_or_crashes_in_a_worker_keeps_its_calls(app, model, draw, ending):
+    model.reply = MILLION
+    source = f"    import os, time\n    def answer(input): ask(input), ask(input), {ending}"
+    answer = draw(app(source, PRICE | {"interpreter": sys.executable, "timeout": 3}))
+    assert (answer.model_calls, answer.cost, bool(answer.error)) == (2, 4, True)
+
+
+def test_a_post_to_a_chat_channel_is_no_model_call(app, model, draw):
+    post = f"client.post('{model.url}/channels/1/messages', json=dict(content='hi'))"
+    assert not draw(app(f"    def answer(input): return str({post})")).model_calls

@@ -275,10 +275,12 @@ def test_an_agents_tool_and_a_chains_step_are_restored(write, model, kind):
 
 def test_keys_and_ignored_data_stay_out_of_the_store_and_the_report(project, cli):
     key = "sk-" + "a1b2c3d4" * 4
-    project.write(".gitignore", ".cleargate/\ncustomers.txt\n")
+    project.write(".gitignore", ".cleargate/\ncustomers.txt\nlocal.py\n")
+    project.write("src/shop/local.py", "OWNER = 'A Private Person'")
     project.write("src/shop/customers.txt", "A Private Person")
     rules = (
-        "import pathlib\nKEY = '{}'\npathlib.Path(__file__).with_name('customers.txt').read_text()"
+        "import pathlib, shop.local\nKEY = '{}'\n"
+        "pathlib.Path(__file__).with_name('customers.txt').read_text()"
     )
     project.write("src/shop/rules.py", rules.format(key) + "\nWORD = 'please'")
     project.baselined().write("src/shop/rules.py", rules.format(key) + "\nWORD = 'now'")

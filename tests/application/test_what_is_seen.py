@@ -54,6 +54,8 @@ def test_a_variable_that_the_code_reads_is_seen(cleared, source):
     [
         ("MAX_TOKENS", "100", "200", True),
         ("SORT_KEY", "price", "relevance", True),
+        ("MODEL_KEY", "gpt-4o-mini", "gpt-3.5-turbo", True),
+        ("USE_LLM_PROXY", "0", "1", True),
         ("SHOP_TONE", None, "cold", True),
         ("DATABASE_URL", "postgres://a:one@db/x", "postgres://a:one@db/y", True),
         ("DATABASE_URL", "postgres://a:one@db/x", "postgres://a:two@db/x", False),
@@ -162,3 +164,24 @@ def test_a_baseline_holds_no_variables_value(write):
     assert "${SHOP_TONE}" in cleargate.record_baseline(folder).fingerprints.files
     stored = (path.read_bytes() for path in folder.rglob("*") if path.is_file())
     assert not any(b"a-private-value" in content for content in stored)
+
+
+def test_a_variable_from_the_codes_own_loader_of_env_counts(write, command):
+    source = """
+        import os, pathlib
+        os.environ.setdefault(*pathlib.Path(__file__).with_name(".env").read_text().split("="))
+        def answer(input): return os.environ["WORD"]
+    """
+    folder = write({"python": "app.py:answer"}, {"app.py": source, ".env": "WORD=yes"})
+    assert [command(verb, folder).code for verb in ("baseline", "run")] == [0, 0]
+    (folder / ".env").write_text("WORD=no")
+    assert "the variable WORD" in command("deploy", folder).text
+
+
+def test_a_function_that_is_mocked_between_two_runs_is_the_one_called(write, monkeypatch):
+    cases = [{"input": "x", "expect": {"$": "yes"}}]
+    files = {"mocked.py": "def answer(input): return 'yes'"}
+    folder = write({"python": "mocked:answer"}, files, cases, gate={})
+    cleargate.record_baseline(folder)
+    monkeypatch.setattr("mocked.answer", lambda input: "no")
+    assert cleargate.evaluate(folder).verdict == "BLOCKED"

@@ -198,3 +198,33 @@ def test_no_worker_outlives_cleargate(app, tmp_path, eventually, ending):
         [file] = eventually(lambda: list(tmp_path.glob("*.pid")))
         os.kill(run.pid, ending)
     eventually(lambda: not is_running(file.stem), 20)
+
+
+def test_what_an_idle_worker_started_does_not_outlive_cleargate(app, tmp_path, eventually):
+    source = f"""
+        import os, pathlib, subprocess, time
+        child = subprocess.Popen(["sleep", "600"])
+        def answer(input):
+            pathlib.Path("{tmp_path}", f"{{child.pid}}.pid").touch()
+            os.kill(os.getppid(), 9)
+    """
+    subprocess.run([sys.executable, "-m", "cleargate", "run", app(source)], check=False)
+    [file] = tmp_path.glob("*.pid")
+    eventually(lambda: not is_running(file.stem), 20)
+
+
+def test_the_standard_librarys_values_need_no_pydantic(app, draw):
+    source = """
+        import datetime, enum
+        Team = enum.Enum("Team", {"BILLING": "billing"})
+        def answer(input): return [Team.BILLING, datetime.date(2026, 1, 2)]
+    """
+    assert json.loads(draw(app(source)).text) == ["billing", "2026-01-02"]
+
+
+def test_an_attachment_in_the_history_is_a_path(app, draw):
+    turns = [{"input": {"$file": "a.pdf"}}, {"input": "and?", "expect": {"$": "ok"}}]
+    source = "def answer(input, history): return repr(history)"
+    answer = draw(app(source, [{"turns": turns}], {"a.pdf": "%PDF-1.4 x"}))
+    assert answer.error is None
+    assert "Path" in answer.text

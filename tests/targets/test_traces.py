@@ -102,9 +102,9 @@ def test_spans_of_another_trace_are_counted_and_given_to_no_try(suite, applicati
     application.continues_the_trace = False
     run = cleargate.evaluate(suite(wait=0.1), draws=3)
     notes = " ".join(run.notes)
-    assert (run.verdict, run.model_calls) == ("CLEAR", 6)
+    assert (run.verdict, run.model_calls) == ("INCOMPLETE", 6)
     assert "6 model calls belonged to no known try" in notes
-    assert "No tool call could be seen for A" in notes
+    assert "No span came for A" in run.reasons[0]
     assert "continue the trace" in notes
 
 

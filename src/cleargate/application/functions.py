@@ -36,6 +36,7 @@ class FunctionCall:
 
 
 def load_function(project: Project, reference: str, style: str | None) -> Parameters:
+    project.prepared.pop((reference, style), None)  # a caller may have mocked it since
     parameters = _loaded(project, reference, style).signature.parameters.values()
     return [(given.name, int(given.kind), given.default is not given.empty) for given in parameters]
 

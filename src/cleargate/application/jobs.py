@@ -6,7 +6,12 @@ import dataclasses
 import json
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from datetime import date, time
+from decimal import Decimal
+from enum import Enum
+from pathlib import PurePath
 from typing import Any, Protocol
+from uuid import UUID
 
 from cleargate import limits
 from cleargate.application.code import describe
@@ -81,7 +86,20 @@ def _jsonable(value: Any) -> Any:
     try:
         from pydantic_core import to_jsonable_python
     except ImportError:  # the application's own Python has pydantic 1, or none
-        if dataclasses.is_dataclass(value) or hasattr(value, "__fields__"):
-            return vars(value)
-        raise TypeError(f"it holds a {type(value).__name__}") from None
+        return _plain(value)
     return to_jsonable_python(value)
+
+
+def _plain(value: Any) -> Any:
+    """Returns a value of the standard library's as pydantic would write it."""
+    if isinstance(value, Enum):
+        return value.value
+    if isinstance(value, (date, time)):
+        return value.isoformat().replace("+00:00", "Z")
+    if isinstance(value, (Decimal, UUID, PurePath)):
+        return str(value)
+    if isinstance(value, (set, frozenset)):
+        return list(value)
+    if dataclasses.is_dataclass(value) or hasattr(value, "__fields__"):
+        return vars(value)
+    raise TypeError(f"it holds a {type(value).__name__}")

@@ -57,6 +57,8 @@ class Seen:
     variables: dict[str, Use] = field(default_factory=dict)
     written: set[Path] = field(default_factory=set)
     maybe_written: set[Path] = field(default_factory=set)
+    refused: set[Path] = field(default_factory=set)
+    """Today's files that an older version was kept from writing."""
     settings: dict[str, str] = field(default_factory=dict)
     """The variables that a worker loaded as it imported the code."""
 
@@ -72,6 +74,7 @@ class Seen:
         _add_uses(self.variables, other.variables)
         self.written |= other.written
         self.maybe_written |= other.maybe_written
+        self.refused |= other.refused
         self.settings.update(other.settings)
 
 
@@ -83,6 +86,10 @@ def _add_uses(uses: dict[Any, Use], others: dict[Any, Use]) -> None:
         use.patterns |= other.patterns
         if use.content != other.content:
             use.content = [CONFLICT] if isinstance(use.content, list) else CONFLICT
+
+
+def is_env_file(path: Path) -> bool:
+    return path.name.startswith(".env") or path.suffix == ".env"
 
 
 class LoadedFiles:
@@ -157,7 +164,7 @@ class LoadedFiles:
 
     def is_own(self, path: Path) -> bool:
         """Whether it can be the project's, and is neither a library's nor a file of keys."""
-        if path.name.startswith(".env") or path.suffix == ".env":  # a rotated key is no change
+        if is_env_file(path):  # a rotated key is no change
             return False
         is_inside = path.is_relative_to(self.folder)
         parts = path.relative_to(self.folder).parts if is_inside else path.parts

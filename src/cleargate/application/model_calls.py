@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import time
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,8 @@ _MODEL_PATH = re.compile(
     r"|:(generateContent|streamGenerateContent|embedContent|rawPredict|streamRawPredict)$"
     r"|/model/[^/]+/invoke$"
 )
-_ASKS_A_MODEL = re.compile(rb'"(model|contents?|anthropic_version)"\s*:')
+_NAMES_A_MODEL = re.compile(rb'"(model|anthropic_version)"\s*:')
+"""A post to a chat channel goes to /messages too. Google alone names the model only in the path."""
 
 
 @dataclass(eq=False)
@@ -39,19 +40,26 @@ class Exchange:
     error: str | None = None
     """Why no response came."""
     is_over: bool = False
+    when_over: Callable[[Exchange], None] | None = None
+
+    def end(self) -> None:
+        was_over, self.is_over = self.is_over, True
+        if self.when_over and not was_over:
+            self.when_over(self)
 
     def receive(self, chunk: bytes | str) -> None:
         self.chunks.append(chunk.encode() if isinstance(chunk, str) else chunk)
         self.seconds = time.perf_counter() - self.started
 
     def copy(self) -> Exchange:
-        return replace(self, chunks=[b"".join(self.chunks)])
+        return replace(self, chunks=[b"".join(self.chunks)], when_over=None)
 
 
 class Calls:
     """The exchanges of one try; or, for a whole project, those of no known try."""
 
-    def __init__(self) -> None:
+    def __init__(self, when_over: Callable[[Exchange], None] | None = None) -> None:
+        self.when_over = when_over
         self.exchanges: list[Exchange] = []
         self.is_open = True
 
@@ -99,12 +107,13 @@ def _begin(request: Any) -> Exchange | None:
         return None
     body = getattr(request, "_content", None) or getattr(request, "body", None)
     body = body.encode() if isinstance(body, str) else body
-    if not (isinstance(body, bytes) and _ASKS_A_MODEL.search(body)):
+    if not (isinstance(body, bytes) and (url.endswith("Content") or _NAMES_A_MODEL.search(body))):
         return None
     earlier = getattr(request, "_cleargate", None)
     if earlier and earlier.seconds is None:  # another library's wrapper lies between two of ours
         return None
-    request._cleargate = exchange = Exchange(url, body, time.perf_counter())
+    exchange = Exchange(url, body, time.perf_counter(), when_over=calls.when_over)
+    request._cleargate = exchange
     calls.exchanges.append(exchange)
     return exchange
 
@@ -115,10 +124,10 @@ def _sending(exchange: Exchange) -> Iterator[None]:
         yield
     except BaseException as error:
         exchange.error = type(error).__name__
-        exchange.is_over = True
-        raise
-    finally:
         exchange.receive(b"")
+        exchange.end()
+        raise
+    exchange.receive(b"")
 
 
 def _follow(response: Any, exchange: Exchange) -> Any:
@@ -127,7 +136,7 @@ def _follow(response: Any, exchange: Exchange) -> Any:
     content = getattr(response, "_content", None)
     if isinstance(content, bytes):
         exchange.receive(content)
-        exchange.is_over = True
+        exchange.end()
         return response
     copiers = {"iter_bytes": _copied, "iter_content": _copied, "aiter_bytes": _copied_async}
     for name, copier in copiers.items():
@@ -143,7 +152,7 @@ def _copied(read: Function, exchange: Exchange, *arguments: Any, **keywords: Any
                 exchange.receive(chunk)
             yield chunk
     finally:
-        exchange.is_over = True
+        exchange.end()
 
 
 async def _copied_async(
@@ -156,7 +165,7 @@ async def _copied_async(
                 exchange.receive(chunk)
             yield chunk
     finally:
-        exchange.is_over = True
+        exchange.end()
         await chunks.aclose()
 
 

@@ -87,7 +87,8 @@ class Patches:
         if name not in self._modules:
             return None
         for finder in sys.meta_path:
-            if finder is not self and (spec := finder.find_spec(name, path, target)):
+            can_find = finder is not self and hasattr(finder, "find_spec")  # old ones cannot
+            if can_find and (spec := finder.find_spec(name, path, target)):
                 spec.loader = _PatchingLoader(spec.loader, self)  # type: ignore[assignment]
                 return spec
         return None

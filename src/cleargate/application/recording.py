@@ -16,7 +16,7 @@ from typing import Any
 from cleargate.application import variables
 from cleargate.application.hashes import CHROMA, file_or_link_hash, is_scratch, names_in
 from cleargate.application.imports import reached_files
-from cleargate.application.loaded_files import CLEARGATE, STDLIB, LoadedFiles, Use
+from cleargate.application.loaded_files import CLEARGATE, STDLIB, LoadedFiles, Use, is_env_file
 from cleargate.application.patches import Function, Patch
 
 # Python has no audit events for these four.
@@ -24,6 +24,8 @@ _LOOKED = "cleargate.looked"
 _READ_VARIABLE = "cleargate.getenv"
 _LISTED_VARIABLES = "cleargate.environ"
 _OPENED_CHROMA = "cleargate.chroma"
+CHROMA_FOLDER = "cleargate.chroma.folder"
+"""An audit event with the folder that Chroma is about to open, and may write to."""
 _LISTED = ("os.listdir", "os.scandir")
 _GLOBS = {"pathlib.Path.glob": 1, "pathlib.Path.rglob": 1, "glob.glob": 0}
 """With the place of the pattern among the event's arguments."""
@@ -52,6 +54,7 @@ class Recorder:
         self._seen = files.seen
         self._homes = {files.folder}
         self._globbed: set[str] = set()
+        self._loads_env_itself = False
 
     @contextmanager
     def recording(self, *, checks: bool) -> Iterator[None]:
@@ -76,7 +79,7 @@ class Recorder:
         """Returns the project's modules that this file's imports reach, less those recorded."""
         is_own = self._files.is_own
         roots = list(filter(is_own, (Path(entry).absolute() for entry in sys.path)))
-        with _unrecorded():
+        with unrecorded():
             return set(filter(is_own, reached_files(path, roots))) - self._seen.reads.keys()
 
     def is_in_own_thread(self) -> bool:
@@ -114,6 +117,8 @@ class Recorder:
         if event == "sqlite3.connect":
             given = Path(str(given).removeprefix("file:").partition("?")[0])
         path = _absolute(given)
+        if event == "open" and is_env_file(path) and _caller() in self._seen.reads:
+            self._loads_env_itself = True
         if not self._is_own_data(path, given):
             return
         flags = arguments[2] if event == "open" else 0
@@ -151,6 +156,7 @@ class Recorder:
             if getattr(settings, "is_persistent", False) is True:
                 given = Path(settings.persist_directory, CHROMA)
                 database = _absolute(given)
+                sys.audit(CHROMA_FOLDER, database.parent)
                 for path in (database, *database.parent.glob("*-*/*")):
                     if self._is_own_data(path, given) and not is_scratch(path):
                         self._seen.maybe_written.add(path)
@@ -169,7 +175,8 @@ class Recorder:
 
     def _hear_assignment(self, name_and_value: list[str], for_answer: bool) -> None:
         name, value = [*name_and_value, None][:2]
-        is_setting = not for_answer and not self._is_own_frame(_user_of_environment())
+        is_loaded = self._loads_env_itself or not self._is_own_frame(_user_of_environment())
+        is_setting = is_loaded and not for_answer
         variables.note_assignment(str(name), value, is_setting=is_setting)
         if is_setting and name in self._seen.variables:  # it was read before .env was loaded
             self._seen.variables[name].content = variables.variable_hash(name, value)
@@ -210,7 +217,7 @@ class Recorder:
 
     def _read(self, path: Path, for_answer: bool) -> None:
         if path not in self._seen.reads:
-            with _unrecorded():
+            with unrecorded():
                 self._seen.reads[path] = Use(file_or_link_hash(path))
             self._files.events += 1
         self._note_user(self._seen.reads[path], for_answer)
@@ -259,7 +266,7 @@ def _audit(event: str, arguments: tuple[Any, ...]) -> None:
     if event not in _EVENTS or not _open or getattr(_this_thread, "is_busy", False):
         return
     recorder, for_answer = _recorder.get(), _for_answer.get()
-    with _unrecorded():
+    with unrecorded():
         if recorder is None:
             recorder = next(filter(Recorder.is_in_own_thread, reversed(_open.copy())), None)
             for_answer = True
@@ -293,7 +300,7 @@ PATCHES = (
 
 
 @contextmanager
-def _unrecorded() -> Iterator[None]:
+def unrecorded() -> Iterator[None]:
     was_busy = getattr(_this_thread, "is_busy", False)
     _this_thread.is_busy = True
     try:

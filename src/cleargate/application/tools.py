@@ -69,6 +69,9 @@ def load_tool(project: Project, reference: str, offered: tuple[str, ...]) -> Too
     try:
         model = _model_of_arguments(function, reference.rpartition(":")[2], supplied)
         schema = model.model_json_schema()
+    except ImportError:
+        cause = f"{reference} is a tool, and its Python has no pydantic 2 to describe it with."
+        raise InputError(cause, "Install pydantic 2 there.") from None
     except Exception as error:  # annotations are users' code
         cause = f"the parameters of {reference} have no JSON Schema: {describe(error)[:200]}"
         raise InputError(cause, "Annotate them with JSON types or pydantic 2 models.") from None

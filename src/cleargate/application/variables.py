@@ -11,7 +11,8 @@ from cleargate.model.fingerprint import fingerprint
 
 _OF_MACHINE = re.compile(
     r"PATH|HOME|USER|LOGNAME|PWD|OLDPWD|SHELL|SHLVL|TERM|COLUMNS|LINES|LANG|HOSTNAME|CI|_"
-    r"|TMPDIR|TEMP|TMP|VIRTUAL_ENV|NO_COLOR|FORCE_COLOR|LOG_?LEVEL|DO_NOT_TRACK|\w+_PROXY"
+    r"|TMPDIR|TEMP|TMP|VIRTUAL_ENV|NO_COLOR|FORCE_COLOR|LOG_?LEVEL|DO_NOT_TRACK"
+    r"|(HTTPS?|FTP|ALL|NO)_PROXY"
     r"|(PYTHON|PYTEST_|XDG_|LC_|CONDA_|GITHUB_|RUNNER_|CI_|PREFECT_|OTEL_|CLEARGATE_)\w*",
     re.IGNORECASE,
 )
@@ -23,7 +24,8 @@ _CREDENTIAL = re.compile(
 )
 _KEY_OR_SETTING = re.compile(r"(^|_)(KEY|TOKEN)$", re.IGNORECASE)
 """Such as STRIPE_KEY and SORT_KEY. The value tells which it is."""
-_KEY_LIKE = re.compile(r"(?=.*\d)[\w+/=.~-]{8,}|[\w+/=.~-]{20,}|.*(secret|key|token).*")
+_KEY_LIKE = re.compile(r"(?=[a-z]*\d)[a-z\d]{12}|[a-z]{24}|secret", re.IGNORECASE)
+"""A key has a long run with no separator, as gpt-4o-mini and triage_v2 have not."""
 _KEY = re.compile(r"([sr]k[-_]|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza|eyJ|Bearer )\S{16,}")
 _PASSWORD_INSIDE = re.compile(
     r"(?<=://)[^/\s]+@|(?<=[?&; ])[\w-]*(key|token|secret|sig|password|pwd)=[^\s&;#]*",
@@ -61,7 +63,7 @@ def variable_hash(name: str, value: str | None) -> str:
     """Returns the same for every credential as for no value, so that keys can be rotated."""
     if value is None or _KEY.fullmatch(value):
         return MISSING
-    if _KEY_OR_SETTING.search(name) and _KEY_LIKE.fullmatch(value):
+    if _KEY_OR_SETTING.search(name) and _KEY_LIKE.search(value):
         return MISSING
     return fingerprint([name, _PASSWORD_INSIDE.sub("", value)])
 

@@ -5,6 +5,7 @@ Messages are pickles, on the standard input and output that it was started with.
 
 from __future__ import annotations
 
+import atexit
 import contextvars
 import inspect
 import os
@@ -26,12 +27,14 @@ from cleargate.application.code import Raised, describe
 from cleargate.application.jobs import Call, Result, as_exception
 from cleargate.application.loaded_files import Seen
 from cleargate.application.model_calls import Calls, Exchange, belonging_to
+from cleargate.application.old_copy import OldCopy
 from cleargate.application.project import Project, Source, project_of
 from cleargate.application.recording import answering
 from cleargate.errors import CleargateError
 
 GRACE_SECONDS = 2
 """For a worker that is no longer needed, to end by itself."""
+_sending = threading.RLock()
 
 
 @dataclass(frozen=True)
@@ -72,7 +75,18 @@ def send(message: object, channel: IO[bytes]) -> None:
 
 def make_call(project: Project, call: Call) -> Result:
     """A job. The function runs in the main thread, as it would in a script."""
-    function, calls = call.prepare(project), Calls()
+    function, worker = call.prepare(project), os.getpid()
+
+    def pass_on(exchange: Exchange) -> None:
+        """At once, as what was paid for counts even if the try then hangs or crashes."""
+        if os.getpid() != worker:  # a forked process must not write between our messages
+            return
+        with _sending:
+            if calls.is_open:
+                calls.exchanges.remove(exchange)
+                send(exchange.copy(), _channels()[1])
+
+    calls = Calls(pass_on)
     started = time.perf_counter()
     try:
         with belonging_to(calls):
@@ -83,7 +97,8 @@ def make_call(project: Project, call: Call) -> Result:
         result = Result.of_exception(as_exception(error))
     else:
         result = Result.of_value(value, time.perf_counter() - started)
-    calls.is_open = False
+    with _sending:
+        calls.is_open = False
     return replace(result, exchanges=tuple(calls.take()))
 
 
@@ -92,7 +107,9 @@ def _event_loop() -> Any:
     """One for all calls: a module-level client belongs to the loop that first used it."""
     import asyncio
 
-    return asyncio.new_event_loop()
+    loop = asyncio.new_event_loop()
+    asyncio.set_event_loop(loop)
+    return loop
 
 
 async def _awaited(value: Awaitable[Any]) -> Any:
@@ -100,12 +117,16 @@ async def _awaited(value: Awaitable[Any]) -> Any:
 
 
 def main() -> None:
-    incoming, outgoing = _take_channels()
+    incoming, outgoing = _channels()
     messages: queue.SimpleQueue[Any] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(incoming, messages), daemon=True).start()
+    atexit.register(_end_children)
     start: Start = messages.get()
-    sys.path[:] = [_searched(entry, start) for entry in start.search_path or sys.path]
     project, events_sent = project_of(start.folder), 0
+    if start.moved:
+        OldCopy(*start.moved, project.files).confine(start.search_path or sys.path.copy())
+    if sys.version_info < (3, 10):
+        _event_loop()
     for job, arguments in iter(messages.get, None):
         value, error = contextvars.copy_context().run(_do, project, job, arguments)
         seen = None
@@ -126,7 +147,8 @@ def _do(project: Project, job: Callable[..., Any], arguments: Any) -> tuple[Any,
         return None, Raised(describe(as_exception(error)))
 
 
-def _take_channels() -> tuple[IO[bytes], IO[bytes]]:
+@cache
+def _channels() -> tuple[IO[bytes], IO[bytes]]:
     """The application then reads nothing, and what it prints goes to the standard error."""
     channels = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
@@ -136,7 +158,7 @@ def _take_channels() -> tuple[IO[bytes], IO[bytes]]:
 
 def _receive(incoming: IO[bytes], messages: queue.SimpleQueue[Any]) -> None:
     """Once cleargate has gone, even if it was killed, nothing of the application lives on."""
-    with suppress(EOFError, pickle.UnpicklingError):
+    with suppress(Exception):
         while True:
             messages.put(pickle.load(incoming))
     messages.put(None)
@@ -144,10 +166,6 @@ def _receive(incoming: IO[bytes], messages: queue.SimpleQueue[Any]) -> None:
     os.killpg(0, signal.SIGKILL)
 
 
-def _searched(entry: str, start: Start) -> str:
-    if start.moved and "-packages" not in entry:
-        project, copy = start.moved
-        path = Path(entry)
-        if path.is_relative_to(project) and not path.is_relative_to(sys.base_prefix):
-            return str(copy / path.relative_to(project))
-    return entry
+def _end_children() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    os.killpg(0, signal.SIGTERM)

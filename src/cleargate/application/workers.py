@@ -24,7 +24,7 @@ from cleargate.application import variables
 from cleargate.application.hosts import in_thread
 from cleargate.application.jobs import Call, Result
 from cleargate.application.loaded_files import CLEARGATE
-from cleargate.application.model_calls import Calls
+from cleargate.application.model_calls import Calls, Exchange
 from cleargate.application.project import Project
 from cleargate.application.worker import GRACE_SECONDS, Reply, Start, make_call, send
 from cleargate.errors import CleargateError, InputError, Outage
@@ -85,11 +85,15 @@ class _Worker:
         with suppress(OSError):  # the first job finds out why
             send(start, self._requests)
 
-    def ask(self, job: Callable[..., Any], arguments: tuple[Any, ...]) -> Reply:
+    def ask(self, job: Callable[..., Any], arguments: tuple[Any, ...], calls: Calls) -> Reply:
+        """Returns the reply. Each model call that ends before it is added to `calls`."""
         try:
             with self.busy:
                 send((job, arguments), self._requests)
-                reply: Reply = pickle.load(self._replies)
+                reply: Reply | Exchange = pickle.load(self._replies)
+                while isinstance(reply, Exchange):
+                    calls.exchanges.append(reply)
+                    reply = pickle.load(self._replies)
         except (OSError, EOFError, ValueError, pickle.UnpicklingError):
             self.end(time.monotonic() + GRACE_SECONDS)
             raise Crashed(self._how_it_ended()) from None
@@ -191,7 +195,7 @@ class Workers:
     async def call(self, call: Call, calls: Calls) -> Result:
         worker = _of_this_try.get()
         try:
-            asking = in_thread(partial(self._ask, worker, make_call, (call,)))
+            asking = in_thread(partial(self._ask, worker, make_call, (call,), calls))
             result: Result = await asyncio.wrap_future(asking)
         except Crashed as crash:
             self._fault = None  # any lock that it held is free now
@@ -217,8 +221,14 @@ class Workers:
                 worker.end()
         _end_all(workers)
 
-    def _ask(self, worker: _Worker, job: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
-        reply = worker.ask(job, arguments)
+    def _ask(
+        self,
+        worker: _Worker,
+        job: Callable[..., Any],
+        arguments: tuple[Any, ...],
+        calls: Calls | None = None,
+    ) -> Any:
+        reply = worker.ask(job, arguments, calls or self.project.strays)
         with self._changed:
             if reply.seen:
                 self.project.files.add(reply.seen)

@@ -1,6 +1,6 @@
 """What a run saw inside an application, and how that differs from its baseline."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from statistics import fmean
@@ -11,14 +11,14 @@ from cleargate.application.hashes import MISSING, content_of, short_hash
 from cleargate.application.libraries import library_versions
 from cleargate.errors import CleargateError, some
 from cleargate.gate.draws import Drawn
-from cleargate.model.answer import Answer, Draw
+from cleargate.gate.result import Status
+from cleargate.gate.verdict import Decision
+from cleargate.model.answer import Answer
 from cleargate.model.application import Application, EditedFile, MeanTry
-from cleargate.model.note import Note
-from cleargate.model.text import dollars, plural
+from cleargate.model.text import dollars
 from cleargate.model.trace import cost_of
 from cleargate.runs.copies import is_file, shareable_texts
 from cleargate.runs.plan import Plan
-from cleargate.suite.checks.tools import ToolsCheck
 from cleargate.suite.target import is_tool_function
 from cleargate.targets.version_files import matching_files
 
@@ -93,17 +93,30 @@ def _cost(answer: Answer) -> float:
     return cost_of(answer.trace) or 0.0
 
 
-def changes_inside(plan: Plan, now: Application | None) -> Iterator[str]:
+def changes_inside(plan: Plan, now: Application | None, decision: Decision) -> Iterator[str]:
     """Yields a sentence for each thing that differs from the baseline, but that no file shows."""
     before = plan.baseline.application if plan.baseline else None
     if not (before and now):
         return
     if before.mean_try and now.mean_try:
-        yield from _changes_of_calls(before.mean_try, now.mean_try, is_whole=not plan.gate.partial)
+        is_whole = not (plan.gate.partial or Status.ERROR in decision.counts)
+        yield from _changes_of_calls(before.mean_try, now.mean_try, is_whole=is_whole)
     if libraries := changed_libraries(before, now):
         yield (
             f"Libraries changed since the baseline: {some(libraries, 8)}. They are not restored, "
             "so the baseline's version runs on today's too."
+        )
+
+
+def about_another_model(plan: Plan, now: Application | None) -> Iterator[str]:
+    """For a fall that is put down to the model: the provider may not be who changed it."""
+    before = plan.baseline.application if plan.baseline else None
+    if not (before and now and before.mean_try and now.mean_try):
+        return
+    if new := sorted(set(now.mean_try.models) - set(before.mean_try.models)):
+        yield (
+            f"Another model answered than in the baseline: {some(new)}. If a setting chose it, "
+            "such as one that a library reads from .env, undo that."
         )
 
 
@@ -128,7 +141,9 @@ def _changes_of_calls(before: MeanTry, now: MeanTry, *, is_whole: bool) -> Itera
     if before.characters and now.characters and _differs(before.characters, now.characters):
         sizes = f"{before.characters:,} → {now.characters:,} characters"
         yield f"The prompts that a try sends changed in size: {sizes}."
-    if before.cost and now.cost and (has_new_model or _differs(before.cost, now.cost)):
+    if not (before.cost and now.cost) or before.cost == now.cost:
+        return
+    if has_new_model or _differs(before.cost, now.cost):
         costs = f"{dollars(1000 * before.cost)} → {dollars(1000 * now.cost)}"
         yield f"The cost of 1,000 tries changed: {costs}, or {now.cost / before.cost:,.1f} times."
 
@@ -155,53 +170,7 @@ def edited_files(plan: Plan) -> tuple[EditedFile, ...]:
         if content is not None and max(size, len(content)) <= _LARGEST_EDITED:
             before[name] = content.replace(b"\r\n", b"\n")
             now[name] = content_of(path).replace(b"\r\n", b"\n") if size else b""
-    old_texts, texts = (shareable_texts(suite.folder, contents) for contents in (before, now))
+    old_texts, texts = (shareable_texts(suite, contents) for contents in (before, now))
     return tuple(
         EditedFile(name, old_texts[name], text) for name, text in texts.items() if name in old_texts
     )
-
-
-def about_watching(plan: Plan, draws: Sequence[Draw]) -> Iterator[Note]:
-    """Yields what could not be seen, where a check or a limit depends on it."""
-    answers = [draw.answer for draw in draws]
-    is_endpoint = plan.suite.spec.target.http is not None
-    if strays := sum(len(answer.stray_calls) for answer in answers):
-        how = "were made on import, in a thread of the application's own, or after the answer"
-        if is_endpoint:
-            how = "came in other traces than that of the request's traceparent, or came too late"
-        yield Note(
-            "warning",
-            f"{plural(strays, 'model call')} belonged to no known try. They count in the totals, "
-            f"but no check saw them. Such calls {how}.",
-        )
-    is_traced = any(answer.trace for answer in answers)
-    if plan.suite.spec.target.traces and not is_traced and not plan.given:
-        yield Note(
-            "warning",
-            "No span of a model call came for any request. Have the endpoint continue the trace "
-            "in the traceparent header, and export its spans by OTLP/HTTP to target.traces.",
-        )
-    is_counted = any(answer.model_calls is not None for answer in answers)
-    if plan.selection.calling.max_cost is not None and not is_counted:
-        yield Note("warning", "No model call was seen, so --max-cost limited nothing.")
-    if unseen := _passed_unseen(plan, draws):
-        fix = "set target.traces" if is_endpoint else "call the model through httpx or requests"
-        yield Note(
-            "warning",
-            f"No tool call could be seen for {some(unseen)}, so a rule such as none_of passed "
-            f"there without a real test. Return the calls as tool_calls, or {fix}.",
-        )
-
-
-def _passed_unseen(plan: Plan, draws: Sequence[Draw]) -> list[str]:
-    """Returns the cases with a rule that holds if no tool ran, and a try that could show none."""
-    if any(draw.answer.tool_calls and not draw.answer.trace for draw in draws):
-        return []  # it reports its tools, and may leave the field out when none ran
-    unseen = dict.fromkeys(draw.fixture for draw in draws if draw.answer.tools_unseen)
-    found = []
-    for id in unseen:
-        tests = (check.test for check in plan.fixtures[id].checks)
-        rules = (test for test in tests if isinstance(test, ToolsCheck))
-        if any(rule.none_of or rule.no_false_success for rule in rules):
-            found.append(id)
-    return found

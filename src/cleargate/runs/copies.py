@@ -30,11 +30,12 @@ def is_file(name: str) -> bool:
     return variable_in(name) is None and not Path(name).name.startswith("*")
 
 
-def shareable_texts(folder: Path, contents: Mapping[str, bytes]) -> dict[str, str]:
+def shareable_texts(suite: Suite, contents: Mapping[str, bytes]) -> dict[str, str]:
     """Returns the files that may go into the store or a report. Those that git ignores may hold
-    keys or customers' data, so only code is taken from among them."""
+    keys or customers' data."""
     texts = {}
-    ignored = ignored_files(folder, [name for name in contents if not name.endswith(".py")])
+    declared = (suite.project.files.name_of(suite.folder / name) for name in suite.spec.secrets)
+    ignored = {*ignored_files(suite.folder, list(contents)), *declared}
     for name, content in contents.items():
         is_private = name in ignored or b"PRIVATE KEY" in content
         text = content.decode(errors="replace")
@@ -57,7 +58,7 @@ def keep_copies(suite: Suite, hashes: Mapping[str, str]) -> None:
             if hash_of(content) == hashes[name]:
                 contents[name] = content
                 room -= len(content)
-    for name, text in shareable_texts(suite.folder, contents).items():
+    for name, text in shareable_texts(suite, contents).items():
         suite.store.put(KIND, hashes[name], Copy(text=text))
 
 

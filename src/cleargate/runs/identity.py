@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -46,22 +46,26 @@ class Today:
     ignored: frozenset[str]
     elsewhere: dict[str, str] = field(default_factory=dict)
     """The files that an earlier attempt or a shard loaded for this run's answers."""
-    is_restored: bool = False
-    """An older version answers, so what today's code loads says nothing."""
+    restored_files: Callable[[], dict[str, str]] | None = None
+    """If an older version answers: what that has loaded. What today's code loads says nothing."""
+
+    @property
+    def is_restored(self) -> bool:
+        return self.restored_files is not None
 
     @property
     def identity(self) -> Identity:
         answers, checks = map(self._kept, self.project.files.loaded(self.code))
-        if self.is_restored:
-            answers = {}
+        if self.restored_files:
+            answers = self._kept(self.restored_files()) | self.base.files
         files = _merged(_merged(answers, self.elsewhere), self.base.files)
         only_checks = {name: one for name, one in checks.items() if name not in files}
         return replace(self.base, files=files, check_files=only_checks)
 
-    def with_behaviour(self, then: Identity) -> "Today":
+    def with_behaviour(self, then: Identity, loaded: Callable[[], dict[str, str]]) -> "Today":
         """Returns the identity of that version's answers under today's tests."""
         judging = {name: getattr(self.base, name) for name in _JUDGING}
-        return replace(self, base=replace(then, **judging), elsewhere={}, is_restored=True)
+        return replace(self, base=replace(then, **judging), elsewhere={}, restored_files=loaded)
 
     def add_files(self, files: Mapping[str, str]) -> None:
         """Take in what another process loaded for answers that this run uses."""

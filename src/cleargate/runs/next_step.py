@@ -18,8 +18,9 @@ def next_step(plan: Plan, decision: Decision) -> Step | None:
     if plan.selection.kind != "run":
         return None
     if decision.verdict is Verdict.INCOMPLETE:
-        has_errors = Status.ERROR in decision.counts
-        return _to_resume(plan) if has_errors else to_compare(plan, decision.uncompared)
+        if Status.ERROR in decision.counts:
+            return _to_resume(plan)
+        return to_compare(plan, decision.uncompared) if decision.uncompared else None
     if plan.given:
         return None
     if plan.baseline is None:

@@ -339,7 +339,8 @@ def with_control_answering(plan: Plan) -> Plan:
     for id in plan.requests:
         with plan.fixtures[id].blamed():
             requests[id] = target.prepare(plan.fixtures[id])
-    current = plan.current.with_behaviour(plan.baseline.fingerprints)
+    loaded = getattr(target, "files_read", dict)  # only a version that runs in a copy has it
+    current = plan.current.with_behaviour(plan.baseline.fingerprints, loaded)
     gate = replace(plan.gate, controlled=False, unchanged=True)
     plan = replace(plan, target=target, requests=requests, current=current, gate=gate)
     return replace(plan, control=None, old_files=None)

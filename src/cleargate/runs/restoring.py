@@ -1,7 +1,7 @@
 """Runs an older version's code, in a temporary copy of the project and in processes of its own.
 
-In one process, two versions would share their libraries' settings. The copy has the old files and
-all the code, and links to everything else.
+In one process, two versions would share their libraries' settings. The copy has the files that the
+old version read, and links to everything else.
 """
 
 import asyncio
@@ -13,11 +13,18 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from shutil import rmtree
+from shutil import copystat, rmtree
 from typing import Any
 
 from cleargate.application.code import code_files
-from cleargate.application.hashes import MISSING, listing_hash, names_in, short_hash
+from cleargate.application.hashes import (
+    LARGE,
+    MISSING,
+    content_of,
+    listing_hash,
+    names_in,
+    short_hash,
+)
 from cleargate.application.project import forget, project_of
 from cleargate.application.variables import variable_in
 from cleargate.application.worker import Start
@@ -108,7 +115,7 @@ class RestoredTarget:
         """Raises Refusal unless what was put together is exactly what was recorded."""
         copy, then = self._copy, self._old.then
         try:
-            self._hide_newer_version_files()
+            self._restore_version_files()
             target = make_target(copy)
             now = behaviour_of(copy, target.setup, then)
             if changes := [*now.behaviour_changes(then), *now.location_changes(then)]:
@@ -121,25 +128,45 @@ class RestoredTarget:
             raise Refusal(cause, error.fix) from None
         return target
 
-    def _hide_newer_version_files(self) -> None:
-        copy, recorded = self._copy, self._old.hashes
-        if self._suite.path.name not in recorded:  # an older baseline does not list them
+    def _restore_version_files(self) -> None:
+        """Hides the newer ones. Those that the code itself never read may be a server's."""
+        copy, old = self._copy, self._old
+        if self._suite.path.name not in old.hashes:  # an older baseline does not list them
             return
+        folders_read = {Path(name).parent for name in old.then.files}
         for pattern in copy.spec.target.version_files:
             for path in list(matching_files(copy.folder, pattern)):
-                is_newer = copy.host.project.files.name_of(path) not in recorded
+                name = copy.host.project.files.name_of(path)
+                is_newer = name not in old.hashes
+                is_read = Path(name).parent in folders_read if is_newer else name in old.then.files
+                if (is_newer or name in old.changed) and not is_read:
+                    raise Refusal(f"{name} has changed, and something else than its code reads it.")
                 if is_newer and path.is_symlink() and not _is_behind_link(path):
                     path.unlink()
 
+    def files_read(self) -> dict[str, str]:
+        """Returns the hashes of what its answers have loaded so far."""
+        if "_copy" not in vars(self):
+            return {}
+        answers, _ = self._copy.host.project.files.loaded(())
+        return answers
+
     def _require_old_files_read(self) -> None:
-        """Code can reach today's files from the copy, as by an absolute path."""
+        """Code can reach today's files from the copy: by an absolute path, or where they moved."""
         files = self._copy.host.project.files
         if files.events == self._events_checked:
             return
-        edited = {(self._suite.folder / name).resolve(): name for name in self._old.changed}
+        if refused := files.seen.refused:
+            raise Outage(f"the old code writes to {min(refused)}, by a path outside its copy.")
+        today = {name: self._suite.folder / name for name in self._old.changed if is_file(name)}
+        edited = {path.resolve(): name for name, path in today.items()}
+        gone = {path.name for path in today.values() if not path.exists()}
         for path in list(files.paths):
             if name := edited.get(path.resolve()):
                 raise Outage(f"the old code read today's {name}, by a path outside its copy.")
+            name = files.name_of(path)
+            if path.name in gone and name not in self._old.hashes and path.is_file():
+                raise Outage(f"the old code read today's {name}, in place of one that has moved.")
         self._events_checked = files.events
 
 
@@ -167,6 +194,7 @@ def _copy_project(suite: Suite, old: OldFiles, top: Path, copy: Path) -> None:
     paths = _paths(suite, old)
     contents = {}
     absent: set[Path] = set()
+    unchanged: set[Path] = set()
     for name, path in paths.items():
         if not is_file(name):
             absent.update(_added_since(path, old.hashes[name], set(paths.values())))
@@ -174,8 +202,8 @@ def _copy_project(suite: Suite, old: OldFiles, top: Path, copy: Path) -> None:
             absent.add(path)
         elif name in old.changed and (content := old.content(name)) is not None:
             contents[path] = content
-        elif path.suffix == ".py" and short_hash(path) == old.hashes[name]:
-            contents[path] = path.read_bytes()  # through a link, it would find today's data
+        elif _is_small_file(path) and short_hash(path) == old.hashes[name]:
+            unchanged.add(path)  # code that resolved a link would find itself outside the copy
     contents.setdefault(suite.path, suite.path.read_bytes())
     inside = [*paths.values(), suite.path, Path.cwd() / "*"]
     folders = {folder for path in inside for folder in path.parents if folder.is_relative_to(top)}
@@ -183,13 +211,21 @@ def _copy_project(suite: Suite, old: OldFiles, top: Path, copy: Path) -> None:
         (copy / folder.relative_to(top)).mkdir(parents=True, exist_ok=True)
         for path in folder.iterdir() if folder.is_dir() else ():
             is_linked = not (path in folders or path in contents or path in absent)
-            if is_linked and path.name != "__pycache__":
+            if is_linked and path in unchanged:
+                (copy / path.relative_to(top)).write_bytes(content_of(path))
+                copystat(path, copy / path.relative_to(top))
+            elif is_linked and path.name != "__pycache__":
                 (copy / path.relative_to(top)).symlink_to(path)
     for path, content in contents.items():
         file = copy / path.relative_to(top)
         file.write_bytes(content)
         if path.is_file():
             file.chmod(path.stat().st_mode)
+
+
+def _is_small_file(path: Path) -> bool:
+    """A database's latest rows may be in a log beside it, so it is copied when it is opened."""
+    return path.is_file() and path.stat().st_size <= LARGE and not Path(f"{path}-wal").exists()
 
 
 def _added_since(listing: Path, then: str, known: set[Path]) -> Iterator[Path]:

@@ -48,6 +48,7 @@ class Spending:
         self.cost += (answer.cost or 0) + sum(call.cost or 0 for call in answer.stray_calls)
         if unpriced := next((call for call in calls if call.cost is None), None):
             self._unpriced = f"a call of {unpriced.model} came without token counts"
+            self._unpriced += " (a stream needs include_usage)"
             if unpriced.tokens.input is not None:
                 self._unpriced = f"the price of {unpriced.model} is unknown (see target.price)"
         self._seen += len(calls)

@@ -19,8 +19,14 @@ from cleargate.model.note import Note
 from cleargate.model.text import plural
 from cleargate.redaction import redact_json
 from cleargate.runs import notes
-from cleargate.runs.application import about_watching, application_of, changes_inside, edited_files
+from cleargate.runs.application import (
+    about_another_model,
+    application_of,
+    changes_inside,
+    edited_files,
+)
 from cleargate.runs.baseline_file import changes
+from cleargate.runs.blind_spots import about_watching, why_not_clear
 from cleargate.runs.caller import Caller
 from cleargate.runs.checkout import outdated
 from cleargate.runs.control_notes import about_control, about_filling
@@ -85,13 +91,17 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
         draw for side in (draws.control, draws.baseline) for each in side.values() for draw in each
     )
     control_errors = sum(draw.error is not None for draw in of_control)
+    blind_spots = list(why_not_clear(plan, own))
+    is_blind = bool(blind_spots) and decision.verdict is Verdict.CLEAR
+    if is_blind:
+        decision = replace(decision, verdict=Verdict.INCOMPLETE)
     usage, calls, model_calls = _usage(caller, draws, own)
     application = application_of(plan, drawn)
     changed = changes(plan.baseline, suite.fixtures)
     cached = sum(draw.answer.cached for draw in own)
     gaps = _gaps(plan, decision)
     said = [*notes.before_calls(plan), *notes.since_baseline(plan, changed, usage)]
-    said += (Note("change", text) for text in changes_inside(plan, application))
+    said += (Note("change", text) for text in changes_inside(plan, application, decision))
     said += (Note("warning", text) for text in suite.notes)
     said += about_watching(plan, own)
     said += notes.about_draws(plan, decision, own)
@@ -105,6 +115,9 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
     cannot_ship = (*notes.cannot_ship(plan, cached), *(gap.text for gap in gaps))
     reasons = list(verdict_sentences(decision, gaps if gate.must_compare else ()))
     reasons += _why_errors(caller, own)
+    reasons = blind_spots if is_blind else reasons + blind_spots
+    if cause_of_all(decision.falls) == "MODEL":
+        reasons += about_another_model(plan, application)
     branch = branch_changes(plan)
     disclosed = [*map(acceptance_sentence, unreleased_acceptances(plan))]
     disclosed += branch.tests if branch else ()

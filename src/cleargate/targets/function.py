@@ -67,7 +67,7 @@ class UserFunction:
         return answer if any(call.reply for call in calls) else replace(answer, tools_unseen=True)
 
     def _call(self, input: Any, keywords: dict[str, Any]) -> FunctionCall:
-        input = with_attachments_as(input, lambda file: file.path)
+        input, keywords = with_attachments_as([input, keywords], lambda file: file.path)
         return FunctionCall(self._reference, self._spec.arguments, input, keywords)
 
 

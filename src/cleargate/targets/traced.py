@@ -6,7 +6,15 @@ from functools import lru_cache
 
 from cleargate.application.model_calls import Exchange
 from cleargate.model.answer import Answer
-from cleargate.model.trace import ModelCall, ToolCall, cost_of, known_sum, without_repeats
+from cleargate.model.trace import (
+    ModelCall,
+    ToolCall,
+    ToolUse,
+    TracedMessage,
+    cost_of,
+    known_sum,
+    without_repeats,
+)
 from cleargate.suite.model_spec import Price
 from cleargate.targets.models.prices import Tariff
 from cleargate.traces.exchanges import call_over_http
@@ -15,7 +23,7 @@ from cleargate.traces.exchanges import call_over_http
 def calls_in(exchanges: Iterable[Exchange], price: Price | None) -> list[ModelCall]:
     """Returns the calls with their costs. A request that found no server is none."""
     calls = []
-    for exchange in exchanges:
+    for exchange in sorted(exchanges, key=lambda exchange: exchange.started):
         if exchange.status is None and "Connect" in str(exchange.error):
             continue
         body = b"".join(exchange.chunks)
@@ -80,5 +88,8 @@ def as_free(answer: Answer) -> Answer:
 
 
 def _without_content(call: ModelCall) -> ModelCall:
-    """It may be about another case than the one that it is stored with."""
-    return replace(call, messages=(), reply=None)
+    """It may be about another case than the one that it is stored with. Only the names of the
+    tools that it asked for are kept."""
+    uses = tuple(ToolUse("", use.name) for use in call.reply.tool_uses) if call.reply else ()
+    reply = TracedMessage("assistant", tool_uses=uses) if uses else None
+    return replace(call, messages=(), reply=reply)

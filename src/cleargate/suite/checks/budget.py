@@ -36,5 +36,8 @@ class LimitsCheck(Rules):
                 reason = "a cached answer does not show what a fresh one costs"
                 yield Fault("cost", reason, undecided=True)
             elif cost is None:
-                reason = "the answer's cost is unknown; for a model, set target.price"
+                reason = (
+                    "the answer's cost is unknown; for a model, set target.price, "
+                    "and have a stream count its tokens with include_usage"
+                )
                 yield Fault("cost", reason, undecided=True)
