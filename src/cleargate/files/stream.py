@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.batch import ROWS, Batch, Columns, locate, of_rows
+from cleargate.files.collector import as_json_lines, has_messages
 from cleargate.files.layout import repeats
 from cleargate.files.nested import Fields, Nested
 from cleargate.files.objects import Placed, read_objects, read_values
@@ -116,11 +117,15 @@ def _unpacked(file: IO[bytes], name: str, read: Reader[T], where: str) -> Iterat
     head = file.read(8)
     file.seek(0)
     unpack = next((one for mark, one in _UNPACKERS.items() if head.startswith(mark)), None)
-    if unpack is None:
+    if unpack:
+        chunks = _chunks(partial(unpack, file), where)
+    elif has_messages(head):
+        chunks = as_json_lines(file, where)
+    else:
         yield from read(file, _suffix(name), where)
         return
     with tempfile.TemporaryFile() as plain:
-        for chunk in _chunks(partial(unpack, file), where):
+        for chunk in chunks:
             plain.write(chunk)
             most = min(limits.ZIP_BYTES, max(limits.FILE_BYTES, file.tell() * limits.ZIP_RATIO))
             if plain.tell() > most:

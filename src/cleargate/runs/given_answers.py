@@ -2,7 +2,7 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,9 @@ from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import total
 from cleargate.targets.models.batch import batch_answer
+from cleargate.targets.models.protocol import Chat
 from cleargate.targets.own_report import with_own_report
+from cleargate.targets.prompted import Rendered
 
 _COLUMNS = ("id", "answer")
 
@@ -32,8 +34,10 @@ class GivenAnswers:
     """The ids that are no fixture's."""
 
 
-def read_answers(path: Path, suite: Suite, fixtures: Sequence[Fixture]) -> GivenAnswers:
-    """Each row is one draw, so an id may come several times."""
+def read_answers(
+    path: Path, suite: Suite, fixtures: Sequence[Fixture], requests: Mapping[str, object]
+) -> GivenAnswers:
+    """Returns a draw for each row. `requests` has what the target would send, by fixture."""
     records = read_records(path, _COLUMNS)
     id_column, answer_column = _columns(records)
     known = {fixture.id: fixture for fixture in suite.fixtures}
@@ -41,9 +45,10 @@ def read_answers(path: Path, suite: Suite, fixtures: Sequence[Fixture]) -> Given
     for index, row in enumerate(records.rows):
         with located(records.found(index, {}).where):
             id, value = as_written(row.get(id_column)), row.get(answer_column)
-            value = value if answer_column else batch_answer(plain(row))
             if not isinstance(id, str) or not id.strip():
                 raise InputError("this row has no id.", "Give the id of the fixture it answers.")
+            if not answer_column:
+                value = batch_answer(plain(row), _chat(requests.get(id.strip())))
             if fixture := known.get(id.strip()):
                 is_blank_cell = records.number is not None and not str(value).strip()
                 found[fixture.id].append(_answer(None if is_blank_cell else value, fixture, suite))
@@ -58,6 +63,10 @@ def read_answers(path: Path, suite: Suite, fixtures: Sequence[Fixture]) -> Given
         cause = f"{some(crowded)} has over {limits.DRAWS:,} answers, which is the limit."
         raise InputError(cause, "Give fewer.", path)
     return GivenAnswers(path.name, answers, tuple(dict.fromkeys(unknown)))
+
+
+def _chat(request: object) -> Chat:
+    return Chat(request.messages if isinstance(request, Rendered) else [])
 
 
 def _columns(records: Records) -> tuple[str, str]:

@@ -297,7 +297,8 @@ def _with_changes(plan: Plan) -> Plan:
 
 
 def _with_answers(plan: Plan, file: Path) -> Plan:
-    given = read_answers(file, plan.suite, [plan.fixtures[id] for id in plan.requests])
+    fixtures = [plan.fixtures[id] for id in plan.requests]
+    given = read_answers(file, plan.suite, fixtures, plan.requests)
     counts = {id: len(answers) for id, answers in given.answers.items()}
     gate = replace(plan.gate, draws=min(counts.values(), default=1), given=counts, seeded=False)
     return replace(plan, gate=gate, given=given)

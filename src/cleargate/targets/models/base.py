@@ -59,7 +59,7 @@ class ChatModel(ABC):
         body = json.dumps(self._dialect.body(chat), separators=(",", ":")).encode()
         entry = CacheEntry.of(self._cache, self._identity(), body, number) if self._cache else None
         if entry and (kept := entry.read()):
-            completion = self._with_prefill(chat, self._dialect.read(clean(kept[0])))
+            completion = with_prefill(self._dialect, chat, self._dialect.read(clean(kept[0])))
             return reply_of(chat, completion, kept[1], 0.0, cached=True)
         try:
             (completion, data), latency = await self._call(body, chat.timeout or self._timeout)
@@ -68,18 +68,10 @@ class ChatModel(ABC):
         if entry and data is not None:
             entry.write(data, latency)
         cost = self._tariff.cost(completion.tokens, completion.pricing)
-        return reply_of(chat, self._with_prefill(chat, completion), latency, cost)
+        return reply_of(chat, with_prefill(self._dialect, chat, completion), latency, cost)
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:
         return self._dialect.results(results)
-
-    def _with_prefill(self, chat: Chat, said: Completion) -> Completion:
-        """A prefill is a last message in the assistant's name, which starts its answer for it."""
-        if said.text and chat.messages and chat.messages[-1].get("role") == "assistant":
-            prefill = text_of(chat.messages[-1].get("content"))
-            if self._dialect.continues(prefill, said.text):
-                return replace(said, text=prefill + said.text)
-        return said
 
     def _read(self, response: Response, server: object) -> Received:
         """Raises Retry, NoAnswer or Outage."""
@@ -99,6 +91,15 @@ class ChatModel(ABC):
                 shown = response.excerpt() if data is None else excerpt(json.dumps(data))
                 raise Retry(f"the response is no answer, as {why}: {shown or 'empty'}") from None
         return explain(response, data, self._dialect, str(server)), None
+
+
+def with_prefill(dialect: Dialect, chat: Chat, said: Completion) -> Completion:
+    """Returns the whole answer. A last message in the assistant's name starts it for the model."""
+    if said.text and chat.messages and chat.messages[-1].get("role") == "assistant":
+        prefill = text_of(chat.messages[-1].get("content"))
+        if dialect.continues(prefill, said.text):
+            return replace(said, text=prefill + said.text)
+    return said
 
 
 def reply_of(

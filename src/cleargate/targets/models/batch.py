@@ -6,7 +6,7 @@ from typing import Any
 from cleargate.model.answer import Answer
 from cleargate.targets.http.response import excerpt
 from cleargate.targets.models.anthropic import Anthropic
-from cleargate.targets.models.base import reply_of
+from cleargate.targets.models.base import reply_of, with_prefill
 from cleargate.targets.models.dialect import Dialect
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.protocol import Chat
@@ -14,8 +14,9 @@ from cleargate.targets.models.responses import Responses
 from cleargate.traces.values import mapping
 
 
-def batch_answer(line: dict[str, Any]) -> Answer:
-    """As from a call: a refusal or a cut-off is a flaw, and a failed request is an error."""
+def batch_answer(line: dict[str, Any], asked: Chat) -> Answer:
+    """Returns the answer as a call would: joined to a prefill, with a refusal or a cut-off as its
+    flaw, and a failed request as its error."""
     dialect: Dialect
     if "result" in line:
         dialect, body = Anthropic("", {"max_tokens": 1}), mapping(line["result"]).get("message")
@@ -23,7 +24,8 @@ def batch_answer(line: dict[str, Any]) -> Answer:
         body = mapping(mapping(line.get("response")).get("body"))
         dialect = Responses("", {}) if "output" in body else OpenAI("", {})
     try:
-        return reply_of(Chat([]), dialect.read(body), None, None).answer
+        completion = with_prefill(dialect, asked, dialect.read(body))
     except ValueError:
         why = json.dumps(line.get("error") or line.get("result") or body, ensure_ascii=False)
         return Answer(error=f"the batch has no answer to it: {excerpt(why)}", asked=False)
+    return reply_of(Chat([]), completion, None, None).answer

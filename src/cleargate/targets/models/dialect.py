@@ -12,6 +12,7 @@ from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolRe
 from cleargate.targets.models.strict import Schema
 from cleargate.traces.values import word
 
+BAD_OUTPUT = "the provider rejected what the model wrote"
 CUT_OFF = "the answer was cut off at the token limit"
 FILTERED = "the provider's content filter stopped the answer"
 REFUSED = "the model refused"

@@ -6,13 +6,16 @@ from typing import Any
 from cleargate.errors import Outage
 from cleargate.model.trace import Tokens
 from cleargate.targets.http.response import NoAnswer, Response, Retry, excerpt
-from cleargate.targets.models.dialect import CUT_OFF, FILTERED, Completion, Dialect
+from cleargate.targets.models.dialect import BAD_OUTPUT, CUT_OFF, FILTERED, Completion, Dialect
 from cleargate.traces.values import mapping, word
 
 _QUOTA = re.compile(
     r"insufficient_quota|credit_balance_exhausted|(spend|usage)_limit_(exceeded|reached)"
     r"|billing_(error|required|unavailable)|credit balance is too low"
-    r"|reached your specified (\w+ )?API usage limits"
+    r"|reached your specified (\w+ )?API usage limits|\bbudget_exceeded"
+)
+_BAD_OUTPUT = re.compile(
+    r"json_validate_failed|tool_use_failed|output_parse_failed|not in request\.tools"
 )
 _KEY = re.compile(r"invalid_api_key|authentication_error|api.key (is )?(not valid|expired)", re.I)
 _FILTER = re.compile(
@@ -30,7 +33,8 @@ _TOO_LONG = re.compile(
 )
 _NO_MODEL = re.compile(
     r"model_not_found|model_decommissioned|(unknown|invalid|not a valid|no such) model"
-    r"|model\b.{0,120}(not found|not exist)",
+    r"|model\b.{0,120}(not found|not exist)"
+    r"|model identifier is invalid|on-demand throughput|not servable in region",
     re.I,
 )
 _PARAMETER = re.compile(r"(unsupported|unknown|unrecognized)[ _](parameter|value|request)", re.I)
@@ -39,7 +43,7 @@ _UNBILLED = Tokens(0, 0)
 
 
 def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Completion:
-    """Raises Retry, NoAnswer or Outage; but a filtered or cut-off answer is one with a flaw."""
+    """Returns an answer with a flaw, if the model is at fault. Raises Retry, NoAnswer or Outage."""
     error = _error(data)
     message = word(error.get("message"))
     said = excerpt(message) if message else response.excerpt()
@@ -53,6 +57,12 @@ def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Com
     def outage(cause: str, fix: str) -> Outage:
         return Outage(f"{server} {cause} ({reason})", fix)
 
+    if status == 400 and _BAD_OUTPUT.search(signs):  # Groq
+        written = word(error.get("failed_generation"))
+        return Completion(written, f"{BAD_OUTPUT}: {said}", tokens=_UNBILLED)
+    # OpenRouter holds credit back for the requests in flight, and frees it as they end.
+    if mapping(error.get("metadata")).get("reason") == "in_flight_budget_exhausted":
+        raise Retry(reason, throttled=True, wait=response.asked_wait())
     if status == 402 or _QUOTA.search(signs):
         raise outage("says that the quota is used up", "Add credit or raise the spending limit.")
     if inside and _POLICY.fullmatch(str(code)):  # a failed response of the Responses API

@@ -9,6 +9,7 @@ from cleargate.model.parts import ImagePart, Part, TextPart
 from cleargate.model.trace import Tokens
 from cleargate.targets.http.response import excerpt, parse
 from cleargate.targets.models.dialect import (
+    BAD_OUTPUT,
     CUT_OFF,
     FILTERED,
     REFUSED,
@@ -21,7 +22,12 @@ from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolRe
 from cleargate.targets.models.strict import Schema, for_openai
 from cleargate.traces.values import count, mapping, word
 
-_FLAWS = {"length": CUT_OFF, "model_length": CUT_OFF, "content_filter": FILTERED}
+_FLAWS = {
+    "length": CUT_OFF,
+    "model_length": CUT_OFF,
+    "content_filter": FILTERED,
+    "function_call_filter": BAD_OUTPUT,  # Gemini
+}
 # The server failed part of the way through: OpenRouter, vLLM and DeepSeek, in that order.
 _BROKEN = ("error", "abort", "insufficient_system_resource")
 _AZURE = (".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com")
@@ -75,10 +81,12 @@ class OpenAI(Dialect):
         if not isinstance(choices, list) or not choices:
             raise ValueError("it has no choices")
         choice = mapping(choices[0])
-        finish, message = word(choice.get("finish_reason")), choice.get("message")
+        # Gemini adds its reason: "content_filter: PROHIBITED_CONTENT".
+        finish = (word(choice.get("finish_reason")) or "").partition(":")[0]
+        message = choice.get("message")
         if finish in _BROKEN or choice.get("error"):
             raise ValueError("the server failed while it wrote")
-        if finish == "content_filter":
+        if finish in ("content_filter", "function_call_filter"):
             message = mapping(message)
         elif not isinstance(message, dict) or not message:
             raise ValueError("it has no message")
@@ -96,7 +104,7 @@ class OpenAI(Dialect):
             written = max(written or 0, total - sent)  # Gemini counts its thinking only there
         return Completion(
             text,
-            f"{REFUSED}: {excerpt(refusal)}" if refusal else _FLAWS.get(finish or ""),
+            f"{REFUSED}: {excerpt(refusal)}" if refusal else _FLAWS.get(finish),
             message,
             tuple(_request(mapping(call)) for call in calls),
             Tokens(
