@@ -1,6 +1,7 @@
 """A release gate for prompts in production.
 
-What `__all__` lists is public. Every other module is internal, and may change.
+What `__all__` lists is public, as is `cleargate.plugins`. Other modules are internal, and may
+change.
 """
 
 from importlib import import_module

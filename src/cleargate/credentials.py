@@ -8,13 +8,24 @@ from cleargate.errors import InputError, place
 from cleargate.files.text import read_text
 from cleargate.redaction import hide_if_secret, hide_secrets_of_process
 
-NAMES = (
+ALWAYS_KEYS = (
     "OPENAI_API_KEY",
     "ANTHROPIC_API_KEY",
     "SLACK_WEBHOOK_URL",
     "SLACK_BOT_TOKEN",
     "SLACK_CHANNEL",
     "HUBSPOT_TOKEN",
+)
+"""The variables that no identity holds. One more here would change identities that are stored."""
+
+NAMES = (
+    *ALWAYS_KEYS,
+    "GEMINI_API_KEY",
+    "GROQ_API_KEY",
+    "OLLAMA_API_KEY",
+    "OPENROUTER_API_KEY",
+    "AWS_BEARER_TOKEN_BEDROCK",
+    "GOOGLE_OAUTH_ACCESS_TOKEN",
 )
 """The variables that cleargate itself reads from secret blocks."""
 

@@ -31,10 +31,9 @@ _PASSWORD_INSIDE = re.compile(
     r"|\b(?:password|pwd)=([^\s;&]+)",
     re.IGNORECASE,
 )
-_KEY_BY_PREFIX = re.compile(r"(?:[sr]k[-_]|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza|eyJ)\S{16,}")
-_KEY_IN_SOURCE = re.compile(
-    r"\b(?:[sr]k[-_]|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza)(?=[\w-]*\d)[\w-]{16,}"
-)
+_PREFIXES = r"[sr]k[-_]|gsk_|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza|ya29\.|ABSK|bedrock-api-key-"
+_KEY_BY_PREFIX = re.compile(rf"(?:{_PREFIXES}|eyJ)\S{{16,}}")
+_KEY_IN_SOURCE = re.compile(rf"\b(?:{_PREFIXES})(?=[\w-]*\d)[\w-]{{16,}}")
 _KEY_IN_QUERY = re.compile(
     r"[?&][\w-]*(?:key|token|secret|sig|signature)=([^\s&#]+)", re.IGNORECASE
 )

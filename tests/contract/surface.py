@@ -6,8 +6,10 @@ After an addition: python -m tests.contract.surface > tests/contract/surface.txt
 import inspect
 import json
 from importlib import import_module
+from itertools import islice
 
 import cleargate
+from cleargate import plugins
 from cleargate.dashboard import app
 from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.history import History
@@ -16,6 +18,18 @@ from cleargate.starter.schemas import schemas
 from tests.commands import commands, flags
 
 FLOWS = ("evaluate", "on_prompt_version", "weekly_drift", "daily_replay")
+ATTRIBUTES = {
+    "OpenAI": ("base_url", "key_name"),
+    "Anthropic": ("base_url", "key_name"),
+    "Chat": ("messages", "schema"),
+    "Completion": ("text", "flaw"),
+    "CheckContext": ("input", "output", "answer"),
+}
+OVERRIDDEN = {
+    "OpenAI": ("path", "headers", "body", "read"),
+    "Anthropic": ("path", "headers", "body", "read"),
+    "Rules": ("faults",),
+}
 RESULTS = {"run": cleargate.Run, "drift": DriftReport, "status": SuiteStatus, "history": History}
 
 
@@ -42,8 +56,20 @@ def keys(prefix, schema, node=None, within=()):
         yield from keys(prefix, schema, inner, within)
 
 
+def for_plugins():
+    for name in plugins.__all__:
+        exported = getattr(plugins, name)
+        yield f"plugins {name}"
+        for attribute in ATTRIBUTES.get(name, ()):
+            if hasattr(exported, attribute):
+                yield f"plugins {name}.{attribute}"
+        for method in OVERRIDDEN.get(name, ()):
+            yield from parameters(f"plugins {name}.{method}", getattr(exported, method))
+    yield from islice(parameters("plugins Fault", plugins.Fault), 3)
+
+
 def surface():
-    lines = set()
+    lines = set(for_plugins())
     for name in cleargate.__all__:
         lines.add(f"export {name}")
         if inspect.isfunction(function := getattr(cleargate, name)):

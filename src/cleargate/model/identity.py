@@ -38,7 +38,7 @@ class Identity:
     check_files: Hashes = field(default_factory=dict)
     """The project's files that only the checks loaded."""
     location: Annotated[str, IF_SET] = ""
-    """A hash of the schemes, hosts and ports."""
+    """A hash of the schemes, hosts and ports, and of a cloud's region and project."""
 
     @property
     def key(self) -> str:
@@ -92,6 +92,7 @@ def _edited(files: dict[str, str], others: dict[str, str]) -> list[str]:
 _WORDS = {
     "prompt": "the version's text",
     "model": "the model",
+    "plugin": "the version of the provider's plugin",
     "params": "the parameters",
     "target": "the target's address, code or set-up",
     "location": "the server's address",

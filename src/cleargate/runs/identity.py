@@ -13,7 +13,7 @@ from cleargate.application.code import code_file, code_files, is_code
 from cleargate.application.hashes import CONFLICT, MISSING, short_hash
 from cleargate.application.project import Project
 from cleargate.application.variables import entry_name
-from cleargate.credentials import NAMES
+from cleargate.credentials import ALWAYS_KEYS
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Identity
 from cleargate.redaction import redact_json
@@ -23,7 +23,7 @@ from cleargate.suite.contract import load_contract
 from cleargate.suite.load import Suite
 from cleargate.suite.target import is_tool_function
 from cleargate.targets.http.address import is_credential
-from cleargate.targets.models import url_of
+from cleargate.targets.models import server_of
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.tools.schemas import written_tools
 from cleargate.targets.version_files import matching_files
@@ -205,7 +205,11 @@ class _Behaviour:
             self.values["prompt"] = [suite.prompt_text.whole]
         self.servers: list[Any] = []
         self.code: set[Path] = set()
-        declared = {*NAMES, *suite.spec.secrets}
+        target = suite.spec.target
+        self._server = server_of(target, suite.environment) if target.model else None
+        declared = {*ALWAYS_KEYS, *suite.spec.secrets}
+        if self._server:
+            declared.add(self._server.key_name)
         keys = {value: name for name, value in suite.variables.items() if name in declared}
         self._keys = {value: name for value, name in keys.items() if value}
         self._add_target(setup)
@@ -256,10 +260,12 @@ class _Behaviour:
     def _add_model(self, model: str) -> None:
         target = self.suite.spec.target
         self._add("model", model)
+        self._add("plugin", target.plugin_release)
         if target.script:
             self._function(target.script)
-        elif url := url_of(target):
-            self._add_address("", url, target.headers)
+        elif self._server:
+            self._add_address("", self._server.url, target.headers)
+            self.servers += self._server.location.values()
         else:
             weights = self.suite.folder / os.path.expanduser(model.partition("/")[2])  # noqa: PTH111
             files = [one for one in (weights, *sorted(weights.glob("[!.]*"))) if one.is_file()]

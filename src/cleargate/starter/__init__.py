@@ -11,7 +11,7 @@ from cleargate.files.text import read_bytes, write_output
 from cleargate.starter.from_dataset import Columns, dataset_texts
 from cleargate.starter.schemas import schemas
 from cleargate.suite.model_spec import ModelSpec
-from cleargate.targets.models import check_model
+from cleargate.targets.models import check_model, needs_max_tokens
 
 _FUNCTION = """\
   # A stand-in that needs no key. For your own prompt, replace the next line with:
@@ -93,7 +93,7 @@ def target_lines(model: str | None, base_url: str | None, *, structured: bool) -
             raise InputError("--base-url needs a model.", "Add --model openai/NAME.")
         return _FUNCTION
     local = model.startswith("local/")
-    params = {"max_tokens": 300} if local or model.startswith("anthropic/") else {}
+    params = {"max_tokens": 300} if needs_max_tokens(model) else {}
     check_model(ModelSpec.model_construct(model=model, base_url=base_url, params=params))
     lines = [f"model: {json.dumps(model)}"]
     lines += [f"base_url: {json.dumps(base_url)}"] if base_url else []

@@ -11,12 +11,12 @@ from time import sleep
 from typing import Any
 from urllib.parse import urlsplit
 
-import botocore.session
 from botocore import UNSIGNED
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, SSLError
 from botocore.loaders import create_loader
 
+from cleargate.aws import aws_region, aws_session
 from cleargate.credentials import Environment
 from cleargate.errors import InputError, Outage
 from cleargate.redaction import redact
@@ -191,24 +191,9 @@ def open_bucket(address: str, environment: Environment) -> Bucket:
 
 
 def _client(environment: Environment) -> Any:
-    """A botocore client. Settings are passed to it, as it does not read `.env` files."""
-    key, secret = environment.get("AWS_ACCESS_KEY_ID"), environment.get("AWS_SECRET_ACCESS_KEY")
-    if bool(key) != bool(secret):
-        cause = "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set."
-        raise InputError(cause, "Set both; or neither, to use a profile or a role.")
-    endpoint = _endpoint(environment)
-    # botocore would take an empty variable for a value, and an empty bundle for "do not verify".
-    # Each entry is: the name in AWS's config file, the variable, the default, a conversion.
-    profile = environment.get("AWS_PROFILE") or environment.get("AWS_DEFAULT_PROFILE")
-    settings = {
-        "profile": (None, None, profile, None),
-        "region": ("region", None, None, None),
-        "ca_bundle": ("ca_bundle", None, None, None),
-    }
-    session = botocore.session.Session(session_vars=settings)
+    session = aws_session(environment)
     session.register_component("data_loader", _LOADER)
-    if key:
-        session.set_credentials(key, secret, environment.get("AWS_SESSION_TOKEN"))
+    endpoint = _endpoint(environment)
     config = Config(
         signature_version=None if session.get_credentials() else UNSIGNED,
         connect_timeout=3,
@@ -220,7 +205,7 @@ def _client(environment: Environment) -> Any:
     )
     return session.create_client(
         "s3",
-        region_name=environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION"),
+        region_name=aws_region(environment),
         endpoint_url=endpoint,
         verify=environment.get("AWS_CA_BUNDLE"),
         config=config,

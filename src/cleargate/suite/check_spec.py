@@ -4,16 +4,20 @@ from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
-from pydantic import Field, create_model, model_validator
+from pydantic import ConfigDict, Field, create_model, model_validator
 
 from cleargate.application.code import code_file
 from cleargate.application.hashes import file_hash
 from cleargate.suite.checks.check import DEFAULT_TOLERANCE, Check, Grading
-from cleargate.suite.checks.kinds import KINDS
+from cleargate.suite.checks.kinds import KINDS, build_test
+from cleargate.suite.checks.plugin import check_plugin, plugin_releases, read_rules
 from cleargate.suite.section import Number, Section, Texts
 
 
 class _CheckOptions(Section):
+    # The extra keys are those of plugins. An editor still marks every other key as unknown.
+    model_config = ConfigDict(extra="allow", json_schema_extra={"additionalProperties": False})
+
     gate: bool = True
     """False: the check has a score, but never fails a draw. For a judge, that is the default."""
     critical: bool = False
@@ -27,9 +31,15 @@ class _CheckOptions(Section):
     pass_mark: Number | None = None
     """Of a graded check: a draw with a lower mark fails."""
 
+    @classmethod
+    def read_other_key(cls, key: Any, value: Any) -> Any:
+        plugin = check_plugin(str(key))
+        return read_rules(plugin, value) if plugin else super().read_other_key(key, value)
+
     @property
     def kinds(self) -> dict[str, Any]:
-        return {key: value for key in KINDS if (value := getattr(self, key)) is not None}
+        built_in = {key: value for key in KINDS if (value := getattr(self, key)) is not None}
+        return built_in | (self.model_extra or {})
 
     @property
     def gating(self) -> bool:
@@ -55,13 +65,15 @@ class _CheckOptions(Section):
 
     def question(self, folder: Path, *, whole: bool = False) -> Any:
         """What it asks, for fingerprints. `whole` adds `gate` and the like."""
-        keys = None if whole else {*KINDS, "turns", "pass_mark"}
+        keys = None if whole else {*KINDS, *self.kinds, "turns", "pass_mark"}
         asked = self.model_dump(mode="json", include=keys, exclude_unset=True)
         if own := self.kinds.get("python"):
             # Not what it imports: an edit of the application would discard the check's baseline.
             asked["code"] = file_hash(code_file(own.function, folder))
         for kind in self.kinds.keys() & {"judge", "similar"}:
             asked[kind] = self.kinds[kind].question(folder)
+        if releases := plugin_releases(self.kinds):
+            asked["plugins"] = releases
         return asked
 
     @model_validator(mode="after")
@@ -117,7 +129,7 @@ class _CheckOptions(Section):
         every = turn < 0 and (self.turns or turns) == "every"
         options = (self.gating, self.critical, turn, every)
         return [
-            Check(name, KINDS[key].build(one, folder), *options, key, grading=self._grading(key))
+            Check(name, build_test(key, one, folder), *options, key, grading=self._grading(key))
             for key, one in self.kinds.items()
         ]
 

@@ -42,14 +42,19 @@ class Section(BaseModel):
         """The mapping that a shorter way to write this section stands for."""
         return value
 
+    @classmethod
+    def read_other_key(cls, key: Any, value: Any) -> Any:
+        """Returns the value of a key that is no field. Most sections take none."""
+        context = {"key": key, "fix": suggest(str(key), _keys(cls))}
+        raise PydanticCustomError("unknown_key", "unknown key", context)
+
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
         value = cls.expand(value)
         if isinstance(value, dict) and not (known := _keys(cls)).issuperset(value):
-            key = next(key for key in value if key not in known)
-            context = {"key": key, "fix": suggest(str(key), known)}
-            raise PydanticCustomError("unknown_key", "unknown key", context)
+            others = [key for key in value if key not in known]
+            return value | {key: cls.read_other_key(key, value[key]) for key in others}
         return value
 
     @classmethod

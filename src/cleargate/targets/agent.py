@@ -17,7 +17,7 @@ from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import failed, total
 from cleargate.targets.http import NoAnswer
-from cleargate.targets.models import url_of
+from cleargate.targets.models import server_of
 from cleargate.targets.models.protocol import Chat, Message, Tool, ToolRequest, ToolResult
 from cleargate.targets.prompted import Asking, PromptedModel, Rendered
 from cleargate.targets.tools.functions import Functions
@@ -33,7 +33,7 @@ class Agent(PromptedModel):
     def __init__(self, suite: Suite) -> None:
         super().__init__(suite)
         self._spec = spec = suite.spec.target
-        self._hosted = url_of(spec) is not None
+        self._hosted = server_of(spec, suite.environment) is not None
         self._schemas = Schemas(suite)
         self._servers = [McpServer(suite, one) for one in spec.mcp]
         self._boxes: list[Toolbox] = [Functions(suite), *self._servers]

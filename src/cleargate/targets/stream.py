@@ -106,8 +106,10 @@ def _require_no_error(name: str, data: str) -> None:
 def _why_stopped(event: Any, depth: int = 3) -> str | None:
     """Returns the flaw that an event reports, wherever its provider puts the reason."""
     for name, value in mapping(event).items():
-        if name in _STOP_FIELDS and isinstance(value, str) and value.lower() in _STOPS:
-            return _STOPS[value.lower()]
+        if name in _STOP_FIELDS and isinstance(value, str):
+            stop = value.lower().partition(":")[0]  # Gemini adds its reason after a colon
+            if stop in _STOPS:
+                return _STOPS[stop]
         if name in _HOLDS_STOP and depth:
             inner = (_why_stopped(item, depth - 1) for item in objects(value) or [value])
             if flaw := next(filter(None, inner), None):

@@ -1,19 +1,20 @@
 """The kinds of named check that a suite can write."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import Field
 
+from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.checks.budget import LimitsCheck
 from cleargate.suite.checks.check import CheckFunction
-from cleargate.suite.checks.judge import JudgeCheck
+from cleargate.suite.checks.judge import Judge, JudgeCheck
 from cleargate.suite.checks.matchers import Matcher, fields_test
 from cleargate.suite.checks.own_code import PythonCheck
 from cleargate.suite.checks.retrieval import RetrievalCheck
-from cleargate.suite.checks.similar import SimilarCheck
+from cleargate.suite.checks.similar import Similar, SimilarCheck
 from cleargate.suite.checks.text import TextCheck
 from cleargate.suite.checks.tools import ToolsCheck
 
@@ -46,3 +47,12 @@ KINDS = {
         SimilarCheck, SimilarCheck.build, "Nearness in meaning to a text, or to `baseline`."
     ),
 }
+
+
+def build_test(key: str, value: Any, folder: Path) -> CheckFunction:
+    """Returns the test that a check writes under this key. A plugin's rules are their own test."""
+    test = KINDS[key].build(value, folder) if key in KINDS else value
+    if isinstance(test, Judge | Similar) and (release := test.spec.plugin_release):
+        # Stored replies are found by the fingerprint, and another version's must not be.
+        return replace(test, fingerprint=fingerprint([test.fingerprint, release]))
+    return test

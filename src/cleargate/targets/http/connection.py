@@ -96,7 +96,7 @@ class Connections:
             sent = await client.send(request, auth=auth, stream=True)
         except (Exception, SystemExit) as error:
             in_transit = isinstance(error, httpx.RequestError) and error.request.url == request.url
-            if in_transit or isinstance(error, ssl.SSLError):
+            if in_transit or isinstance(error, ssl.SSLError | Outage):
                 raise
             fix = "Fix it, or its credentials; then run again with --resume."
             raise Outage(f"the suite's auth raised {describe(error)}.", fix) from None

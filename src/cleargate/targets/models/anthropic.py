@@ -19,6 +19,7 @@ from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolRe
 from cleargate.targets.models.strict import Schema, for_anthropic
 from cleargate.traces.values import count, mapping, word
 
+VERSION = "2026-10-21"
 _FLAWS = {
     "max_tokens": CUT_OFF,
     "model_context_window_exceeded": "the answer was cut off at the end of the context window",
@@ -36,7 +37,7 @@ class Anthropic(Dialect):
         super().__init__(name, params)
         if params.get("max_tokens") is None:
             raise InputError(
-                "an anthropic/… model needs `params.max_tokens`.",
+                "the Messages API needs `params.max_tokens`.",
                 "Add the value that production sends, such as params: {max_tokens: 1024}.",
             )
 
@@ -44,7 +45,7 @@ class Anthropic(Dialect):
         return base.removesuffix("/v1/messages").removesuffix("/v1") + "/v1/messages"
 
     def headers(self, key: str | None, url: str) -> dict[str, str]:
-        return {"anthropic-version": "2026-10-21"} | super().headers(key, url)
+        return {"anthropic-version": VERSION} | super().headers(key, url)
 
     def body(self, chat: Chat) -> dict[str, Any]:
         messages = [self.message(one) for one in chat.messages]

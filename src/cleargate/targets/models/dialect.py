@@ -3,14 +3,19 @@
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.parts import Part
 from cleargate.model.trace import Tokens
+from cleargate.suite.model_spec import Price
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
 from cleargate.targets.models.strict import Schema
 from cleargate.traces.values import word
+
+if TYPE_CHECKING:
+    import httpx
 
 BAD_OUTPUT = "the provider rejected what the model wrote"
 CUT_OFF = "the answer was cut off at the token limit"
@@ -36,10 +41,18 @@ class Completion:
 
 
 class Dialect(ABC):
-    """One provider's wire format, for one model and its parameters. No I/O."""
+    """One provider's wire format, for one model and its parameters. Only `auth` does I/O."""
 
     base_url: ClassVar[str]
+    """The provider's own server, by which its prices are listed."""
     key_name: ClassVar[str]
+    needs_key: ClassVar[bool] = True
+    other_credentials: ClassVar[str] = ""
+    """What `auth` uses, in words for an error."""
+    price: ClassVar[Price | None] = None
+    """Of all its models, unless the suite states one."""
+    body_headers: ClassVar[tuple[str, ...]] = ()
+    """Headers that it would ignore, as it takes them in the body, with `_` for `-`."""
 
     def __init__(self, name: str, params: dict[str, Any]) -> None:
         """Raises InputError for parameters that cannot work."""
@@ -57,9 +70,24 @@ class Dialect(ABC):
             fix = "Remove it, and set `gate.draws` or --draws."
             raise InputError("`params.n` must be 1: each try is a request of its own.", fix)
 
+    def location(self, environment: Environment) -> dict[str, str]:
+        """Returns the region or project that it needs, by variable. One not set is blank."""
+        return {}
+
+    def server(self, environment: Environment) -> str:
+        """Returns the base address for a suite that names none."""
+        return self.base_url
+
     @abstractmethod
     def path(self, base: str) -> str:
-        """The route, given the path of the base address without a final slash."""
+        """Returns the route, given the path of the base address without a final slash.
+
+        `${NAME}` in it stands for a value of `location`.
+        """
+
+    def auth(self, environment: Environment) -> "httpx.Auth | None":
+        """Returns what signs requests if there is no key; None if there are no credentials."""
+        return None
 
     def headers(self, key: str | None, url: str) -> dict[str, str]:
         return {"authorization": f"Bearer {key}"} if key else {}

@@ -1,4 +1,4 @@
-"""Embedding models by name: `openai/…` for any compatible server, or `local/…` for ONNX."""
+"""Embedding models by name: on any server that speaks OpenAI's API, or `local/…` for ONNX."""
 
 import asyncio
 import json
@@ -19,11 +19,11 @@ from cleargate.model.trace import Tokens
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import NoAnswer, Response, Retry
 from cleargate.targets.local.onnx import OnnxModel, require_libraries
-from cleargate.targets.models import check_model
+from cleargate.targets.models import check_model, provider_of
 from cleargate.targets.models.faults import explain, holds_error
-from cleargate.targets.models.hosted import keyed_client
+from cleargate.targets.models.hosted import Hosted, keyed_client
+from cleargate.targets.models.local import Local
 from cleargate.targets.models.openai import OpenAI
-from cleargate.targets.models.prices import Tariff
 from cleargate.traces.values import count, mapping, word
 
 
@@ -36,14 +36,15 @@ class Embedded(NamedTuple):
 
 def check_embedder(spec: ModelSpec) -> None:
     """Raise InputError for what cannot work whatever the keys."""
-    provider = str(spec.model).partition("/")[0]
-    if provider not in ("openai", "local"):
-        fix = "Write openai/NAME (for any compatible server too), or local/NAME."
-        raise InputError(f"{spec.model} is not an embedding model.", fix)
     if spec.api:
         raise InputError("an embedding model has no choice of `api`.", "Remove it.")
+    provider, _ = provider_of(spec)
+    is_compatible = isinstance(provider, Hosted) and issubclass(provider.dialect, OpenAI)
+    if not (is_compatible or isinstance(provider, Local)):
+        fix = "Write local/NAME, or use a provider with OpenAI's API, such as openai/NAME."
+        raise InputError(f"{spec.model} is not an embedding model.", fix)
     check_model(spec)
-    if provider == "local":
+    if isinstance(provider, Local):
         if spec.params:
             raise InputError(f"{spec.model} takes no `params`.", "Remove them.")
         require_libraries()
@@ -55,25 +56,31 @@ def open_embedder(
     spec: ModelSpec, environment: Environment, folder: Path, *, concurrency: int
 ) -> "Embedder":
     """Does no I/O. `folder` is the suite's, for a local model's path."""
-    provider, _, name = str(spec.model).partition("/")
-    if provider == "local":
-        return LocalEmbedder(name, folder)
-    return HostedEmbedder(name, spec, environment, folder, concurrency)
+    provider, name = provider_of(spec)
+    if isinstance(provider, Hosted):
+        return HostedEmbedder(provider, name, spec, environment, folder, concurrency)
+    return LocalEmbedder(name, folder)
 
 
 class HostedEmbedder:
     """POST /embeddings, as OpenAI, Azure and compatible servers speak it."""
 
     def __init__(
-        self, name: str, spec: ModelSpec, environment: Environment, folder: Path, concurrency: int
+        self,
+        provider: Hosted,
+        name: str,
+        spec: ModelSpec,
+        environment: Environment,
+        folder: Path,
+        concurrency: int,
     ) -> None:
         self._spec = spec
-        self._dialect = OpenAI(name, spec.params)
-        base = urlsplit(spec.base_url or OpenAI.base_url)
-        path = base.path.rstrip("/").removesuffix("/embeddings") + "/embeddings"
-        url = base._replace(path=path).geturl()
+        self._dialect = provider.dialect(name, spec.params)
+        chat = urlsplit(provider.server(name, spec, environment).full_url())
+        base = chat.path.removesuffix("/chat/completions").removesuffix("/embeddings")
+        url = chat._replace(path=f"{base}/embeddings").geturl()
         self._client = keyed_client(self._dialect, spec, url, environment, folder, concurrency)
-        self._tariff = Tariff(name, spec.base_url or OpenAI.base_url, spec.price)
+        self._tariff = provider.tariff(name, spec)
 
     async def open(self) -> None:
         self._client.open()

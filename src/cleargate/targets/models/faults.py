@@ -82,7 +82,7 @@ def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Com
         raise outage("refused the prompt's last message, which is the assistant's", fix)
     if status in (401, 403) or _KEY.search(signs):
         fix = f"Set {dialect.key_name} to a key that may use {dialect.name} on this server"
-        fix += ", or check what `auth` sends."
+        fix += f", or check {dialect.other_credentials or 'what `auth` sends'}."
         raise outage("refused the key", fix)
     if status == 413 or _TOO_LONG.search(signs):
         raise NoAnswer(reason)

@@ -1,5 +1,6 @@
 """A model behind an HTTP server."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,6 +18,28 @@ from cleargate.targets.models.prices import Tariff
 from cleargate.targets.models.protocol import Chat
 
 _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
+_PLACE_NAME = re.compile(r"([a-z0-9.-]+:(?=[a-z]))?[a-z0-9-]*")  # as in example.com:my-project
+
+
+@dataclass(frozen=True)
+class Server:
+    """Where a model's requests go, however the suite spells that."""
+
+    url: str
+    """Its path has `${NAME}` in the place of each value of `location`."""
+    location: dict[str, str]
+    """The region or project, by variable. One that is not set is blank."""
+    key_name: str
+
+    def full_url(self) -> str:
+        """Returns the address with its region and project. Raises InputError if one is not set."""
+        url = self.url
+        for variable, value in self.location.items():
+            if not value:
+                fix = "Set it in the environment, or in a .env file beside the suite."
+                raise InputError(f"{variable} is not set, so the model has no address.", fix)
+            url = url.replace(f"${{{variable}}}", value)
+        return url
 
 
 @dataclass(frozen=True)
@@ -27,16 +50,28 @@ class Hosted:
 
     def check(self, name: str, spec: ModelSpec) -> None:
         dialect = self.dialect(name, spec.params)
-        _address(dialect, spec, _url(dialect, spec), None)
+        address = _address(dialect, spec, _url(dialect, spec.base_url or dialect.base_url), None)
+        for header in dialect.body_headers:
+            if header in address.headers:
+                cause = f"{spec.model} does not heed the header {header}."
+                raise InputError(cause, f"Set `params.{header.replace('-', '_')}` in its place.")
 
-    def url(self, name: str, spec: ModelSpec) -> str:
-        return _url(self.dialect(name, spec.params), spec)
+    def server(self, name: str, spec: ModelSpec, environment: Environment) -> Server:
+        dialect = self.dialect(name, spec.params)
+        location = dialect.location(environment)
+        for variable, value in location.items():
+            if not _PLACE_NAME.fullmatch(value):  # it becomes part of the address
+                fix = "Write the id, in lower-case letters, digits and dashes."
+                raise InputError(f"{variable} is not the id of a region or a project.", fix)
+        url = _url(dialect, spec.base_url or dialect.server(environment))
+        return Server(url, location, dialect.key_name)
 
     def check_schema(self, name: str, spec: ModelSpec, contract: dict[str, Any]) -> None:
         self.dialect(name, spec.params).body(Chat([], contract))
 
     def tariff(self, name: str, spec: ModelSpec) -> Tariff:
-        return Tariff(name, spec.base_url or self.dialect.base_url, spec.price, spec.params)
+        url = spec.base_url or self.dialect.base_url
+        return Tariff(name, url, spec.price or self.dialect.price, spec.params)
 
     def model(
         self,
@@ -48,7 +83,8 @@ class Hosted:
         cache: Path | None,
     ) -> ChatModel:
         dialect = self.dialect(name, spec.params)
-        client = keyed_client(dialect, spec, _url(dialect, spec), environment, folder, concurrency)
+        url = self.server(name, spec, environment).full_url()
+        client = keyed_client(dialect, spec, url, environment, folder, concurrency)
         return HostedModel(spec, dialect, self.tariff(name, spec), cache, client)
 
 
@@ -59,6 +95,7 @@ class HostedModel(ChatModel):
         super().__init__(spec, dialect, tariff, cache)
         self._client = client
         self._auth = spec.auth
+        self._plugin = spec.plugin_release
 
     async def open(self) -> None:
         self._client.open()
@@ -74,11 +111,16 @@ class HostedModel(ChatModel):
         return self._read(response, self._client.address)
 
     def _identity(self) -> str:
-        return self._client.address.identity() + (f"\nauth={self._auth}" if self._auth else "")
+        identity = self._client.address.identity()
+        if self._auth:
+            identity += f"\nauth={self._auth}"
+        if self._plugin:
+            identity += f"\nplugin={self._plugin}"
+        return identity
 
 
-def _url(dialect: Dialect, spec: ModelSpec) -> str:
-    base = urlsplit(spec.base_url or dialect.base_url)
+def _url(dialect: Dialect, base_url: str) -> str:
+    base = urlsplit(base_url)
     return base._replace(path=dialect.path(base.path.rstrip("/"))).geturl()
 
 
@@ -95,16 +137,22 @@ def keyed_client(
     auth = load_auth(spec.auth, folder)
     if not auth and not _KEY_HEADERS & address.headers.keys():
         key = environment.get(dialect.key_name)
-        if not key and not is_loopback(address.url):
-            raise InputError(
-                f"{dialect.key_name} is not set, and {spec.model} at {address} needs a key.",
-                "Set it in the environment, or in a .env file beside the suite. "
-                "If this server takes no key, set it to `none`.",
-            )
+        if not key:
+            auth = dialect.auth(environment)
+        if dialect.needs_key and not (key or auth or is_loopback(address.url)):
+            raise _no_key(dialect, spec, address)
         address = _address(dialect, spec, url, key)
     return Client(
         address, concurrency=concurrency, requests_per_minute=spec.requests_per_minute, auth=auth
     )
+
+
+def _no_key(dialect: Dialect, spec: ModelSpec, address: Address) -> InputError:
+    cause = f"{dialect.key_name} is not set, and {spec.model} at {address} needs a key."
+    fix = "Set it in the environment, or in a .env file beside the suite."
+    if dialect.other_credentials:
+        return InputError(cause, f"{fix} Or use {dialect.other_credentials}.")
+    return InputError(cause, f"{fix} If this server takes no key, set it to `none`.")
 
 
 def _address(dialect: Dialect, spec: ModelSpec, url: str, key: str | None) -> Address:
