@@ -12,16 +12,18 @@ from cleargate.cli import invoke
 from cleargate.credentials import NAMES
 from cleargate.flows.server import NO_TELEMETRY, prefect_server
 from cleargate.targets.http import client
+from tests.servers import clouds
 from tests.servers.model import ModelServer
 from tests.servers.slack import SlackServer
 from tests.workshop import Printed, say, write_suite
 
 # The tests must never reach a developer's own keys, store or Prefect server.
+_PREFIXES = ("PREFECT_", "SLACK_", "HUBSPOT_", "GITHUB_", "GITLAB_", "OLLAMA_")
 for _name in list(os.environ):
-    if _name in NAMES or _name.startswith(("PREFECT_", "SLACK_", "HUBSPOT_", "GITHUB_", "GITLAB_")):
+    if _name in NAMES or _name.startswith(_PREFIXES):
         del os.environ[_name]
 os.environ.pop("CLEARGATE_STORE", None)
-os.environ.update(NO_TELEMETRY)
+os.environ.update(NO_TELEMETRY, AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="true")
 # llama.cpp's threads spin while they wait for each other, so beside other tests one is fastest.
 os.environ["CLEARGATE_LOCAL_THREADS"] = "1"
 # A shell's background job ignores Ctrl-C, and so would every process that a test has to interrupt.
@@ -44,6 +46,27 @@ def _in_own_folder(monkeypatch, tmp_path):
 @pytest.fixture
 def model():
     with ModelServer(say()) as server:
+        yield server
+
+
+@pytest.fixture
+def cloud(monkeypatch, tmp_path):
+    """Bedrock and Vertex, with a region and a project, but no credentials anywhere."""
+    for name in list(os.environ):
+        if name.startswith(("AWS_", "GOOGLE_", "ANTHROPIC_")):
+            monkeypatch.delenv(name)
+    variables = {
+        "AWS_REGION": clouds.AWS_REGION,
+        "AWS_CONFIG_FILE": tmp_path / "aws-config",
+        "AWS_SHARED_CREDENTIALS_FILE": tmp_path / "aws-credentials",
+        "BOTO_CONFIG": tmp_path / "boto",
+        "ANTHROPIC_VERTEX_PROJECT_ID": "shop-1",
+        "CLOUD_ML_REGION": "us-east5",
+        "CLOUDSDK_CONFIG": tmp_path / "gcloud",
+    }
+    for name, value in variables.items():
+        monkeypatch.setenv(name, str(value))
+    with clouds.CloudServer() as server:
         yield server
 
 

@@ -7,7 +7,7 @@ import pytest
 from cleargate import evaluate, record_baseline
 from cleargate.errors import InputError
 from tests.servers.model import Say, _anthropic, _openai, _responses
-from tests.workshop import fixture, say, statuses
+from tests.workshop import fixture, say, statuses, write_yaml
 
 
 @pytest.fixture
@@ -83,6 +83,17 @@ def test_the_results_of_a_providers_batch_are_read_as_they_come(shop, write):
     (file := suite / "batch.jsonl").write_text("\n".join(map(json.dumps, rows)))
     run = evaluate(suite, answers=file)
     assert statuses(run) == {"A": "PASS", "B": "CONTRACT_VIOLATION", "C": "ERROR"}
+
+
+def test_an_answer_in_anthropics_batch_goes_on_from_the_prefill(shop):
+    suite = shop([fixture("A")], target={"model": "anthropic/any", "params": {"max_tokens": 9}})
+    (suite / "prompts/v1.md").unlink()
+    messages = [{"role": "user", "content": "{{ text }}"}, {"role": "assistant", "content": "{"}]
+    write_yaml(suite / "prompts/v1.yaml", {"messages": messages})
+    message = _anthropic(Say(), json.dumps(say()).removeprefix("{"), "m", 1)
+    line = {"custom_id": "A", "result": {"type": "succeeded", "message": message}}
+    (file := suite / "batch.jsonl").write_text(json.dumps(line))
+    assert statuses(evaluate(suite, answers=file)) == {"A": "PASS"}
 
 
 def test_a_null_among_a_conversations_answers_gives_no_verdict(shop):

@@ -128,6 +128,7 @@ def test_text_that_the_user_is_not_shown_is_no_part_of_the_answer(hidden, shown)
     "ending",
     [
         {"choices": [{"finish_reason": "length"}]},
+        {"choices": [{"finish_reason": "content_filter: PROHIBITED_CONTENT"}]},
         {"type": "finish", "finishReason": "content-filter"},
         {"type": "message_delta", "delta": {"stop_reason": "max_tokens"}},
         {"type": "response.incomplete"},

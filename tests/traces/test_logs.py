@@ -4,6 +4,7 @@ import csv
 import gzip
 import json
 import random
+import struct
 from pathlib import Path
 
 import pyarrow as pa
@@ -119,3 +120,26 @@ def test_no_odd_field_ends_in_a_traceback(name, tmp_path):
         (tmp_path / "log.jsonl").write_text("\n".join([*lines, json.dumps(records(name)[0])]))
         for logged in read(tmp_path / "log.jsonl", format, []):
             assert (logged.row()["input"] + logged.row()["output"]).encode() is not None
+
+
+def as_the_collector_packs(messages):
+    packed = [pa.compress(message, "zstd", asbytes=True) for message in messages]
+    return b"".join(struct.pack(">I", len(frame)) + frame for frame in packed)
+
+
+def test_a_collectors_compressed_file_reads_like_its_plain_one(tmp_path):
+    plain = LOGS / "official-events.jsonl"
+    packed = as_the_collector_packs(plain.read_bytes().splitlines())
+    (path := tmp_path / "traces.json").write_bytes(packed)
+    assert gist(read(path)) == gist(read(plain))
+
+    lost = []
+    path.write_bytes(packed + packed[:20])
+    assert gist(read(path, lost=lost)) == gist(read(plain))
+    assert len(lost) == 1
+
+
+def test_a_collectors_protobuf_file_is_refused_with_the_setting_to_change(tmp_path):
+    (path := tmp_path / "traces.json").write_bytes(as_the_collector_packs([b"\n\x02\n\x00"]))
+    with pytest.raises(InputError, match="format: json"):
+        read(path)
