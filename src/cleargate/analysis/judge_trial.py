@@ -13,7 +13,7 @@ from cleargate.runs.judges import judged
 from cleargate.runs.live import ask_once
 from cleargate.runs.run import usage_of
 from cleargate.suite.checks.agreement import Agreement, Labelled, agreement, read_labels
-from cleargate.suite.checks.check import Check
+from cleargate.suite.checks.check import REFERENCE, Check
 from cleargate.suite.checks.judge import Judge, JudgeCheck, read_judge_reply
 from cleargate.suite.checks.parse import as_value
 from cleargate.suite.fixture import Fixture
@@ -63,7 +63,7 @@ def try_judge(
     labelled = read_labels(labels)
     # A row's answer is the text to judge, whichever field holds it in a run.
     judge = spec.model_copy(update={"field": None}).build(suite.folder)
-    judge_replies = _ask(suite, Check(name, judge), labelled)
+    judge_replies = _ask(suite, Check(name, judge, needs=spec.needs), labelled)
     outcomes = (held_to(pass_mark, read_judge_reply(one, spec.scale)) for one in judge_replies)
     answers = [
         Judgement(one.id, one.passes, outcome.passed, outcome.reason)
@@ -88,11 +88,11 @@ def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck, float | No
     known: dict[str, dict[str, Judge]] = {}
     pass_marks = {}
     for check, judge in judged(suite.fixtures):
-        if isinstance(judge, Judge):
+        if isinstance(judge, Judge) and not check.compares:
             known.setdefault(check.name, {})[judge.fingerprint] = judge
             pass_marks[check.name] = check.grading.pass_mark if check.grading else None
     if not known:
-        raise InputError("the suite has no judge.", "Add a check with judge.", suite.path)
+        raise InputError("the suite has no judge of single answers.", "Add a check with judge.", suite.path)
     if name is None and len(known) > 1:
         raise InputError("the suite has several judges.", f"Pass --check with: {some(known, 20)}.")
     name = name or next(iter(known))
@@ -113,14 +113,17 @@ def _ask(suite: Suite, check: Check, labelled: list[Labelled]) -> list[Answer]:
     fixtures = []
     answers = Answers()
     for number, row in enumerate(labelled):
-        fixtures.append(Fixture(str(number), as_value(row.input), (check,)))
+        input, values = as_value(row.input), {REFERENCE: row.reference} if row.reference else {}
+        if lacking := check.lacks(input, values):
+            cause = f"the judge needs {some(sorted(lacking))}, which the row {row.id} lacks."
+            raise InputError(cause, "Add a column reference; or give its input as JSON.")
+        fixtures.append(Fixture(str(number), input, (check,), values=values))
         answers.by_key[Key(str(number), 0)] = _answer_of(row)
     ask_once(suite, fixtures, answers)
     cause = answers.stop.cause.removesuffix(".") if answers.stop else "the answer cannot be read"
     unasked = Answer(error=cause, asked=False)
-    return [
-        next(iter(answer.judge_replies.values()), unasked) for answer in answers.by_key.values()
-    ]
+    replies = (answer.judge_replies for answer in answers.by_key.values())
+    return [next(iter(of_answer.values()), unasked) for of_answer in replies]
 
 
 def _answer_of(row: Labelled) -> Answer:

@@ -49,7 +49,7 @@ def validate(
     counts = [plural(count, kind) for kind, count in kinds.items()]
     out.line(f"{subject} is valid: {' and '.join(counts)}; checks: {some(names, 10)}.")
     for dataset, rows in plan.gate.datasets.items():
-        labels = len({row.label for row in rows} - {None})
+        labels = len({label for row in rows for label in row.labels})
         size = plural(len(rows), "row") + f" in {plural(labels, 'label')}" * bool(labels)
         out.line(f"Dataset {dataset.name}: {size}. The first is {rows[0].id}.")
     for line in dataset_notes(plan):

@@ -5,9 +5,9 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from typing import Self
 
 from cleargate.errors import InputError
-from cleargate.files.document import Written
 
 _DASH = re.compile(r"[\u2010-\u2015\u2212]")
 # A dash that joins no two words is a sign: -1, tier -1, --force, A-.
@@ -25,6 +25,20 @@ _GROUPED = re.compile(
 _FRACTION = re.compile(r"[-+]?\d+(?:[., '’]\d{3})*([.,])\d+", re.ASCII)
 EXACT_UP_TO = 2**53
 """A float holds every whole number under this one."""
+
+
+class Written(float):
+    """A number that remembers its spelling, in case it turns out to be text, as `1.10` may."""
+
+    text: str
+
+    def __new__(cls, text: str) -> Self:
+        number = super().__new__(cls, text)
+        number.text = str(text)
+        return number
+
+    def __repr__(self) -> str:
+        return self.text
 
 
 def key(label: str) -> str:

@@ -7,8 +7,6 @@ from collections.abc import Iterator
 from functools import partial
 from typing import IO
 
-import pyarrow as pa
-
 from cleargate import limits
 from cleargate.errors import InputError
 from cleargate.files.workbook import damaged
@@ -36,6 +34,8 @@ def as_json_lines(file: IO[bytes], where: str) -> Iterator[bytes]:
 
 
 def _line(message: bytes, where: str) -> Iterator[bytes]:
+    import pyarrow as pa
+
     try:
         with pa.CompressedInputStream(pa.BufferReader(message), "zstd") as unpacked:
             start = unpacked.read(1)

@@ -4,16 +4,19 @@ A built fixture takes far more memory than its text, so a file of millions must 
 A file that cannot be parsed passes: the real reader explains what is wrong with it.
 """
 
-import io
+import os
 import json
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
+from typing import IO
 
 import yaml
 
+from cleargate.files.json_values import json_lines
+from cleargate.files.packed import YAML, format_suffix
 from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.text import open_file, read_blocks, read_chunks
@@ -23,30 +26,26 @@ _JSON_LIST = re.compile(r'\A(\xef\xbb\xbf)?\s*\[\s*|"fixtures"\s*:\s*\[\s*')
 _JSON_COMMA = re.compile(r"\s*,\s*")
 
 
-def refuse_too_many_fixtures(path: Path) -> None:
+def refuse_too_many_fixtures(file: IO[bytes], path: Path) -> None:
     """Raise InputError if the file's list, or the one under `fixtures`, is over the limit."""
-    with open_file(path) as file:
-        if path.stat().st_size <= limits.FIXTURES:
-            return
-        blocks = read_blocks(file, place(path), limits.FILE_BYTES)
-        suffix = path.suffix.lower()
-        if suffix in (".jsonl", ".ndjson"):
-            items: Iterator[object] = _lines(blocks)
-        elif suffix == ".json":
-            items = _json_items(read_chunks(file, place(path)))
-        else:
-            items = _yaml_items(blocks)
-        if sum(1 for _ in islice(items, limits.FIXTURES + 1)) > limits.FIXTURES:
-            raise too_many_fixtures(place(path))
+    size = file.seek(0, os.SEEK_END)
+    file.seek(0)
+    if size <= limits.FIXTURES:
+        return
+    blocks = read_blocks(file, place(path), limits.FILE_BYTES)
+    suffix = format_suffix(path.name)
+    if suffix == ".json":
+        items = _json_items(read_chunks(file, place(path)))
+    else:
+        items = _yaml_items(blocks) if suffix in YAML else json_lines(blocks)
+    if sum(1 for _ in islice(items, limits.FIXTURES + 1)) > limits.FIXTURES:
+        raise too_many_fixtures(place(path))
+    file.seek(0)
 
 
 def too_many_fixtures(where: str) -> InputError:
     cause = f"the suite has over {limits.FIXTURES:,} fixtures."
     return InputError(cause, "Split it into several suites.", where)
-
-
-def _lines(blocks: Iterable[bytes]) -> Iterator[bytes]:
-    return (line for block in blocks for line in io.BytesIO(block) if line.strip())
 
 
 def _json_items(chunks: Iterable[bytes]) -> Iterator[object]:

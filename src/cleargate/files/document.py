@@ -6,22 +6,26 @@ and lets scalars follow JSON's rules: `no`, `010` and `2026-03-04` are text.
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
 import yaml
 
+from cleargate.files.packed import format_suffix
+from cleargate.files.cells import Written
+from cleargate.files.json_values import JsonValue, json_values
 from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.counting import refuse_too_many_fixtures
 from cleargate.files.git import CONFLICT
-from cleargate.files.text import read_text
+from cleargate.files.text import open_file, read_text
 
 Location = Sequence[str | int]
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
+_JSON_LINES = (".jsonl", ".ndjson")
 _INTEGER = re.compile(r"-?(0|[1-9][0-9]{0,99})")
 _DECIMAL = re.compile(r"-?((0|[1-9][0-9]*)(\.[0-9]+)?|\.[0-9]+)([eE][-+]?[0-9]{1,2})?")
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -30,20 +34,6 @@ _WORDS: dict[str, bool | None] = {
     **dict.fromkeys(("true", "True", "TRUE"), True),
     **dict.fromkeys(("false", "False", "FALSE"), False),
 }
-
-
-class Written(float):
-    """A number that remembers its spelling, in case it turns out to be text, as `1.10` may."""
-
-    text: str
-
-    def __new__(cls, text: str) -> Self:
-        number = super().__new__(cls, text)
-        number.text = str(text)
-        return number
-
-    def __repr__(self) -> str:
-        return self.text
 
 
 def as_written(value: object) -> object:
@@ -87,16 +77,35 @@ class Document:
 
 
 def read_document(path: Path) -> Document:
-    refuse_too_many_fixtures(path)
-    text = read_text(path)
+    """Returns a file that is not read as rows, such as a suite or a schema."""
     suffix = path.suffix.lower()
-    if suffix in (".jsonl", ".ndjson"):
-        rows = [(n, row) for n, row in enumerate(text.split("\n"), 1) if row.strip()]
-        values = [json_at(row, path, n) for n, row in rows]
-        return Document(path, values, lines=[n for n, _ in rows])
+    with open_file(path) as file:
+        if file.seekable():
+            refuse_too_many_fixtures(file, path)
+        if suffix in (".jsonl", ".ndjson"):
+            return json_of_rows(json_values(file, place(path), ROW_DECODER, whole=True), path)
+    text = read_text(path)
     if suffix == ".json" and text.strip():
         return Document(path, json_at(text, path), text)
     return parse_yaml(text, path)
+
+
+def json_of_rows(found: Iterable[JsonValue], path: Path) -> Document:
+    """Returns the file's one document, or else the list of its values. They were decoded by
+    `ROW_DECODER`. Raises InputError at the first that is broken."""
+    values, lines = [], []
+    last = None
+    for last in found:
+        if last.error:
+            json_at(last.text, path, last.line, ROW_DECODER)
+        _require_storable(last.text, last.value, path, last.line)
+        items = last.value if last.is_document and isinstance(last.value, list) else [last.value]
+        values += items
+        lines += [last.line] * len(items)
+    is_alone = last and len(set(lines)) <= 1 and format_suffix(path.name) not in _JSON_LINES
+    if last and is_alone:
+        return Document(path, last.value, "\n" * (last.line - 1) + last.text)
+    return Document(path, values, lines=lines)
 
 
 def parse_yaml(text: str, path: Path) -> Document:
@@ -118,13 +127,17 @@ def _constant(name: str) -> None:
 
 
 _DECODER = json.JSONDecoder(object_pairs_hook=_pairs, parse_float=Written, parse_constant=_constant)
+ROW_DECODER = json.JSONDecoder(
+    object_pairs_hook=_pairs, parse_float=Written, parse_constant=lambda name: None, strict=False
+)
+"""As data is exported: pandas writes NaN for a blank, and other tools a raw tab in a text."""
 
 
-def json_at(text: str, path: Path, line: int = 1) -> Any:
+def json_at(text: str, path: Path, line: int = 1, decoder: json.JSONDecoder = _DECODER) -> Any:
     """Strict JSON that starts on the given line of a file."""
     try:
         try:
-            value = _DECODER.decode(text)
+            value = decoder.decode(text)
         except _KeyTwice:
             _Builder(path, line - 1).build(text)  # finds both places
             raise
@@ -136,12 +149,16 @@ def json_at(text: str, path: Path, line: int = 1) -> Any:
         raise InputError(cause, fix, place(path, line)) from None
     except RecursionError:
         raise _too_deep(place(path, line)) from None
+    _require_storable(text, value, path, line)
+    return value
+
+
+def _require_storable(text: str, value: Any, path: Path, line: int) -> None:
     if text.count("[") + text.count("{") > limits.NESTING and too_deep(value):
         raise _too_deep(place(path, line))
     if half_a_character(text, value):
         cause = "a \\uD… escape is half of a Unicode character."
         raise InputError(cause, "Add its other half, or remove it.", place(path, line))
-    return value
 
 
 def half_a_character(text: str, value: Any) -> bool:

@@ -6,9 +6,11 @@ import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import chain, islice
 from statistics import median_low
+from typing import IO, NamedTuple
 
+from cleargate.files.text import read_blocks
 from cleargate import limits
 from cleargate.errors import InputError
 from cleargate.files.cells import key
@@ -16,6 +18,7 @@ from cleargate.files.cells import key
 HEAD_ROWS = 50
 """The header is looked for in this many rows that are not empty."""
 
+_HEAD_BYTES = 512 * 1024
 _SEPARATORS = ",;\t|"
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
 _header_key = lru_cache(maxsize=1024)(key)
@@ -37,12 +40,19 @@ class Layout:
     header: Row
 
 
+class Body(NamedTuple):
+    layout: Layout
+    line: int
+    """The number of its first line."""
+    blocks: Iterator[bytes]
+
+
 def sniff(head: str, wanted: Collection[str], where: str) -> Layout:
     """The layout of separated text that starts with `head`, whose lines end in `\\n`."""
     declared = _DECLARED.match(head)
     choices = []
     for separator in declared[1] if declared else _SEPARATORS:
-        rows = split(io.StringIO(head), separator, padded=True, strict=False, where=where)
+        rows = _loosely_split(head, separator)
         first = list(islice((row for row in rows if row.line > bool(declared)), HEAD_ROWS))
         header = find_header(first, wanted, where)
         below = [row for row in first if row.line >= header.line]
@@ -55,23 +65,60 @@ def sniff(head: str, wanted: Collection[str], where: str) -> Layout:
     return Layout(separator, padded, header)
 
 
-def split(
-    lines: Iterable[str], separator: str, *, padded: bool, strict: bool, where: str
-) -> Iterator[Row]:
-    """The rows that are not empty, each with the line that it starts on."""
-    reader = csv.reader(lines, delimiter=separator, skipinitialspace=padded, strict=strict)
+def _loosely_split(head: str, separator: str) -> Iterator[Row]:
+    """Yields the rows that are not empty, whatever is wrong with their quotes."""
+    reader = csv.reader(io.StringIO(head), delimiter=separator, skipinitialspace=True)
     line = 1
-    try:
-        for cells in reader:
-            if not is_empty(cells):
-                yield Row(line, cells)
-            line = reader.line_num + 1
-    except csv.Error:
-        raise InputError(
-            "a quote that opens a cell in this row does not close at the cell's end.",
-            'Put quotes around the whole cell, and write each quote inside it twice ("").',
-            f"{where}:{line}",
-        ) from None
+    for cells in reader:
+        if not is_empty(cells):
+            yield Row(line, cells)
+        line = reader.line_num + 1
+
+
+class Split(NamedTuple):
+    rows: list[Row]
+    """Without empty ones, and without repeats of the header."""
+    unclosed: list[int]
+    """The lines on which a quote opens that does not close at its cell's end."""
+    rest: str
+    """The start of a row that the text's end cut in two."""
+
+
+def split(text: str, line: int, layout: Layout, *, is_last: bool) -> Split:
+    """Returns the rows of whole lines below the header, of which the first has that number."""
+    lines = [f"{part}\n" for part in text.split("\n")[:-1]]
+    rows, unclosed = [], []
+    at = 0
+    while at < len(lines):
+        start = at
+        reader = csv.reader(
+            map(lines.__getitem__, range(start, len(lines))),
+            delimiter=layout.separator,
+            skipinitialspace=layout.padded,
+            strict=True,
+        )
+        try:
+            for cells in reader:
+                if not (is_empty(cells) or repeats(cells, layout.header.cells)):
+                    rows.append(Row(line + at, cells))
+                at = start + reader.line_num
+        except csv.Error:
+            is_cut_off = start + reader.line_num == len(lines) and not is_last
+            if is_cut_off and sum(map(len, lines[at:])) <= limits.ROW_BYTES:
+                break
+            unclosed.append(line + at)
+            at += 1
+    return Split(rows, unclosed, "".join(lines[at:]))
+
+
+def body_of(file: IO[bytes], wanted: Collection[str], where: str, longest_line: int = 0) -> Body:
+    """Returns the layout of separated text, and what comes below its header."""
+    blocks = read_blocks(file, where, longest_line)
+    head = next(blocks, b"")
+    layout = sniff(head[:_HEAD_BYTES].decode(errors="ignore").lstrip("\ufeff"), wanted, where)
+    line = layout.header.line + 1 + "".join(layout.header.cells).count("\n")
+    below = b"".join(head.split(b"\n", line - 1)[line - 1 :])
+    return Body(layout, line, chain([below], blocks))
 
 
 def is_empty(cells: Sequence[str]) -> bool:

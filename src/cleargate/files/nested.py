@@ -1,8 +1,4 @@
-"""Fields inside a record, by a dotted name such as `request.messages.-1.content`.
-
-A part of the name is a key, or a place in a list, where -1 is the last. JSON that is held as text
-is opened on the way.
-"""
+"""The cells of a log's records, by dotted names."""
 
 import json
 import re
@@ -14,19 +10,16 @@ from typing import Any
 
 import pyarrow as pa
 
+from cleargate.files import dotted
+from cleargate.files.dotted import DAMAGED, MISSING
 from cleargate.errors import InputError
 from cleargate.files.batch import Batch, Columns, locate
 from cleargate.files.cells import key
 from cleargate.model.trace import ModelCall
 from cleargate.traces.messages import sent_messages
 
-_ABSENT: Any = object()
-_DAMAGED: Any = object()
-_PLACE = re.compile(r"-?[0-9]{1,9}")
-_FENCE = re.compile(r"\A```\w*|```\Z")
 _EXAMPLES = 20
 _NAMED_DEPTH = 6
-_key = lru_cache(maxsize=4096)(key)
 
 
 class _Number(str):
@@ -50,14 +43,14 @@ class Fields:
 
     def cells(self, record: dict[str, Any]) -> list[str]:
         values = [self._value(record, name) for name in self._parts]
-        if _DAMAGED in values:
+        if DAMAGED in values:
             named = zip(self._parts, values, strict=True)
-            self._damaged.update(name for name, value in named if value is _DAMAGED)
-            values = [_ABSENT if value is _DAMAGED else value for value in values]
+            self._damaged.update(name for name, value in named if value is DAMAGED)
+            values = [MISSING if value is DAMAGED else value for value in values]
         if self._unseen:
             self._examples += [record][: _EXAMPLES - len(self._examples)]
             for name, value in zip(self._parts, values, strict=True):
-                if value is not _ABSENT:
+                if value is not MISSING:
                     self._unseen.pop(name, None)
         return [as_cell(value) for value in values]
 
@@ -79,7 +72,7 @@ class Fields:
         """Refuse a name that no record had, as it is most likely misspelt."""
         for name, setting in self._unseen.items():
             if self._examples and all(
-                _dig(one, self._parts[name]) is _DAMAGED for one in self._examples
+                _dig(one, self._parts[name]) is DAMAGED for one in self._examples
             ):
                 cause = f"{name!r} ({setting}) leads into text that is not valid JSON."
                 fix = "Export it as JSON. A cell may be cut short, or in Python's spelling."
@@ -122,7 +115,7 @@ class Nested:
 
 def as_cell(value: object) -> str:
     """A value as the text of a cell. An object or a list becomes JSON."""
-    if value is None or value is _ABSENT:
+    if value is None or value is MISSING:
         return ""
     try:
         text = value if isinstance(value, str) else _as_json(value)
@@ -132,44 +125,12 @@ def as_cell(value: object) -> str:
 
 
 def opened(value: Any) -> Any:
-    """The object or list that a text holds as JSON. Any other value is returned as it is."""
-    return _opened_text(value) if isinstance(value, str) else value
-
-
-@lru_cache(maxsize=16)
-def _opened_text(text: str) -> Any:
-    if not (bare := _json_in(text)):
-        return text
-    try:
-        return opened(DECODER.decode(bare))  # some exports encode it twice
-    except (ValueError, RecursionError):
-        return text
-
-
-def _json_in(text: str) -> str:
-    """The text without any code fence if it starts as an object or a list does, or else blank."""
-    bare = _FENCE.sub("", text.strip()).strip()
-    return bare if bare.startswith(("{", "[", '"{', '"[')) else ""
+    """Returns the object or list that a text holds as JSON, with its numbers as written."""
+    return dotted.opened(value, DECODER)
 
 
 def _dig(value: Any, parts: Sequence[str]) -> Any:
-    if not parts:
-        return value
-    value = opened(value)
-    if isinstance(value, list) and _PLACE.fullmatch(parts[0]):
-        place = int(parts[0])
-        return _dig(value[place], parts[1:]) if -len(value) <= place < len(value) else _ABSENT
-    if not isinstance(value, dict):
-        return _DAMAGED if isinstance(value, str) and _json_in(value) else _ABSENT
-    if parts[0] in value and (found := _dig(value[parts[0]], parts[1:])) is not _ABSENT:
-        return found
-    # A key may be spelled another way, and may hold dots of its own.
-    by_key = {_key(str(name)): item for name, item in value.items() if name != parts[0]}
-    for end in range(1, len(parts) + 1):
-        name = _key(".".join(parts[:end]))
-        if name in by_key and (found := _dig(by_key[name], parts[end:])) is not _ABSENT:
-            return found
-    return _ABSENT
+    return dotted.look_up(value, parts, DECODER)
 
 
 def _holder(name: str, known: set[str]) -> str:

@@ -19,11 +19,10 @@ import pyarrow.csv
 
 from cleargate import limits
 from cleargate.files.batch import Batch, Columns, locate, of_rows
-from cleargate.files.layout import Layout, is_empty, repeats, sniff
+from cleargate.files.layout import Body, Layout, body_of, is_empty, repeats, split
 from cleargate.files.nested import Nested
 from cleargate.files.text import read_blocks
 
-_HEAD_BYTES = 256 * 1024
 _CAREFUL_BYTES = 64 * 1024
 _QUOTE = ord('"')
 _NEWLINE = ord("\n")
@@ -31,23 +30,18 @@ _NEWLINE = ord("\n")
 
 def read_separated(file: IO[bytes], columns: Columns | None, where: str) -> Iterator[Batch]:
     """Yields the named columns; with None, all that have a name."""
-    blocks = read_blocks(file, where)
-    head = next(blocks, b"")
-    layout = sniff(head[:_HEAD_BYTES].decode(errors="ignore"), columns or (), where)
-    columns = columns or dict.fromkeys(filter(None, layout.header.cells), "the header")
-    nested = Nested(layout.header.cells, columns)
-    return nested.opened(_batches(head, blocks, layout, nested.columns, where), where)
+    body = body_of(file, columns or (), where)
+    header = body.layout.header.cells
+    nested = Nested(header, columns or dict.fromkeys(filter(None, header), "the header"))
+    return nested.opened(_batches(body, nested.columns, where), where)
 
 
-def _batches(
-    head: bytes, blocks: Iterator[bytes], layout: Layout, columns: Columns, where: str
-) -> Iterator[Batch]:
+def _batches(body: Body, columns: Columns, where: str) -> Iterator[Batch]:
+    layout, line, blocks = body
     indexes = locate(layout.header.cells, columns, f"{where}:{layout.header.line}")
     parser = _Parser(layout, columns, indexes, where)
-    line = layout.header.line + 1 + "".join(layout.header.cells).count("\n")
-    head = b"".join(head.split(b"\n", line - 1)[line - 1 :])
     rest = b""
-    for block in chain([head], blocks):
+    for block in blocks:
         pieces = [block]
         while pieces:
             data = rest + (piece := pieces.pop())
@@ -113,36 +107,19 @@ class _Parser:
 
     def carefully(self, data: bytes, line: int, *, last: bool) -> tuple[Batch, bytes]:
         """Parse row by row with `csv`, and list the rows that are broken."""
-        header = self.layout.header.cells
-        lines = [f"{text}\n" for text in data.decode().split("\n")[:-1]]
-        rows, places, broken = [], [], []
-        at = 0
-        while at < len(lines):
-            start = at
-            reader = csv.reader(
-                map(lines.__getitem__, range(start, len(lines))),
-                delimiter=self.layout.separator,
-                skipinitialspace=self.layout.padded,
-                strict=True,
-            )
-            try:
-                for cells in reader:
-                    place, at = f"{self.where}:{line + at}", start + reader.line_num
-                    if is_empty(cells) or repeats(cells, header):
-                        continue
-                    if "".join(cells[len(header) :]).strip():
-                        broken.append(f"{place}: {len(cells)} cells for {len(header)} columns")
-                    else:
-                        cells += [""] * (len(header) - len(cells))
-                        rows.append([cells[index] for index in self.indexes])
-                        places.append(place)
-            except csv.Error:
-                cut_off = start + reader.line_num == len(lines) and not last
-                if cut_off and sum(map(len, lines[at:])) <= limits.ROW_BYTES:
-                    break
-                broken.append(f"{self.where}:{line + at}: a quote does not close")
-                at += 1
-        return of_rows(self.columns, rows, places, broken), "".join(lines[at:]).encode()
+        width = len(self.layout.header.cells)
+        found = split(data.decode(), line, self.layout, is_last=last)
+        faults = dict.fromkeys(found.unclosed, "a quote does not close")
+        rows, places = [], []
+        for row in found.rows:
+            if "".join(row.cells[width:]).strip():
+                faults[row.line] = f"{len(row.cells)} cells for {width} columns"
+            else:
+                cells = row.cells + [""] * (width - len(row.cells))
+                rows.append([cells[index] for index in self.indexes])
+                places.append(f"{self.where}:{row.line}")
+        broken = [f"{self.where}:{number}: {fault}" for number, fault in sorted(faults.items())]
+        return of_rows(self.columns, rows, places, broken), found.rest.encode()
 
 
 def _end_of_rows(data: bytes, separator: int) -> int:

@@ -1,17 +1,11 @@
 """Tables of any size, batch by batch: a file, or a folder or zip of files."""
 
-import bz2
-import gzip
 import json
-import lzma
-import tempfile
-import zipfile
-import zlib
-from collections.abc import Callable, Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterator
 from functools import partial
 from itertools import islice
-from pathlib import Path, PurePath
-from typing import IO, Any, TypeVar
+from pathlib import Path
+from typing import IO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,26 +17,10 @@ from cleargate.files.collector import as_json_lines, has_messages
 from cleargate.files.layout import repeats
 from cleargate.files.nested import Fields, Nested
 from cleargate.files.objects import Placed, read_objects, read_values
+from cleargate.files.packed import Unpacked, each_file
+from cleargate.files.parquet import parquet_rows
 from cleargate.files.separated import read_separated
-from cleargate.files.text import read_bytes
-from cleargate.files.workbook import damaged, is_workbook, open_zip, read_workbook
-
-T = TypeVar("T")
-Reader = Callable[[IO[bytes], str, str], Iterator[T]]
-"""Reads an unpacked file, given the suffix of its format and its place."""
-
-_RECORDS = 1024
-_JSON = (".jsonl", ".ndjson", ".json")
-_TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet", *_JSON)
-_COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd")
-_UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
-    b"\x1f\x8b": gzip.open,
-    b"BZh": bz2.open,
-    b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": lambda file: pa.CompressedInputStream(file, "zstd"),
-}
-# Hidden files, Excel's lock files, and what macOS, Spark and HubSpot add to an export.
-_EXTRAS = (".", "~$", "__MACOSX", "_SUCCESS", "hubspot-export-summary")
+from cleargate.files.workbook import damaged, read_workbook
 
 
 def stream_table(
@@ -51,111 +29,24 @@ def stream_table(
     """The named columns of every table at a path. `skip` is called with each other file's name."""
     # A log may have a file for each call, so a JSON field need only be in one of the files.
     fields = Fields(columns)
-    yield from _each_file(path, partial(_table, fields), skip)
+    yield from each_file(path, partial(_table, fields), skip)
     fields.require_all(place(path))
 
 
 def stream_records(path: Path, skip: Callable[[str], None]) -> Placed:
     """Yields every row at a path whole, with its place. One that cannot be read is None."""
-    return _each_file(path, _records, skip)
+    return each_file(path, _records, skip)
 
 
-def _each_file(path: Path, read: Reader[T], skip: Callable[[str], None]) -> Iterator[T]:
-    if not path.exists():
-        read_bytes(path)  # raises, with the nearest names
-    if path.is_dir():
-        names = (str(inner.relative_to(path)) for inner in path.rglob("*") if inner.is_file())
-        for name in _tables(names, (*_TABLES, ".zip"), place(path), skip):
-            yield from _file(path / name, read, skip)
-    else:
-        yield from _file(path, read, skip)
-
-
-def _file(path: Path, read: Reader[T], skip: Callable[[str], None]) -> Iterator[T]:
-    where = place(path)
-    try:
-        if path.suffix.lower() != ".zip":
-            with path.open("rb") as file:
-                yield from _unpacked(file, path.name, read, where)
-            return
-        with open_zip(path, where) as archive:
-            names = (member.filename for member in archive.infolist() if not member.is_dir())
-            for name in _tables(names, _TABLES, where, skip):
-                with archive.open(name) as member:
-                    yield from _unpacked(member, name, read, f"{where}/{name}")
-    except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
-        raise damaged(where) from None
-    except OSError as error:
-        cause = f"cannot be read: {error.strerror or error}."
-        raise InputError(cause, "Name a file on a disk that you may read.", where) from None
-
-
-def _tables(
-    names: Iterable[str], suffixes: tuple[str, ...], where: str, skip: Callable[[str], None]
-) -> list[str]:
-    tables = []
-    for name in sorted(set(names)):
-        if any(part.startswith(_EXTRAS) for part in Path(name).parts):
-            continue
-        if _suffix(name) in suffixes:
-            tables.append(name)
-        else:
-            skip(name)
-    if not tables:
-        raise InputError("it holds no table.", "Add CSV, XLSX, JSON Lines or Parquet files.", where)
-    return tables
-
-
-def _suffix(name: str) -> str:
-    """The suffix that tells the format: `.jsonl` for `log.jsonl.gz`."""
-    path = PurePath(name.lower())
-    return PurePath(path.stem).suffix if path.suffix in _COMPRESSED else path.suffix
-
-
-def _unpacked(file: IO[bytes], name: str, read: Reader[T], where: str) -> Iterator[T]:
-    """Yields what `read` makes of a file. A compressed one is unpacked to a temporary file."""
-    head = file.read(8)
-    file.seek(0)
-    unpack = next((one for mark, one in _UNPACKERS.items() if head.startswith(mark)), None)
-    if unpack:
-        chunks = _chunks(partial(unpack, file), where)
-    elif has_messages(head):
-        chunks = as_json_lines(file, where)
-    else:
-        yield from read(file, _suffix(name), where)
-        return
-    with tempfile.TemporaryFile() as plain:
-        for chunk in chunks:
-            plain.write(chunk)
-            most = min(limits.ZIP_BYTES, max(limits.FILE_BYTES, file.tell() * limits.ZIP_RATIO))
-            if plain.tell() > most:
-                cause = f"it unpacks to over {most // limits.MB:,} MB, which is its limit."
-                raise InputError(cause, "Unpack it yourself.", where)
-        plain.seek(257)
-        if plain.read(5) == b"ustar":
-            raise InputError("this is a tar archive.", "Unpack it, and name the folder.", where)
-        plain.seek(0)
-        yield from read(plain, _suffix(name), where)
-
-
-def _chunks(unpack: Callable[[], Any], where: str) -> Iterator[bytes]:
-    try:
-        with unpack() as packed:
-            yield from iter(partial(packed.read, limits.MB), b"")
-    except (OSError, lzma.LZMAError):
-        raise damaged(where) from None
-
-
-def _records(file: IO[bytes], suffix: str, where: str) -> Placed:
-    head = file.read(8)
-    file.seek(0)
-    if head.startswith(b"PAR1") or suffix == ".parquet":
-        yield from _parquet_records(file, where)
-    elif is_workbook(head):
+def _records(unpacked: Unpacked) -> Placed:
+    file, where, format = unpacked.file, unpacked.where, unpacked.format
+    if format == "parquet":
+        yield from ((where, row) for row in parquet_rows(file, where))
+    elif format == "workbook":
         header, rows = read_workbook(file.read(limits.FILE_BYTES), (), where)
         for row in rows:
             yield f"{where}:{row.line}", dict(zip(header.cells, row.cells, strict=False))
-    elif suffix in _JSON or head.startswith(b'{"'):
+    elif format == "json":
         yield from read_values(file, where, json.JSONDecoder(strict=False))
     else:
         for batch in read_separated(file, None, where):
@@ -163,22 +54,13 @@ def _records(file: IO[bytes], suffix: str, where: str) -> Placed:
             yield from ((where, row) for row in pa.table(dict(batch.columns)).to_pylist())
 
 
-def _parquet_records(file: IO[bytes], where: str) -> Placed:
-    try:
-        for part in pq.ParquetFile(file).iter_batches(_RECORDS, use_threads=False):
-            yield from ((where, row) for row in part.to_pylist(maps_as_pydicts="lossy"))
-    except (pa.ArrowException, OSError):
-        raise damaged(where) from None
-
-
-def _table(fields: Fields, file: IO[bytes], suffix: str, where: str) -> Iterator[Batch]:
-    head = file.read(8)
-    file.seek(0)
-    if head.startswith(b"PAR1") or suffix == ".parquet":
+def _table(fields: Fields, unpacked: Unpacked) -> Iterator[Batch]:
+    file, where, format = unpacked.file, unpacked.where, unpacked.format
+    if format == "parquet":
         return _parquet(file, fields.columns, where)
-    if is_workbook(head):
+    if format == "workbook":
         return _workbook(file, fields.columns, where)
-    if suffix in _JSON or head.startswith(b'{"'):
+    if format == "json":
         return read_objects(file, fields, where)
     return read_separated(file, fields.columns, where)
 

@@ -1,23 +1,23 @@
-"""The one reader of tables: CSV, TSV and XLSX, however they were saved."""
+"""A whole table of CSV, TSV or XLSX, however it was saved."""
 
 import io
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, islice, repeat
 from pathlib import Path
+from typing import IO
 
 from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.cells import key, mark_shown, parse_number, two_ways
-from cleargate.files.layout import Row, repeats, require_distinct, sniff, split
+from cleargate.files.layout import Body, Row, body_of, repeats, require_distinct, split
 from cleargate.files.text import open_file, read_blocks
 from cleargate.files.workbook import is_workbook, read_workbook
 
-__all__ = ["Row", "Table", "key", "read_table"]
+__all__ = ["Row", "Table", "key", "read_table", "table_in"]
 
-_HEAD_CHARACTERS = 1_000_000
 _LIKELY_A_LIST = re.compile(r"[1-9]\d*,[1-9]")
 
 
@@ -63,24 +63,34 @@ class Table:
 
 def read_table(path: Path, wanted: Collection[str] = ()) -> Table:
     """Read a whole table. `wanted` names columns that tell the header from titles above it."""
-    where = place(path)
     with open_file(path) as opened:
         file = opened if opened.seekable() else io.BytesIO(opened.read())  # such as a pipe
-        workbook = is_workbook(file.read(8))
-        file.seek(0)
-        if workbook:
-            return _table(path, *read_workbook(file.read(), wanted, where), None)
-        blocks = read_blocks(file, where, limits.FILE_BYTES)
-        head = next(blocks, b"").decode().lstrip("\ufeff")
-        layout = sniff(head[:_HEAD_CHARACTERS], wanted, where)
-        texts = chain([head], (block.decode() for block in blocks))
-        lines = chain.from_iterable(map(io.StringIO, texts))
-        # Titles are blanked, so that a stray quote in one does no harm and the lines keep count.
-        titles = layout.header.line - 1
-        body = chain(repeat("\n", titles), islice(lines, titles, None))
-        rows = split(body, layout.separator, padded=layout.padded, strict=True, where=where)
-        next(rows)
-        return _table(path, layout.header, rows, layout.separator)
+        return table_in(file, path, wanted)
+
+
+def table_in(file: IO[bytes], path: Path, wanted: Collection[str]) -> Table:
+    where = place(path)
+    is_excel = is_workbook(file.read(8))
+    file.seek(0)
+    if is_excel:
+        return _table(path, *read_workbook(file.read(), wanted, where), None)
+    body = body_of(file, wanted, where, limits.FILE_BYTES)
+    return _table(path, body.layout.header, _rows(body, where), body.layout.separator)
+
+
+def _rows(body: Body, where: str) -> Iterator[Row]:
+    line, rest = body.line, ""
+    for block in chain(body.blocks, [None]):
+        text = rest + (block or b"").decode()
+        rows, unclosed, rest = split(text, line, body.layout, is_last=block is None)
+        yield from (row for row in rows if not unclosed or row.line < unclosed[0])
+        if unclosed:
+            raise InputError(
+                "a quote that opens a cell in this row does not close at the cell's end.",
+                'Put quotes around the whole cell, and write each quote inside it twice ("").',
+                f"{where}:{unclosed[0]}",
+            )
+        line += text.count("\n") - rest.count("\n")
 
 
 def _table(path: Path, header: Row, below: Iterable[Row], separator: str | None) -> Table:

@@ -46,18 +46,19 @@ def _is_damaged_unicode(data: bytes, match: charset_normalizer.CharsetMatch) -> 
 def open_file(path: Path) -> Iterator[IO[bytes]]:
     """Open a user's file. Raises InputError if it is missing, unreadable or too large."""
     try:
-        size = path.stat().st_size
-        if size > limits.FILE_BYTES:
-            raise InputError(
-                f"the file has {size // limits.MB} MB; "
-                f"the limit is {limits.FILE_BYTES // limits.MB} MB.",
-                "Split it into smaller files.",
-                path,
-            )
+        require_size(path.stat().st_size, path)
         with path.open("rb") as file:
             yield file
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def require_size(size: int, path: Path) -> None:
+    """Raises InputError if a file of so many bytes is too large to be read whole."""
+    if size > limits.FILE_BYTES:
+        most = limits.FILE_BYTES // limits.MB
+        cause = f"the file has {size // limits.MB} MB; the limit is {most} MB."
+        raise InputError(cause, "Split it into smaller files.", path)
 
 
 def read_bytes(path: Path) -> bytes:

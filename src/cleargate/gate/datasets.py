@@ -5,7 +5,7 @@ it spends the suite's false-block budget. The test by rows asks whether the fall
 moves both ways that any real edit makes.
 """
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -81,6 +81,28 @@ class Rows:
             if before := entry.checks.get(name):
                 pairs[entry.label][entry.fingerprint] = Pair(before, Count(0, before.draws))
         return pairs
+
+    def by_each_label(self, check: str) -> dict[str | None, dict[str, Pair]]:
+        """Returns how often each row was given each of its labels."""
+        if not self.dataset.is_multi_label:
+            return self.by_label(check)
+        pairs: dict[str | None, dict[str, Pair]] = defaultdict(dict)
+        for row in self.rows:
+            entry = self.gate.entries.get(row.id)
+            before = Counter(entry.labels if entry else {})
+            if not before and self.assuming_passes:
+                before[str(row.label)] = self.gate.kept_draws(row)
+            now = Counter(draw.label for draw in self.drawn[row.id] if draw.label)
+            for label in row.labels if before and now else ():
+                pairs[label][row.id] = Pair(self._given(label, before), self._given(label, now))
+        for entry in self.removed:
+            for label in self.dataset.labels_in(entry.label) if entry.labels else ():
+                given = self._given(label, Counter(entry.labels))
+                pairs[label][entry.fingerprint] = Pair(given, Count(0, given.draws))
+        return pairs
+
+    def _given(self, label: str, answers: Counter[str]) -> Count:
+        return Count.of(label in self.dataset.labels_in(answer) for answer in answers.elements())
 
     @cached_property
     def level(self) -> float:
@@ -239,7 +261,7 @@ class LabelCollapses(RowsTest):
         check = rows.dataset.label_check
         if check is None:
             return
-        labels = rows.by_label(check)
+        labels = rows.by_each_label(check)
         all_losses = losses(pair for pairs in labels.values() for pair in pairs.values())
         kept = _COLLAPSE_IN_DOUBT if in_doubt else _COLLAPSE
         level = _DOUBT if in_doubt else min(_DOUBT, self.gate.spec.false_block_rate)

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from cleargate.gate.preferences import Preferences
 from cleargate.gate.allowances import Allowances, Floors
 from cleargate.gate.best import gate_at_best
 from cleargate.gate.critical import CriticalChecks
@@ -31,6 +32,7 @@ KINDS: list[type[Test]] = [
     PathMix,
     WatchedFields,
     Marks,
+    Preferences,
     FieldBounds,
     EditedChecks,
 ]

@@ -7,7 +7,7 @@ from statistics import fmean
 from cleargate.gate.draws import Drawn
 from cleargate.gate.result import Classification, Confusion, LabelResult, LabelScores
 from cleargate.gate.rules import Gate
-from cleargate.suite.fixture import Fixture
+from cleargate.suite.fixture import Dataset, Fixture
 
 _Matrix = Mapping[tuple[str, str], float]
 """Rows by their expected and their answered label. A row is shared out among its draws."""
@@ -24,8 +24,12 @@ def classification(
     known = [row for row in answered if (entry := gate.entries.get(row.id)) and entry.labels]
     before = _matrix((row, gate.entries[row.id].labels) for row in known)
     now = _matrix((row, answers[row.id]) for row in answered)
-    scores, baseline = _scores(now), _scores(before)
-    sizes = Counter(row.label for row in answered)
+    dataset = answered[0].dataset
+    assert dataset
+    scores, baseline = _scores(now, dataset), _scores(before, dataset)
+    sizes = Counter(label for row in answered for label in row.labels)
+    if not scores:
+        return None
     return Classification(
         field,
         fmean(one.f1 for one in scores.values()),
@@ -46,16 +50,21 @@ def _matrix(rows: Iterable[tuple[Fixture, Mapping[str, int]]]) -> _Matrix:
     return dict(matrix)
 
 
-def _scores(matrix: _Matrix) -> dict[str, LabelScores]:
+def _scores(matrix: _Matrix, dataset: Dataset) -> dict[str, LabelScores]:
     """For each label that a row expects. One that was never answered has a precision of 0."""
     expected: dict[str, float] = defaultdict(float)
     answered: dict[str, float] = defaultdict(float)
-    for (wanted, got), rows in matrix.items():
-        expected[wanted] += rows
-        answered[got] += rows
+    both: dict[str, float] = defaultdict(float)
+    for pair, rows in matrix.items():
+        wanted, got = map(dataset.labels_in, pair)
+        for label in wanted:
+            expected[label] += rows
+            both[label] += rows if label in got else 0
+        for label in got:
+            answered[label] += rows
     scores = {}
     for label, rows in expected.items():
-        right, given = matrix.get((label, label), 0.0), answered[label]
+        right, given = both[label], answered[label]
         scores[label] = LabelScores(right / (given or 1), right / rows, 2 * right / (rows + given))
     return scores
 

@@ -45,7 +45,7 @@ def measures_in(level: Level | BaselineEntry) -> Iterator[Measure]:
 def level_of(fixture: Fixture, draws: Sequence[Draw]) -> Level:
     """Returns the passes and marks of some draws, as they were graded."""
     counts = {name: Count.of([draw.holds(name) for draw in draws]) for name in fixture.check_names}
-    graded = (check.name for check in fixture.checks if check.grading)
+    graded = (check.name for check in fixture.checks if check.grading or check.compares)
     marks = {name: tuple(sorted(marks_in(draws, name))) for name in graded}
     return Level(
         {name: count for name, count in counts.items() if count.draws},

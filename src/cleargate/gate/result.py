@@ -283,3 +283,16 @@ class Sensitivity:
     score_drop: float | None
     """The largest score falls by this, spread over all its fixtures. An approximation."""
     text: str
+
+
+@dataclass(frozen=True)
+class Preference:
+    """On how many cases a judge preferred the new answer, the baseline's, or neither."""
+
+    name: str
+    dataset: str | None
+    wins: int
+    losses: int
+    ties: int
+    gating: bool
+    blocks: bool

@@ -206,6 +206,6 @@ def cases_of(subject: Subject, fixtures: Sequence[Fixture]) -> list[Fixture]:
         for fixture in fixtures
         if fixture.dataset_name == subject.dataset
         and subject.tag in (None, *fixture.tags)
-        and subject.label in (None, fixture.label)
+        and subject.label in (None, *fixture.labels)
         and subject.check in (None, *fixture.check_names)
     ]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from cleargate.gate.preferences import preferences
 from cleargate.gate import figures
 from cleargate.gate.cause import Explained, Found, explain
 from cleargate.gate.draws import Draws, Round, up_to
@@ -17,6 +18,7 @@ from cleargate.gate.result import (
     FixtureResult,
     Grade,
     PathShare,
+    Preference,
     Score,
     Status,
     TagResult,
@@ -42,6 +44,7 @@ class Decision:
     paths: tuple[PathShare, ...]
     distributions: tuple[Distribution, ...]
     grades: tuple[Grade, ...]
+    preferences: tuple[Preference, ...]
     datasets: tuple[DatasetResult, ...]
     repeated: frozenset[str]
     """The fixtures whose draws were one completion over again."""
@@ -126,6 +129,7 @@ def decide(gate: Gate, draws: Draws, tests: Sequence[Funded], explained: Explain
         paths=tuple(figures.path_shares(gate, drawn, falls)),
         distributions=tuple(figures.distributions(gate, drawn)),
         grades=tuple(figures.grades(gate, drawn, falls)),
+        preferences=tuple(preferences(gate, drawn, falls)),
         datasets=tuple(figures.dataset_results(gate, drawn, rows, falls, deciding_gaps)),
         repeated=gate.repeated,
         unsteady=explained.unsteady,

@@ -172,6 +172,7 @@ def stored_words() -> set[str]:
     keys = "of check fixture dataset tag label basis before now share cases chance cause baseline"
     keys += " control control_draws from_best rule count draws alone worst"
     nouns_and_bases = (word for pair in _OLD_KINDS.values() for word in pair)
+    keys += " preference preference_lost wins losses ties"
     return {*keys.split(), *_OLD_KINDS, *nouns_and_bases, *get_args(Basis), *get_args(Cause)}
 
 

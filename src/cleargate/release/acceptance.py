@@ -1,8 +1,10 @@
 """What a new baseline would hide, and the record that someone accepted it."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from itertools import islice
 
+from cleargate.release.hopeless import hopeless_scores
 from cleargate.errors import Refusal
 from cleargate.gate.result import FixtureResult, Status
 from cleargate.model.baseline import Acceptance
@@ -54,6 +56,26 @@ def acceptance_of_falls(evaluation: Evaluation, accept: str | None) -> Acceptanc
     subjects = (*(fall.subject for fall in accepted_falls), *(gap.subject for gap in gaps))
     about = (run.prompt_version, remark(accept), tuple(fell), run.started_at)
     return Acceptance(*about, failures, subjects, run_id=run.run_id)
+
+
+def with_hopeless_scores(
+    evaluation: Evaluation, acceptance: Acceptance | None, accept: str | None
+) -> Acceptance | None:
+    """Refuses a baseline on which a dataset could never block, unless someone accepts that."""
+    plan, run = evaluation.plan, evaluation.run
+    earlier = plan.baseline.accepted if plan.baseline else ()
+    known = {subject for past in earlier for subject in past.subjects}
+    found = hopeless_scores(evaluation)
+    hopeless = {subject: text for subject, text in found if subject not in known}
+    if not hopeless:
+        return acceptance
+    if accept is None:
+        cause = f"the baseline was not written:{_listed(list(hopeless.values()))}"
+        fix = 'Correct the suite or the target; or, if this is right, add --accept "the reason".'
+        raise Fell(cause, fix, plan.suite.baseline_path)
+    own = Acceptance(run.prompt_version, remark(accept), (), run.started_at, run_id=run.run_id)
+    own = acceptance or own
+    return replace(own, fell=(*own.fell, *hopeless.values()), subjects=(*own.subjects, *hopeless))
 
 
 def _earlier_falls_from_best(plan: Plan, run: Run) -> list[Fall]:

@@ -5,6 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
+from cleargate.gate.preferences import NOUN as PREFERENCE
+from cleargate.gate.preferences import compared_checks
 from cleargate.errors import some
 from cleargate.gate.draws import Draws, Key
 from cleargate.gate.kinds import lacking_cases, tests_of
@@ -29,6 +31,7 @@ def falls_from_live(candidate: Candidate, live: Deployment) -> Iterator[str]:
     """Yields a sentence for each fall or gap that nobody has accepted since `live` shipped."""
     plan, baseline = candidate.plan, candidate.plan.baseline
     assert baseline
+    yield from _lost_to_live(candidate, live)
     bare = replace(plan.gate, entries={}, later={}, removed=(), is_baseline_version=False)
     bare = replace(bare, graded_checks=frozenset(grade.name for grade in candidate.run.grades))
     if not (cases := _cases_judged_together(bare)):
@@ -65,8 +68,32 @@ def falls_from_live(candidate: Candidate, live: Deployment) -> Iterator[str]:
             if fall.compares and is_of_group and not is_accepted(fall):
                 yield f"Against {live.version}, which is live: {fall.sentence}"
     for gap in uncompared(tests, draws):
-        if gap.subject not in accepted:
+        if gap.subject not in accepted and gap.subject.noun != PREFERENCE:
             yield f"No stored run of {live.version}, which is live, covers {gap.subject}."
+
+
+def _lost_to_live(candidate: Candidate, live: Deployment) -> Iterator[str]:
+    """Yields the judges that were not seen to hold the candidate level with the live answers.
+
+    They were asked that when its own baseline was recorded, if the live version's was in place.
+    """
+    baseline = candidate.plan.baseline
+    assert baseline
+    since = (past for past in baseline.accepted if past.at > live.deployed_at)
+    accepted = {subject for acceptance in since for subject in acceptance.subjects}
+    subjects = [each.subject for each in compared_checks(candidate.plan.gate) if each.decides]
+    held: set[tuple[str, str | None]] = set()
+    for outline in candidate.ledger.runs if subjects else ():
+        against = outline.baseline
+        if not (against and live.is_of(against.prompt_version, against.fingerprints)):
+            continue
+        if not candidate.plan.current.behaviour_changes(outline.fingerprints):
+            run = candidate.stored_run(outline.run_id)
+            if run and not (run.partial or run.uncompared):
+                held |= {(each.name, each.dataset) for each in run.preferences if not each.blocks}
+    for subject in subjects:
+        if subject not in accepted and (subject.name, subject.dataset) not in held:
+            yield f"The judge {subject.name} has not compared it with {live.version}, which is live."
 
 
 def _cases_judged_together(bare: Gate) -> list[Fixture]:

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from statistics import fmean
 
+from cleargate.gate.preferences import NOUN as PREFERENCE
 from cleargate.gate.levels import Measure, level_of
 from cleargate.gate.rules import cases_of
 from cleargate.model.fall import Fall
@@ -21,6 +22,8 @@ def has_vanished(fall: Fall, answers: Mapping[str, StoredAnswers], plan: Plan, r
     """
     subject = fall.subject
     if not (fall.compares and subject.check) or fall.before is None or fall.now is None:
+        return False
+    if subject.noun == PREFERENCE:  # the judge would have to be asked again
         return False
     by_input = {stored.input_key: stored for stored in answers.values()}
     behind = {answers[id].input_key for id in fall.cases if id in answers}

@@ -7,6 +7,7 @@ from datetime import timedelta
 from itertools import islice, takewhile
 from pathlib import Path
 
+from cleargate.release.acceptance import with_hopeless_scores
 from cleargate.errors import InputError, Outage, Refusal
 from cleargate.gate.best import keeping_best, with_best_levels
 from cleargate.gate.confidence import confidence_shift
@@ -171,9 +172,9 @@ def record(
         error.run = evaluation.run if evaluation else None
         with guard():  # a fall is no news of a version that has been replaced
             raise
-    if old and baseline.accepted != old.accepted:
+    if baseline.accepted != (earlier := old.accepted if old else ()):
         signed = replace(baseline.accepted[-1], by=by or actor(plan.suite))
-        baseline = baseline.model_copy(update={"accepted": (*old.accepted, signed)})
+        baseline = baseline.model_copy(update={"accepted": (*earlier, signed)})
     with guard():
         _write(plan, baseline)
     dropped = len(removed_rows(old, plan.suite.fixtures)) if old else 0
@@ -222,6 +223,7 @@ def _replacing(evaluation: Evaluation, accept: str | None) -> Baseline:
     if run.prompt_version and run.fingerprints.prompt:
         versions[run.prompt_version] = run.fingerprints.prompt
     acceptance = acceptance_of_falls(evaluation, accept) if old else None
+    acceptance = with_hopeless_scores(evaluation, acceptance, accept)
     accepted = old.accepted if old else ()
     baseline = Baseline(
         suite=run.suite,

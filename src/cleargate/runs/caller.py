@@ -75,7 +75,7 @@ class Caller:
             self._sources.append(Stored(self.filling.stored))
             if plan.given:
                 self._sources.append(Given(plan.given))
-            live = live_source(plan)
+            self._live = live = live_source(plan)
             if self._elsewhere and self.journal:
                 self._sources.append(self._elsewhere(self.journal, self.answers, live))
             self._sources.append(NoCalls() if calling.rejudge else live)
@@ -86,6 +86,11 @@ class Caller:
 
     def __exit__(self, kind: object, error: object, trace: TracebackType | None) -> None:
         self._closing.close()
+
+    def go_on_with(self, plan: Plan) -> None:
+        """Takes the plan in which the baseline's gaps are filled. Judges need its old answers."""
+        self.plan = plan
+        self._live.judges.grader = plan.grader
 
     def _start_journal(self, closing: ExitStack) -> None:
         self.journal = journal = self._journal_of(self.plan)

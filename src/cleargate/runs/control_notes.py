@@ -33,6 +33,7 @@ def about_filling(plan: Plan, filling: Filling, drawn: Drawn) -> Iterator[Note]:
     errors = {id: draw.error for id, draws in drawn.items() for draw in draws if draw.error}
     answered = [id for id in drawn if id not in errors and id in plan.requests]
     regraded = [id for id in answered if Key(id, 0, "baseline") in filling.stored]
+    regraded = [id for id in regraded if id not in filling.only_compared]
     asked = [id for id in answered if Key(id, 0, "baseline") not in filling.stored]
     if regraded:
         cases = _cases(plan, regraded)

@@ -114,7 +114,7 @@ def drive(caller: Caller, steps: Steps | None = None) -> Evaluation:
         draws = Draws()
         if caller.filling.is_needed:
             draws = draw(caller.filling.wanted, draws)
-            caller.plan = filled(caller.plan, caller.filling, draws.baseline)
+            caller.go_on_with(filled(caller.plan, caller.filling, draws.baseline))
         draws, decision = run_rounds(caller.plan.gate, draw, steps.compare, draws)
         run = steps.build_report(caller, draws, decision)
         return Evaluation(run, draws.candidate, decision, caller.plan, caller.answers.stop)

@@ -7,6 +7,7 @@ does not have. The result serves one run: only `cleargate baseline` writes the f
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
+from cleargate.suite.checks.preference import PAIRS
 from cleargate.application.code import code_file
 from cleargate.gate.best import keeping_best
 from cleargate.gate.draws import Drawn, Key, Round
@@ -35,6 +36,8 @@ class Filling:
     """Python checks whose counts are replaced if they can be, as a file that they load changed."""
     superseded: Mapping[str, BaselineEntry] = field(default_factory=dict)
     """As in `Gate`."""
+    only_compared: frozenset[str] = frozenset()
+    """The cases whose draws give no counts, and are only there for a judge to compare with."""
 
     @property
     def is_needed(self) -> bool:
@@ -46,6 +49,30 @@ class Filling:
 
 
 def plan_filling(plan: Plan) -> Filling:
+    filling = _for_counts(plan)
+    has_old_version = plan.baseline and (plan.fills_baseline or plan.selection.kind == "drill")
+    cases = [
+        case
+        for case in plan.gate.fixtures
+        if any(check.compares for check in case.checks) and case.id not in filling.wanted.baseline
+    ]
+    if not (plan.baseline and has_old_version and cases):
+        return filling
+    found = answers_by_input(plan.suite.store, plan.baseline.drawn_in, cases)
+    wanted, stored = {}, dict(filling.stored)
+    for case in cases:
+        pairs = min(PAIRS, plan.gate.first_look(case))
+        if case.id in found:
+            answers = list(found[case.id].answers.values())[:pairs]
+            wanted[case.id] = range(len(answers))
+            stored |= {Key(case.id, n, "baseline"): answer for n, answer in enumerate(answers)}
+        elif plan.control:
+            wanted[case.id] = range(pairs)
+    everything = Round(baseline={**filling.wanted.baseline, **wanted})
+    return replace(filling, wanted=everything, stored=stored, only_compared=frozenset(wanted))
+
+
+def _for_counts(plan: Plan) -> Filling:
     gate, baseline = plan.gate, plan.baseline
     if not (baseline and plan.fills_baseline):
         return Filling()
@@ -103,6 +130,12 @@ def filled(plan: Plan, filling: Filling, drawn: Drawn) -> Plan:
     """Returns the plan with these draws of the baseline's version among its entries."""
     gate = plan.gate
     answered = {id: own for id, own in drawn.items() if not any(draw.error for draw in own)}
+    old_answers = {
+        id: [draw.answer for draw in own[:PAIRS]]
+        for id, own in answered.items()
+        if any(check.compares for check in plan.fixtures[id].checks)
+    }
+    answered = {id: own for id, own in answered.items() if id not in filling.only_compared}
     cases = [plan.fixtures[id] for id in answered]
     earlier = earlier_entries(plan.baseline, cases, plan.current.base)
     graded = entries_of(cases, answered, gate.watched)
@@ -129,7 +162,8 @@ def filled(plan: Plan, filling: Filling, drawn: Drawn) -> Plan:
     unrecorded_ids = frozenset(unrecorded)
     gate = replace(gate, entries=entries, unrecorded=unrecorded_ids, superseded=filling.superseded)
     embeddings = {id: entry.embeddings for id, entry in entries.items()}
-    return replace(plan, gate=gate, grader=replace(plan.grader, embeddings=embeddings))
+    grader = replace(plan.grader, embeddings=embeddings, old_answers=old_answers)
+    return replace(plan, gate=gate, grader=grader)
 
 
 def _without_stale(gate: Gate, stale: Set[str]) -> dict[str, BaselineEntry]:

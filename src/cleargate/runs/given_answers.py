@@ -12,7 +12,7 @@ from cleargate.errors import InputError, located, some
 from cleargate.files.cells import key
 from cleargate.files.document import as_written, plain
 from cleargate.model.answer import Answer
-from cleargate.suite.dataset import Records, read_records
+from cleargate.files.rows import Records, read_records
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import total
@@ -42,15 +42,16 @@ def read_answers(
     id_column, answer_column = _columns(records)
     known = {fixture.id: fixture for fixture in suite.fixtures}
     found, unknown = defaultdict(list), []
-    for index, row in enumerate(records.rows):
-        with located(records.found(index, {}).where):
+    for record in records.rows:
+        row = record.values
+        with located(record.where):
             id, value = as_written(row.get(id_column)), row.get(answer_column)
             if not isinstance(id, str) or not id.strip():
                 raise InputError("this row has no id.", "Give the id of the fixture it answers.")
             if not answer_column:
                 value = batch_answer(plain(row), _chat(requests.get(id.strip())))
             if fixture := known.get(id.strip()):
-                is_blank_cell = records.number is not None and not str(value).strip()
+                is_blank_cell = record.number is not None and not str(value).strip()
                 found[fixture.id].append(_answer(None if is_blank_cell else value, fixture, suite))
             else:
                 unknown.append(id)
@@ -74,14 +75,11 @@ def _columns(records: Records) -> tuple[str, str]:
     columns = {key(name): name for name in records.columns}
     if "answer" in columns and (id := columns.get("id") or columns.get("custom_id")):
         return id, columns["answer"]
-    if (
-        records.number is None
-        and "custom_id" in columns
-        and columns.keys() & {"response", "result"}
-    ):
+    is_batch = "custom_id" in columns and columns.keys() & {"response", "result"}
+    if is_batch and records.rows[0].number is None:
         return columns["custom_id"], ""
     cause = f"each row needs an id and an answer, but the columns are: {some(records.columns)}."
-    raise InputError(cause, "Name two of them id and answer.", records.document.path)
+    raise InputError(cause, "Name two of them id and answer.", records.path)
 
 
 def _answer(value: Any, fixture: Fixture, suite: Suite) -> Answer:

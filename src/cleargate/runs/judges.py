@@ -6,11 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from cleargate.suite.attachments import attachments_in
+from cleargate.targets.prompted import with_files_read
 from cleargate.errors import InputError, Outage, located
 from cleargate.model.answer import Answer, Outcome
 from cleargate.runs.spending import ERRORS_IN_A_ROW
 from cleargate.suite.checks.check import Check, CheckContext
-from cleargate.suite.checks.judge import Judge, read_judge_reply
+from cleargate.suite.checks.judge import Judge, Question
 from cleargate.suite.checks.similar import Similar, read_embedding_reply
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
@@ -18,23 +20,26 @@ from cleargate.suite.load import Suite
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model, open_model, price_of
 from cleargate.targets.models.embeddings import Embedder, check_embedder, open_embedder
-from cleargate.targets.models.protocol import Chat, Model
+from cleargate.targets.models.protocol import Chat, Message, Model
 
 Paid = Judge | Similar
 """The tests that need a model's reply."""
+_FORMAT_PARAMETERS = frozenset({"response_format", "text", "output_config", "tools"})
+JUDGE_TRIES = 2
+"""A reply that cannot be read is asked for once more."""
 
 
 @dataclass(frozen=True)
 class JudgeRequest:
     name: str
     judge: Paid
-    seen: CheckContext
+    question: Question
     decides: bool
     """Its check gates, or its score can block."""
 
     @property
     def key(self) -> str:
-        return self.judge.key(self.seen)
+        return self.question.key
 
 
 def judged(fixtures: Iterable[Fixture]) -> Iterator[tuple[Check, Paid]]:
@@ -55,6 +60,7 @@ def require_judges(suite: Suite, fixtures: Sequence[Fixture], *, priced: bool) -
     """Refuses what cannot work, before any call."""
     for fixture in fixtures:
         _require_references(fixture)
+        _require_sight(suite, fixture)
     for check, judge in _distinct(fixtures):
         with located(lambda: suite.document.where(()), _role(check.name, judge)):
             (check_embedder if isinstance(judge, Similar) else check_model)(judge.spec)
@@ -66,7 +72,7 @@ def require_judges(suite: Suite, fixtures: Sequence[Fixture], *, priced: bool) -
 def _require_references(fixture: Fixture) -> None:
     for check, test in judged([fixture]):
         key = test.spec.reference_from if isinstance(test, Similar) else None
-        if isinstance(test, Similar) and key and not test.reference(fixture.inputs[check.turn]):
+        if isinstance(test, Similar) and key and not test.references(fixture.inputs[check.turn], fixture.values):
             with fixture.blamed():
                 cause = (
                     f"the check {check.name} compares with the input's {key}, which is not text."
@@ -74,12 +80,24 @@ def _require_references(fixture: Fixture) -> None:
                 raise InputError(cause, f"Add {key} to the input, or correct reference_from.")
 
 
+def _require_sight(suite: Suite, fixture: Fixture) -> None:
+    for check, judge in judged([fixture]):
+        is_blind = isinstance(judge, Judge) and judge.spec.images and judge.spec.is_local
+        if is_blind and _decides(suite, check) and any(attachments_in(fixture.inputs)):
+            with fixture.blamed():
+                cause = f"its input has a file, which the local judge {check.name} cannot see."
+                raise InputError(cause, "Use a hosted judge; or give it images: false.")
+
+
 class Judges:
     """Lives on one event loop. Making it calls nothing."""
 
-    def __init__(self, suite: Suite, rules: Grader) -> None:
+    def __init__(self, suite: Suite, grader: Grader) -> None:
+        self.grader = grader
         self._suite = suite
-        self._rules = rules
+        self._takes_schema: dict[str, bool] = {}
+        """By server, once it is known whether it gives structured output."""
+        self._replaced: list[Model] = []
         self._models: dict[str, Model] = {}
         self._embedders: dict[str, Embedder] = {}
         self._down: dict[str, Outage] = {}
@@ -104,22 +122,25 @@ class Judges:
 
     async def aclose(self) -> None:
         models: list[Model | Embedder] = [*self._models.values(), *self._embedders.values()]
+        models += self._replaced
         await asyncio.gather(*(model.aclose() for model in models))
 
-    def wanted(self, fixture: Fixture, answer: Answer) -> list[JudgeRequest]:
+    def wanted(self, fixture: Fixture, answer: Answer, number: int = 0) -> list[JudgeRequest]:
         """The judges that have no usable reply to this answer yet."""
         if answer.error is not None or not (checks := list(judged([fixture]))):
             return []
         try:
-            turns = self._rules.seen(fixture, answer)
+            turns = self.grader.seen(fixture, answer, number)
         except Exception:  # a violation, or a broken contract: the draw reports it, unjudged
             return []
         requests: dict[str, JudgeRequest] = {}
         for check, judge in checks:
-            one = JudgeRequest(check.name, judge, turns[check.turn], _decides(self._suite, check))
-            unusable = judge(one.seen).passed is None
-            if unusable and (one.decides or one.key not in requests):
-                requests[one.key] = one
+            context, decides = turns[check.turn], _decides(self._suite, check)
+            for question in judge.questions(context) if judge(context).passed is None else ():
+                reply = context.judge_replies.get(question.key)
+                is_usable = reply is not None and judge.read(reply).passed is not None
+                if not is_usable and (decides or question.key not in requests):
+                    requests[question.key] = JudgeRequest(check.name, judge, question, decides)
         return list(requests.values())
 
     async def ask(self, request: JudgeRequest, number: int = 0) -> Answer:
@@ -136,15 +157,46 @@ class Judges:
         return Answer(error=down.cause.removesuffix("."), asked=False)
 
     async def _reply(self, request: JudgeRequest, number: int) -> tuple[Answer, Outcome]:
-        """The reply, and whether it is of use."""
+        """Returns the reply, and whether it is of use."""
         judge, server = request.judge, _server(request.judge)
         if isinstance(judge, Similar):
-            vectors, reply = await self._embedders[server].embed(judge.texts(request.seen))
+            texts = judge.texts(request.question.context)
+            vectors, reply = await self._embedders[server].embed(texts)
             reply = replace(reply, text=judge.reply_text(vectors)) if vectors else reply
-            return reply, read_embedding_reply(reply)
-        chat = Chat(judge.messages(request.seen, self._suite.today))
-        reply = (await self._models[server].ask(chat, number)).answer
-        return reply, read_judge_reply(reply, judge.spec.scale)
+            return reply, judge.read(reply)
+        try:
+            messages = with_files_read(judge.messages(request.question, self._suite.today))
+        except (InputError, KeyError) as error:
+            why = error.cause if isinstance(error, InputError) else f"the case has no {error}"
+            reply = Answer(error=why.removesuffix("."), asked=False)
+            return reply, judge.read(reply)
+        structured = await self._structured_reply(judge, messages, number)
+        reply = structured or (await self._models[server].ask(Chat(messages), number)).answer
+        return reply, judge.read(reply)
+
+    async def _structured_reply(
+        self, judge: Judge, messages: list[Message], number: int
+    ) -> Answer | None:
+        """Returns None if the server has never taken a schema, and fails on this one."""
+        server, model = _server(judge), self._models[_server(judge)]
+        has_own_format = not _FORMAT_PARAMETERS.isdisjoint(judge.spec.params)
+        if has_own_format or judge.spec.script or self._takes_schema.get(server) is False:
+            return None
+        try:
+            reply = (await model.ask(Chat(messages, judge.reply_schema), number)).answer
+        except Outage:
+            if self._takes_schema.get(server):
+                raise
+            if self._models[server] is model:  # after an outage, a client sends nothing more
+                self._replaced.append(self._models.pop(server))
+                self._make(judge)
+            await self._models[server].open()
+        else:
+            if reply.error is None or self._takes_schema.get(server):
+                self._takes_schema[server] = True
+                return reply
+        self._takes_schema[server] = False
+        return None
 
     def _counted(self, server: str, judge_reply: Answer, outcome: Outcome) -> Answer:
         self._errors[server] = self._errors[server] + 1 if outcome.passed is None else 0
@@ -163,7 +215,7 @@ def with_judge_reply(answer: Answer, key: str, judge_reply: Answer) -> Answer:
 
 
 def _decides(suite: Suite, check: Check) -> bool:
-    return check.gating or check.name in suite.spec.gate.scores
+    return check.gating or check.compares == "gates" or check.name in suite.spec.gate.scores
 
 
 def _role(check: str, judge: Paid) -> str:

@@ -11,7 +11,7 @@ from cleargate.errors import CleargateError, Outage
 from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer
 from cleargate.runs.answers import Answers
-from cleargate.runs.judges import JudgeRequest, Judges, with_judge_reply
+from cleargate.runs.judges import JUDGE_TRIES, JudgeRequest, Judges, with_judge_reply
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite
@@ -66,7 +66,7 @@ class Live:
         self._candidate = candidate
         self._control = control
         self._needs_control = needs_control
-        self._judges = Judges(suite, grader)
+        self.judges = Judges(suite, grader)
         self._loop: Loop | None = None
         self._is_control_open = False
 
@@ -74,7 +74,7 @@ class Live:
         """Returns the judges that have no usable reply to this draw's answer."""
         if not answers.has(key):
             return []
-        return self._judges.wanted(self._fixtures[key.fixture], answers.by_key[key])
+        return self.judges.wanted(self._fixtures[key.fixture], answers.by_key[key], key.number)
 
     def fetch(self, keys: Sequence[Key], answers: Answers) -> None:
         waiting = [key for key in keys if self._has_work(key, answers)]
@@ -102,7 +102,7 @@ class Live:
         if self._loop is None:
             self._loop = Loop()
             try:
-                self._loop.run(self._judges.open(self._fixtures.values()))
+                self._loop.run(self.judges.open(self._fixtures.values()))
                 if self._candidate:
                     self._loop.run(self._candidate.open())
             except Outage as outage:
@@ -119,7 +119,7 @@ class Live:
 
     async def _aclose(self) -> None:
         opened = [self._candidate, self._control if self._is_control_open else None]
-        await asyncio.gather(self._judges.aclose(), *(each.aclose() for each in opened if each))
+        await asyncio.gather(self.judges.aclose(), *(each.aclose() for each in opened if each))
 
     async def _ask_all(self, keys: Sequence[Key], answers: Answers) -> None:
         queue = iter(keys)
@@ -185,9 +185,12 @@ class Live:
     async def _ask_judges(self, key: Key, answers: Answers) -> None:
         """The answer is kept already, so a judge's failure cannot lose it."""
         for request in self.unjudged(key, answers):
-            reply = await self._judges.ask(request, key.number)
-            answers.spending.pay(reply)
-            answers.keep(key, with_judge_reply(answers.by_key[key], request.key, reply))
+            for _ in range(JUDGE_TRIES):
+                reply = await self.judges.ask(request, key.number)
+                answers.spending.pay(reply)
+                answers.keep(key, with_judge_reply(answers.by_key[key], request.key, reply))
+                if reply.error is not None or request.judge.read(reply).passed is not None:
+                    break
 
 
 def ask_once(

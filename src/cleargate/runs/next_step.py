@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Sequence
 
+from cleargate.gate.preferences import NOUN as PREFERENCE
 from cleargate.gate.result import Status, Verdict
 from cleargate.gate.verdict import Decision
 from cleargate.model.fall import Fall, Uncompared, is_the_models
@@ -45,6 +46,9 @@ def _to_resume(plan: Plan) -> Step | None:
 
 def to_compare(plan: Plan, gaps: Sequence[Uncompared]) -> Step:
     """Returns the step after which a run with these gaps can be compared with its baseline."""
+    if all(gap.subject.noun == PREFERENCE for gap in gaps):
+        text = "Run it with the store that has the baseline's answers; or, to go on without them:"
+        return Step(text, f'{_command(plan, "baseline")} --accept "the reason"')
     if not any(gap.lacks_counts for gap in gaps):
         text = "Have the check return one kind of value; or, if this is meant, record it:"
         return Step(text, f'{_command(plan, "baseline")} --accept "the reason"')

@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 from pathlib import Path
 
+from cleargate.gate.kinds import tests_of
+from cleargate.gate.preferences import Preferences
 from cleargate.errors import place, some
 from cleargate.gate.result import Status
 from cleargate.gate.verdict import Decision
@@ -168,6 +170,9 @@ def _warnings(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator
         yield f"{warning} Seen with: {some(ids)}."
     if suspect := [result.id for result in decision.fixtures if result.suspect]:
         yield f"These may have fallen, but the tries could not show it for sure: {some(suspect)}."
+    for test, alpha in tests_of(gate) if decision.preferences and not gate.partial else ():
+        if isinstance(test, Preferences):
+            yield from test.too_small(alpha)
     yield from _about_independence(plan, decision)
     yield from _about_violations(plan, decision)
     broken = Counter(

@@ -264,6 +264,7 @@ def build_prompts(selection: Selection) -> Plan:
         suite.output_contract,
         spec.routing,
         lenient=spec.target.parse == "lenient",
+        extract=spec.target.extract,
         fields=tuple({one.field for each in (spec.gate.bounds, spec.gate.watch) for one in each}),
         scored=frozenset(spec.gate.scores),
         embeddings={id: entry.embeddings for id, entry in gate.entries.items()},

@@ -16,6 +16,7 @@ from cleargate.gate.result import (
     FixtureResult,
     Grade,
     PathShare,
+    Preference,
     Score,
     Sensitivity,
     Status,
@@ -168,6 +169,8 @@ class Run(Record):
     """It left out some of the suite's fixtures."""
     grades: tuple[Grade, ...] = ()
     """The checks that gave marks."""
+    preferences: Annotated[tuple[Preference, ...], IF_SET] = ()
+    """The judges that compared the answers with the baseline's."""
     next_step: Step | None = None
     control_errors: int = 0
     """The control draws that brought no answer. They do not make a run INCOMPLETE."""

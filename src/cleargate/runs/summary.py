@@ -159,6 +159,7 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
         paths=decision.paths,
         distributions=decision.distributions,
         grades=decision.grades,
+        preferences=decision.preferences,
         calibration=calibration,
         sensitivity=with_datasets(
             sensitivity(_as_it_ran(gate, decision, control_errors)), gate, decision

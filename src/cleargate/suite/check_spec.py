@@ -1,5 +1,6 @@
 """Named checks as a suite or a fixture writes them."""
 
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
@@ -8,7 +9,7 @@ from pydantic import ConfigDict, Field, create_model, model_validator
 
 from cleargate.application.code import code_file
 from cleargate.application.hashes import file_hash
-from cleargate.suite.checks.check import DEFAULT_TOLERANCE, Check, Grading
+from cleargate.suite.checks.check import DEFAULT_TOLERANCE, REFERENCE, Check, Grading
 from cleargate.suite.checks.kinds import KINDS, build_test
 from cleargate.suite.checks.plugin import check_plugin, plugin_releases, read_rules
 from cleargate.suite.section import Number, Section, Texts
@@ -42,9 +43,14 @@ class _CheckOptions(Section):
         return built_in | (self.model_extra or {})
 
     @property
+    def compares(self) -> bool:
+        """Whether it is a judge of the old answer against the new."""
+        return bool(getattr(self.kinds.get("judge"), "against", None))
+
+    @property
     def gating(self) -> bool:
         has_limit = self.critical or self.tolerance is not None or self.pass_mark is not None
-        chosen = "gate" in self.model_fields_set or has_limit
+        chosen = "gate" in self.model_fields_set or has_limit or self.compares
         return self.gate and (chosen or "judge" not in self.kinds)
 
     @property
@@ -82,6 +88,9 @@ class _CheckOptions(Section):
             raise ValueError(f"checks nothing\nAdd one of: {', '.join(KINDS)}.")
         if blank := [key for key in KINDS if key in self.model_fields_set - self.kinds.keys()]:
             raise ValueError(f"has {blank[0]} with nothing under it\nIndent its rules further.")
+        if self.compares and (len(self.kinds) > 1 or self.critical):
+            fix = "Give it a name of its own, and remove critical: no single try can fail it."
+            raise ValueError(f"has a judge against the baseline beside other rules\n{fix}")
         if self.critical and not self.gate:
             raise ValueError("is critical, but does not gate\nRemove one of the two keys.")
         if len(self.kinds) > 1 and self.gate and not self.gating:
@@ -127,11 +136,18 @@ class _CheckOptions(Section):
     def build(self, name: str, folder: Path, turn: int = -1, turns: str = "last") -> list[Check]:
         """`turns` is the default for the key of that name."""
         every = turn < 0 and (self.turns or turns) == "every"
-        options = (self.gating, self.critical, turn, every)
-        return [
-            Check(name, build_test(key, one, folder), *options, key, grading=self._grading(key))
-            for key, one in self.kinds.items()
-        ]
+        checks = []
+        for kind, written in self.kinds.items():
+            test = build_test(kind, written, folder)
+            needs = getattr(test, "needs", None) or getattr(written, "needs", frozenset())
+            check = Check(name, test, self.gating, self.critical, turn, every, kind, needs=needs)
+            check = replace(check, grading=self._grading(kind))
+            if self.compares:
+                check = replace(check, gating=False, compares="gates" if self.gate else "reports")
+            if self.compares or REFERENCE in needs:  # these are about a conversation's end
+                check = replace(check, every_turn=False)
+            checks.append(check)
+        return checks
 
 
 if TYPE_CHECKING:

@@ -28,6 +28,8 @@ class Expected:
     words: str
     rules: dict[str, Any]
     """As JSON values, for the fingerprint."""
+    choices: dict[str, list[Any]]
+    """By field, the only values that it accepts, where it lists them."""
 
 
 def expected(
@@ -61,6 +63,7 @@ def expected(
         tuple(map(str, path.choices or ())) if path else (),
         "; ".join(str(one) if name in bare else f"{name}: {one}" for name, one in fields.items()),
         {name: one.model_dump(mode="json", exclude_unset=True) for name, one in fields.items()},
+        {name: matcher.choices for name, matcher in fields.items() if matcher.choices},
     )
 
 
@@ -74,7 +77,8 @@ def _by_field(name: str, matcher: Matcher) -> Iterator[tuple[str, Matcher]]:
     for field, value in wanted.items():
         options = matcher.options
         if not isinstance(value, dict | list):
-            options = {k: v for k, v in options.items() if k == "tolerance" and is_number(value)}
+            kept = "tolerance" if is_number(value) else "loose"
+            options = {name: given for name, given in options.items() if name == kept}
         # An empty object asks only for an object, which no user can write: so not validated.
         inner = Matcher.model_construct(equals=value, **options)
         dotted = field if name == WHOLE else f"{name}.{field}"

@@ -1,14 +1,14 @@
 """A fixed input, what is expected of the answer, and why."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any
 
 from cleargate.errors import InputError, located, suggest
 from cleargate.suite.checks.check import Check
-from cleargate.suite.checks.matchers import WHOLE, field_of
+from cleargate.suite.checks.matchers import WHOLE, field_of, members_in
 
 PIN = "pin"
 """The name of the check that holds a pinned fixture to the baseline's path."""
@@ -28,6 +28,8 @@ class Dataset:
     labels: frozenset[str] = field(default=frozenset(), compare=False, repr=False)
     notes: tuple[str, ...] = field(default=(), compare=False)
     """What reading its file left out, or found doubtful."""
+    is_multi_label: bool = False
+    """Each row has a set of labels. Its `label` is then what `label_of_set` gives."""
 
     @property
     def label_check(self) -> str | None:
@@ -35,9 +37,25 @@ class Dataset:
         return "answer" if self.label_field == WHOLE else self.label_field
 
     def label_in(self, output: Any) -> str:
-        """The label that a parsed answer gives."""
-        text = label_text(field_of(output, self.label_field or WHOLE))
+        """Returns the label that a parsed answer gives."""
+        value = field_of(output, self.label_field or WHOLE)
+        if self.is_multi_label:
+            return label_of_set(map(self._known, members_in(value)))
+        return self._known(value)
+
+    def _known(self, value: Any) -> str:
+        text = label_text(value)
         return text if text is not None and text in self.labels else NO_LABEL
+
+    def labels_in(self, label: str | None) -> list[str]:
+        """Returns the labels that a row's or a try's `label` stands for."""
+        if label is None:
+            return []
+        return json.loads(label) if self.is_multi_label and label.startswith("[") else [label]
+
+
+def label_of_set(labels: Iterable[str]) -> str:
+    return json.dumps(sorted(set(labels)), ensure_ascii=False)
 
 
 def label_text(value: Any) -> str | None:
@@ -82,6 +100,10 @@ class Fixture:
     dataset: Dataset | None = None
     label: str | None = None
     """The class that a row expects."""
+    values: Mapping[str, Any] = field(default_factory=dict, compare=False)
+    """Its reference, and a row's other columns that a rubric names. The target never sees them."""
+    choices: Mapping[str, Sequence[Any]] = field(default_factory=dict, compare=False, repr=False)
+    """By field, the values that it expects."""
     where: Callable[[], str] = field(default=str, compare=False, repr=False)
     gating: tuple[str, ...] = field(init=False)
     """The names of the checks that a draw must pass."""
@@ -98,6 +120,10 @@ class Fixture:
     @property
     def dataset_name(self) -> str | None:
         return self.dataset.name if self.dataset else None
+
+    @property
+    def labels(self) -> list[str]:
+        return self.dataset.labels_in(self.label) if self.dataset else []
 
     @property
     def inputs(self) -> tuple[Any, ...]:
@@ -130,4 +156,4 @@ def select(
 
 
 def _selectors(fixture: Fixture) -> tuple[str, ...]:
-    return fixture.tags if fixture.label is None else (*fixture.tags, fixture.label)
+    return (*fixture.tags, *fixture.labels)

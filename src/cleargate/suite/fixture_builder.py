@@ -1,6 +1,6 @@
 """Turns fixtures as written into fixtures to run, and refuses those that could not be judged."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -15,7 +15,7 @@ from cleargate.files.document import as_written, plain
 from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.attachments import KEY, attach, attachments_in, with_attachments_as
 from cleargate.suite.check_spec import CheckSpec
-from cleargate.suite.checks.check import Check, for_turns
+from cleargate.suite.checks.check import REFERENCE, Check, for_turns
 from cleargate.suite.checks.matchers import WHOLE, Matcher
 from cleargate.suite.contract import Contract
 from cleargate.suite.dates import dated, local_date
@@ -53,6 +53,8 @@ class FixtureSpec(TurnSpec):
     id: Name
     turns: tuple[TurnSpec, ...] = ()
     """A conversation, in place of input. The fixture's own checks look at the last answer."""
+    reference: Any = None
+    """A gold answer, or several, for judges, `similar` and Python checks. It is never sent."""
     pin: bool = False
     """Either path is acceptable, but leaving the baseline's choice is a regression."""
     critical: bool = False
@@ -72,7 +74,7 @@ class FixtureSpec(TurnSpec):
         return self
 
 
-_DATED = ("input", "turns", "expect", "checks")
+_DATED = ("input", "turns", "expect", "checks", REFERENCE)
 
 
 @dataclass(frozen=True)
@@ -98,13 +100,13 @@ class FixtureBuilder:
             fixtures[fixture.id] = fixture
         return list(fixtures.values())
 
-    def undated(self, found: Found) -> Fixture:
-        """A dataset's row, in which a text such as `+6 weeks` is no relative date."""
-        return self._read(found, "this row", dates=False)
+    def row(self, found: Found, values: Mapping[str, Any]) -> Fixture:
+        """Returns a dataset's row, in which a text such as `+6 weeks` is no relative date."""
+        return self._read(found, "this row", values)
 
-    def _read(self, found: Found, subject: str, *, dates: bool = True) -> Fixture:
+    def _read(self, found: Found, subject: str, of_row: Mapping[str, Any] | None = None) -> Fixture:
         asked = {key: found.value[key] for key in _DATED if key in found.value}
-        now = self._dated(asked) if dates else asked
+        now = self._dated(asked) if of_row is None else asked
         value = found.value | now
         text = repr(value["expect"]) if "expect" in value else ""
         if text and text in self._expected:
@@ -112,7 +114,10 @@ class FixtureBuilder:
         spec = FixtureSpec.read(value, found.document, found.at, subject)
         if text not in self._expected:
             self._expected[text] = expected(spec.expect, self.output, self.suite.routing)
-        fixture = self._fixture(spec, self._expected[text], found)
+        values = of_row or {}
+        if spec.reference is not None:
+            values = {REFERENCE: plain(as_written(spec.reference))}
+        fixture = self._fixture(spec, self._expected[text], found, values)
         if now is asked:
             return fixture
         # By the dates as written, so that tomorrow it is the same fixture.
@@ -142,7 +147,7 @@ class FixtureBuilder:
             shared.append((set(spec.tags), [replace(check, scope="suite") for check in checks]))
         return shared
 
-    def _fixture(self, spec: FixtureSpec, expect: Expected, found: Found) -> Fixture:
+    def _fixture(self, spec: FixtureSpec, expect: Expected, found: Found, values: Mapping[str, Any]) -> Fixture:
         inputs = [self._typed(turn.input) for turn in spec.turns or [spec]]
         checks, rules = [*expect.checks, *self._named(spec, -1)], [expect.rules]
         for number, turn in enumerate(spec.turns):
@@ -152,11 +157,13 @@ class FixtureBuilder:
         for tags, shared in self.shared:
             checks += shared if not tags or not tags.isdisjoint(spec.tags) else []
         rejected, bounds = self._rejection(inputs), expect.confidence
-        home = found.document.path.parent
+        home = found.home or found.document.path.parent
         inputs = [attach(one, home, self.suite.attachments) for one in inputs]
         contents = with_attachments_as(inputs, lambda file: {KEY: file.sha256})
         checks = for_turns(checks, len(inputs), answered=not rejected)
         self._require_judgeable(spec, checks, bounds)
+        _require_values(checks, inputs, values)
+        rules += [dict(values)] if values else []
         questions = [
             {name: check.question(self.folder, whole=True) for name, check in turn.checks.items()}
             for turn in (spec, *spec.turns)
@@ -180,6 +187,8 @@ class FixtureBuilder:
             dated=bool(self._dated_checks),
             fingerprint=fingerprint([contents, [rules, questions], spec.pin]),
             input_hash=fingerprint(contents)[:10],
+            values=values,
+            choices=expect.choices,
             where=Found({}, found.document, found.at).where,
         )
 
@@ -227,17 +236,31 @@ class FixtureBuilder:
     ) -> None:
         if spec.pin and not self.suite.routing:
             raise InputError("`pin` keeps a path, but the suite has no routing.", "Add routing.")
-        kinds: dict[str, tuple[bool, bool]] = {}
+        kinds: dict[str, tuple[object, ...]] = {}
         for check in checks:
             if check.name == PIN:
                 raise InputError(f"the check name {PIN!r} is reserved.", "Choose another.")
-            options = (check.gating, check.critical)
+            options = (check.gating, check.critical, check.compares)
             if kinds.setdefault(check.name, options) != options:
                 cause = f"its checks named {check.name!r} differ in gate or critical."
                 raise InputError(cause, "Make them agree, or give them different names.")
         gate = self.suite.gate
-        judged = any(check.gating or check.name in gate.scores for check in checks)
+        judged = any(check.gating or check.compares == "gates" for check in checks)
+        judged = judged or any(check.name in gate.scores for check in checks)
         bounded = any(rule.tag is None or rule.tag in spec.tags for rule in gate.bounds)
         if not (judged or bounded or bounds or spec.pin or gate.watch):
             fix = "Add expect, or a check with gate: true."
             raise InputError("it has nothing to check, so it could never fail.", fix)
+
+
+def _require_values(checks: list[Check], inputs: list[Any], values: Mapping[str, Any]) -> None:
+    for check in checks:
+        is_last = check.turn in (-1, len(inputs) - 1)
+        lacking = check.lacks(inputs[check.turn], values if is_last else {})
+        if REFERENCE in lacking:
+            fix = "Add `reference` to the fixture or its dataset; or give the check tags."
+            raise InputError(f"the check {check.name} needs a reference, and it has none.", fix)
+        if lacking:
+            cause = f"the rubric of {check.name} holds {{{{ {min(lacking)} }}}}, which it lacks."
+            fix = "Name a key of the input, a column or reference. For plain text, write \\{{."
+            raise InputError(cause, fix)

@@ -4,16 +4,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from cleargate.files.packed import format_suffix
+from cleargate.files.rows import read_files
 from cleargate import limits
 from cleargate.errors import InputError, located, suggest
 from cleargate.files.counting import too_many_fixtures
-from cleargate.files.document import Document, Location, read_document
-from cleargate.files.table import read_table
+from cleargate.files.document import Document, Location
+from cleargate.files.table import Table
 from cleargate.model.record import require_format
 from cleargate.suite.flat import COLUMNS, Spelling
 
 DOCUMENTS = (".yaml", ".yml", ".json", ".jsonl", ".ndjson")
 TABLES = (".csv", ".tsv", ".txt", ".xlsx")
+_FORMATS = (*DOCUMENTS, *TABLES, ".parquet")
 _FILE_KEYS = ("fixtures", "format", "version", "description", "$schema")
 
 
@@ -23,6 +26,8 @@ class Found(NamedTuple):
     value: dict[str, Any]
     document: Document
     at: Location
+    home: Path | None = None
+    """The folder of the files that it attaches, if that is not its own file's."""
 
     def where(self) -> str:
         return self.document.where(self.at)
@@ -49,15 +54,22 @@ def find_fixtures(suite: Document, entries: tuple[Any, ...], spelling: Spelling)
 
 
 def _in_file(path: Path, spelling: Spelling) -> list[Found]:
-    if path.suffix.lower() in TABLES:
-        return _in_table(path, spelling)
-    if path.suffix.lower() not in DOCUMENTS:
-        fix = f"Use one of: {', '.join(DOCUMENTS + TABLES)}."
+    if not path.is_dir() and format_suffix(path.name) not in (*_FORMATS, ".zip"):
+        fix = f"Use one of: {', '.join(_FORMATS)}."
         raise InputError(f"{path.name} is not in a format that holds fixtures.", fix)
-    document = read_document(path)
+    found = []
+    for file in read_files(path, COLUMNS):
+        if isinstance(file, Table):
+            found += _in_table(file, spelling)
+        else:
+            found += _in_document(file, spelling)
+    return found
+
+
+def _in_document(document: Document, spelling: Spelling) -> list[Found]:
     items, at = document.value or [], ()
     if isinstance(items, dict) and "fixtures" in items:
-        require_format(items.get("format"), path)
+        require_format(items.get("format"), document.path)
         for key in items:
             if key not in _FILE_KEYS:
                 cause = f"unknown key {key!r}."
@@ -76,9 +88,8 @@ def _found(item: Any, document: Document, at: Location, spelling: Spelling) -> F
         return Found(spelling.nested(item), document, at)
 
 
-def _in_table(path: Path, spelling: Spelling) -> list[Found]:
-    table = read_table(path, COLUMNS)
-    document = Document(path, None, lines=[row.line for row in table.rows])
+def _in_table(table: Table, spelling: Spelling) -> list[Found]:
+    document = Document(table.path, None, lines=[row.line for row in table.rows])
     names = spelling.columns(table)
     found = []
     for number, row in enumerate(table.rows):

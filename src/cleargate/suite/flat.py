@@ -7,9 +7,10 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
+from cleargate.files.cells import Written
 from cleargate.errors import InputError, place, some
 from cleargate.files.cells import EXACT_UP_TO, key, two_ways
-from cleargate.files.document import Written, json_at, scalar
+from cleargate.files.document import json_at, scalar
 from cleargate.files.table import Table
 from cleargate.suite.checks.matchers import WHOLE, is_number, show
 from cleargate.suite.contract import Contract
@@ -50,6 +51,10 @@ class Spelling:
             elif value is not None or name not in ("rationale", "tags", "expect", "checks"):
                 nested["id" if name == "fixture_id" and "id" not in item else name] = value
         given = {name: one for name, one in flat.items() if one[1] not in (None, "")}
+        for name, (_, value) in flat.items():
+            if value is None and not number:
+                fix = "To expect a null, write it under expect."
+                self.notes[f"Where {name} is null, it is not checked. {fix}"] = None
         if not given:
             return nested
         if "expect" in nested:

@@ -1,15 +1,16 @@
 """Grades an answer: parses it, validates the contract, applies routing and runs the checks."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
+from cleargate.suite.target import ExtractSpec
 from cleargate.application.code import describe
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check, CheckContext
-from cleargate.suite.checks.matchers import MISSING, field_of, is_number, show
+from cleargate.suite.checks.matchers import MISSING, field_of, is_number, last_match, show
 from cleargate.suite.checks.parse import Violation, parse_json, parse_text
 from cleargate.suite.contract import Contract
 from cleargate.suite.fixture import NO_LABEL, PIN, Fixture
@@ -43,13 +44,18 @@ class Grader:
     """Checks whose score can block, even if they do not gate."""
     embeddings: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
     """By fixture, the baseline's embeddings of its answers."""
+    extract: ExtractSpec | None = None
+    is_extracted: bool = False
+    """The answer may have been taken out already, as in production's log."""
+    old_answers: Mapping[str, Sequence[Answer]] = field(default_factory=dict)
+    """By fixture, the baseline's answers that its first tries are compared with."""
 
     def judge(self, fixture: Fixture, number: int, answer: Answer, pin: str | None = None) -> Draw:
         """The answer as a graded draw. `pin` is the baseline's path for a pinned fixture."""
         if answer.error is not None:
             return Draw(fixture.id, number, answer, None, error=answer.error)
         try:
-            turns = self._read_turns(fixture, answer)
+            turns = self._beside_old(fixture, number, answer)
         except Violation as violation:
             failed = Outcome(False, str(violation))
             names = [*(check.name for check in fixture.checks), *fixture.gating]
@@ -64,10 +70,11 @@ class Grader:
         last = turns[-1]
         outcomes = self._outcomes(fixture, turns, pin)
         gating = fixture.gating
+        comparing = [check.name for check in fixture.checks if check.compares == "gates"]
         errors = [
             f"the check {name} broke: {outcome.reason}"
             for name, outcome in outcomes.items()
-            if outcome.passed is None and (name in gating or name in self.scored)
+            if outcome.passed is None and (name in gating or name in self.scored or name in comparing)
         ]
         values = {name: field_of(last.context.output, name) for name in self.fields}
         return Draw(
@@ -84,9 +91,21 @@ class Grader:
             label=_answered_label(fixture, last.context.output, outcomes),
         )
 
-    def seen(self, fixture: Fixture, answer: Answer) -> list[CheckContext]:
-        """What the checks look at, turn by turn. Raises Violation."""
-        return [turn.context for turn in self._read_turns(fixture, answer)]
+    def seen(self, fixture: Fixture, answer: Answer, number: int = 0) -> list[CheckContext]:
+        """Returns what the checks look at, turn by turn. Raises Violation."""
+        return [turn.context for turn in self._beside_old(fixture, number, answer)]
+
+    def _beside_old(self, fixture: Fixture, number: int, answer: Answer) -> list[_Turn]:
+        turns = self._read_turns(fixture, answer)
+        old_answers = self.old_answers.get(fixture.id, ())
+        if number >= len(old_answers):
+            return turns
+        try:
+            old = [turn.context for turn in self._read_turns(fixture, old_answers[number])]
+            contexts = [replace(turn.context, old=then) for turn, then in zip(turns, old, strict=True)]
+        except Violation:
+            contexts = [replace(turn.context, old_is_unusable=True) for turn in turns]
+        return [turn._replace(context=new) for turn, new in zip(turns, contexts, strict=True)]
 
     def _read_turns(self, fixture: Fixture, answer: Answer) -> list[_Turn]:
         inputs = fixture.inputs
@@ -99,7 +118,7 @@ class Grader:
             raise Violation(answer.flaw)
         pairs = zip(inputs, answer.turns or [answer], strict=True)
         turns = [self._read_turn(input, reply) for input, reply in pairs]
-        if len(turns) > 1 or answer.judge_replies:
+        if len(turns) > 1 or answer.judge_replies or fixture.values:
             for number, turn in enumerate(turns):
                 earlier = tuple(one.context for one in turns[:number])
                 context = replace(
@@ -107,6 +126,7 @@ class Grader:
                     earlier=earlier,
                     judge_replies=answer.judge_replies,
                     baseline_embeddings=self.embeddings.get(fixture.id, {}),
+                    values=fixture.values if number == len(turns) - 1 else {},
                 )
                 turns[number] = turn._replace(context=context)
         return turns
@@ -116,6 +136,8 @@ class Grader:
             raise Violation(answer.flaw)
         if answer.ends_in_call:  # the contract is for answers in text
             return _Turn(CheckContext(input, answer.text or "", answer))
+        if self.extract:
+            answer = replace(answer, text=self._extracted(answer.text or "", self.extract))
         output = self._parse(answer.text or "")
         breach = self.contract.breach(output) if self.contract else None
         if breach:
@@ -135,6 +157,17 @@ class Grader:
         path = routing.fallback if confidence < routing.threshold else stated
         routed = output if path == stated else _with_field(output, routing.path, path)
         return _Turn(CheckContext(input, routed, answer), path, stated, float(confidence))
+
+    def _extracted(self, text: str, spec: ExtractSpec) -> str:
+        try:
+            found = last_match(spec.expression, text)
+        except TimeoutError as error:
+            raise Violation(str(error)) from None
+        if found is None and self.is_extracted:
+            return text
+        if found is None:
+            raise Violation(f"the answer has no {spec}: {show(text[-200:])}")
+        return found
 
     def _parse(self, text: str) -> Any:
         if self.contract and self.contract.schema.get("type") == "string":

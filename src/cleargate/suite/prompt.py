@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 from jinja2 import TemplateSyntaxError, UndefinedError
 
+from cleargate.files.dotted import field_of
 from cleargate import limits
 from cleargate.errors import InputError, place, some
 from cleargate.files.document import parse_yaml
@@ -133,13 +134,13 @@ class Prompt:
     def _filled(self, item: _Item, variables: dict[str, Any], caching: bool) -> list[Message]:
         spec = item.spec
         if isinstance(spec, SlotSpec):
-            value = _look_up(spec.messages, variables)
+            value = field_of(variables, spec.messages)
             if value != [] and not are_messages(value):
                 cause = f"{place(self.path)} needs a list of messages in {spec.messages}."
                 raise InputError(cause, "Write each one as {role: user, content: …}.")
             return list(map(_own_message, value))
         named = self.form.user and item is self.items[-1] and _ONE_NAME.fullmatch(spec.content)
-        if named and are_messages(value := _look_up(named[1], variables)):
+        if named and are_messages(value := field_of(variables, named[1])):
             return list(map(_own_message, value))
         text = self._fill(item.template, variables)
         cached = caching and spec.cache_control
@@ -263,13 +264,6 @@ def _are_files(value: Any) -> bool:
 def _slot(name: str) -> _Item:
     root = name.removeprefix(f"{WHOLE}.").partition(".")[0]
     return _Item(SlotSpec(messages=name), Template(frozenset([root]), lambda variables: ()))
-
-
-def _look_up(name: str, variables: dict[str, Any]) -> Any:
-    value: Any = variables
-    for key in name.split("."):
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def are_messages(value: Any) -> bool:

@@ -8,6 +8,7 @@ from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
+from cleargate.suite.dataset_spec import DatasetSpec
 from cleargate import limits
 from cleargate.errors import suggest
 from cleargate.files.cells import key
@@ -226,49 +227,6 @@ class GateSpec(Section):
     required_tags: Texts = ()
     target_accuracy: Share = 0.9
     """What the advice on the routing threshold aims for."""
-
-
-def _columns(value: Any) -> Any:
-    """One column's name stands for the whole input or answer."""
-    return value if isinstance(value, dict) else {"$": value}
-
-
-_Columns = Annotated[
-    dict[Text, Text], BeforeValidator(_columns, json_schema_input_type=dict[str, str] | str)
-]
-
-
-class DatasetSpec(Section):
-    """A sample of the world. Its rows are judged together, and none blocks by itself."""
-
-    file: Text
-    """A table, JSON or JSON Lines, as its publisher wrote it."""
-    name: Name | None = None
-    """By default, the file's. It is also a tag of every row."""
-    input: Annotated[_Columns, Field(min_length=1)]
-    """Input key -> column; or one column's name for the whole input."""
-    expect: _Columns = Field(default_factory=dict)
-    """Output field -> column; $ is the whole answer."""
-    label: Text | None = None
-    """The field under expect whose values are classes."""
-    rows: Annotated[Whole, Field(ge=1)] | None = None
-    """The size of a fixed sample, spread evenly over the labels."""
-    tags: Texts = ()
-
-    @property
-    def title(self) -> str:
-        return self.name or PurePath(self.file).stem[:80]
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.label is not None and self.label not in self.expect:
-            fix = f"Write label: {next(iter(self.expect))}" if self.expect else "Add expect."
-            raise ValueError(
-                f"has the label {self.label!r}, which is not a field under expect\n{fix}"
-            )
-        if "$" in self.input and len(self.input) > 1:
-            raise ValueError("has $ beside other input keys\nGive that column a key too.")
-        return self
 
 
 class SlackSpec(Section):

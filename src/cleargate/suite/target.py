@@ -1,5 +1,6 @@
 """The keys of a suite's `target`."""
 
+import re
 import shlex
 from collections.abc import Iterator
 from itertools import pairwise
@@ -9,6 +10,7 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
+from cleargate.suite.checks.matchers import Pattern
 from cleargate import limits
 from cleargate.application.imports import module_files
 from cleargate.files.document import plain
@@ -208,6 +210,31 @@ class ResponseSpec(Section):
     """Says which version answered. Any other than the one that was asked for gives no verdict."""
 
 
+class ExtractSpec(Section):
+    """Where production finds the answer in a longer text. The last such place counts."""
+
+    tag: Annotated[Text, Field(pattern=r"^[\w:.-]+$")] | None = None
+    """The answer is between <tag> and </tag>."""
+    pattern: Pattern | None = None
+    """The answer is the first group of this regular expression."""
+
+    @property
+    def expression(self) -> str:
+        if self.tag is None:
+            return str(self.pattern)
+        name = re.escape(self.tag)
+        return rf"(?s)<{name}(?:\s[^<>]*)?>((?:(?!<{name}[\s>]).)*?)</{name}\s*>"
+
+    def __str__(self) -> str:
+        return f"<{self.tag}>" if self.tag else f"/{self.pattern}/"
+
+    @model_validator(mode="after")
+    def _one_kind(self) -> Self:
+        if bool(self.tag) == bool(self.pattern):
+            raise ValueError("must have either a tag or a pattern\nGive it one of them.")
+        return self
+
+
 class TargetSpec(ModelSpec):
     """What answers."""
 
@@ -227,6 +254,8 @@ class TargetSpec(ModelSpec):
     """Send the output contract to the model as a schema. Set it only if production does."""
     parse: Literal["strict", "lenient"] = "strict"
     """lenient is for applications that unwrap code fences and thinking text."""
+    extract: ExtractSpec | None = None
+    """Takes the answer out of a tag or a pattern, before it is checked."""
     concurrency: Annotated[Whole, Field(ge=1, le=1024)] = 8
     python: Text | None = None
     """file.py:function or package.module:function, in place of a model."""

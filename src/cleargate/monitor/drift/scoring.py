@@ -42,6 +42,8 @@ class Scorer:
             suite.output_contract if settings.spec.output else None,
             suite.spec.routing,
             lenient=suite.spec.target.parse == "lenient",
+            extract=suite.spec.target.extract,
+            is_extracted=True,
         )
         judged = tuple(check for check in built if check.name in paid)
         self._judging = Judging(settings, suite, self._grader, judged, week)

@@ -178,9 +178,11 @@ def _rows(
 
 
 def _applies(check: Check, input: Any) -> bool:
-    """A log may lack the reference text that a `similar` check reads from the input."""
+    """A log has no reference and no baseline's answer, and may lack a text that a check reads."""
+    if check.compares or check.lacks(input, {}):
+        return False
     test = check.test
-    return not isinstance(test, Similar) or test.spec.to_baseline or bool(test.reference(input))
+    return not isinstance(test, Similar) or test.spec.to_baseline or bool(test.references(input, {}))
 
 
 def _fault(suite: Suite, live: Live, fixture: Fixture, execution: SampledExecution) -> str | None:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
+from cleargate.suite.checks.preference import LOSS, TIE, WIN
 from cleargate.errors import CleargateError
 from cleargate.gate.result import Grade
 from cleargate.model.answer import Answer, Draw
@@ -16,6 +17,7 @@ from cleargate.runs.stored_draws import load_draws
 from cleargate.store import Store
 
 LONGEST = 20_000
+_PREFERRED = {WIN: "better", TIE: "equal", LOSS: "worse"}
 
 
 class Answers:
@@ -92,8 +94,14 @@ def _outcome(draw: Draw, grades: Mapping[str, Grade], is_old: bool) -> tuple[str
         return "error", "warn"
     words: list[str] = [] if draw.passed else ["fail"]
     is_bad = not draw.passed
+    compared = {name for name, _ in _marks(draw)} - grades.keys()
     for name, mark in _marks(draw):
         grade = grades.get(name)
+        if name in compared:
+            if not is_old:
+                words.append(f"{name}: {_PREFERRED.get(mark, 'mixed')}")
+                is_bad = is_bad or mark < TIE
+            continue
         top = f" of {grade.scale[1]:g}" if grade and grade.scale else ""
         words.append(f"{name}: mark {mark:.4g}{top}")
         own = grade.fixtures.get(draw.fixture) if grade and grade.blocks else None

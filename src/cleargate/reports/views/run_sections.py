@@ -103,6 +103,16 @@ def _marks(run: Run) -> Iterator[Section]:
     yield Section("Mean marks", [Table(header, rows)])
 
 
+def _preferences(run: Run) -> Iterator[Section]:
+    rows = []
+    for found in run.preferences:
+        name = f"{found.name}, on {found.dataset}" if found.dataset else found.name
+        counts = (f"{count:,}" for count in (found.wins, found.losses, found.ties))
+        rows.append(Row([name, *counts, _role(found.blocks, found.gating)], _tone(found.blocks)))
+    header = ["Judge", "New is better", "Old is better", "Neither", ""]
+    yield Section("Against the baseline's answers", [Table(header, rows)])
+
+
 def _scores(run: Run) -> Iterator[Section]:
     def row(score: Score) -> Row:
         bounds = score.interval if score.fixtures >= FEWEST_FOR_INTERVAL else None
@@ -225,6 +235,7 @@ SECTIONS = (
     _edited_files,
     _datasets,
     _marks,
+    _preferences,
     _scores,
     _tags,
     _paths,

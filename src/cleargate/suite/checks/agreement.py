@@ -7,9 +7,12 @@ from fractions import Fraction
 from pathlib import Path
 
 from cleargate.errors import InputError, place, some
-from cleargate.files.table import key, read_table
+from cleargate.files.cells import key
+from cleargate.files.document import plain
+from cleargate.files.rows import read_records
+from cleargate.traces.values import as_text
 
-_COLUMNS = ("answer", "label", "id", "input", "sources")
+_COLUMNS = ("answer", "label", "id", "input", "sources", "reference")
 _LABELS = dict.fromkeys(("pass", "passed", "yes", "true", "1", "1.0"), True)
 _LABELS |= dict.fromkeys(("fail", "failed", "no", "false", "0", "0.0"), False)
 
@@ -21,6 +24,7 @@ class Labelled:
     answer: str
     sources: str
     passes: bool
+    reference: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,23 +58,23 @@ def agreement(pairs: Sequence[tuple[bool, bool]]) -> Agreement:
 
 def read_labels(path: Path) -> list[Labelled]:
     """The labelled answers of a table. It must have both a pass and a failure."""
-    table = read_table(path, _COLUMNS)
-    names = [key(name) for name in table.header]
+    records = read_records(path, _COLUMNS)
     for name in _COLUMNS[:2]:
-        if name not in names:
-            fix = f"It needs answer and label, and has: {some(table.header, 10)}."
-            raise InputError(f"there is no column {name}.", fix, place(path, table.header_line))
+        if name not in map(key, records.columns):
+            fix = f"It needs answer and label, and has: {some(records.columns, 10)}."
+            raise InputError(f"there is no column {name}.", fix, path)
     labelled = []
-    for row in table.rows:
-        cells, where = dict(zip(names, row.cells, strict=True)), place(path, row.line)
+    for record in records.rows:
+        cells = {key(name): as_text(plain(value)) for name, value in record.values.items()}
+        cells = dict.fromkeys(_COLUMNS, "") | cells
         passes = _LABELS.get(key(cells["label"]))
         if passes is None:
-            raise InputError(f"the label is {cells['label'][:40]!r}.", "Write pass or fail.", where)
+            raise InputError(f"the label is {cells['label'][:40]!r}.", "Write pass or fail.", record.where())
         if not cells["answer"].strip():
-            raise InputError("the answer is blank.", "Fill it in, or remove the row.", where)
-        id = cells.get("id", "").strip() or f"line {row.line}"
-        input, sources = cells.get("input", ""), cells.get("sources", "")
-        labelled.append(Labelled(id, input, cells["answer"], sources, passes))
+            raise InputError("the answer is blank.", "Fill it in, or remove the row.", record.where())
+        id = cells["id"].strip() or f"line {record.where().rpartition(':')[2]}"
+        input, answer, sources = cells["input"], cells["answer"], cells["sources"]
+        labelled.append(Labelled(id, input, answer, sources, passes, cells["reference"]))
     for passes, word in ((True, "pass"), (False, "fail")):
         if not any(one.passes is passes for one in labelled):
             fix = "Add some: a judge that always says the same would otherwise look perfect."

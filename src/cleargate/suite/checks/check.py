@@ -3,9 +3,12 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from math import inf
-from typing import Any
+from typing import Any, Literal
 
 from cleargate.model.answer import Answer, Outcome
+
+REFERENCE = "reference"
+"""The name of a case's gold answer."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +25,25 @@ class CheckContext:
     """The replies of judges to the whole draw."""
     baseline_embeddings: Mapping[str, str] = field(default_factory=dict)
     """The fixture's `BaselineEntry.embeddings`."""
+    values: Mapping[str, Any] = field(default_factory=dict)
+    """What the case holds beside its input, for the last turn. The target never sees it."""
+    old: "CheckContext | None" = None
+    """The same turn of the baseline's answer that this try is compared with, if any."""
+    old_is_unusable: bool = False
+    """There is such an answer, but it broke the contract."""
+
+    @property
+    def reference(self) -> Any:
+        return self.values.get(REFERENCE)
+
+    @property
+    def named_values(self) -> dict[str, Any]:
+        return named_values(self.input, self.values)
+
+
+def named_values(input: Any, values: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns all that a rubric can name."""
+    return {"input": input, **(input if isinstance(input, dict) else {}), **values}
 
 
 CheckFunction = Callable[[CheckContext], Outcome]
@@ -69,6 +91,14 @@ class Check:
     It keeps their rules apart from those of a turn's or fixture's own check of the same name."""
     grading: Grading | None = None
     """Set if its test may give a mark."""
+    needs: frozenset[str] = frozenset()
+    """The values that a case must have for it, such as the reference."""
+    compares: Literal["gates", "reports"] | None = None
+    """Set if it compares the answer with an old one. No try fails by that, so it never gates."""
+
+    def lacks(self, input: Any, values: Mapping[str, Any]) -> set[str]:
+        """Returns what it needs and a case does not have."""
+        return set(self.needs - named_values(input, values).keys()) if self.needs else set()
 
     def label(self, rule: str = "") -> str:
         """The name of one of its rules among all of a fixture's that share the check's name."""

@@ -11,12 +11,11 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from cleargate.files.document import Written
+from cleargate.files.cells import Written
+from cleargate.files.dotted import MISSING as MISSING
 from cleargate.model.text import shorten
 from cleargate.redaction import redact
 
-MISSING: Any = object()
-"""Stands for a field that the answer does not have, as None stands for JSON's null."""
 _FIELD_NAME = re.compile(r"[^\W\d][\w-]{0,39}")
 _SHOWN = 80
 _MOST_PAIRS = 10_000  # of wrong items that are compared to find which was meant for which
@@ -44,6 +43,8 @@ class Comparison:
     partial: bool = False
     """An object may hold more keys than are expected."""
     any_order: bool = False
+    loose: bool = False
+    """Texts are compared by `_bare`."""
 
     def same(self, expected: Any, value: Any) -> bool:
         """Whether the value is the expected one. An unquoted 1.10 is also that text."""
@@ -56,6 +57,8 @@ class Comparison:
         if isinstance(expected, dict):
             alike = isinstance(value, dict) and (self.partial or len(value) == len(expected))
             return alike and all(self.same(v, value.get(k, MISSING)) for k, v in expected.items())
+        if self.loose and isinstance(value, str) and not isinstance(expected, bool | None):
+            return _bare(str(expected)) == _bare(value)
         if isinstance(expected, Written) and isinstance(value, str):
             return expected.text == value
         if self.tolerance and is_number(expected) and is_number(value):
@@ -198,3 +201,12 @@ def show(value: Any, most: int = _SHOWN) -> str:
 
 def _surplus(extra: list[Any]) -> str | None:
     return f"also has {show(extra)}" if extra else None
+
+
+def _bare(text: str) -> str:
+    """Returns a text as `loose` compares it. Signs that change the meaning, as in -5 or C++, stay."""
+    words = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
+    words = re.sub(r"(?<=[^\W\d])-(?=[^\W\d])", " ", words)
+    words = re.sub(r"(?<=\d),(?=\d{3}\b)", "", words)
+    inner = words.strip("\"'“”‘’*` ").rstrip(".!?,;: ").strip("\"'“”‘’*` ")
+    return re.sub(r"\A(the|an?) (?=\S)", "", inner) or words

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cleargate.model.fingerprint import fingerprint
+from cleargate.suite.checks.preference import build_judge
 from cleargate.suite.checks.budget import LimitsCheck
 from cleargate.suite.checks.check import CheckFunction
 from cleargate.suite.checks.judge import Judge, JudgeCheck
@@ -41,7 +42,7 @@ KINDS = {
     "limits": Kind(LimitsCheck, LimitsCheck.build, "The most seconds and dollars for an answer."),
     "python": Kind(PythonCheck, PythonCheck.build, "file.py:function, a check of your own."),
     "judge": Kind(
-        JudgeCheck, JudgeCheck.build, "A model with a rubric. By default it only reports."
+        JudgeCheck, build_judge, "A model with a rubric. By default it only reports."
     ),
     "similar": Kind(
         SimilarCheck, SimilarCheck.build, "Nearness in meaning to a text, or to `baseline`."

@@ -3,12 +3,14 @@
 import re
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from itertools import islice
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
+from cleargate.files.dotted import WHOLE, field_of
 from cleargate import limits
-from cleargate.files.document import scalar
+from cleargate.files.document import as_written, scalar
 from cleargate.model.answer import Outcome
 from cleargate.suite.checks.check import CheckContext, CheckFunction
 from cleargate.suite.checks.differences import (
@@ -25,16 +27,15 @@ from cleargate.suite.section import Number, Section, Text, one_or_many
 
 __all__ = [
     "MISSING", "MOST_PARTS", "WHOLE", "Matcher", "Pattern", "field_label", "field_of",
-    "fields_test", "is_number", "pattern_found", "same", "show",
+    "fields_test", "is_number", "last_match", "members_in", "pattern_found", "same", "show",
 ]  # fmt: skip
 
-WHOLE = "$"
-"""The field name for the whole answer."""
 MOST_PARTS = 200
 """How many parts of an expected object or list have a label each. The rest share one."""
 _MATCHER_KEYS = {"equals", "one_of", "pattern", "fields"}  # an object of only these is no data
-_OPTIONS = ("tolerance", "partial", "any_order")
-_COMPARING = ("equals", "one_of", "sequence", "includes", "excludes")
+_OPTIONS = ("tolerance", "partial", "any_order", "loose")
+_COMPARING = ("equals", "one_of", "sequence", "includes", "excludes", "members")
+_PARTING = ("\n", ";", "|", ",")
 _PERCENT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,20})?) ?%")
 
 
@@ -76,6 +77,8 @@ class Matcher(Section):
     """Members that the list must have."""
     excludes: Values | None = None
     """Members that the list must not have."""
+    members: list[Any] | None = None
+    """Exactly these, in any order. Text is parted at line ends, semicolons, bars or commas."""
     count: "Matcher | None" = None
     """The number of items."""
     each: "Matcher | None" = None
@@ -88,6 +91,8 @@ class Matcher(Section):
     """An object, at any depth, may hold more keys than are expected."""
     any_order: bool = False
     """A list, at any depth, may hold its items in any order."""
+    loose: bool = False
+    """Letter case, spacing, a first article and the signs around a text do not count."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
@@ -132,7 +137,7 @@ class Matcher(Section):
             return EXACT
         percent = _PERCENT.fullmatch(str(self.tolerance))
         distance = Fraction(percent[1]) / 100 if percent else Fraction(str(self.tolerance or 0))
-        return Comparison(distance, bool(percent), self.partial, self.any_order)
+        return Comparison(distance, bool(percent), self.partial, self.any_order, self.loose)
 
     @property
     def choices(self) -> list[Any] | None:
@@ -156,6 +161,8 @@ class Matcher(Section):
             yield from attempt("pattern", _why_unmatched, self.pattern, value)
         if self.sequence is not None and not same(self.sequence, value):
             yield from self._differences("sequence", self.sequence, value)
+        if self.members is not None:
+            yield from self._member_faults(self.members, members_in(value))
         if self.includes or self.excludes or self.count or self.each:
             if isinstance(value, list):
                 yield from self._list_faults(value)
@@ -197,6 +204,17 @@ class Matcher(Section):
         elif self.max is not None and value > self.max:
             yield Fault("max", f"is {show(value)}, over {self.max:g}")
 
+    def _member_faults(self, wanted: list[Any], items: list[Any]) -> Iterator[Fault]:
+        def same(member: Any, item: Any) -> bool:
+            readings = (item, scalar(item) if isinstance(item, str) else as_written(item))
+            return any(self.comparison.same(member, reading) for reading in readings)
+
+        for index, member in enumerate(wanted):
+            if not any(same(member, item) for item in items):
+                yield Fault(f"members[{index}]", f"lacks {show(member)}")
+        if extra := [item for item in items if not any(same(member, item) for member in wanted)]:
+            yield Fault("members (no others)", f"also has {', '.join(map(show, extra[:3]))}")
+
     def _list_faults(self, items: list[Any]) -> Iterator[Fault]:
         same = self.comparison.same
         for index, wanted in enumerate(self.includes or ()):
@@ -231,6 +249,16 @@ class Matcher(Section):
 
 
 _RULES = Matcher.model_fields.keys() - _OPTIONS
+
+
+def members_in(value: Any) -> list[Any]:
+    """Returns the items of a list, or of a text that lists them. `none` lists no item."""
+    if not isinstance(value, str):
+        return value if isinstance(value, list) else [value]
+    text = value.strip()
+    separator = next((sign for sign in _PARTING if sign in text), "\n")
+    items = [item.strip() for item in text.split(separator) if item.strip()]
+    return [] if text.lower() == "none" else items
 
 
 def _why_unmatched(pattern: str, value: Any) -> str | None:
@@ -287,28 +315,25 @@ def field_label(name: str) -> str:
     return name if plain and _RULES.isdisjoint(steps[1:]) else key_label(name)
 
 
-def field_of(output: Any, name: str) -> Any:
-    """The value at a dotted name such as `items.0.price`, or MISSING."""
-    if name == WHOLE:
-        return output
-    if isinstance(output, dict) and name in output:
-        return output[name]
-    for part in name.split("."):
-        if isinstance(output, dict) and part in output:
-            output = output[part]
-        elif isinstance(output, list) and part.isdecimal() and int(part) < len(output):
-            output = output[int(part)]
-        else:
-            return MISSING
-    return output
-
-
 def pattern_found(pattern: str, text: str) -> bool:
     """Whether the regular expression matches somewhere in the text. Raises TimeoutError."""
+    return bool(_matches(pattern, text, most=1))
+
+
+def last_match(pattern: str, text: str) -> str | None:
+    """Returns the first group of the last match, or else all of that. Raises TimeoutError."""
+    matches = _matches(pattern, text)
+    if not matches:
+        return None
+    groups = (group for group in matches[-1].groups() if group is not None)
+    return str(next(groups, matches[-1][0])).strip()
+
+
+def _matches(pattern: str, text: str, most: int | None = None) -> list[Any]:
     import regex
 
     try:
-        return regex.search(pattern, text, timeout=limits.PATTERN_SECONDS) is not None
+        return list(islice(regex.finditer(pattern, text, timeout=limits.PATTERN_SECONDS), most))
     except TimeoutError:
         raise TimeoutError(
             f"/{pattern}/ took over {limits.PATTERN_SECONDS:g} s; write it without nested repeats"

@@ -2,6 +2,8 @@
 
 import copy
 import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from pathlib import Path
@@ -13,12 +15,12 @@ from cleargate.application.code import keywords_of, load_code, require_keywords,
 from cleargate.errors import InputError
 from cleargate.model.answer import PASSED, Outcome
 from cleargate.redaction import redact
-from cleargate.suite.checks.check import CheckContext, CheckFunction
+from cleargate.suite.checks.check import REFERENCE, CheckContext, CheckFunction
 from cleargate.suite.checks.matchers import show
 from cleargate.suite.model_spec import Data
 from cleargate.suite.section import Section, Text
 
-_OFFERED = ("input", "text", "tool_calls", "sources", "steps")
+_OFFERED = ("input", "text", "tool_calls", "sources", "steps", REFERENCE)
 _LARGEST_MARK = 1e100  # so that squares stay finite
 _SIGNATURE_HELP = (
     f"It gets the output, then by name any of {', '.join(_OFFERED)} and its own settings."
@@ -37,24 +39,36 @@ class PythonCheck(Section):
 
     def build(self, folder: Path) -> CheckFunction:
         function = load_code(self.function, folder)
-        wanted = self._parameters(function)
-
-        def test(context: CheckContext) -> Outcome:
-            offered = {n: getattr(context if n == "input" else context.answer, n) for n in wanted}
-            # Copies, so that a check cannot change what the next one sees.
-            output, keywords = copy.deepcopy((context.output, offered | self.settings))
-            return self._outcome(function(output, **keywords))
-
-        return test
-
-    def _parameters(self, function: Any) -> list[str]:
-        """Which of the offered keywords the function takes. Refuses one that cannot be called."""
         if inspect.iscoroutinefunction(function):
             raise InputError(f"{self.function} is async.", "Write a check as a plain function.")
         signature = signature_of(function, self.function)
         wanted = [name for name in keywords_of(signature) if name in _OFFERED]
         require_keywords(signature, self.function, [*wanted, *self.settings], _SIGNATURE_HELP)
-        return wanted
+        reference = signature.parameters[REFERENCE] if REFERENCE in wanted else None
+        is_needed = reference and reference.default is reference.empty
+        needs = frozenset([REFERENCE] if is_needed else []) - self.settings.keys()
+        return _OwnCheck(self, function, tuple(wanted), needs)
+
+
+@dataclass(frozen=True)
+class _OwnCheck:
+    spec: PythonCheck
+    function: Callable[..., Any]
+    keywords: tuple[str, ...]
+    needs: frozenset[str]
+
+    def __call__(self, context: CheckContext) -> Outcome:
+        offered = {}
+        for name in self.keywords:
+            if name == "input":
+                offered[name] = context.input
+            elif name != REFERENCE:
+                offered[name] = getattr(context.answer, name)
+            elif name in context.named_values:
+                offered[name] = context.named_values[name]
+        # Copies, so that a check cannot change what the next one sees.
+        output, keywords = copy.deepcopy((context.output, offered | self.spec.settings))
+        return self._outcome(self.function(output, **keywords))
 
     def _outcome(self, result: Any) -> Outcome:
         if getattr(result, "shape", None) == ():  # numpy's booleans and numbers
@@ -62,15 +76,15 @@ class PythonCheck(Section):
         if result is True:
             return PASSED
         if result is False:
-            return Outcome(False, f"{self.function} returned False")
+            return Outcome(False, f"{self.spec.function} returned False")
         if isinstance(result, Real | Decimal):
             if abs(mark := float(result)) < _LARGEST_MARK:
                 return Outcome(True, mark=mark)
-            return Outcome(None, f"{self.function} returned {mark}, which cannot be a mark")
+            return Outcome(None, f"{self.spec.function} returned {mark}, which cannot be a mark")
         if isinstance(result, str) and result.strip():
             # Secrets go first, as the cut could leave half of one.
             return Outcome(False, redact(result.encode(errors="replace").decode())[:500])
         said = show(result)
         return Outcome(
-            None, f"{self.function} returned {said}, not True, False, a reason or a number"
+            None, f"{self.spec.function} returned {said}, not True, False, a reason or a number"
         )

@@ -128,7 +128,14 @@ def _places(text: str, part: str) -> Iterator[Span]:
 
 
 def _inside_digits(text: str, start: int, end: int) -> bool:
-    """Whether the span starts or ends amid digits: 8 is not in 28 or 8.5."""
+    """Whether the span starts or ends amid digits: 8 is not in 28 or 8.5.
+
+    An address or a version has several points, and 192.168 is in 192.168.1.15.
+    """
+    before, after = text[max(0, start - 40) : start], text[end : end + 40]
+    around = re.split(r"[^\d.]", before)[-1] + text[start:end] + re.split(r"[^\d.]", after)[0]
+    if "." in text[start:end] and re.search(r"\d\.\d+\.\d", around):
+        return before[-1:].isdecimal() or after[:1].isdecimal()
     starts = text[start].isdecimal() and re.search(r"\d[.,]?\Z", text[max(0, start - 2) : start])
     return bool(starts or (text[end - 1].isdecimal() and re.match(r"[.,]?\d", text[end : end + 2])))
 

@@ -4,17 +4,18 @@ An embedding model turns the texts into vectors, and the mark is the cosine betw
 runs/judges.py makes the calls.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
+from cleargate.suite.checks.judge import Question
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.embedding import Vector, pack, similarity, unpack
 from cleargate.model.fingerprint import fingerprint
-from cleargate.suite.checks.check import Check, CheckContext
+from cleargate.suite.checks.check import REFERENCE, Check, CheckContext
 from cleargate.suite.checks.faults import NoSuchField
 from cleargate.suite.checks.matchers import field_of
 from cleargate.suite.checks.question import prose_of
@@ -32,14 +33,15 @@ class SimilarCheck(ModelSpec):
     reference: Text | None = None
     """The text to compare with. Without it or reference_from: the baseline's answers."""
     reference_from: Text | None = None
-    """The key of the input that holds the text to compare with."""
+    """The key of the input that holds the text to compare with; or `reference`, the case's own."""
     field: Text | None = None
     """The output field to compare, if not the whole answer."""
 
     @classmethod
     def expand(cls, value: Any) -> Any:
         if isinstance(value, str):
-            return {} if value == "baseline" else {"reference": value}
+            shorthands = {"baseline": {}, REFERENCE: {"reference_from": REFERENCE}}
+            return shorthands.get(value, {"reference": value})
         return value
 
     @model_validator(mode="after")
@@ -54,6 +56,10 @@ class SimilarCheck(ModelSpec):
     @property
     def to_baseline(self) -> bool:
         return not (self.reference or self.reference_from)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset([REFERENCE] if self.reference_from == REFERENCE else [])
 
     @property
     def usual_tolerance(self) -> float:
@@ -82,25 +88,38 @@ class Similar:
 
     def key(self, context: CheckContext) -> str:
         """The key of the reply for this turn, in `Answer.judge_replies`."""
-        return self.key_of_turn(len(context.earlier))
+        key = self.key_of_turn(len(context.earlier))
+        is_own = self.spec.needs and context.reference is not None
+        return f"{key}/{fingerprint(context.reference)}" if is_own else key
+
+    def questions(self, context: CheckContext) -> list[Question]:
+        return [Question(self.key(context), context)]
 
     def key_of_turn(self, index: int) -> str:
         return f"similar-{self.fingerprint}/{index + 1}"
 
-    def reference(self, input: Any) -> str | None:
-        """None if the baseline is the reference, or if the input lacks the text."""
+    def references(self, input: Any, values: Mapping[str, Any]) -> list[str]:
+        """Returns none if the baseline is the reference, or if the case lacks the text."""
         key = self.spec.reference_from
-        text = field_of(input, key) if key else self.spec.reference
-        return text if isinstance(text, str) and text.strip() else None
+        found = self.spec.reference
+        if key:
+            found = values[key] if key in values else field_of(input, key)
+        texts = found if isinstance(found, list) else [found]
+        return [text for text in texts if isinstance(text, str) and text.strip()]
 
     def texts(self, context: CheckContext) -> list[str]:
-        """The texts to embed: the answer, and then any reference."""
-        reference = self.reference(context.input)
-        return [prose_of(context, self.spec.field), *([reference] if reference else [])]
+        """Returns the texts to embed: the answer, and then any references."""
+        return [prose_of(context, self.spec.field), *self.references(context.input, context.values)]
 
     def reply_text(self, vectors: Sequence[Vector]) -> str:
-        """What is stored, from the unit vectors of `texts`."""
-        return pack(vectors[0]) if self.spec.to_baseline else repr(similarity(*vectors))
+        """Returns what is stored, from the unit vectors of `texts`. The nearest reference counts."""
+        answer, *references = vectors
+        if self.spec.to_baseline:
+            return pack(answer)
+        return repr(max(similarity(answer, reference) for reference in references))
+
+    def read(self, reply: Answer) -> Outcome:
+        return read_embedding_reply(reply)
 
     def __call__(self, context: CheckContext) -> Outcome:
         try:

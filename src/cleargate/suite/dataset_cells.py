@@ -1,0 +1,93 @@
+"""The lists, chats and images in a dataset's cells, in the spellings that publishers use."""
+
+import ast
+import base64
+import binascii
+import re
+import warnings
+from typing import Any
+
+from cleargate.errors import InputError
+from cleargate.files.document import ROW_DECODER
+from cleargate.files.dotted import opened
+from cleargate.suite.attachments import media_type_of
+from cleargate.suite.checks.matchers import show
+from cleargate.suite.prompt import are_messages
+
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED}|-?\d+)\s+)+(?:{_QUOTED}|-?\d+)\s*\]")
+_LONGEST_LITERAL = 1_000_000
+_ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
+_BASE_64 = re.compile(r"(?:data:[\w/+.-]+;base64,)?([A-Za-z0-9+/=\s]{60,})")
+
+
+def structure_in(cell: Any) -> Any:
+    """Returns the list or object that a text spells in JSON, or as pandas saves it in a table.
+    Any other value is returned as it is."""
+    value = opened(cell, ROW_DECODER)
+    if not isinstance(value, str) or len(value) > _LONGEST_LITERAL:
+        return value
+    text = value.strip()
+    if not text.startswith(("[", "{")):
+        return value
+    if _NUMPY_LIST.fullmatch(text):  # it has no commas, so Python would join its texts
+        text = f"[{', '.join(re.findall(rf'{_QUOTED}|-?[0-9]+', text))}]"
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            found = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+    if isinstance(found, set):
+        return sorted(found, key=str)
+    return found if isinstance(found, list | dict) else value
+
+
+def items_in(cell: Any, separator: str | None) -> list[Any]:
+    """Returns the different values of a list, or of a text that `separator` parts."""
+    value = structure_in(cell)
+    if isinstance(value, dict):
+        cause = f"{show(value)} is an object, and not a list."
+        raise InputError(cause, f"Name the list inside it, as in COLUMN.{next(iter(value), 'x')}.")
+    if isinstance(value, str) and separator:
+        value = value.split(separator)
+    items = []
+    for item in value if isinstance(value, list) else [value]:
+        item = item.strip() if isinstance(item, str) else item
+        if item not in ("", None) and item not in items:
+            items.append(item)
+    return items
+
+
+def chat_in(cell: Any) -> list[dict[str, Any]] | None:
+    """Returns a chat in OpenAI's form, also from ShareGPT's. None if the cell holds none."""
+    value = structure_in(cell)
+    if not isinstance(value, list) or not all(isinstance(item, dict) for item in value):
+        return None
+    messages = []
+    for item in value:
+        if item.keys() >= {"from", "value"}:
+            item = {"role": item["from"], "content": item["value"]}
+        role = str(item.get("role")).lower()
+        # Parquet gives each message every key that any has.
+        filled = {name: field for name, field in item.items() if field is not None}
+        messages.append(filled | {"role": _ROLES.get(role, role)})
+    return messages if are_messages(messages) else None
+
+
+def before_reply(chat: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Returns the chat without a last reply, which is the very answer that is asked for."""
+    while chat and chat[-1]["role"] == "assistant":
+        chat = chat[:-1]
+    return chat
+
+
+def embedded_file(cell: Any) -> bytes | None:
+    """Returns an image or a PDF that the cell itself holds, as bytes or in Base64."""
+    value = cell.get("bytes") if isinstance(cell, dict) else cell
+    if isinstance(value, str) and (encoded := _BASE_64.fullmatch(value)):
+        try:
+            value = base64.b64decode(encoded[1])
+        except binascii.Error:
+            return None
+        return value if media_type_of(value) else None
+    return value if isinstance(value, bytes) else None
