@@ -79,7 +79,9 @@ def unreadable(path: Path, error: OSError) -> InputError:
         beside = [other.name for other in path.parent.glob("[!.]*")]
         fix = suggest(path.name, beside) if beside else "Check the path."
         return InputError("no such file.", fix, path)
-    return InputError(f"cannot be read: {error.strerror or error}.", "Name a file that you may read.", path)
+    return InputError(
+        f"cannot be read: {error.strerror or error}.", "Name a file that you may read.", path
+    )
 
 
 def place(path: Path, line: int | None = None) -> str:

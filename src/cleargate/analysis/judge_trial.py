@@ -92,7 +92,9 @@ def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck, float | No
             known.setdefault(check.name, {})[judge.fingerprint] = judge
             pass_marks[check.name] = check.grading.pass_mark if check.grading else None
     if not known:
-        raise InputError("the suite has no judge of single answers.", "Add a check with judge.", suite.path)
+        raise InputError(
+            "the suite has no judge of single answers.", "Add a check with judge.", suite.path
+        )
     if name is None and len(known) > 1:
         raise InputError("the suite has several judges.", f"Pass --check with: {some(known, 20)}.")
     name = name or next(iter(known))

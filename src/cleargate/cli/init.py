@@ -87,19 +87,10 @@ def _dataset_starter(
     input: str | None,
     expect: str | None,
 ) -> list[str]:
-    from cleargate.model.text import plural
-    from cleargate.starter import write_dataset_starter
-    from cleargate.starter.from_dataset import SAMPLE, choose_columns
+    from cleargate.starter.from_dataset import write_dataset_starter
 
-    columns = choose_columns(dataset, input, expect)
-    written = write_dataset_starter(folder, model, base_url, dataset, columns)
-    labels = f", with {plural(len(columns.labels), 'label')}" * bool(columns.labels)
-    sample = f"a sample of {SAMPLE} of its " * (columns.rows > SAMPLE)
-    about = (
-        f"It takes {sample}{plural(columns.rows, 'row')}. The input is the column {columns.input}, "
-        f"and the expected answer is {columns.expect}{labels}. If that is wrong, edit suite.yaml."
-    )
-    return _next_steps(folder, model, written, about)
+    starter = write_dataset_starter(folder, model, base_url, dataset, input, expect)
+    return _next_steps(folder, model, starter.written, "\n".join(starter.notes))
 
 
 def _log_starter(
@@ -121,9 +112,12 @@ def _log_starter(
 
 def _next_steps(folder: Path, model: str | None, written: list[Path], about: str) -> list[str]:
     name = shlex.quote(str(folder))
-    edit, flag = ("a copy of v1.md, as v2.md", " --prompt v2") if model else ("app.py", "")
+    edit, flag = "app.py", ""
+    if model:
+        suffix = next((path.suffix for path in written if path.stem == "v1"), ".md")
+        edit, flag = f"a copy of v1{suffix}, as v2{suffix}", " --prompt v2"
     return [
-        f"Wrote in {name}: {', '.join(str(one.relative_to(folder)) for one in written)}.",
+        f"Wrote in {name}: {', '.join(str(path.relative_to(folder)) for path in written)}.",
         f"{about} Then:",
         f"  1. Record today's behaviour: cleargate baseline {name}",
         f"  2. Edit {edit}, and gate it: cleargate run {name}{flag}",

@@ -4,8 +4,8 @@ A built fixture takes far more memory than its text, so a file of millions must 
 A file that cannot be parsed passes: the real reader explains what is wrong with it.
 """
 
-import os
 import json
+import os
 import re
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -15,11 +15,11 @@ from typing import IO
 
 import yaml
 
-from cleargate.files.json_values import json_lines
-from cleargate.files.packed import YAML, format_suffix
 from cleargate import limits
 from cleargate.errors import InputError, place
-from cleargate.files.text import open_file, read_blocks, read_chunks
+from cleargate.files.json_values import json_lines
+from cleargate.files.packed import YAML, format_suffix
+from cleargate.files.text import read_blocks, read_chunks
 
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _JSON_LIST = re.compile(r'\A(\xef\xbb\xbf)?\s*\[\s*|"fixtures"\s*:\s*\[\s*')

@@ -9,17 +9,17 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import yaml
 
-from cleargate.files.packed import format_suffix
-from cleargate.files.cells import Written
-from cleargate.files.json_values import JsonValue, json_values
 from cleargate import limits
 from cleargate.errors import InputError, place
+from cleargate.files.cells import Written
 from cleargate.files.counting import refuse_too_many_fixtures
 from cleargate.files.git import CONFLICT
+from cleargate.files.json_values import JsonValue, json_values
+from cleargate.files.packed import format_suffix
 from cleargate.files.text import open_file, read_text
 
 Location = Sequence[str | int]

@@ -13,7 +13,7 @@ from cleargate.files.text import read_blocks
 
 _ONE_LONG_LINE = re.compile(rb'\s*(\[|\{\s*"resource(Spans|Logs)")')
 # A first line that opens a list or an object, and ends where no value can end.
-_DOCUMENT = re.compile(rb'\s*(\[|\{[ \t]*\n|\{[^\n]*([\[{:]|[^}\s][ \t]*,)[ \t]*\n)')
+_DOCUMENT = re.compile(rb"\s*(\[|\{[ \t]*\n|\{[^\n]*([\[{:]|[^}\s][ \t]*,)[ \t]*\n)")
 _GAP = re.compile(r"[\s,]*")
 
 

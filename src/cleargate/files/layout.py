@@ -3,17 +3,17 @@
 import csv
 import io
 import re
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import chain, islice
 from statistics import median_low
 from typing import IO, NamedTuple
 
-from cleargate.files.text import read_blocks
 from cleargate import limits
 from cleargate.errors import InputError
 from cleargate.files.cells import key
+from cleargate.files.text import read_blocks
 
 HEAD_ROWS = 50
 """The header is looked for in this many rows that are not empty."""

@@ -1,20 +1,18 @@
 """The cells of a log's records, by dotted names."""
 
 import json
-import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from typing import Any
 
 import pyarrow as pa
 
-from cleargate.files import dotted
-from cleargate.files.dotted import DAMAGED, MISSING
 from cleargate.errors import InputError
+from cleargate.files import dotted
 from cleargate.files.batch import Batch, Columns, locate
 from cleargate.files.cells import key
+from cleargate.files.dotted import DAMAGED, MISSING
 from cleargate.model.trace import ModelCall
 from cleargate.traces.messages import sent_messages
 

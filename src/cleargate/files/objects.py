@@ -1,19 +1,15 @@
 """JSON Lines of any size, or one JSON document, as rows. A nested field has a dotted name."""
 
 import json
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import islice
 from typing import IO
 
-from cleargate.files.json_values import json_values
-from cleargate import limits
 from cleargate.errors import InputError
 from cleargate.files.batch import Batch, of_rows
-from cleargate.files.layout import is_empty
+from cleargate.files.json_values import json_values
 from cleargate.files.nested import DECODER, Fields
-from cleargate.files.text import read_blocks
 from cleargate.files.traces import model_calls
 from cleargate.traces.otlp import is_otlp
 

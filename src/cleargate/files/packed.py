@@ -13,9 +13,9 @@ from functools import partial
 from pathlib import Path, PurePath
 from typing import IO, Any, Literal, TypeVar
 
-from cleargate.files.collector import as_json_lines, has_messages
 from cleargate import limits
 from cleargate.errors import InputError, place, unreadable
+from cleargate.files.collector import as_json_lines, has_messages
 from cleargate.files.workbook import damaged, is_workbook, open_zip
 
 T = TypeVar("T")

@@ -24,7 +24,7 @@ def parquet_rows(file: IO[bytes], where: str) -> Iterator[dict[str, Any]]:
 
 
 def published_rows(file: IO[bytes], where: str) -> Iterator[dict[str, Any]]:
-    """Yields the rows as JSON and bytes, with the names of Hugging Face's labels for their codes."""
+    """Yields the rows as JSON and bytes. Hugging Face's labels have their names, not codes."""
     try:
         metadata = pq.read_schema(file).metadata or {}
     except (pa.ArrowException, OSError):

@@ -18,6 +18,7 @@ from cleargate.files.counting import refuse_too_many_fixtures, too_many_fixtures
 from cleargate.files.document import ROW_DECODER, Document, Location, json_of_rows, parse_yaml
 from cleargate.files.dotted import DAMAGED, MISSING, look_up
 from cleargate.files.json_values import json_values
+from cleargate.files.literals import structure_in
 from cleargate.files.packed import Unpacked, each_file
 from cleargate.files.table import Table, table_in
 from cleargate.files.text import read_blocks, require_size
@@ -43,6 +44,9 @@ class Record:
         if column in self.values:
             return self.values[column]
         found = look_up(self.values, column.split("."), ROW_DECODER)
+        if found is DAMAGED:  # it may be as pandas saves it
+            opened = {name: structure_in(cell) for name, cell in self.values.items()}
+            found = look_up(opened, column.split("."), ROW_DECODER)
         return MISSING if found is DAMAGED else found
 
 

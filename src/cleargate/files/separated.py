@@ -5,11 +5,9 @@ row by row: pyarrow would let one unclosed quote swallow the rows after it witho
 """
 
 import codecs
-import csv
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cache, partial
-from itertools import chain
 from typing import IO
 
 import numpy as np
@@ -17,11 +15,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from cleargate import limits
 from cleargate.files.batch import Batch, Columns, locate, of_rows
 from cleargate.files.layout import Body, Layout, body_of, is_empty, repeats, split
 from cleargate.files.nested import Nested
-from cleargate.files.text import read_blocks
 
 _CAREFUL_BYTES = 64 * 1024
 _QUOTE = ord('"')

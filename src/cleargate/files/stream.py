@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.batch import ROWS, Batch, Columns, locate, of_rows
-from cleargate.files.collector import as_json_lines, has_messages
 from cleargate.files.layout import repeats
 from cleargate.files.nested import Fields, Nested
 from cleargate.files.objects import Placed, read_objects, read_values

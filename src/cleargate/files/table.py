@@ -5,7 +5,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import chain, islice, repeat
+from itertools import chain
 from pathlib import Path
 from typing import IO
 
@@ -13,7 +13,7 @@ from cleargate import limits
 from cleargate.errors import InputError, place
 from cleargate.files.cells import key, mark_shown, parse_number, two_ways
 from cleargate.files.layout import Body, Row, body_of, repeats, require_distinct, split
-from cleargate.files.text import open_file, read_blocks
+from cleargate.files.text import open_file
 from cleargate.files.workbook import is_workbook, read_workbook
 
 __all__ = ["Row", "Table", "key", "read_table", "table_in"]

@@ -3,7 +3,6 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from cleargate.gate.preferences import Preferences
 from cleargate.gate.allowances import Allowances, Floors
 from cleargate.gate.best import gate_at_best
 from cleargate.gate.critical import CriticalChecks
@@ -13,6 +12,7 @@ from cleargate.gate.fields import FieldBounds, WatchedFields
 from cleargate.gate.grades import Marks
 from cleargate.gate.kind import Test
 from cleargate.gate.mix import PathMix
+from cleargate.gate.preferences import Preferences
 from cleargate.gate.regressions import Regressions
 from cleargate.gate.rules import TESTABLE_DRAWS, Gate
 from cleargate.gate.scores import SuiteScores, TagScores

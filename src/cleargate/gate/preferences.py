@@ -121,7 +121,8 @@ def preferences(gate: Gate, drawn: Drawn, falls: Sequence[Fall]) -> Iterator[Pre
         if moves := compared.moves(drawn):
             blocks = any(fall.subject == compared.subject for fall in falls)
             dataset = compared.subject.dataset
-            yield Preference(compared.name, dataset, *_tally(moves), compared.decides, blocks)
+            lost = tuple(id for id, move in moves.items() if move < 0)
+            yield Preference(compared.name, dataset, *_tally(moves), compared.decides, blocks, lost)
 
 
 def _tally(moves: Mapping[str, int]) -> tuple[int, int, int]:

@@ -296,3 +296,9 @@ class Preference:
     ties: int
     gating: bool
     blocks: bool
+    lost: tuple[str, ...] = ()
+    """The ids of the cases on which it preferred the baseline's."""
+
+    @property
+    def title(self) -> str:
+        return f"{self.dataset}.{self.name}" if self.dataset else self.name

@@ -5,11 +5,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
-from cleargate.gate.preferences import preferences
 from cleargate.gate import figures
 from cleargate.gate.cause import Explained, Found, explain
 from cleargate.gate.draws import Draws, Round, up_to
 from cleargate.gate.kinds import Funded, tests_of
+from cleargate.gate.preferences import preferences
 from cleargate.gate.regressions import Regressions
 from cleargate.gate.repeats import noting_repeats
 from cleargate.gate.result import (

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import islice
 
-from cleargate.release.hopeless import hopeless_scores
 from cleargate.errors import Refusal
 from cleargate.gate.result import FixtureResult, Status
 from cleargate.model.baseline import Acceptance
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.signature import remark
 from cleargate.model.subject import Subject
+from cleargate.release.hopeless import hopeless_scores
 from cleargate.runs.driver import Evaluation
 from cleargate.runs.next_step import to_compare
 from cleargate.runs.plan import Plan

@@ -5,11 +5,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from cleargate.gate.preferences import NOUN as PREFERENCE
-from cleargate.gate.preferences import compared_checks
 from cleargate.errors import some
 from cleargate.gate.draws import Draws, Key
 from cleargate.gate.kinds import lacking_cases, tests_of
+from cleargate.gate.preferences import NOUN as PREFERENCE
+from cleargate.gate.preferences import compared_checks
 from cleargate.gate.regressions import Regressions
 from cleargate.gate.repeats import entries_of
 from cleargate.gate.rules import Gate, cases_of
@@ -93,7 +93,7 @@ def _lost_to_live(candidate: Candidate, live: Deployment) -> Iterator[str]:
                 held |= {(each.name, each.dataset) for each in run.preferences if not each.blocks}
     for subject in subjects:
         if subject not in accepted and (subject.name, subject.dataset) not in held:
-            yield f"The judge {subject.name} has not compared it with {live.version}, which is live."
+            yield f"The judge {subject.name} has not compared it with the live {live.version}."
 
 
 def _cases_judged_together(bare: Gate) -> list[Fixture]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from statistics import fmean
 
-from cleargate.gate.preferences import NOUN as PREFERENCE
 from cleargate.gate.levels import Measure, level_of
+from cleargate.gate.preferences import NOUN as PREFERENCE
 from cleargate.gate.rules import cases_of
 from cleargate.model.fall import Fall
 from cleargate.model.subject import Subject

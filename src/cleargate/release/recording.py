@@ -7,7 +7,6 @@ from datetime import timedelta
 from itertools import islice, takewhile
 from pathlib import Path
 
-from cleargate.release.acceptance import with_hopeless_scores
 from cleargate.errors import InputError, Outage, Refusal
 from cleargate.gate.best import keeping_best, with_best_levels
 from cleargate.gate.confidence import confidence_shift
@@ -20,7 +19,12 @@ from cleargate.ledger import Ledger
 from cleargate.ledger.writing import keep_baseline, set_live_baseline
 from cleargate.model.baseline import MOST_FOLLOWED, Baseline, BaselineEntry, Count
 from cleargate.model.identity import Identity, in_words
-from cleargate.release.acceptance import Fell, acceptance_of_falls, acceptance_of_lower_counts
+from cleargate.release.acceptance import (
+    Fell,
+    acceptance_of_falls,
+    acceptance_of_lower_counts,
+    with_hopeless_scores,
+)
 from cleargate.release.actor import actor
 from cleargate.runs.baseline_file import (
     earlier_entries,

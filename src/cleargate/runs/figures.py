@@ -22,10 +22,10 @@ def check_name(name: str) -> str:
 def _passed(run: Run, telling: Sequence[Figure]) -> list[Figure]:
     """Returns the count that the run's summary starts with; none if it would mislead, as where the
     cases only get marks, or got no answer."""
-    is_only_marked = telling and all(figure.unit == "mark" for figure in telling)
+    is_only_marked = telling and all(figure.unit in ("mark", "count") for figure in telling)
     if is_only_marked or run.counts.get(Status.ERROR) == len(run.fixtures):
         return []
-    count = run.counts.get(Status.PASS, 0) - len(marked_lower(run.fixtures, run.grades))
+    count = run.counts.get(Status.PASS, 0) - len(marked_lower(run))
     return [Figure("Passed", count, total=len(run.fixtures))]
 
 
@@ -45,6 +45,11 @@ def scores_and_marks(run: Run) -> Iterator[Figure]:
     for grade in run.grades:
         figure = Figure(f"{grade.title}, mean mark", grade.mean, "mark", grade.baseline)
         yield replace(figure, tone=_tone(grade.blocks), key=f"mark.{grade.title}")
+    for found in run.preferences:
+        total = found.wins + found.losses + found.ties
+        figure = Figure(f"{found.title}, old is better", found.losses, total=total)
+        note = f"the new on {found.wins:,}"
+        yield replace(figure, tone=_tone(found.blocks), note=note, key=f"losses.{found.title}")
     for dataset in run.datasets:
         for of_rows in dataset.scores:
             yield Figure(
@@ -64,7 +69,7 @@ def scores_and_marks(run: Run) -> Iterator[Figure]:
 
 def is_telling(run: Run, title: str, before: float | str | None, now: float | str | None) -> bool:
     """Whether a check's share of passes says anything. Where its marks count, 100% does not."""
-    is_marked = any(grade.title == title for grade in run.grades)
+    is_marked = any(grade.title == title for grade in (*run.grades, *run.preferences))
     return not (is_marked and now == 1 and before in (None, 1))
 
 

@@ -7,7 +7,6 @@ does not have. The result serves one run: only `cleargate baseline` writes the f
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import dataclass, field, replace
 
-from cleargate.suite.checks.preference import PAIRS
 from cleargate.application.code import code_file
 from cleargate.gate.best import keeping_best
 from cleargate.gate.draws import Drawn, Key, Round
@@ -20,6 +19,7 @@ from cleargate.model.baseline import BaselineEntry, Count
 from cleargate.runs.baseline_file import earlier_entries, without_checks
 from cleargate.runs.plan import Plan
 from cleargate.runs.stored_draws import answers_by_input, failures_in
+from cleargate.suite.checks.preference import PAIRS
 from cleargate.suite.fixture import Fixture
 
 

@@ -11,8 +11,8 @@ from cleargate import limits
 from cleargate.errors import InputError, located, some
 from cleargate.files.cells import key
 from cleargate.files.document import as_written, plain
-from cleargate.model.answer import Answer
 from cleargate.files.rows import Records, read_records
+from cleargate.model.answer import Answer
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.targets.conversation import total

@@ -138,7 +138,7 @@ def identify(suite: Suite, setup: TargetSetup) -> Today:
     contracts = [one and one.schema for one in (suite.input_contract, suite.output_contract)]
     # These change what an application is held to, and not what it does, so they end no block.
     held_to = [target.response.version, target.validates_input]
-    held_to.append(target.extract and target.extract.expression)
+    held_to.append(target.extract.expression if target.extract else None)
     routing = spec.routing and spec.routing.model_dump()
     fixtures = {
         f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.cases_if_any

@@ -6,14 +6,13 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from cleargate.suite.attachments import attachments_in
-from cleargate.targets.prompted import with_files_read
 from cleargate.errors import InputError, Outage, located
 from cleargate.model.answer import Answer, Outcome
 from cleargate.runs.spending import ERRORS_IN_A_ROW
-from cleargate.suite.checks.check import Check, CheckContext
+from cleargate.suite.attachments import attachments_in
+from cleargate.suite.checks.check import Check
 from cleargate.suite.checks.judge import Judge, Question
-from cleargate.suite.checks.similar import Similar, read_embedding_reply
+from cleargate.suite.checks.similar import Similar
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite
@@ -21,6 +20,7 @@ from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model, open_model, price_of
 from cleargate.targets.models.embeddings import Embedder, check_embedder, open_embedder
 from cleargate.targets.models.protocol import Chat, Message, Model
+from cleargate.targets.prompted import with_files_read
 
 Paid = Judge | Similar
 """The tests that need a model's reply."""
@@ -72,7 +72,11 @@ def require_judges(suite: Suite, fixtures: Sequence[Fixture], *, priced: bool) -
 def _require_references(fixture: Fixture) -> None:
     for check, test in judged([fixture]):
         key = test.spec.reference_from if isinstance(test, Similar) else None
-        if isinstance(test, Similar) and key and not test.references(fixture.inputs[check.turn], fixture.values):
+        if (
+            isinstance(test, Similar)
+            and key
+            and not test.references(fixture.inputs[check.turn], fixture.values)
+        ):
             with fixture.blamed():
                 cause = (
                     f"the check {check.name} compares with the input's {key}, which is not text."

@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from math import ceil
 from pathlib import Path
 
+from cleargate.errors import place, some
 from cleargate.gate.kinds import tests_of
 from cleargate.gate.preferences import Preferences
-from cleargate.errors import place, some
 from cleargate.gate.result import Status
 from cleargate.gate.verdict import Decision
 from cleargate.model.answer import Draw

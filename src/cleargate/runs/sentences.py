@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
+from cleargate.runs.run import Run
 from cleargate.errors import some
 from cleargate.gate.result import FixtureResult, Grade, Status
 from cleargate.gate.status import worth_saying
@@ -19,21 +20,22 @@ def counted(status: Status, count: int) -> str:
     return f"{count:,} {status.lower().replace('_', ' ')}{'' if count == 1 else 's'}"
 
 
-def marked_lower(results: Sequence[FixtureResult], grades: Sequence[Grade]) -> set[str]:
+def marked_lower(judged: Run | Decision) -> set[str]:
     """Returns the ids of the cases that pass, but have lost on a mark which blocks."""
     lower = {
         id
-        for grade in grades
+        for grade in judged.grades
         if grade.blocks
         for id, own in grade.fixtures.items()
         if own.baseline is not None and own.mean < own.baseline
     }
-    return {result.id for result in results if result.id in lower and result.status is Status.PASS}
+    lower.update(id for found in judged.preferences if found.blocks for id in found.lost)
+    return lower & {result.id for result in judged.fixtures if result.status is Status.PASS}
 
 
-def summary_of(results: Sequence[FixtureResult], grades: Sequence[Grade]) -> str:
+def summary_of(judged: Run | Decision) -> str:
     """Returns such as "8 passed, 2 regressions of 10"."""
-    lower = marked_lower(results, grades)
+    results, lower = judged.fixtures, marked_lower(judged)
     counts = Counter(result.status for result in results if result.id not in lower)
     passes_first = sorted(Status, key=lambda status: status is not Status.PASS)
     parts = [counted(status, counts[status]) for status in passes_first if counts[status]]
@@ -56,7 +58,7 @@ def verdict_sentences(decision: Decision, gaps: Sequence[Uncompared]) -> Iterato
     yield from (gap.sentence for gap in gaps)
     if fallen := [result.id for result in decision.fixtures if result.status is Status.FALLEN]:
         yield f"These fixtures fell, but only their score can block: {some(fallen, 10)}."
-    summary = summary_of(decision.fixtures, decision.grades)
+    summary = summary_of(decision)
     if Status.ERROR in decision.counts:
         yield f"Not every fixture was judged: {summary}."
     elif not (decision.falls or gaps):

@@ -137,7 +137,7 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
         branch=branch,
         structured_reasons=tuple(fall.reason for fall in decision.falls),
         cause=cause_of_all(decision.falls),
-        summary=summary_of(decision.fixtures, decision.grades),
+        summary=summary_of(decision),
         notes=tuple(note.text for note in said),
         note_kinds=tuple(note.kind for note in said),
         cannot_ship=cannot_ship,

@@ -8,14 +8,13 @@ from pathlib import Path
 
 from cleargate.errors import InputError, some
 from cleargate.files.text import read_bytes, write_output
-from cleargate.starter.from_dataset import Columns, dataset_texts
 from cleargate.starter.schemas import schemas
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model, needs_max_tokens
 
 _FUNCTION = """\
   # A stand-in that needs no key. For your own prompt, replace the next line with:
-  #   model: openai/NAME        (or anthropic/NAME, or local/NAME)
+  #   model: openai/NAME        (or anthropic/NAME, local/NAME and others)
   #   params: {temperature: 0}
   #   prompt: v1                (the file prompts/v1.md)
   python: app.py:answer
@@ -33,21 +32,9 @@ def write_starter(folder: Path, model: str | None, base_url: str | None) -> list
     return write_suite_files(folder, texts)
 
 
-def write_dataset_starter(
-    folder: Path, model: str | None, base_url: str | None, dataset: Path, columns: Columns
-) -> list[Path]:
-    """A dataset that lies outside the folder is copied into it, so that git gets it too."""
-    inside = dataset.resolve().is_relative_to(folder.resolve())
-    file = dataset.resolve().relative_to(folder.resolve()).as_posix() if inside else dataset.name
-    made = dataset_texts(file, columns)
-    example = _suite(folder, target_lines(model, base_url, structured=False))
-    head = example.partition("\ninput_contract:")[0]
-    texts: dict[str, str | bytes] = {**made, "suite.yaml": f"{head}\n{made['suite.yaml']}"}
-    if model:
-        del texts["app.py"]
-    if not inside:
-        texts[file] = read_bytes(dataset)
-    return write_suite_files(folder, texts)
+def suite_head(folder: Path, target: str) -> str:
+    """Returns a suite's first lines, down to the end of these keys of its target."""
+    return _suite(folder, target).partition("\ninput_contract:")[0]
 
 
 def suite_name(folder: Path) -> str:

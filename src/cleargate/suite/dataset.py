@@ -17,12 +17,18 @@ from cleargate.files.cells import key, parse_number
 from cleargate.files.counting import too_many_fixtures
 from cleargate.files.document import Document, as_written, plain, scalar
 from cleargate.files.dotted import MISSING, WHOLE
+from cleargate.files.literals import structure_in
 from cleargate.files.rows import Record, read_records
 from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.attachments import KEY
 from cleargate.suite.checks.check import REFERENCE
 from cleargate.suite.checks.matchers import Matcher, last_match, show
-from cleargate.suite.dataset_cells import before_reply, chat_in, embedded_file, items_in, structure_in
+from cleargate.suite.dataset_cells import (
+    before_reply,
+    chat_in,
+    embedded_file,
+    items_in,
+)
 from cleargate.suite.dataset_spec import Column, DatasetSpec, ExpectedColumn
 from cleargate.suite.expectations import expected
 from cleargate.suite.fixture import Dataset, Fixture, label_of_set, label_text
@@ -130,7 +136,9 @@ class _Reader:
                     return None
             whole = input.get(WHOLE, input)
             _require_json([whole, expect, values])
-            return _Row(place, whole, expect, values, self._labels(expect), fingerprint(plain(whole)))
+            return _Row(
+                place, whole, expect, values, self._labels(expect), fingerprint(plain(whole))
+            )
 
     def _input(self, record: Record, name: str) -> Any:
         """A table's cell stays text, unless the input contract gives it another type."""
@@ -143,6 +151,8 @@ class _Reader:
                 cause = f"{column.column} holds no chat: {show(value)}."
                 raise InputError(cause, "Give a list of {role: user, content: …}.")
             return before_reply(chat) or ""
+        if column.form == "list" and not _is_blank(value):
+            return _list_in(value, column)
         is_bytes = isinstance(value.get("bytes") if isinstance(value, dict) else value, bytes)
         if (column.form == "image" or is_bytes) and not _is_blank(value):
             return self._image(value)
@@ -308,6 +318,12 @@ def _cell(record: Record, column: Column) -> Any:
         cause = f"/{column.pattern}/ finds nothing in {column.column}: {show(value)}."
         raise InputError(cause, "Correct the pattern.")
     return found
+
+
+def _list_in(cell: Any, column: Column) -> list[Any]:
+    if not isinstance(items := structure_in(cell), list):
+        raise InputError(f"{column.column} holds no list: {show(cell)}.", 'Write ["a", "b"].')
+    return items
 
 
 def _name_of(code: Any, column: ExpectedColumn) -> str:

@@ -1,45 +1,18 @@
 """The lists, chats and images in a dataset's cells, in the spellings that publishers use."""
 
-import ast
 import base64
 import binascii
 import re
-import warnings
 from typing import Any
 
 from cleargate.errors import InputError
-from cleargate.files.document import ROW_DECODER
-from cleargate.files.dotted import opened
+from cleargate.files.literals import structure_in
 from cleargate.suite.attachments import media_type_of
 from cleargate.suite.checks.matchers import show
 from cleargate.suite.prompt import are_messages
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED}|-?\d+)\s+)+(?:{_QUOTED}|-?\d+)\s*\]")
-_LONGEST_LITERAL = 1_000_000
 _ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
 _BASE_64 = re.compile(r"(?:data:[\w/+.-]+;base64,)?([A-Za-z0-9+/=\s]{60,})")
-
-
-def structure_in(cell: Any) -> Any:
-    """Returns the list or object that a text spells in JSON, or as pandas saves it in a table.
-    Any other value is returned as it is."""
-    value = opened(cell, ROW_DECODER)
-    if not isinstance(value, str) or len(value) > _LONGEST_LITERAL:
-        return value
-    text = value.strip()
-    if not text.startswith(("[", "{")):
-        return value
-    if _NUMPY_LIST.fullmatch(text):  # it has no commas, so Python would join its texts
-        text = f"[{', '.join(re.findall(rf'{_QUOTED}|-?[0-9]+', text))}]"
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            found = ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return value
-    if isinstance(found, set):
-        return sorted(found, key=str)
-    return found if isinstance(found, list | dict) else value
 
 
 def items_in(cell: Any, separator: str | None) -> list[Any]:

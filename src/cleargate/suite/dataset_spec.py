@@ -24,8 +24,8 @@ class Column(Section):
 
 
 class InputColumn(Column):
-    form: Literal["messages", "image"] | None = Field(None, alias="as")
-    """A chat, which is sent without a last reply; or an image's path or bytes."""
+    form: Literal["messages", "image", "list"] | None = Field(None, alias="as")
+    """A chat, which is sent without a last reply; an image's path or bytes; or a list in a table."""
 
 
 class ExpectedColumn(Column):

@@ -147,7 +147,9 @@ class FixtureBuilder:
             shared.append((set(spec.tags), [replace(check, scope="suite") for check in checks]))
         return shared
 
-    def _fixture(self, spec: FixtureSpec, expect: Expected, found: Found, values: Mapping[str, Any]) -> Fixture:
+    def _fixture(
+        self, spec: FixtureSpec, expect: Expected, found: Found, values: Mapping[str, Any]
+    ) -> Fixture:
         inputs = [self._typed(turn.input) for turn in spec.turns or [spec]]
         checks, rules = [*expect.checks, *self._named(spec, -1)], [expect.rules]
         for number, turn in enumerate(spec.turns):

@@ -4,12 +4,12 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from cleargate.files.packed import format_suffix
-from cleargate.files.rows import read_files
 from cleargate import limits
 from cleargate.errors import InputError, located, suggest
 from cleargate.files.counting import too_many_fixtures
 from cleargate.files.document import Document, Location
+from cleargate.files.packed import format_suffix
+from cleargate.files.rows import read_files
 from cleargate.files.table import Table
 from cleargate.model.record import require_format
 from cleargate.suite.flat import COLUMNS, Spelling

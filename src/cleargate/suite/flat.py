@@ -7,9 +7,9 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from cleargate.files.cells import Written
+from cleargate.suite.checks.check import REFERENCE
 from cleargate.errors import InputError, place, some
-from cleargate.files.cells import EXACT_UP_TO, key, two_ways
+from cleargate.files.cells import EXACT_UP_TO, Written, key, two_ways
 from cleargate.files.document import json_at, scalar
 from cleargate.files.table import Table
 from cleargate.suite.checks.matchers import WHOLE, is_number, show
@@ -38,6 +38,8 @@ class Spelling:
     input: Contract | None
     output: Contract | None
     routing: Routing | None
+    takes_reference: bool = False
+    """A check reads the gold answer. Otherwise a column of that name may hold anything."""
     notes: dict[str, None] = field(default_factory=dict)
     """What was left out, or could have been read in another way: each once, in order."""
 
@@ -72,11 +74,12 @@ class Spelling:
     def columns(self, table: Table) -> list[str]:
         """The key that each column holds; blank for one that is no part of a fixture."""
         names = []
+        keys = (*_KEYS, REFERENCE) if self.takes_reference else _KEYS
         for label in table.header:
             name = key(label)
             if _EXPECTED.fullmatch(name):
                 name = self._keeping_case(label) or name
-            elif name not in _KEYS and not name.startswith("input."):
+            elif name not in keys and not name.startswith("input."):
                 if meant := self._meant(name):
                     cause = f"the column {label!r} would be ignored, but looks like a key."
                     fix = f"Did you mean {meant!r}? If it holds only remarks, name it notes."

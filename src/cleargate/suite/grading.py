@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
-from cleargate.suite.target import ExtractSpec
 from cleargate.application.code import describe
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check, CheckContext
@@ -15,6 +14,7 @@ from cleargate.suite.checks.parse import Violation, parse_json, parse_text
 from cleargate.suite.contract import Contract
 from cleargate.suite.fixture import NO_LABEL, PIN, Fixture
 from cleargate.suite.spec import Routing
+from cleargate.suite.target import ExtractSpec
 
 _ZERO = (
     "it is critical and returned 0, which is read as a mark and so could not fail. Return False "
@@ -74,7 +74,8 @@ class Grader:
         errors = [
             f"the check {name} broke: {outcome.reason}"
             for name, outcome in outcomes.items()
-            if outcome.passed is None and (name in gating or name in self.scored or name in comparing)
+            if outcome.passed is None
+            and (name in gating or name in self.scored or name in comparing)
         ]
         values = {name: field_of(last.context.output, name) for name in self.fields}
         return Draw(
@@ -102,7 +103,9 @@ class Grader:
             return turns
         try:
             old = [turn.context for turn in self._read_turns(fixture, old_answers[number])]
-            contexts = [replace(turn.context, old=then) for turn, then in zip(turns, old, strict=True)]
+            contexts = [
+                replace(turn.context, old=then) for turn, then in zip(turns, old, strict=True)
+            ]
         except Violation:
             contexts = [replace(turn.context, old_is_unusable=True) for turn in turns]
         return [turn._replace(context=new) for turn, new in zip(turns, contexts, strict=True)]

@@ -14,6 +14,7 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
+from cleargate.suite.checks.check import REFERENCE
 from cleargate.application.hosts import Host, InProcess
 from cleargate.application.project import Project, forget_if_changed, project_of
 from cleargate.credentials import Environment
@@ -205,9 +206,8 @@ class Suite:
     @cached_property
     def fixtures(self) -> list[Fixture]:
         """The fixtures, then the rows of the datasets."""
-        contracts = (self.input_contract, self.output_contract)
+        builder = self._builder
         written = find_fixtures(self.document, self._fixture_entries(), self._spelling)
-        builder = FixtureBuilder(self.spec, self.folder, *contracts, self.today)
         with self.project.running():  # a pydantic contract validates the inputs
             fixtures = builder.build(written)
         fixtures += read_datasets(self.document, builder, fixtures)
@@ -229,7 +229,15 @@ class Suite:
 
     @cached_property
     def _spelling(self) -> Spelling:
-        return Spelling(self.input_contract, self.output_contract, self.spec.routing)
+        checks = (check for _, checks in self._builder.shared for check in checks)
+        takes_reference = any(REFERENCE in check.needs for check in checks)
+        contracts = (self.input_contract, self.output_contract)
+        return Spelling(*contracts, self.spec.routing, takes_reference)
+
+    @cached_property
+    def _builder(self) -> FixtureBuilder:
+        contracts = (self.input_contract, self.output_contract)
+        return FixtureBuilder(self.spec, self.folder, *contracts, self.today)
 
     def _fixture_entries(self) -> tuple[Any, ...]:
         """With datasets, the default file of fixtures is read only if it is there."""

@@ -11,10 +11,10 @@ from typing import Any, Literal
 
 from jinja2 import TemplateSyntaxError, UndefinedError
 
-from cleargate.files.dotted import field_of
 from cleargate import limits
 from cleargate.errors import InputError, place, some
 from cleargate.files.document import parse_yaml
+from cleargate.files.dotted import field_of
 from cleargate.model.baseline import joined
 from cleargate.model.parts import TextPart
 from cleargate.suite.attachments import Attachment, attachments_in, with_attachments_as

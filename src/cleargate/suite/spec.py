@@ -2,17 +2,16 @@
 
 import re
 from datetime import timedelta
-from pathlib import PurePath
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 from pydantic import BeforeValidator, Field, PlainValidator, field_validator, model_validator
 
-from cleargate.suite.dataset_spec import DatasetSpec
 from cleargate import limits
 from cleargate.errors import suggest
 from cleargate.files.cells import key
 from cleargate.suite.check_spec import CheckSpec
+from cleargate.suite.dataset_spec import DatasetSpec
 from cleargate.suite.model_spec import Address, Data, ModelSpec
 from cleargate.suite.section import Number, Section, Share, Text, Texts, Whole, one_or_many
 from cleargate.suite.target import ContractSpec, TargetSpec

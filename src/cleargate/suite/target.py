@@ -10,10 +10,10 @@ from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainValidator, model_validator
 
-from cleargate.suite.checks.matchers import Pattern
 from cleargate import limits
 from cleargate.application.imports import module_files
 from cleargate.files.document import plain
+from cleargate.suite.checks.matchers import Pattern
 from cleargate.suite.model_spec import Address, Data, ModelSpec
 from cleargate.suite.section import Number, Section, Text, Texts, Whole, one_or_many
 from cleargate.suite.template import Syntax

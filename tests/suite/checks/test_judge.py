@@ -5,7 +5,7 @@ import pytest
 
 import cleargate
 from cleargate.runs import judges
-from tests.servers.model import Fault, ModelServer, Say
+from tests.servers.model import Fault, ModelServer, Say, in_turn
 from tests.workshop import fixture, say, statuses
 
 YES, NO = {"reason": "Kind.", "pass": True}, {"reason": "Rude.", "pass": False}
@@ -189,3 +189,51 @@ def test_a_judge_sees_what_an_agent_said_beside_a_tool_call(judged, judge, model
     model.reply = lambda request: say() if request.messages[-1]["role"] == "tool" else beside
     cleargate.evaluate(suite)
     assert json.loads(judge.requests[0].text)["said_before_the_answer"] == ["Wait, you fool."]
+
+
+def with_judge(shop, judge, case, **keys):
+    spec = {"rubric": "It is kind.", "model": "openai/judge", "base_url": judge.url} | keys
+    return shop([fixture("A", **case)], checks={"tone": {"judge": spec, "gate": True}})
+
+
+def test_only_the_judge_sees_the_reference(shop, judge, model):
+    suite = with_judge(shop, judge, {"reference": "Gold."}, rubric="agrees_with_reference")
+    assert cleargate.evaluate(suite).verdict == "CLEAR"
+    assert json.loads(judge.requests[0].text)["reference"] == "Gold."
+    assert "the same facts as the reference" in judge.requests[0].messages[0]["content"]
+    assert "Gold." not in json.dumps(model.requests[0].body)
+
+
+def test_a_rubric_is_filled_with_the_cases_values(shop, judge):
+    rubric = r"It says {{ reference }}, and not \{{ this }}."
+    cleargate.evaluate(with_judge(shop, judge, {"reference": "Gold"}, rubric=rubric))
+    assert "It says Gold, and not {{ this }}." in judge.requests[0].messages[0]["content"]
+
+
+@pytest.mark.parametrize("rubric", ["Says {{ gold }}.", "agrees_with_reference", "agrees_with_ref"])
+def test_a_rubric_that_cannot_be_filled_is_refused(shop, judge, cli, rubric):
+    assert cli("run", with_judge(shop, judge, {}, rubric=rubric)).code == 2
+    assert not judge.requests
+
+
+@pytest.mark.parametrize("images", [True, False])
+def test_a_judge_sees_the_inputs_image(shop, judge, images):
+    suite = with_judge(
+        shop, judge, {"input": {"message": "A", "photo": {"$file": "a.png"}}}, images=images
+    )
+    (suite / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(60))
+    cleargate.evaluate(suite)
+    assert ("data:image/png" in json.dumps(judge.requests[0].body)) == images
+
+
+def test_a_judge_is_asked_for_its_form_and_asked_again(judged, judge):
+    judge.reply = in_turn("Fine by me.", '{"reason": "Two\nlines.", "pass": true}')
+    assert cleargate.evaluate(judged(gate=True)).verdict == "CLEAR"
+    assert [request.body["response_format"]["type"] for request in judge.requests] == 2 * [
+        "json_schema"
+    ]
+
+
+def test_a_reply_with_two_verdicts_is_an_error(judged, judge):
+    judge.reply = '{"reason": "No.", "pass": false, "pass": true}'
+    assert cleargate.evaluate(judged(gate=True)).verdict == "INCOMPLETE"

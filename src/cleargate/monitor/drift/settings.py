@@ -73,7 +73,16 @@ class DriftSettings:
         """The suite's checks that need more than a log's input and answer."""
         checks = self.suite.spec.checks if self.suite and self.spec.output else {}
         traced = {"tools", "limits"} if self.spec.format else set()
-        return tuple(name for name, check in checks.items() if _needs_more(check.kinds, traced))
+        return tuple(
+            name
+            for name, check in checks.items()
+            if _needs_more(check.kinds, traced) or self._needs_a_case(name, check)
+        )
+
+    def _needs_a_case(self, name: str, spec: CheckSpec) -> bool:
+        """Whether it needs a gold answer, an old answer, or a value that the log does not give."""
+        checks = spec.build(name, self.folder)
+        return any(check.compares or check.needs - self.spec.inputs.keys() for check in checks)
 
     @cached_property
     def scores(self) -> tuple[Measure, ...]:

@@ -182,7 +182,9 @@ def _applies(check: Check, input: Any) -> bool:
     if check.compares or check.lacks(input, {}):
         return False
     test = check.test
-    return not isinstance(test, Similar) or test.spec.to_baseline or bool(test.references(input, {}))
+    return (
+        not isinstance(test, Similar) or test.spec.to_baseline or bool(test.references(input, {}))
+    )
 
 
 def _fault(suite: Suite, live: Live, fixture: Fixture, execution: SampledExecution) -> str | None:

@@ -4,7 +4,6 @@ import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-from cleargate.suite.checks.preference import LOSS, TIE, WIN
 from cleargate.errors import CleargateError
 from cleargate.gate.result import Grade
 from cleargate.model.answer import Answer, Draw
@@ -15,6 +14,7 @@ from cleargate.redaction import redact
 from cleargate.reports.report import Attempt, Passage
 from cleargate.runs.stored_draws import load_draws
 from cleargate.store import Store
+from cleargate.suite.checks.preference import LOSS, TIE, WIN
 
 LONGEST = 20_000
 _PREFERRED = {WIN: "better", TIE: "equal", LOSS: "worse"}

@@ -28,7 +28,7 @@ _URGENCY = {status: rank for rank, status in enumerate(_BY_URGENCY)}
 def run_cases(run: Run, store: Store | None) -> Cases:
     """Returns the cases. With no store, they have no inputs or answers."""
     results = {result.id: result for result in run.fixtures}
-    lower = marked_lower(run.fixtures, run.grades)
+    lower = marked_lower(run)
     fallen = dict.fromkeys(id for id in _behind_falls(run, lower) if id in results)
     others = (result for result in run.fixtures if result.id not in fallen)
     ids = [*fallen, *(result.id for result in sorted(others, key=lambda r: _URGENCY[r.status]))]

@@ -43,7 +43,7 @@ def run_report(run: Run, store: Store | None = None) -> Report:
 def _sections(run: Run, store: Store | None) -> list[Section]:
     """The cases come first, unless they are rows that all held: their scores then say more."""
     cases = run_cases(run, store)
-    listed = Section("Cases", [cases], summary_of(run.fixtures, run.grades))
+    listed = Section("Cases", [cases], summary_of(run))
     others = [section for sections_of in SECTIONS for section in sections_of(run)]
     if run.datasets and not cases.evidence:
         return [*others[:-1], listed, others[-1]]
@@ -73,7 +73,7 @@ def as_recording(run: Run) -> Run:
 
 def _recording_report(run: Run, store: Store | None) -> Report:
     statuses = {result.status for result in run.fixtures}
-    summary = summary_of(run.fixtures, run.grades)
+    summary = summary_of(run)
     reasons = [f"These answers were made by `cleargate {run.kind}`: {summary}."]
     if run.kind == "baseline":
         meanings = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from cleargate.errors import InputError, place, some
+from cleargate.errors import InputError, some
 from cleargate.files.cells import key
 from cleargate.files.document import plain
 from cleargate.files.rows import read_records
@@ -69,9 +69,13 @@ def read_labels(path: Path) -> list[Labelled]:
         cells = dict.fromkeys(_COLUMNS, "") | cells
         passes = _LABELS.get(key(cells["label"]))
         if passes is None:
-            raise InputError(f"the label is {cells['label'][:40]!r}.", "Write pass or fail.", record.where())
+            raise InputError(
+                f"the label is {cells['label'][:40]!r}.", "Write pass or fail.", record.where()
+            )
         if not cells["answer"].strip():
-            raise InputError("the answer is blank.", "Fill it in, or remove the row.", record.where())
+            raise InputError(
+                "the answer is blank.", "Fill it in, or remove the row.", record.where()
+            )
         id = cells["id"].strip() or f"line {record.where().rpartition(':')[2]}"
         input, answer, sources = cells["input"], cells["answer"], cells["sources"]
         labelled.append(Labelled(id, input, answer, sources, passes, cells["reference"]))

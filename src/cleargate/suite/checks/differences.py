@@ -17,6 +17,7 @@ from cleargate.model.text import shorten
 from cleargate.redaction import redact
 
 _FIELD_NAME = re.compile(r"[^\W\d][\w-]{0,39}")
+_AROUND = "\"'\u201c\u201d\u2018\u2019*` "
 _SHOWN = 80
 _MOST_PAIRS = 10_000  # of wrong items that are compared to find which was meant for which
 
@@ -204,9 +205,9 @@ def _surplus(extra: list[Any]) -> str | None:
 
 
 def _bare(text: str) -> str:
-    """Returns a text as `loose` compares it. Signs that change the meaning, as in -5 or C++, stay."""
+    """Returns a text as `loose` compares it. Signs with a meaning, as in -5 or C++, stay."""
     words = " ".join(unicodedata.normalize("NFKC", text).casefold().replace("_", " ").split())
     words = re.sub(r"(?<=[^\W\d])-(?=[^\W\d])", " ", words)
     words = re.sub(r"(?<=\d),(?=\d{3}\b)", "", words)
-    inner = words.strip("\"'“”‘’*` ").rstrip(".!?,;: ").strip("\"'“”‘’*` ")
+    inner = words.strip(_AROUND).rstrip(".!?,;: ").strip(_AROUND)
     return re.sub(r"\A(the|an?) (?=\S)", "", inner) or words

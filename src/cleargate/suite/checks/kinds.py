@@ -8,12 +8,12 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from cleargate.model.fingerprint import fingerprint
-from cleargate.suite.checks.preference import build_judge
 from cleargate.suite.checks.budget import LimitsCheck
 from cleargate.suite.checks.check import CheckFunction
 from cleargate.suite.checks.judge import Judge, JudgeCheck
 from cleargate.suite.checks.matchers import Matcher, fields_test
 from cleargate.suite.checks.own_code import PythonCheck
+from cleargate.suite.checks.preference import build_judge
 from cleargate.suite.checks.retrieval import RetrievalCheck
 from cleargate.suite.checks.similar import Similar, SimilarCheck
 from cleargate.suite.checks.text import TextCheck
@@ -41,9 +41,7 @@ KINDS = {
     "retrieval": Kind(RetrievalCheck, RetrievalCheck.build, "Which passages were found and cited."),
     "limits": Kind(LimitsCheck, LimitsCheck.build, "The most seconds and dollars for an answer."),
     "python": Kind(PythonCheck, PythonCheck.build, "file.py:function, a check of your own."),
-    "judge": Kind(
-        JudgeCheck, build_judge, "A model with a rubric. By default it only reports."
-    ),
+    "judge": Kind(JudgeCheck, build_judge, "A model with a rubric. By default it only reports."),
     "similar": Kind(
         SimilarCheck, SimilarCheck.build, "Nearness in meaning to a text, or to `baseline`."
     ),

@@ -8,9 +8,9 @@ from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
-from cleargate.files.dotted import WHOLE, field_of
 from cleargate import limits
 from cleargate.files.document import as_written, scalar
+from cleargate.files.dotted import WHOLE, field_of
 from cleargate.model.answer import Outcome
 from cleargate.suite.checks.check import CheckContext, CheckFunction
 from cleargate.suite.checks.differences import (

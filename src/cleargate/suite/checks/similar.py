@@ -11,12 +11,12 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
-from cleargate.suite.checks.judge import Question
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.embedding import Vector, pack, similarity, unpack
 from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.checks.check import REFERENCE, Check, CheckContext
 from cleargate.suite.checks.faults import NoSuchField
+from cleargate.suite.checks.judge import Question
 from cleargate.suite.checks.matchers import field_of
 from cleargate.suite.checks.question import prose_of
 from cleargate.suite.model_spec import ModelSpec
@@ -112,7 +112,7 @@ class Similar:
         return [prose_of(context, self.spec.field), *self.references(context.input, context.values)]
 
     def reply_text(self, vectors: Sequence[Vector]) -> str:
-        """Returns what is stored, from the unit vectors of `texts`. The nearest reference counts."""
+        """Returns what is stored, from the unit vectors of `texts`. The nearest counts."""
         answer, *references = vectors
         if self.spec.to_baseline:
             return pack(answer)
