@@ -7,6 +7,7 @@ import pytest
 import yaml
 
 from cleargate import evaluate
+from cleargate.targets.models import PROVIDERS
 from tests.workshop import statuses
 
 CONFIG = """
@@ -82,10 +83,10 @@ def test_an_assertion_keeps_its_meaning(cli, kind, value, right, wrong):
 @pytest.mark.parametrize(
     ("more", "named"),
     [
-        ({"assert": [{"type": "javascript", "value": "output.length < 9"}]}, "javascript"),
+        ({"assert": [{"type": "javascript", "value": "!context.metadata.calls"}]}, "metadata"),
         ({"assert": [{"type": "llm-rubric", "value": "Is kind"}]}, "--judge"),
         ({"assert": [{"type": "regex", "value": "(["}]}, "regex"),
-        ({"assert": [{"type": "contains", "value": "x", "transform": "output.a"}]}, "transform"),
+        ({"assert": [{"type": "similar", "value": "x", "transform": "f(output)"}]}, "transform"),
         ({"assert": [{"type": "assert-set", "threshold": 0.5, "assert": []}]}, "assert-set"),
         ({"assert": [{"type": "equals", "value": "file://want.js"}]}, "want.js"),
         ({"threshold": 0.5}, "threshold"),
@@ -144,6 +145,12 @@ def test_a_file_with_nothing_to_check_writes_nothing(cli, text):
         ({"defaultTest": "file://shared.js"}, "shared.js"),
         ({"defaultTest": {"options": {"response_format": "json"}}}, "response_format"),
         ({"providers": [{"id": "anthropic:m", "transform": "output.trim()"}]}, "transform"),
+        ({"providers": [{"id": "openai:m", "config": {"tools": [{}]}}]}, "tools"),
+        ({"prompts": ["file://ask.js"]}, "ask.js"),
+        ({"test": {"options": {"transformVars": "({...vars})"}}}, "transformVars"),
+        ({"assertion": {"type": "python", "value": "file://gone.py"}}, "no file gone.py"),
+        ({"assertion": {"type": "javascript", "value": "file://a.ts"}}, "plain JavaScript"),
+        ({"assertion": {"type": "is-json", "value": {"type": "thing"}}}, "not valid"),
         ({"prompts": [{"raw": "{{q}}", "config": {"temperature": 1}}]}, "prompt's config"),
         ({"test": {"vars": "people/*.yaml"}}, "people/*.yaml"),
         ({"test": {"options": {"rubricPrompt": "Be harsh."}}}, "rubricPrompt"),
@@ -179,3 +186,109 @@ def test_a_table_keeps_its_own_default_for_similar_and_a_column_with_one_undersc
     [fixture] = yaml.safe_load(Path("new/fixtures.yaml").read_text())
     assert list(fixture["checks"]) == ["similar", "not-contains"]
     assert fixture["checks"]["similar"]["pass_mark"] == 0.8
+
+
+def write_config(**config):
+    test = {"description": "t", "vars": {"q": "?"}, "assert": [{"type": "contains", "value": "a"}]}
+    Path("c.yaml").write_text(yaml.safe_dump({"tests": [test], **config}))
+
+
+def imported(file):
+    return yaml.safe_load(Path("new", file).read_text())
+
+
+JSON_MODE = {"response_format": {"type": "json_object"}}
+
+
+@pytest.mark.parametrize(
+    ("provider", "flags", "params"),
+    [
+        ("openai:gpt-4o", [], {"temperature": 0}),
+        ({"openai:gpt-4o": {"config": {"temperature": 0.7}}}, [], {"temperature": 0.7}),
+        ("anthropic:messages:claude-haiku-4-5", [], {"temperature": 0, "max_tokens": 1024}),
+        ("anthropic:messages:claude-opus-4-7", [], {"max_tokens": 1024}),
+        ({"id": "openai:o3-mini", "config": {"temperature": 1, "max_tokens": 9}}, [], None),
+        ({"id": "openai:gpt-4o", "config": {"omitDefaults": True}}, [], None),
+        ("file://providers.yaml", [], {"temperature": 0, "seed": 7}),
+        (
+            {"id": "https", "config": {"method": "POST"}},
+            ["--model", "openai/m"],
+            {"temperature": 0},
+        ),
+        (
+            {"id": "x:y", "config": JSON_MODE},
+            ["--model", "openai/m"],
+            {"temperature": 0, **JSON_MODE},
+        ),
+    ],
+)
+def test_the_model_gets_the_parameters_that_promptfoo_sent(cli, provider, flags, params):
+    Path("providers.yaml").write_text("- {id: 'openai:m', config: {seed: 7}}")
+    write_config(providers=[provider])
+    printed = cli("import", "c.yaml", "new", *flags)
+    assert printed.code == 0, printed.text
+    assert imported("suite.yaml")["target"].get("params") == params
+
+
+def test_a_provider_comes_over_only_if_cleargate_has_it(cli, monkeypatch):
+    write_config(providers=["ollama:chat:llama3:8b"])
+    monkeypatch.setitem(PROVIDERS, "ollama", PROVIDERS["openai"])
+    cli("import", "c.yaml", "new")
+    assert imported("suite.yaml")["target"] == {"model": "ollama/llama3:8b", "prompt": "v1"}
+    monkeypatch.delitem(PROVIDERS, "ollama")
+    assert "has no equal here" in cli("import", "c.yaml", "other").out
+
+
+def test_a_judge_gets_the_field_that_a_transform_picks_and_not_the_targets_format(cli):
+    rubric = {"type": "llm-rubric", "value": "Is kind", "transform": "JSON.parse(output).a.b"}
+    write_config(providers=[{"id": "openai:m", "config": JSON_MODE}], tests=[{"assert": [rubric]}])
+    cli("import", "c.yaml", "new")
+    judge = imported("fixtures.yaml")[0]["checks"]["llm-rubric"]["judge"]
+    assert (judge["field"], judge["params"]) == ("a.b", {"temperature": 0})
+
+
+def test_each_thing_that_is_left_out_is_said_once(cli):
+    tests = [{"vars": {"q": n}, "assert": [{"type": "bleu", "value": f"x{n}"}]} for n in range(30)]
+    default = {"threshold": 0.5, "assert": [{"type": "contains", "value": "a"}]}
+    write_config(defaultTest=default, tests=tests)
+    printed = cli("import", "c.yaml", "new").out
+    assert (printed.count("bleu"), printed.count("threshold"), printed.count("26 more")) == (
+        1,
+        1,
+        2,
+    )
+
+
+def test_what_checks_nothing_in_promptfoo_is_only_noted(cli):
+    checked = {"vars": {"input": "?"}, "rubrik": "x", "assert": [{"type": "regex", "value": "a"}]}
+    write_config(tests=[checked, {"vars": {"input": "!"}}, checked | {"vars": {"input": "."}}])
+    printed = cli("import", "c.yaml", "new", "--model", "openai/m")
+    assert (printed.code, "rubrik" in printed.out, "skipped" in printed.out) == (0, True, True)
+
+
+LOOP = {"$ref": "#/loop"}
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"loop": {"type": "assert-set", "assert": [LOOP]}, "defaultTest": {"assert": [LOOP]}},
+        {
+            "loop": {"type": "assert-set", "threshold": 1, "assert": [{"type": "is-json"}, LOOP]},
+            "defaultTest": {"assert": [LOOP]},
+        },
+        {"loop": LOOP, "defaultTest": {"assert": [LOOP]}},
+        {"defaultTest": {"assert": ["file://set.yaml"]}},
+        {"tests": ["file://c.yaml", {"assert": [{"type": "is-json"}]}]},
+        {"tests": ["file://"]},
+        {"tests": "file://."},
+        {"tests": ["file://a**b/\0"]},
+        {"prompts": ["file://"]},
+        {"defaultTest": {"vars": {"a": "file://"}}},
+        {"defaultTest": {"assert": [{"type": "python", "value": "file://"}]}},
+    ],
+)
+def test_a_reference_to_itself_or_to_no_name_is_refused(cli, config):
+    Path("set.yaml").write_text("{type: assert-set, assert: ['file://set.yaml']}")
+    write_config(**config)
+    assert (cli("import", "c.yaml", "new").code, Path("new").exists()) == (2, False)

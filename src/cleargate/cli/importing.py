@@ -24,12 +24,13 @@ def import_tests(
         Option(metavar="exact|start|end|includes", help="How a sample's answer is compared."),
     ] = None,
 ) -> int:
-    """Turn tests of promptfoo, OpenAI evals or Inspect into a suite.
+    """Turn tests of promptfoo, OpenAI evals, Inspect, deepeval or pydantic-evals into a suite.
 
     It lists all that it could not carry over, and then exits with 1.
 
     Example: cleargate import promptfooconfig.yaml my-suite
     """
+    from cleargate.errors import some
     from cleargate.model.text import plural
     from cleargate.reports.terminal import Terminal
     from cleargate.starter import imports
@@ -40,10 +41,11 @@ def import_tests(
     checks = sum(len(fixture["checks"]) for fixture in found.fixtures)
     counts = f"{plural(len(found.fixtures), 'fixture')} with {plural(checks, 'check')}"
     out.line(f"Imported {counts} from {found.source}.")
-    out.line(f"Wrote in {name}: {', '.join(str(one.relative_to(folder)) for one in written)}.")
+    files = [str(path.relative_to(folder)) for path in written]
+    out.line(f"Wrote in {name}: {some(files, 12)}.")
     for note in found.notes:
         out.line(note)
-    if left := list(dict.fromkeys(found.left)):
+    if left := found.left:
         out.line()
         out.banner("NOT CARRIED OVER", "bad", "The suite does not check these. Add them by hand.")
         for line in left:

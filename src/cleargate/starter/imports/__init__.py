@@ -4,11 +4,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from cleargate.errors import CleargateError, InputError
+from cleargate.errors import CleargateError, InputError, place
+from cleargate.files.document import read_document
 from cleargate.runs.options import Options
 from cleargate.runs.plan import plan_run
-from cleargate.starter import suite_name, template, write_suite_files
-from cleargate.starter.imports.found import Imported, Settings
+from cleargate.starter import suite_name, write_suite_files
+from cleargate.starter.imports.cases import are_cases, read_cases
+from cleargate.starter.imports.found import Imported, Settings, mapping
+from cleargate.starter.imports.goldens import are_goldens, read_goldens
 from cleargate.starter.imports.promptfoo import read_promptfoo
 from cleargate.starter.imports.samples import are_samples, read_samples
 from cleargate.suite.dataset import read_records
@@ -33,39 +36,44 @@ def import_tests(file: Path, folder: Path, settings: Settings) -> tuple[Imported
     try:
         plan_run(folder, Options())
     except CleargateError as error:
-        found.left.append(f"The suite does not run yet: {' '.join(str(error).splitlines())}")
+        found.leave(place(folder), "the suite does not run yet", error)
     return found, written
 
 
 def _read(file: Path, settings: Settings) -> Imported:
-    if file.suffix.lower() in (".yaml", ".yml"):
-        return read_promptfoo(file, settings)
+    suffix = file.suffix.lower()
+    if suffix in (".yaml", ".yml", ".json"):
+        document = read_document(file)
+        if are_cases(document.value):
+            return read_cases(document, settings)
+        if suffix != ".json" or "tests" in mapping(document.value):
+            return read_promptfoo(file, settings)
     try:
-        records = read_records(file, ("input", "target", "ideal", "__expected"))
+        records = read_records(file, ("input", "target", "ideal", "expected_output", "__expected"))
     except InputError:
-        if file.suffix.lower() in TABLES:
+        if suffix in TABLES:
             raise
         return read_promptfoo(file, settings)  # a config in JSON has several lists
-    return (
-        read_samples(records, settings) if are_samples(records) else read_promptfoo(file, settings)
-    )
+    if are_samples(records):
+        return read_samples(records, settings)
+    if are_goldens(records):
+        return read_goldens(records, settings)
+    return read_promptfoo(file, settings)
 
 
 def _texts(found: Imported, folder: Path) -> dict[str, str | bytes]:
-    target = {**found.target, "prompt": "v1"} if found.target else {"python": "app.py:answer"}
+    target = {**found.target, "prompt": "v1"}
     if not found.target:
-        found.notes.append("It has no target yet. Edit app.py, or import again with --model.")
+        target = {"python": "app.py:answer"}
+        found.files["app.py"] = _NO_TARGET
+        found.note("It has no target yet. Edit app.py, or import again with --model.")
     suite = {"format": 1, "name": suite_name(folder), "target": target, "relative_dates": False}
-    texts: dict[str, str | bytes] = {
+    return {
         "suite.yaml": _yaml(suite).replace("${", "$${"),
         "fixtures.yaml": _yaml(found.fixtures),
         **{f"prompts/{name}": text for name, text in found.prompts.items()},
+        **found.files,
     }
-    if not found.target:
-        texts["app.py"] = _NO_TARGET
-    if "json_checks.py:" in json.dumps(found.fixtures):
-        texts["json_checks.py"] = template("json_checks.py.txt")
-    return texts
 
 
 def _yaml(value: Any) -> str:
