@@ -3,7 +3,7 @@
 import json
 import os
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from cleargate.application.code import code_file, code_files, is_code
 from cleargate.application.hashes import CONFLICT, MISSING, short_hash
 from cleargate.application.project import Project
 from cleargate.application.variables import entry_name
-from cleargate.credentials import NAMES
+from cleargate.credentials import ALWAYS_KEYS
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Identity
 from cleargate.redaction import redact_json
@@ -23,7 +23,7 @@ from cleargate.suite.contract import load_contract
 from cleargate.suite.load import Suite
 from cleargate.suite.target import is_tool_function
 from cleargate.targets.http.address import is_credential
-from cleargate.targets.models import url_of
+from cleargate.targets.models import server_of
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.tools.schemas import written_tools
 from cleargate.targets.version_files import matching_files
@@ -46,22 +46,26 @@ class Today:
     ignored: frozenset[str]
     elsewhere: dict[str, str] = field(default_factory=dict)
     """The files that an earlier attempt or a shard loaded for this run's answers."""
-    is_restored: bool = False
-    """An older version answers, so what today's code loads says nothing."""
+    restored_files: Callable[[], dict[str, str]] | None = None
+    """If an older version answers: what that has loaded. What today's code loads says nothing."""
+
+    @property
+    def is_restored(self) -> bool:
+        return self.restored_files is not None
 
     @property
     def identity(self) -> Identity:
         answers, checks = map(self._kept, self.project.files.loaded(self.code))
-        if self.is_restored:
-            answers = {}
+        if self.restored_files:
+            answers = self._kept(self.restored_files()) | self.base.files
         files = _merged(_merged(answers, self.elsewhere), self.base.files)
         only_checks = {name: one for name, one in checks.items() if name not in files}
         return replace(self.base, files=files, check_files=only_checks)
 
-    def with_behaviour(self, then: Identity) -> "Today":
+    def with_behaviour(self, then: Identity, loaded: Callable[[], dict[str, str]]) -> "Today":
         """Returns the identity of that version's answers under today's tests."""
         judging = {name: getattr(self.base, name) for name in _JUDGING}
-        return replace(self, base=replace(then, **judging), elsewhere={}, is_restored=True)
+        return replace(self, base=replace(then, **judging), elsewhere={}, restored_files=loaded)
 
     def add_files(self, files: Mapping[str, str]) -> None:
         """Take in what another process loaded for answers that this run uses."""
@@ -205,7 +209,11 @@ class _Behaviour:
             self.values["prompt"] = [suite.prompt_text.whole]
         self.servers: list[Any] = []
         self.code: set[Path] = set()
-        declared = {*NAMES, *suite.spec.secrets}
+        target = suite.spec.target
+        self._server = server_of(target, suite.environment) if target.model else None
+        declared = {*ALWAYS_KEYS, *suite.spec.secrets}
+        if self._server:
+            declared.add(self._server.key_name)
         keys = {value: name for name, value in suite.variables.items() if name in declared}
         self._keys = {value: name for value, name in keys.items() if value}
         self._add_target(setup)
@@ -256,10 +264,12 @@ class _Behaviour:
     def _add_model(self, model: str) -> None:
         target = self.suite.spec.target
         self._add("model", model)
+        self._add("plugin", target.plugin_release)
         if target.script:
             self._function(target.script)
-        elif url := url_of(target):
-            self._add_address("", url, target.headers)
+        elif self._server:
+            self._add_address("", self._server.url, target.headers)
+            self.servers += self._server.location.values()
         else:
             weights = self.suite.folder / os.path.expanduser(model.partition("/")[2])  # noqa: PTH111
             files = [one for one in (weights, *sorted(weights.glob("[!.]*"))) if one.is_file()]

@@ -297,7 +297,8 @@ def _with_changes(plan: Plan) -> Plan:
 
 
 def _with_answers(plan: Plan, file: Path) -> Plan:
-    given = read_answers(file, plan.suite, [plan.fixtures[id] for id in plan.requests])
+    fixtures = [plan.fixtures[id] for id in plan.requests]
+    given = read_answers(file, plan.suite, fixtures, plan.requests)
     counts = {id: len(answers) for id, answers in given.answers.items()}
     gate = replace(plan.gate, draws=min(counts.values(), default=1), given=counts, seeded=False)
     return replace(plan, gate=gate, given=given)
@@ -339,7 +340,8 @@ def with_control_answering(plan: Plan) -> Plan:
     for id in plan.requests:
         with plan.fixtures[id].blamed():
             requests[id] = target.prepare(plan.fixtures[id])
-    current = plan.current.with_behaviour(plan.baseline.fingerprints)
+    loaded = getattr(target, "files_read", dict)  # only a version that runs in a copy has it
+    current = plan.current.with_behaviour(plan.baseline.fingerprints, loaded)
     gate = replace(plan.gate, controlled=False, unchanged=True)
     plan = replace(plan, target=target, requests=requests, current=current, gate=gate)
     return replace(plan, control=None, old_files=None)
