@@ -7,7 +7,6 @@ import pytest
 import yaml
 
 from cleargate import evaluate
-from cleargate.targets.models import PROVIDERS
 from tests.workshop import statuses
 
 CONFIG = """
@@ -209,6 +208,7 @@ JSON_MODE = {"response_format": {"type": "json_object"}}
         ("anthropic:messages:claude-opus-4-7", [], {"max_tokens": 1024}),
         ({"id": "openai:o3-mini", "config": {"temperature": 1, "max_tokens": 9}}, [], None),
         ({"id": "openai:gpt-4o", "config": {"omitDefaults": True}}, [], None),
+        ({"id": "openai:gpt-5", "config": {"reasoning": {"effort": "low"}}}, [], None),
         ("file://providers.yaml", [], {"temperature": 0, "seed": 7}),
         (
             {"id": "https", "config": {"method": "POST"}},
@@ -230,13 +230,22 @@ def test_the_model_gets_the_parameters_that_promptfoo_sent(cli, provider, flags,
     assert imported("suite.yaml")["target"].get("params") == params
 
 
-def test_a_provider_comes_over_only_if_cleargate_has_it(cli, monkeypatch):
-    write_config(providers=["ollama:chat:llama3:8b"])
-    monkeypatch.setitem(PROVIDERS, "ollama", PROVIDERS["openai"])
+@pytest.mark.parametrize(
+    ("provider", "model"),
+    [
+        ("ollama:chat:llama3:8b", "ollama/llama3:8b"),
+        ("google:gemini-2.5-pro", "gemini/gemini-2.5-pro"),
+        ("openrouter:meta/llama:free", "openrouter/meta/llama:free"),
+        ("bedrock:us.anthropic.claude-x-v1:0", "bedrock/us.anthropic.claude-x-v1:0"),
+        ("vertex:gemini-2.5-pro", None),
+        ("openai:embedding:small", None),
+        ("mistral:small", None),
+    ],
+)
+def test_a_provider_comes_over_only_if_cleargate_has_it(cli, provider, model):
+    write_config(providers=[provider])
     cli("import", "c.yaml", "new")
-    assert imported("suite.yaml")["target"] == {"model": "ollama/llama3:8b", "prompt": "v1"}
-    monkeypatch.delitem(PROVIDERS, "ollama")
-    assert "has no equal here" in cli("import", "c.yaml", "other").out
+    assert imported("suite.yaml")["target"].get("model") == model
 
 
 def test_a_judge_gets_the_field_that_a_transform_picks_and_not_the_targets_format(cli):
@@ -264,6 +273,15 @@ def test_what_checks_nothing_in_promptfoo_is_only_noted(cli):
     write_config(tests=[checked, {"vars": {"input": "!"}}, checked | {"vars": {"input": "."}}])
     printed = cli("import", "c.yaml", "new", "--model", "openai/m")
     assert (printed.code, "rubrik" in printed.out, "skipped" in printed.out) == (0, True, True)
+
+
+def test_a_variable_that_some_tests_lack_is_empty(cli, model):
+    given = [{"q": "A", "hint": "!"}, {"q": "B"}]
+    tests = [{"vars": variables, "assert": [{"type": "is-json"}]} for variables in given]
+    write_config(prompts=["{{q}}{{ hint }}{% if hint %}?{% endif %}"], tests=tests)
+    assert cli("import", "c.yaml", "new", "--model", "openai/m", "--base-url", model.url).code == 0
+    evaluate("new", draws=1)
+    assert {request.text for request in model.requests} == {"A!?", "B"}
 
 
 LOOP = {"$ref": "#/loop"}

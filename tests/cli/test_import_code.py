@@ -67,7 +67,7 @@ JSON = [
     ({"type": "contains-json"}, 'So {"a": 1} it is', "See [1].", '{"a": "cut o', "[1, 2]"),
     ({"type": "contains-json"}, '{"a": {"b": 1', '{"a": [1, 2', "{"),
     ({"type": "contains-json", "value": HAS_A}, "{a: no} // why", '{"b": {"a": "inner"}}'),
-    ({"type": "contains-json", "value": HAS_A}, '{"a": "x" // why\n}', '{"a": null}'),
+    ({"type": "contains-json", "value": HAS_A}, '{\n\t"a": "x", // why\n}', '{"a": null}'),
     ({"type": "not-contains-json", "value": HAS_A}, '{"b": 1}', '{"b": 1} {"a": "x"}'),
     (formatted("email"), '"ann@example.com"', '"ann"'),
     (formatted("date"), '"2027-02-28"', '"2027-02-30"'),

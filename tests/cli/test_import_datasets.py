@@ -54,7 +54,7 @@ def test_an_image_that_cannot_be_copied_is_not_dropped_from_its_sample(cli, imag
 GOLDENS = {
     "g.json": '[{"input": "Capital?", "expected_output": "Oslo", "context": null}]',
     "g.jsonl": '{"input": "Capital?", "expectedOutput": "Oslo"}',
-    "g.csv": "input,actual_output,expected_output,context\nCapital?,,Oslo,\n",
+    "g.csv": "Input,Actual Output,Expected Output,Context\nCapital?,,Oslo,\n",
     "context.json": '[{"input": "Capital?", "expected_output": null, "context": ["It is Oslo."]}]',
     "cases.json": '{"cases": [{"inputs": "Capital?", "expected_output": "Oslo"}]}',
 }

@@ -27,7 +27,7 @@ def are_goldens(records: Records) -> bool:
 
 def _key(column: str) -> str:
     """deepeval writes both `expected_output` and `expectedOutput`."""
-    return column.lower().replace("_", "")
+    return column.lower().replace("_", "").replace(" ", "")
 
 
 def read_goldens(records: Records, settings: Settings) -> Imported:

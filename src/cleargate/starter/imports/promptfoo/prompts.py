@@ -34,6 +34,7 @@ def add_prompts(config: Config, provider: Provider, found: Imported) -> None:
             found.leave(place(config.path), f"the prompt {written}", str(why).splitlines()[0])
     if not found.prompts:
         found.send_inputs()
+    _make_optional(found)
     if steps:
         _add_chain(steps, code, provider, found)
 
@@ -69,6 +70,19 @@ def _add_texts(written: Any, config: Config, found: Imported) -> None:
 
 def _add_version(text: str, suffix: str, found: Imported) -> None:
     found.prompts[f"v{len(found.prompts) + 1}.{suffix}"] = text
+
+
+def _make_optional(found: Imported) -> None:
+    """promptfoo writes nothing for a variable that a test lacks, where a prompt here refuses."""
+    inputs = [fixture["input"] for fixture in found.fixtures]
+    for name in dict.fromkeys(name for input in inputs for name in input):
+        if all(name in input for input in inputs):
+            continue
+        use = re.compile(rf"(\{{\{{-?|\{{%-?\s*if)\s*{re.escape(name)}(?=\s*-?[%}}]\}})")
+        for file, text in found.prompts.items():
+            if use.search(text):
+                found.prompts[file] = use.sub(r"\g<0> | default", text)
+                found.note(f"Some tests lack the variable {name}, so it is empty in their prompts.")
 
 
 def _add_chain(steps: dict[str, str], code: CodeFiles, provider: Provider, found: Imported) -> None:

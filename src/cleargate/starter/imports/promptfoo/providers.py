@@ -17,13 +17,14 @@ _NAMES = {"google": "gemini"} | {
 }
 _LIKE_OPENAI = ("openai", "groq", "openrouter")
 _ZERO_BY_DEFAULT = (*_LIKE_OPENAI, "anthropic", "bedrock")
-_REASONS = re.compile(r"/(ft:)?(o[134]|gpt-5)")
+_O_SERIES = re.compile(r"/(ft:)?o[134]")
+_GPT_5 = re.compile(r"/(ft:)?gpt-5")
 _NO_SAMPLING = re.compile(r"claude-(opus-4-[78]|(opus|sonnet|fable|mythos)-5)(?!\d)")
 _PARAMS = ("temperature", "top_p", "max_tokens")
 _OPENAI_PARAMS = (
     *_PARAMS,
     *("max_completion_tokens", "seed", "stop", "presence_penalty", "frequency_penalty"),
-    *("response_format", "reasoning_effort"),
+    *("response_format", "reasoning_effort", "reasoning"),
 )
 _CHANGE_NO_ANSWER = ("apiBaseUrl", "apiKey", "apiKeyEnvar", "omitDefaults", "showThinking")
 
@@ -75,12 +76,16 @@ def model_of(provider: Provider, chosen: Settings) -> tuple[dict[str, Any], list
     if not target:
         return {}, []
     vendor = target["model"].partition("/")[0]
-    known = _OPENAI_PARAMS if vendor in _LIKE_OPENAI and "api" not in target else _PARAMS
+    known: tuple[str, ...] = _PARAMS
+    if "api" in target:
+        known = (*_PARAMS, "reasoning", "max_output_tokens")
+    elif vendor in _LIKE_OPENAI:
+        known = _OPENAI_PARAMS
     params = target.pop("params", {})
     if vendor in _ZERO_BY_DEFAULT and not provider.config.get("omitDefaults"):
         params["temperature"] = 0
     params |= {key: provider.config[key] for key in known if key in provider.config}
-    for key in _never_sent(target["model"]):
+    for key in _never_sent(target["model"], target.get("api")):
         params.pop(key, None)
     if "api" in target and "max_tokens" in params:
         params["max_output_tokens"] = params.pop("max_tokens")
@@ -98,7 +103,8 @@ def _own_model(provider: Provider) -> dict[str, Any]:
     vendor, api, name = parts.groups()
     if vendor == "ollama":
         name = name.removeprefix("completion:")
-    if name.startswith("completion:"):
+    is_claude_only = vendor in ("bedrock", "vertex")
+    if name.startswith("completion:") or (is_claude_only and "claude" not in name):
         return {}
     target = Settings(f"{_NAMES[vendor]}/{name}", provider.config.get("apiBaseUrl")).target
     if vendor == "openai" and api == "responses":
@@ -106,17 +112,22 @@ def _own_model(provider: Provider) -> dict[str, Any]:
     return target
 
 
-def _never_sent(model: str) -> tuple[str, ...]:
-    """Returns the parameters that promptfoo keeps from this model, which would refuse them."""
-    if _REASONS.search(model):
-        return ("temperature", "max_tokens")
+def _never_sent(model: str, api: str | None) -> list[str]:
+    """Returns the parameters that promptfoo keeps from this model, which may refuse them."""
+    keys = []
+    if _O_SERIES.search(model) or _GPT_5.search(model):
+        keys += ["temperature", "max_tokens"]
+    elif "gpt-oss" not in model:
+        keys += ["reasoning_effort", "max_completion_tokens"]
+    if not _O_SERIES.search(model) and api != "responses":
+        keys.append("reasoning")
     if _NO_SAMPLING.search(model):
-        return ("temperature", "top_p")
-    return ()
+        keys += ["temperature", "top_p"]
+    return keys
 
 
 def is_request_option(key: str) -> bool:
     """Whether a key of a test's `options` changes the request to a model."""
     others = ("tools", "tool_choice", "functions", "function_call", "passthrough", "headers")
-    thinking = ("thinking", "reasoning", "verbosity", "top_k", "output_format", "instructions")
+    thinking = ("thinking", "verbosity", "top_k", "output_format", "instructions")
     return key in (*_OPENAI_PARAMS, *others, *thinking, "max_output_tokens", "generationConfig")
