@@ -54,6 +54,9 @@ class Shop:
     """Every version gets everything right today."""
 
     def reply(self, request):
+        if request.body["model"] == "judge":
+            is_a_right = json.loads(request.text)["A"] == {"word": "yes"}
+            return {"reason": "It says yes.", "better": "A" if is_a_right else "B"}
         version, case = request.text.split()
         wrong = [*self.wrong[version], *self.incident]
         return {"word": "no" if int(case) in wrong and not self.lucky else "yes"}
@@ -66,6 +69,9 @@ class Shop:
             "gate": self.kind.gate,
             **keys,
         }
+        if self.kind.name == "preference":
+            judge = {"rubric": "Yes.", "model": "openai/judge", "base_url": self.url}
+            spec["checks"] = {"good": {"judge": judge | {"against": "baseline"}, "gate": True}}
         if self.kind.as_rows:
             spec["datasets"] = [{"file": "rows.csv", "input": {"text": "text"}}]
         (self.folder / "prompts").mkdir(parents=True, exist_ok=True)
@@ -128,7 +134,13 @@ def only(*names):
     return pytest.mark.parametrize("unreleased", kinds, indirect=True, ids=lambda kind: kind.name)
 
 
-def released(shop):
-    assert shop.command("baseline").code == 0
+# A judge of old against new has no level, and no check that is graded again for free.
+also_preference = pytest.mark.parametrize(
+    "unreleased", [*KINDS, Kind("preference", False, "")], indirect=True, ids=lambda kind: kind.name
+)
+
+
+def released(shop, *flags):
+    assert shop.command("baseline", None, *flags).code == 0
     assert shop.ships("v1")
     return shop

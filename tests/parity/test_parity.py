@@ -7,11 +7,12 @@ from dataclasses import replace
 import pytest
 
 import cleargate
-from tests.parity.shop import ADDED, CASES, HALF, MARK, only, released
+from tests.parity.shop import ADDED, CASES, HALF, MARK, Kind, also_preference, only, released
 
 SIGNED = ("--by", "Your Name", "--reason", "it is slow")
 
 
+@also_preference
 def test_a_harmless_edit_ships_and_pays_for_no_control_draw(shop, model):
     model.requests.clear()
     run = shop.run(shop.version("v2"))
@@ -20,6 +21,7 @@ def test_a_harmless_edit_ships_and_pays_for_no_control_draw(shop, model):
     assert {request.text.split()[0] for request in model.requests} == {"v2"}
 
 
+@also_preference
 def test_a_fall_blocks_names_the_change_and_outlasts_a_lucky_run(shop):
     run = shop.run(shop.version("v2", HALF))
     assert (run.verdict, json.loads(run.model_dump_json())["cause"]) == ("BLOCKED", "CHANGE")
@@ -30,6 +32,7 @@ def test_a_fall_blocks_names_the_change_and_outlasts_a_lucky_run(shop):
 
 
 @pytest.mark.parametrize("cases_since", [CASES, range(25)], ids=["", "and a case is added"])
+@also_preference
 def test_a_fall_in_an_outage_names_the_model_and_ends_with_it(shop, cases_since):
     shop.incident = HALF
     run = shop.run(shop.version("v2"))
@@ -41,6 +44,7 @@ def test_a_fall_in_an_outage_names_the_model_and_ends_with_it(shop, cases_since)
     assert shop.ships("v2")
 
 
+@also_preference
 def test_an_earlier_incident_on_the_same_day_ends_no_block(shop):
     shop.incident = HALF
     assert shop.run().verdict == "BLOCKED"
@@ -74,6 +78,7 @@ def test_the_live_versions_next_fall_ends_a_block_only_if_it_is_the_same_inciden
 
 
 @pytest.mark.parametrize("blocked_versions", [["v2"], ["v2", "v3"]], ids=len)
+@also_preference
 def test_a_blocked_version_with_a_lucky_baseline_excuses_no_other(shop, blocked_versions):
     for version in blocked_versions:
         assert shop.run(shop.version(version, HALF)).verdict == "BLOCKED"
@@ -121,6 +126,7 @@ def test_an_unchanged_version_that_is_not_live_yet_recovers_too(unreleased):
     assert shop.ships("v1")
 
 
+@also_preference
 def test_a_fall_of_both_the_edit_and_the_model_is_the_changes(shop):
     shop.incident = range(8)
     assert shop.run(shop.version("v2", range(8, 20))).cause == "CHANGE"
@@ -138,6 +144,7 @@ def test_a_model_that_moved_both_ways_is_said_to_be_unsteady_and_gets_no_cause(u
 
 
 @pytest.mark.parametrize(("incident", "level", "holds"), [((), "OK", 0), (CASES, "CRITICAL", 1)])
+@also_preference
 def test_the_weekly_replay_sets_a_hold_when_everything_falls(shop, incident, level, holds):
     shop.write(drift={"id": "id", "time": "time", "path": "word"})
     days = ("04-14", "04-21", "04-28", "05-05", "05-12")
@@ -221,7 +228,7 @@ def test_an_edit_of_a_file_that_the_check_loads_hides_no_fall(unreleased):
     words = shop.folder / "words.txt"
     words.write_text("never")
     shop.check('output["word"] in Path(__file__).with_name("words.txt").read_text().split()')
-    released(shop)
+    released(shop, "--accept", "nothing passes yet")
     words.write_text("yes")
     assert shop.run(shop.version("v2", HALF)).verdict == "BLOCKED"
 
@@ -291,6 +298,7 @@ def test_a_block_ends_once_the_live_version_is_accepted_to_do_as_badly(shop):
 
 
 @pytest.mark.parametrize(("wrong", "ships"), [((), True), (ADDED, False)])
+@also_preference
 def test_added_cases_are_held_to_the_old_version(shop, wrong, ships):
     shop.keep([*CASES, *ADDED])
     assert shop.run(shop.version("v2", wrong)).verdict == ("CLEAR" if ships else "BLOCKED")
@@ -308,7 +316,7 @@ def test_added_cases_ship_without_the_old_version_only_if_they_hide_nothing(shop
 def test_added_cases_that_fail_are_not_excused_by_a_baseline_that_fails_everything(unreleased):
     shop = unreleased
     shop.version("v1", CASES)
-    released(shop)
+    released(shop, "--accept", "nothing passes yet")
     shop.keep([*CASES, *ADDED])
     shop.lose_version("v1")
     assert not shop.ships(shop.version("v2", [*CASES, *ADDED]))
@@ -323,6 +331,14 @@ def test_a_versions_own_baseline_hides_nothing_on_added_cases(shop, way, wrong):
     assert shop.ships("v2") == (not wrong)
 
 
+@pytest.mark.parametrize("unreleased", [Kind("preference", False, "")], indirect=True)
+def test_a_version_that_is_wrong_on_added_cases_cannot_be_its_own_baseline(shop):
+    assert shop.command("baseline", shop.version("v2", ADDED)).code == 0
+    shop.keep([*CASES, *ADDED])
+    assert shop.command("baseline", "v2").code == 0
+    assert not shop.ships("v2")
+
+
 @only("fixtures", "marks")
 def test_a_versions_own_baseline_hides_no_collapse_of_one_added_fixture(shop):
     assert shop.command("baseline", shop.version("v2", [24])).code == 0
@@ -332,6 +348,7 @@ def test_a_versions_own_baseline_hides_no_collapse_of_one_added_fixture(shop):
     assert not shop.ships("v2")
 
 
+@also_preference
 def test_an_old_baseline_from_git_hides_nothing_that_the_live_version_fixed(unreleased):
     shop = unreleased
     shop.version("v1", HALF)
@@ -343,6 +360,7 @@ def test_an_old_baseline_from_git_hides_nothing_that_the_live_version_fixed(unre
     assert not shop.ships("v3")
 
 
+@also_preference
 def test_removing_the_cases_that_fell_ends_no_block(shop):
     assert shop.run(shop.version("v2", HALF)).verdict == "BLOCKED"
     shop.keep(range(12, 24))
@@ -351,11 +369,13 @@ def test_removing_the_cases_that_fell_ends_no_block(shop):
     assert not shop.ships("v2")
 
 
+@also_preference
 def test_removing_a_few_cases_stops_no_release(shop):
     shop.keep(range(2, 24))
     assert shop.ships(shop.version("v2"))
 
 
+@also_preference
 def test_a_rollback_restores_the_level_that_was_live(unreleased):
     shop = unreleased
     shop.version("v1", HALF)

@@ -1,6 +1,9 @@
 """Reading a dataset's file into rows."""
 
+import gzip
 import json
+import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -107,7 +110,7 @@ def test_adding_a_dataset_does_not_drop_the_default_file_of_fixtures(read, tmp_p
         (CSV, {"expect": {}, "label": None}, ["test.csv:2", "nothing to check"]),
         ("text,category\n", {}, ["no rows"]),
         ("text,category\na,\n", {}, ["no row of test.csv"]),
-        ("x", {"file": "test.pdf"}, ["not in a format"]),
+        ("%PDF-1.4\n", {"file": "test.pdf"}, ["test.pdf", "no rows"]),
         ('[{"text": "a", "category": ["x"]}]', {"file": "t.json"}, ["t.json:1", "a list"]),
         ('{"text": "a", "category": "x"}\n3', {"file": "t.jsonl"}, ["t.jsonl:2", "not a row"]),
         ('{"train": [{}], "test": [{}]}', {"file": "t.json"}, ["train", "test"]),
@@ -152,3 +155,17 @@ def test_a_class_code_is_one_label_as_text_and_as_a_number(read, file, text):
     draws = [Grader().judge(row, 0, Answer(f'{{"intent": {one}}}')) for one in said]
     assert [draw.passed for draw in draws] == [True, True, False, False, False, False]
     assert [draw.label for draw in draws] == ["2", "2", "-2", "-2", NO_LABEL, NO_LABEL]
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.jsonl.gz"])
+def test_reading_a_small_suite_does_not_import_pyarrow(tmp_path, name):
+    text = "text,gold\na,b\n" if name == "rows.csv" else '{"text": "a", "gold": "b"}\n'
+    pack = gzip.compress if name.endswith(".gz") else bytes
+    (tmp_path / name).write_bytes(pack(text.encode()))
+    (tmp_path / "app.py").write_text("def answer(input): return 'b'")
+    datasets = [{"file": name, "input": "text", "expect": "gold"}]
+    spec = {"name": "s", "target": {"python": "app.py:answer"}, "datasets": datasets}
+    write_yaml(tmp_path / "suite.yaml", spec)
+    program = "import sys; from cleargate.suite.load import load_suite; load_suite('.').fixtures\n"
+    program += "print('pyarrow' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

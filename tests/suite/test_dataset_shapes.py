@@ -110,18 +110,42 @@ SHAPES = {
         {"question": ask, "answer": lambda n: [f"x{n}", f"the Y{n}"]},
         "y{}.".format,
     ),
-    "answers in an object": (parquet, {"context": ask, "question": str, "answers": spans}, "X{}".format),
-    "an object in a table": (table, {"context": ask, "question": str, "answers": spans}, "X{}".format),
+    "answers in an object": (
+        parquet,
+        {"context": ask, "question": str, "answers": spans},
+        "X{}".format,
+    ),
+    "an object in a table": (
+        table,
+        {"context": ask, "question": str, "answers": spans},
+        "X{}".format,
+    ),
     "numbers": (table, {"question": ask, "answer": lambda n: n * 100}, lambda n: f"{n * 100:,}"),
     "a worked solution": (
         lines,
         {"question": ask, "answer": lambda n: f"So.\n#### {n * 100:,}"},
         lambda n: f"Let me see.\n#### {n * 100}",
     ),
-    "options in a list": (lines, {"question": ask, "choices": four, "answer": lambda n: n % 4}, letter),
-    "options in a cell": (table, {"question": ask, "choices": four, "answer": lambda n: n % 4 + 1}, letter),
-    "options in columns": (table, {"question": ask, **dict.fromkeys("ABCD", str), "answer": letter}, letter),
-    "gold text": (table, {"instruction": ask, "response": LONG.format, "category": team}, LONG.format),
+    "options in a list": (
+        lines,
+        {"question": ask, "choices": four, "answer": lambda n: n % 4},
+        letter,
+    ),
+    "options in a cell": (
+        table,
+        {"question": ask, "choices": four, "answer": lambda n: n % 4 + 1},
+        letter,
+    ),
+    "options in columns": (
+        table,
+        {"question": ask, **dict.fromkeys("ABCD", str), "answer": letter},
+        letter,
+    ),
+    "gold text": (
+        table,
+        {"instruction": ask, "response": LONG.format, "category": team},
+        LONG.format,
+    ),
     "a chat with a label": (lines, {"messages": chat, "label": team}, team),
     "a chat in a table": (table, {"input": chat, "ideal": "x{}".format}, "x{}".format),
     "a chat with its reply": (lines, {"conversations": shared}, LONG.format),
@@ -212,5 +236,5 @@ def test_a_baseline_that_nothing_could_fall_from_is_refused(cli, gold, answer, a
     spec = {"name": "s", "target": {"python": "app.py:answer"}, "datasets": datasets}
     Path("suite.yaml").write_text(json.dumps(spec))
     printed = cli("baseline", ".")
-    assert (printed.code, advice in " ".join(printed.text.split())) == (1, True)
+    assert (printed.code, advice in " ".join(printed.text.split())) == (2, True)
     assert not Path("baseline.json").exists()

@@ -26,7 +26,7 @@ def contract(fields):
 def read(text, name="f.csv", notes=None, **fields):
     if text is not None:
         Path(name).write_text(text)
-    spelling = Spelling(None, contract(fields), None, {} if notes is None else notes)
+    spelling = Spelling(None, contract(fields), None, notes={} if notes is None else notes)
     found = find_fixtures(Document(Path("suite.yaml"), {}), (name,), spelling)
     return [one.value for one in found]
 

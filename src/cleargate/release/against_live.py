@@ -87,7 +87,12 @@ def _lost_to_live(candidate: Candidate, live: Deployment) -> Iterator[str]:
         against = outline.baseline
         if not (against and live.is_of(against.prompt_version, against.fingerprints)):
             continue
-        if not candidate.plan.current.behaviour_changes(outline.fingerprints):
+        current, then = candidate.plan.current, outline.fingerprints
+        has_same_tests = (then.fixtures, then.checks) == (
+            current.base.fixtures,
+            current.base.checks,
+        )
+        if has_same_tests and not current.behaviour_changes(then):
             run = candidate.stored_run(outline.run_id)
             if run and not (run.partial or run.uncompared):
                 held |= {(each.name, each.dataset) for each in run.preferences if not each.blocks}

@@ -3,12 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from cleargate.runs.run import Run
 from cleargate.errors import some
-from cleargate.gate.result import FixtureResult, Grade, Status
+from cleargate.gate.result import Status
 from cleargate.gate.status import worth_saying
 from cleargate.gate.verdict import Decision
 from cleargate.model.fall import Uncompared
+from cleargate.runs.run import Run
 
 _NAMED = 5  # fixtures whose reasons are among the verdict's
 

@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from cleargate.errors import InputError, some
-from cleargate.files.text import read_bytes, write_output
+from cleargate.files.text import write_output
 from cleargate.starter.schemas import schemas
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model, needs_max_tokens

@@ -169,7 +169,7 @@ def _named(columns: Sequence[Column], names: Sequence[str]) -> Iterator[Column]:
 
 def _named_answer(free: list[Column], every: list[Column]) -> Column | None:
     """Beside a question, a category is mostly about the question, and the output answers it."""
-    names = ANSWERS
+    names: Sequence[str] = ANSWERS
     if any(_named(every, _QUESTIONS)):
         names = (*_GOLD, *_WRITTEN, *ANSWERS)
     if any(column.kind == "chat" and _ends_with_reply(column) for column in every):

@@ -210,17 +210,18 @@ class _Reader:
             return
         name = f"{field}.0" if self._is_set(field) else field
         counts = Counter(label for row in rows for label in row.labels or ())
-        classes: dict[str, list[str]] = defaultdict(list)
-        first_rows = {label: row for row in reversed(rows) for label in row.labels or ()}
-        for label in sorted(counts, key=lambda label: (-counts[label], label)):
-            if contract and name != WHOLE and contract.choices(name):
-                with located(self._records.rows[first_rows[label].place].where):
-                    rule = {name: Matcher(equals=label)}
-                    spelt = expected(rule, contract, self._builder.suite.routing).rules[name]
-                self._spellings[label] = [label_text(spelt["equals"]) or label]
-            else:
+        if not (contract and name != WHOLE and contract.choices(name)):
+            classes: dict[str, list[str]] = defaultdict(list)
+            for label in sorted(counts, key=lambda label: (-counts[label], label)):
                 classes[key(label)].append(label)
                 self._spellings[label] = classes[key(label)]
+            return
+        first_rows = {label: row for row in reversed(rows) for label in row.labels or ()}
+        for label in counts:
+            with located(self._records.rows[first_rows[label].place].where):
+                rule = {name: Matcher(equals=label)}
+                spelt = expected(rule, contract, self._builder.suite.routing).rules[name]
+            self._spellings[label] = [label_text(spelt["equals"]) or label]
 
     def _about_spellings(self) -> Iterator[str]:
         merged = {" = ".join(each): None for each in self._spellings.values() if len(each) > 1}

@@ -25,7 +25,7 @@ class Column(Section):
 
 class InputColumn(Column):
     form: Literal["messages", "image", "list"] | None = Field(None, alias="as")
-    """A chat, which is sent without a last reply; an image's path or bytes; or a list in a table."""
+    """A chat, which is sent without a last reply; an image's path or bytes; or a list."""
 
 
 class ExpectedColumn(Column):

@@ -7,11 +7,11 @@ from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import Any
 
-from cleargate.suite.checks.check import REFERENCE
 from cleargate.errors import InputError, place, some
 from cleargate.files.cells import EXACT_UP_TO, Written, key, two_ways
 from cleargate.files.document import json_at, scalar
 from cleargate.files.table import Table
+from cleargate.suite.checks.check import REFERENCE
 from cleargate.suite.checks.matchers import WHOLE, is_number, show
 from cleargate.suite.contract import Contract
 from cleargate.suite.spec import Routing

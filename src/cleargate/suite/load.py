@@ -14,7 +14,6 @@ from zoneinfo import ZoneInfo
 
 from pydantic import ValidationError
 
-from cleargate.suite.checks.check import REFERENCE
 from cleargate.application.hosts import Host, InProcess
 from cleargate.application.project import Project, forget_if_changed, project_of
 from cleargate.credentials import Environment
@@ -25,6 +24,7 @@ from cleargate.model.record import require_format
 from cleargate.redaction import hide
 from cleargate.store import Store, open_store
 from cleargate.suite.attachments import attachments_in
+from cleargate.suite.checks.check import REFERENCE
 from cleargate.suite.contract import Contract, load_contract
 from cleargate.suite.dataset import read_datasets
 from cleargate.suite.dates import local_date, today

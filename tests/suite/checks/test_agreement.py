@@ -72,7 +72,7 @@ def test_unusable_replies_are_counted_apart_and_give_no_verdict(measure, model, 
 @pytest.mark.parametrize(
     ("labels", "names", "said"),
     [
-        ("answer,verdict\na,pass\n", ["tone"], "labels.csv:1: there is no column label"),
+        ("answer,verdict\na,pass\n", ["tone"], "labels.csv: there is no column label"),
         ("answer,label\na,pass\nb,maybe\n", ["tone"], "labels.csv:3: the label is 'maybe'"),
         ("answer,label\na,pass\n,fail\n", ["tone"], "labels.csv:3: the answer is blank"),
         ("answer,label\na,pass\n", ["tone"], "no answer is labelled fail"),

@@ -114,7 +114,7 @@ def test_no_judge_is_paid_when_there_is_nothing_to_judge(judged, judge, model, r
     assert judge.requests == []
 
 
-@pytest.mark.parametrize(("fault", "cost"), [(Fault(503), 3), (Fault(401), 3), ("prose", 4)])
+@pytest.mark.parametrize(("fault", "cost"), [(Fault(503), 3), (Fault(401), 3), ("prose", 5)])
 def test_resuming_asks_only_the_judge_that_failed(judged, judge, model, fault, cost):
     target = {"price": {"input": 0, "output": 0}, "concurrency": 1}
     suite = judged("ABC", {"price": PRICE}, {"target": target}, gate=True)
@@ -219,7 +219,7 @@ def test_a_rubric_that_cannot_be_filled_is_refused(shop, judge, cli, rubric):
 @pytest.mark.parametrize("images", [True, False])
 def test_a_judge_sees_the_inputs_image(shop, judge, images):
     suite = with_judge(
-        shop, judge, {"input": {"message": "A", "photo": {"$file": "a.png"}}}, images=images
+        shop, judge, {"input": {"text": "A", "photo": {"$file": "a.png"}}}, images=images
     )
     (suite / "a.png").write_bytes(b"\x89PNG\r\n\x1a\n" + bytes(60))
     cleargate.evaluate(suite)

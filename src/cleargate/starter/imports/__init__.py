@@ -6,6 +6,7 @@ from typing import Any
 
 from cleargate.errors import CleargateError, InputError, place
 from cleargate.files.document import read_document
+from cleargate.files.rows import read_records
 from cleargate.runs.options import Options
 from cleargate.runs.plan import plan_run
 from cleargate.starter import suite_name, write_suite_files
@@ -14,7 +15,6 @@ from cleargate.starter.imports.found import Imported, Settings, mapping
 from cleargate.starter.imports.goldens import are_goldens, read_goldens
 from cleargate.starter.imports.promptfoo import read_promptfoo
 from cleargate.starter.imports.samples import are_samples, read_samples
-from cleargate.suite.dataset import read_records
 from cleargate.suite.fixture_files import TABLES
 
 _NO_TARGET = '''"""Replace this with a call of your application, or name a model in suite.yaml."""

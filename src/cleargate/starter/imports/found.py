@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from cleargate.errors import some
 from cleargate.suite.check_spec import CheckSpec
+from cleargate.suite.checks.rubrics import AGREES, plain_rubric
 from cleargate.suite.section import explain
 
 Check = dict[str, Any]
@@ -138,13 +139,12 @@ def add_check(checks: dict[str, Check], kind: str, check: Check) -> None:
 
 def judged(rubric: str, judge: dict[str, Any]) -> Check:
     """Returns the check of a judge that can block."""
-    return {"judge": {"rubric": rubric, **judge}, "gate": True}
+    return {"judge": {"rubric": plain_rubric(rubric), **judge}, "gate": True}
 
 
 def agreeing_with(reference: str, judge: dict[str, Any]) -> dict[str, Any]:
     """Returns the keys of a fixture whose answer must agree with a gold answer."""
-    rubric = f"The answer gives the facts of this reference, and contradicts none:\n{reference}"
-    return {"checks": {"agrees": judged(rubric, judge)}}
+    return {"reference": reference, "checks": {"agrees": judged(AGREES, judge)}}
 
 
 def matching(pattern: str) -> Check:

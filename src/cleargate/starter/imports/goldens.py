@@ -3,6 +3,7 @@
 from typing import Any
 
 from cleargate.files.document import as_written
+from cleargate.files.rows import Records
 from cleargate.starter.imports.found import (
     Imported,
     NotCarried,
@@ -13,7 +14,6 @@ from cleargate.starter.imports.found import (
     matching,
 )
 from cleargate.starter.imports.samples import match_of, pattern_for
-from cleargate.suite.dataset import Records
 
 _NOT_READ = ("expected_tools", "expected_labels", "expectations")
 _IN_CONTEXT = "The answer addresses the input, and contradicts nothing in this context:\n"
@@ -37,8 +37,8 @@ def read_goldens(records: Records, settings: Settings) -> Imported:
     else:
         found.note("Goldens name no metric, so a judge compares each answer with the expected one.")
     for index, written in enumerate(records.rows):
-        golden = {_key(column): value for column, value in written.items()}
-        where = records.found(index, {}).where()
+        golden = {_key(column): value for column, value in written.values.items()}
+        where = written.where()
         try:
             fixture = _fixture(golden, found, settings)
         except NotCarried as why:

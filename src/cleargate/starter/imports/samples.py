@@ -13,6 +13,7 @@ from typing import Any
 
 from cleargate.errors import InputError
 from cleargate.files.document import as_written, plain
+from cleargate.files.rows import Records
 from cleargate.files.text import read_bytes
 from cleargate.starter.imports.found import (
     Imported,
@@ -23,7 +24,6 @@ from cleargate.starter.imports.found import (
     matching,
 )
 from cleargate.suite.attachments import KEY, media_type_of
-from cleargate.suite.dataset import Records
 
 # Each stops at the edge of a word or number, so that 4 is not found in 42, -4 or 4.5.
 _BEFORE, _AFTER = r"(?<![\w-])(?<!\d[.,])", r"(?!\w|[.,]\d)"
@@ -62,10 +62,10 @@ def read_samples(records: Records, settings: Settings) -> Imported:
     found = Imported("OpenAI evals" if is_evals else "Inspect", settings.target)
     found.note(f"An answer passes if it {words} an expected text. --match changes that.")
     for index, written in enumerate(records.rows):
-        row = {name.lower(): value for name, value in written.items()}
-        where = records.found(index, {}).where()
+        row = {name.lower(): value for name, value in written.values.items()}
+        where = written.where()
         try:
-            input = _input(row.get("input"), records.document.path.parent, found)
+            input = _input(row.get("input"), written.document.path.parent, found)
             fixture = _fixture(input, row, row.get("ideal" if is_evals else "target"), pattern)
         except NotCarried as why:
             found.leave(where, "the whole sample", why)

@@ -37,6 +37,11 @@ def names_in_rubric(rubric: str) -> list[str]:
     return [name for escape, name in _VALUE.findall(rubric) if not escape]
 
 
+def plain_rubric(text: str) -> str:
+    """Returns the rubric that a judge gets as this very text."""
+    return _VALUE.sub(lambda match: "\\" + match[0], text)
+
+
 def filled_rubric(rubric: str, values: Mapping[str, Any]) -> str:
     """Returns the text for one case. Raises KeyError, with the name, if it lacks a value."""
 
