@@ -50,6 +50,7 @@ def evaluate(
     shards: int | None = None,
     slack: bool = True,
     base_ref: str | None = None,
+    blame: bool = False,
 ) -> State[Evaluated]:
     """Run a suite against its baseline. It ends as Clear, Blocked or Incomplete.
 
@@ -70,6 +71,7 @@ def evaluate(
         shards: Spread the calls over at most this many workers.
         slack: Post the result to Slack.
         base_ref: The git revision whose baseline decides, as for a pull request.
+        blame: If it is blocked, find the part of the edit that did it.
     """
     options = Options(
         prompt=prompt,
@@ -86,6 +88,7 @@ def evaluate(
         max_cost=max_cost,
         shards=shards,
         base_ref=base_ref,
+        blame=blame,
     )
     load_secret_blocks()
     label_run("evaluation", *suite_and_version(suite, prompt))
@@ -103,7 +106,8 @@ def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
         quoting(tasks.compare),
         quoting(tasks.build_report),
     )
-    run = drive(caller, rounds).run
+    evaluation = drive(caller, rounds)
+    run = tasks.find_culprits(quote(evaluation)) if options.blame else evaluation.run
     posted = tasks.post_to_slack(quote(run), selection) if slack else None
     if posted and not posted.is_wanted:
         get_run_logger().info("%s", posted.line)

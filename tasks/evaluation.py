@@ -68,5 +68,12 @@ def build_report(caller: Caller, draws: Draws, decision: Decision) -> Run:
 
 
 @step
+def find_culprits(evaluation: driver.Evaluation) -> Run:
+    from cleargate.analysis.blame.find import with_culprits
+
+    return with_culprits(evaluation, evaluation.run)
+
+
+@step
 def post_to_slack(run: Run, selection: plan.Selection) -> Delivery:
     return post_run(run, selection.suite, flow_run_page())

@@ -10,6 +10,7 @@ from itertools import islice
 
 import cleargate
 from cleargate import plugins
+from cleargate.analysis.blame.find import Blame
 from cleargate.dashboard import app
 from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.history import History
@@ -30,7 +31,13 @@ OVERRIDDEN = {
     "Anthropic": ("path", "headers", "body", "read"),
     "Rules": ("faults",),
 }
-RESULTS = {"run": cleargate.Run, "drift": DriftReport, "status": SuiteStatus, "history": History}
+RESULTS = {
+    "run": cleargate.Run,
+    "drift": DriftReport,
+    "status": SuiteStatus,
+    "history": History,
+    "blame": Blame,
+}
 
 
 def parameters(prefix, function):

@@ -169,3 +169,17 @@ def test_reading_a_small_suite_does_not_import_pyarrow(tmp_path, name):
     program = "import sys; from cleargate.suite.load import load_suite; load_suite('.').fixtures\n"
     program += "print('pyarrow' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"
+
+
+@pytest.mark.parametrize(("loose", "classes"), [(False, {"mW", "MW"}), (True, {"MW"})])
+def test_labels_of_like_spelling_are_one_only_if_loose(read, loose, classes):
+    expect = {"intent": {"column": "category", "loose": loose}}
+    rows = read("text,category\na,mW\nb,MW\nc,MW\n", expect=expect)
+    assert {row.label for row in rows} == classes
+    assert "MW / mW" in rows[0].dataset.notes[-1]
+
+
+def test_a_label_may_be_a_number_of_the_contract(read):
+    contract = {"properties": {"intent": {"enum": [-1, 0, 1]}}}
+    rows = read("text,category\na,-1\nb,1\n", suite={"output_contract": contract})
+    assert [row.label for row in rows] == ["-1", "1"]

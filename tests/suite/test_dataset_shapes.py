@@ -238,3 +238,18 @@ def test_a_baseline_that_nothing_could_fall_from_is_refused(cli, gold, answer, a
     printed = cli("baseline", ".")
     assert (printed.code, advice in " ".join(printed.text.split())) == (2, True)
     assert not Path("baseline.json").exists()
+
+
+def test_a_dataset_too_small_to_block_is_not_clear_once_it_fails(cli):
+    Path("rows.csv").write_text("text,label\nred,red\nblue,blue\nred one,red\nblue one,blue\n")
+    assert "So few rows" in cli("init", "s", "--dataset", "rows.csv").out
+    assert cli("baseline", "s").code == 0
+    Path("s/app.py").write_text("def answer(input): return 'No idea.'")
+    printed = cli("run", "s")
+    assert (printed.code, "too few rows to block" in printed.out) == (3, True)
+
+
+def test_a_table_with_no_header_is_not_taken_for_one_with(cli):
+    Path("rows.tsv").write_text("".join(f"{ask(n)}\t{team(n)}\n" for n in ROWS))
+    printed = cli("init", "s", "--dataset", "rows.tsv")
+    assert (printed.code, "first row seems to be data" in printed.err) == (2, True)

@@ -43,6 +43,8 @@ def test_the_last_tag_or_match_is_the_answer(status, answer, extract, expected):
         ("b; a", {"members": ["a", "b"]}, True),
         ("a, b, c", {"members": ["a", "b"]}, False),
         ("none", {"members": []}, True),
+        ("none", {"members": ["none"]}, True),
+        ("Food, drink", {"members": ["Food, drink"]}, True),
     ],
 )
 def test_loose_and_members_forgive_only_the_form(status, answer, matcher, passes):

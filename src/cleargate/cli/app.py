@@ -8,6 +8,7 @@ import typer
 from cleargate.cli import (
     analysis,
     approve,
+    blame,
     drift,
     importing,
     init,
@@ -24,7 +25,16 @@ from cleargate.cli.help import Command, Group
 
 class _InOrderOfWork(Group):
     sections: ClassVar = {
-        "Gate a version": ("init", "import", "validate", "baseline", "run", "approve", "deploy"),
+        "Gate a version": (
+            "init",
+            "import",
+            "validate",
+            "baseline",
+            "run",
+            "blame",
+            "approve",
+            "deploy",
+        ),
         "Ship it": ("release", "rollback", "history"),
         "Watch production": (
             "drift",
@@ -58,6 +68,7 @@ app.command(cls=Command)(init.init)
 app.command("import", cls=Command)(importing.import_tests)
 app.command(cls=Command)(validate.validate)
 app.command(cls=Command)(run.run)
+app.command(cls=Command)(blame.blame)
 app.command(cls=Command)(release.baseline)
 app.command(cls=Command)(analysis.compare)
 app.command(cls=Command)(approve.approve)

@@ -43,6 +43,9 @@ def run(
             metavar="REF", help="Judge by the baseline in this git revision, as a pull request."
         ),
     ] = None,
+    blame: Annotated[
+        bool, Option("--blame", help="If it is BLOCKED, find the part of the edit that did it.")
+    ] = False,
     max_calls: flags.MaxCalls = None,
     max_cost: flags.MaxCost = None,
     dry_run: flags.DryRun = False,
@@ -79,6 +82,7 @@ def run(
         shards=shards,
         answers=None if answers is None else str(answers),
         base_ref=base_ref,
+        blame=blame,
     )
     suite = one_suite(suites)
     if dry_run:
@@ -176,7 +180,12 @@ def _directly(path: Path, options: "Options", slack: bool) -> _Evaluated:
     from cleargate.runs.plan import plan_run
 
     plan = plan_run(path, options)
-    result = advised(drive(Caller(plan)).run, plan)
+    evaluation = drive(Caller(plan))
+    result = advised(evaluation.run, plan)
+    if options.blame:
+        from cleargate.analysis.blame.find import with_culprits
+
+        result = with_culprits(evaluation, result)
     report = run_report(result, plan.suite.store)
     remarks = [post_run(result, plan.suite, report=report).news] if slack else []
     return _Evaluated(result, report, remarks)

@@ -73,7 +73,10 @@ class Document:
         """`file:line` of the value at a location, or of the nearest one around it."""
         if self.lines and location:
             return place(self.path, self.lines[int(location[0])])
-        return place(self.path, _line_of(self.text, location))
+        return place(self.path, self.line(location))
+
+    def line(self, location: Location) -> int | None:
+        return _line_of(self.text, location)
 
 
 def read_document(path: Path) -> Document:

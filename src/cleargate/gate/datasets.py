@@ -53,7 +53,7 @@ class Rows:
         """By check, then by row. Errors are left out."""
         counts: dict[str, dict[str, Count]] = defaultdict(dict)
         for row in self.rows:
-            for name in row.check_names:
+            for name in row.scored:
                 counts[name][row.id] = Count.of([draw.holds(name) for draw in self.drawn[row.id]])
         return dict(counts)
 

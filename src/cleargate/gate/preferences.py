@@ -98,8 +98,8 @@ class Preferences(Test):
             if len(unknown) > len(moves) or _p_value(at_worst) <= alpha:
                 text = (
                     f"the judge {compared.name} has no old answer for {len(unknown):,} of "
-                    f"{len(compared.cases):,} cases, as the store lacks the baseline's answers and "
-                    "its version cannot be run"
+                    f"{len(compared.cases):,} cases, as the baseline's answers are not at hand, "
+                    "or do not fit today's contract"
                 )
                 gaps.append(Uncompared("no_old_answers", compared.subject, text, False))
         return gaps

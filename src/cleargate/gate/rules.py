@@ -16,6 +16,8 @@ SHALLOW_BASELINE_DRAWS = 10
 """For a prompt. Control draws and later runs add to them where that is needed."""
 DEEP_BASELINE_DRAWS = 20
 TESTABLE_DRAWS = 8
+FEWEST_TO_BLOCK = 6
+"""Fewer lost rows can never show a fall."""
 ROW_DRAWS = 4
 """Under auto, the draws of a dataset's row in a baseline, and the most in a run."""
 

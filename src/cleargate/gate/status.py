@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from cleargate.gate.confidence import confidence_shift
 from cleargate.gate.draws import Draws
@@ -19,6 +20,7 @@ from cleargate.model.reason import Reason
 from cleargate.model.text import shorten
 from cleargate.redaction import redact
 from cleargate.suite.fixture import PIN, Fixture
+from cleargate.suite.prompt import are_messages
 
 _FALLEN = 0.01  # the p-value under which a check that cannot block is shown as fallen
 _BLOCKING = {"contract": Status.CONTRACT_VIOLATION, "critical": Status.CRITICAL_FAILURE}
@@ -55,7 +57,7 @@ def case_result(
     control = Count.of([draw.passed for draw in draws.control.get(case.id, ())])
     fell = {fall.subject.check for fall in falls if fall.is_regression}
     checks = {}
-    for name in case.check_names:
+    for name in case.scored:
         now = Count.of([draw.holds(name) for draw in own])
         broken = {} if now.passing else broken_rules(name, own)
         checks[name] = CheckResult(now, gate.base(case, name), name in fell, broken)
@@ -153,9 +155,11 @@ def _of_row(
     return _with(result, Status.MISSED if 2 * now.passes < now.draws else Status.UNSTABLE, remarks)
 
 
-def _excerpt(input: object) -> str:
+def _excerpt(input: Any) -> str:
     """Redacted before it is cut, which could leave half a secret."""
-    text = " | ".join(map(str, input.values())) if isinstance(input, dict) else str(input)
+    values: list[Any] = list(input.values()) if isinstance(input, dict) else [input]
+    said = (value[-1].get("content") if are_messages(value) else value for value in values)
+    text = " | ".join(map(str, said))
     return shorten(" ".join(redact(text).split()), 120)
 
 

@@ -12,7 +12,7 @@ from cleargate.gate.preferences import NOUN as PREFERENCE
 from cleargate.gate.preferences import compared_checks
 from cleargate.gate.regressions import Regressions
 from cleargate.gate.repeats import entries_of
-from cleargate.gate.rules import Gate, cases_of
+from cleargate.gate.rules import FEWEST_TO_BLOCK, Gate, cases_of
 from cleargate.gate.verdict import uncompared
 from cleargate.model.answer import Answer, Draw
 from cleargate.model.fall import Fall
@@ -88,13 +88,15 @@ def _lost_to_live(candidate: Candidate, live: Deployment) -> Iterator[str]:
         if not (against and live.is_of(against.prompt_version, against.fingerprints)):
             continue
         current, then = candidate.plan.current, outline.fingerprints
-        has_same_tests = (then.fixtures, then.checks) == (
-            current.base.fixtures,
-            current.base.checks,
-        )
-        if has_same_tests and not current.behaviour_changes(then):
-            run = candidate.stored_run(outline.run_id)
-            if run and not (run.partial or run.uncompared):
+        if current.behaviour_changes(then) or then.checks != current.base.checks:
+            continue
+        run = candidate.stored_run(outline.run_id)
+        if run and not (run.partial or run.uncompared):
+            compared = {result.fingerprint for result in run.fixtures}
+            added = [
+                case for case in candidate.plan.gate.fixtures if case.fingerprint not in compared
+            ]
+            if len(added) < FEWEST_TO_BLOCK:
                 held |= {(each.name, each.dataset) for each in run.preferences if not each.blocks}
     for subject in subjects:
         if subject not in accepted and (subject.name, subject.dataset) not in held:

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from cleargate.files.cells import key
 from cleargate.files.dotted import WHOLE, field_of
+from cleargate.gate.rules import FEWEST_TO_BLOCK
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import Count
 from cleargate.model.subject import Subject
@@ -13,7 +14,6 @@ from cleargate.suite.checks.parse import as_value
 from cleargate.suite.fixture import Fixture
 
 _FEWEST_ROWS = 5
-_FEWEST_PASSING = 6  # fewer lost rows can never show a fall
 _HOPELESS = 0.05
 _LONG_ANSWER = 8  # words
 _LOOKED_AT = 200  # rows
@@ -26,7 +26,7 @@ def hopeless_scores(evaluation: Evaluation) -> Iterator[tuple[Subject, str]]:
             checked = [row for row in rows if name in row.gating]
             counts = (Count.of(d.holds(name) for d in evaluation.drawn[row.id]) for row in checked)
             passing = sum(count.passing for count in counts)
-            is_few = passing < _FEWEST_PASSING and passing <= _HOPELESS * len(checked)
+            is_few = passing < FEWEST_TO_BLOCK and passing <= _HOPELESS * len(checked)
             if is_few and len(checked) >= _FEWEST_ROWS:
                 misses = [(row, evaluation.drawn[row.id][0]) for row in checked[:_LOOKED_AT]]
                 text = (

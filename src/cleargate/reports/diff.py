@@ -72,7 +72,7 @@ def changed_words(before: str, now: str) -> str:
 
 def hunks(before: str, now: str, context: int = 3) -> list[list[DiffLine]]:
     """Returns each group of changed lines, with `context` lines around it."""
-    old, new = redact(before).split("\n"), redact(now).split("\n")
+    old, new = (redact(text).split("\n") if text else [] for text in (before, now))
     found = []
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(context):
         lines: list[DiffLine] = []

@@ -71,6 +71,7 @@ class Table:
 class Diff:
     before: str
     now: str
+    first_line: int = 1
 
 
 @dataclass(frozen=True, slots=True)

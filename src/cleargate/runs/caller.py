@@ -48,7 +48,7 @@ class Caller:
         plan: Plan,
         spending: Spending | None = None,
         *,
-        journal_of: Callable[[Plan], Journal] = open_journal,
+        journal_of: Callable[[Plan], Journal] | None = open_journal,
         elsewhere: Callable[[Journal, Answers, Live], Source] | None = None,
     ) -> None:
         calling = plan.selection.calling
@@ -68,8 +68,8 @@ class Caller:
     def __enter__(self) -> Self:
         plan, calling = self.plan, self.plan.selection.calling
         with ExitStack() as closing:
-            if not (calling.rejudge or plan.given):
-                self._start_journal(closing)
+            if self._journal_of and not (calling.rejudge or plan.given):
+                self._start_journal(self._journal_of(plan), closing)
             if run_id := calling.rejudge or calling.reuse:
                 self._sources.append(Stored(answers_of_run(plan, run_id)))
             self._sources.append(Stored(self.filling.stored))
@@ -92,8 +92,8 @@ class Caller:
         self.plan = plan
         self._live.judges.grader = plan.grader
 
-    def _start_journal(self, closing: ExitStack) -> None:
-        self.journal = journal = self._journal_of(self.plan)
+    def _start_journal(self, journal: Journal, closing: ExitStack) -> None:
+        self.journal = journal
         closing.callback(lambda: journal.close(finished=self._is_finished))
         self.answers.by_key.update(journal.answers)
         self.answers.on_keep = self._write

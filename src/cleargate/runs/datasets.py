@@ -7,7 +7,7 @@ from math import ceil
 
 from cleargate.errors import some
 from cleargate.gate.result import Sensitivity
-from cleargate.gate.rules import Gate
+from cleargate.gate.rules import FEWEST_TO_BLOCK, Gate
 from cleargate.gate.verdict import Decision
 from cleargate.model.text import plural
 from cleargate.runs.plan import Plan
@@ -38,7 +38,8 @@ def with_datasets(found: Sensitivity, gate: Gate, decision: Decision) -> Sensiti
         compared = [score for score in dataset.scores if score.gating and score.change is not None]
         tested = (score for score in compared if (dataset.name, score.name) not in marked)
         falls = [score.detectable_fall for score in tested if score.name not in gate.allowed]
-        if not compared:
+        is_judged = any(found.dataset == dataset.name for found in decision.preferences)
+        if not (compared or is_judged):
             said.append(f"The dataset {dataset.name} was not compared, so no fall could show.")
         elif None in falls:
             said.append(f"The dataset {dataset.name} has too few passing rows to show most falls.")
@@ -50,3 +51,15 @@ def with_datasets(found: Sensitivity, gate: Gate, decision: Decision) -> Sensiti
             )
     text = " ".join(said)
     return replace(found, text=text) if gate.promises else Sensitivity(None, None, text)
+
+
+def too_small_to_clear(plan: Plan, decision: Decision) -> Iterator[str]:
+    """Yields each dataset that lost half its score, and has too few rows for any test to say so."""
+    for dataset in decision.datasets if plan.selection.kind == "run" else ():
+        for score in dataset.scores:
+            is_halved = score.change and score.baseline and -2 * score.change >= score.baseline
+            if score.gating and is_halved and score.compared < FEWEST_TO_BLOCK:
+                yield (
+                    f"The dataset {dataset.name} lost half or more of its score {score.name}, but "
+                    f"has too few rows to block: {score.compared}. Add rows, or make them fixtures."
+                )

@@ -69,8 +69,7 @@ def scores_and_marks(run: Run) -> Iterator[Figure]:
 
 def is_telling(run: Run, title: str, before: float | str | None, now: float | str | None) -> bool:
     """Whether a check's share of passes says anything. Where its marks count, 100% does not."""
-    marked = [grade.title for grade in run.grades]
-    is_marked = title in marked + [preference.title for preference in run.preferences]
+    is_marked = any(grade.title == title for grade in run.grades)
     return not (is_marked and now == 1 and before in (None, 1))
 
 

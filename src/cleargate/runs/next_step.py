@@ -25,10 +25,19 @@ def next_step(plan: Plan, decision: Decision) -> Step | None:
     if plan.given:
         return None
     if plan.baseline is None:
-        return Step("Record how this version behaves today:", _command(plan, "baseline"))
+        return Step("Record how this version behaves today:", command_of(plan, "baseline"))
     is_live = plan.is_deployed_as(plan.live)
     if decision.verdict is Verdict.BLOCKED:
         return _after_a_block(plan, decision.falls, is_live)
+    return None
+
+
+def to_blame(plan: Plan, falls: Sequence[Fall]) -> Step | None:
+    """Returns the step that finds the culprit, if the edit may have caused a fall."""
+    suspects = (fall for fall in falls if fall.is_worse and not fall.from_best)
+    may_be_the_edit = any(fall.cause != "MODEL" for fall in suspects)
+    if plan.selection.kind == "run" and plan.control and may_be_the_edit:
+        return Step("To find the line that broke it:", command_of(plan, "blame"))
     return None
 
 
@@ -41,17 +50,17 @@ def _to_resume(plan: Plan) -> Step | None:
     is_narrowed = selection.tags or selection.ids or has_own_draws or calling.cache
     if is_narrowed or "base_url" in plan.suite.changed:
         return Step("Fix the cause, then repeat the command with --resume.")
-    return Step("Fix the cause, then go on:", f"{_command(plan, 'run')} --resume")
+    return Step("Fix the cause, then go on:", f"{command_of(plan, 'run')} --resume")
 
 
 def to_compare(plan: Plan, gaps: Sequence[Uncompared]) -> Step:
     """Returns the step after which a run with these gaps can be compared with its baseline."""
     if all(gap.subject.noun == PREFERENCE for gap in gaps):
         text = "Run it with the store that has the baseline's answers; or, to go on without them:"
-        return Step(text, f'{_command(plan, "baseline")} --accept "the reason"')
+        return Step(text, f'{command_of(plan, "baseline")} --accept "the reason"')
     if not any(gap.lacks_counts for gap in gaps):
         text = "Have the check return one kind of value; or, if this is meant, record it:"
-        return Step(text, f'{_command(plan, "baseline")} --accept "the reason"')
+        return Step(text, f'{command_of(plan, "baseline")} --accept "the reason"')
     return to_update_baseline(plan)
 
 
@@ -95,28 +104,28 @@ def _after_a_block(plan: Plan, falls: Sequence[Fall], is_live: bool) -> Step:
     as_before = any(entry.violations for entry in entries)
     if only_contract and as_before and not plan.gate.spec.contract_allowance:
         text = "The baseline has this fault too. Fix it, or set the allowance. Then run:"
-        return Step(text, _command(plan, "run"))
+        return Step(text, command_of(plan, "run"))
     if is_the_models(falls):
-        return Step("Check the model's provider, then run it again:", _command(plan, "run"))
+        return Step("Check the model's provider, then run it again:", command_of(plan, "run"))
     if all(fall.from_best for fall in falls):
-        return to_lower_best_level(_command(plan, "baseline"))
+        return to_lower_best_level(command_of(plan, "baseline"))
     ids = list(dict.fromkeys(fall.subject.name for fall in of_cases))
     flags = "".join(f" --id {shlex.quote(id)}" for id in ids)
     fallen = {id for fall in falls for id in fall.cases}
     if len(ids) > _MOST_IDS or fallen - set(ids):  # a pass of only some would look like a fix
         flags = ""
-    return Step("Fix the version, then try it again:", _command(plan, "run") + flags)
+    return Step("Fix the version, then try it again:", command_of(plan, "run") + flags)
 
 
 def _is_of_new_fixture(plan: Plan, fall: Fall) -> bool:
     return fall.is_regression and plan.gate.recorded(plan.fixtures[fall.subject.name]) is None
 
 
-def _command(plan: Plan, name: str) -> str:
-    """With the version and the model that this run was given."""
+def command_of(plan: Plan, name: str) -> str:
+    """Returns the command, with the version and the model that this run was given."""
     changed = plan.suite.changed
     given = (key for key in ("prompt", "model") if key in changed)
     flags = "".join(f" --{key} {shlex.quote(str(changed[key]))}" for key in given)
-    if name == "run" and plan.selection.base:
+    if name in ("run", "blame") and plan.selection.base:
         flags += f" --base-ref {shlex.quote(plan.selection.base.ref)}"
     return f"cleargate {name} {plan.suite.argument}{flags}"

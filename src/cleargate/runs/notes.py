@@ -23,6 +23,8 @@ from cleargate.runs.judges import scripted_judges
 from cleargate.runs.next_step import to_compare
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import Usage
+from cleargate.runs.stored_draws import has_draws
+from cleargate.suite.checks.preference import BY_PLACE
 
 
 def cannot_ship(plan: Plan, cached: int) -> Iterator[str]:
@@ -56,9 +58,32 @@ def before_calls(plan: Plan) -> Iterator[Note]:
         yield Note("warning", f"{plan.given.name} has ids that match no fixture: {unknown}.")
     if plan.selection.kind == "run" and not plan.selection.base and (trouble := outdated(plan)):
         yield Note("obstacle", f"This run cannot ship: {trouble.cause} {trouble.steps[0]}")
+    yield from _about_idle_judges(plan)
     if not plan.selection.made_up:
         for warning in input_warnings(plan.target.setup, plan.gate.fixtures):
             yield Note("warning", warning)
+
+
+def _about_idle_judges(plan: Plan) -> Iterator[Note]:
+    kind, baseline = plan.selection.kind, plan.baseline
+    names = {check.name for case in plan.gate.fixtures for check in case.checks if check.compares}
+    if not names or kind not in ("compare", "wobble", "drill"):
+        return
+    if kind != "drill" or not (baseline and has_draws(plan.suite.store, baseline.run_id)):
+        text = f"The judge {some(sorted(names))} has no old answers here, so it is left out."
+        yield Note("warning", text)
+
+
+def _about_judges_of_place(draws: Sequence[Draw]) -> Iterator[str]:
+    outcomes = [found for draw in draws for found in draw.outcomes.items()]
+    marked = Counter(name for name, outcome in outcomes if outcome.mark is not None)
+    by_place = Counter(name for name, outcome in outcomes if outcome.reason == BY_PLACE)
+    for name, count in by_place.items():
+        if count >= 0.9 * marked[name]:
+            yield (
+                f"The judge {name} picked by place in {count:,} of {marked[name]:,} comparisons. "
+                "The answers are alike, or it cannot tell: try it on a version that is worse."
+            )
 
 
 def since_baseline(plan: Plan, changes: Changes, usage: Usage) -> Iterator[Note]:
@@ -173,6 +198,7 @@ def _warnings(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator
     for test, alpha in tests_of(gate) if decision.preferences and not gate.partial else ():
         if isinstance(test, Preferences):
             yield from test.too_small(alpha)
+    yield from _about_judges_of_place(draws)
     yield from _about_independence(plan, decision)
     yield from _about_violations(plan, decision)
     broken = Counter(

@@ -45,6 +45,8 @@ class Options:
     """The most workers that share a large round, in a flow."""
     base_ref: str | None = None
     """The git revision whose baseline decides."""
+    blame: bool = False
+    """If it is BLOCKED, find the part of the edit that did it."""
     as_deployed: bool = False
     """Hold the live version to the store's copy of its baseline, if the file is not that."""
     kind: RunKind = "run"

@@ -63,8 +63,17 @@ def require_restorable(suite: Suite, old: OldFiles) -> None:
 class RestoredTarget:
     """Nothing is copied or imported until it is first used, as most runs never ask it."""
 
-    def __init__(self, suite: Suite, old: OldFiles, as_it_was: Callable[[Suite], Suite]) -> None:
-        """`as_it_was` gives a suite the old version's name, model and settings."""
+    def __init__(
+        self,
+        suite: Suite,
+        old: OldFiles,
+        as_it_was: Callable[[Suite], Suite],
+        *,
+        is_recorded: bool = True,
+    ) -> None:
+        """`as_it_was` gives a suite the old version's name, model and settings. A mixture of two
+        versions was never recorded, so it has no identity to match."""
+        self._is_recorded = is_recorded
         self._suite = suite
         self._old = old
         self._as_it_was = as_it_was
@@ -73,6 +82,15 @@ class RestoredTarget:
     @property
     def setup(self) -> TargetSetup:
         return self._target.setup
+
+    @property
+    def suite(self) -> Suite:
+        return self._copy
+
+    def close(self) -> None:
+        """Ends its processes. It needs no event loop."""
+        if "_copy" in vars(self):
+            self._copy.host.close()
 
     def prepare(self, fixture: Fixture) -> Any:
         return self._target.prepare(fixture)
@@ -117,7 +135,7 @@ class RestoredTarget:
         try:
             self._restore_version_files()
             target = make_target(copy)
-            now = behaviour_of(copy, target.setup, then)
+            now = behaviour_of(copy, target.setup, then) if self._is_recorded else then
             if changes := [*now.behaviour_changes(then), *now.location_changes(then)]:
                 raise Refusal(f"{in_words(changes)} could not be restored.")
             self._require_old_files_read()

@@ -29,6 +29,7 @@ from cleargate.ledger.snapshot import CLOCK_SKEW
 from cleargate.model.answer import Answer
 from cleargate.model.application import Application, EditedFile
 from cleargate.model.baseline import Acceptance
+from cleargate.model.culprit import Culprit
 from cleargate.model.fall import Cause, Fall
 from cleargate.model.identity import Identity
 from cleargate.model.note import Note, NoteKind
@@ -191,6 +192,10 @@ class Run(Record):
     model_calls: int | None = None
     """The calls that reached a model, judges included. None if the target's cannot be seen."""
     application: Annotated[Application | None, IF_SET] = None
+    blame_step: Annotated[Step | None, IF_SET] = None
+    """If the edit may be the cause, the command that finds its culprit."""
+    culprits: Annotated[tuple[Culprit, ...], IF_SET] = ()
+    """With `--blame`. The store does not keep them."""
 
     @model_validator(mode="before")
     @classmethod

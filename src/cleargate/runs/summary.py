@@ -30,7 +30,7 @@ from cleargate.runs.blind_spots import about_watching, why_not_clear
 from cleargate.runs.caller import Caller
 from cleargate.runs.checkout import outdated
 from cleargate.runs.control_notes import about_control, about_filling
-from cleargate.runs.datasets import dataset_notes, with_datasets
+from cleargate.runs.datasets import dataset_notes, too_small_to_clear, with_datasets
 from cleargate.runs.disclosures import (
     acceptance_sentence,
     branch_changes,
@@ -38,7 +38,7 @@ from cleargate.runs.disclosures import (
     untested_versions,
 )
 from cleargate.runs.judges import scripted_judges
-from cleargate.runs.next_step import next_step
+from cleargate.runs.next_step import next_step, to_blame
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import (
     KIND,
@@ -91,7 +91,7 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
         draw for side in (draws.control, draws.baseline) for each in side.values() for draw in each
     )
     control_errors = sum(draw.error is not None for draw in of_control)
-    blind_spots = list(why_not_clear(plan, own))
+    blind_spots = [*why_not_clear(plan, own), *too_small_to_clear(plan, decision)]
     is_blind = bool(blind_spots) and decision.verdict is Verdict.CLEAR
     if is_blind:
         decision = replace(decision, verdict=Verdict.INCOMPLETE)
@@ -142,6 +142,7 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
         note_kinds=tuple(note.kind for note in said),
         cannot_ship=cannot_ship,
         next_step=next_step(plan, decision),
+        blame_step=to_blame(plan, decision.falls),
         calls=0 if calling.rejudge or plan.given else calls,
         model_calls=0 if calling.rejudge else model_calls,
         application=application,

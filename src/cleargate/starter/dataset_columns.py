@@ -133,6 +133,10 @@ def choose_columns(records: Records, input: str | None, expect: str | None) -> C
     inputs = [_asked_for(records, name) for name in _names_in(input, records)]
     answer = _asked_for(records, expect) if expect else None
     free = _without(free, [*inputs, answer])
+    for column in () if input and expect else free:
+        _require_a_name(column, records)
+    if not answer and sorted(column.kind for column in (*inputs, *free)) == ["image", "plain"]:
+        answer = next((column for column in free if column.kind == "plain"), None)
     chats = [column for column in (*inputs, *free) if column.kind == "chat"]
     answer = answer or _named_answer(free, [*inputs, *free]) or _last_reply(records, chats)
     free = _without(free, [answer])
@@ -140,9 +144,19 @@ def choose_columns(records: Records, input: str | None, expect: str | None) -> C
     free = _without(free, inputs)
     answer = answer or _fewest_values(free)
     if not (inputs and answer):
-        fix = "It needs a column of inputs, and one of expected answers."
+        fix = "It needs a column of inputs and one of answers. Name them with --input and --expect."
         raise InputError("the file has too few columns of text or numbers.", fix, records.path)
     return Chosen(inputs, answer, _without(free, [answer]))
+
+
+def _require_a_name(column: Column, records: Records) -> None:
+    """A table with no header would lose its first row, and name its columns by that."""
+    is_value = column.texts.count(column.name) > 1 and len(set(column.texts)) > 1
+    is_value = is_value and column.plain_name not in (*INPUTS, *ANSWERS)
+    if records.rows[0].number and (is_value or _IMAGE_FILE.fullmatch(column.name)):
+        cause = f"its first row seems to be data: it has {column.name!r} for a column's name."
+        fix = "Add a first line that names the columns; or use --input and --expect."
+        raise InputError(cause, fix, records.path)
 
 
 def _names_in(input: str | None, records: Records) -> list[str]:

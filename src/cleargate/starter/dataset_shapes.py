@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from string import ascii_uppercase
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from cleargate.suite.fixture import label_text
 FINAL_ANSWER = r"####\s*(.+)"
 """As GSM8K ends a worked solution."""
 _SHORT = 5  # words; a longer answer has too many right wordings to be matched
+_LONGEST_LABEL = 120  # characters
 _CODE = re.compile(r"-?\d{1,4}")
 _NUMBER = re.compile(r"-?[\d.,]+")
 
@@ -47,21 +48,27 @@ def shape_of(chosen: Chosen) -> Shape:
     if all(re.search(FINAL_ANSWER, text) for text in texts):
         return Shape("worked", answer.name, {"pattern": FINAL_ANSWER, "loose": True})
     if separator := _separator_in(texts):
-        labels = _labels(item for text in texts for item in items_in(text, separator))
-        return Shape("set", answer.name, {"as": "set", "separator": separator}, labels)
+        items = [str(item) for text in texts for item in items_in(text, separator)]
+        keys = {"as": "set", "separator": separator} | _loose_if_respelled(items)
+        return Shape("set", answer.name, keys, _labels(items))
     is_quantity = all(map(_NUMBER.fullmatch, texts)) and answer.plain_name.startswith("answer")
-    if are_classes(texts) and usual_words(texts) <= 2 * _SHORT and not is_quantity:
+    are_names = usual_words(texts) <= 2 * _SHORT and max(map(len, texts)) <= _LONGEST_LABEL
+    if are_classes(texts) and are_names and not is_quantity:
         return _of_classes(answer, chosen.unused)
     if usual_words(texts) <= _SHORT:
         return Shape("short", answer.name, {"loose": True})
     return Shape("text", answer.name)
 
 
-def _labels(values: Iterator[Any] | Sequence[Any]) -> list[str]:
+def _labels(values: Sequence[Any]) -> list[str]:
     """Returns each class once, in its commonest spelling."""
     counts = Counter(filter(None, map(label_text, values)))
     rarest_first = sorted(counts, key=lambda label: (-counts[label], label), reverse=True)
     return sorted({key(label): label for label in rarest_first}.values())
+
+
+def _loose_if_respelled(labels: Sequence[str]) -> dict[str, Any]:
+    return {"loose": True} if len(set(labels)) > len(_labels(labels)) else {}
 
 
 def _code_doubt(column: Column, labels: Sequence[str]) -> str:
@@ -78,7 +85,8 @@ def _of_classes(answer: Column, others: Sequence[Column]) -> Shape:
     names = next((other for other in others if _names_the_codes(other, answer)), None)
     if names and all(map(_CODE.fullmatch, labels)):
         return Shape("class", names.name, labels=_labels(names.texts))
-    return Shape("class", answer.name, labels=labels, doubt=_code_doubt(answer, labels))
+    keys = _loose_if_respelled(answer.texts)
+    return Shape("class", answer.name, keys, labels, _code_doubt(answer, labels))
 
 
 def _names_the_codes(other: Column, codes: Column) -> bool:
@@ -96,7 +104,7 @@ def _of_lists(answer: Column) -> Shape:
     if are_classes(texts) and not is_of_answers:
         labels = _labels(texts)
         doubt = _code_doubt(answer, labels)
-        return Shape("set", answer.name, {"as": "set"}, labels, doubt)
+        return Shape("set", answer.name, {"as": "set"} | _loose_if_respelled(texts), labels, doubt)
     if usual_words(texts) > _SHORT:
         return Shape("text", answer.name)
     doubt = f"Any one item of {answer.name} passes. If all must be given, write `as: set` there."

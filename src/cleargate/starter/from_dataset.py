@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,7 @@ from cleargate.suite.checks.rubrics import AGREES
 from cleargate.suite.dataset_cells import embedded_file
 
 SAMPLE = 500
+_FEW_ROWS = 30
 _TASKS = {
     "class": "Which label fits the text? Answer with the label only.",
     "set": "Which labels fit the text? Answer with those labels only, one to a line, or with none.",
@@ -57,6 +58,8 @@ def write_dataset_starter(
 ) -> DatasetStarter:
     """A file that lies outside the folder is copied into it, so that git gets it too."""
     records = read_records(dataset, list(filter(None, [input, expect])) or INPUTS + ANSWERS)
+    distinct = {repr(row.values): row for row in records.rows}
+    records = replace(records, rows=list(distinct.values()))
     chosen = choose_columns(records, input, expect)
     shape, inputs = shape_of(chosen), _by_key(chosen.inputs)
     file = Path(os.path.relpath(dataset.resolve(), folder.resolve())).as_posix()
@@ -82,6 +85,8 @@ def write_dataset_starter(
         texts[file] = read_bytes(dataset)
     notes = [_about(inputs, shape, len(records.rows)), shape.doubt, about_unused(chosen, shape)]
     notes.append(_about_checking(shape, model))
+    if len(records.rows) < _FEW_ROWS:
+        notes.append("So few rows can show only a large fall. Add rows, or write fixtures.")
     return DatasetStarter(write_suite_files(folder, texts), list(filter(None, notes)))
 
 

@@ -204,7 +204,7 @@ class _Reader:
         return tuple(map(str, texts))
 
     def _find_spellings(self, rows: Sequence[_Row]) -> None:
-        """The output contract's spelling names a class; without one, the file's commonest."""
+        """The output contract's spelling names a class; with `loose`, the file's commonest."""
         field, contract = self._label, self._builder.output
         if field is None:
             return
@@ -214,26 +214,37 @@ class _Reader:
             classes: dict[str, list[str]] = defaultdict(list)
             for label in sorted(counts, key=lambda label: (-counts[label], label)):
                 classes[key(label)].append(label)
-                self._spellings[label] = classes[key(label)]
+                is_loose = self._spec.expect[field].loose
+                self._spellings[label] = classes[key(label)] if is_loose else [label]
             return
         first_rows = {label: row for row in reversed(rows) for label in row.labels or ()}
         for label in counts:
             with located(self._records.rows[first_rows[label].place].where):
-                rule = {name: Matcher(equals=label)}
+                given = first_rows[label].expect[field]
+                values = given if self._is_set(field) else [given]
+                value = next(value for value in values if label_text(value) == label)
+                rule = {name: Matcher(equals=value)}
                 spelt = expected(rule, contract, self._builder.suite.routing).rules[name]
             self._spellings[label] = [label_text(spelt["equals"]) or label]
 
     def _about_spellings(self) -> Iterator[str]:
-        merged = {" = ".join(each): None for each in self._spellings.values() if len(each) > 1}
-        if merged:
-            yield f"labels that differ only in spelling, and count as one: {some(merged, 3)}"
+        by_key: dict[str, set[str]] = defaultdict(set)
+        for spellings in self._spellings.values():
+            by_key[key(spellings[0])].update(spellings)
+        alike = [" / ".join(sorted(labels)) for labels in by_key.values() if len(labels) > 1]
+        if alike and self._label:
+            count = "apart, unless their column has `loose: true`"
+            count = "as one" if self._spec.expect[self._label].loose else count
+            yield f"labels that differ only in spelling, and count {count}: {some(alike, 3)}"
 
     def _respelled(self, row: _Row) -> _Row:
         if self._label is None or row.labels is None:
             return row
         labels = tuple(sorted({self._spellings[label][0] for label in row.labels}))
         if self._is_set(self._label):
-            return row._replace(labels=labels, expect=row.expect | {self._label: list(labels)})
+            typed = {label_text(value): value for value in row.expect[self._label]}
+            members = [typed.get(label, label) for label in labels]
+            return row._replace(labels=labels, expect=row.expect | {self._label: members})
         if len(self._spellings[row.labels[0]]) > 1:
             return row._replace(labels=labels, expect=row.expect | {self._label: labels[0]})
         return row._replace(labels=labels)
@@ -253,8 +264,7 @@ class _Reader:
         types = contract.types("" if field == WHOLE else field) if contract else set()
         must_be_scalar = types and types.isdisjoint({"array", "object"})
         if column.form == "set":
-            has_variants = any(len(self._spellings.get(item, "")) > 1 for item in map(str, value))
-            return {"members": value, **({"loose": True} if has_variants else options)}
+            return {"members": value, **options}
         if column.form == "one_of" or (isinstance(value, list) and value and must_be_scalar):
             return {"one_of": value, **options}
         if field != self._label:

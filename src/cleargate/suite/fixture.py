@@ -122,6 +122,12 @@ class Fixture:
         return self.dataset.name if self.dataset else None
 
     @property
+    def scored(self) -> list[str]:
+        """The checks that can fail. A judge of old against new only gives wins and losses."""
+        comparing = {check.name for check in self.checks if check.compares}
+        return [name for name in self.check_names if name not in comparing]
+
+    @property
     def labels(self) -> list[str]:
         return self.dataset.labels_in(self.label) if self.dataset else []
 

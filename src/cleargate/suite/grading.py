@@ -106,8 +106,8 @@ class Grader:
             contexts = [
                 replace(turn.context, old=then) for turn, then in zip(turns, old, strict=True)
             ]
-        except Violation:
-            contexts = [replace(turn.context, old_is_unusable=True) for turn in turns]
+        except Violation:  # today's contract cannot read it, so the case is not compared
+            return turns
         return [turn._replace(context=new) for turn, new in zip(turns, contexts, strict=True)]
 
     def _read_turns(self, fixture: Fixture, answer: Answer) -> list[_Turn]:

@@ -58,8 +58,8 @@ class Suite:
     environment: Environment
     changed: Mapping[str, Any] = field(default_factory=dict)
     """The keys of the target that the caller replaced, with their values."""
-    edits: Mapping[Path, str] | None = None
-    """Texts that stand in for prompt files, in a drill."""
+    edits: Mapping[Path, Prompt] | None = None
+    """Prompts that stand in for the files, in a drill or in a mixture of two versions."""
     today: date = field(default_factory=local_date)
     """What relative dates count from."""
     restored: Restored | None = None
@@ -144,8 +144,7 @@ class Suite:
             with located(str) if "prompt" in self.changed else self.at("target", "prompt"):
                 home = self.folder / (folder or target.prompts)
                 prompt = load_prompt(home, version or target.prompt, self.prompt_form)
-        edits = self.edits or {}
-        return prompt.edited(edits[prompt.path]) if prompt.path in edits else prompt
+        return (self.edits or {}).get(prompt.path, prompt)
 
     @property
     def prompt_form(self) -> Form:

@@ -4,6 +4,7 @@ import json
 import shutil
 
 import pytest
+import yaml
 
 import cleargate
 from tests.servers.model import ModelServer
@@ -52,6 +53,7 @@ def tally(run):
 def test_a_judge_that_always_picks_the_first_gives_ties(suite, cli):
     run = cleargate.evaluate(suite, prompt="v3")
     assert (run.verdict, tally(run)) == ("CLEAR", (0, 0, CASES))
+    assert any("picked by place" in note for note in run.notes)
     assert cli("release", suite, "--prompt", "v3").code == 0
 
 
@@ -74,3 +76,10 @@ def test_a_worse_model_is_the_cause_and_not_the_edit(suite, model):
 def test_a_judge_that_does_not_choose_leaves_no_verdict(suite, judge):
     judge.reply = {"reason": "Both.", "better": "both"}
     assert cleargate.evaluate(suite, prompt="v2").verdict == "INCOMPLETE"
+
+
+def test_old_answers_that_todays_contract_cannot_read_are_not_ties(suite, model):
+    spec = yaml.safe_load((suite / "suite.yaml").read_text())
+    spec["target"]["extract"] = {"pattern": "poor.*"}
+    write_yaml(suite / "suite.yaml", spec)
+    assert cleargate.evaluate(suite, prompt="v2").verdict != "CLEAR"

@@ -42,7 +42,7 @@ def removed_instructions(unchanged: Plan) -> Iterator[Variation]:
     prompts = {prompt.path: prompt for prompt in unchanged.target.setup.prompts}
     for path, prompt in prompts.items():
         for one in instructions_of(prompt):
-            suite = replace(unchanged.suite, edits={path: one.without})
+            suite = replace(unchanged.suite, edits={path: prompt.edited(one.without)})
             plan = build_prompts(replace(unchanged.selection, suite=suite, made_up=True))
             yield Variation("instruction", one.text, plan, one.where)
 

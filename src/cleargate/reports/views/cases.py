@@ -62,6 +62,8 @@ def _listed(run: Run, result: FixtureResult, is_lower: bool, is_fallen: bool) ->
             status = "MARKED_LOWER"
         elif any(grade.pass_mark is None for grade in grades):
             status = "MARKED"
+    elif is_lower:
+        status, score = "MARKED_LOWER", "the old answer is better"
     summary = words.path_taken(result) if run.paths else gist(result.expected, 50)
     if any(grade.name == summary for grade in grades):  # it expects nothing but a mark
         summary = ""

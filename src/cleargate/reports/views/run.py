@@ -9,6 +9,7 @@ from cleargate.model.text import dollars, seconds
 from cleargate.reports import words
 from cleargate.reports.report import Report, Section, tone_of
 from cleargate.reports.views.cases import run_cases
+from cleargate.reports.views.culprits import culprit_sections
 from cleargate.reports.views.run_sections import SECTIONS
 from cleargate.runs.figures import headline_figures
 from cleargate.runs.run import Run
@@ -32,9 +33,9 @@ def run_report(run: Run, store: Store | None = None) -> Report:
         qualifier=run.headline.removeprefix(run.verdict),
         topic="Replay" if run.kind == "replay" else "",
         reasons=[*run.reasons, *words.obstacles(run)],
-        steps=[run.next_step] if run.next_step else [],
+        steps=list(filter(None, [run.next_step, run.blame_step])),
         figures=headline_figures(run),
-        sections=_sections(run, store),
+        sections=[*culprit_sections(run.culprits), *_sections(run, store)],
         notes=notes,
         context=context(run),
     )

@@ -29,8 +29,6 @@ class CheckContext:
     """What the case holds beside its input, for the last turn. The target never sees it."""
     old: "CheckContext | None" = None
     """The same turn of the baseline's answer that this try is compared with, if any."""
-    old_is_unusable: bool = False
-    """There is such an answer, but it broke the contract."""
 
     @property
     def reference(self) -> Any:

@@ -110,6 +110,7 @@ class JudgeCheck(ModelSpec):
         keys |= set() if self.images else {"images"}
         asked = self.model_dump(mode="json", include=keys)
         asked["rubric"] = READY.get(self.rubric.strip(), self.rubric)
+        asked |= {"filled": True} if names_in_rubric(self.rubric) else {}
         return [asked, self.script and file_hash(code_file(self.script, folder))]
 
     def build(self, folder: Path) -> "Judge":

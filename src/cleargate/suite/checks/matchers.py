@@ -162,7 +162,8 @@ class Matcher(Section):
         if self.sequence is not None and not same(self.sequence, value):
             yield from self._differences("sequence", self.sequence, value)
         if self.members is not None:
-            yield from self._member_faults(self.members, members_in(value))
+            is_one = isinstance(value, str) and self._among(value, self.members)
+            yield from self._member_faults(self.members, [value] if is_one else members_in(value))
         if self.includes or self.excludes or self.count or self.each:
             if isinstance(value, list):
                 yield from self._list_faults(value)
@@ -203,6 +204,10 @@ class Matcher(Section):
             yield Fault("min", f"is {show(value)}, under {self.min:g}")
         elif self.max is not None and value > self.max:
             yield Fault("max", f"is {show(value)}, over {self.max:g}")
+
+    def _among(self, value: Any, wanted: list[Any]) -> bool:
+        """A label may hold a comma, or be called `none`."""
+        return any(self.comparison.same(member, value) for member in wanted)
 
     def _member_faults(self, wanted: list[Any], items: list[Any]) -> Iterator[Fault]:
         def same(member: Any, item: Any) -> bool:

@@ -28,6 +28,7 @@ PAIRS = 2
 """How many of a case's tries are compared, each with an old answer of its own."""
 LOSS, TIE, WIN = 0.0, 0.5, 1.0
 """The marks of the new answer."""
+BY_PLACE = "the judge picked the same place in both orders"
 
 INSTRUCTIONS = """\
 You compare two answers of an application to the same input, by a rubric. Today is {today}.
@@ -79,7 +80,7 @@ class PairJudge(Judge):
 
     def __call__(self, context: CheckContext) -> Outcome:
         if context.old is None:
-            return Outcome(True, mark=TIE) if context.old_is_unusable else PASSED
+            return PASSED
         if (mark := self._plain_mark(context, context.old)) is not None:
             return Outcome(True, self.lacks_field(context) or "", mark=mark)
         replies = [context.judge_replies.get(question.key) for question in self.questions(context)]
@@ -90,8 +91,11 @@ class PairJudge(Judge):
             return old_first if old_first.mark is None else new_first
         balance = new_first.mark - old_first.mark
         if balance < 0:
-            why = old_first.reason if old_first.mark == WIN else new_first.reason
-            return Outcome(True, f"the judge preferred the old answer: {why}", mark=LOSS)
+            letter, told = ("A", old_first) if old_first.mark == WIN else ("B", new_first)
+            why = f"the judge preferred the old answer, which it saw as {letter}: {told.reason}"
+            return Outcome(True, why, mark=LOSS)
+        if old_first.mark == new_first.mark != TIE:
+            return Outcome(True, BY_PLACE, mark=TIE)
         return Outcome(True, mark=WIN if balance > 0 else TIE)
 
     def _side(self, context: CheckContext) -> Any:

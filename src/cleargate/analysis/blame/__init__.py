@@ -1,0 +1,1 @@
+"""`cleargate blame`: which part of an edit broke the cases that fell?"""

@@ -1,0 +1,102 @@
+"""What a fall looks like in a single try, so that any kind of fall is searched in one way."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from math import inf, nan
+from statistics import fmean, median
+
+from cleargate.gate.draws import Drawn
+from cleargate.gate.entries import EVERY_RULE, marks_in, rules_broken_by
+from cleargate.gate.rules import Gate, cases_of
+from cleargate.model.answer import Draw
+from cleargate.model.baseline import Count
+from cleargate.model.fall import Fall
+from cleargate.suite.checks.preference import TIE
+from cleargate.suite.fixture import Fixture
+
+_MOST_CASES = 24  # of a fall, that are asked in turn
+
+Test = Callable[[Draw], bool]
+
+
+@dataclass(frozen=True)
+class Symptom:
+    fall: Fall
+    tests: dict[str, Test]
+    """For each case behind it, worst first: whether a try is as it was before the fall."""
+    before: Count
+    now: Count
+
+    @property
+    def asked(self) -> list[str]:
+        """The cases that the search asks."""
+        return list(self.tests)[:_MOST_CASES]
+
+    def passes(self, drawn: Drawn, ids: Sequence[str] | None = None) -> Count:
+        """Returns how many of these cases' tries are sound. An error counts for nothing."""
+        ids = list(self.tests) if ids is None else ids
+        tries = ((id, draw) for id in ids for draw in drawn.get(id, ()) if draw.error is None)
+        return Count.of(self.tests[id](draw) for id, draw in tries)
+
+
+def symptom_of(fall: Fall, gate: Gate, drawn: Drawn) -> Symptom:
+    """`drawn` are the draws that showed the fall."""
+    cases = {case.id: case for case in gate.fixtures}
+    behind = [cases[id] for id in fall.cases] or cases_of(fall.subject, gate.fixtures)
+    tests = {case.id: _test_of(fall, gate, case, drawn[case.id]) for case in behind}
+    before = sum((_before(fall, gate, case) for case in behind), Count(0, 0))
+    now = Symptom(fall, tests, before, before).passes(drawn)
+    return Symptom(fall, tests, before, now)
+
+
+def _before(fall: Fall, gate: Gate, case: Fixture) -> Count:
+    """Returns the baseline's passes, where it counts what fell."""
+    if fall.tries:
+        return fall.tries.baseline or Count(0, 0)
+    is_of_passes = fall.subject.noun in ("score", "label")
+    count = gate.base(case, str(fall.subject.check)) if is_of_passes else None
+    return count or Count(0, 0)
+
+
+def _test_of(fall: Fall, gate: Gate, case: Fixture, now: Sequence[Draw]) -> Test:
+    subject, entry = fall.subject, gate.entries.get(case.id)
+    check = subject.check
+    if subject.noun == "preference":
+        return lambda draw: _has_mark(draw, str(check), TIE)
+    if subject.noun == "mark":
+        sides = (gate.base_marks(case, str(check)), marks_in(now, str(check)))
+        midway = fmean(fmean(marks or [0]) for marks in sides)
+        return lambda draw: _has_mark(draw, str(check), midway)
+    if subject.noun == "field":
+        return _test_of_field(fall, gate, case, now)
+    if subject.noun == "path" and entry and entry.paths:
+        usual = max(entry.paths, key=entry.paths.__getitem__)
+        return lambda draw: draw.path == usual
+    if check and fall.tries and (rule := fall.tries.rule):
+        return lambda draw: {rule, EVERY_RULE}.isdisjoint(rules_broken_by(draw, check))
+    if check:
+        return lambda draw: draw.holds(check) is not False
+    if fall.basis == "contract":
+        return lambda draw: draw.violation is None
+    return lambda draw: bool(draw.passed)
+
+
+def _has_mark(draw: Draw, check: str, least: float) -> bool:
+    return any(mark >= least for mark in marks_in([draw], check))
+
+
+def _test_of_field(fall: Fall, gate: Gate, case: Fixture, now: Sequence[Draw]) -> Test:
+    name, entry = fall.subject.name, gate.entries.get(case.id)
+    counts = entry.values.get(name, {}) if entry else {}
+    before = [float(value) for value, count in counts.items() for _ in range(count)]
+    values = [draw.values[name] for draw in now if name in draw.values]
+    if fall.basis == "bounds" or not (before and values):
+        rules = [rule for rule in gate.spec.bounds if rule.field == name]
+        rules = [rule for rule in rules if rule.tag in (None, *case.tags)]
+        lowest = max((rule.floor for rule in rules if rule.floor is not None), default=-inf)
+        highest = min((rule.ceiling for rule in rules if rule.ceiling is not None), default=inf)
+        return lambda draw: lowest <= draw.values.get(name, nan) <= highest
+    centre = median(before)
+    distances = (fmean(abs(value - centre) for value in side) for side in (before, values))
+    midway = fmean(distances)
+    return lambda draw: abs(draw.values.get(name, inf) - centre) <= midway
