@@ -82,6 +82,16 @@ def test_it_names_the_lines_and_their_cases(edited, blamed, model, breaks, lines
     assert (result["lines"], result["calls"]) == (lines, len(model.requests))
 
 
+@pytest.mark.parametrize("draws", [1, "auto"])
+def test_where_any_of_three_breaks_it_all_three_are_named(edited, blamed, model, draws):
+    folder = edited(lambda new, case: bool({2, 5, 7} & new) and case == "A")
+    with (folder / "suite.yaml").open("a") as suite:
+        suite.write(f"gate: {{draws: {draws}}}")
+    assert blamed(folder, "--prompt", "v2")["lines"].keys() == {2, 5, 7}
+    if draws == 1:
+        assert len(model.requests) <= len({request.text for request in model.requests}) + 1
+
+
 def test_a_blocked_run_advises_it_and_its_repair_is_clear(edited, blamed, cli, model):
     folder = edited(lambda new, case: 3 in new and case == "A")
     advice = cleargate.evaluate(folder, "v2").blame_step.command

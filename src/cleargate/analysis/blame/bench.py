@@ -78,6 +78,9 @@ class Bench:
         self._show_progress = listener.get()
         self._failed_in_a_row = 0
         self.skipped: set[Mixture] = set()
+        self.is_steady = plan.gate.draws == 1
+        """The suite takes one try at its word, so no mixture is asked a case twice."""
+        self._known: dict[tuple[Mixture, str], Answer] = {}
 
     def close(self) -> None:
         self._live.close(Answers())
@@ -87,6 +90,9 @@ class Bench:
         if mixture not in self.skipped and not self._edit.is_well_formed(mixture):
             self.skipped.add(mixture)
         return mixture not in self.skipped
+
+    def has_answered(self, mixture: Mixture, ids: list[str]) -> bool:
+        return all((mixture, id) in self._known for id in ids)
 
     def ask(self, mixture: Mixture, ids: list[str]) -> Drawn:
         """Returns a try for each time that a case is named. Raises Skipped or Outage."""
@@ -103,6 +109,8 @@ class Bench:
         keys = list(wanted)
         asked = [key for key in keys if key.fixture in self._plan.requests]
         answers = Answers(self._spending, show_progress=self._on_progress)
+        known = (key for key in asked if (mixture, key.fixture) in self._known)
+        answers.by_key |= {key: self._known[mixture, key.fixture] for key in known}
         try:
             self._switch_to(mixture, {key.fixture for key in asked})
         except CleargateError as error:
@@ -114,6 +122,8 @@ class Bench:
         if errors and len(errors) == len(asked):
             raise self._skipping(mixture, errors[0])
         self._failed_in_a_row = 0
+        for key in filter(answers.has, asked) if self.is_steady else ():
+            self._known[mixture, key.fixture] = answers.by_key[key]
         found = dict.fromkeys(keys, Answer(asked=False)) | answers.by_key
         return validate_contract(self._plan, found, draws)
 

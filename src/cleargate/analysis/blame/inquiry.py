@@ -25,6 +25,8 @@ _SURE = 0.998
 _SURE_ENOUGH = 0.95  # where no mixture can tell more
 _MOST_CONFIRMATIONS = 3
 _CONFIRMING_DRAWS = 8
+_AT_ONCE = 4
+_STEADY_WEIGHT = 3  # tries that one counts for, where it would only be repeated
 _MANY_CASES = 8
 _PARTLY_BETTER = 0.001
 _MOST_GLUED = 20
@@ -78,6 +80,7 @@ class Inquiry:
             symptoms = [symptom_of(fall, self._gate, drawn) for fall in outcome.open]
             symptoms.sort(key=lambda symptom: (not symptom.fall.tries, symptom.now.rate))
             found = self._search(symptoms[0], self._units(self._base))
+            found = found or self._by_elimination(symptoms[0])
             if isinstance(found, _Confirmation):
                 self._accuse(found, symptoms)
                 drawn = {**drawn, **found.drawn}
@@ -123,6 +126,31 @@ class Inquiry:
                 search.rule_out(explanation)
         return None
 
+    def _by_elimination(self, symptom: Symptom) -> _Confirmation | None:
+        """Where no part or pair explains it, undoes them all, and makes again each that it can."""
+        units = self._units(self._base)
+        tries = 1 if self._bench.is_steady else _CONFIRMING_DRAWS
+        ids = symptom.asked if len(symptom.asked) > 1 else symptom.asked * tries
+
+        def passes_without(removed: Mixture) -> bool:
+            with suppress(Skipped):
+                return symptom.is_back(self._bench.ask(self._base - removed, ids))
+            return False
+
+        removed = self._base
+        if len(units) <= 2 or not passes_without(removed):
+            return None
+        for unit in units:
+            if passes_without(removed - unit):
+                removed -= unit
+        if not removed:
+            return None
+        with suppress(Skipped):
+            drawn, decision = self._bench.put_to_gate(self._base - removed, self._retest())
+            if _has_ended(symptom.fall, decision) and symptom.is_back(drawn):
+                return _Confirmation(removed, "either", drawn, decision)
+        return None
+
     def _confirm_half(
         self, symptom: Symptom, search: Search, units: list[Mixture], explanation: Explanation
     ) -> _Confirmation | None:
@@ -160,21 +188,28 @@ class Inquiry:
         def parts_in(mixture: Mixture) -> Mixture:
             return fixed.union(*(units[place] for place in mixture))
 
-        cases = cycle(symptom.asked)
-        # An application's mixture takes seconds to import, and several cases can be asked at once.
-        at_once = 3 if self._edit.needs_copy else min(4, len(symptom.asked))
-        if symptom.fall.subject.noun == "preference":  # a case has only two old answers
-            at_once = min(at_once, len(symptom.asked))
-        for _ in range(MOST_TRIES // at_once):
+        def is_worth_asking(mixture: Mixture) -> bool:
+            parts = parts_in(mixture)
+            return bench.can_run(parts) and not bench.has_answered(parts, ids)
+
+        bench, cases = self._bench, cycle(symptom.asked)
+        at_once = min(_AT_ONCE, len(symptom.asked))
+        if self._edit.needs_copy and at_once == 1 and not bench.is_steady:
+            at_once = _AT_ONCE  # an application's mixture takes seconds to import
+        most_tries = (
+            min(MOST_TRIES, 2 * len(units) * at_once + 4) if bench.is_steady else MOST_TRIES
+        )
+        weight = _STEADY_WEIGHT if bench.is_steady and len(symptom.tests) == 1 else 1
+        for _ in range(most_tries // at_once):
             explanation, chance = search.likeliest
             if chance >= _SURE:
                 yield explanation
-            mixture = search.next_mixture(lambda mixture: self._bench.can_run(parts_in(mixture)))
-            if mixture is None:
+            ids = list(islice(cases, at_once))
+            if (mixture := search.next_mixture(is_worth_asking)) is None:
                 break
             with suppress(Skipped):
-                drawn = self._bench.ask(parts_in(mixture), list(islice(cases, at_once)))
-                search.observe(mixture, symptom.passes(drawn))
+                passes = symptom.passes(bench.ask(parts_in(mixture), ids))
+                search.observe(mixture, Count(weight * passes.passes, weight * passes.draws))
         explanation, chance = search.likeliest
         if chance >= _SURE_ENOUGH:
             yield explanation
@@ -226,10 +261,8 @@ def _has_ended(fall: Fall, decision: Decision) -> bool:
 
 def _has_recovered(symptom: Symptom, found: _Confirmation) -> bool:
     """The gate lets a doubtful fixture pass, so it must also do better than it did."""
-    passes = symptom.passes(found.drawn)
-    sound = symptom.before.rate if symptom.before.draws else 1
-    is_back = bool(passes.draws) and 2 * passes.rate > sound + symptom.now.rate
-    return _has_ended(symptom.fall, found.decision) and (is_back or not symptom.fall.tries)
+    is_back = symptom.is_back(found.drawn) or not symptom.fall.tries
+    return is_back and _has_ended(symptom.fall, found.decision)
 
 
 def _is_better(passes: Count, before: Count) -> bool:

@@ -38,6 +38,12 @@ class Symptom:
         tries = ((id, draw) for id in ids for draw in drawn.get(id, ()) if draw.error is None)
         return Count.of(self.tests[id](draw) for id, draw in tries)
 
+    def is_back(self, drawn: Drawn) -> bool:
+        """Whether these tries are nearer to the baseline than to the fall."""
+        passes = self.passes(drawn)
+        sound = self.before.rate if self.before.draws else 1
+        return passes.draws > 0 and 2 * passes.rate > sound + self.now.rate
+
 
 def symptom_of(fall: Fall, gate: Gate, drawn: Drawn) -> Symptom:
     """`drawn` are the draws that showed the fall."""
