@@ -39,6 +39,7 @@ def _prefect_home(tmp_path_factory):
 def _in_own_folder(monkeypatch, tmp_path):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(client, "FIRST_WAIT", 0.0005)
+    monkeypatch.setattr(os, "fsync", lambda descriptor: None)  # no test cuts the power
     monkeypatch.setattr(credentials, "_from_blocks", {})
     monkeypatch.setattr(redaction, "_tags", {})
 

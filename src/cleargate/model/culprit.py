@@ -5,9 +5,11 @@ from dataclasses import dataclass
 
 from cleargate.errors import some
 from cleargate.model.baseline import Count
-from cleargate.model.text import shorten
+from cleargate.model.text import shared_start, shorten
 
 _MOST_NAMED = 5
+_SHORT = 100  # characters
+_WORDS_AROUND = 1
 
 
 @dataclass(frozen=True)
@@ -32,13 +34,27 @@ class Culprit:
     @property
     def sentence(self) -> str:
         beside = f", together with {some(self.only_with)}," if self.only_with else ""
-        before, after = (shorten(" ".join(text.split()), 160) for text in (self.before, self.after))
+        before, after = _in_brief(self.before, self.after)
         change = f'"{before}" became "{after}"'
         if not (before and after):
             change = f'it adds "{after}"' if after else f'it removes "{before}"'
         if before == after:
             change = "its spacing changed"
         return f"{self.place}{beside} broke {some(self.cases, 6)}: {change}."
+
+
+def _in_brief(before: str, after: str) -> list[str]:
+    """Returns both on one line. Long ones lose the words that they share at either end."""
+    sides = [before.split(), after.split()]
+    start = end = 0
+    if max(len(before), len(after)) > _SHORT:
+        start = max(0, shared_start(*sides) - _WORDS_AROUND)
+        end = max(0, shared_start(*(words[start:][::-1] for words in sides)) - _WORDS_AROUND)
+    texts = []
+    for words in sides:
+        kept = words[start : len(words) - end]
+        texts.append(shorten(" ".join(["…"] * bool(start) + kept + ["…"] * bool(end)), 160))
+    return texts
 
 
 def culprit_sentences(culprits: Sequence[Culprit]) -> Iterator[str]:

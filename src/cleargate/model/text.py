@@ -1,6 +1,7 @@
 """Small pieces of text that every layer needs for its messages."""
 
 import re
+from collections.abc import Sequence
 
 UNKNOWN = "–"
 
@@ -54,3 +55,11 @@ def visible(text: str, *, lines: bool = False) -> str:
         return match[0].encode("unicode_escape").decode()
 
     return _CONTROLS.sub(spelt, text)
+
+
+def shared_start(old: Sequence[str], new: Sequence[str]) -> int:
+    """Returns how many words both begin with."""
+    differing = (
+        place for place, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]
+    )
+    return next(differing, min(len(old), len(new)))

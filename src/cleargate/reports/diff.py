@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
 
-from cleargate.model.text import shorten
+from cleargate.model.text import shared_start, shorten
 from cleargate.redaction import redact
 
 _MOST_WORDS = 1000  # matching is quadratic
@@ -29,20 +29,12 @@ class DiffLine:
         return f"{self.sign} {''.join(text for text, _ in self.pieces)}"
 
 
-def _shared_start(old: Sequence[str], new: Sequence[str]) -> int:
-    """Returns how many words both begin with."""
-    differing = (
-        place for place, pair in enumerate(zip(old, new, strict=False)) if pair[0] != pair[1]
-    )
-    return next(differing, min(len(old), len(new)))
-
-
 @lru_cache(maxsize=8)  # a page asks once for each side
 def _stretches(before: str, now: str, most_words: int) -> list[tuple[str, str]]:
     """Returns both texts in pairs of stretches, each either the same or changed."""
     old, new = _WORD.findall(redact(before)), _WORD.findall(redact(now))
-    start = _shared_start(old, new)
-    end = _shared_start(old[start:][::-1], new[start:][::-1])
+    start = shared_start(old, new)
+    end = shared_start(old[start:][::-1], new[start:][::-1])
     gone, come = old[start : len(old) - end], new[start : len(new) - end]
     middle = [(gone, come)]
     if max(len(gone), len(come)) <= most_words:
