@@ -7,6 +7,7 @@ from pathlib import Path
 from random import Random
 
 import pytest
+import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -180,6 +181,48 @@ def test_a_setting_is_a_part(edited, blamed, cli, target, after):
     assert cli("run", folder, "--prompt", "v2").code == 0
 
 
+def test_a_model_that_a_flag_gave_is_left_out_of_the_advice(edited, blamed):
+    folder = edited(lambda new, case: 99 in new and case == "A")
+    result = blamed(folder, "--prompt", "v2", "--model", "openai/Rule 99 is new")
+    assert [found["file"] for found in result["culprits"]] == ["--model"]
+    assert result["next_step"]["command"] == "cleargate run shop --prompt v2"
+
+
+def test_it_overwrites_no_other_file_and_keeps_the_form_of_its_own(edited, blamed, cli):
+    new = CHAT.format(MESSAGE.format(3) + MESSAGE.format(1)).replace("\n", "\r\n")
+    folder = edited(lambda new, case: 3 in new and case == "A", CHAT.format(""), new, "yaml")
+    suite = (folder / "suite.yaml").read_text()
+    refused = cli("blame", folder, "--prompt", "v2", "--write", folder / "suite.yaml")
+    assert (refused.code, "broke A" in refused.out) == (2, True)
+    assert (folder / "suite.yaml").read_text() == suite
+    blamed(folder, "--prompt", "v2", "--write", folder / "prompts/v3.md")
+    mended = CHAT.format(MESSAGE.format(1)).replace("\n", "\r\n")
+    assert (folder / "prompts/v3.yaml").read_bytes() == mended.encode()
+
+
+def test_a_floor_is_mended_only_once_it_holds(tmp_path, model, cli, blamed):
+    shop = Shop(
+        tmp_path / "shop",
+        Kind("", True, "right", {"scores": {"good": {"floor": 0.95}}}),
+        model.url,
+        cli,
+    )
+
+    def reply(request):
+        rule = int(request.text.split()[-1]) // 2 + 1
+        return {"word": "no" if rule <= 3 and f"Rule {rule} is new" in request.text else "yes"}
+
+    model.reply = reply
+    shop.write()
+    shop.keep(range(30))
+    shop.check()
+    for version, word in (("v1", "old"), ("v2", "new")):
+        (shop.folder / f"prompts/{version}.md").write_text(rules(word) + "{{ text }}")
+    assert shop.command("baseline").code == 0
+    lines = blamed(shop.folder, "--prompt", "v2")["lines"]
+    assert {line: len(cases) for line, cases in lines.items()} == {1: 2, 2: 2, 3: 2}
+
+
 def test_it_accuses_nothing_if_the_model_is_the_cause_or_the_fall_is_over(edited, blamed, model):
     folder = edited(lambda new, case: case == "A")
     assert "The model is the cause" in blamed(folder, "--prompt", "v2", code=3)["said"]
@@ -265,3 +308,19 @@ def test_no_change_gives_the_old_text_and_every_change_the_new(before, after, na
 def test_a_slice_of_the_benchmark_accuses_the_right_parts():
     random = Random(0)
     assert [benchmark.trial(benchmark.SCENARIOS[1], random)[0] for _ in range(5)] == ["right"] * 5
+
+
+def test_each_step_of_a_chain_is_compared_with_its_own_old_text(edited, blamed, model):
+    folder = edited(lambda new, case: False)
+    steps = [{"name": name, "prompts": f"{name}/prompts"} for name in "ab"]
+    spec = yaml.safe_load((folder / "suite.yaml").read_text())
+    write_yaml(folder / "suite.yaml", spec | {"target": spec["target"] | {"chain": steps}})
+    for version, word in (("v1", "old"), ("v2", "new")):
+        for step, text in (("a", f"First.\nRule 3 is {word}.\n{{{{ input }}}}"), ("b", "{{ a }}")):
+            (folder / step / "prompts").mkdir(parents=True, exist_ok=True)
+            (folder / step / f"prompts/{version}.md").write_text(text)
+    (folder / "baseline.json").unlink()
+    cleargate.record_baseline(folder)
+    model.reply = lambda request: "no" if re.search("is new|^no", request.text) else "yes"
+    [culprit] = blamed(folder, "--prompt", "v2")["culprits"]
+    assert (culprit["file"], culprit["before"]) == ("shop/a/prompts/v2.md", "Rule 3 is old.")

@@ -58,8 +58,10 @@ def blame(
     with showing_progress("Asking mixtures"):
         blamed = find.blame(plan)
     result = blamed.result
-    if write and blamed.edit and result.culprits:
-        step = repair.write_repair(plan, blamed.edit, blamed.without_culprits, write)
-        result = result.model_copy(update={"next_step": step})
-    outputs.show(blame_report(result), result)
+    try:
+        if write and blamed.edit and result.culprits:
+            step = repair.write_repair(plan, blamed.edit, blamed.without_culprits, write)
+            result = result.model_copy(update={"next_step": step})
+    finally:  # it is paid for, even if it cannot be written
+        outputs.show(blame_report(result), result)
     return result.exit_code

@@ -90,7 +90,8 @@ def _dataset_starter(
     from cleargate.starter.from_dataset import write_dataset_starter
 
     starter = write_dataset_starter(folder, model, base_url, dataset, input, expect)
-    return _next_steps(folder, model, starter.written, "\n".join(starter.notes))
+    wrote, *steps = _next_steps(folder, model, starter.written, starter.notes[-1])
+    return [wrote, *starter.notes[:-1], *steps]
 
 
 def _log_starter(

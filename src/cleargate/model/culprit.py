@@ -16,7 +16,7 @@ _WORDS_AROUND = 1
 class Culprit:
     file: str
     line: int
-    """In the candidate's file. For a removal, the line that follows it."""
+    """In the candidate's file. For a removal, the line that follows it; for a flag, 0."""
     before: str
     after: str
     cases: tuple[str, ...]
@@ -29,7 +29,7 @@ class Culprit:
 
     @property
     def place(self) -> str:
-        return f"{self.file}:{self.line}"
+        return f"{self.file}:{self.line}" if self.line else self.file
 
     @property
     def sentence(self) -> str:

@@ -1,7 +1,7 @@
 """The command that a person should run after a verdict."""
 
 import shlex
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from cleargate.gate.preferences import NOUN as PREFERENCE
 from cleargate.gate.result import Status, Verdict
@@ -121,10 +121,10 @@ def _is_of_new_fixture(plan: Plan, fall: Fall) -> bool:
     return fall.is_regression and plan.gate.recorded(plan.fixtures[fall.subject.name]) is None
 
 
-def command_of(plan: Plan, name: str) -> str:
+def command_of(plan: Plan, name: str, without: Collection[str] = ()) -> str:
     """Returns the command, with the version and the model that this run was given."""
     changed = plan.suite.changed
-    given = (key for key in ("prompt", "model") if key in changed)
+    given = (key for key in ("prompt", "model") if key in changed and key not in without)
     flags = "".join(f" --{key} {shlex.quote(str(changed[key]))}" for key in given)
     if name in ("run", "blame") and plan.selection.base:
         flags += f" --base-ref {shlex.quote(plan.selection.base.ref)}"

@@ -50,6 +50,8 @@ class Setting:
     at: tuple[str, ...]
     """Its keys under `target`."""
     before: Any
+    is_flag: bool
+    """The command line gave its new value."""
 
 
 class FileEdit:
@@ -107,12 +109,13 @@ class Edit:
         old_target = plan.control.target
         self.needs_copy = isinstance(old_target, RestoredTarget)
         if isinstance(old_target, RestoredTarget):
-            self._old_spec = old_target.suite.spec.target
+            old_suite = old_target.suite
         else:
             version = plan.baseline.prompt_version
-            self._old_spec = as_it_was(version, self._old.then, self._suite).spec.target
+            old_suite = as_it_was(version, self._old.then, self._suite)
+        self._old_spec = old_suite.spec.target
         if prompts := plan.target.setup.prompts:
-            self._add_prompts(old_target.setup.prompts, prompts)
+            self._add_prompts(old_target.setup.prompts, prompts, old_suite.folder)
         if self.needs_copy:
             self._add_files()
         self._add_settings()
@@ -128,10 +131,13 @@ class Edit:
             self._files[path] = FileEdit(path, before, after, len(self.parts))
             self.parts += self._files[path].parts
 
-    def _add_prompts(self, olds: tuple[Prompt, ...], news: tuple[Prompt, ...]) -> None:
-        by_folder = {prompt.path.parent.name: prompt for prompt in olds}
+    def _add_prompts(
+        self, olds: tuple[Prompt, ...], news: tuple[Prompt, ...], old_home: Path
+    ) -> None:
+        by_folder = {os.path.relpath(old.path.parent, old_home): old for old in olds}
         for new in news:
-            old = olds[0] if len(olds) == len(news) == 1 else by_folder.get(new.path.parent.name)
+            folder = os.path.relpath(new.path.parent, self._suite.folder)
+            old = olds[0] if len(olds) == len(news) == 1 else by_folder.get(folder)
             if old is None:
                 continue
             if old.is_list != new.is_list:
@@ -168,10 +174,12 @@ class Edit:
                 values[group, name] = (before.get(name, ABSENT), now.get(name, ABSENT))
         for at, (before, now) in values.items():
             if before != now:
-                self._settings[len(self.parts)] = Setting(at, before)
-                line = self._suite.document.line(("target", *at))
+                is_flag = at[0] in self._suite.changed
+                self._settings[len(self.parts)] = Setting(at, before, is_flag)
+                file = Path(f"--{at[0]}") if is_flag else self._suite.path
+                line = 0 if is_flag else self._suite.document.line(("target", *at)) or 1
                 lines = (_setting_line(at[-1], value) for value in (before, now))
-                self.parts.append(Part(self._suite.path, line or 1, *lines))
+                self.parts.append(Part(file, line, *lines))
 
     def undone_settings(self, mixture: Mixture) -> list[Setting]:
         return [setting for number, setting in self._settings.items() if number not in mixture]

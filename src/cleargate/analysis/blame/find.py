@@ -7,6 +7,7 @@ from pathlib import Path
 from cleargate.analysis.blame.bench import Bench
 from cleargate.analysis.blame.edit import Edit
 from cleargate.analysis.blame.inquiry import MOST_TRIES, Finding, Inquiry, Outcome
+from cleargate.analysis.blame.repair import run_command
 from cleargate.analysis.blame.search import Kind, Mixture
 from cleargate.errors import CleargateError, Outage, Refusal, place, some
 from cleargate.gate.result import Verdict
@@ -19,7 +20,6 @@ from cleargate.redaction import redact_json
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Evaluation, Steps, drive
 from cleargate.runs.estimate import estimate
-from cleargate.runs.next_step import command_of
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.restoring import RestoredTarget
@@ -156,6 +156,8 @@ def blame_falls(evaluation: Evaluation, spending: Spending) -> Blamed:
     unexplained = [*filter(None, [stop]), *_unexplained(outcome)]
     if not (falls or stop):
         unexplained.append(f"The run is {evaluation.run.verdict}, so there is no fall to explain.")
+    accused = frozenset().union(*(finding.parts for finding in outcome.findings))
+    mended = edit.whole - accused if edit else accused
     result = Blame(
         suite=plan.suite.name,
         prompt_version=plan.version,
@@ -165,11 +167,10 @@ def blame_falls(evaluation: Evaluation, spending: Spending) -> Blamed:
         skipped=len(bench.skipped) if bench else 0,
         calls=spending.calls,
         cost=spending.cost or None,
-        next_step=Step(_NEXT, command_of(plan, "run")) if culprits else None,
+        next_step=Step(_NEXT, run_command(plan, edit, mended)) if edit and culprits else None,
     )
     result = Blame.model_validate_json(redact_json(result.model_dump_json()))
-    accused = frozenset().union(*(finding.parts for finding in outcome.findings))
-    return Blamed(result, edit, edit.whole - accused if edit else frozenset())
+    return Blamed(result, edit, mended)
 
 
 def _close_control(plan: Plan) -> None:

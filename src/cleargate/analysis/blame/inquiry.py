@@ -79,14 +79,28 @@ class Inquiry:
                 break
             symptoms = [symptom_of(fall, self._gate, drawn) for fall in outcome.open]
             symptoms.sort(key=lambda symptom: (not symptom.fall.tries, symptom.now.rate))
-            found = self._search(symptoms[0], self._units(self._base))
-            found = found or self._by_elimination(symptoms[0])
+            found = self._explain(symptoms[0], drawn)
             if isinstance(found, _Confirmation):
                 self._accuse(found, symptoms)
                 drawn = {**drawn, **found.drawn}
             else:
                 outcome.open.remove(symptoms[0].fall)
                 outcome.unexplained.append((symptoms[0].fall, found))
+
+    def _explain(self, symptom: Symptom, drawn: Drawn) -> _Confirmation | Kind | None:
+        """A fall of many cases is searched on them all, as any one may have moved by chance. In a
+        fall of a few, each case may have its own culprit, so the worst goes first."""
+        units = self._units(self._base)
+        if len(symptom.tests) > 1:
+            fall = replace(symptom.fall, cases=tuple(symptom.asked[:1]))
+            worst = symptom_of(fall, self._gate, drawn)
+            if len(symptom.tests) >= _MANY_CASES and (found := self._search(symptom, units)):
+                return found
+            if isinstance(found := self._search(worst, units), _Confirmation):
+                return found
+            if len(symptom.tests) >= _MANY_CASES:
+                return self._by_elimination(symptom)
+        return self._search(symptom, units) or self._by_elimination(symptom)
 
     def _units(self, parts: Mixture) -> list[Mixture]:
         """Returns the parts in groups that go in or out together: those that do not parse without
@@ -176,7 +190,8 @@ class Inquiry:
         if symptom.fall.tries:
             is_confirmed = has_ended and passes.draws > 0 and passes.rate >= search.midway
         else:
-            is_confirmed = has_ended or _is_better(symptom.passes(drawn), symptom.now)
+            is_back = len(symptom.tests) == 1 and symptom.is_back(drawn)
+            is_confirmed = has_ended or is_back or _is_better(symptom.passes(drawn), symptom.now)
         return _Confirmation(removed, explanation.kind, drawn, decision) if is_confirmed else None
 
     def _probes(
@@ -222,7 +237,7 @@ class Inquiry:
         ids.update(id for fall in self._outcome.open for id in fall.cases)
         cases = [case for case in gate.fixtures if case.id in ids]
         least = _CONFIRMING_DRAWS if len(cases) <= _MANY_CASES else gate.least
-        gate = replace(gate, fixtures=cases, least=max(least, gate.least), partial=True)
+        gate = replace(gate, fixtures=cases, least=max(least, gate.least))
         return replace(gate, controlled=False, must_compare=False, skipped=(), removed=())
 
     def _accuse(self, found: _Confirmation, symptoms: Sequence[Symptom]) -> None:

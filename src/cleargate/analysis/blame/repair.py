@@ -3,69 +3,98 @@
 import copy
 import os
 import shlex
+from glob import escape
 from pathlib import Path
 
 import yaml
 from pydantic_core import to_jsonable_python
 
-from cleargate.analysis.blame.edit import Edit, put_back
+from cleargate.analysis.blame.edit import Edit, Setting, put_back
 from cleargate.analysis.blame.search import Mixture
 from cleargate.errors import InputError, place, some
 from cleargate.files.document import plain
-from cleargate.files.text import write_output
+from cleargate.files.text import read_bytes, write_output
 from cleargate.model.step import Step
 from cleargate.runs.next_step import command_of
 from cleargate.runs.plan import Plan
-from cleargate.suite.prompt_versions import versions
+
+
+def run_command(plan: Plan, edit: Edit, mixture: Mixture) -> str:
+    """Returns the command that runs the suite, without a flag that is a culprit."""
+    undone = {setting.at[0] for setting in edit.undone_settings(mixture) if setting.is_flag}
+    return command_of(plan, "run", without=undone)
 
 
 def require_free(plan: Plan, file: Path) -> None:
     """A version's name stands for its text for good, so none is overwritten."""
-    suite = plan.suite
-    taken = versions(suite.folder / suite.spec.target.prompts).values()
-    if any(path.resolve() == file.resolve() for paths in taken for path in paths):
+    if _is_among_versions(plan, file) and any(file.parent.glob(f"{escape(file.stem)}.*")):
         raise InputError("this is a version of the prompt already.", "Give a new name.", file)
+
+
+def _is_among_versions(plan: Plan, file: Path) -> bool:
+    folders = {prompt.path.resolve().parent for prompt in plan.target.setup.prompts}
+    return not plan.suite.prompt_path and file.resolve().parent in folders
 
 
 def write_repair(plan: Plan, edit: Edit, mixture: Mixture, file: Path) -> Step:
     """Returns what to do with it. If several files change, `file` becomes a folder of them."""
-    contents = edit.contents(mixture)
-    if edit.undone_settings(mixture):
-        contents[plan.suite.path] = _suite_text(plan, edit, mixture).encode()
+    contents = {path: _with_line_ends(path, text) for path, text in edit.contents(mixture).items()}
+    if settings := [setting for setting in edit.undone_settings(mixture) if not setting.is_flag]:
+        contents[plan.suite.path] = _suite_text(plan, settings).encode()
     kept = {path: content for path, content in contents.items() if content is not None}
     removed = [place(path) for path in contents if path not in kept]
-    remove = f"remove {some(removed)}, " if removed else ""
-    run = f"cleargate run {plan.suite.argument}"
-    if len(kept) == 1:
-        [(path, content)] = kept.items()
-        write_output(file, content)
-        if plan.version and not plan.suite.prompt_path and _is_new_version(plan, path, file):
-            return Step(
-                f"Wrote {place(file)}. Run it in full:", f"{run} --prompt {shlex.quote(file.stem)}"
-            )
-        is_in_place = file.resolve() == path.resolve()
-        put = "" if is_in_place else f"put it in the place of {place(path)}, "
-        return Step(
-            f"Wrote {place(file)}. Now {put}{remove}run it in full:", command_of(plan, "run")
-        )
-    top = Path(os.path.commonpath([plan.suite.project.files.root, *kept]))
-    for path, content in kept.items():
-        write_output(file / path.relative_to(top), content)
-    copied = f"Wrote {place(file)}. Copy its files to {place(top)}, " if kept else "Now "
-    return Step(f"{copied}{remove}and run it in full:", command_of(plan, "run"))
+    remove = f"remove {some(removed)}, and " if removed else ""
+    command = run_command(plan, edit, mixture)
+    if not kept:
+        return Step(f"There is no file to write. Now {remove}run it in full:", command)
+    if len(kept) > 1:
+        if file.exists():
+            cause = f"{len(kept)} files change, so this must be a new folder."
+            raise InputError(cause, "Give another name.", file)
+        top = Path(os.path.commonpath([plan.suite.project.files.root, *kept]))
+        for path, content in kept.items():
+            write_output(file / path.relative_to(top), content)
+        text = f"Wrote {place(file)}. Copy its files to {place(top)}. Then {remove}run it in full:"
+        return Step(text, command)
+    [(path, content)] = kept.items()
+    is_in_place = file.resolve() == path.resolve()
+    if file.exists() and not is_in_place:
+        cause = f"it exists, and the file to mend is {place(path)}."
+        raise InputError(cause, "Name that, or a new file.", file)
+    if _is_among_versions(plan, file):
+        return _write_version(plan, path, content, file, command)
+    write_output(file, content)
+    put = "" if is_in_place else f" Put it in the place of {place(path)}."
+    return Step(f"Wrote {place(file)}.{put} Then {remove}run it in full:", command)
 
 
-def _is_new_version(plan: Plan, replaced: Path, file: Path) -> bool:
-    is_prompt = [prompt.path.resolve() for prompt in plan.target.setup.prompts] == [
-        replaced.resolve()
-    ]
-    return is_prompt and file.resolve().parent == replaced.resolve().parent
+def _with_line_ends(path: Path, content: bytes | None) -> bytes | None:
+    """Returns the text with Windows line ends, if today's file has them."""
+    today = read_bytes(path) if path.is_file() else b""
+    if content is None or b"\0" in today or b"\r\n" not in today:
+        return content
+    return content.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n")
 
 
-def _suite_text(plan: Plan, edit: Edit, mixture: Mixture) -> str:
+def _write_version(plan: Plan, mended: Path, content: bytes, file: Path, command: str) -> Step:
+    prompts = [prompt.path.resolve() for prompt in plan.target.setup.prompts]
+    if mended.resolve() not in prompts:
+        cause = f"it would be a version of the prompt, but the file to mend is {place(mended)}."
+        raise InputError(cause, "Name a file in another folder.", file)
+    file = file.with_suffix(mended.suffix)  # which tells a list of messages from one
+    write_output(file, content)
+    words = shlex.split(command)
+    if "--prompt" in words:
+        del words[words.index("--prompt") : words.index("--prompt") + 2]
+    others = " Give the other steps a copy of that name too." if len(prompts) > 1 else ""
+    text = f"Wrote {place(file)}.{others} Run it in full:"
+    return Step(text, shlex.join([*words, "--prompt", file.stem]))
+
+
+def _suite_text(plan: Plan, settings: list[Setting]) -> str:
     """Returns the suite's file with those settings put back. It loses its comments."""
     written = copy.deepcopy(plain(plan.suite.document.value))
-    for setting in edit.undone_settings(mixture):
+    for setting in settings:
         put_back(setting, written["target"])
     written = to_jsonable_python(written, exclude_none=True)
     return yaml.safe_dump(written, sort_keys=False, allow_unicode=True)
