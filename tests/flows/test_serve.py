@@ -64,14 +64,14 @@ def test_a_stop_during_an_events_run_leaves_no_process_and_the_next_start_finish
     (suite / "app.py").write_text(
         "import os, time\n"
         "def answer(input):\n"
-        "    if 'HANG' in os.environ:\n"
+        "    if os.access('hang', os.F_OK):\n"  # which the gate does not take for a change
         "        os.mkdir('hanging')\n"
         "        time.sleep(600)\n"
         "    return {'path': 'fast', 'confidence': 0.9}\n"
     )
     record_baseline(suite)
     evaluate(suite)
-    monkeypatch.setenv("HANG", "1")
+    (tmp_path / "hang").touch()
     with serving(suite, stop) as url:
         monkeypatch.setenv("PREFECT_API_URL", url)
         assert f"delivered to {url}.\n" in cli("deploy", suite, "--no-slack").out
@@ -89,7 +89,7 @@ def test_a_stop_during_an_events_run_leaves_no_process_and_the_next_start_finish
         assert len(running_in(tmp_path)) >= 4
     eventually(lambda: not running_in(tmp_path), 60)
 
-    monkeypatch.delenv("HANG")
+    (tmp_path / "hang").unlink()
     with serving(suite, signal.SIGINT) as url:
         ended = {"state": {"type": {"any_": ["COMPLETED"]}}}
         [run] = eventually(lambda: ask(url, "flow_runs", flow_runs=ended), 400)

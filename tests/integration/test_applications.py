@@ -88,7 +88,7 @@ def test_an_endpoint_shows_the_same_through_its_spans(python, folder, model, mon
                 reply(request) if len(request.messages) > 2 else calls(("refund", {"number": "1"}))
             )
             run = cleargate.evaluate(suite, draws=1)
-            assert "refund, which it must not" in str(run.fixtures)
+            assert "none_of[0]" in str(run.fixtures[0].checks["looks-up"].broken_rules)
         finally:
             server.kill()
 

@@ -78,8 +78,10 @@ def test_a_judge_that_does_not_choose_leaves_no_verdict(suite, judge):
     assert cleargate.evaluate(suite, prompt="v2").verdict == "INCOMPLETE"
 
 
-def test_old_answers_that_todays_contract_cannot_read_are_not_ties(suite, model):
+def test_old_answers_that_todays_contract_cannot_read_are_not_ties(suite, cli):
+    assert cli("release", suite).code == 0
     spec = yaml.safe_load((suite / "suite.yaml").read_text())
     spec["target"]["extract"] = {"pattern": "poor.*"}
     write_yaml(suite / "suite.yaml", spec)
-    assert cleargate.evaluate(suite, prompt="v2").verdict != "CLEAR"
+    cli("baseline", suite, "--prompt", "v2")
+    assert cli("release", suite, "--prompt", "v2").code != 0

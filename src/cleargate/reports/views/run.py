@@ -33,7 +33,7 @@ def run_report(run: Run, store: Store | None = None) -> Report:
         qualifier=run.headline.removeprefix(run.verdict),
         topic="Replay" if run.kind == "replay" else "",
         reasons=[*run.reasons, *words.obstacles(run)],
-        steps=list(filter(None, [run.next_step, run.blame_step])),
+        steps=list(filter(None, [run.blame_step, run.next_step])),
         figures=headline_figures(run),
         sections=[*culprit_sections(run.culprits), *_sections(run, store)],
         notes=notes,
