@@ -20,3 +20,9 @@ def bare_python(tmp_path_factory):
     folder = tmp_path_factory.mktemp("bare")
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder], check=True)
     return str(folder / "bin" / "python")
+
+
+@pytest.fixture(autouse=True)
+def _own_search_path(monkeypatch):
+    """These projects' packages must not be found by later tests."""
+    monkeypatch.setattr(sys, "path", sys.path.copy())

@@ -37,7 +37,6 @@ def run_post(
     run: Run, report: Report, suite: Suite, flow_run: str | None, announced: str | None = None
 ) -> Message:
     """Returns the whole post. `announced` is the version that an event named, if one started it."""
-    report = replace(report, steps=[step for step in report.steps if step != run.blame_step])
     now, shown = production(Ledger(suite.store, run.outline)), report
     is_failing = bool(now.failing and now.failing.run_id == run.run_id)
     is_unchecked = bool(

@@ -24,6 +24,8 @@ def run_report(run: Run, store: Store | None = None) -> Report:
     if run.kind not in WITH_VERDICT:
         return _recording_report(as_recording(run), store)
     notes = [note for note in run.typed_notes if not (note.kind == "obstacle" and run.obstacles)]
+    if run.blame_step:
+        notes.append(Note("advice", str(run.blame_step)))
     if not run.has_errors:
         notes.append(Note("method", run.sensitivity.text))
     return Report(
@@ -33,7 +35,7 @@ def run_report(run: Run, store: Store | None = None) -> Report:
         qualifier=run.headline.removeprefix(run.verdict),
         topic="Replay" if run.kind == "replay" else "",
         reasons=[*run.reasons, *words.obstacles(run)],
-        steps=list(filter(None, [run.blame_step, run.next_step])),
+        steps=[run.next_step] if run.next_step else [],
         figures=headline_figures(run),
         sections=[*culprit_sections(run.culprits), *_sections(run, store)],
         notes=notes,
