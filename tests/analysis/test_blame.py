@@ -3,6 +3,7 @@
 import json
 import re
 import shlex
+import sys
 from pathlib import Path
 from random import Random
 
@@ -278,8 +279,9 @@ def test_any_kind_of_fall_is_explained(tmp_path, model, cli, blamed, kind):
 
 
 def test_an_applications_hunk_is_found_though_some_mixtures_do_not_import(
-    tmp_path, model, blamed, cli
+    tmp_path, model, blamed, cli, monkeypatch
 ):
+    monkeypatch.setattr(sys, "path", sys.path.copy())  # later tests have a package shop too
     project = Project(tmp_path / "project", model)
     module = (
         "{}\n\n\ndef unused():\n    pass\n\n\n{}\n\n\ndef other():\n    pass\n\n\nWORD = '{}'\n"
