@@ -22,8 +22,7 @@ import numpy as np
 from cleargate.ledger import Ledger
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.comparison import compare_weeks
-from cleargate.monitor.drift.moves import Level
-from cleargate.monitor.drift.report import DriftReport
+from cleargate.monitor.drift.report import AlarmLevel, DriftReport
 from cleargate.monitor.drift.settings import DriftSettings, drift_settings
 from cleargate.monitor.drift.summary import Cell, WeekSummary
 from cleargate.monitor.review import holds
@@ -118,7 +117,7 @@ def trial(random: np.random.Generator, restlessness: float) -> Outcome:
             if number == jump_at:
                 jumped = known | {week: summary(week, with_jump(log, number, random))}
                 jump = check(settings, jumped, week, report)
-                is_critical = any(one.level == Level.CRITICAL for one in jump.new_alarms)
+                is_critical = any(one.level == AlarmLevel.CRITICAL for one in jump.new_alarms)
                 jump_holds = bool(holds.alarms_without_hold(store, jump))
             report = check(settings, known, week, report)
             new_weeks += bool(report.new_alarms)

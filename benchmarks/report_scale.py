@@ -18,8 +18,8 @@ import httpx
 from playwright.sync_api import sync_playwright
 
 import cleargate
+from cleargate.dashboard.app import address, listen, server
 from cleargate.dashboard.guard import Guard
-from cleargate.dashboard.server import address, listen, server
 from cleargate.model.record import new_id
 from cleargate.reports.html.site import report_html
 from cleargate.reports.views.run import run_report

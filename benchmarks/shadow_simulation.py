@@ -15,12 +15,12 @@ from random import Random
 
 from scipy.stats import binomtest
 
-from cleargate.monitor.shadow.change import CONTRACT, Comparer, Reading
-from cleargate.monitor.shadow.decision import DrawSet, Rules, findings, second_look
+from cleargate.monitor.shadow.change import CONTRACT, ComparableDraw, Comparer
+from cleargate.monitor.shadow.decision import DrawSet, ShadowRules, findings, second_look
 from cleargate.suite.spec import ShadowSpec
 
 ROWS, WOBBLE, TARGET = 300, 0.1, 0.99
-COMPARER, RULES = Comparer(("path",)), Rules(ShadowSpec().allowance)
+COMPARER, RULES = Comparer(("path",)), ShadowRules(ShadowSpec().allowance)
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ CASES = [
 def draw_set(paths: tuple[int | None, ...]) -> DrawSet:
     """None is an answer that breaks the contract."""
     readings = (
-        Reading({} if path is None else {"path": path}, {CONTRACT: path is not None})
+        ComparableDraw({} if path is None else {"path": path}, {CONTRACT: path is not None})
         for path in paths
     )
     return DrawSet(tuple(readings), COMPARER)

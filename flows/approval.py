@@ -12,12 +12,12 @@ from pydantic import Field
 from cleargate.errors import InputError, Refusal
 from cleargate.flows.labels import label_run
 from cleargate.ledger import Ledger
-from cleargate.model.signature import person
+from cleargate.model.release import person
 from cleargate.release.approvals import awaiting_approval, needs_sign_off
 from cleargate.reports.markdown import escape
-from cleargate.reports.views.approval import approval_sections, sample_of
-from cleargate.runs.run import find_run
-from cleargate.suite.load import load_suite
+from cleargate.reports.views.release import approval_sample, approval_sections
+from cleargate.runs.run import Run, find_run
+from cleargate.suite.load import Suite, load_suite
 from cleargate.tasks.deployment import record_approval
 from cleargate.tasks.step import load_secret_blocks, quote
 
@@ -42,19 +42,9 @@ def approval(suite: str, run_id: str) -> State[None]:
     """
     load_secret_blocks()
     loaded = load_suite(suite)
-    store = loaded.store
-    run = find_run(store, run_id)
+    run = find_run(loaded.store, run_id)
     label_run("approval", run.suite, run.prompt_version)
-    ledger = Ledger(store)
-    waiting, signing = awaiting_approval(ledger, run), needs_sign_off(loaded, ledger)
-    lines = []
-    if waiting:
-        lines.append(f"{run.subject} needs approval for {len(waiting):,} of its fixtures.")
-    if signing:
-        lines.append(f"{run.subject} needs the sign-off of someone other than who releases it.")
-    for section in approval_sections(waiting[:_LISTED], sample_of(store, run) if signing else ()):
-        if section.filled:
-            lines += [section.title, *map(str, section.filled)]
+    lines = _description(loaded, run)
     problem: list[str] = []
     while True:
         text = "\n\n".join(map(escape, [*problem, *lines]))
@@ -69,8 +59,24 @@ def approval(suite: str, run_id: str) -> State[None]:
         except InputError as error:
             problem = [f"{error.cause} {error.fix}"]
     if not answer.approve:
-        declined = f"{by} declined" + (f": {answer.note}" if answer.note.strip() else ".")
-        return Completed(name="Declined", message=declined)
+        ending = f": {answer.note}" if answer.note.strip() else "."
+        return Completed(name="Declined", message=f"{by} declined{ending}")
     with suppress(Refusal):  # someone may have approved by command meanwhile
         record_approval(quote(loaded), quote(run), by, answer.note)
     return Completed(name="Approved", message=f"{by} approved {run.subject}.")
+
+
+def _description(suite: Suite, run: Run) -> list[str]:
+    """Returns the paragraphs that tell the reader of the form what is to be approved."""
+    ledger = Ledger(suite.store)
+    waiting, signing = awaiting_approval(ledger, run), needs_sign_off(suite, ledger)
+    lines = []
+    if waiting:
+        lines.append(f"{run.subject} needs approval for {len(waiting):,} of its fixtures.")
+    if signing:
+        lines.append(f"{run.subject} needs the sign-off of someone other than who releases it.")
+    sample = approval_sample(suite.store, run) if signing else ()
+    for section in approval_sections(waiting[:_LISTED], sample):
+        if section.filled:
+            lines += [section.title, *map(str, section.filled)]
+    return lines

@@ -4,9 +4,9 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from cleargate.flows.alerts import report_trouble
 from cleargate.flows.labels import label_run, suite_and_version
-from cleargate.flows.trouble import report_trouble
-from cleargate.monitor.drift.replays import DailyReplay
+from cleargate.monitor.drift.history import DailyReplay
 from cleargate.suite.load import load_suite
 from cleargate.tasks import drift as tasks
 from cleargate.tasks.step import load_secret_blocks, quote

@@ -4,8 +4,8 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from cleargate.flows.alerts import report_trouble
 from cleargate.flows.labels import label_run, suite_and_version
-from cleargate.flows.trouble import report_trouble
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Steps, drive
 from cleargate.runs.options import Options
@@ -16,7 +16,7 @@ from cleargate.tasks.step import load_secret_blocks, quote, quoting
 
 
 class Evaluated:
-    """No dataclass: Prefect would walk one, fixture by fixture, in search of futures."""
+    """The flow's result. Prefect would walk a dataclass, fixture by fixture, to find futures."""
 
     def __init__(self, run: Run, slack: str | None, shards: str | None = None) -> None:
         self.run = run
@@ -24,6 +24,10 @@ class Evaluated:
         """What became of the post, if one was asked for."""
         self.shards = shards
         """What became of the shards, if any were asked for."""
+
+    @property
+    def lines(self) -> list[str]:
+        return [line for line in (self.shards, self.slack) if line]
 
 
 @flow(
@@ -107,17 +111,25 @@ def run_steps(suite: str, options: Options, slack: bool) -> Evaluated:
         quoting(tasks.build_report),
     )
     evaluation = drive(caller, rounds)
-    run = tasks.find_culprits(quote(evaluation)) if options.blame else evaluation.run
-    posted = tasks.post_to_slack(quote(run), selection) if slack else None
-    if posted and not posted.is_wanted:
-        get_run_logger().info("%s", posted.line)
-    return Evaluated(run, posted.news if posted else None, shards.line if shards else None)
+    run = evaluation.run
+    if options.blame:
+        run = tasks.find_culprits(quote(evaluation))
+    news = None
+    if slack:
+        posted = tasks.post_to_slack(quote(run), selection)
+        news = posted.news
+        if not posted.is_wanted:
+            get_run_logger().info("%s", posted.line)
+    return Evaluated(run, news, shards.line if shards else None)
 
 
 def ended(result: Evaluated) -> State[Evaluated]:
-    """A blocked prompt is a gate that worked, so the flow completes, and is not retried."""
+    """Returns the flow's final state.
+
+    A blocked prompt is a gate that worked, so the flow completes, and is not retried.
+    """
     run = result.run
-    for line in filter(None, (result.shards, result.slack)):
+    for line in result.lines:
         get_run_logger().info("%s", line)
     message = f"{run.headline}: {run.subject}. {run.reasons[0]}"
     return Completed(name=run.verdict.title(), message=message, data=result)

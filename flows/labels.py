@@ -11,23 +11,28 @@ from cleargate.suite.load import load_suite
 
 
 def label_run(action: str, suite: object, detail: object = None) -> None:
-    """Name the current flow run like `shop v2 evaluation`, and tag it like `suite:shop`."""
+    """Names the current flow run like `shop v2 evaluation`, and tags it like `suite:shop`."""
     context = FlowRunContext.get()
     assert context
     assert context.flow_run
     flow_run, name = context.flow_run, run_name(action, suite, detail)
     # A deployment's tag names its default suite, which this run may not be about.
     tags = [tag for tag in flow_run.tags if not tag.startswith(SUITE_TAG)]
-    tags += [suite_tag(suite)] if suite else []
+    if suite:
+        tags.append(suite_tag(suite))
     with get_client(sync_client=True) as client:
         client.update_flow_run(flow_run.id, name=name, tags=tags)
     flow_run.name, flow_run.tags = name, tags
 
 
 def suite_and_version(path: str, version: str | None = None) -> tuple[str, str | None]:
-    """A suite that cannot be read goes by its folder: its failed run must be easy to find too."""
+    """Returns the suite's name, and the version that will run.
+
+    A suite that cannot be read goes by its folder: its failed run must be easy to find too.
+    """
     try:
         suite = load_suite(path)
     except CleargateError:
-        return (Path(path).parent if Path(path).suffix else Path(path)).name, version
+        folder = Path(path).parent if Path(path).suffix else Path(path)
+        return folder.name, version
     return suite.name, version or suite.spec.target.prompt

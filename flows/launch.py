@@ -27,7 +27,7 @@ _RECORDING_SECONDS = 5
 
 
 def launch_evaluate(path: Path, options: Options, slack: bool) -> tuple[Run, list[str]]:
-    """The run, and lines about the flow and the post."""
+    """Runs the flow `evaluate`. Returns the run, and lines about the flow and the post."""
     suite = load_suite(path, prompt=options.prompt, model=options.model, base_url=options.base_url)
     require_no_secret(options.base_url)
     local = ("kind", "answers", "as_deployed")
@@ -37,7 +37,7 @@ def launch_evaluate(path: Path, options: Options, slack: bool) -> tuple[Run, lis
 
         state = evaluate(str(suite.path), **parameters, slack=slack, return_state=True)
         result, line = outcome(state, temporary)
-    return result.run, [line, *filter(None, [result.shards, result.slack])]
+    return result.run, [line, *result.lines]
 
 
 def require_no_secret(url: str | None) -> None:
@@ -48,7 +48,7 @@ def require_no_secret(url: str | None) -> None:
 
 @contextmanager
 def connected() -> Iterator[bool]:
-    """Inside, flows can run. Gives whether the server is a temporary one."""
+    """Connects to a server, so that flows can run. Yields whether it is a temporary one."""
     for name, value in NO_TELEMETRY.items():
         os.environ.setdefault(name, value)
     from prefect.settings import PREFECT_API_URL, get_current_settings, temporary_settings
@@ -65,7 +65,8 @@ def connected() -> Iterator[bool]:
             address = stack.enter_context(prefect_server(TEMPORARY))
             stack.enter_context(temporary_settings({PREFECT_API_URL: address}))
             stack.callback(_flush)
-            stack.callback(on_temporary_server.reset, on_temporary_server.set(True))
+            token = on_temporary_server.set(True)
+            stack.callback(on_temporary_server.reset, token)
         try:
             yield not url
         except httpx.HTTPError as error:
@@ -74,7 +75,7 @@ def connected() -> Iterator[bool]:
 
 
 def outcome(state: Any, temporary: bool) -> tuple[Any, str]:
-    """A flow's result, and a line that says where it ran. Raises what the flow raised."""
+    """Returns a flow's result, and a line that says where it ran. Raises what the flow raised."""
     from prefect.settings import get_current_settings
 
     try:
@@ -90,7 +91,7 @@ def outcome(state: Any, temporary: bool) -> tuple[Any, str]:
 
 
 def _require_server(url: str) -> None:
-    """At once: Prefect's own client would retry, and then print a traceback."""
+    """Raises Outage at once, where Prefect's client would retry and then print a traceback."""
     from prefect.client.orchestration import get_client
     from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
@@ -102,22 +103,26 @@ def _require_server(url: str) -> None:
             client.read_flows(limit=1)
     except httpx.HTTPStatusError as error:
         status = error.response.status_code
-        fix = "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY." if status in (401, 403) else fix
+        if status in (401, 403):
+            fix = "Set PREFECT_API_AUTH_STRING or PREFECT_API_KEY."
         raise Outage(f"Prefect's server at {url} answered HTTP {status}.", fix) from None
     except (httpx.HTTPError, ValueError) as error:
         raise Outage(f"Prefect's server at {url} cannot be reached: {error}.", fix) from None
 
 
 def _quieten() -> None:
-    """Logs still go to the server. The console keeps to the report, unless a level is set."""
+    """Keeps Prefect's logs off the console, unless a level is set. They still go to the server."""
     from prefect.logging.configuration import ensure_logging_setup
     from prefect.logging.handlers import PrefectConsoleHandler
 
     ensure_logging_setup()
-    loggers = [logging.getLogger(), *logging.Logger.manager.loggerDict.values()]
-    for handler in (one for logger in loggers for one in getattr(logger, "handlers", ())):
-        if isinstance(handler, PrefectConsoleHandler) and "PREFECT_LOGGING_LEVEL" not in os.environ:
-            handler.addFilter(lambda record: False)  # Prefect sets the level again on each import
+    if "PREFECT_LOGGING_LEVEL" in os.environ:
+        return
+    for logger in [logging.getLogger(), *logging.Logger.manager.loggerDict.values()]:
+        for handler in getattr(logger, "handlers", ()):
+            if isinstance(handler, PrefectConsoleHandler):
+                # A filter, because Prefect sets the level again on each import.
+                handler.addFilter(lambda record: False)
 
 
 def _flush() -> None:
@@ -137,19 +142,19 @@ def _await_task_runs(flow_run: UUID) -> None:
     _flush()
     deadline = time.monotonic() + _RECORDING_SECONDS
     of_flow = FlowRunFilter(id=FlowRunFilterId(any_=[flow_run]))
-    before = None
+    ended_before = None
     with get_client(sync_client=True) as client:
         while time.monotonic() < deadline:
-            found = client.read_task_runs(flow_run_filter=of_flow)
-            ended = [one.id for one in found if one.state and one.state.is_final()]
-            if found and len(ended) == len(found) == before:
+            task_runs = client.read_task_runs(flow_run_filter=of_flow)
+            ended = sum(1 for task in task_runs if task.state and task.state.is_final())
+            if task_runs and ended == len(task_runs) == ended_before:
                 return
-            before = len(ended)
+            ended_before = ended
             time.sleep(1.1 if ended else 0.2)
 
 
 def set_up_alerts(patience: timedelta) -> list[str]:
-    """The names of the automations. Slack's settings may be in Prefect's secret blocks."""
+    """Installs the alerts and returns their names. Slack's settings may be in secret blocks."""
     from prefect.settings import get_current_settings
 
     if not get_current_settings().api.url:

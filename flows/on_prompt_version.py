@@ -6,10 +6,10 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from cleargate.flows.alerts import report_trouble
 from cleargate.flows.evaluate import Evaluated, ended, run_steps
 from cleargate.flows.labels import label_run
-from cleargate.flows.trouble import report_trouble
-from cleargate.posts.events import answer_once
+from cleargate.posts.runs import answer_once
 from cleargate.reports.slack import Message
 from cleargate.tasks import deployment as tasks
 from cleargate.tasks.step import flow_run_page, load_secret_blocks, quote

@@ -27,19 +27,17 @@ async def _run(deployments: list[dict[str, Any]], ready: int) -> None:
 
     runner = Runner(name="cleargate", pause_on_shutdown=False)
     ids = []
-    for one in deployments:
-        schedules: list[Any] = [
-            DeploymentScheduleCreate(
-                schedule=CronSchedule(cron=each.pop("cron"), timezone=each.pop("timezone")), **each
-            )
-            for each in one.get("schedules", ())
-        ]
-        deployment = await load_flow_from_entrypoint(one["entrypoint"]).ato_deployment(
-            name=one["name"],
-            parameters=one["parameters"],
-            tags=one["tags"],
+    for spec in deployments:
+        schedules: list[Any] = []
+        for schedule in spec.get("schedules", ()):
+            cron = CronSchedule(cron=schedule.pop("cron"), timezone=schedule.pop("timezone"))
+            schedules.append(DeploymentScheduleCreate(schedule=cron, **schedule))
+        deployment = await load_flow_from_entrypoint(spec["entrypoint"]).ato_deployment(
+            name=spec["name"],
+            parameters=spec["parameters"],
+            tags=spec["tags"],
             schedules=schedules,
-            triggers=[DeploymentEventTrigger(**each) for each in one.get("triggers", ())],
+            triggers=[DeploymentEventTrigger(**trigger) for trigger in spec.get("triggers", ())],
             entrypoint_type=EntrypointType.MODULE_PATH,
         )
         ids.append(await runner.aadd_deployment(deployment))
@@ -49,7 +47,7 @@ async def _run(deployments: list[dict[str, Any]], ready: int) -> None:
 
 
 async def _schedule_interrupted(deployments: list[UUID]) -> None:
-    """Run again what the last stop cut short. A run that a person cancelled stays cancelled.
+    """Runs again what the last stop cut short. A run that a person cancelled stays cancelled.
 
     Only one runner at a time uses this database, so nothing is working on a run that is Running.
     """
@@ -88,6 +86,7 @@ def _stop_note() -> Path:
 
 
 def _follow_parent(pipe: int) -> None:
+    """Waits until the parent closes the pipe, and then stops this process."""
     os.read(pipe, 1)
     with suppress(OSError):  # an earlier note stays, as its runs have not been scheduled yet
         _stop_note().touch(exist_ok=False)
@@ -97,7 +96,7 @@ def _follow_parent(pipe: int) -> None:
 
 
 def _end_all() -> None:
-    """This process leads a group of its own, which holds any flow that is still running."""
+    """Kills the group that this process leads, which holds any flow that is still running."""
     sys.stderr.flush()
     if sys.platform == "win32":
         os._exit(1)

@@ -20,7 +20,7 @@ NO_TELEMETRY = {
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
 }
 # Without these, a server that stops soon after a flow loses the flow's task runs.
-_PROMPT_RECORDING = {
+_QUICK_RECORDING = {
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_READ_BATCH_SIZE": "500",
     "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
@@ -34,15 +34,16 @@ _STOP_SECONDS = 5
 def prefect_server(
     settings: Mapping[str, str], host: str = "127.0.0.1", port: int = 0
 ) -> Iterator[str]:
-    """Gives the API's address once it answers. Port 0 is any free one."""
+    """Yields the API's address once it answers. Port 0 is any free one."""
     try:
         with socket.create_server((host, port)) as probe:
             port = probe.getsockname()[1]
     except OSError as error:
         cause = f"Prefect's server cannot listen on {host}:{port}: {error.strerror}."
         raise Outage(cause, "Stop what is using that port, or choose another.") from None
-    url = f"http://{'127.0.0.1' if host == '0.0.0.0' else host}:{port}/api"
-    environment = {**_PROMPT_RECORDING, **os.environ, **NO_TELEMETRY, **settings}
+    reachable_host = "127.0.0.1" if host == "0.0.0.0" else host
+    url = f"http://{reachable_host}:{port}/api"
+    environment = {**_QUICK_RECORDING, **os.environ, **NO_TELEMETRY, **settings}
     with (
         tempfile.TemporaryFile() as log,
         subprocess.Popen(
@@ -55,7 +56,7 @@ def prefect_server(
         ) as child,
     ):
         try:
-            if not _answers(url, child):
+            if not _starts_answering(url, child):
                 log.seek(0)
                 last = log.read().decode(errors="replace").strip().splitlines()[-3:]
                 cause = f"Prefect's server did not start: {' '.join(last) or 'no message'}"
@@ -66,7 +67,7 @@ def prefect_server(
             child.stdin.close()
 
 
-def _answers(url: str, child: subprocess.Popen[bytes]) -> bool:
+def _starts_answering(url: str, child: subprocess.Popen[bytes]) -> bool:
     deadline = time.monotonic() + _START_SECONDS
     with httpx.Client(trust_env=False, verify=False) as client:  # plain HTTP: skip the CA bundle
         while child.poll() is None and time.monotonic() < deadline:

@@ -41,7 +41,7 @@ class Served:
 def serving(
     suites: Sequence[Suite], host: str, port: int, say: Callable[[str], None]
 ) -> Iterator[Served]:
-    """Gives the server once an event that is sent to it would start a run."""
+    """Yields the server once an event that is sent to it would start a run."""
     password = suites[0].environment.get(_PASSWORD)
     if not password and not is_loopback_host(host):
         cause = f"whoever can reach {host} could run code here through Prefect."
@@ -49,16 +49,17 @@ def serving(
     # A database of its own, so that it never takes over what `prefect deploy` made.
     home = suites[0].store.local / "prefect"
     settings = {"PREFECT_HOME": str(home), "PREFECT_UI_API_URL": "/api", **NO_TELEMETRY}
-    settings |= {_PASSWORD: password, "PREFECT_API_AUTH_STRING": password} if password else {}
-    with _alone(home):
+    if password:
+        settings |= {_PASSWORD: password, "PREFECT_API_AUTH_STRING": password}
+    with _locked(home):
         say("Starting Prefect's server…")
-        with prefect_server(settings | _closed_to_pages(), host, port) as url:
+        with prefect_server(settings | _cors_settings(), host, port) as url:
             settings |= {"PREFECT_API_URL": url, "PREFECT_UI_URL": url.removesuffix("/api")}
             with _runner(suites, settings, home / "runner.log") as served:
                 yield served
 
 
-def _closed_to_pages() -> dict[str, str]:
+def _cors_settings() -> dict[str, str]:
     """By default Prefect lets any web page call it, and so start runs from a visitor's browser."""
     name = "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS"
     return {name: os.environ.get(name, "")}
@@ -91,7 +92,7 @@ def _runner(suites: Sequence[Suite], settings: dict[str, str], log: Path) -> Ite
 
 
 @contextmanager
-def _alone(home: Path) -> Iterator[None]:
+def _locked(home: Path) -> Iterator[None]:
     lock = FileLock(home / "serve.lock")
     try:
         home.mkdir(parents=True, exist_ok=True)

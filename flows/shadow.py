@@ -4,9 +4,9 @@ from prefect import flow, get_run_logger
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from cleargate.flows.alerts import report_trouble
 from cleargate.flows.labels import label_run, suite_and_version
-from cleargate.flows.trouble import report_trouble
-from cleargate.monitor.shadow.plan import Traffic
+from cleargate.monitor.shadow.plan import TrafficChoice
 from cleargate.monitor.shadow.report import ShadowReport
 from cleargate.monitor.shadow.running import run_shadow
 from cleargate.reports.views.shadow import plan_lines
@@ -17,8 +17,8 @@ from cleargate.tasks.evaluation import call_model, validate_contract
 from cleargate.tasks.step import load_secret_blocks, quote, quoting
 
 
-class Shadowed:
-    """No dataclass: Prefect would walk one in search of futures."""
+class ShadowOutcome:
+    """The flow's result. Prefect would walk a dataclass in search of futures."""
 
     def __init__(self, report: ShadowReport, slack: str | None) -> None:
         self.report = report
@@ -49,7 +49,7 @@ def shadow(
     max_calls: int | None = None,
     max_cost: float | None = None,
     slack: bool = True,
-) -> State[Shadowed]:
+) -> State[ShadowOutcome]:
     """Run a candidate beside the live version on logged inputs: Clear, Blocked or Incomplete.
 
     Args:
@@ -74,16 +74,17 @@ def shadow(
     options = Options(
         prompt, model, base_url, concurrency, resume=resume, max_calls=max_calls, max_cost=max_cost
     )
-    traffic = Traffic(executions, week, rows, against, allowance)
+    traffic = TrafficChoice(executions, week, rows, against, allowance)
     planned = tasks.sample_traffic(suite, options, traffic)
     get_run_logger().info("%s", " ".join(plan_lines(planned)))
     steps = Steps(quoting(call_model), quoting(validate_contract))
     report = run_shadow(planned, queue=queue, steps=steps, compare=quoting(tasks.compare_versions))
     shown = tasks.publish_report(quote(report), quote(planned))
-    posted = tasks.post_to_slack(quote(report), quote(planned)) if slack else None
-    if posted:
+    news = None
+    if slack:
+        posted = tasks.post_to_slack(quote(report), quote(planned))
+        news = posted.news
         get_run_logger().info("%s", posted.line)
     # A blocked candidate is a gate that worked, so the flow completes, and is not retried.
     message = " ".join([f"{shown.verdict}: {shown.subject}.", *shown.reasons[:1]])
-    result = Shadowed(report, posted.news if posted else None)
-    return Completed(name=report.verdict.title(), message=message, data=result)
+    return Completed(name=report.verdict.title(), message=message, data=ShadowOutcome(report, news))

@@ -6,7 +6,7 @@ from cleargate.credentials import Environment
 from cleargate.model.release import Approval
 from cleargate.posts.decisions import post_approval
 from cleargate.posts.delivery import Delivery, post
-from cleargate.release import approvals, arrival
+from cleargate.release import approvals, event
 from cleargate.reports.slack import Message
 from cleargate.runs.run import Run
 from cleargate.suite.load import Suite
@@ -16,8 +16,8 @@ from cleargate.tasks.step import step
 @step
 def resolve_event(
     suites: Sequence[str], suite: object, version: object, prompt_sha256: object
-) -> arrival.Arrival:
-    return arrival.resolve(suites, suite, version, prompt_sha256)
+) -> event.Arrival:
+    return event.resolve(suites, suite, version, prompt_sha256)
 
 
 @step

@@ -5,10 +5,10 @@ from prefect.artifacts import create_markdown_artifact, create_table_artifact
 from cleargate.ledger import Ledger
 from cleargate.monitor.daily import check_today
 from cleargate.monitor.drift import steps
+from cleargate.monitor.drift.history import DailyReplay
 from cleargate.monitor.drift.privacy import impersonal
-from cleargate.monitor.drift.reading import Reading
+from cleargate.monitor.drift.reading import LogReading
 from cleargate.monitor.drift.replay import replay
-from cleargate.monitor.drift.replays import DailyReplay
 from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.drift.sample import Sample
 from cleargate.monitor.drift.settings import DriftSettings
@@ -25,13 +25,15 @@ _ARTIFACT_ROWS = 200
 
 
 @step
-def read_executions(watch: DriftSettings, executions: str | None, week: str | None) -> Reading:
-    return steps.read(watch, executions, week, discreet=True)
+def read_executions(
+    settings: DriftSettings, executions: str | None, week: str | None
+) -> LogReading:
+    return steps.read(settings, executions, week, discreet=True)
 
 
 @step
-def compare_weeks(watch: DriftSettings, reading: Reading) -> DriftReport:
-    return steps.compare(watch, reading)
+def compare_weeks(settings: DriftSettings, reading: LogReading) -> DriftReport:
+    return steps.compare(settings, reading)
 
 
 @step
@@ -41,25 +43,26 @@ def replay_baseline(suite: Suite, report: DriftReport) -> DriftReport:
 
 @step
 def draw_sample(
-    watch: DriftSettings, reading: Reading, report: DriftReport
+    settings: DriftSettings, reading: LogReading, report: DriftReport
 ) -> tuple[DriftReport, Sample]:
-    return steps.sample(watch, reading, report)
+    return steps.sample(settings, reading, report)
 
 
 @step
-def queue_reviews(watch: DriftSettings, report: DriftReport, picks: Sample) -> DriftReport:
-    return queue_week(watch.store, report, picks)
+def queue_reviews(settings: DriftSettings, report: DriftReport, sample: Sample) -> DriftReport:
+    return queue_week(settings.store, report, sample)
 
 
 @step
 def store_report(
-    watch: DriftSettings, reading: Reading, report: DriftReport, picks: Sample
+    settings: DriftSettings, reading: LogReading, report: DriftReport, sample: Sample
 ) -> DriftReport:
-    report = steps.store(watch, reading, report, picks)
+    report = steps.store(settings, reading, report, sample)
     about = f"{report.week}: {report.headline}"
-    assert watch.suite
+    assert settings.suite
     week = impersonal(report)
-    markdown = report_markdown(drift_report(week, watch.suite, production(Ledger(watch.store))))
+    now = production(Ledger(settings.store))
+    markdown = report_markdown(drift_report(week, settings.suite, now))
     create_markdown_artifact(markdown, artifact_key(report.suite, "drift"), about)
     rows = [
         {
@@ -77,8 +80,8 @@ def store_report(
 
 
 @step
-def post_to_slack(watch: DriftSettings, report: DriftReport) -> Delivery:
-    return announce(watch, report, flow_run_page())
+def post_to_slack(settings: DriftSettings, report: DriftReport) -> Delivery:
+    return announce(settings, report, flow_run_page())
 
 
 @step

@@ -3,8 +3,8 @@
 from prefect.artifacts import create_markdown_artifact
 
 from cleargate.gate.draws import Draws
-from cleargate.monitor.shadow.evidence import Evidence, gather
-from cleargate.monitor.shadow.plan import ShadowPlan, Traffic, plan_shadow
+from cleargate.monitor.shadow.evidence import ShadowEvidence, gather
+from cleargate.monitor.shadow.plan import ShadowPlan, TrafficChoice, plan_shadow
 from cleargate.monitor.shadow.report import ShadowReport
 from cleargate.posts.delivery import Delivery
 from cleargate.posts.runs import post_shadow
@@ -16,12 +16,12 @@ from cleargate.tasks.step import artifact_key, flow_run_page, step
 
 
 @step
-def sample_traffic(suite: str, options: Options, traffic: Traffic) -> ShadowPlan:
+def sample_traffic(suite: str, options: Options, traffic: TrafficChoice) -> ShadowPlan:
     return plan_shadow(suite, options, traffic, discreet=True)
 
 
 @step
-def compare_versions(shadow: ShadowPlan, draws: Draws) -> Evidence:
+def compare_versions(shadow: ShadowPlan, draws: Draws) -> ShadowEvidence:
     return gather(shadow, draws)
 
 

@@ -29,11 +29,16 @@ def call_model(job: ShardJob) -> int:
 def shards_for(plan: Plan, shards: int | None) -> Sharded | None:
     """Returns the source that spreads the run's calls over workers, if it is to have one."""
     spread = Spread.of(plan.suite.environment, shards)
-    return Sharded(plan, spread, Pool()) if spread.applies_to(plan) else None
+    if not spread.applies_to(plan):
+        return None
+    return Sharded(plan, spread, Pool())
 
 
 class Pool:
-    """Answers travel through the store, so a shard outlasts a restart of Prefect's server."""
+    """Starts and follows the shards' flow runs.
+
+    Answers travel through the store, so a shard outlasts a restart of Prefect's server.
+    """
 
     def __init__(self) -> None:
         self._flow_runs: dict[str, UUID] = {}
@@ -58,6 +63,7 @@ class Pool:
         self._flow_runs[job.shard] = cast(FlowRun, flow_run).id
 
     def failure(self, shard: str) -> str | None:
+        """Returns why the shard's flow run is over, or None if it may still be working."""
         try:
             with get_client(sync_client=True) as client:
                 state = client.read_flow_run(self._flow_runs[shard]).state
@@ -65,14 +71,13 @@ class Pool:
             return "its flow run was deleted"
         except httpx.HTTPError:
             return None
-        return (
-            " ".join((state.message or str(state.name)).split())
-            if state and state.is_final()
-            else None
-        )
+        if not (state and state.is_final()):
+            return None
+        message = state.message or str(state.name)
+        return " ".join(message.split())
 
     def give_up(self, shard: str, why: str) -> None:
-        """Or a dead worker's flow run would stay Running, and hold its place in the pool."""
+        """Ends the flow run. A dead worker's would stay Running, and hold its place in the pool."""
         with (
             suppress(KeyError, ObjectNotFound, httpx.HTTPError),
             get_client(sync_client=True) as client,

@@ -27,18 +27,20 @@ on_temporary_server = ContextVar("on_temporary_server", default=False)
 
 
 def flow_run_page() -> str | None:
-    """The address of the running flow's page. A temporary server has no pages."""
-    pages = None if on_temporary_server.get() else get_current_settings().ui_url
+    """Returns the address of the running flow's page. A temporary server has no pages."""
+    if on_temporary_server.get():
+        return None
+    pages = get_current_settings().ui_url
     return pages and f"{pages}/runs/flow-run/{flow_run.id}"
 
 
 def artifact_key(*parts: str) -> str:
-    """Keys take only lower-case letters, digits and dashes."""
+    """Returns a key of only lower-case letters, digits and dashes, as Prefect demands."""
     return re.sub(r"[^a-z0-9]+", "-", "-".join(("cleargate", *parts)).lower())
 
 
 def quote(argument: T) -> T:
-    """Hand a large argument to a task without Prefect walking it in search of futures."""
+    """Hands a large argument to a task without Prefect walking it in search of futures."""
     return cast(T, annotations.quote(argument))
 
 
@@ -48,10 +50,10 @@ def load_secret_blocks() -> None:
         for name in credentials.NAMES:
             with suppress(ObjectNotFound):
                 block = name.lower().replace("_", "-")
-                found = client.read_block_document_by_name(block, Secret.get_block_type_slug())
-                credentials.provide(name, str(found.data["value"]))
+                secret = client.read_block_document_by_name(block, Secret.get_block_type_slug())
+                credentials.provide(name, str(secret.data["value"]))
 
 
 def quoting(task: Callable[..., T]) -> Callable[..., T]:
-    """The task, with each of its arguments quoted."""
+    """Returns the task, with each of its arguments quoted."""
     return lambda *arguments: task(*map(quote, arguments))

@@ -56,6 +56,6 @@ def test_the_gate_fills_the_file_as_the_application_does(application, cli, model
     for arguments in (["evals"], ["evals/direct.yaml", "--base-url", model.url]):
         model.requests.clear()
         assert cli("baseline", *arguments, "--draws", 1).code == 0
-        sent.append({json.dumps(one.body["messages"]) for one in model.requests})
+        sent.append({json.dumps(request.body["messages"]) for request in model.requests})
     assert len(sent[0]) == 12
     assert sent[0] == sent[1]

@@ -1,6 +1,6 @@
 """Whole-process times of `cleargate run`, beside a bare loop and two peers, on one server.
 
-    python -m benchmarks.speed [peers] [flow] [scale] [help] [--repeat 5]
+    python -m benchmarks.speed [peers] [inspect] [dataset] [flow] [scale] [help] [--repeat 5]
 
 cleargate runs as users run it: against a baseline, with the contract, journal, store and report on.
 The peers are installed in environments of their own, under .venv-peers/ or $CLEARGATE_PEERS.
@@ -46,6 +46,7 @@ routing: {{path: path, confidence: confidence, threshold: 0.65, fallback: fallba
 fixtures: fixtures.jsonl
 gate: {{draws: 1}}
 """
+DATASET = "datasets: [{file: rows.jsonl, input: {text: input.text}, expect: {path: expect.path}}]"
 PREFECT = """
 import sys
 from cleargate.flows.server import prefect_server
@@ -65,14 +66,17 @@ def serving(*arguments, **environment):
 
 
 @contextmanager
-def bench(cases, at_once, latency):
+def bench(cases, at_once, latency, as_dataset=False):
     """A baselined suite's folder, and its server's address."""
     with tempfile.TemporaryDirectory() as scratch, serving(HERE / "server.py", latency) as port:
         folder, url = Path(scratch), f"http://127.0.0.1:{port}/v1"
         (folder / "prompts").mkdir()
         (folder / "prompts" / "v1.md").write_text("Route this inquiry. Answer in JSON.\n{{ text }}")
-        (folder / "suite.yaml").write_text(SUITE.format(url=url, at_once=at_once))
-        with (folder / "fixtures.jsonl").open("w") as file:
+        suite = SUITE.format(url=url, at_once=at_once)
+        if as_dataset:
+            suite = suite.replace("fixtures: fixtures.jsonl", DATASET)
+        (folder / "suite.yaml").write_text(suite)
+        with (folder / ("rows.jsonl" if as_dataset else "fixtures.jsonl")).open("w") as file:
             for number in range(cases):
                 input = {"text": f"Inquiry {number}: we would like advice on a merger next spring."}
                 row = {"id": f"F{number}", "input": input, "expect": {"path": "fast"}}
@@ -122,7 +126,7 @@ def row(*cells):
 
 
 def peers(repeat):
-    evals, inspect = python_of("pydantic-evals"), python_of("inspect")
+    evals = python_of("pydantic-evals")
     for number, (cases, at_once, latency) in enumerate(WORK):
         with bench(cases, at_once, latency) as (folder, url):
             given = [folder, url, at_once]
@@ -136,13 +140,35 @@ def peers(repeat):
                     *given,
                     "aiohttp",
                 ],
-                "Inspect": [inspect, HERE / "with_inspect.py", *given],
             }
             times = [seconds for seconds, _ in race(commands, repeat, url, cases).values()]
         if not number:
             row("Work", *commands)
         work = f"{cases:,} cases, {at_once} at once, {latency * 1000:.0f} ms each"
         row(work, f"{times[0]:.2f} s", *(f"{t:.2f} s ({t / times[0]:.2f}×)" for t in times[1:]))
+
+
+def inspect(repeat):
+    """Inspect has a part of its own, because it takes minutes."""
+    python = python_of("inspect")
+    row("Cases", "cleargate", "Inspect")
+    for cases, at_once, latency in WORK:
+        with bench(cases, at_once, latency) as (folder, url):
+            commands = {
+                "cleargate": [CLEARGATE, "run", folder],
+                "Inspect": [python, HERE / "with_inspect.py", folder, url, at_once],
+            }
+            times = [seconds for seconds, _ in race(commands, repeat, url, cases).values()]
+        row(f"{cases:,}", *(f"{seconds:.2f} s" for seconds in times))
+
+
+def dataset(repeat):
+    """One try of each of 10,000 rows, with and without the HTML report."""
+    with bench(10_000, 64, 0, as_dataset=True) as (folder, url):
+        run = [CLEARGATE, "run", folder]
+        commands = {"run": run, "run --html": [*run, "--html", folder / "report.html"]}
+        for name, (seconds, peak) in race(commands, repeat, url, 10_000).items():
+            row(name, f"{seconds:.1f} s", f"{peak:.0f} MB")
 
 
 def flow(repeat):
@@ -178,7 +204,7 @@ def help(repeat):
 
 
 def main():
-    parts = {part.__name__: part for part in (peers, flow, scale, help)}
+    parts = {part.__name__: part for part in (peers, inspect, dataset, flow, scale, help)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("parts", nargs="*", metavar="|".join(parts))
     parser.add_argument("--repeat", type=int, default=5)

@@ -128,7 +128,9 @@ class Team:
     def start(self, source, letters, deployed, form="fixtures", is_application=True) -> None:
         self.shop.form, self.shop.is_application = FORMS[form], is_application
         self.shop.sources[source] = letters
-        self.then(["baseline", *SHIP] if deployed < 3 else ["baseline"])
+        if self.command("baseline").code == 2:  # no row passes, so a person must accept that
+            self.command("baseline", "--accept", "it is where we start")
+        self.then(SHIP if deployed < 3 else [])
 
     @action
     def edit(self, source, letters, next) -> None:
@@ -374,7 +376,7 @@ def play_sequence(random: Random) -> None:
             arguments = {name: random.choice(CHOICES[name]) for name in names}
             team.truth.log.append(f"## {method.__name__} {arguments}")
             method(team, **arguments)
-    except AssertionError as error:
+    except Exception as error:
         error.add_note("\n".join(team.truth.log))
         raise
     finally:
@@ -389,6 +391,6 @@ def play(
         for number in range(first, first + sequences):
             try:
                 play_sequence(Random(f"{seed} {number}"))
-            except AssertionError as error:
+            except Exception as error:
                 error.add_note(f"To repeat it: --seed {seed} --first {number} --sequences 1")
                 raise

@@ -43,8 +43,8 @@ def evaluate(
         model=model,
         base_url=base_url,
         draws=draws,
-        tags=_names(tags),
-        ids=_names(ids),
+        tags=_as_tuple(tags),
+        ids=_as_tuple(ids),
         cache=cache,
         resume=resume,
         answers=None if answers is None else str(answers),
@@ -116,15 +116,15 @@ def render_prompt(suite: str | Path, input: Any, prompt: str | None = None) -> l
 
     It opens no file that an input names. A list of parts is in the form of Chat Completions.
     """
-
-    def part(one: Any) -> Any:
-        return {"type": "text", "text": one.text} if isinstance(one, TextPart) else one
-
     messages = load_suite(suite, prompt=prompt).prompt().render(input)
     for message in messages:
         if isinstance(message.get("content"), list):
-            message["content"] = list(map(part, message["content"]))
+            message["content"] = list(map(_as_chat_part, message["content"]))
     return messages
+
+
+def _as_chat_part(part: Any) -> Any:
+    return {"type": "text", "text": part.text} if isinstance(part, TextPart) else part
 
 
 def draws_frame(suite: str | Path, run: Run | str = "last") -> "pd.DataFrame":
@@ -132,15 +132,18 @@ def draws_frame(suite: str | Path, run: Run | str = "last") -> "pd.DataFrame":
     from cleargate.reports.frames import of_draws
 
     store = load_suite(suite).store
-    found = run if isinstance(run, Run) else find_run(store, run)
-    return of_draws(found, draws_table(store, found.run_id))
+    if not isinstance(run, Run):
+        run = find_run(store, run)
+    return of_draws(run, draws_table(store, run.run_id))
 
 
 def labels_frame(suite: str | Path, run: Run | str = "last") -> "pd.DataFrame":
     """A row for each label of a run's datasets, with its precision, recall and F1."""
     from cleargate.reports.frames import of_labels
 
-    return of_labels(run if isinstance(run, Run) else find_run(load_suite(suite).store, run))
+    if not isinstance(run, Run):
+        run = find_run(load_suite(suite).store, run)
+    return of_labels(run)
 
 
 def history_frame(suite: str | Path) -> "pd.DataFrame":
@@ -150,5 +153,5 @@ def history_frame(suite: str | Path) -> "pd.DataFrame":
     return of_history(runs(load_suite(suite).store))
 
 
-def _names(names: Iterable[str]) -> tuple[str, ...]:
+def _as_tuple(names: Iterable[str]) -> tuple[str, ...]:
     return (names,) if isinstance(names, str) else tuple(names)

@@ -1,8 +1,9 @@
-"""Where settings and keys come from: the process, `.env` files and Prefect's secret blocks."""
+"""Where settings and keys come from: the process, `.env` files, Prefect's blocks and AWS."""
 
 import io
 import os
 from pathlib import Path
+from typing import Any
 
 from cleargate.errors import InputError, place
 from cleargate.files.text import read_text
@@ -48,8 +49,8 @@ class Environment:
         hide_secrets_of_process()
 
     def get(self, name: str) -> str | None:
-        found = os.environ.get(name) or self._files.get(name) or _from_blocks.get(name)
-        value = found.strip() if found else None
+        value = os.environ.get(name) or self._files.get(name) or _from_blocks.get(name) or ""
+        value = value.strip()
         if value:
             hide_if_secret(name, value)
         return value or None
@@ -68,15 +69,42 @@ def _read_dotenv(path: Path) -> dict[str, str]:
 
     values: dict[str, str] = {}
     lines: dict[str, int] = {}
-    for entry in parse_stream(io.StringIO(read_text(path))):
-        written = entry.original.string
-        line = entry.original.line + written[: len(written) - len(written.lstrip())].count("\n")
-        if entry.error or (entry.key and entry.value is None):
+    for binding in parse_stream(io.StringIO(read_text(path))):
+        name, value, written = binding.key, binding.value, binding.original.string
+        space_before = written[: len(written) - len(written.lstrip())]
+        line = binding.original.line + space_before.count("\n")
+        if binding.error or (name and value is None):
             # The line is not quoted, as it may hold a key.
             raise InputError("this line is not a setting.", "Write NAME=value.", place(path, line))
-        if entry.key and entry.value is not None:
-            if values.get(entry.key, entry.value) != entry.value:
-                cause = f"{entry.key} is also set on line {lines[entry.key]}, to another value."
+        if name and value is not None:
+            if values.get(name, value) != value:
+                cause = f"{name} is also set on line {lines[name]}, to another value."
                 raise InputError(cause, "Keep one of them.", place(path, line))
-            values[entry.key], lines[entry.key] = entry.value, line
+            values[name], lines[name] = value, line
     return values
+
+
+def aws_region(environment: Environment) -> str | None:
+    return environment.get("AWS_REGION") or environment.get("AWS_DEFAULT_REGION")
+
+
+def aws_session(environment: Environment) -> Any:
+    """Returns a botocore session. Settings are passed to it, as it does not read `.env` files."""
+    import botocore.session
+
+    key, secret = environment.get("AWS_ACCESS_KEY_ID"), environment.get("AWS_SECRET_ACCESS_KEY")
+    if bool(key) != bool(secret):
+        cause = "only one of AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY is set."
+        raise InputError(cause, "Set both; or neither, to use a profile or a role.")
+    # botocore would take an empty variable for a value, and an empty bundle for "do not verify".
+    # Each entry is: the name in AWS's config file, the variable, the default, a conversion.
+    profile = environment.get("AWS_PROFILE") or environment.get("AWS_DEFAULT_PROFILE")
+    settings = {
+        "profile": (None, None, profile, None),
+        "region": ("region", None, None, None),
+        "ca_bundle": ("ca_bundle", None, None, None),
+    }
+    session = botocore.session.Session(session_vars=settings)
+    if key:
+        session.set_credentials(key, secret, environment.get("AWS_SESSION_TOKEN"))
+    return session

@@ -85,22 +85,22 @@ def unreadable(path: Path, error: OSError) -> InputError:
 
 
 def place(path: Path, line: int | None = None) -> str:
-    """`file:line`, relative to the working directory when the file is inside it."""
+    """Returns `file:line`, relative to the working directory when the file is inside it."""
     if path.is_absolute() and path.is_relative_to(Path.cwd()):
         path = path.relative_to(Path.cwd())
     return f"{path}:{line}" if line else str(path)
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """The fix for an unknown name: the nearest known ones, or else what exists."""
+    """Returns the fix for an unknown name: the nearest known ones, or else what exists."""
     names = sorted(set(known))
     if near := get_close_matches(name, names, n=2, cutoff=0.7):
-        return f"Did you mean {' or '.join(repr(one) for one in near)}?"
-    return f"Choose from: {some(names, 20)}." if names else "There are none."
+        return f"Did you mean {' or '.join(map(repr, near))}?"
+    return f"Choose from: {short_list(names, 20)}." if names else "There are none."
 
 
-def some(names: Iterable[str], most: int = 5) -> str:
-    """A list short enough for one line, which still tells its true length."""
+def short_list(names: Iterable[str], most: int = 5) -> str:
+    """Returns the first few names, with commas between, and how many more there are."""
     names = list(names)
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return ", ".join(names[:most]) + more

@@ -12,6 +12,7 @@ from typing import Any, TextIO
 exit_now = os._exit
 _ENDINGS = {name: getattr(os, name) for name in ("_exit", "execv", "execve")}
 _pinned: tuple[TextIO, TextIO] | None = None
+"""The standard output and error as they were when the command began."""
 _replaced: list[TextIO] = []
 """Streams that users' code put in place. One that wraps ours would close it when collected."""
 
@@ -27,15 +28,15 @@ def stderr() -> TextIO:
 def take_over() -> None:
     """For a command: protect the process to its end, as users' threads can outlive a run."""
     global _pinned
-    _pinned = (_own_copy(sys.stdout), _own_copy(sys.stderr))
+    _pinned = (_duplicate(sys.stdout), _duplicate(sys.stderr))
     _refuse_endings()
 
 
-def _own_copy(stream: TextIO) -> TextIO:
-    """It stays open, and leads to the same place, whatever is done to the original."""
+def _duplicate(stream: TextIO) -> TextIO:
+    """Returns a stream to the same place, which stays open whatever is done to the original."""
     try:
-        number = os.dup(stream.fileno())
-        return os.fdopen(number, "w", 1, stream.encoding, stream.errors, closefd=False)
+        descriptor = os.dup(stream.fileno())
+        return os.fdopen(descriptor, "w", 1, stream.encoding, stream.errors, closefd=False)
     except (AttributeError, OSError, ValueError):
         return stream
 
@@ -59,11 +60,11 @@ def protected() -> Iterator[None]:
 
 
 def _refuse_endings() -> None:
-    own = os.getpid()
+    gate_pid = os.getpid()
 
     def refusing(end: Callable[..., Any]) -> Callable[..., Any]:
         def refuse(first: Any, *others: Any) -> Any:
-            if os.getpid() != own:  # a forked child ends this way, or becomes another program
+            if os.getpid() != gate_pid:  # a forked child may end, or become another program
                 return end(first, *others)
             raise SystemExit(first)
 

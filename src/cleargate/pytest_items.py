@@ -33,7 +33,8 @@ class SuiteFile(pytest.File):
         return bool(self.config.getoption(LIVE, False))
 
     def collect(self) -> Iterator[pytest.Item]:
-        prompt, model = map(self.config.getoption, ("cleargate_prompt", "cleargate_model"))
+        prompt = self.config.getoption("cleargate_prompt")
+        model = self.config.getoption("cleargate_model")
         try:
             self.plan = plan_run(self.path, Options(prompt=prompt, model=model))
         except CleargateError as error:
@@ -63,6 +64,7 @@ class SuiteFile(pytest.File):
 
     @cached_property
     def _outcome(self) -> Run | str:
+        """The run, or the message of the error that stopped it."""
         suite = self.plan.suite
         ids = self.selected if len(self.selected) < len(suite.fixtures) else ()
         options = Options(ids=ids)
@@ -78,13 +80,13 @@ class SuiteFile(pytest.File):
     def _run_once(self, options: Options, session: str) -> Run:
         """Under xdist, the first worker makes the run and the others read it."""
         suite = self.plan.suite
-        note = suite.store.local / "pytest" / fingerprint([session, os.fspath(self.path)])
-        note.parent.mkdir(parents=True, exist_ok=True)
-        with FileLock(note.with_suffix(".lock")):
-            if note.exists():
-                return find_run(suite.store, note.read_text())
+        id_file = suite.store.local / "pytest" / fingerprint([session, os.fspath(self.path)])
+        id_file.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(id_file.with_suffix(".lock")):
+            if id_file.exists():
+                return find_run(suite.store, id_file.read_text())
             run = run_with_advice(suite, options)
-            note.write_text(run.run_id)
+            id_file.write_text(run.run_id)
             return run
 
 
@@ -112,24 +114,24 @@ class DatasetTest(_DrawnTest):
     def runtest(self) -> None:
         run = self.parent.run()
         [dataset] = [dataset for dataset in run.datasets if dataset.name == self.name]
-        said = "\n".join(map(visible, [*dataset.reasons, *dataset_lines(run, dataset)]))
+        message = "\n".join(map(visible, [*dataset.reasons, *dataset_lines(run, dataset)]))
         if dataset.verdict is not Verdict.CLEAR:
-            pytest.fail(f"{dataset.verdict}: {said}", pytrace=False)
-        self.add_report_section("call", "cleargate", said)
+            pytest.fail(f"{dataset.verdict}: {message}", pytrace=False)
+        self.add_report_section("call", "cleargate", message)
 
 
 class FixtureTest(_DrawnTest):
     def runtest(self) -> None:
         result = self.parent.results[self.ids[0]]
-        said = f"{result.status}: {'; '.join(result.reasons)}"
+        message = f"{result.status}: {'; '.join(result.reasons)}"
         if result.status.blocks or result.status is Status.ERROR:
             about = {"Expected": result.expected, "Rationale": result.rationale}
-            lines = [said, *(f"{name}: {value}" for name, value in about.items() if value)]
+            lines = [message, *(f"{name}: {value}" for name, value in about.items() if value)]
             pytest.fail("\n".join(map(visible, lines)), pytrace=False)
         if result.status is Status.SKIPPED:
-            pytest.skip(visible(said))
+            pytest.skip(visible(message))
         if 2 * result.passes <= result.draws:  # known, or within its score's allowance
-            pytest.xfail(visible(said))
+            pytest.xfail(visible(message))
 
 
 class VerdictTest(_SuiteTest):
@@ -140,10 +142,10 @@ class VerdictTest(_SuiteTest):
             return  # collecting the suite has validated it
         run = self.parent.run()
         lines = [f"{run.headline}: {run.subject}", *run.reasons, *run.notes, f"Run {run.run_id}"]
-        said = "\n".join(map(visible, lines))
+        message = "\n".join(map(visible, lines))
         if run.verdict is not Verdict.CLEAR:
-            pytest.fail(said, pytrace=False)
-        self.add_report_section("call", "cleargate", said)
+            pytest.fail(message, pytrace=False)
+        self.add_report_section("call", "cleargate", message)
 
 
 def _safe(message: str) -> str:
@@ -151,22 +153,26 @@ def _safe(message: str) -> str:
 
 
 def select(config: pytest.Config, items: list[pytest.Item]) -> None:
-    """By tag. Verdicts are set aside, so that nothing deselects one while its fixtures run."""
-    fixtures = [item for item in items if isinstance(item, _DrawnTest)]
-    suites = {item.parent for item in fixtures}
+    """Keeps the tests that have a chosen tag.
+
+    Verdicts are set aside, so that nothing deselects one while its fixtures run.
+    """
+    tests = [item for item in items if isinstance(item, _DrawnTest)]
+    suites = {test.parent for test in tests}
     tags = config.getoption("cleargate_tag") or ()
-    known = {tag for suite in suites for one in suite.plan.suite.fixtures for tag in one.tags}
+    fixtures = (fixture for suite in suites for fixture in suite.plan.suite.fixtures)
+    known = {tag for fixture in fixtures for tag in fixture.tags}
     for tag in tags:
         if tag not in known:
             raise pytest.UsageError(f"no fixture has the tag {tag!r}. {suggest(tag, known)}")
-    untagged = [item for item in fixtures if tags and set(tags).isdisjoint(item.tags)]
+    untagged = [test for test in tests if tags and set(tags).isdisjoint(test.tags)]
     config.hook.pytest_deselected(items=untagged)
     aside = {*untagged, *(suite.verdict for suite in suites)}
     items[:] = [item for item in items if item not in aside]
 
 
 def add_verdicts(items: list[pytest.Item]) -> None:
-    """After the last of each suite's fixtures that is still selected."""
+    """Puts each suite's verdict after the last of its fixtures that is still selected."""
     chosen: dict[SuiteFile, list[_DrawnTest]] = {}
     for item in items:
         if isinstance(item, _DrawnTest):

@@ -30,19 +30,23 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 def pytest_load_initial_conftests(parser: pytest.Parser, args: list[str]) -> Generator[None]:
     """A project may have a --live-api of its own, so ours is added late and only on demand."""
     yield
-    if {LIVE, "-h", "--help"} & {*args} and parser.parse_known_and_unknown_args([LIVE])[1]:
+    if {LIVE, "-h", "--help"}.isdisjoint(args):
+        return
+    _, unknown_flags = parser.parse_known_and_unknown_args([LIVE])
+    if unknown_flags:
         about = "Call the suites' targets. Without it they are only validated."
         parser.getgroup("cleargate").addoption(LIVE, action="store_true", help=about)
 
 
 def pytest_configure(config: pytest.Config) -> None:
     config.addinivalue_line("markers", "cleargate: a fixture or the verdict of a cleargate suite")
-    suites = [path for one in config.getini("cleargate_suites") for path in _listed(config, one)]
+    patterns = config.getini("cleargate_suites")
+    suites = [path for pattern in patterns for path in _suite_files(config, pattern)]
     config.stash[_SUITES] = suites
     if suites and config.args_source is not pytest.Config.ArgsSource.ARGS:
         # A suite outside testpaths would otherwise be left out without a word.
         here = config.invocation_params.dir
-        folders = [(here / one).resolve() for one in config.args]
+        folders = [(here / argument).resolve() for argument in config.args]
         inside = [path for path in suites if path.is_relative_to(here.resolve())]
         config.args += [str(path) for path in inside if not any(map(path.is_relative_to, folders))]
 
@@ -50,8 +54,9 @@ def pytest_configure(config: pytest.Config) -> None:
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
     if file_path.suffix not in _SUFFIXES:
         return None
-    listed = (suites := parent.config.stash[_SUITES]) and file_path.resolve() in suites
-    if not (listed or (parent.session.isinitpath(file_path) and _is_suite(file_path))):
+    suites = parent.config.stash[_SUITES]
+    is_listed = bool(suites) and file_path.resolve() in suites
+    if not (is_listed or (parent.session.isinitpath(file_path) and _is_suite(file_path))):
         return None
     from cleargate.pytest_items import SuiteFile
 
@@ -72,16 +77,16 @@ def pytest_collection_modifyitems(
     return add_verdicts(items)
 
 
-def _listed(config: pytest.Config, pattern: str) -> list[Path]:
+def _suite_files(config: pytest.Config, pattern: str) -> list[Path]:
     full = config.rootpath / pattern
     matches = sorted(Path(full.anchor).glob(str(full.relative_to(full.anchor))))
-    matches += [one / f"suite{suffix}" for one in matches for suffix in _SUFFIXES]
-    files = [one for one in matches if one.suffix in _SUFFIXES and one.is_file()]
+    matches += [folder / f"suite{suffix}" for folder in matches for suffix in _SUFFIXES]
+    files = [path for path in matches if path.suffix in _SUFFIXES and path.is_file()]
     if not files:
         raise pytest.UsageError(f"cleargate_suites: {pattern!r} matches no suite file.")
     return [file.resolve() for file in files]
 
 
 def _is_suite(path: Path) -> bool:
-    """Other plugins collect YAML files too."""
+    """Whether it names a target. Other plugins collect YAML files too."""
     return _TARGET.search(path.read_bytes()) is not None

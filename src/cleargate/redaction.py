@@ -31,6 +31,7 @@ _PASSWORD_INSIDE = re.compile(
     r"|\b(?:password|pwd)=([^\s;&]+)",
     re.IGNORECASE,
 )
+# Not shared with `_KEY` in application/variables.py: this list may grow, and that one may not.
 _PREFIXES = r"[sr]k[-_]|gsk_|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza|ya29\.|ABSK|bedrock-api-key-"
 _KEY_BY_PREFIX = re.compile(rf"(?:{_PREFIXES}|eyJ)\S{{16,}}")
 _KEY_IN_SOURCE = re.compile(rf"\b(?:{_PREFIXES})(?=[\w-]*\d)[\w-]{{16,}}")
@@ -56,7 +57,7 @@ def hide(secret: str, shortest: int = _SHORTEST) -> None:
         for ascii_only in (True, False):
             escaped = json.dumps(part, ensure_ascii=ascii_only)[1:-1]
             spellings |= {escaped, escaped.replace("/", "\\/")}
-        _tags.update({one: sha256(one)[:4] for one in spellings})
+        _tags.update({spelling: sha256(spelling)[:4] for spelling in spellings})
 
 
 def hide_if_secret(name: str, value: str, *, any_token: bool = False) -> None:
@@ -66,8 +67,8 @@ def hide_if_secret(name: str, value: str, *, any_token: bool = False) -> None:
     """
     value = value.strip()
     for match in _PASSWORD_INSIDE.finditer(value):
-        found = next(filter(None, match.groups()))
-        for spelling in {found, unquote(found)}:
+        password = next(group for group in match.groups() if group)
+        for spelling in {password, unquote(password)}:
             hide(spelling, _SHORTEST_PASSWORD)
     for match in _KEY_IN_QUERY.finditer(value):
         hide(match[1])
@@ -106,7 +107,7 @@ def redact(text: str) -> str:
 
 
 def redact_json(text: str, keep: Collection[str] = ()) -> str:
-    """JSON with its texts redacted, but for the values of the keys in `keep`."""
+    """Returns the JSON with its texts redacted, but for the values of the keys in `keep`."""
     return _in_json(text, lambda match: MARK, keep)
 
 
@@ -115,11 +116,11 @@ def seal_json(text: str) -> str:
 
 
 def unseal_json(text: str) -> str:
-    """JSON with the secrets restored that this process knows. The others stay sealed."""
+    """Returns the JSON with the secrets that this process knows restored. Others stay sealed."""
 
     def restored(match: re.Match[str]) -> str:
-        found = [secret for secret, tag in tuple(_tags.items()) if tag == match[1]]
-        return json.dumps(found[0])[1:-1] if len(found) == 1 else match[0]
+        secrets = [secret for secret, tag in tuple(_tags.items()) if tag == match[1]]
+        return json.dumps(secrets[0])[1:-1] if len(secrets) == 1 else match[0]
 
     return _SEALED.sub(restored, text)
 
@@ -132,12 +133,22 @@ def has_hidden_part(text: str) -> bool:
 def _holds_secret(text: str, *, as_json: bool = False) -> bool:
     if len(os.environ) != _variables_seen:
         hide_secrets_of_process()
-    if as_json and "\\" in text:
-        return any(one in text or json.dumps(one)[1:-1] in text for one in tuple(_tags))
-    return any(one in text for one in tuple(_tags))
+    return any(map(text.__contains__, _spellings(tuple(_tags), as_json)))
+
+
+@lru_cache(4)
+def _spellings(secrets: tuple[str, ...], as_json: bool) -> set[str]:
+    """Returns the forms in which these secrets can stand in a text."""
+    spellings = set(secrets)
+    if as_json:
+        spellings |= {json.dumps(secret)[1:-1] for secret in secrets}
+    return spellings
 
 
 def _in_json(text: str, mark: Callable[[re.Match[str]], str], keep: Collection[str]) -> str:
+    if not _holds_secret(text, as_json=True):
+        return text
+
     def walk(value: Any) -> Any:
         if isinstance(value, str):
             return _replaced(value, mark)
@@ -150,8 +161,6 @@ def _in_json(text: str, mark: Callable[[re.Match[str]], str], keep: Collection[s
             }
         return value
 
-    if not _holds_secret(text, as_json=True):
-        return text
     return json.dumps(walk(json.loads(text)), ensure_ascii=False)
 
 
@@ -161,9 +170,12 @@ def _replaced(text: str, mark: Callable[[re.Match[str]], str], shortest: int = 0
 
 @lru_cache(4)
 def _pattern(secrets: frozenset[str], shortest: int) -> re.Pattern[str]:
-    choices = [
-        re.escape(one) if len(one) >= _SHORTEST else rf"(?<!\w){re.escape(one)}(?!\w)"
-        for one in sorted(secrets, key=len, reverse=True)
-        if len(one) >= shortest
-    ]
-    return re.compile("|".join(choices) or "(?!)")
+    choices = []
+    for secret in sorted(secrets, key=len, reverse=True):
+        if len(secret) < shortest:
+            continue
+        if len(secret) >= _SHORTEST:
+            choices.append(re.escape(secret))
+        else:
+            choices.append(rf"(?<!\w){re.escape(secret)}(?!\w)")
+    return re.compile("|".join(choices) or "(?!)")  # with no choices, it matches nothing

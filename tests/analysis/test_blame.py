@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 import cleargate
 from benchmarks import blame as benchmark
-from cleargate.analysis.blame.texts import TextEdit
+from cleargate.analysis.blame.edit import TextEdit
+from cleargate.model.baseline import Count
 from tests.application.test_old_code import Project
 from tests.parity.shop import KINDS, Kind, Shop
 from tests.workshop import write_yaml
@@ -24,6 +25,10 @@ RULES = range(1, 9)
 
 def rules(word, lines=RULES):
     return "".join(f"Rule {line} is {word}.\n" for line in lines)
+
+
+def new_rules_in(text):
+    return {int(line) for line in re.findall(r"Rule (\d+) is new", text)}
 
 
 @pytest.fixture
@@ -44,8 +49,7 @@ def edited(tmp_path, model, without_sockets):
 
     def write(breaks, old=None, new=None, suffix="md", **target):
         def reply(request):
-            sent = json.dumps(request.body)
-            seen = {int(line) for line in re.findall(r"Rule (\d+) is new", sent)}
+            seen = new_rules_in(json.dumps(request.body))
             return "no" if breaks(seen, request.text[-1]) else "yes"
 
         folder = tmp_path / "shop"
@@ -65,6 +69,30 @@ def edited(tmp_path, model, without_sockets):
         model.reply = reply
         model.requests.clear()
         return folder
+
+    return write
+
+
+@pytest.fixture
+def edited_shop(tmp_path, model, cli):
+    """`answer` is given the numbers of the new rules that are sent, and the case, from 0 to 29."""
+
+    def write(kind, answer, **keys):
+        shop = Shop(tmp_path / "shop", kind, model.url, cli)
+
+        def reply(request):
+            if request.body["model"] == "judge":
+                return shop.reply(request)
+            return answer(new_rules_in(request.text), int(request.text.split()[-1]))
+
+        model.reply = reply
+        shop.write(**keys)
+        shop.keep(range(30))
+        shop.check()
+        for version, word in (("v1", "old"), ("v2", "new")):
+            (shop.folder / f"prompts/{version}.md").write_text(rules(word) + "{{ text }}")
+        assert shop.command("baseline").code == 0
+        return shop.folder
 
     return write
 
@@ -201,26 +229,13 @@ def test_it_overwrites_no_other_file_and_keeps_the_form_of_its_own(edited, blame
     assert (folder / "prompts/v3.yaml").read_bytes() == mended.encode()
 
 
-def test_a_floor_is_mended_only_once_it_holds(tmp_path, model, cli, blamed):
-    shop = Shop(
-        tmp_path / "shop",
-        Kind("", True, "right", {"scores": {"good": {"floor": 0.95}}}),
-        model.url,
-        cli,
-    )
+def test_a_floor_is_mended_only_once_it_holds(edited_shop, blamed):
+    def answer(new, case):
+        rule = case // 2 + 1
+        return {"word": "no" if rule <= 3 and rule in new else "yes"}
 
-    def reply(request):
-        rule = int(request.text.split()[-1]) // 2 + 1
-        return {"word": "no" if rule <= 3 and f"Rule {rule} is new" in request.text else "yes"}
-
-    model.reply = reply
-    shop.write()
-    shop.keep(range(30))
-    shop.check()
-    for version, word in (("v1", "old"), ("v2", "new")):
-        (shop.folder / f"prompts/{version}.md").write_text(rules(word) + "{{ text }}")
-    assert shop.command("baseline").code == 0
-    lines = blamed(shop.folder, "--prompt", "v2")["lines"]
+    folder = edited_shop(Kind("", True, "right", {"scores": {"good": {"floor": 0.95}}}), answer)
+    lines = blamed(folder, "--prompt", "v2")["lines"]
     assert {line: len(cases) for line, cases in lines.items()} == {1: 2, 2: 2, 3: 2}
 
 
@@ -255,27 +270,111 @@ def test_run_with_blame_names_the_line_in_slack_and_markdown(edited, cli, slack)
 @pytest.mark.parametrize(
     "kind", [*KINDS, Kind("preference", False, "")], ids=lambda kind: kind.name
 )
-def test_any_kind_of_fall_is_explained(tmp_path, model, cli, blamed, kind):
-    shop = Shop(tmp_path / "shop", kind, model.url, cli)
-
-    def reply(request):
-        if request.body["model"] == "judge":
-            return shop.reply(request)
-        case = int(request.text.split()[-1])
-        is_wrong = ("Rule 2 is new" in request.text and case < 12) or (
-            "Rule 6 is new" in request.text and 12 <= case < 24
-        )
+def test_any_kind_of_fall_is_explained(edited_shop, blamed, kind):
+    def answer(new, case):
+        is_wrong = (2 in new and case < 12) or (6 in new and 12 <= case < 24)
         return {"word": "no" if is_wrong else "yes"}
 
-    model.reply = reply
-    shop.write()
-    shop.keep(range(30))
-    shop.check()
-    for version, word in (("v1", "old"), ("v2", "new")):
-        (shop.folder / f"prompts/{version}.md").write_text(rules(word) + "{{ text }}")
-    assert shop.command("baseline").code == 0
-    lines = blamed(shop.folder, "--prompt", "v2")["lines"]
+    lines = blamed(edited_shop(kind, answer), "--prompt", "v2")["lines"]
     assert {line: len(cases) for line, cases in lines.items()} == {2: 12, 6: 12}
+
+
+def kinds_of_fall(folder):
+    return {fall.kind for fall in cleargate.evaluate(folder, "v2").falls}
+
+
+def cases_numbered(numbers):
+    return {f"F{number}" for number in numbers}
+
+
+def does_better_without(culprit):
+    return Count(**culprit["passes_without"]).rate > Count(**culprit["passes_with"]).rate
+
+
+PLAIN = Kind("fixtures", False, "right")
+WATCHED = Kind("fixtures", False, "right", {"watch": [{"field": "size", "tolerance": 0.5}]})
+ROUTING = {"path": "team", "confidence": "sure", "threshold": 0.5, "fallback": "person"}
+
+
+@pytest.mark.usefixtures("without_sockets")
+def test_a_critical_check_is_explained(edited_shop, blamed):
+    def answer(new, case):
+        return {"word": "no" if 3 in new and case == 7 else "yes"}
+
+    checks = {"good": {"python": "rules.py:good", "critical": True}}
+    folder = edited_shop(PLAIN, answer, checks=checks)
+    assert kinds_of_fall(folder) == {"critical_failure"}
+    assert blamed(folder, "--prompt", "v2")["lines"] == {3: ["F7"]}
+
+
+@pytest.mark.usefixtures("without_sockets")
+def test_a_collapsed_label_is_explained(tmp_path, edited_shop, blamed):
+    def answer(new, case):
+        """Rule 6 mends as many rows as rule 3 breaks, so the score stays level."""
+        says_rare = (3 not in new and case < 10) or (6 not in new and 10 <= case < 20)
+        return {"word": "yes", "team": "rare" if says_rare else "usual"}
+
+    rows = [f"{case},{'rare' if case < 10 else 'usual'}\n" for case in range(100)]
+    (tmp_path / "rows.csv").write_text("text,team\n" + "".join(rows))
+    columns = {"input": {"text": "text"}, "expect": {"team": "team"}, "label": "team"}
+    folder = edited_shop(PLAIN, answer, datasets=[{"file": "../rows.csv", **columns}])
+    assert kinds_of_fall(folder) == {"label_collapsed"}
+    [culprit] = blamed(folder, "--prompt", "v2")["culprits"]
+    assert (culprit["line"], len(culprit["cases"])) == (3, 10)
+
+
+@pytest.mark.usefixtures("without_sockets")
+def test_a_path_share_is_explained(edited_shop, blamed):
+    def answer(new, case):
+        return {"word": "yes", "sure": 1, "team": "b" if 3 in new and case < 12 else "a"}
+
+    folder = edited_shop(PLAIN, answer, routing=ROUTING)
+    assert kinds_of_fall(folder) == {"mix_moved"}
+    [culprit] = blamed(folder, "--prompt", "v2")["culprits"]
+    assert (culprit["line"], set(culprit["cases"])) == (3, cases_numbered(range(12)))
+
+
+@pytest.mark.usefixtures("without_sockets")
+@pytest.mark.parametrize(
+    ("old_paths", "new_paths"),
+    [("aaab", "a"), ("aaabb", "aaacc")],
+    ids=["toward the usual path", "between minor paths"],
+)
+def test_a_share_that_the_usual_path_did_not_lose_is_explained(
+    edited_shop, blamed, old_paths, new_paths
+):
+    def answer(new, case):
+        paths = new_paths if 3 in new else old_paths
+        return {"word": "yes", "sure": 1, "team": randoms[case].choice(paths)}
+
+    randoms = [Random(case) for case in range(30)]
+    result = blamed(edited_shop(PLAIN, answer, routing=ROUTING), "--prompt", "v2")
+    [culprit] = result["culprits"]
+    assert (culprit["line"], result["unexplained"]) == (3, [])
+    assert does_better_without(culprit)
+
+
+@pytest.mark.usefixtures("without_sockets")
+def test_a_watched_field_is_explained(edited_shop, blamed):
+    def answer(new, case):
+        return {"word": "yes", "size": 9 if 3 in new and case < 12 else 5}
+
+    folder = edited_shop(WATCHED, answer)
+    assert kinds_of_fall(folder) == {"field_shifted"}
+    [culprit] = blamed(folder, "--prompt", "v2")["culprits"]
+    assert (culprit["line"], set(culprit["cases"])) == (3, cases_numbered(range(12)))
+
+
+@pytest.mark.usefixtures("without_sockets")
+def test_a_field_that_rose_within_its_old_range_is_explained(edited_shop, blamed):
+    def answer(new, case):
+        low, high = (6.5, 7) if 3 in new else (0, 10)
+        return {"word": "yes", "size": randoms[case].uniform(low, high)}
+
+    randoms = [Random(case) for case in range(30)]
+    [culprit] = blamed(edited_shop(WATCHED, answer), "--prompt", "v2")["culprits"]
+    assert culprit["line"] == 3
+    assert does_better_without(culprit)
 
 
 def test_an_applications_hunk_is_found_though_some_mixtures_do_not_import(

@@ -95,7 +95,7 @@ def test_what_is_not_carried_over_is_listed_with_its_line(cli, more, named):
     config = {"defaultTest": {"assert": [{"type": "contains", "value": "a"}]}}
     Path("c.yaml").write_text(yaml.safe_dump(config) + yaml.safe_dump({"tests": [more]}))
     printed = cli("import", "c.yaml", "new")
-    [line] = [one for one in printed.out.splitlines() if one.startswith("  c.yaml:6")]
+    [line] = [line for line in printed.out.splitlines() if line.startswith("  c.yaml:6")]
     assert (printed.code, named in line) == (1, True)
 
 

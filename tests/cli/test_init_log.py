@@ -11,7 +11,7 @@ import pytest
 
 from cleargate.files.document import plain, read_document
 from cleargate.starter.from_log import executions
-from cleargate.starter.from_log.contract import schema_of
+from cleargate.starter.from_log.proposal import schema_of
 from tests.servers.model import calls
 from tests.workshop import ROOT
 

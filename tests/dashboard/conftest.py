@@ -4,8 +4,8 @@ from threading import Thread
 import httpx
 import pytest
 
+from cleargate.dashboard.app import address, listen, server
 from cleargate.dashboard.guard import Guard
-from cleargate.dashboard.server import address, listen, server
 from cleargate.suite.load import load_suite
 from tests.browser import chromium, watched_page
 from tests.monitor.review.desk import Desk

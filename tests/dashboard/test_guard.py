@@ -5,9 +5,8 @@ import sys
 import httpx
 import pytest
 
-from cleargate.dashboard.app import ROUTES
+from cleargate.dashboard.app import ROUTES, listen
 from cleargate.dashboard.guard import Guard
-from cleargate.dashboard.server import listen
 from tests.workshop import fixture
 
 TOKEN = "a-long-enough-token"

@@ -4,7 +4,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from cleargate.dashboard.briefs import Briefs
-from cleargate.dashboard.trends import trends
+from cleargate.dashboard.story import trends
 from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options
 from cleargate.store import Store

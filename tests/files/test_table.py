@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 from cleargate import limits
 from cleargate.errors import InputError
-from cleargate.files.cells import parse_number
-from cleargate.files.table import key, read_table
+from cleargate.files.cells import key, parse_number
+from cleargate.files.table import read_table
 
 CLEAN = "id,note,score\n007,café,0.5\n010,b c,0.75\n"
 CELLS = [["007", "café", "0.5"], ["010", "b c", "0.75"]]

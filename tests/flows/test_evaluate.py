@@ -58,6 +58,18 @@ def test_a_refusal_inside_the_flow_is_exit_2_with_no_traceback(shop, command, pr
     ]
 
 
+def test_the_flow_names_the_line_that_broke_a_case(shop, model, slack, command, prefect_url):
+    suite = shop([fixture("A"), fixture("B")])
+    (suite / "prompts/v1.md").write_text("Be kind.\nBe quick.\n{{ text }}")
+    (suite / "prompts/v2.md").write_text("Be very kind.\nTake your time.\n{{ text }}")
+    model.reply = lambda request: say("slow" if "Take your time.\nA" in request.text else "fast")
+    record_baseline(suite)
+    printed = command("run", suite, "--prompt", "v2", "--blame", PREFECT_API_URL=prefect_url)
+    assert (printed.code, printed.err) == (1, "")
+    for text in (printed.out, json.dumps(slack.posts[-1])):
+        assert "prompts/v2.md:2 broke A" in text
+
+
 def test_a_secret_block_supplies_the_key(shop, model, command, prefect_url):
     model.key = "sk-from-a-block"
     kind = httpx.get(f"{prefect_url}/block_types/slug/secret", trust_env=False).json()["id"]

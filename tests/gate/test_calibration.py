@@ -6,8 +6,7 @@ from scipy import stats
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import brier_score_loss, roc_auc_score
 
-from cleargate.gate.calibration import calibrate
-from cleargate.gate.threshold import Observation
+from cleargate.gate.calibration import Observation, calibrate
 from tests.workshop import answering, fixture, say
 
 LEVELS = (0.5, 0.65, 0.75, 0.85, 0.95)

@@ -7,10 +7,10 @@ from scipy import stats
 
 from benchmarks.grade_simulation import CASES, trial
 from cleargate.gate.entries import entry_of
-from cleargate.gate.exact import Samples, p_value_of_lower_values
 from cleargate.gate.grades import Marks, standard_error
 from cleargate.gate.regressions import Regressions
 from cleargate.gate.rules import Gate
+from cleargate.gate.stats import Samples, p_value_of_lower_values
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.model.embedding import centre, similarities_within, similarity, unit
 from cleargate.suite.checks.check import Check, Grading

@@ -11,11 +11,11 @@ from benchmarks.datasets import CASES, run
 from cleargate.gate.entries import entry_of
 from cleargate.gate.paired import (
     Pair,
-    chance_among_others,
-    chance_by_draws,
-    chance_by_rows,
     change_interval,
     losses,
+    p_value_among_others,
+    p_value_by_draws,
+    p_value_by_rows,
 )
 from cleargate.gate.rules import Gate
 from cleargate.gate.verdict import simulate
@@ -39,7 +39,7 @@ def test_the_test_by_rows_is_the_paired_permutation_test(seed, draws):
     wanted = stats.permutation_test(
         (twelfths,), np.sum, permutation_type="samples", alternative="less", n_resamples=np.inf
     )
-    found = chance_by_rows(pairs_of(before, now, draws))
+    found = p_value_by_rows(pairs_of(before, now, draws))
     assert found == pytest.approx(wanted.pvalue if twelfths.sum() < 0 else 1)
 
 
@@ -47,15 +47,15 @@ def test_the_test_by_rows_is_the_paired_permutation_test(seed, draws):
 def test_with_one_draw_it_is_mcnemars_test(lost, gained):
     pairs = pairs_of([1] * lost + [0] * gained + [1], [0] * lost + [1] * gained + [1], (1, 1))
     wanted = stats.binomtest(gained, lost + gained, alternative="less").pvalue
-    assert chance_by_rows(pairs) == pytest.approx(wanted, rel=1e-6)
-    assert chance_by_draws(pairs) == pytest.approx(wanted)
+    assert p_value_by_rows(pairs) == pytest.approx(wanted, rel=1e-6)
+    assert p_value_by_draws(pairs) == pytest.approx(wanted)
 
 
 def test_a_label_is_held_to_the_others_by_fishers_test():
     own = pairs_of([4] * 8 + [0], [0] * 6 + [4, 2, 0])
     others = pairs_of([3] * 100 + [1] * 50, [1] * 12 + [4] * 88 + [0] * 50)
     wanted = stats.fisher_exact([[6, 2], [12, 88]], alternative="greater").pvalue
-    assert chance_among_others(losses(own), losses(own + others)) == pytest.approx(wanted)
+    assert p_value_among_others(losses(own), losses(own + others)) == pytest.approx(wanted)
 
 
 def test_the_interval_of_the_change_is_the_paired_one():

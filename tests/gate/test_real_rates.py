@@ -6,9 +6,8 @@ import pytest
 from scipy.stats import binom, fisher_exact
 
 from benchmarks.real_rates import CASES, TARGETED, measure, most_calls
-from cleargate.gate.control import LAST_LOOKS, Controlled
-from cleargate.gate.sequential import LOOKS, Finding
-from cleargate.gate.stats import chance_of_fall
+from cleargate.gate.sequential import LAST_LOOKS, LOOKS, Controlled, Finding
+from cleargate.gate.stats import p_value_of_fall
 from cleargate.model.baseline import Count
 
 TRIALS = 30
@@ -33,7 +32,7 @@ def test_the_chance_of_a_fall_is_fishers():
         now, before = sorted((Count(random.randint(0, n), n) for n in sizes), key=lambda c: c.rate)
         table = [[one.passes, one.draws - one.passes] for one in (now, before)]
         expected = fisher_exact(table, alternative="less").pvalue if now.rate < before.rate else 1
-        assert chance_of_fall(before, now) == pytest.approx(expected)
+        assert p_value_of_fall(before, now) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize("rate", [0.3, 0.6, 0.9])

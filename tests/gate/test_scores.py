@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from cleargate.gate.kind import SCREEN
 from cleargate.gate.regressions import Regressions
 from cleargate.gate.scores import SuiteScores
-from cleargate.gate.trials import SCREEN
 from cleargate.model.answer import Answer, Draw
 from cleargate.suite.spec import GateSpec
 from tests.gate.judged import alpha_of, draw, fixtures, gate_of, played

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy.stats import fisher_exact, hypergeom
 
-from cleargate.gate.exact import Stratum, p_value_of_more_hits
+from cleargate.gate.stats import Stratum, p_value_of_more_hits
 
 
 @pytest.mark.parametrize("one", [Stratum(0, 20, 3, 8), Stratum(4, 20, 5, 8), Stratum(9, 10, 3, 3)])

@@ -123,5 +123,5 @@ def test_clear_means_that_every_fixture_was_judged_and_no_steady_one_is_lost(pla
     for result in decision.fixtures if decision.verdict == "CLEAR" else ():
         assert (result.draws > 0, result.errors) == (True, 0)
         for name, check in result.checks.items():
-            if check.baseline.passing and name not in plan.gate.allowed:
+            if check.baseline.passing and name not in plan.gate.judged_by_score:
                 assert check.now.passes > 0

@@ -4,9 +4,9 @@ import pytest
 
 from cleargate import record_baseline
 from cleargate.posts.delivery import post
-from cleargate.posts.events import answer_once
+from cleargate.posts.runs import answer_once
 from cleargate.release.advice import run_with_advice
-from cleargate.release.arrival import resolve
+from cleargate.release.event import resolve
 from tests.servers.model import Fault
 from tests.servers.slack import texts
 from tests.workshop import answering, fixture, say

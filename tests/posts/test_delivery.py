@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from cleargate.credentials import NAMES, Environment
-from cleargate.model.step import Step
+from cleargate.model.note import Step
 from cleargate.posts import senders
 from cleargate.posts.delivery import post
 from cleargate.reports.slack import File, Message
@@ -58,7 +58,8 @@ def either(request, slack):
 def test_without_a_setting_it_says_so_and_leaves_the_sdk_unloaded(tmp_path):
     code = (
         "import sys, pathlib, cleargate.posts.delivery as s, cleargate.credentials as c;"
-        "print(s.post(s.Message('x'), c.Environment(pathlib.Path())), 'slack_sdk' in sys.modules)"
+        "from cleargate.reports.slack import Message;"
+        "print(s.post(Message('x'), c.Environment(pathlib.Path())), 'slack_sdk' in sys.modules)"
     )
     out = subprocess.check_output([sys.executable, "-c", code], env={}, cwd=tmp_path, text=True)
     assert out.startswith("Delivery(posted=False, line='Slack is not set up")

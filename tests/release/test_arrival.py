@@ -4,7 +4,7 @@ import pytest
 
 from cleargate import evaluate, record_baseline
 from cleargate.errors import InputError
-from cleargate.release.arrival import resolve
+from cleargate.release.event import resolve
 from tests.workshop import fixture, write_suite
 
 

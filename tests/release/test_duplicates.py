@@ -1,7 +1,7 @@
 from cleargate import evaluate
 from cleargate.posts.delivery import post
-from cleargate.posts.events import answer_once
-from cleargate.release.arrival import resolve
+from cleargate.posts.runs import answer_once
+from cleargate.release.event import resolve
 
 
 def answer(suite):

@@ -391,6 +391,22 @@ def test_any_other_ending_of_a_function_is_an_error_of_its_draw(project, kind, e
     assert (run.verdict, "FileNotFoundError" in run.reasons[-1]) == ("INCOMPLETE", False)
 
 
+def test_an_earlier_suites_package_does_not_hide_a_folder_of_the_same_name(tmp_path):
+    def write(name, files):
+        folder = tmp_path / name
+        (folder / "teams").mkdir(parents=True)
+        for file in files:
+            (folder / "teams" / file).write_text(f"TEAM = {name!r}")
+        (folder / "api.py").write_text(answering("__import__('teams.own').own.TEAM"))
+        fixtures = [{"id": "who", "input": "who", "expect": name}]
+        spec = {"name": name, "target": {"python": "api.py:answer"}, "fixtures": fixtures}
+        write_yaml(folder / "suite.yaml", spec | {"gate": {"draws": 1}})
+        return folder
+
+    assert evaluate(write("billing", ["__init__.py", "own.py"])).verdict == "CLEAR"
+    assert evaluate(write("sales", ["own.py"])).verdict == "CLEAR"
+
+
 def test_two_suites_in_one_process_each_import_their_own_module_late(tmp_path):
     late_import = answering("__import__('late_' + input).TEAM")
 

@@ -10,8 +10,8 @@ from cleargate import evaluate, release_version, roll_back
 from cleargate.ledger.writing import record_sent
 from cleargate.monitor import status as status_module
 from cleargate.posts.delivery import post
-from cleargate.posts.events import answer_once
-from cleargate.release.arrival import resolve
+from cleargate.posts.runs import answer_once
+from cleargate.release.event import resolve
 from cleargate.suite.load import load_suite
 from tests.servers.loopback import Raw
 from tests.workshop import answering, fixture, say

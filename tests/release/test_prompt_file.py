@@ -7,7 +7,7 @@ import pytest
 
 from cleargate import evaluate, render_prompt
 from cleargate.monitor.drift import replay
-from cleargate.release.arrival import resolve
+from cleargate.release.event import resolve
 from cleargate.suite.load import load_suite
 from tests.workshop import answering, fixture, say
 

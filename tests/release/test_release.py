@@ -86,7 +86,9 @@ def test_a_fall_that_only_the_baselines_draws_show_is_an_alarm(shop, cli, model,
     assert slack.headers == ["DEPLOYED: shop v2", "FELL AFTER ITS DEPLOY: shop v2"]
     assert slack.commands[0] in printed.out
     back, accept = (shlex.split(command)[1:] for command in slack.commands)
+    assert "v2 is live and failing" in cli("status", suite).out
     assert (cli(*accept).code, state(suite)) == (0, ("v2", "v2"))
+    assert "failing" not in cli("status", suite).out
     assert cli(*back).code == 0
     assert shipped()[-1].version == "v1"
 

@@ -179,3 +179,11 @@ def test_a_fixture_that_came_with_the_newer_version_has_a_way_out(live, cli, mod
     assert cli("run", live).code == 1
     assert cli(*slack.commands[-1].split()[1:]).code == 0
     assert (cli("run", live).code, cli("status", live, "--strict").code) == (0, 0)
+
+
+def test_going_back_to_a_version_with_no_name_says_to_remove_the_name(cli):
+    for command in ("init", "baseline", "release"):
+        assert cli(command, "mine").code == 0
+    assert cli("release", "mine", "--prompt", "v1").code == 0
+    printed = cli("rollback", "mine", "--by", "Ada", "--reason", "too slow")
+    assert (printed.code, "Remove target.prompt from mine/suite.yaml" in printed.out) == (0, True)

@@ -11,7 +11,7 @@ from cleargate.model.trace import ToolCall
 from cleargate.reports import plot
 from cleargate.reports.diff import hunks
 from cleargate.reports.html.site import report_html
-from cleargate.reports.views.drift_charts import charts
+from cleargate.reports.views.drift import charts
 from cleargate.reports.views.run import run_report
 from cleargate.runs.driver import run_suite
 from cleargate.runs.options import Options

@@ -5,9 +5,9 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from cleargate.credentials import Environment
-from cleargate.posts.events import REMEMBERED
+from cleargate.posts.runs import REMEMBERED
 from cleargate.store import claims, open_store
-from cleargate.store.claims import Mark, claimed
+from cleargate.store.claims import ClaimMark, claimed
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_a_duplicate_that_waits_takes_over_from_an_attempt_that_fails(store):
     ],
 )
 def test_no_event_is_swallowed_for_good(store, stage, age, acts):
-    store.put("claims/event", "00000001", Mark(stage=stage, at=datetime.now(UTC) - age))
+    store.put("claims/event", "00000001", ClaimMark(stage=stage, at=datetime.now(UTC) - age))
     assert attempt(store) == acts
 
 

@@ -183,3 +183,14 @@ def test_a_label_may_be_a_number_of_the_contract(read):
     contract = {"properties": {"intent": {"enum": [-1, 0, 1]}}}
     rows = read("text,category\na,-1\nb,1\n", suite={"output_contract": contract})
     assert [row.label for row in rows] == ["-1", "1"]
+
+
+def test_a_list_of_columns_gives_keys_of_the_same_names(tmp_path):
+    (tmp_path / "rows.csv").write_text("text,country,note,team\nlate,NL,unused,shipping\n")
+    (tmp_path / "app.py").write_text("def answer(input): return {}")
+    datasets = [{"file": "rows.csv", "input": ["text", "country"], "expect": ["team"]}]
+    spec = {"name": "s", "target": {"python": "app.py:answer"}, "datasets": datasets}
+    write_yaml(tmp_path / "suite.yaml", spec)
+    [row] = load_suite(tmp_path).fixtures
+    assert row.input == {"text": "late", "country": "NL"}
+    assert row.gating == ("team",)

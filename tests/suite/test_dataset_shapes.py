@@ -10,6 +10,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+import yaml
 
 ROWS = range(24)
 TEAMS = ["billing", "shipping", "returns"]
@@ -211,6 +212,13 @@ def test_options_reach_the_model_with_their_letters(cli, model, start):
 def test_init_says_what_it_cannot_tell(cli, columns, said):
     printed = cli("init", "s", "--dataset", lines(**columns))
     assert said in " ".join(printed.text.split())
+
+
+def test_a_column_with_no_plain_name_takes_no_other_columns_key(cli):
+    rows = lines(text_2=ask, 问题=ask, label=team)
+    assert cli("init", "s", "--dataset", rows, "--input", "text_2,问题").code == 0
+    [dataset] = yaml.safe_load(Path("s/suite.yaml").read_text())["datasets"]
+    assert sorted(dataset["input"].values()) == ["text_2", "问题"]
 
 
 def test_gold_text_is_gated_with_no_model(cli):

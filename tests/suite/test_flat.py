@@ -12,8 +12,7 @@ from cleargate.errors import InputError
 from cleargate.files.cells import parse_number
 from cleargate.files.document import Document
 from cleargate.suite.contract import load_contract
-from cleargate.suite.fixture_files import find_fixtures
-from cleargate.suite.flat import Spelling, typed_cell
+from cleargate.suite.fixture_files import Spelling, find_fixtures, typed_cell
 
 SQL = "SELECT * FROM t WHERE a = 1 OR b = 2"
 OPTIONAL = {"anyOf": [{"enum": ["gold", "N/A"]}, {"type": "null"}]}

@@ -1,6 +1,6 @@
 import pytest
 
-from cleargate.targets.models.strict import for_openai
+from cleargate.targets.models.openai import strict_schema
 from tests.servers.model import Say
 from tests.workshop import fixture, say
 
@@ -43,13 +43,13 @@ def test_a_contract_that_is_strict_already_goes_as_written(shop, model, cli):
 
 def test_an_object_is_not_closed_against_the_fields_that_it_requires():
     contract = {"type": "object", "required": ["topic"]}
-    assert for_openai(contract) == contract
+    assert strict_schema(contract) == contract
 
 
 def test_a_described_reference_to_itself_is_written_out_once():
     child = {"$ref": "#/$defs/Node", "description": "Under it."}
     node = {"type": "object", "properties": {"child": child}}
-    sent = for_openai({"$defs": {"Node": node}, **node})
+    sent = strict_schema({"$defs": {"Node": node}, **node})
     assert sent["properties"]["child"]["properties"] == {"child": {"$ref": "#/$defs/Node"}}
 
 

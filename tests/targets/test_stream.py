@@ -4,7 +4,7 @@ import pytest
 
 from cleargate.errors import Outage
 from cleargate.targets.http.response import NoAnswer
-from cleargate.targets.stream import CutOff, joined
+from cleargate.targets.stream import CutOff, join_stream
 from tests.servers.loopback import Raw
 
 EVENTS = {"content-type": "text/event-stream; charset=utf-8"}
@@ -87,19 +87,19 @@ def test_lines_of_json_can_be_declared_one_whole_answer(streaming, draw):
     ],
 )
 def test_its_pieces_are_joined_or_there_is_no_verdict(body, field):
-    assert joined(body, "text/plain", field) == "SPRING40"
+    assert join_stream(body, "text/plain", field) == "SPRING40"
     with pytest.raises(Outage):
-        joined(body, "text/plain", None)
+        join_stream(body, "text/plain", None)
 
 
 def test_a_coded_error_is_no_answer():
     with pytest.raises(NoAnswer, match="overloaded"):
-        joined('0:"SPR"\n3:"overloaded"\n', "text/plain", "$")
+        join_stream('0:"SPR"\n3:"overloaded"\n', "text/plain", "$")
 
 
 @pytest.mark.parametrize("body", ['{\n"a": {"b": 1}\n}\n', '{"a": 1} or {"a": 2}', "a: 1\nb: 2"])
 def test_a_whole_answer_stays_as_it_is(body):
-    assert joined(body, "text/plain", None) == body
+    assert join_stream(body, "text/plain", None) == body
 
 
 def events(*values, name=None):
@@ -108,7 +108,7 @@ def events(*values, name=None):
 
 
 def join_events(body, field):
-    return joined(body, "text/event-stream", field)
+    return join_stream(body, "text/event-stream", field)
 
 
 @pytest.mark.parametrize(

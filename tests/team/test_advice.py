@@ -7,9 +7,9 @@ import pytest
 
 from cleargate import evaluate
 from cleargate.posts.delivery import post
-from cleargate.posts.events import answer_once
+from cleargate.posts.runs import answer_once
 from cleargate.release.advice import run_with_advice
-from cleargate.release.arrival import resolve
+from cleargate.release.event import resolve
 from tests.repository import pull, push
 from tests.team.conftest import SIGNED
 from tests.workshop import say

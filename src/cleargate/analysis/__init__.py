@@ -1,1 +1,1 @@
-"""Measures a suite or its target: wobble, drill, compare and the trial of a judge."""
+"""Measures a suite or its target: blame, wobble, drill, compare and the trial of a judge."""

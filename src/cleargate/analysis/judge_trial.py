@@ -3,16 +3,16 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cleargate.errors import InputError, some, suggest
+from cleargate.errors import InputError, short_list, suggest
 from cleargate.gate.draws import Key
 from cleargate.gate.stats import wilson
 from cleargate.model.answer import Answer
 from cleargate.model.record import Record
 from cleargate.runs.answers import Answers
-from cleargate.runs.judges import judged
+from cleargate.runs.judges import paid_checks
 from cleargate.runs.live import ask_once
 from cleargate.runs.run import usage_of
-from cleargate.suite.checks.agreement import Agreement, Labelled, agreement, read_labels
+from cleargate.suite.checks.agreement import Agreement, LabelledAnswer, agreement, read_labels
 from cleargate.suite.checks.check import REFERENCE, Check
 from cleargate.suite.checks.judge import Judge, JudgeCheck, read_judge_reply
 from cleargate.suite.checks.parse import as_value
@@ -59,35 +59,38 @@ class JudgeTrial(Record):
 def try_judge(
     suite: Suite, labels: Path, name: str | None = None, min_kappa: float | None = None
 ) -> JudgeTrial:
-    name, spec, pass_mark = _chosen(suite, name)
+    name, spec, pass_mark = _chosen_judge(suite, name)
     labelled = read_labels(labels)
     # A row's answer is the text to judge, whichever field holds it in a run.
     judge = spec.model_copy(update={"field": None}).build(suite.folder)
     judge_replies = _ask(suite, Check(name, judge, needs=spec.needs), labelled)
-    outcomes = (held_to(pass_mark, read_judge_reply(one, spec.scale)) for one in judge_replies)
+    outcomes = (held_to(pass_mark, read_judge_reply(reply, spec.scale)) for reply in judge_replies)
     answers = [
-        Judgement(one.id, one.passes, outcome.passed, outcome.reason)
-        for one, outcome in zip(labelled, outcomes, strict=True)
+        Judgement(row.id, row.passes, outcome.passed, outcome.reason)
+        for row, outcome in zip(labelled, outcomes, strict=True)
     ]
-    found = agreement([(one.label, one.judgement) for one in answers if one.judgement is not None])
+    agreed = agreement(
+        [(answer.label, answer.judgement) for answer in answers if answer.judgement is not None]
+    )
+    interval = None if agreed.share is None else wilson(agreed.share, agreed.judged)
     return JudgeTrial(
         check=name,
         model=str(spec.model),
         scripted=spec.script is not None,
-        agreement=found,
-        interval=None if found.share is None else wilson(found.share, found.judged),
-        errors=len(answers) - found.judged,
+        agreement=agreed,
+        interval=interval,
+        errors=len(answers) - agreed.judged,
         cost=usage_of(judge_replies).cost,
         answers=tuple(answers),
         min_kappa=min_kappa,
     )
 
 
-def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck, float | None]:
-    """The check's name, its judge and its pass mark."""
+def _chosen_judge(suite: Suite, name: str | None) -> tuple[str, JudgeCheck, float | None]:
+    """Returns the check's name, its judge and its pass mark."""
     known: dict[str, dict[str, Judge]] = {}
     pass_marks = {}
-    for check, judge in judged(suite.fixtures):
+    for check, judge in paid_checks(suite.fixtures):
         if isinstance(judge, Judge) and not check.compares:
             known.setdefault(check.name, {})[judge.fingerprint] = judge
             pass_marks[check.name] = check.grading.pass_mark if check.grading else None
@@ -96,7 +99,9 @@ def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck, float | No
             "the suite has no judge of single answers.", "Add a check with judge.", suite.path
         )
     if name is None and len(known) > 1:
-        raise InputError("the suite has several judges.", f"Pass --check with: {some(known, 20)}.")
+        raise InputError(
+            "the suite has several judges.", f"Pass --check with: {short_list(known, 20)}."
+        )
     name = name or next(iter(known))
     if name not in known:
         raise InputError(f"no judge is named {name!r}.", suggest(name, known))
@@ -104,20 +109,23 @@ def _chosen(suite: Suite, name: str | None) -> tuple[str, JudgeCheck, float | No
     if others:
         cause = f"the judges named {name} differ from fixture to fixture."
         raise InputError(cause, "Give the one to measure a name of its own.")
-    if judge.spec.scale and pass_marks[name] is None:
+    if not judge.spec.scale:
+        return name, judge.spec, None
+    if pass_marks[name] is None:
         cause = f"the judge {name} gives marks, and the labels say pass or fail."
         raise InputError(cause, "Add pass_mark to the check.", suite.path)
-    return name, judge.spec, pass_marks[name] if judge.spec.scale else None
+    return name, judge.spec, pass_marks[name]
 
 
-def _ask(suite: Suite, check: Check, labelled: list[Labelled]) -> list[Answer]:
+def _ask(suite: Suite, check: Check, labelled: list[LabelledAnswer]) -> list[Answer]:
     """Returns the judge's reply to each answer. After an outage, the rest are errors."""
     fixtures = []
     answers = Answers()
     for number, row in enumerate(labelled):
-        input, values = as_value(row.input), {REFERENCE: row.reference} if row.reference else {}
+        input = as_value(row.input)
+        values = {REFERENCE: row.reference} if row.reference else {}
         if lacking := check.lacks(input, values):
-            cause = f"the judge needs {some(sorted(lacking))}, which the row {row.id} lacks."
+            cause = f"the judge needs {short_list(sorted(lacking))}, which the row {row.id} lacks."
             raise InputError(cause, "Add a column reference; or give its input as JSON.")
         fixtures.append(Fixture(str(number), input, (check,), values=values))
         answers.by_key[Key(str(number), 0)] = _answer_of(row)
@@ -128,6 +136,8 @@ def _ask(suite: Suite, check: Check, labelled: list[Labelled]) -> list[Answer]:
     return [next(iter(of_answer.values()), unasked) for of_answer in replies]
 
 
-def _answer_of(row: Labelled) -> Answer:
+def _answer_of(row: LabelledAnswer) -> Answer:
     sources = as_value(row.sources) or []
-    return Answer(row.answer, sources=tuple(sources) if isinstance(sources, list) else (sources,))
+    if not isinstance(sources, list):
+        sources = [sources]
+    return Answer(row.answer, sources=tuple(sources))

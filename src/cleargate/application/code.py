@@ -17,30 +17,30 @@ from typing import Any
 from cleargate.application.hashes import content_of
 from cleargate.application.imports import has_relative_import, module_files
 from cleargate.application.loaded_files import STDLIB
-from cleargate.application.project import Project, Source, project_of
+from cleargate.application.project import CodeLocation, Project, project_of
 from cleargate.errors import InputError, place, suggest
 from cleargate.redaction import hide_secrets_of_process, redact
 
 _named_files: set[str] = set()
 
 
-class Raised(Exception):
+class WorkerException(Exception):
     """Stands for an exception of users' code, whose class only a worker has."""
 
 
 def is_code(text: str) -> bool:
     """Whether a setting names code, and not a file of data."""
-    place, _, name = text.rpartition(":")
-    return ".py:" in text or (_is_dotted(place) and _is_dotted(name))
+    module, _, name = text.rpartition(":")
+    return ".py:" in text or (_is_dotted(module) and _is_dotted(name))
 
 
 def split_reference(reference: str) -> tuple[str, str]:
     """Returns the file or module, and the name in it."""
-    place, _, name = reference.rpartition(":")
-    if not (place.endswith(".py") or _is_dotted(place)) or not _is_dotted(name):
+    holder, _, name = reference.rpartition(":")
+    if not (holder.endswith(".py") or _is_dotted(holder)) or not _is_dotted(name):
         fix = "Write it as file.py:name, or as package.module:name."
         raise InputError(f"{reference!r} names no Python object.", fix)
-    return place, name
+    return holder, name
 
 
 def _is_dotted(text: str) -> bool:
@@ -48,12 +48,12 @@ def _is_dotted(text: str) -> bool:
 
 
 def code_file(reference: str, folder: Path) -> Path:
-    return _source(reference, folder).path
+    return _locate(reference, folder).path
 
 
 def code_files(reference: str, folder: Path) -> list[Path]:
     """Returns the file, and the project's modules that importing it reaches."""
-    source, files = _source(reference, folder), project_of(folder).files
+    source, files = _locate(reference, folder), project_of(folder).files
     if source.root is None:
         return files.reached(source.path)
     starts = {source.path, *module_files(source.module, source.root)}
@@ -61,67 +61,73 @@ def code_files(reference: str, folder: Path) -> list[Path]:
 
 
 def load_code(reference: str, folder: Path) -> Any:
-    source = _source(reference, folder)
-    found: Any = _module(source, project_of(folder))
-    for name in split_reference(reference)[1].split("."):
-        if not hasattr(found, name):
-            public = (known for known in dir(found) if not known.startswith("_"))
+    source = _locate(reference, folder)
+    value: Any = _load_module(source, project_of(folder))
+    _, dotted_name = split_reference(reference)
+    for name in dotted_name.split("."):
+        if not hasattr(value, name):
+            public = (known for known in dir(value) if not known.startswith("_"))
             raise InputError(f"has no {name!r}.", suggest(name, public), source.path)
-        found = getattr(found, name)
-    return found
+        value = getattr(value, name)
+    return value
 
 
-def _source(reference: str, folder: Path) -> Source:
-    place = split_reference(reference)[0]
-    if not place.endswith(".py"):
-        return _find_module(place, project_of(folder))
-    path = (folder / place).resolve()
+def _locate(reference: str, folder: Path) -> CodeLocation:
+    holder, _ = split_reference(reference)
+    if not holder.endswith(".py"):
+        return _find_module(holder, project_of(folder))
+    path = (folder / holder).resolve()
     if not (path.with_name("__init__.py").is_file() and has_relative_import(path)):
-        return Source(path)
+        return CodeLocation(path)
     outside = (parent for parent in path.parents if not (parent / "__init__.py").is_file())
     root = next(outside, path.parent)
     module = ".".join(path.relative_to(root).with_suffix("").parts)
-    return Source(path, module.removesuffix(".__init__"), root)
+    return CodeLocation(path, module.removesuffix(".__init__"), root)
 
 
-def _find_module(module: str, project: Project) -> Source:
+def _find_module(module: str, project: Project) -> CodeLocation:
     """The project's own source comes before an installed copy, which may be older."""
     top, *rest = module.split(".")
     folder = project.folder
     above = [parent for parent in folder.parents if parent.is_relative_to(project.files.root)]
-    searched = (folder, *(above or [folder.parent]))
-    homes = [root / top for start in searched for root in (start, start / "src")]
-    if source := _source_in(homes, module) or project.installed.get(module):
+    if not above:
+        above = [folder.parent]
+    homes = []
+    for start in (folder, *above):
+        homes += [start / top, start / "src" / top]
+    if source := _locate_in(homes, module) or project.installed.get(module):
         return source
-    if source := _source_in(_installed(top), module):
+    if source := _locate_in(_installed_homes(top), module):
         project.installed[module] = source
         return source
     fix = (
         "It is looked for beside the suite, in the folders above it, and in their src/. "
         "If it is elsewhere, install its project: pip install -e PATH"
     )
-    for home in filter(Path.is_dir, homes if rest else ()):
-        fix = suggest(rest[-1], (path.stem for path in home.rglob("[!_]*.py")))
+    for home in homes:
+        if rest and home.is_dir():
+            fix = suggest(rest[-1], (path.stem for path in home.rglob("[!_]*.py")))
     raise InputError(f"there is no module {module}.", fix)
 
 
-def _source_in(homes: Iterable[Path], module: str) -> Source | None:
+def _locate_in(homes: Iterable[Path], module: str) -> CodeLocation | None:
     """`homes` are the places where the module's outermost package may be."""
     for home in homes:
         stem = home.joinpath(*module.split(".")[1:])
         for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")):
             if path.is_file():
-                return Source(path, module, home.parent)
+                return CodeLocation(path, module, home.parent)
     return None
 
 
-def _installed(name: str) -> Iterator[Path]:
+def _installed_homes(name: str) -> Iterator[Path]:
     """Yields where Python finds a package; for a module, its file without the suffix."""
     with suppress(ImportError, ValueError):
-        if spec := find_spec(name):
-            yield from (Path(home).resolve() for home in spec.submodule_search_locations or ())
-            if spec.origin and spec.has_location and not spec.submodule_search_locations:
-                yield Path(spec.origin).resolve().with_suffix("")
+        spec = find_spec(name)
+        if spec and spec.submodule_search_locations:
+            yield from (Path(home).resolve() for home in spec.submodule_search_locations)
+        elif spec and spec.origin and spec.has_location:
+            yield Path(spec.origin).resolve().with_suffix("")
 
 
 def signature_of(function: Any, name: str) -> inspect.Signature:
@@ -133,8 +139,11 @@ def signature_of(function: Any, name: str) -> inspect.Signature:
 
 def keywords_of(signature: inspect.Signature) -> list[str]:
     """Returns the parameters after the first; `**` stands for any other."""
-    later = list(signature.parameters.values())[1:]
-    return ["**" if given.kind is given.VAR_KEYWORD else given.name for given in later]
+    keywords = []
+    for parameter in list(signature.parameters.values())[1:]:
+        takes_any = parameter.kind is parameter.VAR_KEYWORD
+        keywords.append("**" if takes_any else parameter.name)
+    return keywords
 
 
 def require_keywords(
@@ -150,15 +159,19 @@ def require_keywords(
 def describe(error: BaseException) -> str:
     """Returns an exception from users' code in one line, with the place that raised it."""
     hide_secrets_of_process()
-    if isinstance(error, Raised):
+    if isinstance(error, WorkerException):
         return redact(str(error))
     frames = traceback.extract_tb(error.__traceback__)
-    own = [frame for frame in frames if frame.filename in _named_files]
-    at = f" ({place(Path(own[-1].filename), own[-1].lineno)})" if own else ""
-    return redact(f"{type(error).__name__}: {error}".encode(errors="replace").decode())[:500] + at
+    users_frames = [frame for frame in frames if frame.filename in _named_files]
+    where = ""
+    if users_frames:
+        innermost = users_frames[-1]
+        where = f" ({place(Path(innermost.filename), innermost.lineno)})"
+    message = f"{type(error).__name__}: {error}".encode(errors="replace").decode()
+    return redact(message)[:500] + where
 
 
-def _module(source: Source, project: Project) -> ModuleType:
+def _load_module(source: CodeLocation, project: Project) -> ModuleType:
     path = source.path
     if path in project.modules and not source.module:
         return project.modules[path]
@@ -169,7 +182,7 @@ def _module(source: Source, project: Project) -> ModuleType:
     try:
         with project.importing(source):
             importlib.invalidate_caches()
-            module = _import(source) if source.module else _run(path, text, project)
+            module = _import(source) if source.module else _run_file(path, text, project)
     except (Exception, SystemExit) as error:
         project.modules.pop(path, None)
         fix = "Fix the file, or install what it imports."
@@ -182,7 +195,7 @@ def _module(source: Source, project: Project) -> ModuleType:
     return module
 
 
-def _run(path: Path, text: bytes, project: Project) -> ModuleType:
+def _run_file(path: Path, text: bytes, project: Project) -> ModuleType:
     module = ModuleType(f"{path.stem}_{hashlib.sha256(bytes(path)).hexdigest()[:8]}")
     module.__file__ = str(path)
     project.modules[path] = sys.modules[module.__name__] = module
@@ -190,7 +203,7 @@ def _run(path: Path, text: bytes, project: Project) -> ModuleType:
     return module
 
 
-def _import(source: Source) -> ModuleType:
+def _import(source: CodeLocation) -> ModuleType:
     """The module must be the file that the identity vouches for, and no other of its name."""
     top = source.module.partition(".")[0]
     is_needed = top in ("cleargate", *sys.builtin_module_names) or _is_from(top, STDLIB.resolve())
@@ -205,6 +218,7 @@ def _import(source: Source) -> ModuleType:
 
 
 def _is_from(name: str, root: Path | None) -> bool:
+    """Whether the module of this name is loaded, and lies directly in `root`."""
     module = sys.modules.get(name)
-    places = [*getattr(module, "__path__", ()), getattr(module, "__file__", None)]
-    return any(found and Path(found).parent.resolve() == root for found in places)
+    paths = [*getattr(module, "__path__", ()), getattr(module, "__file__", None)]
+    return any(path and Path(path).parent.resolve() == root for path in paths)

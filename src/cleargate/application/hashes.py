@@ -21,6 +21,8 @@ LARGE = 4 * limits.MB
 CHROMA = "chroma.sqlite3"
 _BESIDE_A_DATABASE = ("-wal", "-shm", "-journal")
 _SQLITE = b"SQLite format 3\0"
+_LOG_HEADER_BYTES = 32
+_FRAME_HEADER_BYTES = 24
 _databases: dict[tuple[int, int], int] = {}
 """The descriptor of each database that was read, by its device and inode."""
 
@@ -121,14 +123,17 @@ def _log_of(database: Path) -> Path:
 
 
 def _stamp(path: Path) -> object:
+    """Returns a key for the cache of hashes, which changes when the file or its log does."""
     statuses = [file.stat() for file in (path, _log_of(path)) if file.is_file()]
     return tuple((status.st_size, status.st_mtime_ns, status.st_ctime_ns) for status in statuses)
 
 
 @lru_cache(256)
 def _exact_hash(path: Path, stamp: object) -> str:
-    if path.name == CHROMA and (rows := _chroma_hash(path)):
-        return rows
+    if path.name == CHROMA:
+        hash_of_rows = _chroma_hash(path)
+        if hash_of_rows:
+            return hash_of_rows
     if content := _with_recent_commits(path):
         return _digest([content])
     return _digest(_blocks(path))
@@ -148,15 +153,18 @@ def _with_recent_commits(path: Path) -> bytes | None:
         return None
     database = bytearray(content_of(path))
     frames = content_of(log)
-    page_size = int.from_bytes(frames[8:12], "big")
-    pages = {}
     # The format is at sqlite.org/fileformat.html#the_write_ahead_log.
-    for start in range(32, len(frames) - 24 - page_size + 1, 24 + page_size):
-        header = frames[start : start + 24]
-        if header[8:16] != frames[16:24]:  # left over from before the last checkpoint
+    page_size, salt = int.from_bytes(frames[8:12], "big"), frames[16:24]
+    frame_size = _FRAME_HEADER_BYTES + page_size
+    pages = {}
+    for start in range(_LOG_HEADER_BYTES, len(frames) - frame_size + 1, frame_size):
+        header = frames[start : start + _FRAME_HEADER_BYTES]
+        if header[8:16] != salt:  # left over from before the last checkpoint
             break
-        pages[int.from_bytes(header[:4], "big")] = frames[start + 24 : start + 24 + page_size]
-        if size := int.from_bytes(header[4:8], "big") * page_size:  # it ends a transaction
+        page_number = int.from_bytes(header[:4], "big")
+        pages[page_number] = frames[start + _FRAME_HEADER_BYTES : start + frame_size]
+        size = int.from_bytes(header[4:8], "big") * page_size
+        if size:  # only a frame that ends a transaction gives the database's size
             database.extend(bytes(max(0, size - len(database))))
             for number, page in pages.items():
                 database[(number - 1) * page_size : number * page_size] = page
@@ -170,8 +178,8 @@ def _chroma_hash(path: Path) -> str | None:
     import sqlite3
 
     def rows(database: sqlite3.Connection) -> Iterator[bytes]:
-        listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage ORDER BY name"
-        for (table,) in database.execute(listed).fetchall():
+        query = "SELECT name FROM sqlite_master WHERE type = 'table' AND rootpage ORDER BY name"
+        for (table,) in database.execute(query).fetchall():
             if table not in ("acquire_write", "sqlite_sequence"):
                 yield table.encode()
                 quoted = table.replace('"', '""')

@@ -52,7 +52,8 @@ class InProcess:
         return job(self.project, *arguments)
 
     def run(self, job: Callable[..., T], *arguments: Any) -> T:
-        with nullcontext() if is_running(self.project) else self.project.running(), answering():
+        running = nullcontext() if is_running(self.project) else self.project.running()
+        with running, answering():
             return job(self.project, *arguments)
 
     def one_try(self) -> AbstractAsyncContextManager[None]:

@@ -38,9 +38,12 @@ def imported_packages(path: Path) -> set[str]:
 
 def _imported(path: Path, roots: Sequence[Path]) -> Iterator[Path]:
     for level, name in _imports(content_of(path)):
-        searched = [path.joinpath(*[".."] * level).resolve()] if level else roots
-        for root in searched:
-            yield from module_files(name, root)
+        if level:
+            upward = [".."] * level
+            yield from module_files(name, path.joinpath(*upward).resolve())
+        else:
+            for root in roots:
+                yield from module_files(name, root)
 
 
 @lru_cache(4096)

@@ -41,7 +41,7 @@ class Result:
     exception: str | None = None
     """What it raised, with the place."""
     message: str = ""
-    """The same, as a model would be told."""
+    """What it raised, without the place, as a model would be told."""
     has_exited: bool = False
     error: str | None = None
     """Why it never came to an end."""

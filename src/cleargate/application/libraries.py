@@ -28,11 +28,11 @@ def library_versions(project: Project, code: Sequence[Path]) -> dict[str, str]:
         return versions
     from importlib import metadata
 
-    provided = {name: held & sys.modules.keys() for name, held in _packages_by_library().items()}
-    waiting = [name for name, held in provided.items() if held & packages]
+    loaded = {name: held & sys.modules.keys() for name, held in _packages_by_library().items()}
+    waiting = [name for name in loaded if loaded[name] & packages]
     while waiting:
         name = waiting.pop()
-        if name not in versions and provided.get(name):
+        if name not in versions and loaded.get(name):
             with suppress(metadata.PackageNotFoundError):
                 library = metadata.distribution(name)
                 versions[name] = library.version
@@ -48,14 +48,17 @@ def _is_installed(package: str) -> bool:
 
 @cache
 def _packages_by_library() -> dict[str, set[str]]:
-    """From each one's RECORD, as `packages_distributions` takes a second in a large environment."""
-    found = {}
-    for entry in reversed(sys.path):
-        for record in Path(entry).glob("*.dist-info/RECORD"):
+    """Returns each library's top-level names, from its RECORD.
+
+    `packages_distributions` would take a second in a large environment.
+    """
+    packages = {}
+    for folder in reversed(sys.path):
+        for record in Path(folder).glob("*.dist-info/RECORD"):
             lines = record.read_text(errors="replace").splitlines()
             name = _normalised(record.parent.name.partition("-")[0])
-            found[name] = {line.partition("/")[0].partition(".")[0] for line in lines}
-    return found
+            packages[name] = {line.partition("/")[0].partition(".")[0] for line in lines}
+    return packages
 
 
 def _normalised(requirement: str) -> str:

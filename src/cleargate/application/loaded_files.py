@@ -28,8 +28,9 @@ from cleargate.application.imports import reached_files
 
 CLEARGATE = Path(__file__).parents[1]
 STDLIB = Path(sysconfig.get_path("stdlib"))
-_VIRTUAL_ENVIRONMENT = [Path(sys.prefix)] if sys.prefix != sys.base_prefix else []
-_LIBRARIES = (CLEARGATE, STDLIB, *_VIRTUAL_ENVIRONMENT)
+_LIBRARIES = [CLEARGATE, STDLIB]
+if sys.prefix != sys.base_prefix:  # a virtual environment
+    _LIBRARIES.append(Path(sys.prefix))
 _NOT_OWN = {"site-packages", "dist-packages", "node_modules", ".git", ".cleargate", ".cache"}
 
 
@@ -126,7 +127,8 @@ class LoadedFiles:
             return sorted({path, *package.rglob("*.py")})
         first = package_root or path.parent
         roots = dict.fromkeys([first, self.folder, self.root, self.root / "src"])
-        return [path, *filter(self.is_own, reached_files(path, list(roots))[1:])]
+        _, *imported = reached_files(path, list(roots))
+        return [path, *filter(self.is_own, imported)]
 
     def name_of(self, path: Path) -> str:
         return Path(os.path.relpath(path, self.folder)).as_posix()
@@ -177,16 +179,18 @@ class LoadedFiles:
         return True
 
     def _unwritten_reads(self) -> dict[Path, Use]:
-        """No hook sees SQLite or a command write, so a file of theirs that changed was written."""
-        seen = self.seen
-        return {
-            path: use
-            for path, use in seen.reads.copy().items()
-            if path not in seen.written
-            and not (path in seen.maybe_written and short_hash(path) != use.content)
-        }
+        reads = {}
+        for path, use in self.seen.reads.copy().items():
+            if path in self.seen.written:
+                continue
+            # No hook sees SQLite or a command write, so a file of theirs that changed was written.
+            if path in self.seen.maybe_written and short_hash(path) != use.content:
+                continue
+            reads[path] = use
+        return reads
 
     def _contents(self, reads: dict[Path, Use]) -> Iterator[tuple[Use, str, str]]:
+        """Yields each of these files, each variable and each listing, with its name and hash."""
         for path, use in reads.items():
             yield use, self.name_of(path), use.content
         for variable, use in self.seen.variables.copy().items():

@@ -48,7 +48,9 @@ class Exchange:
             self.when_over(self)
 
     def receive(self, chunk: bytes | str) -> None:
-        self.chunks.append(chunk.encode() if isinstance(chunk, str) else chunk)
+        if isinstance(chunk, str):
+            chunk = chunk.encode()
+        self.chunks.append(chunk)
         self.seconds = time.perf_counter() - self.started
 
     def copy(self) -> Exchange:
@@ -106,8 +108,10 @@ def _begin(request: Any) -> Exchange | None:
     if calls is None or request.method != "POST" or not _MODEL_PATH.search(url):
         return None
     body = getattr(request, "_content", None) or getattr(request, "body", None)
-    body = body.encode() if isinstance(body, str) else body
-    if not (isinstance(body, bytes) and (url.endswith("Content") or _NAMES_A_MODEL.search(body))):
+    if isinstance(body, str):
+        body = body.encode()
+    is_googles = url.endswith("Content")
+    if not (isinstance(body, bytes) and (is_googles or _NAMES_A_MODEL.search(body))):
         return None
     earlier = getattr(request, "_cleargate", None)
     if earlier and earlier.seconds is None:  # another library's wrapper lies between two of ours
@@ -194,16 +198,21 @@ def _watched_async(send: Function) -> Function:
 
 
 def _keeping_the_try(submit: Function) -> Function:
-    """A pool's threads inherit no context. A bare thread may serve many tries, so it gets none."""
+    """Returns a pool's `submit` that passes on the current try, as threads inherit no context.
+
+    A bare thread may serve many tries, so it gets none.
+    """
 
     def submitting(pool: Any, function: Function, /, *arguments: Any, **keywords: Any) -> Any:
         calls = _current.get()
+        if calls is None:
+            return submit(pool, function, *arguments, **keywords)
 
         def work() -> Any:
             with belonging_to(calls):
                 return function(*arguments, **keywords)
 
-        return submit(pool, work) if calls else submit(pool, function, *arguments, **keywords)
+        return submit(pool, work)
 
     return submitting
 

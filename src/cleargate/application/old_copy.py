@@ -18,7 +18,7 @@ from types import ModuleType
 from typing import Any
 
 from cleargate.application.loaded_files import LoadedFiles
-from cleargate.application.recording import CHROMA_FOLDER, unrecorded
+from cleargate.application.recording import CHROMA_FOLDER, absolute, database_file, unrecorded
 
 _OPEN_TO_WRITE = os.O_WRONLY | os.O_RDWR | os.O_CREAT
 _OF_CONTENT = ("open", "os.truncate", "sqlite3.connect", "shutil.rmtree", CHROMA_FOLDER)
@@ -42,7 +42,7 @@ class OldCopy:
 
     def confine(self, search_path: Sequence[str]) -> None:
         """From now on, this process imports from the copy, and writes only there."""
-        sys.path[:] = [str(self._moved(Path(entry)) or entry) for entry in search_path]
+        sys.path[:] = [str(self._moved(Path(folder)) or folder) for folder in search_path]
         sys.meta_path.insert(0, self)
         sys.addaudithook(self._audit)
 
@@ -50,10 +50,15 @@ class OldCopy:
         self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         """An editable install may lead to the project by a finder of its own, not by `sys.path`."""
-        finders = (finder for finder in sys.meta_path if "editable" in repr(finder).lower())
-        for finder in () if path else finders:
+        if path:  # a submodule is found through its package
+            return None
+        for finder in sys.meta_path:
+            if "editable" not in repr(finder).lower():
+                continue
             spec = finder.find_spec(name, path, target)
-            if spec and spec.origin and (file := self._moved(Path(spec.origin))):
+            if not (spec and spec.origin):
+                continue
+            if file := self._moved(Path(spec.origin)):
                 folder = file.parents[1] if file.stem == "__init__" else file.parent
                 return PathFinder.find_spec(name, [str(folder)])
         return None
@@ -83,43 +88,43 @@ class OldCopy:
 
     def _before_writing(self, name: str, event: str, arguments: tuple[Any, ...]) -> None:
         if event == "sqlite3.connect":
-            name = name.removeprefix("file:").partition("?")[0]
-        path = Path(os.path.abspath(name))  # noqa: PTH100 - a link must keep its own name
+            name = database_file(name)
+        path = absolute(name)
         if "__pycache__" in path.parts or name in ("", ":memory:"):
             return
         if path.is_relative_to(self._copy):
-            self._unlink(path, is_whole=event in _OF_CONTENT)
+            self._detach(path, is_whole=event in _OF_CONTENT)
         elif self._moved(path) and self._files.is_own(path) and _replaces_content(event, arguments):
             self._files.seen.refused.add(path)
             self._files.events += 1
             raise PermissionError(f"an older version may not write to {path}")
 
-    def _unlink(self, path: Path, *, is_whole: bool) -> None:
+    def _detach(self, path: Path, *, is_whole: bool) -> None:
         """Gives the copy its own folders down to the path; with `is_whole`, its content too."""
         lock = os.open(self._copy, os.O_RDONLY)  # other workers share the copy
         try:
             fcntl.flock(lock, fcntl.LOCK_EX)
             for folder in reversed(path.parents):
                 if self._is_link(folder):
-                    _own_folder(folder)
+                    _replace_folder_link(folder)
             if is_whole:
-                self._own_content(path)
-                self._own_content(Path(f"{path}-wal"))
+                self._copy_content(path)
+                self._copy_content(Path(f"{path}-wal"))
                 if self._is_link(Path(f"{path}-shm")):
                     Path(f"{path}-shm").unlink()
         finally:
             os.close(lock)
 
-    def _own_content(self, path: Path) -> None:
+    def _copy_content(self, path: Path) -> None:
         if self._is_link(path) and path.is_dir():
-            _own_folder(path)
+            _replace_folder_link(path)
         elif self._is_link(path) and path.exists():
             private = path.with_name(f".{path.name}.cleargate")
             shutil.copy2(path, private)
             private.replace(path)
         if path.is_dir() and not path.is_symlink():
             for inner in path.iterdir():
-                self._own_content(inner)
+                self._copy_content(inner)
 
     def _is_link(self, path: Path) -> bool:
         """Whether it is one of the copy's links to the project."""
@@ -127,7 +132,7 @@ class OldCopy:
         return is_inside and path.readlink() == self._project / path.relative_to(self._copy)
 
 
-def _own_folder(link: Path) -> None:
+def _replace_folder_link(link: Path) -> None:
     """Puts a folder of links in the place of a link to a folder."""
     real = link.readlink()
     private = link.with_name(f".{link.name}.cleargate")
@@ -139,7 +144,7 @@ def _own_folder(link: Path) -> None:
 
 
 def _replaces_content(event: str, arguments: tuple[Any, ...]) -> bool:
-    """A log only grows, and a database may be opened only to be read."""
+    """Whether it loses content. A log only grows, and a database may be opened only to be read."""
     if event == "open":
         return not arguments[2] & os.O_APPEND
     return event in ("os.truncate", "shutil.rmtree", "os.remove", "os.rename")

@@ -30,6 +30,7 @@ class Patches:
         self._patches = patches
         self._modules = {patch.module for patch in patches}
         self._undo: list[tuple[Any, str, Function, Function | None]] = []
+        """Each wrapper's owner and name, the wrapper, and the function that it replaced."""
         self._users = 0
         self._lock = threading.RLock()
 
@@ -87,8 +88,9 @@ class Patches:
         if name not in self._modules:
             return None
         for finder in sys.meta_path:
-            can_find = finder is not self and hasattr(finder, "find_spec")  # old ones cannot
-            if can_find and (spec := finder.find_spec(name, path, target)):
+            if finder is self or not hasattr(finder, "find_spec"):  # old ones have none
+                continue
+            if spec := finder.find_spec(name, path, target):
                 spec.loader = _PatchingLoader(spec.loader, self)  # type: ignore[assignment]
                 return spec
         return None

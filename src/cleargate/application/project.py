@@ -24,7 +24,7 @@ _patches = Patches([*recording.PATCHES, *model_calls.PATCHES])
 
 
 @dataclass(frozen=True)
-class Source:
+class CodeLocation:
     """Where named code is. Finding it runs nothing."""
 
     path: Path
@@ -46,8 +46,8 @@ class Project:
         """The files that the suite names."""
         self.imported: dict[str, ModuleType] = {}
         """The modules that it names, by their dotted names."""
-        self.installed: dict[str, Source] = {}
-        """Where those are that are not in the project. Only their own Python can tell."""
+        self.installed: dict[str, CodeLocation] = {}
+        """Where the named modules outside the project are. Only their own Python can tell."""
         self.prepared: dict[object, Any] = {}
         """What is worked out once for a function or a model, and used for every call."""
         self.is_spent = False
@@ -57,6 +57,8 @@ class Project:
         self._set_aside: dict[str, ModuleType] = {}
         self._search_path: list[str] = []
         """`sys.path` as it was when another project took over."""
+        self._added_folders: set[str] = set()
+        """The folders that it put on `sys.path`."""
         self._moved_to: Path | None = None
 
     @contextmanager
@@ -76,11 +78,13 @@ class Project:
             yield
 
     @contextmanager
-    def importing(self, source: Source) -> Iterator[None]:
+    def importing(self, source: CodeLocation) -> Iterator[None]:
         """Around the import of a file that the suite names."""
         self._has_code = True
         with self.running(checks=True), model_calls.belonging_to(self.strays):
-            _search_first([str(source.root or source.path.parent), str(self.folder)])
+            folders = [str(source.root or source.path.parent), str(self.folder)]
+            self._added_folders |= set(folders).difference(sys.path)
+            _search_first(folders)
             # What a notebook imported earlier may be older than its file, and its reads unseen.
             _remove_modules(self._recorder.unread_imports(source.path))
             self._recorder.add_named(source.path)
@@ -90,20 +94,30 @@ class Project:
                 self._moved_to = Path.cwd()
 
     def _activate(self) -> None:
-        """Two suites in one process may each have a module of the same name, even one that is
-        imported only during a call."""
+        """Puts this project's modules and search path in the place of the last project's.
+
+        Two suites in one process may each have a module of the same name, even one that is
+        imported only during a call.
+        """
         global _active
-        if _active is not self:
-            if _active:
-                _active._set_aside = _remove_modules(_active.files.paths)
-                _active._search_path = sys.path.copy()
-            sys.modules.update(self._set_aside)
-            _search_first(self._search_path)
-            _active = self
+        if _active is self:
+            return
+        if _active:
+            _active._deactivate()
+        sys.modules.update(self._set_aside)
+        _search_first(self._search_path)
+        _active = self
+
+    def _deactivate(self) -> None:
+        self._set_aside = _remove_modules(self.files.paths)
+        self._search_path = sys.path.copy()
+        # A package there would hide a folder without __init__.py, even one found first.
+        sys.path[:] = [folder for folder in sys.path if folder not in self._added_folders]
 
 
 def project_of(folder: Path) -> Project:
-    if (running := _running.get()) and running.folder == folder:
+    running = _running.get()
+    if running and running.folder == folder:
         return running
     if folder not in _projects:
         _projects[folder] = Project(folder)
@@ -131,14 +145,16 @@ def _search_first(folders: list[str]) -> None:
 
 def _remove_modules(files: Collection[Path]) -> dict[str, ModuleType]:
     """Takes these files' modules out of `sys.modules`, with the packages that hold them."""
-    paths, modules = set(map(str, files)), sys.modules.copy() if files else {}
-    own = {name for name, module in modules.items() if _file_of(module) in paths}
-    packages = {name.partition(".")[0] for name in own} - {"__main__", "cleargate"}
+    if not files:
+        return {}
+    paths, modules = set(map(str, files)), sys.modules.copy()
+    names = {name for name, module in modules.items() if _file_of(module) in paths}
+    packages = {name.partition(".")[0] for name in names} - {"__main__", "cleargate"}
     return {name: sys.modules.pop(name) for name in modules if name.partition(".")[0] in packages}
 
 
 def _file_of(module: object) -> str | None:
-    """Without `getattr`, which would make a lazy module load."""
+    """Returns its `__file__` without `getattr`, which would make a lazy module load."""
     with suppress(AttributeError):
         file = object.__getattribute__(module, "__dict__").get("__file__")
         return os.path.abspath(file) if isinstance(file, str) else None  # noqa: PTH100

@@ -78,7 +78,7 @@ class Recorder:
     def unread_imports(self, path: Path) -> set[Path]:
         """Returns the project's modules that this file's imports reach, less those recorded."""
         is_own = self._files.is_own
-        roots = list(filter(is_own, (Path(entry).absolute() for entry in sys.path)))
+        roots = list(filter(is_own, (Path(folder).absolute() for folder in sys.path)))
         with unrecorded():
             return set(filter(is_own, reached_files(path, roots))) - self._seen.reads.keys()
 
@@ -98,25 +98,27 @@ class Recorder:
         elif event == _LISTED_VARIABLES:
             _this_thread.copying = _instruction(_user_of_environment())
         elif event in _ASSIGNED:
-            self._hear_assignment(list(map(os.fsdecode, arguments)), for_answer)
+            self._hear_assignment(*map(os.fsdecode, arguments), for_answer=for_answer)
         elif event in _GLOBS:
             suffix = Path(os.fsdecode(arguments[_GLOBS[event]])).suffix
-            self._globbed.add(f"*{suffix}" if suffix[1:].isalnum() else "*")
+            pattern = f"*{suffix}" if suffix[1:].isalnum() else "*"
+            self._globbed.add(pattern)
         elif event == _OPENED_CHROMA:
             self._hear_chroma(arguments, for_answer)
         else:
             self._hear_command(arguments[1], arguments[2], for_answer)
 
     def _hear_file(self, event: str, arguments: tuple[Any, ...], for_answer: bool) -> None:
-        name = arguments[1 if event == "os.rename" else 0] or "."
+        position = 1 if event == "os.rename" else 0  # a rename writes to its second path
+        name = arguments[position] or "."
         if not isinstance(name, (str, bytes, os.PathLike)):
             return
         given = Path(os.fsdecode(name))
         if event == _LOOKED and _caller() not in self._seen.reads:
             return
         if event == "sqlite3.connect":
-            given = Path(str(given).removeprefix("file:").partition("?")[0])
-        path = _absolute(given)
+            given = Path(database_file(str(given)))
+        path = absolute(given)
         if event == "open" and is_env_file(path) and _caller() in self._seen.reads:
             self._loads_env_itself = True
         if not self._is_own_data(path, given):
@@ -128,7 +130,8 @@ class Recorder:
                 # Python trusts bytecode by size and second, and so can miss a quick edit.
                 raise OSError("cleargate compiles the project's modules from their source")
         elif is_writing:
-            self._files.events += path not in self._seen.written
+            if path not in self._seen.written:
+                self._files.events += 1
             self._seen.written.add(path)
         elif event in _LISTED:
             if self._is_asked_by_own_code():
@@ -144,10 +147,11 @@ class Recorder:
             words = [words]
         for word in words:
             for given in map(Path, os.fsdecode(word).split()[:_MOST_WORDS]):
-                path = _absolute(Path(os.fsdecode(folder or ".")) / given)
+                path = absolute(Path(os.fsdecode(folder or ".")) / given)
                 if os.path.isfile(path) and self._is_own_data(path, given):  # noqa: PTH113
                     self._seen.maybe_written.add(path)  # the command may write to it
-                    for file in self._files.reached(path) if path.suffix == ".py" else [path]:
+                    files = self._files.reached(path) if path.suffix == ".py" else [path]
+                    for file in files:
                         self._read(file, for_answer)
 
     def _hear_chroma(self, arguments: tuple[Any, ...], for_answer: bool) -> None:
@@ -155,7 +159,7 @@ class Recorder:
         for settings in arguments:
             if getattr(settings, "is_persistent", False) is True:
                 given = Path(settings.persist_directory, CHROMA)
-                database = _absolute(given)
+                database = absolute(given)
                 sys.audit(CHROMA_FOLDER, database.parent)
                 for path in (database, *database.parent.glob("*-*/*")):
                     if self._is_own_data(path, given) and not is_scratch(path):
@@ -173,11 +177,10 @@ class Recorder:
                 self._files.events += 1
             self._note_user(self._seen.variables[name], for_answer)
 
-    def _hear_assignment(self, name_and_value: list[str], for_answer: bool) -> None:
-        name, value = [*name_and_value, None][:2]
+    def _hear_assignment(self, name: str, value: str | None = None, *, for_answer: bool) -> None:
         is_loaded = self._loads_env_itself or not self._is_own_frame(_user_of_environment())
         is_setting = is_loaded and not for_answer
-        variables.note_assignment(str(name), value, is_setting=is_setting)
+        variables.note_assignment(name, value, is_setting=is_setting)
         if is_setting and name in self._seen.variables:  # it was read before .env was loaded
             self._seen.variables[name].content = variables.variable_hash(name, value)
 
@@ -185,8 +188,11 @@ class Recorder:
         return frame is not None and Path(frame.f_code.co_filename) in self._seen.reads
 
     def _is_own_data(self, path: Path, given: Path) -> bool:
-        """In the project, beside its code, or named from the working directory. Further away, a
-        file may be a key, a library's setting or a temporary result, so it must pass more tests."""
+        """Whether it is in the project, beside its code, or named from the working directory.
+
+        Further away, a file may be a key, a library's setting or a temporary result, so it must
+        pass more tests.
+        """
         if not self._files.is_own(path):
             return False
         if path.suffix in (".py", ".pyc") or not given.is_absolute():
@@ -201,7 +207,7 @@ class Recorder:
         return is_near and path.is_file() and not self._is_new(path)
 
     def _is_new(self, path: Path) -> bool:
-        """A command that the code ran may have left its result there."""
+        """Whether it is data that is newer than the recording, such as a command's result."""
         is_data = path.suffix != ".py" and path.is_file()
         return is_data and path.stat().st_mtime > self._files.started
 
@@ -228,7 +234,8 @@ class Recorder:
             self._files.events += 1
         use = self._seen.listings[folder]
         patterns = self._globbed.copy() if _is_globbing() else {"*"}
-        self._files.events += not patterns <= use.patterns
+        if not patterns <= use.patterns:
+            self._files.events += 1
         use.patterns |= patterns
         self._note_user(use, for_answer)
 
@@ -349,8 +356,13 @@ def _is_globbing() -> bool:
     return module.startswith(("glob", "pathlib")) and lister.f_code.co_name != "iterdir"
 
 
-def _absolute(path: Path) -> Path:
+def absolute(path: str | Path) -> Path:
     return Path(os.path.abspath(path))  # noqa: PTH100 - a link must keep its own name
+
+
+def database_file(address: str) -> str:
+    """Returns the file's name from what `sqlite3.connect` was given, which may be a URI."""
+    return address.removeprefix("file:").partition("?")[0]
 
 
 def _is_under(path: Path, folders: Collection[Path]) -> bool:

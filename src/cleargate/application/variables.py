@@ -27,6 +27,8 @@ _KEY_OR_SETTING = re.compile(r"(^|_)(KEY|TOKEN)$", re.IGNORECASE)
 _KEY_LIKE = re.compile(r"(?=[a-z]*\d)[a-z\d]{12}|[a-z]{24}|secret", re.IGNORECASE)
 """A key has a long run with no separator, as gpt-4o-mini and triage_v2 have not."""
 _KEY = re.compile(r"([sr]k[-_]|gh[opsu]_|github_pat_|xox[abp]-|hf_|AIza|eyJ|Bearer )\S{16,}")
+"""Narrower than redaction's prefixes, but for `Bearer`. A match here leaves a value out of an
+identity, so one more prefix would change identities that are stored."""
 _PASSWORD_INSIDE = re.compile(
     r"(?<=://)[^/\s]+@|(?<=[?&; ])[\w-]*(key|token|secret|sig|password|pwd)=[^\s&;#]*",
     re.IGNORECASE,
@@ -60,7 +62,7 @@ def can_change_answers(name: str) -> bool:
 
 
 def variable_hash(name: str, value: str | None) -> str:
-    """Returns the same for every credential as for no value, so that keys can be rotated."""
+    """Returns the value's hash; MISSING for no value or a credential, so keys can be rotated."""
     if value is None or _KEY.fullmatch(value):
         return MISSING
     if _KEY_OR_SETTING.search(name) and _KEY_LIKE.search(value):
@@ -70,14 +72,12 @@ def variable_hash(name: str, value: str | None) -> str:
 
 def note_assignment(name: str, value: str | None, *, is_setting: bool) -> None:
     """To be called just before users' code sets a variable, or removes one."""
-    earlier = _standing(name)
-    before = earlier.before if earlier else os.environ.get(name)
-    _assignments[name] = _Assignment(before, value, is_setting)
+    _assignments[name] = _Assignment(_original_value(name), value, is_setting)
 
 
 def given_value(name: str) -> str | None:
     """Returns the variable's value, less any change that the code itself made to it."""
-    assignment = _standing(name)
+    assignment = _last_assignment(name)
     if assignment and not assignment.is_setting:
         return assignment.before
     return os.environ.get(name)
@@ -85,26 +85,30 @@ def given_value(name: str) -> str | None:
 
 def loaded_settings() -> dict[str, str]:
     """Returns the variables that a library set while the code was imported."""
-    standing = {name: _standing(name) for name in _assignments.copy()}
-    return {
-        name: assignment.value
-        for name, assignment in standing.items()
-        if assignment and assignment.is_setting and assignment.value is not None
-    }
+    settings = {}
+    for name in _assignments.copy():
+        assignment = _last_assignment(name)
+        if assignment and assignment.is_setting and assignment.value is not None:
+            settings[name] = assignment.value
+    return settings
 
 
 def given_environment() -> dict[str, str]:
     """Returns the environment as it would be had no user's code run. A worker starts with it."""
     environment = {}
     for name in {*os.environ, *_assignments}:
-        assignment = _standing(name)
-        value = assignment.before if assignment else os.environ.get(name)
+        value = _original_value(name)
         if value is not None:
             environment[name] = value
     return environment
 
 
-def _standing(name: str) -> _Assignment | None:
+def _original_value(name: str) -> str | None:
+    assignment = _last_assignment(name)
+    return assignment.before if assignment else os.environ.get(name)
+
+
+def _last_assignment(name: str) -> _Assignment | None:
     """Returns the code's last assignment, unless something else has changed the variable since."""
     assignment = _assignments.get(name)
     return assignment if assignment and assignment.value == os.environ.get(name) else None

@@ -23,12 +23,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from cleargate.application import variables
-from cleargate.application.code import Raised, describe
+from cleargate.application.code import WorkerException, describe
 from cleargate.application.jobs import Call, Result, as_exception
 from cleargate.application.loaded_files import Seen
 from cleargate.application.model_calls import Calls, Exchange, belonging_to
 from cleargate.application.old_copy import OldCopy
-from cleargate.application.project import Project, Source, project_of
+from cleargate.application.project import CodeLocation, Project, project_of
 from cleargate.application.recording import answering
 from cleargate.errors import CleargateError
 
@@ -49,12 +49,12 @@ class Start:
 
 
 @dataclass(frozen=True)
-class Reply:
+class WorkerReply:
     value: Any
     error: Exception | None
     seen: Seen | None
     """None if nothing new was read."""
-    installed: dict[str, Source]
+    installed: dict[str, CodeLocation]
     strays: list[Exchange]
 
 
@@ -75,16 +75,18 @@ def send(message: object, channel: IO[bytes]) -> None:
 
 def make_call(project: Project, call: Call) -> Result:
     """A job. The function runs in the main thread, as it would in a script."""
-    function, worker = call.prepare(project), os.getpid()
+    function = call.prepare(project)
+    worker_pid = os.getpid()
 
     def pass_on(exchange: Exchange) -> None:
-        """At once, as what was paid for counts even if the try then hangs or crashes."""
-        if os.getpid() != worker:  # a forked process must not write between our messages
+        """Sends it at once, as what was paid for counts even if the try then hangs or crashes."""
+        if os.getpid() != worker_pid:  # a forked process must not write between our messages
             return
         with _sending:
             if calls.is_open:
                 calls.exchanges.remove(exchange)
-                send(exchange.copy(), _channels()[1])
+                _, outgoing = _channels()
+                send(exchange.copy(), outgoing)
 
     calls = Calls(pass_on)
     started = time.perf_counter()
@@ -104,7 +106,7 @@ def make_call(project: Project, call: Call) -> Result:
 
 @cache
 def _event_loop() -> Any:
-    """One for all calls: a module-level client belongs to the loop that first used it."""
+    """Returns one loop for all calls: a module-level client belongs to the first that used it."""
     import asyncio
 
     loop = asyncio.new_event_loop()
@@ -128,28 +130,33 @@ def main() -> None:
     if sys.version_info < (3, 10):
         _event_loop()
     for job, arguments in iter(messages.get, None):
-        value, error = contextvars.copy_context().run(_do, project, job, arguments)
+        value, error = contextvars.copy_context().run(_do_job, project, job, arguments)
         seen = None
         if project.files.events != events_sent:
             events_sent = project.files.events
             seen = replace(project.files.seen.copy(), settings=variables.loaded_settings())
         strays = project.strays.take(unfinished=False)
-        send(Reply(value, error, seen, project.installed, strays), outgoing)
+        send(WorkerReply(value, error, seen, project.installed, strays), outgoing)
 
 
-def _do(project: Project, job: Callable[..., Any], arguments: Any) -> tuple[Any, Exception | None]:
+def _do_job(
+    project: Project, job: Callable[..., Any], arguments: Any
+) -> tuple[Any, Exception | None]:
     try:
         with project.running(), answering():
             return job(project, *arguments), None
     except CleargateError as error:
         return None, error
     except BaseException as error:
-        return None, Raised(describe(as_exception(error)))
+        return None, WorkerException(describe(as_exception(error)))
 
 
 @cache
 def _channels() -> tuple[IO[bytes], IO[bytes]]:
-    """The application then reads nothing, and what it prints goes to the standard error."""
+    """Returns the standard input and output, and takes them from the application.
+
+    It then reads nothing, and what it prints goes to the standard error.
+    """
     channels = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
@@ -157,7 +164,7 @@ def _channels() -> tuple[IO[bytes], IO[bytes]]:
 
 
 def _receive(incoming: IO[bytes], messages: queue.SimpleQueue[Any]) -> None:
-    """Once cleargate has gone, even if it was killed, nothing of the application lives on."""
+    """Queues messages until cleargate has gone, even if killed. Then it ends the application."""
     with suppress(Exception):
         while True:
             messages.put(pickle.load(incoming))

@@ -26,7 +26,7 @@ from cleargate.application.jobs import Call, Result
 from cleargate.application.loaded_files import CLEARGATE
 from cleargate.application.model_calls import Calls, Exchange
 from cleargate.application.project import Project
-from cleargate.application.worker import GRACE_SECONDS, Reply, Start, make_call, send
+from cleargate.application.worker import GRACE_SECONDS, Start, WorkerReply, make_call, send
 from cleargate.errors import CleargateError, InputError, Outage
 from cleargate.redaction import hide_if_secret
 
@@ -57,18 +57,22 @@ def find_interpreter(written: str, folder: Path) -> Path:
     path = Path(os.path.normpath(folder / Path(written).expanduser()))
     if path.is_dir():
         path = path / "bin" / "python"
-    found = shutil.which(path) or ("/" not in written and shutil.which(written))
-    if not found:
+    program = shutil.which(path)
+    if not program and "/" not in written:
+        program = shutil.which(written)
+    if not program:
         fix = "Name the application's Python, from the suite's folder: ../.venv/bin/python."
         raise InputError(f"there is no program at {path}.", fix)
-    return Path(found)
+    return Path(program)
 
 
 class _Worker:
     def __init__(self, interpreter: Path, start: Start, environment: dict[str, str]) -> None:
         folder = Path.cwd()
-        if start.moved and folder.is_relative_to(start.moved[0]):
-            folder = start.moved[1] / folder.relative_to(start.moved[0])
+        if start.moved:
+            project, copy = start.moved
+            if folder.is_relative_to(project):
+                folder = copy / folder.relative_to(project)
         command = [str(interpreter), "-u", "-c", _BOOTSTRAP, str(CLEARGATE / "__init__.py")]
         pipe = subprocess.PIPE
         self._process = subprocess.Popen(
@@ -85,12 +89,12 @@ class _Worker:
         with suppress(OSError):  # the first job finds out why
             send(start, self._requests)
 
-    def ask(self, job: Callable[..., Any], arguments: tuple[Any, ...], calls: Calls) -> Reply:
+    def ask(self, job: Callable[..., Any], arguments: tuple[Any, ...], calls: Calls) -> WorkerReply:
         """Returns the reply. Each model call that ends before it is added to `calls`."""
         try:
             with self.busy:
                 send((job, arguments), self._requests)
-                reply: Reply | Exchange = pickle.load(self._replies)
+                reply: WorkerReply | Exchange = pickle.load(self._replies)
                 while isinstance(reply, Exchange):
                     calls.exchanges.append(reply)
                     reply = pickle.load(self._replies)
@@ -148,6 +152,7 @@ class Workers:
         self._fault: CleargateError | None = None
         """Why the last worker could not start. Others may have, as where one holds a lock."""
         self._closings = 0
+        """Counts the calls of `close`, so that a thread can tell that its run is over."""
         self._changed = threading.Condition()
         weakref.finalize(self, _end_all, self._all)
 
@@ -249,6 +254,7 @@ class Workers:
             raise InputError(f"{self._interpreter} {crash}.", fix) from None
 
     def _catch_up(self, worker: _Worker) -> None:
+        """Has the worker do the loading jobs that it has not done yet."""
         for job, arguments in self._loads[worker.loads :]:
             self._load_in(worker, job, arguments)
             worker.loads += 1
@@ -277,11 +283,11 @@ class Workers:
                 raise self._fault
             if not (self._is_starting or self._fault):
                 self._is_starting = True
-                threading.Thread(target=self._add, args=[closings], daemon=True).start()
+                threading.Thread(target=self._start_worker, args=[closings], daemon=True).start()
             self._changed.wait(timeout=0.5)  # waking up lets a signal be handled
         return workers[-1]
 
-    def _add(self, closings: int) -> None:
+    def _start_worker(self, closings: int) -> None:
         worker, fault = None, None
         try:
             with self._changed:
@@ -290,10 +296,11 @@ class Workers:
                     self._all.add(worker)
             if worker:
                 self._catch_up(worker)
+        except InputError as error:
+            fault = error
         except Exception as error:
             fix = "Check target.interpreter."
             fault = InputError(f"{self._interpreter} cannot run the application: {error}.", fix)
-            fault = error if isinstance(error, InputError) else fault
         with self._changed:
             self._is_starting = False
             if worker and fault:
@@ -320,7 +327,7 @@ class Workers:
 
 
 def workers_of(project: Project, interpreter: Path) -> Workers:
-    """Returns the same ones each time, as a command may read its suite more than once."""
+    """Returns the same workers each time, as a command may read its suite more than once."""
     workers: Workers | None = project.prepared.get(interpreter)
     if workers is None or not workers.is_current:
         workers = project.prepared[interpreter] = Workers(project, interpreter)

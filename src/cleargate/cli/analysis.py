@@ -1,4 +1,4 @@
-"""The commands that measure a suite: `wobble`, `drill`, `compare` and `judge`."""
+"""The commands that analyse a suite: `blame`, `wobble`, `drill`, `compare` and `judge`."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,8 +6,65 @@ from typing import Annotated, Any
 from typer import Option
 
 from cleargate.cli import options as flags
-from cleargate.cli.outputs import Outputs
+from cleargate.cli.outputs import Outputs, require_writable, showing_progress
 from cleargate.errors import InputError
+
+
+def blame(
+    suite: flags.Suite,
+    prompt: flags.Prompt = None,
+    model: flags.Model = None,
+    base_url: flags.BaseUrl = None,
+    concurrency: flags.Concurrency = None,
+    base_ref: Annotated[
+        str | None, Option(metavar="REF", help="Compare with the baseline in this git revision.")
+    ] = None,
+    write: Annotated[
+        Path | None, Option(metavar="FILE", help="Save the candidate less the culprits.")
+    ] = None,
+    max_calls: flags.MaxCalls = None,
+    max_cost: flags.MaxCost = None,
+    dry_run: flags.DryRun = False,
+    json: flags.Json = None,
+    html: flags.Html = None,
+    markdown: flags.Markdown = None,
+) -> int:
+    """Find the part of the edit that broke the cases that fell.
+
+    Example: cleargate blame my-suite --prompt v2
+    """
+    from cleargate.analysis.blame import find, repair
+    from cleargate.reports.terminal import Terminal
+    from cleargate.reports.views.analysis import blame_report
+    from cleargate.runs.options import Options
+
+    outputs = Outputs(json, html, markdown, has_step_summary=True)
+    require_writable(write)
+    options = Options(
+        prompt=prompt,
+        model=model,
+        base_url=base_url,
+        concurrency=concurrency,
+        base_ref=base_ref,
+        max_calls=max_calls,
+        max_cost=max_cost,
+    )
+    plan = find.plan_blame(suite, options)
+    if write:
+        repair.require_free(plan, write)
+    if dry_run:
+        Terminal().lines(find.estimate_lines(plan))
+        return 0
+    with showing_progress("Asking mixtures"):
+        blamed = find.blame(plan)
+    result = blamed.result
+    try:
+        if write and blamed.edit and result.culprits:
+            step = repair.write_repair(plan, blamed.edit, blamed.without_culprits, write)
+            result = result.model_copy(update={"next_step": step})
+    finally:  # it is paid for, even if it cannot be written
+        outputs.show(blame_report(result), result)
+    return result.exit_code
 
 
 def wobble(
@@ -43,11 +100,10 @@ def wobble(
 
     Example: cleargate wobble my-suite --param temperature=0.7
     """
-    from cleargate.analysis.wobble.measure import draw, measure, plan_stored, plan_wobble
-    from cleargate.cli.progress import showing_progress
+    from cleargate.analysis.wobble_runs import draw, measure, plan_stored, plan_wobble
     from cleargate.gate.rules import DEEP_BASELINE_DRAWS
     from cleargate.reports.terminal import Terminal
-    from cleargate.reports.views.wobble import wobble_report
+    from cleargate.reports.views.analysis import wobble_report
     from cleargate.runs.estimate import estimate
     from cleargate.runs.options import Options
     from cleargate.runs.results import save_result
@@ -71,7 +127,7 @@ def wobble(
     if stored:
         plan, run = plan_stored(suite, options, stored)
     else:
-        plan = plan_wobble(suite, options, dict(map(_assignment, param or ())))
+        plan = plan_wobble(suite, options, dict(map(_parse_param, param or ())))
         if dry_run:
             for line in estimate(plan).lines:
                 Terminal().line(line)
@@ -80,12 +136,13 @@ def wobble(
         with showing_progress():
             run = draw(plan)
     result = measure(plan, run, stored=bool(stored))
-    save_result(plan.suite.store, "wobble", result, [run.run_id] if run.kind == "wobble" else [])
+    run_ids = [run.run_id] if run.kind == "wobble" else []
+    save_result(plan.suite.store, "wobble", result, run_ids)
     outputs.show(wobble_report(result), result)
     return 0
 
 
-def _assignment(text: str) -> tuple[str, Any]:
+def _parse_param(text: str) -> tuple[str, Any]:
     from cleargate.files.document import plain, scalar
 
     name, equals, value = (part.strip() for part in text.partition("="))
@@ -122,11 +179,9 @@ def drill(
 
     Example: cleargate drill my-suite --dry-run
     """
-    from cleargate.analysis.drill.plan import plan_drill, plan_rephrasing
-    from cleargate.analysis.drill.running import run_drill
-    from cleargate.cli.progress import showing_progress
+    from cleargate.analysis.drill.running import plan_drill, plan_rephrasing, run_drill
     from cleargate.reports.terminal import Terminal
-    from cleargate.reports.views.drill import announcement, drill_report
+    from cleargate.reports.views.analysis import drill_plan_line, drill_report
     from cleargate.runs.options import Options
     from cleargate.runs.results import save_result
 
@@ -148,7 +203,7 @@ def drill(
         plan = plan_rephrasing(suite, options)
     else:
         plan = plan_drill(suite, options, listed_only=listed)
-    Terminal().line(announcement(plan))
+    Terminal().line(drill_plan_line(plan))
     if dry_run:
         return 0
     with showing_progress("Drilling"):
@@ -188,10 +243,9 @@ def compare(
 
     Example: cleargate compare my-suite --prompt v1 --prompt v2
     """
-    from cleargate.analysis.compare.running import plan_comparison, run_comparison
-    from cleargate.cli.progress import showing_progress
+    from cleargate.analysis.comparison_runs import plan_comparison, run_comparison
     from cleargate.reports.terminal import Terminal
-    from cleargate.reports.views.comparison import comparison_report
+    from cleargate.reports.views.analysis import comparison_report
     from cleargate.runs.estimate import estimate
     from cleargate.runs.options import Options
     from cleargate.runs.results import save_result
@@ -241,8 +295,7 @@ def judge(
     Example: cleargate judge my-suite --labels labels.csv --min-kappa 0.6
     """
     from cleargate.analysis.judge_trial import try_judge
-    from cleargate.cli.progress import showing_progress
-    from cleargate.reports.views.judge import judge_report
+    from cleargate.reports.views.analysis import judge_report
     from cleargate.runs.results import save_result
     from cleargate.suite.load import load_suite
 

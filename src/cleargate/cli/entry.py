@@ -20,12 +20,12 @@ _EXIT_SECONDS = 5
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
     # Nearly all that a run allocates lives to its end, so frequent collections find nothing.
-    gc.set_threshold(200_000)
+    gc.set_threshold(1_000_000)
     # httpx imports a command line of its own, with click and pygments, unless that import fails.
     sys.modules.setdefault("httpx._main", None)  # type: ignore[arg-type]
     process.take_over()
     code = invoke(sys.argv[1:])
-    gc.freeze()  # nor does the one at exit
+    gc.freeze()  # the collection at exit would find nothing either
     _exit_despite_threads(code)
     sys.exit(code)
 
@@ -53,11 +53,13 @@ def invoke(arguments: Sequence[str]) -> int:
         _complain(f"error: {error}")
         return error.exit_code
     except KeyboardInterrupt:
-        resumable = arguments and arguments[0] in ("run", "compare", "baseline", "wobble")
-        kept = " The answers so far are kept: add --resume to go on." if resumable else ""
-        if arguments and arguments[0] in ("release", "rollback"):
-            kept = " Repeat the command to finish it."
-        _complain(f"Stopped, with no verdict.{kept}")
+        command = arguments[0] if arguments else None
+        message = "Stopped, with no verdict."
+        if command in ("run", "compare", "baseline", "wobble"):
+            message += " The answers so far are kept: add --resume to go on."
+        elif command in ("release", "rollback"):
+            message += " Repeat the command to finish it."
+        _complain(message)
     except BaseException as error:
         if os.environ.get("CLEARGATE_DEBUG"):
             import traceback

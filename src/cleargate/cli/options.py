@@ -1,5 +1,6 @@
 """Arguments and flags that several commands share, so that they read the same in each."""
 
+import os
 from pathlib import Path
 from typing import Annotated
 
@@ -41,9 +42,17 @@ AsFlow = Annotated[
     bool,
     Option("--prefect", help="Run as a Prefect flow, as it does whenever PREFECT_API_URL is set."),
 ]
+Week = Annotated[
+    str | None, Option(metavar="2026-W50", help="An ISO week. By default, the last complete one.")
+]
 NoSlack = Annotated[bool, Option("--no-slack", help="Do not post to Slack.")]
 Json = Annotated[Path | None, Option("--json", metavar="FILE", help="Write the result as JSON.")]
 Html = Annotated[Path | None, Option(metavar="FILE", help="Write the report as one HTML file.")]
 Markdown = Annotated[
     Path | None, Option(metavar="FILE", help="Write the report as Markdown, as for a pull request.")
 ]
+
+
+def wants_flow(prefect: bool) -> bool:
+    """Whether `--prefect` is given, or a Prefect server is set."""
+    return prefect or bool(os.environ.get("PREFECT_API_URL"))

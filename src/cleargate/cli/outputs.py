@@ -1,7 +1,9 @@
-"""Where a command's result goes: to the terminal, and to the files that its flags name."""
+"""What a command shows: its progress, then its result, on the terminal and in files."""
 
 import os
-from collections.abc import Iterable
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -15,11 +17,17 @@ if TYPE_CHECKING:
 
 
 def require_writable(*paths: Path | None) -> None:
-    for path in filter(None, paths):
-        existing = next(place for place in (path, *path.absolute().parents) if place.exists())
-        if (existing is path) == existing.is_dir() or not os.access(existing, os.W_OK):
+    for path in paths:
+        if path and not _is_writable(path):
             fix = "Name a file in a folder that you may write to."
             raise InputError("no file can be written there.", fix, path)
+
+
+def _is_writable(path: Path) -> bool:
+    if path.exists():
+        return not path.is_dir() and os.access(path, os.W_OK)
+    nearest = next(parent for parent in path.absolute().parents if parent.exists())
+    return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
 @dataclass(frozen=True)
@@ -67,3 +75,48 @@ class Outputs:
             from cleargate.reports.html.site import report_html
 
             write_output(self.html, report_html(report))
+
+
+@contextmanager
+def showing_progress(label: str = "Drawing") -> Iterator[None]:
+    """On standard error: warnings before the first call, and a progress bar if it is a terminal."""
+    from cleargate.model.text import visible
+    from cleargate.redaction import redact
+    from cleargate.runs.answers import listening, warner
+
+    def warn(line: str) -> None:
+        print(f"Warning: {visible(redact(line))}", file=sys.stderr, flush=True)
+
+    with listening(warner, warn), _bar(label):
+        yield
+
+
+@contextmanager
+def _bar(label: str) -> Iterator[None]:
+    if not sys.stderr.isatty():
+        yield
+        return
+    from rich import progress
+    from rich.console import Console
+
+    from cleargate.runs.answers import listener, listening
+
+    bar = progress.Progress(
+        progress.SpinnerColumn(),
+        progress.TextColumn(label),
+        progress.BarColumn(),
+        progress.MofNCompleteColumn(),
+        progress.TimeElapsedColumn(),
+        console=Console(stderr=True),
+        transient=True,
+        redirect_stdout=sys.stdout.isatty(),
+    )
+    task = bar.add_task(label, total=None)
+
+    def show(done: int, total: int) -> None:
+        if not bar.live.is_started:  # not sooner: a model's download has a bar of its own
+            stack.enter_context(bar)
+        bar.update(task, completed=done, total=total)
+
+    with ExitStack() as stack, listening(listener, show):
+        yield

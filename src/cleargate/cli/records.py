@@ -8,7 +8,7 @@ from typer import Option
 from cleargate.cli import options as flags
 from cleargate.cli.outputs import Outputs
 
-Counting = Annotated[bool, Option("--dry-run", help="Count the files, and change nothing.")]
+CountOnly = Annotated[bool, Option("--dry-run", help="Count the files, and change nothing.")]
 
 
 def history(
@@ -36,8 +36,8 @@ def history(
     require_store(loaded)
     start = None if since is None else read_time(since, loaded, "--since", time.min)
     end = None if at is None else read_time(at, loaded, "--at", time.max)
-    found = history_of(loaded, start, end)
-    outputs.show(history_report(found, loaded.zone), found)
+    result = history_of(loaded, start, end)
+    outputs.show(history_report(result, loaded.zone), result)
     return 0
 
 
@@ -46,14 +46,14 @@ def forget(
     text: Annotated[str, Option("--text", metavar="TEXT", help="What to erase, in any case.")] = "",
     by: Annotated[str, Option(metavar="NAME", help="Who decides.")] = "",
     reason: Annotated[str, Option(metavar="TEXT", help="Why. It is kept, without the text.")] = "",
-    dry_run: Counting = False,
+    dry_run: CountOnly = False,
 ) -> int:
     """Erase a text, such as a customer's name, from the store.
 
     Example: cleargate forget my-suite --text ada@example.com --by "Your Name" --reason "asked"
     """
     from cleargate.erasure.forget import forget as erase
-    from cleargate.errors import place, some
+    from cleargate.errors import place, short_list
     from cleargate.model.text import plural
     from cleargate.monitor.status import require_store
     from cleargate.reports.terminal import Terminal
@@ -62,14 +62,17 @@ def forget(
     out, loaded = Terminal(), load_suite(suite)
     require_store(loaded)
     result = erase(loaded, text, by, reason, dry_run=dry_run)
+    headline, verb = ("WOULD ERASE", "is") if dry_run else ("ERASED", "was")
     if result.erasure.files:
-        out.banner("WOULD ERASE" if dry_run else "ERASED", "good", loaded.name)
+        out.banner(headline, "good", loaded.name)
     else:
         out.banner("NOT FOUND", "warn", loaded.name)
     files = plural(result.erasure.files, "file")
-    out.line(f"The text {'is' if dry_run else 'was'} in {files} of the store.")
+    out.line(f"The text {verb} in {files} of the store.")
     if result.prompts:
-        out.line(f"A rollback to these versions will need git: {some(result.prompts)}.", "yellow")
+        out.line(
+            f"A rollback to these versions will need git: {short_list(result.prompts)}.", "yellow"
+        )
     if result.still_in:
         out.line("These files of the suite hold it. Edit them, and mind git's history:", "yellow")
     for path in result.still_in:
@@ -85,7 +88,7 @@ def prune(
     older_than: Annotated[int, Option(metavar="DAYS", help="The age from which to drop them.")],
     by: Annotated[str | None, Option(metavar="NAME", help="Who decides.")] = None,
     reason: Annotated[str, Option(metavar="TEXT", help="Kept in the history.")] = "",
-    dry_run: Counting = False,
+    dry_run: CountOnly = False,
 ) -> int:
     """Drop old answers and inputs. Decisions, counts and what is in use are kept.
 

@@ -1,4 +1,4 @@
-"""The commands that move a version on: `baseline`, `deploy`, `release`, `rollback`."""
+"""The commands that move a version on: `baseline`, `deploy`, `release`, `rollback`, `approve`."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Option
 
 from cleargate.cli import options as flags
-from cleargate.cli.outputs import Outputs
-from cleargate.errors import InputError, place, some
-from cleargate.model.step import Step
+from cleargate.cli.outputs import Outputs, showing_progress
+from cleargate.errors import InputError, Refusal, place, short_list
+from cleargate.model.note import Step
 
 if TYPE_CHECKING:
     from cleargate.model.release import Deployment
@@ -63,20 +63,19 @@ def baseline(
 
     Example: cleargate baseline my-suite --prompt v2
     """
-    from cleargate.cli.progress import showing_progress
     from cleargate.release.recording import plan_baseline, record
     from cleargate.reports.terminal import Terminal
-    from cleargate.reports.views.baseline import baseline_report
+    from cleargate.reports.views.release import baseline_report
     from cleargate.runs.estimate import estimate
     from cleargate.runs.options import Options
     from cleargate.suite.load import load_suite
 
     outputs = Outputs(html=html, markdown=markdown)
     if merge or restore:
-        if merge == restore or new or dry_run or prompt:
+        if (merge and restore) or new or dry_run or prompt:
             cause = "--merge and --restore take no --new, --prompt or --dry-run, nor each other."
             raise InputError(cause, "Give one of them by itself.")
-        outputs.show(_repair(suite, accept, merge=merge))
+        outputs.show(_repair_baseline(suite, accept, merge=merge))
         return 0
     options = Options(
         prompt=prompt,
@@ -98,19 +97,20 @@ def baseline(
     return 0
 
 
-def _repair(path: Path, accept: str | None, *, merge: bool) -> "Report":
+def _repair_baseline(path: Path, accept: str | None, *, merge: bool) -> "Report":
     from cleargate.release.baseline_repair import merge_baseline, restore_baseline
     from cleargate.reports.report import Report
     from cleargate.runs.baseline_file import changes
     from cleargate.suite.load import load_suite
 
-    suite, steps = load_suite(path), []
+    suite = load_suite(path)
     written = merge_baseline(suite) if merge else restore_baseline(suite, accept)
     version = written.prompt_version or "the code that it was recorded on"
     wrote = f"Wrote {place(suite.baseline_path)}: the baseline of {version}. Nothing was called."
+    steps = []
     with suppress(InputError):  # the fixtures may be in conflict too
         changed = changes(written, suite.fixtures)
-        if lacking := some([*changed.new, *changed.edited]):
+        if lacking := short_list([*changed.new, *changed.edited]):
             command = f"cleargate baseline {suite.argument} --new"
             steps.append(Step(f"It lacks {lacking}. Add them:", command))
     steps.append(Step("Commit it. The next run compares your version with it."))
@@ -143,10 +143,8 @@ def deploy(
     from cleargate.reports.terminal import Terminal
     from cleargate.reports.views.release import decided_report
 
-    outputs, signature = (
-        Outputs(html=html, markdown=markdown),
-        shipping.Signature.of(by, reason, override_by),
-    )
+    outputs = Outputs(html=html, markdown=markdown)
+    signature = shipping.Signature.of(by, reason, override_by)
     candidate = load_candidate(suite, prompt)
     if form and not dry_run:
         clearance = may_ship(candidate, signature.releaser(candidate.suite))
@@ -157,13 +155,16 @@ def deploy(
             ask_approval(candidate.suite, candidate.run, Terminal().line)
             candidate = load_candidate(suite, prompt)  # the files and the store may have moved on
     deployment = shipping.allowed_deployment(candidate, signature)
-    verdict, before, recorded = "MAY SHIP", candidate.plan.live, deployment
-    if not dry_run:
+    before = candidate.plan.live
+    if dry_run:
+        recorded, verdict = deployment, "MAY SHIP"
+    else:
         recorded, is_new = shipping.record_deployment(candidate, deployment)
         verdict = "DEPLOYED" if is_new else "ALREADY LIVE"
     done = [f"Run {candidate.run.run_id} is {candidate.run.verdict}: {candidate.run.summary}."]
     if before and before.version != deployment.version:  # a forgotten --prompt is a rollback
-        done.append(f"It {'would replace' if dry_run else 'replaces'} {before.version}.")
+        verb = "would replace" if dry_run else "replaces"
+        done.append(f"It {verb} {before.version}.")
     if override_by and not deployment.override_authorized_by:
         done.append("Nothing blocks it, so no override is recorded.")
     loaded, cautions = candidate.suite, list(shipping.cautions(candidate, deployment))
@@ -209,7 +210,6 @@ def release(
 
     Example: cleargate release my-suite --prompt v2
     """
-    from cleargate.cli.progress import showing_progress
     from cleargate.posts.decisions import release_and_post
     from cleargate.release.deploy import Signature
     from cleargate.reports.views.release import release_report
@@ -247,17 +247,91 @@ def rollback(
     from cleargate.release.rollback import roll_back
     from cleargate.reports.views.release import decided_report
 
-    outputs, result = (
-        Outputs(html=html, markdown=markdown),
-        roll_back(suite, prompt, by, reason, to),
-    )
+    outputs = Outputs(html=html, markdown=markdown)
+    result = roll_back(suite, prompt, by, reason, to)
     loaded, deployment, cautions = result.suite, result.deployment, result.cautions
     try:
         report = decided_report(
             loaded, deployment, "rollback", done=result.done, cautions=cautions, left=result.left
         )
         report = replace(report, subject=f"{loaded.name} {deployment.version}")
-        outputs.show(replace(report, verdict="ALREADY LIVE") if result.was_live else report)
+        if result.was_live:
+            report = replace(report, verdict="ALREADY LIVE")
+        outputs.show(report)
     finally:
         _announce(loaded, deployment, cautions, slack=bool(deployment.rollback) and not no_slack)
+    return 0
+
+
+def approve(
+    suite: flags.Suite,
+    prompt: flags.Prompt = None,
+    by: Annotated[
+        str | None, Option(metavar="NAME", help="Who approves. Without it, they are only listed.")
+    ] = None,
+    note: Annotated[str, Option(metavar="TEXT", help="Kept with the approval.")] = "",
+    id: flags.Ids = None,
+    run: Annotated[
+        str | None, Option(metavar="RUN", help="Refuse if a newer run has replaced this one.")
+    ] = None,
+    withdraw: Annotated[
+        bool, Option("--withdraw", help="Take back the run's approvals, before its release.")
+    ] = False,
+    no_slack: flags.NoSlack = False,
+) -> int:
+    """List or approve what holds up a release: shifts, suspect fixtures, or a sign-off.
+
+    Example: cleargate approve my-suite --prompt v2 --by "Your Name"
+    """
+    from cleargate.posts.decisions import post_approval, post_owed_approvals
+    from cleargate.release import approvals
+    from cleargate.release.candidate import load_candidate
+    from cleargate.release.shipping import require_run
+    from cleargate.reports.views.release import approval_report
+
+    if withdraw:
+        if by is None or id:
+            raise InputError("--withdraw takes back all approvals.", "Give it --by, and no --id.")
+        return _withdraw(suite, prompt, run, by, note, slack=not no_slack)
+    candidate = load_candidate(suite, prompt)
+    loaded, newest = candidate.suite, require_run(candidate)
+    if run not in (None, newest.run_id):
+        cause = f"a deploy would use run {newest.run_id}, not {run}."
+        raise Refusal(cause, f"Look at that one: {candidate.command('approve')}")
+    posts = [] if no_slack else post_owed_approvals(loaded, newest)
+    approval = None
+    # Repeating the command makes up for a post that failed.
+    if by is not None and (not posts or approvals.is_waiting(loaded, candidate.ledger, newest)):
+        approval = approvals.approve(loaded, newest, by, note, id)
+        if not no_slack:
+            posts.append(post_approval(loaded, newest, approval))
+    report = approval_report(candidate, newest, approval)
+    Outputs().show(report, remarks=(delivery.news for delivery in posts))
+    return 0
+
+
+def _withdraw(
+    path: Path, version: str | None, run_id: str | None, by: str, note: str, *, slack: bool
+) -> int:
+    """It takes the newest approved run, whatever has become of the suite's files since."""
+    from cleargate.ledger import Ledger
+    from cleargate.posts.decisions import post_withdrawal
+    from cleargate.release.approvals import withdraw, withdrawable
+    from cleargate.reports.report import Report
+    from cleargate.runs.run import find_run
+    from cleargate.suite.load import load_suite
+
+    suite = load_suite(path)
+    ledger = Ledger(suite.store)
+    approved = {approval.run_id for approval in withdrawable(ledger).values()}
+    of_version = [run.run_id for run in ledger.runs if version in (None, run.prompt_version)]
+    newest_approved = next((id for id in of_version if id in approved), None)
+    newest = next(iter(of_version), "last")
+    run = find_run(suite.store, run_id or newest_approved or newest)
+    reasons = [
+        f"The approval of {approval.approved_by} for run {run.run_id} no longer counts."
+        for approval in withdraw(suite, run.run_id, by, note)
+    ]
+    remarks = [post_withdrawal(suite, run, by, note).news] if slack else []
+    Outputs().show(Report("WITHDRAWN", run.subject, "warn", reasons=reasons), remarks=remarks)
     return 0

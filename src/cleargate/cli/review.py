@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option, Typer
 
 from cleargate.cli import options as flags
-from cleargate.cli.help import Command, Group
+from cleargate.cli.app import Command, CommandGroup
 from cleargate.cli.outputs import Outputs
 from cleargate.errors import InputError
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cleargate.suite.load import Suite
 
 
-class _ListsByDefault(Group):
+class _ListsByDefault(CommandGroup):
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         """`review SUITE` lists. A word that is no path is left to be a misspelt command."""
         if args and args[0] not in (*self.commands, *ctx.help_option_names):
@@ -63,9 +63,10 @@ def list_queue(
 
     loaded = _load(suite)
     store = loaded.store
-    found = entries(store, waiting=None if all else True, week=_week(week), limit=limit + 1)
-    holds, has_more = Ledger(store).active_holds, len(found) > limit
-    Outputs().show(queue_report(loaded, found[:limit], counts(store), holds, has_more))
+    waiting = None if all else True
+    queued = entries(store, waiting=waiting, week=_week(week), limit=limit + 1)
+    holds, has_more = Ledger(store).active_holds, len(queued) > limit
+    Outputs().show(queue_report(loaded, queued[:limit], counts(store), holds, has_more))
     return 0
 
 
@@ -93,8 +94,8 @@ def agree(suite: flags.Suite, names: Names, by: By = "", note: Note = "") -> int
     from cleargate.monitor.review.decisions import record_review
 
     with _reviewing(suite) as loaded:
-        made = record_review(loaded, *names, agree=True, note=note, by=by)
-        _say(f"Agreed with {len(made):,}.")
+        reviews = record_review(loaded, *names, agree=True, note=note, by=by)
+        _say(f"Agreed with {len(reviews):,}.")
     return 0
 
 
@@ -117,11 +118,11 @@ def disagree(
 
     with _reviewing(suite) as loaded:
         given = {"note": note, "by": by, "must_say": must_say, "must_not_say": must_not_say}
-        made = record_review(
+        reviews = record_review(
             loaded, *names, agree=False, right_path=path, new_path=new_path, **given
         )
-        why = f"the right path is {made[0].right_path}" if path.strip() else "the answer is bad"
-        _say(f"Disagreed with {len(made):,}: {why}.")
+        why = f"the right path is {reviews[0].right_path}" if path.strip() else "the answer is bad"
+        _say(f"Disagreed with {len(reviews):,}: {why}.")
     return 0
 
 
@@ -139,12 +140,16 @@ def export(suite: flags.Suite, file: Sheet, week: Week = None, all: All = False)
     from cleargate.monitor.review.sheet import columns_to_fill, export_sheet
 
     loaded = _load(suite)
-    if not (found := entries(loaded.store, waiting=None if all else True, week=_week(week))):
-        cause = f"nothing{f' of {week}' if week else ''} {'is queued' if all else 'waits'}."
+    waiting = None if all else True
+    queued = entries(loaded.store, waiting=waiting, week=_week(week))
+    if not queued:
+        subject = f"nothing of {week}" if week else "nothing"
+        cause = f"{subject} is queued." if all else f"{subject} waits."
         raise InputError(cause, f"See the queue: cleargate review {loaded.argument} --all")
-    to_fill = columns_to_fill(Paths(loaded), found)
-    export_sheet(found, file, to_fill)
-    _say(f"Wrote {plural(len(found), 'execution')} to {file}. It holds inputs: keep it out of git.")
+    to_fill = columns_to_fill(Paths(loaded), queued)
+    export_sheet(queued, file, to_fill)
+    executions = plural(len(queued), "execution")
+    _say(f"Wrote {executions} to {file}. It holds inputs: keep it out of git.")
     choices = "agree or disagree" if "right_path" in to_fill else "good or bad"
     _say(f"Fill in decision ({choices}), {', '.join(to_fill[1:-1])} and {to_fill[-1]}.")
     _say(f"Then: cleargate review import {loaded.argument} {quote(str(file))}")
@@ -194,7 +199,7 @@ def promote(
     Example: cleargate review promote my-suite --dry-run
     """
     from cleargate.monitor.review import promotion
-    from cleargate.monitor.review.editor import edited_preview
+    from cleargate.monitor.review.promotion import edited_preview
     from cleargate.reports.views.review import promotion_report
 
     loaded = _load(suite)
@@ -206,7 +211,8 @@ def promote(
     if not dry_run:
         promotion.dismiss(loaded.store, planned.duplicates)
     Outputs().show(promotion_report(planned, is_written=not dry_run))
-    return 2 if planned.skipped and not planned.drafts else 0
+    all_were_skipped = planned.skipped and not planned.drafts
+    return 2 if all_were_skipped else 0
 
 
 @review.command(cls=Command)
@@ -251,8 +257,8 @@ def accuracy(
     from cleargate.reports.views.review import accuracy_report
 
     outputs = Outputs(json, html, markdown)
-    found = estimate(_load(suite), prompt, _week(since))
-    outputs.show(accuracy_report(found), found)
+    result = estimate(_load(suite), prompt, _week(since))
+    outputs.show(accuracy_report(result), result)
     return 0
 
 
@@ -267,21 +273,22 @@ def _reviewing(path: Path, slack: bool = True) -> Iterator["Suite"]:
 
     suite = _load(path)
     held = {hold.name for hold in Ledger(suite.store).active_holds}
-    known, decided = overruled(suite.store), decisions(suite.store)
+    overruled_before, decided_before = overruled(suite.store), decisions(suite.store)
     yield suite
     latest = decisions(suite.store)
     for ref in sorted(promoted(suite.store)):
-        if decided.get(ref) != latest.get(ref):
+        if decided_before.get(ref) != latest.get(ref):
             _say(promoted_line(ref))
     for ref, old in overruled(suite.store).items():
-        if old != known.get(ref):
+        if old != overruled_before.get(ref):
             _say(replaced_line(old))
     for hold in Ledger(suite.store).holds:
         if hold.name in held:
             _say(hold_line(hold))
-    for delivery in post_ended_holds(suite, held) if slack else ():
-        if delivery.news:
-            _say(delivery.news)
+    if slack:
+        for delivery in post_ended_holds(suite, held):
+            if delivery.news:
+                _say(delivery.news)
     now = counts(suite.store)
     _say(f"Review queue: {queue_line(now)}.")
     if now.to_promote:

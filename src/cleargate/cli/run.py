@@ -1,6 +1,5 @@
 """`cleargate run`."""
 
-import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -10,12 +9,13 @@ from urllib.parse import quote
 from typer import Option
 
 from cleargate.cli import options as flags
-from cleargate.cli.outputs import Outputs, require_writable
+from cleargate.cli.outputs import Outputs, require_writable, showing_progress
 
 if TYPE_CHECKING:
     from cleargate.reports.report import Report
     from cleargate.runs.options import Options
     from cleargate.runs.run import Run
+    from cleargate.suite.load import Suite
 
 
 def run(
@@ -89,8 +89,9 @@ def run(
         return _estimate(suite_paths(suites), options)
     outputs = Outputs(json, html, markdown, has_step_summary=True)
     require_writable(junit)
-    as_flow = prefect or shards not in (None, 1) or bool(os.environ.get("PREFECT_API_URL"))
-    as_flow = as_flow and not answers  # the file is on this machine, and there is nothing to call
+    as_flow = flags.wants_flow(prefect) or shards not in (None, 1)
+    if answers:  # the file is on this machine, and there is nothing to call
+        as_flow = False
     evaluate = partial(_evaluate, options=options, slack=not no_slack, as_flow=as_flow)
     if suite is None:
         return _run_many(suite_paths(suites), evaluate, outputs, junit)
@@ -121,10 +122,10 @@ def _estimate(paths: Sequence[Path], options: "Options") -> int:
 
 
 def _evaluate(path: Path, options: "Options", *, slack: bool, as_flow: bool) -> _Evaluated:
-    from cleargate.cli.progress import showing_progress
-
     with showing_progress():
-        return (_as_flow if as_flow else _directly)(path, options, slack)
+        if as_flow:
+            return _as_flow(path, options, slack)
+        return _directly(path, options, slack)
 
 
 def _write_junit(
@@ -163,7 +164,8 @@ def _run_many(
             pages[result.suite] = quote(page.name)
         return result
 
-    runs = Runs.of(*for_each(paths, run_one))
+    results, unread = for_each(paths, run_one)
+    runs = Runs.of(results, unread)
     summary = runs.report(pages)
     print_report(summary)
     _write_junit(junit, runs.suites, [(error.path, error.error) for error in runs.errors])
@@ -172,7 +174,6 @@ def _run_many(
 
 
 def _directly(path: Path, options: "Options", slack: bool) -> _Evaluated:
-    from cleargate.posts.runs import post_run
     from cleargate.release.advice import advised
     from cleargate.reports.views.run import run_report
     from cleargate.runs.caller import Caller
@@ -187,8 +188,19 @@ def _directly(path: Path, options: "Options", slack: bool) -> _Evaluated:
 
         result = with_culprits(evaluation, result)
     report = run_report(result, plan.suite.store)
-    remarks = [post_run(result, plan.suite, report=report).news] if slack else []
+    remarks = [_post(result, plan.suite, report)] if slack else []
     return _Evaluated(result, report, remarks)
+
+
+def _post(run: "Run", suite: "Suite", report: "Report") -> str:
+    """Returns what became of the post. Without Slack, the code that writes one is not imported."""
+    from cleargate.posts.delivery import is_set_up, undelivered
+
+    if not is_set_up(suite.environment):
+        return undelivered(suite.environment).news
+    from cleargate.posts.runs import post_run
+
+    return post_run(run, suite, report=report).news
 
 
 def _as_flow(path: Path, options: "Options", slack: bool) -> _Evaluated:

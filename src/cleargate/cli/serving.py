@@ -39,19 +39,20 @@ def status(
     def show_if_wrong(path: Path) -> SuiteStatus:
         """Of many suites, those that are well need only their row."""
         loaded = load_suite(path)
-        found = status_of(loaded)
-        if found.strict_exit_code:
-            print_report(status_report(found, loaded))
+        result = status_of(loaded)
+        if result.strict_exit_code:
+            print_report(status_report(result, loaded))
             Terminal().line()
-        return found
+        return result
 
     outputs = Outputs(json, html, markdown)
     if suite := one_suite(suites):
         loaded = load_suite(suite)
-        found = status_of(loaded)
-        outputs.show(status_report(found, loaded), found)
-        return found.strict_exit_code if strict else found.exit_code
-    statuses = Statuses.of(*for_each(suite_paths(suites), show_if_wrong), strict)
+        result = status_of(loaded)
+        outputs.show(status_report(result, loaded), result)
+        return result.strict_exit_code if strict else result.exit_code
+    results, unread = for_each(suite_paths(suites), show_if_wrong)
+    statuses = Statuses.of(results, unread, strict)
     outputs.show(statuses.report({}), statuses)
     return statuses.exit_code
 
@@ -72,8 +73,8 @@ def view(
 
     Example: cleargate view my-suite --open
     """
+    from cleargate.dashboard.app import address, listen, server
     from cleargate.dashboard.guard import SETTING, Guard
-    from cleargate.dashboard.server import address, listen, server
     from cleargate.reports.terminal import Terminal
     from cleargate.starter.prefect_file import load_suites
 

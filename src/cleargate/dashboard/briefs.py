@@ -1,5 +1,6 @@
-"""Stored runs in brief. A run never changes, so each is read in full once on a machine."""
+"""Stored runs and results in brief, for lists. They never change, so each is read in full once."""
 
+import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,18 +9,33 @@ from typing import TypeVar
 
 from pydantic import ValidationError
 
+from cleargate.analysis.comparison import Comparison
+from cleargate.analysis.drill.result import Drill
+from cleargate.analysis.judge_trial import JudgeTrial
+from cleargate.analysis.wobble_rates import Wobble
 from cleargate.errors import InputError
 from cleargate.files.text import write_whole
 from cleargate.gate.result import FixtureResult, Status, Verdict
 from cleargate.model.baseline import Count
-from cleargate.model.figure import Figure
 from cleargate.model.fingerprint import sha256
 from cleargate.model.record import FORMAT, Record
+from cleargate.model.text import Figure
+from cleargate.monitor.shadow.report import ShadowReport
+from cleargate.reports.report import Report
+from cleargate.reports.views.analysis import (
+    comparison_report,
+    drill_report,
+    judge_report,
+    wobble_report,
+)
 from cleargate.reports.views.run import WITH_VERDICT
-from cleargate.runs.figures import measured
+from cleargate.reports.views.shadow import shadow_report
+from cleargate.runs.figures import tracked_figures
 from cleargate.runs.options import RunKind
+from cleargate.runs.results import RESULTS, StoredResult, result_times
 from cleargate.runs.run import KIND, Run
 from cleargate.store import Store
+from cleargate.suite.load import Suite
 
 _CACHE = "briefs-1"
 
@@ -37,7 +53,7 @@ class _Counted:
 
 
 class _Outline(Run):
-    """Most of the time that a large run takes to read goes to details of its fixtures."""
+    """A run without the details of its fixtures, which take most of the time to read."""
 
     fixtures: tuple[_Counted, ...]  # type: ignore[assignment]
 
@@ -85,13 +101,13 @@ class Brief(Record):
             partial=bool(is_selected or run.counts.get(Status.SKIPPED)),
             fresh=run.calls > 0 and not run.cached,
             needs_approval=is_waiting and not run.cannot_ship,
-            figures=tuple(measured(run)),
+            figures=tuple(tracked_figures(run)),
             flips=flips if counts else None,
         )
 
     @property
     def title(self) -> str:
-        """Such as "run v2 BLOCKED"."""
+        """Its kind, version and headline, such as "run v2 BLOCKED"."""
         return " ".join(filter(None, (self.kind, self.prompt_version, self.headline)))
 
     @property
@@ -100,22 +116,22 @@ class Brief(Record):
 
 
 def tally(result: FixtureResult) -> Count:
-    """Errors are neither passes nor failures."""
+    """Returns the passes among the answered draws. Errors are neither passes nor failures."""
     return Count(result.passes, result.draws - result.errors)
 
 
 @dataclass(frozen=True)
-class Listed:
+class ListedRuns:
     briefs: Sequence[Brief]
     """Newest first."""
     faults: Sequence[str]
-    """One damaged run must not hide the rest."""
+    """Why runs could not be read. One damaged run must not hide the rest."""
 
 
 def readable(
     briefs: Iterable[Brief], read: Callable[[str], T], faults: list[str]
 ) -> Iterator[tuple[Brief, T]]:
-    """Each run with what `read` gives for its id. One that is damaged adds to `faults` instead."""
+    """Yields each run with what `read` gives for its id. A damaged one adds to `faults`."""
     for brief in briefs:
         try:
             yield brief, read(brief.run_id)
@@ -124,11 +140,13 @@ def readable(
 
 
 class Briefs:
+    """The suite's stored runs in brief, each of which is read in full once on a machine."""
+
     def __init__(self, store: Store) -> None:
         self.store = store
         self._known: dict[str, Brief] = {}
 
-    def read(self) -> Listed:
+    def read(self) -> ListedRuns:
         briefs, faults = [], []
         for name in reversed(self.store.names(KIND)):
             try:
@@ -136,15 +154,61 @@ class Briefs:
                     briefs.append(self._known.setdefault(name, brief))
             except InputError as error:
                 faults.append(str(error))
-        return Listed(briefs, faults)
+        return ListedRuns(briefs, faults)
 
     def _load(self, name: str) -> Brief | None:
         path = self.store.local / _CACHE / f"{sha256(name)[:32]}.json"
         with suppress(OSError, ValidationError):
             return Brief.model_validate_json(path.read_bytes())
-        if (run := _outline(self.store, name)) is None:
+        run = _outline(self.store, name)
+        if run is None:
             return None
         brief = Brief.of(run)
         with suppress(OSError):  # a store that may only be read is merely slower
             write_whole(path, brief.model_dump_json().encode())
         return brief
+
+
+def result_report(stored: StoredResult, name: str, suite: Suite) -> Report:
+    fields, where = json.dumps(stored.result), f"{suite.store.blobs}: the result {name}"
+    match stored.kind:
+        case "wobble":
+            return wobble_report(Wobble.parse(fields, where))
+        case "compare":
+            return comparison_report(Comparison.parse(fields, where))
+        case "drill":
+            return drill_report(Drill.parse(fields, where))
+        case "shadow":
+            return shadow_report(ShadowReport.parse(fields, where), suite.argument)
+        case "judge":
+            return judge_report(JudgeTrial.parse(fields, where))
+
+
+@dataclass(frozen=True)
+class ListedResult:
+    name: str
+    kind: str
+    run_ids: tuple[str, ...]
+    report: Report
+    """Only its headline and figures, which quote no answer."""
+
+
+class Results:
+    """The suite's stored results, each of which is read only once."""
+
+    def __init__(self, suite: Suite) -> None:
+        self._suite = suite
+        self._known: dict[str, ListedResult] = {}
+
+    def read(self, faults: list[str]) -> list[ListedResult]:
+        """Returns the results, newest first. One that is damaged adds to `faults` instead."""
+        names = list(result_times(self._suite.store))[::-1]
+        for name in set(names) - self._known.keys():
+            try:
+                if stored := self._suite.store.get(RESULTS, name, StoredResult):
+                    whole = result_report(stored, name, self._suite)
+                    short = Report(whole.verdict, whole.subject, whole.tone, figures=whole.figures)
+                    self._known[name] = ListedResult(name, stored.kind, stored.run_ids, short)
+            except InputError as error:
+                faults.append(str(error))
+        return [self._known[name] for name in names if name in self._known]

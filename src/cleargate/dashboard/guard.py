@@ -24,8 +24,11 @@ class Guard:
 
     @classmethod
     def of(cls, host: str, allowed: Sequence[str], token: str | None) -> "Guard":
-        """A further name means a proxy, which opens a loopback server to others too."""
-        names = {_name(one) for one in allowed}
+        """Returns the guard, or refuses to let others in without a token.
+
+        An allowed name means a proxy, which opens a loopback server to others too.
+        """
+        names = {_host_name(name) for name in allowed}
         if "" in names:
             raise InputError("--allow-host takes a host's name.", "Such as gate.example.com.")
         if token and not (len(token) >= SHORTEST and token.isascii() and token.isprintable()):
@@ -37,9 +40,9 @@ class Guard:
         return cls(frozenset({*names, host.lower()} - {""}), token)
 
     def objection(self, request: Request) -> str | None:
-        """Why this request may come from another site's page."""
+        """Returns why this request may come from another site's page, or None."""
         host, origin = request.headers.get("host", ""), request.headers.get("origin")
-        name = _name(host)
+        name = _host_name(host)
         # Another site can point its own name at this machine, but never a bare address.
         if not (is_loopback_host(name) or name in self.names or (self.token and _is_address(name))):
             return "This Host is not allowed. Start cleargate view with --allow-host NAME."
@@ -62,7 +65,10 @@ class Guard:
 
     @property
     def cookie(self) -> tuple[str, str]:
-        """Not the token itself. Its name differs by token, as ports share their cookies."""
+        """The cookie's name and value, neither of which is the token itself.
+
+        The name differs by token, as ports share their cookies.
+        """
         digest = hmac.new((self.token or "").encode(), b"cleargate view", "sha256").hexdigest()
         return f"cleargate-{digest[:8]}", digest[8:]
 
@@ -71,12 +77,15 @@ def _same(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.encode(errors="replace"), wanted.encode())
 
 
-def _name(host: str) -> str:
+def _host_name(host: str) -> str:
+    """Returns the host without its port, or "" if it is not a plain host."""
     try:
         parts = urlsplit(f"//{host}")
     except ValueError:
         return ""
-    return parts.hostname or "" if parts.netloc == host and "@" not in host else ""
+    if parts.netloc != host or "@" in host:
+        return ""
+    return parts.hostname or ""
 
 
 def _is_address(name: str) -> bool:

@@ -10,8 +10,7 @@ from starlette.datastructures import QueryParams
 from starlette.requests import Request
 from starlette.responses import HTMLResponse, RedirectResponse, Response
 
-from cleargate.dashboard.briefs import Briefs
-from cleargate.dashboard.results import Results
+from cleargate.dashboard.briefs import Briefs, Results
 from cleargate.ledger import Ledger, kinds
 from cleargate.monitor.drift.history import ACKNOWLEDGEMENTS
 from cleargate.monitor.history import Event, events_of
@@ -65,14 +64,14 @@ class Visit:
         path: str = self.request.scope["path"]
         return path.removeprefix(unquote(self.pages.root)) or "/"
 
-    def go(self, path: str, /, **query: object) -> Response:
-        return go(self.pages.root + path, **query)
+    def redirect(self, path: str, /, **query: object) -> Response:
+        return redirect(self.pages.root + path, **query)
 
     def field(self, name: str) -> str:
         return self.fields.get(name, "")
 
     def number(self, name: str) -> int:
-        """0 for anything but a place in a list."""
+        """Returns the field as a place in a list, or 0 if it is anything else."""
         text = self.field(name)
         return int(text) if text.isdecimal() and len(text) < 10 else 0
 
@@ -94,14 +93,16 @@ class Visit:
         faults: Sequence[str] = (),
         **values: Any,
     ) -> Response:
-        """`faults` are the records that could not be read."""
+        """Returns a page that shows the report. `faults` are the records that cannot be read."""
         faults = list(dict.fromkeys(faults))
         return self.page(
             template, report=report, tabs=tabs, actions=actions, faults=faults, **values
         )
 
 
-def go(path: str, /, **query: object) -> Response:
-    """After a form, so that reloading the page does not send it again."""
+def redirect(path: str, /, **query: object) -> Response:
+    """Returns the redirect that follows a form, so that reloading does not send it again."""
     fields = urlencode({name: value for name, value in query.items() if value})
-    return RedirectResponse(f"{path}?{fields}" if fields else path, 303)
+    if fields:
+        path += f"?{fields}"
+    return RedirectResponse(path, 303)

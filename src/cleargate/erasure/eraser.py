@@ -10,32 +10,32 @@ from urllib.parse import quote
 
 from pydantic import TypeAdapter
 
-from cleargate.analysis.compare.result import Comparison
+from cleargate.analysis.comparison import Comparison
 from cleargate.analysis.drill.result import Drill
 from cleargate.analysis.judge_trial import JudgeTrial
-from cleargate.analysis.wobble.result import Wobble
+from cleargate.analysis.wobble_rates import Wobble
 from cleargate.ledger.holds import HoldRecord, HoldRelease
 from cleargate.model.answer import Answer, Outcome
 from cleargate.model.baseline import Baseline
 from cleargate.model.fall import stored_words
 from cleargate.model.release import Approval, Block, Deployment, Erasure, EventRecord, Withdrawal
-from cleargate.monitor.drift.judging import Verdicts
-from cleargate.monitor.drift.replays import DailyReplay
+from cleargate.monitor.drift.history import DailyReplay
 from cleargate.monitor.drift.report import DriftReport
+from cleargate.monitor.drift.scoring import Verdicts
 from cleargate.monitor.drift.summary import WeekSummary
 from cleargate.monitor.review.decisions import DecisionRecord
 from cleargate.monitor.review.queue import Copies, QueueBatch
 from cleargate.monitor.shadow.report import ShadowReport
 from cleargate.redaction import ERASED
 from cleargate.runs.copies import Copy
-from cleargate.runs.later_runs import Evidence
+from cleargate.runs.later_runs import LaterCounts
 from cleargate.runs.results import StoredResult
 from cleargate.runs.run import Run
-from cleargate.store.claims import Mark
+from cleargate.store.claims import ClaimMark
 
 _STORED = (
     *(Answer, Approval, Baseline, Block, Copies, Copy, DailyReplay, DecisionRecord, Deployment),
-    *(DriftReport, Erasure, EventRecord, Evidence, HoldRecord, HoldRelease, Mark, Outcome),
+    *(DriftReport, Erasure, EventRecord, LaterCounts, HoldRecord, HoldRelease, ClaimMark, Outcome),
     *(QueueBatch, Run, Verdicts, WeekSummary, Withdrawal),
     *(StoredResult, Comparison, Drill, JudgeTrial, ShadowReport, Wobble),
 )
@@ -50,7 +50,7 @@ _NUMBER = re.compile(r"-?[\d.]+(e[+-]?\d+)?")
 
 
 class Eraser:
-    """It finds the text in any letter case, and as JSON, YAML or an address would spell it."""
+    """Finds a text in any letter case, and as JSON, YAML or an address would spell it."""
 
     def __init__(self, text: str) -> None:
         self._text = text
@@ -68,7 +68,10 @@ class Eraser:
         return self._pattern.sub(ERASED, text)
 
     def from_json(self, text: str, *, numbers: bool = False) -> str:
-        """Returns the same object if nothing was erased. `numbers` is for users' own values."""
+        """Returns the JSON without the text, or the same object if nothing was erased.
+
+        `numbers` erases a number that equals the text too, and is for users' own values.
+        """
         value = json.loads(text)
         erased = self._from_value(value, numbers)
         return text if erased == value else json.dumps(erased)
@@ -77,14 +80,15 @@ class Eraser:
         if isinstance(value, str):
             return self.from_text(value)
         if isinstance(value, list):
-            return [self._from_value(item, numbers) for item in value]
+            return [self._from_value(inner, numbers) for inner in value]
         if not isinstance(value, dict):
-            return ERASED if numbers and str(value) == self._text else value
+            is_the_text = numbers and str(value) == self._text
+            return ERASED if is_the_text else value
         erased = {}
-        for key, item in value.items():
-            is_ours = key in _vocabulary() and not isinstance(item, (dict, list))
+        for key, inner in value.items():
+            is_ours = key in _vocabulary() and not isinstance(inner, (dict, list))
             new_key = key if _NUMBER.fullmatch(key) else self.from_text(key)
-            erased[new_key] = self._from_value(item, numbers and not is_ours)
+            erased[new_key] = self._from_value(inner, numbers and not is_ours)
         return erased
 
 
@@ -101,7 +105,8 @@ def _any_spelling(character: str) -> str:
     for cased in (character, character.lower(), character.upper()):
         spellings |= {cased, json.dumps(cased)[1:-1], quote(cased, errors="replace")}
         spellings.add(cased.encode("ascii", "backslashreplace").decode())  # as YAML has it
-    return f"(?:{'|'.join(map(re.escape, sorted(spellings, key=len, reverse=True)))})"
+    longest_first = sorted(spellings, key=len, reverse=True)
+    return f"(?:{'|'.join(map(re.escape, longest_first))})"
 
 
 @cache
@@ -116,6 +121,7 @@ def _words_in(schema: Any) -> Iterator[str]:
         yield from schema.get("properties", ())
         fixed = [*schema.get("enum", ()), schema.get("const")]
         yield from (word for word in fixed if isinstance(word, str))
-        schema = list(schema.values())
-    for part in schema if isinstance(schema, list) else ():
-        yield from _words_in(part)
+        yield from _words_in(list(schema.values()))
+    elif isinstance(schema, list):
+        for part in schema:
+            yield from _words_in(part)

@@ -1,6 +1,7 @@
 """Erases one text, such as a customer's name, from everything that the store holds of a suite."""
 
 import gzip
+import io
 import re
 import shutil
 import zipfile
@@ -11,16 +12,15 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
+import pyarrow.parquet as pq
 
 from cleargate.erasure.eraser import Eraser
-from cleargate.erasure.tables import read_table, table_bytes
 from cleargate.errors import CleargateError, InputError, Refusal
 from cleargate.files.columns import with_texts
 from cleargate.files.text import read_text
 from cleargate.ledger import Ledger, kinds
-from cleargate.ledger.index import INDEXES
-from cleargate.model.release import Erasure
-from cleargate.model.signature import person, remark
+from cleargate.ledger.snapshot import INDEXES
+from cleargate.model.release import Erasure, person, remark
 from cleargate.runs.stored_draws import AS_JSON, ATTACHMENTS
 from cleargate.store import Store
 from cleargate.suite.load import Suite
@@ -44,7 +44,7 @@ class Forgotten:
 
 
 def forget(suite: Suite, text: str, by: str, reason: str, *, dry_run: bool = False) -> Forgotten:
-    """Repeating it finishes an attempt that was cut short."""
+    """Erases the text from the store. Repeating it finishes an attempt that was cut short."""
     text = text.strip()
     if not by.strip() or not any(map(str.isalnum, reason)):
         fix = 'Add --by "Your Name" --reason "who asked, and when".'
@@ -77,7 +77,7 @@ def forget(suite: Suite, text: str, by: str, reason: str, *, dry_run: bool = Fal
 
 
 def _require_no_name(suite: Suite, eraser: Eraser) -> None:
-    """Records are matched by these names, so erasing one could lose a block."""
+    """Refuses a text in a name by which records are matched, as erasing it could lose a block."""
     names = {suite.name, *suite.spec.checks}
     for run in Ledger(suite.store).runs:
         identity = run.fingerprints
@@ -86,9 +86,10 @@ def _require_no_name(suite: Suite, eraser: Eraser) -> None:
     with suppress(CleargateError):  # a broken fixture must not delay an erasure
         names |= {name for case in suite.fixtures for name in case.check_names}
         names |= {case.dataset_name or "" for case in suite.fixtures}
-    if clash := next((name for name in sorted(names) if eraser.finds(name)), None):
-        cause = f"that text is part of {clash!r}, a name by which the records are matched."
-        raise Refusal(cause, "Give a longer text.")
+    for name in sorted(names):
+        if eraser.finds(name):
+            cause = f"that text is part of {name!r}, a name by which the records are matched."
+            raise Refusal(cause, "Give a longer text.")
 
 
 def _changes(store: Store, eraser: Eraser) -> Iterator[tuple[str, str, bytes | None]]:
@@ -112,8 +113,10 @@ def _changes(store: Store, eraser: Eraser) -> Iterator[tuple[str, str, bytes | N
 
 
 def _erased(file: str, data: bytes, eraser: Eraser, attachments: set[str]) -> bytes | None:
-    """Returns the file's new content, or None if it does not hold the text. The hashes of the
-    attachments of an input that does hold it are added to `attachments`."""
+    """Returns the file's new content, or None if it does not hold the text.
+
+    The hashes of the attachments of an input that does hold it are added to `attachments`.
+    """
     if not file.endswith(".parquet"):
         text = data.decode()
         erased = eraser.from_json(text)
@@ -133,7 +136,7 @@ def _erased(file: str, data: bytes, eraser: Eraser, attachments: set[str]) -> by
 
 
 def drop_indexes(store: Store) -> None:
-    """They copy records, and so could bring back what was taken out."""
+    """Discards the indexes, which copy records and so could bring back what was taken out."""
     for name in store.names(INDEXES):
         store.discard(INDEXES, name)
 
@@ -147,10 +150,12 @@ def _clear_this_machine(store: Store, eraser: Eraser) -> None:
 
 
 def _suite_files_with(suite: Suite, eraser: Eraser) -> Iterator[Path]:
-    """Yields those in its folder, and those elsewhere that it names."""
+    """Yields the files that hold the text, of those in the suite's folder or named by it."""
     spec = suite.spec
     named = [*spec.fixtures, *(dataset.file for dataset in spec.datasets), spec.baseline]
-    named += [spec.target.prompt_file, spec.drift and spec.drift.executions]
+    named.append(spec.target.prompt_file)
+    if spec.drift:
+        named.append(spec.drift.executions)
     paths = {suite.folder / name for name in named if isinstance(name, str)}
     paths.update(_files_under(suite.folder, skipping=suite.store.local))
     for path in sorted({path.resolve() for path in paths if path.is_file()}):
@@ -181,3 +186,14 @@ def _texts_in(path: Path) -> Iterator[str]:
             yield from (archive.read(member).decode(errors="replace") for member in members)
     else:
         yield read_text(path)
+
+
+def read_table(data: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data)).read()
+
+
+def table_bytes(table: pa.Table) -> bytes:
+    """Returns the table as a new Parquet file, so that its statistics hold no old value either."""
+    file = io.BytesIO()
+    pq.write_table(table, file, compression="zstd")
+    return file.getvalue()

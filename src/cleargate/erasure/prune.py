@@ -12,10 +12,9 @@ from cleargate.erasure.forget import CACHES, drop_indexes
 from cleargate.errors import InputError
 from cleargate.gate.result import Verdict
 from cleargate.ledger import Ledger, kinds
-from cleargate.ledger.outline import RunOutline
+from cleargate.ledger.snapshot import RunOutline
 from cleargate.model.record import time_of
-from cleargate.model.release import Erasure
-from cleargate.model.signature import person, remark
+from cleargate.model.release import Deployment, Erasure, person, remark
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.sample import SAMPLES
 from cleargate.monitor.review import queue
@@ -41,9 +40,9 @@ _QUOTING: dict[str, object] = {"excerpt": "", "reasons": ["the details were prun
 class Pruned:
     erasure: Erasure
     runs: int
-    """Whose answers were dropped."""
+    """How many runs had their answers dropped."""
     in_use: int
-    """The old runs whose answers were kept."""
+    """How many old runs kept their answers."""
 
 
 def prune(suite: Suite, days: int, by: str | None, reason: str, *, dry_run: bool = False) -> Pruned:
@@ -52,14 +51,14 @@ def prune(suite: Suite, days: int, by: str | None, reason: str, *, dry_run: bool
     store, now = suite.store, datetime.now(UTC)
     ledger, before = Ledger(store), now - timedelta(days=days)
     by = actor(suite) if by is None else person(by)
-    draws = {file: file[: file.index("-") + 5] for file in store.files(DRAWS) if "-" in file}
-    old = {id for id in draws.values() if _started_at(ledger, id) < before}
+    run_ids = {file: _run_id_of(file) for file in store.files(DRAWS) if "-" in file}
+    old = {id for id in run_ids.values() if _started_at(ledger, id) < before}
     in_use = old & _runs_in_use(suite, ledger, now)
     dropped = old - in_use
-    removed = [(DRAWS, file) for file, id in draws.items() if id in dropped]
-    kept_draws = [file for file, id in draws.items() if id not in dropped]
+    removed = [(DRAWS, file) for file, id in run_ids.items() if id in dropped]
+    kept_draws = [file for file, id in run_ids.items() if id not in dropped]
     removed += ((ATTACHMENTS, file) for file in _unused_attachments(store, kept_draws))
-    kept_runs = set(draws.values()) - dropped
+    kept_runs = set(run_ids.values()) - dropped
     removed += ((COPIES, f"{name}.json") for name in _unused_copies(suite, ledger, kept_runs))
 
     def is_old(week: str) -> bool:
@@ -68,9 +67,8 @@ def prune(suite: Suite, days: int, by: str | None, reason: str, *, dry_run: bool
     removed += ((SAMPLES, file) for file in store.files(SAMPLES) if is_old(file.partition(".")[0]))
     results = (name for name, time in result_times(store).items() if time < before)
     removed += ((RESULTS, f"{name}.json") for name in results)
-    refs = _unneeded_executions(
-        ledger, [batch for batch in queue.batches(store) if is_old(batch.week)]
-    )
+    old_batches = [batch for batch in queue.batches(store) if is_old(batch.week)]
+    refs = _unneeded_executions(ledger, old_batches)
     rewritten = [*_runs_without_quotes(store, dropped), *_copies_without(store, refs)]
     why = remark(reason) or f"older than {days:,} days"
     files = len(removed) + len(rewritten)
@@ -89,21 +87,32 @@ def prune(suite: Suite, days: int, by: str | None, reason: str, *, dry_run: bool
     return Pruned(erasure, len(dropped), len(in_use))
 
 
+def _run_id_of(file: str) -> str:
+    """Returns the id that starts the name of a file of draws: a time, a dash and 4 hex digits."""
+    return file[: file.index("-") + 5]
+
+
 def _started_at(ledger: Ledger, run_id: str) -> datetime:
     run = ledger.outlines.get(run_id)
     return run.started_at if run else time_of(run_id)
 
 
+def _deployments_in_use(ledger: Ledger) -> list[Deployment]:
+    """Returns the live deployment, and the one that a rollback would restore."""
+    return [deployment for deployment in (ledger.live, *ledger.ways_back[:1]) if deployment]
+
+
 def _runs_in_use(suite: Suite, ledger: Ledger, now: datetime) -> set[str]:
     """Returns the runs whose answers a later command may grade again or show for a sign-off."""
-    deployments = list(filter(None, [ledger.live, *ledger.ways_back[:1]]))
+    deployments = _deployments_in_use(ledger)
     baselines = [read_baseline(suite), *map(ledger.baseline_of, deployments)]
     ids = {id for baseline in baselines if baseline for id in baseline.drawn_in}
     ids |= {deployment.run_id for deployment in deployments if deployment.run_id}
     for deployment in deployments:
-        own = (run for run in ledger.runs if deployment.is_of(run.prompt_version, run.fingerprints))
-        if baselined := next((run for run in own if run.kind == "baseline"), None):
-            ids.add(baselined.run_id)
+        for run in ledger.runs:
+            if deployment.is_of(run.prompt_version, run.fingerprints) and run.kind == "baseline":
+                ids.add(run.run_id)
+                break
     # The oldest runs are their own blocks.
     oldest = (run for run in ledger.runs if not run.fingerprints.behaviour)
     blocked = {run.run_id for run in oldest if run.verdict is Verdict.BLOCKED}
@@ -131,7 +140,7 @@ def _unused_copies(suite: Suite, ledger: Ledger, kept_runs: set[str]) -> set[str
     unused = set(suite.store.names(COPIES))
     if not unused:
         return unused
-    deployments = list(filter(None, [ledger.live, *ledger.ways_back[:1]]))
+    deployments = _deployments_in_use(ledger)
     baselines = [read_baseline(suite), *map(ledger.baseline_of, deployments)]
     runs = (suite.store.get(kinds.RUNS, id, Run) for id in kept_runs)
     for record in chain(baselines, runs):
@@ -152,17 +161,17 @@ def _unneeded_executions(ledger: Ledger, batches: list[queue.QueueBatch]) -> set
 
 def _copies_without(store: Store, refs: set[str]) -> Iterator[tuple[str, str, bytes]]:
     for batch in queue.batches(store):
-        copies = (
-            store.get(queue.COPIES, batch.copies, queue.Copies) if refs & {*batch.refs} else None
-        )
+        if refs.isdisjoint(batch.refs):
+            continue
+        copies = store.get(queue.COPIES, batch.copies, queue.Copies)
         if copies is None:
             continue
         items = tuple(_emptied(item) if item.ref in refs else item for item in copies.items)
         yield queue.COPIES, f"{batch.copies}.json", queue.as_stored(items).encode()
 
 
-def _emptied(item: queue.QueuedExecution) -> queue.QueuedExecution:
-    emptied = replace(item, id=item.name, inputs={}, personal={})
+def _emptied(execution: queue.QueuedExecution) -> queue.QueuedExecution:
+    emptied = replace(execution, id=execution.name, inputs={}, personal={})
     return replace(emptied, output="", violation="", live_output="")
 
 

@@ -44,18 +44,24 @@ def look_up(value: Any, parts: Sequence[str], decoder: json.JSONDecoder | None =
         value = opened(value, decoder)
     if isinstance(value, list) and _PLACE.fullmatch(parts[0]):
         place = int(parts[0])
-        is_inside = -len(value) <= place < len(value)
-        return look_up(value[place], parts[1:], decoder) if is_inside else MISSING
+        if not -len(value) <= place < len(value):
+            return MISSING
+        return look_up(value[place], parts[1:], decoder)
     if not isinstance(value, dict):
-        return DAMAGED if decoder and isinstance(value, str) and _json_in(value) else MISSING
-    if parts[0] in value and (found := look_up(value[parts[0]], parts[1:], decoder)) is not MISSING:
-        return found
-    spelt = _key if decoder else str
-    others = {spelt(str(name)): item for name, item in value.items() if name != parts[0]}
+        is_damaged = decoder and isinstance(value, str) and _json_in(value)
+        return DAMAGED if is_damaged else MISSING
+    if parts[0] in value:
+        inner = look_up(value[parts[0]], parts[1:], decoder)
+        if inner is not MISSING:
+            return inner
+    normalize = _key if decoder else str
+    others = {normalize(str(name)): item for name, item in value.items() if name != parts[0]}
     for end in range(1, len(parts) + 1):
-        name = spelt(".".join(parts[:end]))
-        if name in others and (found := look_up(others[name], parts[end:], decoder)) is not MISSING:
-            return found
+        name = normalize(".".join(parts[:end]))
+        if name in others:
+            inner = look_up(others[name], parts[end:], decoder)
+            if inner is not MISSING:
+                return inner
     return MISSING
 
 
@@ -66,7 +72,8 @@ def opened(value: Any, decoder: json.JSONDecoder) -> Any:
 
 @lru_cache(maxsize=16)
 def _opened_text(text: str, decoder: json.JSONDecoder) -> Any:
-    if not (bare := _json_in(text)):
+    bare = _json_in(text)
+    if not bare:
         return text
     try:
         return opened(decoder.decode(bare), decoder)  # some exports encode it twice

@@ -10,7 +10,7 @@ CONFLICT = re.compile(r"^<{7}( |$)", re.MULTILINE)
 """The start of lines that git could not merge."""
 _BLOB = re.compile(r"(?<= )(?!0+ )[0-9a-f]{40,64}(?= )")
 _MOST_COMMITS = 500
-"""Of one file, that are searched for an earlier content."""
+"""How many of a file's commits are searched for an earlier content."""
 
 
 def git(folder: Path, *arguments: str) -> str | None:
@@ -35,7 +35,8 @@ def earlier_contents(folder: Path, name: str) -> Iterator[bytes]:
     options = ("--all", "--full-history", "-m", "--raw", "--no-abbrev", "--format=")
     history = git(folder, "log", *options, f"--max-count={_MOST_COMMITS}", *path) or ""
     for blob in dict.fromkeys(_BLOB.findall(f"{staged}\n{history}")):
-        if (content := _output(folder, ["cat-file", "blob", blob])) is not None:
+        content = _output(folder, ["cat-file", "blob", blob])
+        if content is not None:
             yield content
 
 

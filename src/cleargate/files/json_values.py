@@ -8,7 +8,7 @@ from typing import IO, Any, NamedTuple
 
 from cleargate import limits
 from cleargate.errors import InputError
-from cleargate.files.layout import is_empty
+from cleargate.files.table import is_empty
 from cleargate.files.text import read_blocks
 
 _ONE_LONG_LINE = re.compile(rb'\s*(\[|\{\s*"resource(Spans|Logs)")')
@@ -30,14 +30,15 @@ class JsonValue(NamedTuple):
 def json_values(
     file: IO[bytes], where: str, decoder: json.JSONDecoder, *, whole: bool = False
 ) -> Iterator[JsonValue]:
-    """With `whole`, the file is small enough to keep, so one of its lines may be as long."""
+    """Yields the file's values. With `whole`, it is small enough to keep, even as one line."""
     is_long = whole or _ONE_LONG_LINE.match(file.read(64))
     file.seek(0)
-    blocks = read_blocks(file, where, limits.FILE_BYTES if is_long else limits.ROW_BYTES)
+    longest_line = limits.FILE_BYTES if is_long else limits.ROW_BYTES
+    blocks = read_blocks(file, where, longest_line)
     head = next(blocks, b"")
-    is_document = _DOCUMENT.match(head) and not _is_torn_line(head, decoder)
-    read = _documents if is_document else _lines
-    return read(chain([head], blocks), where, decoder)
+    if _DOCUMENT.match(head) and not _is_torn_line(head, decoder):
+        return _documents(chain([head], blocks), where, decoder)
+    return _lines(chain([head], blocks), decoder)
 
 
 def _is_torn_line(head: bytes, decoder: json.JSONDecoder) -> bool:
@@ -45,7 +46,7 @@ def _is_torn_line(head: bytes, decoder: json.JSONDecoder) -> bool:
     first, _, rest = head.lstrip().partition(b"\n")
     if first.startswith(b"[") or first.rstrip().endswith((b"{", b"[")):
         return False
-    second = next(_lines([rest.partition(b"\n")[0] + b"\n"], "", decoder), None)
+    second = next(_lines([rest.partition(b"\n")[0] + b"\n"], decoder), None)
     return second is not None and isinstance(second.value, dict)
 
 
@@ -57,7 +58,7 @@ def json_lines(blocks: Iterable[bytes]) -> Iterator[tuple[int, str]]:
             yield number, line.lstrip("\ufeff").rstrip(", ")
 
 
-def _lines(blocks: Iterable[bytes], where: str, decoder: json.JSONDecoder) -> Iterator[JsonValue]:
+def _lines(blocks: Iterable[bytes], decoder: json.JSONDecoder) -> Iterator[JsonValue]:
     for number, text in json_lines(blocks):
         try:
             yield JsonValue(number, text, decoder.decode(text))

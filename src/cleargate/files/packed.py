@@ -15,8 +15,6 @@ from typing import IO, Any, Literal, TypeVar
 
 from cleargate import limits
 from cleargate.errors import InputError, place, unreadable
-from cleargate.files.collector import as_json_lines, has_messages
-from cleargate.files.workbook import damaged, is_workbook, open_zip
 
 T = TypeVar("T")
 Format = Literal["parquet", "workbook", "json", "yaml", "separated"]
@@ -27,6 +25,12 @@ TABLES = (".csv", ".tsv", ".xlsx", ".xlsm", ".xls", ".parquet", *JSON)
 _COMPRESSED = (".gz", ".bz2", ".xz", ".zst", ".zstd")
 # Hidden files, Excel's lock files, and what macOS, Spark and HubSpot add to an export.
 _EXTRAS = (".", "~$", "__MACOSX", "_SUCCESS", "hubspot-export-summary")
+
+ZIP = b"PK\x03\x04"
+_OLD_EXCEL = b"\xd0\xcf\x11\xe0"  # .xls, and any workbook with a password
+_ZSTD = b"\x28\xb5\x2f\xfd"
+_TORN_LINE = b"{\n"
+_HARMLESS_BYTES = 10 * limits.MB  # a small file may well pack better than the ratio allows
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,7 @@ class Unpacked:
 
     @property
     def format(self) -> Format:
-        """By its first bytes, and else by its name."""
+        """The format that its first bytes show, or else its name."""
         head = self.file.read(8)
         self.file.seek(0)
         suffix = format_suffix(self.path.name)
@@ -55,6 +59,10 @@ class Unpacked:
 
 
 Reader = Callable[[Unpacked], Iterator[T]]
+
+
+def is_workbook(head: bytes) -> bool:
+    return head.startswith((ZIP, _OLD_EXCEL))
 
 
 def format_suffix(name: str) -> str:
@@ -72,33 +80,33 @@ def bare_name(name: str) -> str:
 def each_file(path: Path, read: Reader[T], skip: Callable[[str], None]) -> Iterator[T]:
     """Yields what `read` makes of each table. `skip` is called with each other file's name."""
     if not path.is_dir():
-        yield from _file(path, read, skip)
+        yield from _read_file(path, read, skip)
         return
     names = (str(inner.relative_to(path)) for inner in path.rglob("*") if inner.is_file())
-    for name in _tables(names, (*TABLES, ".zip"), place(path), skip):
-        yield from _file(path / name, read, skip)
+    for name in _table_names(names, (*TABLES, ".zip"), place(path), skip):
+        yield from _read_file(path / name, read, skip)
 
 
-def _file(path: Path, read: Reader[T], skip: Callable[[str], None]) -> Iterator[T]:
+def _read_file(path: Path, read: Reader[T], skip: Callable[[str], None]) -> Iterator[T]:
     where = place(path)
     try:
         if path.suffix.lower() != ".zip":
             with path.open("rb") as opened:
                 file = opened if opened.seekable() else io.BytesIO(opened.read())  # such as a pipe
-                yield from _unpacked(file, path, read)
+                yield from _read_unpacked(file, path, read)
             return
         with open_zip(path, where) as archive:
             names = (member.filename for member in archive.infolist() if not member.is_dir())
-            for name in _tables(names, TABLES, where, skip):
+            for name in _table_names(names, TABLES, where, skip):
                 with archive.open(name) as member:
-                    yield from _unpacked(member, Path(f"{path}/{name}"), read)
+                    yield from _read_unpacked(member, Path(f"{path}/{name}"), read)
     except (zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError):
         raise damaged(where) from None
     except OSError as error:
         raise unreadable(path, error) from None
 
 
-def _tables(
+def _table_names(
     names: Iterable[str], suffixes: tuple[str, ...], where: str, skip: Callable[[str], None]
 ) -> list[str]:
     tables = []
@@ -114,6 +122,37 @@ def _tables(
     return tables
 
 
+def open_zip(file: Path | IO[bytes], where: str) -> zipfile.ZipFile:
+    """Opens a zip, unless it is damaged, has a password or would unpack to too much.
+
+    Python reads no more of a member than its stated size, so the stated sizes are a bound.
+    """
+    try:
+        archive = zipfile.ZipFile(file)
+    except (zipfile.BadZipFile, NotImplementedError, ValueError):
+        raise damaged(where) from None
+    members = archive.infolist()
+    size = sum(member.file_size for member in members)
+    packed = sum(member.compress_size for member in members)
+    fix = "Unpack it yourself, or export the data as CSV."
+    if size > limits.ZIP_BYTES:
+        most = limits.ZIP_BYTES // limits.MB
+        cause = f"it unpacks to {size // limits.MB:,} MB; the limit is {most:,} MB."
+    elif size > max(_HARMLESS_BYTES, packed * limits.ZIP_RATIO):
+        cause = f"it unpacks to {size // max(packed, 1):,} times its size; "
+        cause += f"the limit is {limits.ZIP_RATIO}."
+    elif any(member.flag_bits & 1 for member in members):
+        cause = "it is protected by a password."
+    else:
+        return archive
+    archive.close()
+    raise InputError(cause, fix, where)
+
+
+def damaged(where: str) -> InputError:
+    return InputError("the file is damaged or cut short.", "Download or export it again.", where)
+
+
 def _open_zstd(file: IO[bytes]) -> Any:
     import pyarrow as pa
 
@@ -124,19 +163,19 @@ _UNPACKERS: dict[bytes, Callable[[IO[bytes]], Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZh": bz2.open,
     b"\xfd7zXZ": lzma.open,
-    b"\x28\xb5\x2f\xfd": _open_zstd,
+    _ZSTD: _open_zstd,
 }
 
 
-def _unpacked(file: IO[bytes], path: Path, read: Reader[T]) -> Iterator[T]:
+def _read_unpacked(file: IO[bytes], path: Path, read: Reader[T]) -> Iterator[T]:
     """Yields what `read` makes of a file. A compressed one is unpacked to a temporary file."""
     head, where = file.read(8), place(path)
     file.seek(0)
     unpack = next((opener for mark, opener in _UNPACKERS.items() if head.startswith(mark)), None)
     if unpack:
         chunks = _chunks(partial(unpack, file), where)
-    elif has_messages(head):
-        chunks = as_json_lines(file, where)
+    elif _is_collector_file(head):
+        chunks = _collector_lines(file, where)
     else:
         yield from read(Unpacked(file, path))
         return
@@ -160,3 +199,40 @@ def _chunks(unpack: Callable[[], Any], where: str) -> Iterator[bytes]:
             yield from iter(partial(packed.read, limits.MB), b"")
     except (OSError, lzma.LZMAError):
         raise damaged(where) from None
+
+
+def _is_collector_file(head: bytes) -> bool:
+    """Whether an OpenTelemetry Collector's file exporter wrote it, with `compression: zstd`.
+
+    There each message is compressed by itself, and follows its length in four bytes.
+    """
+    return head[4:8] == _ZSTD
+
+
+def _collector_lines(file: IO[bytes], where: str) -> Iterator[bytes]:
+    """Yields the file in chunks, as the Collector would have written it without compression."""
+    while length := file.read(4):
+        size = int.from_bytes(length, "big")
+        if size > limits.FILE_BYTES:
+            raise damaged(where)
+        message = file.read(size)
+        if not message or len(message) < size:  # the Collector may still be writing
+            yield _TORN_LINE
+        else:
+            yield from _message_as_line(message, where)
+
+
+def _message_as_line(message: bytes, where: str) -> Iterator[bytes]:
+    import pyarrow as pa
+
+    try:
+        with pa.CompressedInputStream(pa.BufferReader(message), "zstd") as unpacked:
+            start = unpacked.read(1)
+            if start != b"{":
+                cause = "its messages are not JSON."
+                raise InputError(cause, "Give the Collector's file exporter format: json.", where)
+            yield start
+            yield from iter(partial(unpacked.read, limits.MB), b"")
+    except OSError:
+        raise damaged(where) from None
+    yield b"\n"

@@ -9,7 +9,7 @@ from typing import IO, Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cleargate.files.workbook import damaged
+from cleargate.files.packed import damaged
 from cleargate.traces.values import mapping, parsed
 
 _ROWS = 1024

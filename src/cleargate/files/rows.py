@@ -4,7 +4,10 @@ It opens whatever `stream.py` opens as a log, by the same parsers. But a log lea
 is broken, and here that is an error.
 """
 
+import ast
 import os
+import re
+import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
@@ -13,21 +16,32 @@ from pathlib import Path
 from typing import Any
 
 from cleargate import limits
-from cleargate.errors import InputError, place, some, suggest
-from cleargate.files.counting import refuse_too_many_fixtures, too_many_fixtures
-from cleargate.files.document import ROW_DECODER, Document, Location, json_of_rows, parse_yaml
-from cleargate.files.dotted import DAMAGED, MISSING, look_up
+from cleargate.errors import InputError, place, short_list, suggest
+from cleargate.files.document import (
+    ROW_DECODER,
+    Document,
+    Location,
+    json_of_rows,
+    parse_yaml,
+    refuse_too_many_fixtures,
+    too_many_fixtures,
+)
+from cleargate.files.dotted import DAMAGED, MISSING, look_up, opened
 from cleargate.files.json_values import json_values
-from cleargate.files.literals import structure_in
 from cleargate.files.packed import Unpacked, each_file
-from cleargate.files.table import Table, table_in
+from cleargate.files.table import TableFile, table_in
 from cleargate.files.text import read_blocks, require_size
 
 ReadNumber = Callable[[str], float | None]
 
+_QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
+_NUMPY_LIST = re.compile(rf"\[\s*(?:(?:{_QUOTED}|-?\d+)\s+)+(?:{_QUOTED}|-?\d+)\s*\]")
+_LONGEST_LITERAL = 1_000_000
+_NUMPY_ARRAY = re.compile(rf"array\((\[(?:{_QUOTED}|[^\]'\"])*\])(?:,\s*dtype=[^)]+)?\)")
+
 
 @dataclass(frozen=True, slots=True)
-class Record:
+class FileRow:
     """One row, as a mapping of columns to values."""
 
     values: dict[str, Any]
@@ -43,17 +57,17 @@ class Record:
         """Returns the value under a column or a dotted name, in any spelling; or MISSING."""
         if column in self.values:
             return self.values[column]
-        found = look_up(self.values, column.split("."), ROW_DECODER)
-        if found is DAMAGED:  # it may be as pandas saves it
-            opened = {name: structure_in(cell) for name, cell in self.values.items()}
-            found = look_up(opened, column.split("."), ROW_DECODER)
-        return MISSING if found is DAMAGED else found
+        value = look_up(self.values, column.split("."), ROW_DECODER)
+        if value is DAMAGED:  # it may be as pandas saves it
+            structures = {name: structure_in(cell) for name, cell in self.values.items()}
+            value = look_up(structures, column.split("."), ROW_DECODER)
+        return MISSING if value is DAMAGED else value
 
 
 @dataclass(frozen=True)
 class Records:
     path: Path
-    rows: list[Record]
+    rows: list[FileRow]
 
     @cached_property
     def columns(self) -> list[str]:
@@ -66,25 +80,25 @@ class Records:
             raise InputError(cause, suggest(column, self.columns))
 
 
-def read_files(path: Path, wanted: Collection[str] = ()) -> Iterator[Table | Document]:
+def read_files(path: Path, wanted: Collection[str] = ()) -> Iterator[TableFile | Document]:
     """Yields each file at the path. `wanted` names columns that tell a header from titles."""
-    return each_file(path, partial(_whole, wanted), skip=lambda name: None)
+    return each_file(path, partial(_read_whole, wanted), skip=lambda name: None)
 
 
 def read_records(path: Path, wanted: Collection[str] = ()) -> Records:
-    rows: list[Record] = []
+    rows: list[FileRow] = []
     for file in read_files(path, wanted):
-        rows += _of_table(file) if isinstance(file, Table) else _of_document(file)
+        rows += _rows_of_table(file) if isinstance(file, TableFile) else _rows_of_document(file)
         if len(rows) > limits.FIXTURES:
             raise too_many_fixtures(place(path))
     if not rows:
         raise InputError("the file holds no rows.", "Name a file with a row for each input.", path)
     if not rows[0].values.keys().isdisjoint({"resourceSpans", "resourceLogs"}):
-        rows = _of_traces(path)
+        rows = _rows_of_traces(path)
     return Records(path, rows)
 
 
-def _whole(wanted: Collection[str], unpacked: Unpacked) -> Iterator[Table | Document]:
+def _read_whole(wanted: Collection[str], unpacked: Unpacked) -> Iterator[TableFile | Document]:
     file, path, format = unpacked.file, unpacked.path, unpacked.format
     require_size(file.seek(0, os.SEEK_END), path)
     file.seek(0)
@@ -104,26 +118,27 @@ def _whole(wanted: Collection[str], unpacked: Unpacked) -> Iterator[Table | Docu
             yield parse_yaml(text, path)
 
 
-def _of_table(table: Table) -> Iterator[Record]:
+def _rows_of_table(table: TableFile) -> Iterator[FileRow]:
     document = Document(table.path, None, lines=[row.line for row in table.rows])
     for index, row in enumerate(table.rows):
         values = dict(zip(table.header, row.cells, strict=True))
-        yield Record(values, document, (index,), table.number)
+        yield FileRow(values, document, (index,), table.number)
 
 
-def _of_document(document: Document) -> Iterator[Record]:
-    """Yields a list of rows, alone or under one key; or a list for each column."""
-    rows, at = document.value or [], tuple[str, ...]()
+def _rows_of_document(document: Document) -> Iterator[FileRow]:
+    """Yields the rows of a list, which is alone or under one key; or of a list for each column."""
+    rows = document.value or []
+    at: Location = ()
     if isinstance(rows, dict):
         lists = {name: value for name, value in rows.items() if isinstance(value, list) and value}
-        of_rows = [name for name, value in lists.items() if isinstance(value[0], dict)]
-        if len(of_rows) > 1:
-            cause = f"the file holds several lists of rows: {some(of_rows)}."
+        row_lists = [name for name, value in lists.items() if isinstance(value[0], dict)]
+        if len(row_lists) > 1:
+            cause = f"the file holds several lists of rows: {short_list(row_lists)}."
             raise InputError(cause, "Save the one that you want by itself.", document.path)
-        if of_rows:
-            rows, at = rows[of_rows[0]], (of_rows[0],)
+        if row_lists:
+            rows, at = rows[row_lists[0]], (row_lists[0],)
         elif by_column := _by_column(rows):
-            yield from (Record(values, document, ()) for values in by_column)
+            yield from (FileRow(values, document, ()) for values in by_column)
             return
     fix = "Write a list of objects, one for each row. In pandas: to_json(orient='records')."
     if not isinstance(rows, list):
@@ -131,7 +146,7 @@ def _of_document(document: Document) -> Iterator[Record]:
     for index, row in enumerate(rows):
         if not isinstance(row, dict):
             raise InputError("this is not a row.", fix, document.where((*at, index)))
-        yield Record(row, document, (*at, index))
+        yield FileRow(row, document, (*at, index))
 
 
 def _by_column(columns: dict[str, Any]) -> Sequence[dict[str, Any]]:
@@ -142,10 +157,33 @@ def _by_column(columns: dict[str, Any]) -> Sequence[dict[str, Any]]:
     return [dict(zip(columns, cells, strict=True)) for cells in zip(*columns.values(), strict=True)]
 
 
-def _of_traces(path: Path) -> list[Record]:
+def _rows_of_traces(path: Path) -> list[FileRow]:
     """Returns a row for each of OpenTelemetry's traces, with the columns that drift gives it."""
     from cleargate.files.trace_log import read_traces
 
     traces = read_traces(path, "otlp", lambda name: None, lambda fault: None)
     document = Document(path, None)
-    return [Record(trace.row(), document, ()) for trace in islice(traces, limits.FIXTURES)]
+    return [FileRow(trace.row(), document, ()) for trace in islice(traces, limits.FIXTURES)]
+
+
+def structure_in(cell: Any) -> Any:
+    """Returns the list or object that a text spells in JSON, or as pandas saves it in a table.
+    Any other value is returned as it is."""
+    value = opened(cell, ROW_DECODER)
+    if not isinstance(value, str) or len(value) > _LONGEST_LITERAL:
+        return value
+    text = value.strip()
+    if not text.startswith(("[", "{")):
+        return value
+    if _NUMPY_LIST.fullmatch(text):  # it has no commas, so Python would join its texts
+        items = re.findall(rf"{_QUOTED}|-?[0-9]+", text)
+        text = f"[{', '.join(items)}]"
+    text = _NUMPY_ARRAY.sub(r"\1", text)
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            literal = ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return value
+    if isinstance(literal, set):
+        return sorted(literal, key=str)
+    return literal if isinstance(literal, list | dict) else value

@@ -23,15 +23,18 @@ _PROBE_BYTES = 4096
 
 
 def encoding_of(data: bytes) -> str:
-    """The codec for these bytes. If they are damaged text, decoding with it fails."""
+    """Returns the codec for these bytes. If they are damaged text, decoding with it fails."""
+    # Any two bytes are some UTF-16 character, so a short `5€` would be read as Chinese.
+    candidates = _ENCODINGS + _WITHOUT_BOM if b"\0" in data else _ENCODINGS
     match = charset_normalizer.from_bytes(
         data,
-        # Any two bytes are some UTF-16 character, so a short `5€` would be read as Chinese.
-        cp_isolation=_ENCODINGS + _WITHOUT_BOM if b"\0" in data else _ENCODINGS,
+        cp_isolation=candidates,
         threshold=math.inf,  # fixtures may well look like noise
         preemptive_behaviour=False,  # a `charset=` in a fixture says nothing of the file
     ).best()
-    return "utf_8" if match is None or _is_damaged_unicode(data, match) else match.encoding
+    if match is None or _is_damaged_unicode(data, match):
+        return "utf_8"
+    return match.encoding
 
 
 def _is_damaged_unicode(data: bytes, match: charset_normalizer.CharsetMatch) -> bool:
@@ -44,7 +47,7 @@ def _is_damaged_unicode(data: bytes, match: charset_normalizer.CharsetMatch) -> 
 
 @contextmanager
 def open_file(path: Path) -> Iterator[IO[bytes]]:
-    """Open a user's file. Raises InputError if it is missing, unreadable or too large."""
+    """Opens a user's file. Raises InputError if it is missing, unreadable or too large."""
     try:
         require_size(path.stat().st_size, path)
         with path.open("rb") as file:
@@ -67,24 +70,26 @@ def read_bytes(path: Path) -> bytes:
 
 
 def read_text(path: Path) -> str:
-    """The file's text, with no byte-order mark and with `\\n` line ends."""
+    """Returns the file's text, with no byte-order mark and with `\\n` line ends."""
     text = _decode(read_bytes(path), place(path), from_start=True)
     return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
 
 
 def read_blocks(file: IO[bytes], where: str, longest_line: int = 0) -> Iterator[bytes]:
-    """A text file of any size, as blocks of whole lines in UTF-8.
+    """Yields a text file of any size, as blocks of whole lines in UTF-8.
 
     Every line ends in `\\n`, the last one too, and the first has no byte-order mark.
     """
     longest_line = longest_line or limits.ROW_BYTES
     rest = b""
     first = True
-    for data, following in pairwise(chain(filter(None, read_chunks(file, where)), [b""])):
+    chunks = (chunk for chunk in read_chunks(file, where) if chunk)
+    for data, following in pairwise(chain(chunks, [b""])):
         if not following and not data.endswith(b"\n"):
             data += b"\n"
+        newline = data.rfind(b"\n")
         # A `\r` at the very end may be half of a line end.
-        end = max(data.rfind(b"\n"), data.rfind(b"\r", data.rfind(b"\n") + 1, -1)) + 1
+        end = max(newline, data.rfind(b"\r", newline + 1, -1)) + 1
         if end:
             block, rest = b"".join((rest, memoryview(data)[:end])), data[end:]
             yield _as_utf8(block, where, first)
@@ -97,7 +102,7 @@ def read_blocks(file: IO[bytes], where: str, longest_line: int = 0) -> Iterator[
 
 
 def read_chunks(file: IO[bytes], where: str) -> Iterator[bytes]:
-    """The file's bytes, with UTF-16 and UTF-32 turned into UTF-8 so that a line end is one byte."""
+    """Yields the file's bytes, with UTF-16 and UTF-32 as UTF-8 so that a line end is one byte."""
     head = file.read(_PROBE_BYTES)
     file.seek(0)
     # Ending on ASCII at a multiple of four bytes cuts no character in two, in any encoding.
@@ -130,7 +135,8 @@ def _decode(data: bytes, where: str, *, from_start: bool) -> str:
         return data.decode(encoding)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise _not_text(f"line {line}" if from_start else "this", encoding, where) from None
+        what = f"line {line}" if from_start else "this"
+        raise _not_text(what, encoding, where) from None
 
 
 def _not_text(what: str, encoding: str, where: str) -> InputError:
@@ -139,7 +145,7 @@ def _not_text(what: str, encoding: str, where: str) -> InputError:
 
 
 def write_whole(path: Path, data: bytes, *, replace: bool = True) -> None:
-    """Write a file that appears whole or not at all, even on a full disk or in a crash.
+    """Writes a file that appears whole or not at all, even on a full disk or in a crash.
 
     Without `replace`, raises FileExistsError for all but the first of any number of writers.
     """
@@ -150,11 +156,12 @@ def write_whole(path: Path, data: bytes, *, replace: bool = True) -> None:
             file.write(data)
             file.flush()
             os.fsync(file.fileno())
-        (os.replace if replace else os.link)(draft, path)
+        publish = os.replace if replace else os.link
+        publish(draft, path)
 
 
 def write_output(path: Path, content: str | bytes) -> None:
-    """Write a file that a user asked for. It may be a link, or a device such as /dev/stdout."""
+    """Writes a file that a user asked for. It may be a link, or a device such as /dev/stdout."""
     data = content.encode() if isinstance(content, str) else content
     try:
         if path.exists() and not path.is_file():

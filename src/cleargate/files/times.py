@@ -56,30 +56,32 @@ class Times:
     ) -> None:
         self._zone = zone
         self._order = order
-        self._why = f"{setting} is {order}"
+        self._why_order = f"{setting} is {order}"
         self._setting = setting
         self._rescan = rescan
         seasons = (datetime(2025, month, 1, tzinfo=zone) for month in (1, 7))
-        self._names = frozenset(str(moment.tzname()).lower() for moment in seasons)
+        self._zone_names = frozenset(str(moment.tzname()).lower() for moment in seasons)
 
     def read(self, column: pa.Array, place: Callable[[int], str]) -> Seconds:
-        """Seconds since 1970 on the wall clock, or UNREADABLE."""
+        """Returns seconds since 1970 on the wall clock, or UNREADABLE."""
         if pa.types.is_dictionary(column.type):
             column = column.dictionary_decode()
         if pa.types.is_date(column.type):
             column = column.cast(pa.timestamp("s"))
         if pa.types.is_timestamp(column.type):
-            seconds = self._stamps(column)
+            seconds = self._from_timestamps(column)
         elif pa.types.is_floating(column.type) or _is_unix(column):
             numbers = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False)
-            seconds = self._counted(np.nan_to_num(numbers).clip(0, 9e18))
+            seconds = self._from_numbers(np.nan_to_num(numbers).clip(0, 9e18))
         else:
             text = column.cast(pa.string())
-            stamps = _iso(text)
-            seconds = self._spelled(text, place) if stamps is None else self._stamps(stamps)
+            stamps = _as_iso_timestamps(text)
+            seconds = (
+                self._from_text(text, place) if stamps is None else self._from_timestamps(stamps)
+            )
         return np.where((seconds >= _EARLIEST) & (seconds < _LATEST), seconds, UNREADABLE)
 
-    def _stamps(self, stamps: pa.Array) -> Seconds:
+    def _from_timestamps(self, stamps: pa.Array) -> Seconds:
         per_second = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}[stamps.type.unit]
         seconds: Seconds = stamps.view(pa.int64()).fill_null(0).to_numpy() // per_second
         return self._local(seconds) if stamps.type.tz else seconds
@@ -89,37 +91,37 @@ class Times:
             return utc
         # Clocks change only on a quarter of an hour.
         quarters = pa.array(utc.clip(_EARLIEST, _LATEST) // 900)
-        return utc + _each(quarters, lambda quarter: _offset(self._zone, quarter * 900))
+        return utc + _map_distinct(quarters, lambda quarter: _offset(self._zone, quarter * 900))
 
-    def _spelled(self, text: pa.Array, place: Callable[[int], str]) -> Seconds:
+    def _from_text(self, text: pa.Array, place: Callable[[int], str]) -> Seconds:
         text = pc.utf8_trim_whitespace(text.fill_null(""))
         numeric = pc.match_substring_regex(text, r"^(\d{5}|\d{9,19})([.,]\d+)?$")
         is_number = numeric.to_numpy(zero_copy_only=False)
         seconds = np.empty(len(text), np.int64)
         digits = pc.replace_substring(text.filter(numeric), ",", ".")
-        seconds[is_number] = self._counted(digits.cast(pa.float64()).to_numpy())
+        seconds[is_number] = self._from_numbers(digits.cast(pa.float64()).to_numpy())
 
         rows = np.flatnonzero(~is_number)
         parts = pc.extract_regex(text.take(rows), _PARTS)
         days = parts.field("day")
 
-        def day_start(day: str) -> int:
-            found = self._day(day, lambda: place(int(rows[pc.index(days, day).as_py()])))
-            return (found - date(1970, 1, 1)).days * _DAY if found else UNREADABLE
+        def day_start(text: str) -> int:
+            day = self._day(text, lambda: place(int(rows[pc.index(days, text).as_py()])))
+            return (day - date(1970, 1, 1)).days * _DAY if day else UNREADABLE
 
         def clock(text: str) -> tuple[int, int]:
-            since_midnight, offset = _parse_clock(text, self._names) or (UNREADABLE, None)
+            since_midnight, offset = _parse_clock(text, self._zone_names) or (UNREADABLE, None)
             return since_midnight - (offset or 0), offset is not None
 
         clocks = pc.binary_join_element_wise(parts.field("clock"), parts.field("rest"), " ")
-        of_day, is_utc = _each(pc.utf8_trim_whitespace(clocks), clock).reshape(-1, 2).T
-        moments = _each(days, day_start) + of_day
-        moments += _each(parts.field("second"), lambda second: min(int(second or 0), 59))
+        of_day, is_utc = _map_distinct(pc.utf8_trim_whitespace(clocks), clock).reshape(-1, 2).T
+        moments = _map_distinct(days, day_start) + of_day
+        moments += _map_distinct(parts.field("second"), lambda second: min(int(second or 0), 59))
         seconds[rows] = np.where(is_utc, self._local(moments), moments)
         return seconds
 
-    def _counted(self, numbers: NDArray[np.float64]) -> Seconds:
-        """Excel's days, or Unix time in any unit: in this century their sizes tell them apart."""
+    def _from_numbers(self, numbers: NDArray[np.float64]) -> Seconds:
+        """Reads Excel's days, or Unix time in any unit. In this century, size tells them apart."""
         unit = np.select([numbers > 1e17, numbers > 1e14, numbers > 1e11], [1e9, 1e6, 1e3], 1)
         unix = self._local((numbers / unit).astype(np.int64))
         excel = np.rint((np.minimum(numbers, 1e5) - _EXCEL_1970) * _DAY).astype(np.int64)
@@ -131,9 +133,9 @@ class Times:
             return days.get(None)
         if len(days) == 2 and len(set(days.values())) == 1:
             return days["day_first"]
-        if self._order is None and not self._settle([text]):
-            texts = (one for column in self._rescan() for one in _day_texts(column))
-            if not self._settle(texts):
+        if self._order is None and not self._settle_order([text]):
+            texts = (day for column in self._rescan() for day in _day_texts(column))
+            if not self._settle_order(texts):
                 raise InputError(
                     f"{text!r} may be {days['day_first']:%d %B} or {days['month_first']:%d %B}, "
                     "and no other date settles it.",
@@ -141,16 +143,19 @@ class Times:
                     place(),
                 )
         if self._order not in days:
-            cause = f"{text!r} is {str(next(iter(days))).replace('_', ' ')}, but {self._why}."
+            order = str(next(iter(days))).replace("_", " ")
+            cause = f"{text!r} is {order}, but {self._why_order}."
             fix = f"Write all dates in one order, and name it in {self._setting}."
             raise InputError(cause, fix, place())
         return days[self._order]
 
-    def _settle(self, texts: Iterable[str]) -> bool:
+    def _settle_order(self, texts: Iterable[str]) -> bool:
+        """Takes the order from the first date that has only one. Returns whether there was one."""
         for text in texts:
-            days = _readings(text)
-            if len(days) == 1 and (order := next(iter(days))):
-                self._order, self._why = order, f"{text!r} is {order.replace('_', ' ')}"
+            orders = [order for order in _readings(text) if order]
+            if len(orders) == 1:
+                [order] = orders
+                self._order, self._why_order = order, f"{text!r} is {order.replace('_', ' ')}"
                 return True
         return False
 
@@ -160,9 +165,10 @@ def _is_unix(column: pa.Array) -> bool:
     return bool(pa.types.is_integer(column.type) and (pc.min(column).as_py() or 0) > 10**8)
 
 
-def _iso(text: pa.Array) -> pa.Array | None:
-    """The column as timestamps, if every time is ISO 8601 and all or none have an offset."""
-    if pc.any(blank := pc.equal(text, "")).as_py():
+def _as_iso_timestamps(text: pa.Array) -> pa.Array | None:
+    """Returns the column as timestamps, if all are ISO 8601 and all or none have an offset."""
+    blank = pc.equal(text, "")
+    if pc.any(blank).as_py():
         text = pc.if_else(blank, None, text)
     for kind in (pa.timestamp("ns", "UTC"), pa.timestamp("ns")):
         try:
@@ -178,8 +184,8 @@ def _day_texts(column: pa.Array) -> list[str]:
     return list(pc.extract_regex(text, _PARTS).field("day").unique().to_pylist())
 
 
-def _each(column: pa.Array, convert: Callable[[Any], object]) -> Seconds:
-    """Convert each distinct value once."""
+def _map_distinct(column: pa.Array, convert: Callable[[Any], object]) -> Seconds:
+    """Converts a column, with one call for each distinct value."""
     coded = column.dictionary_encode()
     values = np.array([convert(value) for value in coded.dictionary.to_pylist()], np.int64)
     converted: Seconds = values[coded.indices.to_numpy()]
@@ -194,11 +200,11 @@ def _offset(zone: ZoneInfo, utc: int) -> int:
 
 @lru_cache(maxsize=16_384)
 def _readings(text: str) -> dict[Order | None, date]:
-    """The days that the text may mean: under None if the spelling has only one order.
+    """Returns the days that the text may mean: under None if the spelling has only one order.
 
     `03/04/2026` has two readings. `13/04/2026` has one, and so shows the order of its file.
     """
-    text = _WEEKDAY.sub("", _simple(text)).removesuffix(" at")
+    text = _WEEKDAY.sub("", _normalized(text)).removesuffix(" at")
     options: dict[Order | None, tuple[str | int, ...]] = {}
     year_first, year_last = _YEAR_FIRST.fullmatch(text), _YEAR_LAST.fullmatch(text)
     parts = re.findall(r"[a-z]+|[0-9]+", re.sub(r"(?<=\d)(st|nd|rd|th)", "", text))
@@ -226,31 +232,36 @@ def _readings(text: str) -> dict[Order | None, date]:
 
 @lru_cache(maxsize=16_384)
 def _parse_clock(text: str, local_zones: frozenset[str]) -> tuple[int, int | None] | None:
-    """Seconds since midnight, and the offset from UTC in seconds if the text gives one.
+    """Returns seconds since midnight, and the offset from UTC in seconds if the text gives one.
 
     An abbreviation such as CST names several zones, so only those in `local_zones` are read.
     """
     if not text:
         return 0, None
-    found = _CLOCK.fullmatch(_simple(text).replace("−", "-"))
-    if not found:
+    match = _CLOCK.fullmatch(_normalized(text).replace("−", "-"))
+    if not match:
         return None
-    hour, minute = int(found[1]), int(found[2])
-    half, zone, sign = found[3], found[4], found[5]
-    if minute > 59 or hour > (12 if half else 23):
+    hour, minute = int(match[1]), int(match[2])
+    half, zone, sign = match[3], match[4], match[5]
+    last_hour = 12 if half else 23
+    if minute > 59 or hour > last_hour:
         return None
     if half:
-        hour = hour % 12 + (12 if half == "p" else 0)
+        hour %= 12
+    if half == "p":
+        hour += 12
     seconds = hour * 3600 + minute * 60
     if sign:
-        offset = int(found[6]) * 3600 + int(found[7] or 0) * 60
+        offset = int(match[6]) * 3600 + int(match[7] or 0) * 60
         return seconds, -offset if sign == "-" else offset
     if zone in ("z", "utc", "gmt"):
         return seconds, 0
-    return (seconds, None) if not zone or zone in local_zones else None
+    if zone and zone not in local_zones:
+        return None
+    return seconds, None
 
 
-def _simple(text: str) -> str:
+def _normalized(text: str) -> str:
     return unicodedata.normalize("NFKC", text[:100]).strip().lower()
 
 

@@ -12,8 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from cleargate.errors import InputError, Outage
-from cleargate.files.batch import Batch, Columns, of_rows
-from cleargate.files.nested import Fields
+from cleargate.files.batch import Batch, Columns, FieldReader, of_rows
 from cleargate.files.stream import stream_records
 from cleargate.model.trace import TYPED_ANSWER, ModelCall, Trace, known_sum
 from cleargate.traces.formats import FORMATS, LogFormat, Logged, format_of
@@ -42,12 +41,13 @@ class LoggedTrace:
         """Returns its own columns, and behind them whatever its spans recorded."""
         trace = self.trace
         start = min(span.start for span in self.spans)
-        recorded: dict[str, Any] = {"system_prompt": _system_prompt(trace)}
+        chats = [call for call in trace.calls if not call.is_embedding]
+        # The last call is the one that gave the answer.
+        recorded: dict[str, Any] = {"system_prompt": chats[-1].instructions if chats else ""}
         for span in sorted(self.spans, key=lambda span: span.start, reverse=True):
             recorded |= {
                 name: value for name, value in span.fields.items() if value not in ("", None)
             }
-        models = [call.model for call in trace.calls if not call.is_embedding]
         return recorded | {
             "id": self.id,
             "time": datetime.fromtimestamp(start, UTC).isoformat(),
@@ -55,21 +55,13 @@ class LoggedTrace:
             "output": trace.answer,
             "error": trace.error,
             "tool_calls": as_text(list(map(asdict, trace.tool_calls))),
-            "model": models[-1] if models else None,
+            "model": chats[-1].model if chats else None,
             "model_calls": len(trace.calls),
             "latency": round(max(span.end for span in self.spans) - start, 6),
             "input_tokens": known_sum(call.tokens.input for call in trace.calls),
             "output_tokens": known_sum(call.tokens.output for call in trace.calls),
             "cost": known_sum(call.cost for call in trace.calls),
         }
-
-
-def _system_prompt(trace: Trace) -> str:
-    """Returns the system messages of the last call, which is the one that gave the answer."""
-    chats = [call for call in trace.calls if not call.is_embedding]
-    if not chats:
-        return ""
-    return chats[-1].instructions
 
 
 def log_format(path: Path) -> str | None:
@@ -83,7 +75,7 @@ def trace_batches(
     path: Path, format: str, columns: Columns, skip: Callable[[str], None]
 ) -> Iterator[Batch]:
     """Yields the named columns, with a row for each trace."""
-    fields = Fields(columns)
+    fields = FieldReader(columns)
     broken: list[str] = []
     traces = read_traces(path, format, skip, broken.append)
     while part := list(islice(traces, _ROWS)):
@@ -110,9 +102,13 @@ def read_traces(
             database.executemany("insert into parts values (?, ?, ?)", parts)
             database.execute("create table traces (start real, id text, spans blob)")
             by_trace = database.execute("select * from parts order by trace, rowid")
-            database.executemany("insert into traces values (?, ?, ?)", _grouped(by_trace, lose))
+            database.executemany(
+                "insert into traces values (?, ?, ?)", _traces_of_parts(by_trace, lose)
+            )
             by_time = database.execute("select id, spans from traces order by start, id")
-            yield from _joined(LoggedTrace(id, pickle.loads(spans)) for id, spans in by_time)
+            yield from _join_tool_loops(
+                LoggedTrace(id, pickle.loads(spans)) for id, spans in by_time
+            )
     except sqlite3.OperationalError as error:
         cause = f"a temporary file cannot be written: {error}."
         raise Outage(cause, "Free some space, or set TMPDIR to a folder that has some.") from None
@@ -139,13 +135,13 @@ def _parts(
             lose(f"{place}: not a record of {format}")
     if seen and seen.keys().isdisjoint(taken):
         other = next(filter(None, seen), None)
-        fix = (
-            f"Set drift.format: {other}" if other else "Remove drift.format, and name its columns."
-        )
+        fix = "Remove drift.format, and name its columns."
+        if other:
+            fix = f"Set drift.format: {other}"
         raise InputError(f"none of its records is in the format {format}.", fix, path)
 
 
-def _grouped(
+def _traces_of_parts(
     parts: Iterable[tuple[str, str, bytes]], lose: Callable[[str], None]
 ) -> Iterator[tuple[float, str, bytes]]:
     for (id, format), rows in groupby(parts, key=lambda row: row[:2]):
@@ -160,13 +156,13 @@ def _spans(format: LogFormat, parts: Sequence[Logged]) -> list[Span] | None:
     try:
         spans = format.spans(parts)
         for span in spans:
-            datetime.fromtimestamp(span.start, UTC)
+            datetime.fromtimestamp(span.start, UTC)  # raises if it is no time
     except (*_UNREADABLE, OSError):
         return None
     return spans if all(span.start > 0 for span in spans) else None
 
 
-def _joined(traces: Iterable[LoggedTrace]) -> Iterator[LoggedTrace]:
+def _join_tool_loops(traces: Iterable[LoggedTrace]) -> Iterator[LoggedTrace]:
     """Yields the traces, with the calls of a tool loop as one. Where nothing around the loop is
     traced, each of its calls is logged by itself. The traces come in the order of time."""
     waiting: OrderedDict[Link, list[LoggedTrace]] = OrderedDict()
@@ -179,8 +175,9 @@ def _joined(traces: Iterable[LoggedTrace]) -> Iterator[LoggedTrace]:
             if not waiting[link]:
                 del waiting[link]
             logged = LoggedTrace(earlier.id, [*earlier.spans, *logged.spans])
-        if calls and (link := _open_link(calls[-1])):
-            waiting.setdefault(link, []).append(logged)
+        open_link = _open_link(calls[-1]) if calls else None
+        if open_link:
+            waiting.setdefault(open_link, []).append(logged)
         else:
             yield logged
         while waiting and (len(waiting) > _MOST_WAITING or _is_stale(waiting, now)):

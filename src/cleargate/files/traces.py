@@ -24,12 +24,13 @@ def model_calls(export: dict[str, Any]) -> Iterator[dict[str, Any]]:
             continue
         call = span.call or otlp.call_in(span)
         start, end = record.get("startTimeUnixNano"), record.get("endTimeUnixNano")
+        latency = (int(end) - int(start)) / 1e9 if start and end else None
         yield {
             "id": record.get("spanId"),
             "span_id": record.get("spanId"),
             "trace_id": record.get("traceId"),
             "time": start,
-            "latency": (int(end) - int(start)) / 1e9 if start and end else None,
+            "latency": latency,
             "input": call.question,
             "output": answer_in(call.reply) if call.reply else "",
             **span.fields,

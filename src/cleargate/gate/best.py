@@ -9,17 +9,20 @@ from dataclasses import dataclass, replace
 from math import inf
 from statistics import fmean
 
-from cleargate.gate.exact import Samples, p_value_by_cases, p_value_of_lower_values
+from cleargate.gate.draws import Draws
+from cleargate.gate.entries import CheckMeasure, entry_of, measures_in
 from cleargate.gate.grades import exceeds, graded_checks
-from cleargate.gate.levels import Measure, measures_in
+from cleargate.gate.kind import Test
 from cleargate.gate.rules import Gate, cases_of
+from cleargate.gate.stats import Samples, p_value_by_cases, p_value_of_lower_values
 from cleargate.model.baseline import BaselineEntry, Count, Level
+from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
 from cleargate.suite.checks.similar import compares_with_baseline
 from cleargate.suite.fixture import Fixture
 
-_BY_DRAWS = 0.005  # the p-value of a rise that is no luck
-_BY_ROWS = 0.025
+_ALPHA_BY_DRAWS = 0.005  # the p-value of a rise that is no luck
+_ALPHA_BY_ROWS = 0.025  # and of one that is more than a dataset's moves both ways
 
 
 def gate_at_best(gate: Gate) -> Gate | None:
@@ -40,7 +43,7 @@ class _Group:
     """Cases whose level rises together. Taking the best of each would make a level that no version
     ever had."""
 
-    measure: Measure
+    measure: CheckMeasure
     cases: Sequence[Fixture]
     plain_rise: float = inf
     """With a fixed number of draws, a rise of more than this is taken at its word, as a fall is."""
@@ -50,21 +53,23 @@ class _Group:
         first, check = self.cases[0], self.measure.check
         if self.measure.of_marks:
             return Subject("mark", check, check, dataset=first.dataset_name)
-        if first.dataset or check in gate.allowed:
+        if first.dataset or check in gate.judged_by_score:
             return Subject("score", first.dataset_name or check, check, dataset=first.dataset_name)
         return Subject("fixture", first.id, check, first.id)
 
     def is_higher(self, gate: Gate, samples: Sequence[Samples]) -> bool:
         """Whether the samples show a real rise."""
-        falls = [case.swapped for case in samples]
-        rise = fmean(case.fall for case in falls) if falls else 0.0
+        if not samples:
+            return False
+        swapped = [case.swapped for case in samples]  # the tests look for a fall
+        rise = fmean(case.fall for case in swapped)
         if rise <= 0:
             return False
         if gate.draws != "auto" and exceeds(rise, self.plain_rise):
             return True
-        if self.cases[0].dataset and p_value_by_cases(falls) > _BY_ROWS:
+        if self.cases[0].dataset and p_value_by_cases(swapped) > _ALPHA_BY_ROWS:
             return False
-        return p_value_of_lower_values(falls) <= _BY_DRAWS
+        return p_value_of_lower_values(swapped) <= _ALPHA_BY_DRAWS
 
 
 def _pass_groups(gate: Gate) -> Iterator[_Group]:
@@ -74,24 +79,24 @@ def _pass_groups(gate: Gate) -> Iterator[_Group]:
             gating = [case for case in cases if name in case.gating]
             rule = gate.spec.scores.get(name)
             if rule and rule.allowance is not None:
-                yield _Group(Measure(name), cases, inf if dataset else rule.allowance)
+                plain_rise = inf if dataset else rule.allowance
+                yield _Group(CheckMeasure(name), cases, plain_rise)
             elif dataset and gating:
-                yield _Group(Measure(name), gating)
+                yield _Group(CheckMeasure(name), gating)
             elif not dataset:
-                yield from (_Group(Measure(name), [fixture], 0.5) for fixture in gating)
+                yield from (_Group(CheckMeasure(name), [fixture], 0.5) for fixture in gating)
 
 
 def _mark_groups(gate: Gate) -> Iterator[_Group]:
-    """Marks of nearness to the baseline's own answers have no level that outlasts it."""
     for graded in graded_checks(gate):
-        checks = (check for check in graded.cases[0].checks if check.name == graded.name)
-        if not (graded.grading.gating and graded.before) or any(
-            map(compares_with_baseline, checks)
-        ):
+        if not (graded.grading.gating and graded.before):
             continue
-        collapse = graded.grading.collapse_at(fmean(map(fmean, graded.before.values())))
+        checks = (check for check in graded.cases[0].checks if check.name == graded.name)
+        if any(map(compares_with_baseline, checks)):
+            continue  # nearness to the baseline's own answers has no level that outlasts it
+        collapse = graded.grading.collapse_at(graded.mean_before)
         plain_rise = inf if graded.dataset else collapse
-        yield _Group(Measure(graded.name, of_marks=True), graded.cases, plain_rise)
+        yield _Group(CheckMeasure(graded.name, of_marks=True), graded.cases, plain_rise)
 
 
 def with_best_levels(
@@ -109,7 +114,7 @@ def with_best_levels(
         samples = {}
         for case in group.cases:
             old, entry = gate.entries.get(case.id), new.get(case.id)
-            is_lowered = not lowered.isdisjoint({(case.id, measure.check), (case.id, None)})
+            is_lowered = (case.id, measure.check) in lowered or (case.id, None) in lowered
             if old and entry and not is_lowered and measure.read(old) and measure.read(entry):
                 samples[case.id] = Samples(measure.read_best(old), measure.read(entry))
         if _is_all_or_nothing(gate, group) or group.is_higher(gate, list(samples.values())):
@@ -122,12 +127,12 @@ def with_best_levels(
 
 def _is_all_or_nothing(gate: Gate, group: _Group) -> bool:
     """With a fixed number of draws a fixture passes or fails, and so cannot decline by steps."""
-    by_itself = not (group.cases[0].dataset or group.measure.check in gate.allowed)
+    by_itself = not (group.cases[0].dataset or group.measure.check in gate.judged_by_score)
     return gate.draws != "auto" and by_itself and not group.measure.of_marks
 
 
 def _differ(best: Sequence[float], now: Sequence[float]) -> bool:
-    """One value that came every time is the same level, however many draws gave it."""
+    """Whether two levels differ. One value that came every time is one level, for any draws."""
     return tuple(best) != tuple(now) and len({*best, *now}) > 1
 
 
@@ -145,7 +150,7 @@ def lowered_levels(
 
 
 def _samples_of(
-    measure: Measure,
+    measure: CheckMeasure,
     ids: Iterable[str],
     earlier: Mapping[str, BaselineEntry],
     now: Mapping[str, BaselineEntry],
@@ -168,7 +173,9 @@ def keeping_best(
     with_best = [earlier[id].best for id in entries if id in earlier]
     for measure in {measure for best in with_best for measure in measures_in(best)}:
         samples = _samples_of(measure, entries, earlier, entries)
-        is_stricter = bool(samples) and p_value_of_lower_values([*samples.values()]) <= _BY_DRAWS
+        is_stricter = (
+            bool(samples) and p_value_of_lower_values([*samples.values()]) <= _ALPHA_BY_DRAWS
+        )
         for id, case in samples.items():
             old_best = measure.read(earlier[id].best)
             is_relabelled = earlier[id].fingerprint != entries[id].fingerprint
@@ -182,20 +189,22 @@ def raised_by_later_runs(
 ) -> dict[str, BaselineEntry]:
     """Returns the entries that the baseline's version has since been shown to beat, as after an
     incident, with its later results. The luckiest run is left out, so it takes two."""
-    groups = [*_pass_groups(gate), *_mark_groups(gate)] if len(runs) > 1 else []
-    groups += [
-        _Group(group.measure, [fixture], group.plain_rise)
-        for group in groups
-        for fixture in group.cases
-        if group.measure.of_marks and len(group.cases) > 1 and not fixture.dataset
-    ]
+    if len(runs) < 2:
+        return {}
+    groups = [*_pass_groups(gate), *_mark_groups(gate)]
+    for group in list(groups):  # a fixture's marks can also recover alone
+        if group.measure.of_marks and len(group.cases) > 1:
+            fixtures = (case for case in group.cases if not case.dataset)
+            groups += (replace(group, cases=[fixture]) for fixture in fixtures)
     raised: dict[str, BaselineEntry] = {}
     for group in groups:
         samples = _later_samples(gate, group, runs)
         if len(group.cases) == 1 and not _is_recovery(group, samples):
             continue
-        if group.is_higher(gate, list(samples.values())):
-            for case in (case for case in group.cases if case.id in samples):
+        if not group.is_higher(gate, list(samples.values())):
+            continue
+        for case in group.cases:
+            if case.id in samples:
                 entry = raised.get(case.id, gate.entries[case.id])
                 raised[case.id] = _raised(case, entry, group.measure, samples[case.id].now)
     return raised
@@ -207,10 +216,10 @@ def _later_samples(
     """Returns each case's numbers in the baseline, and in all the runs but the luckiest."""
     measure = group.measure
     entries = {case.id: gate.entries[case.id] for case in group.cases if case.id in gate.entries}
-    before = {id: values for id, entry in entries.items() if (values := measure.read(entry))}
+    before = {id: measure.read(entry) for id, entry in entries.items()}
     by_run = []
     for run in runs:
-        now = {id: measure.read(run[id]) for id in before if id in run}
+        now = {id: measure.read(run[id]) for id in before if before[id] and id in run}
         if samples := {id: Samples(before[id], values) for id, values in now.items() if values}:
             by_run.append(samples)
     by_run.sort(key=lambda samples: sum(case.fall for case in samples.values()))
@@ -229,8 +238,9 @@ def _is_recovery(group: _Group, samples: Mapping[str, Samples]) -> bool:
 
 
 def _raised(
-    case: Fixture, entry: BaselineEntry, measure: Measure, values: Sequence[float]
+    case: Fixture, entry: BaselineEntry, measure: CheckMeasure, values: Sequence[float]
 ) -> BaselineEntry:
+    """Returns the entry with these numbers. Its own count becomes its worst gating check's."""
     entry = measure.written(entry, values)
     if measure.of_marks:
         return entry
@@ -241,3 +251,39 @@ def _raised(
     return replace(
         entry, passes=worst.passes, draws=worst.draws, broken_rules=rules, violations=violations
     )
+
+
+class EditedChecks(Test):
+    """After an edit of a check, is the baseline's version still as good as its baseline says?
+
+    Its stored answers would show what the edit changed. New answers cannot tell a stricter check
+    from a provider's bad hour, and a level that was taken in one would let any fall through.
+    """
+
+    has_best_level = False
+
+    def falls(self, draws: Draws, alpha: float) -> Sequence[Fall]:
+        return ()
+
+    def uncompared(self, draws: Draws, alpha: float) -> Sequence[Uncompared]:
+        gate = self.gate
+        drawn = draws.candidate if gate.is_baseline_version else draws.baseline
+        today = {}
+        for case in gate.fixtures:
+            if case.id not in gate.superseded:
+                continue
+            case_draws = drawn.get(case.id, ())
+            if case_draws and not any(draw.error for draw in case_draws):
+                today[case.id] = entry_of(case, case_draws)
+        if not today:
+            return []
+        gaps = []
+        for subject in lowered_levels(gate, gate.superseded, today):
+            if subject.noun == "fixture" and not gate.is_baseline_version:
+                continue  # it has no count, so the candidate must pass it
+            text = (
+                f"the baseline's version does far worse on {subject} than it did. The edited check "
+                "may be stricter, or the provider may be having trouble"
+            )
+            gaps.append(Uncompared("level_unconfirmed", subject, text, needs_reason=True))
+        return gaps

@@ -8,12 +8,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from cleargate.gate.draws import Drawn, Draws, Round, up_to
-from cleargate.gate.entries import entry_of
-from cleargate.gate.exact import Samples, p_value_by_cases, p_value_of_lower_values, upper_tail
+from cleargate.gate.entries import CheckMeasure, entry_of, level_of, measures_in
 from cleargate.gate.kind import Test
-from cleargate.gate.levels import Measure, level_of, measures_in
 from cleargate.gate.rules import TESTABLE_DRAWS, Gate, cases_of
-from cleargate.model.baseline import BaselineEntry, Level
+from cleargate.gate.stats import Samples, p_value_by_cases, p_value_of_lower_values, upper_tail
+from cleargate.model.answer import Draw
+from cleargate.model.baseline import BaselineEntry
 from cleargate.model.fall import Cause, Fall
 from cleargate.model.subject import Subject
 from cleargate.suite.fixture import Fixture
@@ -26,9 +26,7 @@ _NET_FALL = 0.1  # the p-value under which the moves down outweigh those up
 
 
 @dataclass(frozen=True)
-class Found:
-    """The falls of one test."""
-
+class FallsOfTest:
     test: Test
     falls: Sequence[Fall]
 
@@ -41,10 +39,12 @@ class Explained:
     own baseline in both directions. Their falls get no cause."""
 
 
-def explain(gate: Gate, draws: Draws, found: Sequence[Found]) -> Round | Explained:
+def explain(gate: Gate, draws: Draws, by_test: Sequence[FallsOfTest]) -> Round | Explained:
     """Returns the control draws that are still needed, or else the falls with their causes."""
     outcomes = [
-        _with_cause(gate, of_test.test, draws, fall) for of_test in found for fall in of_test.falls
+        _with_cause(gate, of_test.test, draws, fall)
+        for of_test in by_test
+        for fall in of_test.falls
     ]
     if rounds := [outcome for outcome in outcomes if isinstance(outcome, Round)]:
         return _joined(rounds)
@@ -69,16 +69,18 @@ def _joined(rounds: Sequence[Round]) -> Round:
 
 
 def _may_have_cause(fall: Fall) -> bool:
-    """The baseline's version says nothing of a limit, or of a check that it never passed."""
+    """Whether the baseline's version did better. It says nothing of a limit, or of a check that
+    it never passed."""
     return fall.compares and fall.is_worse
 
 
 def _passed_on_to_floors(falls: Sequence[Fall]) -> list[Fall]:
-    """A score that fell through its floor has one cause for both."""
+    """Returns the falls, giving each broken floor the cause of the same score's fall."""
     fell = {fall.subject: fall for fall in falls if fall.cause}
     explained = []
     for fall in falls:
-        if fall.basis == "floor" and (same := fell.get(fall.subject)):
+        if fall.basis == "floor" and fall.subject in fell:
+            same = fell[fall.subject]
             fall = replace(
                 fall, cause=same.cause, control_draws=same.control_draws, p_value=same.p_value
             )
@@ -97,24 +99,25 @@ def _with_cause(gate: Gate, test: Test, draws: Draws, fall: Fall) -> Round | Fal
         return fall
     outcome = _by_control_draws(test, draws, fall)
     # The baseline's version may long have been under the best level. That is no incident.
-    if isinstance(outcome, Fall) and fall.from_best and outcome.cause == "MODEL":
-        return outcome if _is_under_baseline(gate, fall.subject, draws.control) else fall
+    blames_model = isinstance(outcome, Fall) and fall.from_best and outcome.cause == "MODEL"
+    if blames_model and not _is_under_baseline(gate, fall.subject, draws.control):
+        return fall
     return outcome
 
 
 def _is_under_baseline(gate: Gate, subject: Subject, today: Drawn) -> bool:
     """Whether draws of the baseline's version are lower than its baseline, beyond chance."""
-    measure = Measure(str(subject.check), of_marks=subject.noun == "mark")
+    measure = CheckMeasure(str(subject.check), of_marks=subject.noun == "mark")
     cases = []
     for case in cases_of(subject, gate.fixtures):
-        samples = _samples(gate, case, level_of(case, today.get(case.id, ())))
+        samples = _samples(gate, case, today.get(case.id, ()))
         if measure in samples:
             cases.append(samples[measure])
     return bool(cases) and p_value_of_lower_values(cases) <= _ALPHA
 
 
 def _by_control_draws(test: Test, draws: Draws, fall: Fall) -> Round | Fall:
-    """The control goes through the candidate's looks, and stops at the first that tells."""
+    """Takes the control through the candidate's looks, until one of them gives a cause."""
     gate = test.gate
     cases = [
         case
@@ -129,19 +132,18 @@ def _by_control_draws(test: Test, draws: Draws, fall: Fall) -> Round | Fall:
         if wanted := up_to(draws.control, counts):
             return Round(control=wanted)
         control = {id: draws.control[id][:count] for id, count in counts.items()}
-        answered = {id: own for id, own in control.items() if not any(draw.error for draw in own)}
+        answered = {
+            id: drawn for id, drawn in control.items() if not any(draw.error for draw in drawn)
+        }
         if not answered or len(answered) < _LEAST_ANSWERED * len(cases):
             return fall
         judged = cases if fall.subject.fixture else gate.fixtures
-        with_answers = _without(judged, control.keys() - answered.keys())
+        unanswered = control.keys() - answered.keys()
+        with_answers = [case for case in judged if case.id not in unanswered]
         asked = replace(gate, fixtures=with_answers, explaining=True)
         if cause := _cause(type(test), asked, draws, answered, fall.subject):
             return replace(fall, cause=cause, control_draws=sum(map(len, answered.values())))
     return fall
-
-
-def _without(fixtures: Sequence[Fixture], ids: set[str]) -> list[Fixture]:
-    return [fixture for fixture in fixtures if fixture.id not in ids]
 
 
 def _cause(
@@ -161,10 +163,11 @@ def _cause(
 def _entries_of(gate: Gate, control: Drawn) -> dict[str, BaselineEntry]:
     """Returns the control draws as entries, graded as the candidate's draws are."""
     entries = {}
-    for case in (case for case in gate.fixtures if case.id in control):
-        entry = entry_of(case, control[case.id], gate.watched)
-        level = level_of(case, control[case.id])
-        entries[case.id] = replace(entry, checks=level.checks, marks=level.marks)
+    for case in gate.fixtures:
+        if case.id in control:
+            entry = entry_of(case, control[case.id], gate.watched)
+            level = level_of(case, control[case.id])
+            entries[case.id] = replace(entry, checks=level.checks, marks=level.marks)
     return entries
 
 
@@ -174,9 +177,8 @@ def _for_risen_fixtures(gate: Gate, draws: Draws, falls: Sequence[Fall]) -> Roun
     if not gate.asks_control(None):
         return Round()
     risen = []
-    for fixture in gate.promises:
-        own = draws.candidate[fixture.id]
-        samples = _samples(gate, fixture, level_of(fixture, own)).values()
+    for fixture in gate.standalone_fixtures:
+        samples = _samples(gate, fixture, draws.candidate[fixture.id]).values()
         if any(_p_value_of_rise(case) <= _MANY_MOVED for case in samples):
             risen.append(fixture.id)
     if not risen:
@@ -185,11 +187,12 @@ def _for_risen_fixtures(gate: Gate, draws: Draws, falls: Sequence[Fall]) -> Roun
     return Round(control=up_to(draws.control, dict.fromkeys(risen + fallen, TESTABLE_DRAWS)))
 
 
-def _samples(gate: Gate, case: Fixture, now: Level) -> dict[Measure, Samples]:
-    """Returns the case's gating passes and marks, in the baseline and now."""
+def _samples(gate: Gate, case: Fixture, draws: Sequence[Draw]) -> dict[CheckMeasure, Samples]:
+    """Returns the case's gating passes and marks, in the baseline and in these draws."""
     entry = gate.entries.get(case.id)
     if entry is None:
         return {}
+    now = level_of(case, draws)
     return {
         measure: Samples(measure.read(entry), measure.read(now))
         for measure in measures_in(now)
@@ -211,14 +214,18 @@ def _is_unsteady(gate: Gate, draws: Draws, dataset: str | None, falls: Sequence[
     accuses_change = any(fall.cause == "CHANGE" and not fall.subject.dataset for fall in falls)
     despite_net_fall = dataset is None and accuses_change
     today = draws.candidate if gate.unchanged else draws.control
-    compared: dict[Measure, list[Samples]] = {}
-    varying: dict[Measure, set[str]] = {}
-    for case in (case for case in gate.fixtures if case.dataset_name == dataset and today):
-        own = _samples(gate, case, level_of(case, draws.candidate[case.id]))
-        of_today = _samples(gate, case, level_of(case, today.get(case.id, ())))
+    if not today:
+        return False
+    compared: dict[CheckMeasure, list[Samples]] = {}
+    varying: dict[CheckMeasure, set[str]] = {}
+    for case in gate.fixtures:
+        if case.dataset_name != dataset:
+            continue
+        of_candidate = _samples(gate, case, draws.candidate[case.id])
+        of_today = _samples(gate, case, today.get(case.id, ()))
         for measure, samples in of_today.items():
             compared.setdefault(measure, []).append(samples)
-        for measure, (before, now) in (*own.items(), *of_today.items()):
+        for measure, (before, now) in (*of_candidate.items(), *of_today.items()):
             if len({*before, *now}) > 1:
                 varying.setdefault(measure, set()).add(case.id)
     return any(
@@ -233,7 +240,7 @@ def _is_unsteady(gate: Gate, draws: Draws, dataset: str | None, falls: Sequence[
 def _many_rose(cases: Sequence[Samples], varying: int) -> bool:
     """Whether more cases rose than chance gives, or one rose further, of all that vary."""
     p_values = [_p_value_of_rise(case) for case in cases]
-    if min(p_values) * varying <= _MANY_MOVED:
+    if min(p_values) * varying <= _MANY_MOVED:  # Bonferroni
         return True
     risen = sum(p_value <= _MOVED for p_value in p_values)
     return upper_tail([(1 - _MOVED, _MOVED)] * varying, risen) <= _MANY_MOVED

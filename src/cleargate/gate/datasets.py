@@ -11,32 +11,31 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from cleargate.gate.draws import Drawn, Draws, Round, up_to
-from cleargate.gate.kind import Test, odds
+from cleargate.gate.kind import Test, odds, second_looks
 from cleargate.gate.paired import (
-    Change,
     Pair,
-    chance_among_others,
-    chance_by_draws,
-    chance_by_rows,
+    PairedChange,
     losses,
+    p_value_among_others,
+    p_value_by_draws,
+    p_value_by_rows,
 )
 from cleargate.gate.rules import ROW_DRAWS, Gate
-from cleargate.gate.trials import second_looks
 from cleargate.model.baseline import BaselineEntry, Count
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
 from cleargate.suite.fixture import Dataset, Fixture
 
-_BY_ROWS = 2.5  # times the false-block rate: by default, the lower end of a 95% interval
+_ROWS_ALPHA_FACTOR = 2.5  # times the false-block rate: by default, one end of a 95% interval
 _COLLAPSE = 0.5  # a label has collapsed if it keeps no more than this share of its recall
 _COLLAPSE_IN_DOUBT = 0.65
 _DOUBT = 0.2  # a first look with a higher p-value than this settles the matter
-_SPENT = 0.25  # of a score's share of the budget: a real fall passes the test by draws with ease
+_DRAWS_ALPHA_SHARE = 0.25  # of a score's alpha: a real fall passes the test by draws with ease
 _FEWEST_MOVES = 6  # fewer changed rows can never be significant
 
 
 @dataclass(frozen=True)
-class Rows:
+class DatasetRows:
     """One dataset's rows, beside the baseline's counts."""
 
     gate: Gate
@@ -69,6 +68,7 @@ class Rows:
         return {id: pair for pairs in self.by_label(name).values() for id, pair in pairs.items()}
 
     def by_label(self, name: str) -> dict[str | None, dict[str, Pair]]:
+        """Returns each compared row's counts of a check, by the label that the row expects."""
         pairs: dict[str | None, dict[str, Pair]] = defaultdict(dict)
         counts = self.counts.get(name, {})
         for row in self.rows:
@@ -93,10 +93,14 @@ class Rows:
             if not before and self.assuming_passes:
                 before[str(row.label)] = self.gate.kept_draws(row)
             now = Counter(draw.label for draw in self.drawn[row.id] if draw.label)
-            for label in row.labels if before and now else ():
+            if not (before and now):
+                continue
+            for label in row.labels:
                 pairs[label][row.id] = Pair(self._given(label, before), self._given(label, now))
         for entry in self.removed:
-            for label in self.dataset.labels_in(entry.label) if entry.labels else ():
+            if not entry.labels:
+                continue
+            for label in self.dataset.labels_in(entry.label):
                 given = self._given(label, Counter(entry.labels))
                 pairs[label][entry.fingerprint] = Pair(given, Count(0, given.draws))
         return pairs
@@ -105,37 +109,43 @@ class Rows:
         return Count.of(label in self.dataset.labels_in(answer) for answer in answers.elements())
 
     @cached_property
-    def level(self) -> float:
-        """Of the test by rows. The scores that could reach it share it."""
+    def alpha_by_rows(self) -> float:
+        """The significance level of the test by rows. The scores that could reach it share it."""
         scores = 1
         if len(self.gating) > 1:
-            moved = (self.pairs(name).values() for name in self.gating)
-            scores = sum(sum(pair.change != 0 for pair in each) >= _FEWEST_MOVES for each in moved)
-        return min(_DOUBT, _BY_ROWS * self.gate.spec.false_block_rate / (scores or 1))
+            scores = sum(self._moved_rows(name) >= _FEWEST_MOVES for name in self.gating)
+        return min(_DOUBT, _ROWS_ALPHA_FACTOR * self.gate.spec.false_block_rate / (scores or 1))
+
+    def _moved_rows(self, check: str) -> int:
+        return sum(pair.change != 0 for pair in self.pairs(check).values())
 
 
-def rows_of(gate: Gate, drawn: Drawn) -> list[Rows]:
-    return [Rows(gate, dataset, rows, drawn) for dataset, rows in gate.datasets.items()]
+def rows_of(gate: Gate, drawn: Drawn) -> list[DatasetRows]:
+    return [DatasetRows(gate, dataset, rows, drawn) for dataset, rows in gate.datasets.items()]
 
 
 class RowsTest(Test):
     """What the tests of a dataset's passes share: their second look, and their worst cases."""
 
-    def found_in(self, rows: Rows, alpha: float, *, in_doubt: bool = False) -> Iterator[Fall]:
+    def falls_in(
+        self, rows: DatasetRows, alpha: float, *, in_doubt: bool = False
+    ) -> Iterator[Fall]:
         """Yields what blocks; with `in_doubt`, also what more draws could turn into a block."""
         raise NotImplementedError
 
     def wanted(self, draws: Draws, alpha: float) -> Round:
+        if self.gate.draws != "auto":
+            return Round()
         wanted: dict[str, range] = {}
-        for rows in rows_of(self.gate, draws.candidate) if self.gate.draws == "auto" else ():
+        for rows in rows_of(self.gate, draws.candidate):
             short = second_row_draws(rows.rows, draws.candidate)
-            if short and any(self.found_in(rows, alpha, in_doubt=True)):
+            if short and any(self.falls_in(rows, alpha, in_doubt=True)):
                 wanted |= short
         return Round(wanted)
 
     def falls(self, draws: Draws, alpha: float) -> Sequence[Fall]:
         datasets = rows_of(self.gate, draws.candidate)
-        return [fall for rows in datasets for fall in self.found_in(rows, alpha)]
+        return [fall for rows in datasets for fall in self.falls_in(rows, alpha)]
 
     def lacking(self) -> Iterable[Fixture]:
         rows = (row for rows in self.gate.datasets.values() for row in rows)
@@ -153,19 +163,22 @@ class RowsTest(Test):
         datasets = {rows.dataset.name: rows for rows in rows_of(gate, draws.candidate)}
         gaps = []
         for name, entries in removed.items():
-            rows = datasets.get(name) or Rows(gate, Dataset(name), (), draws.candidate)
+            rows = datasets.get(name) or DatasetRows(gate, Dataset(name), (), draws.candidate)
             if self._hidden(rows, replace(rows, removed=entries), alpha):
                 gaps.append(removed_rows(name, len(entries)))
+        if gate.is_baseline_version:
+            return gaps
         with_new_rows = {row.dataset_name for row in self.lacking()}
-        for name, rows in datasets.items() if not gate.is_baseline_version else ():
+        for name, rows in datasets.items():
             if name in with_new_rows:
                 hidden = self._hidden(rows, replace(rows, assuming_passes=True), alpha)
                 gaps += (new_rows(gate, rows.rows, str(subject.check)) for subject in hidden)
         return gaps
 
-    def _hidden(self, rows: Rows, at_worst: Rows, alpha: float) -> list[Subject]:
-        shown = {fall.subject for fall in self.found_in(rows, alpha)}
-        possible = (fall.subject for fall in self.found_in(at_worst, alpha))
+    def _hidden(self, rows: DatasetRows, at_worst: DatasetRows, alpha: float) -> list[Subject]:
+        """Returns what would fall in the worst case, and does not as the rows are."""
+        shown = {fall.subject for fall in self.falls_in(rows, alpha)}
+        possible = (fall.subject for fall in self.falls_in(at_worst, alpha))
         return [subject for subject in possible if subject not in shown]
 
 
@@ -206,24 +219,29 @@ class DatasetScores(RowsTest):
         datasets = self.gate.datasets.values()
         return sum(len({name for row in rows for name in row.gating}) for rows in datasets)
 
-    def found_in(self, rows: Rows, alpha: float, *, in_doubt: bool = False) -> Iterator[Fall]:
+    def falls_in(
+        self, rows: DatasetRows, alpha: float, *, in_doubt: bool = False
+    ) -> Iterator[Fall]:
         # With a fixed number of draws there is no second look, and the budget is all needed.
-        by_draws = alpha * _SPENT if self.gate.draws == "auto" else alpha
+        alpha_by_draws = alpha * _DRAWS_ALPHA_SHARE if self.gate.draws == "auto" else alpha
         for name in rows.gating:
             pairs = rows.pairs(name)
-            if name in self.gate.allowed or not pairs:
+            if name in self.gate.judged_by_score or not pairs:
                 continue
-            p_value = chance_by_rows(pairs.values())
-            if p_value > (_DOUBT if in_doubt else rows.level):
+            p_value = p_value_by_rows(pairs.values())
+            alpha_by_rows = _DOUBT if in_doubt else rows.alpha_by_rows
+            if p_value > alpha_by_rows:
                 continue
-            if in_doubt or chance_by_draws(pairs.values()) <= by_draws:
-                yield self._fall(rows.dataset.name, name, Change.of(pairs), p_value)
+            if in_doubt or p_value_by_draws(pairs.values()) <= alpha_by_draws:
+                yield self._fall(rows.dataset.name, name, PairedChange.of(pairs), p_value)
 
     def uncompared(self, draws: Draws, alpha: float) -> Sequence[Uncompared]:
         """A score with misses also needs half of its rows compared, however few they are."""
         gaps = list(super().uncompared(draws, alpha))
         gate = self.gate
-        for rows in rows_of(gate, draws.candidate) if not gate.is_baseline_version else ():
+        if gate.is_baseline_version:
+            return gaps
+        for rows in rows_of(gate, draws.candidate):
             for name in rows.gating:
                 checked = [row for row in rows.rows if name in row.gating]
                 known = sum(gate.base(row, name) is not None for row in checked)
@@ -232,7 +250,7 @@ class DatasetScores(RowsTest):
                     gaps.append(new_rows(gate, rows.rows, name))
         return gaps
 
-    def _fall(self, dataset: str, check: str, change: Change, p_value: float) -> Fall:
+    def _fall(self, dataset: str, check: str, change: PairedChange, p_value: float) -> Fall:
         moved = change.in_words(at_best=self.gate.at_best)
         return Fall(
             "dataset_fell",
@@ -257,37 +275,45 @@ class LabelCollapses(RowsTest):
     def size(self) -> int:
         return sum(dataset.label_field is not None for dataset in self.gate.datasets)
 
-    def found_in(self, rows: Rows, alpha: float, *, in_doubt: bool = False) -> Iterator[Fall]:
+    def falls_in(
+        self, rows: DatasetRows, alpha: float, *, in_doubt: bool = False
+    ) -> Iterator[Fall]:
         check = rows.dataset.label_check
         if check is None:
             return
         labels = rows.by_each_label(check)
         all_losses = losses(pair for pairs in labels.values() for pair in pairs.values())
-        kept = _COLLAPSE_IN_DOUBT if in_doubt else _COLLAPSE
-        level = _DOUBT if in_doubt else min(_DOUBT, self.gate.spec.false_block_rate)
+        if in_doubt:
+            most_kept, alpha_among_others = _COLLAPSE_IN_DOUBT, _DOUBT
+        else:
+            most_kept, alpha_among_others = _COLLAPSE, min(_DOUBT, self.gate.spec.false_block_rate)
         for label, pairs in labels.items():
-            own_losses = losses(pairs.values())
-            if label is None or not own_losses.passes:
+            label_losses = losses(pairs.values())
+            if label is None or not label_losses.passes:
                 continue
-            change = Change.of(pairs)
-            if change.now > kept * change.before:
+            change = PairedChange.of(pairs)
+            if change.now > most_kept * change.before:
                 continue
-            p_value = chance_among_others(own_losses, all_losses) * len(labels)
-            if p_value > level:
+            p_value = p_value_among_others(label_losses, all_losses) * len(labels)  # Bonferroni
+            if p_value > alpha_among_others:
                 continue
             if in_doubt or self._is_beyond_noise(change, alpha / len(labels)):
                 yield self._fall(rows, check, label, change, p_value)
 
-    def _is_beyond_noise(self, change: Change, alpha: float) -> bool:
-        p_value = chance_by_draws(change.pairs.values())
-        if p_value <= alpha or self.gate.draws == "auto":
-            return p_value <= alpha
+    def _is_beyond_noise(self, change: PairedChange, alpha: float) -> bool:
+        p_value = p_value_by_draws(change.pairs.values())
+        if p_value <= alpha:
+            return True
+        if self.gate.draws == "auto":
+            return False
         # A few fixed draws of a few rows can never reach that level. They are meant for a steady
         # target, so six lost rows, or the loss of every draw, are taken at their word.
         lost_all = change.fall == 1
-        return lost_all or p_value <= _BY_ROWS * self.gate.spec.false_block_rate
+        return lost_all or p_value <= _ROWS_ALPHA_FACTOR * self.gate.spec.false_block_rate
 
-    def _fall(self, rows: Rows, check: str, label: str, change: Change, p_value: float) -> Fall:
+    def _fall(
+        self, rows: DatasetRows, check: str, label: str, change: PairedChange, p_value: float
+    ) -> Fall:
         dataset = rows.dataset.name
         text = (
             f"The label {label} of the dataset {dataset} collapsed: its recall fell "

@@ -1,23 +1,26 @@
 """The figures that a run reports beside its verdict. None of them decides anything."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean, median, quantiles
 
-from cleargate.gate.datasets import Rows, rows_of
+from cleargate.gate.datasets import DatasetRows, rows_of
 from cleargate.gate.draws import Drawn, all_answered
 from cleargate.gate.entries import marks_in
-from cleargate.gate.grades import NAMED, Graded, exceeds, graded_checks, standard_error
+from cleargate.gate.grades import MOST_NAMED, Graded, exceeds, graded_checks, standard_error
 from cleargate.gate.kind import worst_first
-from cleargate.gate.labels import classification
 from cleargate.gate.paired import change_interval, detectable_fall, mean_rate
 from cleargate.gate.result import (
+    Classification,
+    Confusion,
     DatasetResult,
     DatasetScore,
     Distribution,
     FixtureGrade,
     FixtureResult,
     Grade,
+    LabelResult,
+    LabelScores,
     PathShare,
     Score,
     Status,
@@ -29,8 +32,12 @@ from cleargate.gate.stats import Z_95, wilson
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
+from cleargate.suite.fixture import Dataset, Fixture
 
 _MOST_REASONS = 20  # of one dataset
+
+_Matrix = Mapping[tuple[str, str], float]
+"""Rows by their expected and their answered label. A row is shared out among its draws."""
 
 
 def scores(gate: Gate, results: Sequence[FixtureResult], falls: Sequence[Fall]) -> list[Score]:
@@ -43,25 +50,28 @@ def scores(gate: Gate, results: Sequence[FixtureResult], falls: Sequence[Fall]) 
         for name, check in result.checks.items():
             for tag in (None, *result.tags):
                 groups[name, tag].append(check)
-    found = []
+    all_scores = []
     for name, tag in sorted(groups, key=lambda group: group[1] or ""):
         checks, subject = groups[name, tag], Subject("score", name, name, tag=tag)
         now = [check.now for check in checks]
         before = [check.baseline for check in checks if check.baseline]
-        value = float(mean_rate(now)) if all(count.draws for count in now) else None
+        value = interval = None
+        if all(count.draws for count in now):
+            value = float(mean_rate(now))
+            interval = wilson(value, len(checks))
         score = Score(
             name,
             tag,
             fixtures=len(checks),
             value=value,
-            interval=None if value is None else wilson(value, len(checks)),
+            interval=interval,
             baseline=float(mean_rate(before)) if before else None,
             gating=name in gating or name in gate.spec.scores,
             fell=fell.get(subject),
             under_floor=under_floor.get(subject),
         )
-        found.append(score)
-    return found
+        all_scores.append(score)
+    return all_scores
 
 
 def tag_results(results: Sequence[FixtureResult]) -> list[TagResult]:
@@ -69,7 +79,7 @@ def tag_results(results: Sequence[FixtureResult]) -> list[TagResult]:
     for result in results:
         for tag in result.tags:
             tagged[tag].append(result)
-    found = []
+    tags = []
     for tag, members in sorted(tagged.items()):
         before = [result.baseline.passing for result in members if result.baseline]
         of_tag = TagResult(
@@ -80,8 +90,8 @@ def tag_results(results: Sequence[FixtureResult]) -> list[TagResult]:
             blocking=sum(result.status.blocks for result in members),
             errors=sum(result.status is Status.ERROR for result in members),
         )
-        found.append(of_tag)
-    return found
+        tags.append(of_tag)
+    return tags
 
 
 def path_shares(gate: Gate, drawn: Drawn, falls: Sequence[Fall]) -> list[PathShare]:
@@ -94,14 +104,15 @@ def path_shares(gate: Gate, drawn: Drawn, falls: Sequence[Fall]) -> list[PathSha
     )
     before = _shares(entry.paths for entry in map(gate.recorded, gate.fixtures) if entry)
     shown = {*now, *before} if now and all_answered(drawn) else set(moved)
-    return [
-        PathShare(path, now.get(path, 0), before.get(path, 0) if before else None, moved.get(path))
-        for path in sorted(shown)
-    ]
+    shares = []
+    for path in sorted(shown):
+        baseline = before.get(path, 0) if before else None
+        shares.append(PathShare(path, now.get(path, 0), baseline, moved.get(path)))
+    return shares
 
 
 def _shares(cases: Iterable[Mapping[str, int]]) -> dict[str, float]:
-    """Each case weighs the same, however many draws it got."""
+    """Returns each path's share. Each case weighs the same, however many draws it got."""
     totals: dict[str, float] = defaultdict(float)
     answered = [paths for paths in cases if paths]
     for paths in answered:
@@ -124,7 +135,7 @@ def distributions(gate: Gate, drawn: Drawn) -> list[Distribution]:
         for name, numbers in fields.items():
             for tag in (None, *fixture.tags):
                 groups[name, tag].append(numbers)
-    found = []
+    spreads = []
     for name, tag in sorted(groups, key=lambda group: (group[0], group[1] or "")):
         members = groups[name, tag]
         typical = [median(numbers) for numbers in members]
@@ -132,39 +143,45 @@ def distributions(gate: Gate, drawn: Drawn) -> list[Distribution]:
         low, middle, high = quantiles(at_least_two, method="inclusive")
         lowest, highest = min(map(min, members)), max(map(max, members))
         quartiles = (low, middle, high)
-        found.append(
+        spreads.append(
             Distribution(name, tag, len(members), lowest, quartiles, highest, fmean(typical))
         )
-    return found
+    return spreads
 
 
 def grades(gate: Gate, drawn: Drawn, falls: Sequence[Fall]) -> list[Grade]:
     """Returns each check that gave marks."""
-    found = (_grade(graded, drawn, falls) for graded in graded_checks(gate))
-    return [grade for grade in found if grade]
+    all_grades = (_grade(graded, drawn, falls) for graded in graded_checks(gate))
+    return [grade for grade in all_grades if grade]
 
 
 def _grade(graded: Graded, drawn: Drawn, falls: Sequence[Fall]) -> Grade | None:
     fixtures = {}
     for case in graded.cases:
         if marks := marks_in(drawn[case.id], graded.name):
-            before = graded.before.get(case.id)
-            fixtures[case.id] = FixtureGrade(fmean(marks), fmean(before) if before else None)
+            before = fmean(graded.before[case.id]) if case.id in graded.before else None
+            fixtures[case.id] = FixtureGrade(fmean(marks), before)
     if not fixtures:
         return None
     by_case, grading = graded.samples(drawn, graded.before), graded.grading
     cases = list(by_case.values())
-    mean_fall = fmean(case.fall for case in cases) if cases else 0.0
-    has_spread = cases and all(len(case.before) > 1 and len(case.now) > 1 for case in cases)
+    mean_fall = 0.0
+    baseline = change = margin = None
+    if cases:
+        mean_fall = fmean(case.fall for case in cases)
+        baseline = fmean(fmean(case.before) for case in cases)
+        change = 0.0 - mean_fall  # never -0.0
+        if all(len(case.before) > 1 and len(case.now) > 1 for case in cases):
+            margin = Z_95 * standard_error(cases)
     blocks = any(
         fall.subject.is_part_of(graded.subject) and fall.cases[0] in fixtures for fall in falls
     )
     return Grade(
         graded.name,
         mean=fmean(grade.mean for grade in fixtures.values()),
-        baseline=fmean(fmean(case.before) for case in cases) if cases else None,
-        change=0.0 - mean_fall if cases else None,
-        margin=Z_95 * standard_error(cases) if has_spread else None,
+        baseline=baseline,
+        change=change,
+        margin=margin,
         tolerance=graded.tolerance,
         scale=grading.scale,
         pass_mark=grading.pass_mark,
@@ -173,7 +190,7 @@ def _grade(graded: Graded, drawn: Drawn, falls: Sequence[Fall]) -> Grade | None:
         doubtful=grading.gating and not blocks and exceeds(mean_fall, graded.tolerance or 0.0),
         fixtures=fixtures,
         dataset=graded.subject.dataset,
-        fell_most=worst_first({id: case.fall for id, case in by_case.items()})[:NAMED],
+        fell_most=worst_first({id: case.fall for id, case in by_case.items()})[:MOST_NAMED],
     )
 
 
@@ -184,19 +201,22 @@ def dataset_results(
     falls: Sequence[Fall],
     gaps: Sequence[Uncompared],
 ) -> list[DatasetResult]:
-    """`gaps` are those that leave the run without a verdict."""
+    """Returns each dataset's result. `gaps` are those that leave the run without a verdict."""
     statuses = {result.id: result.status for result in results}
-    found = []
+    datasets = []
     for rows in rows_of(gate, drawn):
         name = rows.dataset.name
-        own_falls = [fall for fall in falls if fall.subject.dataset == name]
-        own_gaps = [gap for gap in gaps if gap.subject.dataset == name]
-        found.append(_dataset_result(rows, statuses, own_falls, own_gaps))
-    return found
+        its_falls = [fall for fall in falls if fall.subject.dataset == name]
+        its_gaps = [gap for gap in gaps if gap.subject.dataset == name]
+        datasets.append(_dataset_result(rows, statuses, its_falls, its_gaps))
+    return datasets
 
 
 def _dataset_result(
-    rows: Rows, statuses: Mapping[str, Status], falls: Sequence[Fall], gaps: Sequence[Uncompared]
+    rows: DatasetRows,
+    statuses: Mapping[str, Status],
+    falls: Sequence[Fall],
+    gaps: Sequence[Uncompared],
 ) -> DatasetResult:
     def with_status(status: Status) -> tuple[str, ...]:
         return tuple(row.id for row in rows.rows if statuses[row.id] is status)
@@ -221,13 +241,19 @@ def _dataset_result(
     )
 
 
-def _dataset_score(rows: Rows, name: str, blocks: bool) -> DatasetScore:
+def _dataset_score(rows: DatasetRows, name: str, blocks: bool) -> DatasetScore:
     counts, pairs = rows.counts[name].values(), list(rows.pairs(name).values())
     answered = [count for count in counts if count.draws]
     gating = name in rows.gating or name in rows.gate.spec.scores
     if 10 * len(answered) < 9 * len(counts):  # one pass beside nine errors is not 100%
         return DatasetScore(name, len(answered), len(pairs), gating, blocks)
     value = float(mean_rate(answered))
+    baseline = change = detectable = None
+    if pairs:
+        baseline = float(mean_rate(pair.before for pair in pairs))
+        change = fmean(pair.change for pair in pairs)
+    if name in rows.gating:
+        detectable = detectable_fall(pairs, rows.alpha_by_rows)
     return DatasetScore(
         name,
         len(answered),
@@ -236,8 +262,84 @@ def _dataset_score(rows: Rows, name: str, blocks: bool) -> DatasetScore:
         blocks,
         value,
         interval=wilson(value, len(answered)),
-        baseline=float(mean_rate(pair.before for pair in pairs)) if pairs else None,
-        change=fmean(pair.change for pair in pairs) if pairs else None,
+        baseline=baseline,
+        change=change,
         change_interval=change_interval(pairs),
-        detectable_fall=detectable_fall(pairs, rows.level) if name in rows.gating else None,
+        detectable_fall=detectable,
     )
+
+
+def classification(
+    gate: Gate, drawn: Drawn, rows: Sequence[Fixture], field: str, collapsed: Collection[str]
+) -> Classification | None:
+    """Returns a classifier's figures by label, and what it confuses. None if it has no answer."""
+    answers = {row.id: Counter(draw.label for draw in drawn[row.id] if draw.label) for row in rows}
+    answered = [row for row in rows if answers[row.id]]
+    if not answered:
+        return None
+    known = [row for row in answered if row.id in gate.entries and gate.entries[row.id].labels]
+    before = _confusion_matrix((row, gate.entries[row.id].labels) for row in known)
+    now = _confusion_matrix((row, answers[row.id]) for row in answered)
+    dataset = answered[0].dataset
+    assert dataset
+    by_label, baseline = _label_scores(now, dataset), _label_scores(before, dataset)
+    if not by_label:
+        return None
+    if known:  # growth is measured on the rows that both sides have
+        now = _confusion_matrix((row, answers[row.id]) for row in known)
+    sizes = Counter(label for row in answered for label in row.labels)
+    labels = tuple(
+        LabelResult(label, sizes[label], by_label[label], baseline.get(label), label in collapsed)
+        for label in sorted(by_label)
+    )
+    baseline_f1 = _macro_f1(baseline) if baseline else None
+    return Classification(field, _macro_f1(by_label), baseline_f1, labels, _confusions(now, before))
+
+
+def _macro_f1(by_label: Mapping[str, LabelScores]) -> float:
+    return fmean(label.f1 for label in by_label.values())
+
+
+def _confusion_matrix(rows: Iterable[tuple[Fixture, Mapping[str, int]]]) -> _Matrix:
+    matrix: dict[tuple[str, str], float] = defaultdict(float)
+    for row, answers in rows:
+        for label, count in answers.items():
+            matrix[str(row.label), label] += count / sum(answers.values())
+    return dict(matrix)
+
+
+def _label_scores(matrix: _Matrix, dataset: Dataset) -> dict[str, LabelScores]:
+    """Returns the scores of each expected label. One that was never given has a precision of 0."""
+    expected: dict[str, float] = defaultdict(float)
+    answered: dict[str, float] = defaultdict(float)
+    both: dict[str, float] = defaultdict(float)
+    for pair, rows in matrix.items():
+        wanted, got = map(dataset.labels_in, pair)
+        for label in wanted:
+            expected[label] += rows
+            if label in got:
+                both[label] += rows
+        for label in got:
+            answered[label] += rows
+    by_label = {}
+    for label, rows in expected.items():
+        right, given = both[label], answered[label]
+        by_label[label] = LabelScores(
+            precision=right / (given or 1), recall=right / rows, f1=2 * right / (rows + given)
+        )
+    return by_label
+
+
+def _confusions(now: _Matrix, before: _Matrix) -> tuple[Confusion, ...]:
+    """Returns those that grew by a row or more, most first. With no baseline, the commonest."""
+    growth = {
+        (wanted, got): round(rows - before.get((wanted, got), 0.0), 6)
+        for (wanted, got), rows in now.items()
+        if wanted != got
+    }
+    grown = [pair for pair in growth if growth[pair] >= 1]
+    confusions = []
+    for pair in sorted(grown, key=lambda pair: (-growth[pair], pair)):
+        baseline_rows = before.get(pair, 0.0) if before else None
+        confusions.append(Confusion(*pair, now[pair], baseline_rows))
+    return tuple(confusions)

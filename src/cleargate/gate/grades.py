@@ -8,39 +8,40 @@ from math import sqrt
 from statistics import fmean, stdev
 from typing import NamedTuple
 
-from cleargate.errors import some
+from cleargate.errors import short_list
 from cleargate.gate.draws import Drawn, Draws, Round, up_to
 from cleargate.gate.entries import MOST_MARKS, marks_in
-from cleargate.gate.exact import Samples, p_value_of_lower_values
 from cleargate.gate.kind import Test, odds, worst_first
 from cleargate.gate.rules import ROW_DRAWS, Gate
-from cleargate.gate.stats import Z_95
+from cleargate.gate.stats import Z_95, Samples, p_value_of_lower_values
 from cleargate.model.answer import Draw
-from cleargate.model.fall import Fall, Uncompared
+from cleargate.model.fall import Basis, Fall, Uncompared
 from cleargate.model.subject import Subject
 from cleargate.suite.checks.check import Grading, gradings
 from cleargate.suite.fixture import Dataset, Fixture
 
 FURTHER_LOOKS = (8, 20)  # draws of each fixture, while a fall is in doubt
-NAMED = 3  # of the cases that fell most
+MOST_NAMED = 3  # of the cases that fell most
 _SCREENS = (0.25, 0.1)  # at the first look and at the second, a higher p-value ends the doubt
 _EARLY_SHARE = 0.15  # of a test's false blocks, for each look but the last
 _FIXTURES_SHARE = 0.3  # of a check's false blocks, for the tests of single fixtures
-_Z_90 = 1.2815515655446004
+_WORTH_TESTING = 0.75  # of the tolerance: a fall of no more than this ends the doubt
+_Z_90 = 1.2815515655446004  # one-sided
 
 
 def standard_error(cases: Sequence[Samples]) -> float:
-    """Returns that of the mean fall, from the spread of each case's marks, as in Welch's test."""
+    """Returns the mean fall's standard error, from each case's own spread, as in Welch's test."""
 
-    def of_mean(marks: Sequence[float]) -> float:
+    def variance_of_mean(marks: Sequence[float]) -> float:
         mean, count = fmean(marks), len(marks)
         return sum((mark - mean) ** 2 for mark in marks) / (count * max(1, count - 1))
 
-    return sqrt(sum(of_mean(before) + of_mean(now) for before, now in cases)) / len(cases)
+    variance = sum(variance_of_mean(before) + variance_of_mean(now) for before, now in cases)
+    return sqrt(variance) / len(cases)
 
 
 def exceeds(fall: float, tolerance: float) -> bool:
-    """Rounding must not take 4.7 - 4.5 for more than 0.2."""
+    """Whether a fall is past a tolerance. Rounding must not take 4.7 - 4.5 for more than 0.2."""
     return fall > tolerance * (1 + 1e-9)
 
 
@@ -53,7 +54,7 @@ class Graded:
     grading: Grading
     cases: Sequence[Fixture]
     dataset: Dataset | None
-    """If they are its rows. Those get few draws, and none blocks by itself."""
+    """Set if the cases are its rows. Those get few draws, and none blocks by itself."""
 
     @property
     def subject(self) -> Subject:
@@ -63,7 +64,12 @@ class Graded:
     def before(self) -> dict[str, Sequence[float]]:
         """The baseline's marks, for the cases that have any."""
         marks = {case.id: self.gate.base_marks(case, self.name) for case in self.cases}
-        return {id: found for id, found in marks.items() if found}
+        return {id: values for id, values in marks.items() if values}
+
+    @property
+    def mean_before(self) -> float:
+        """The baseline's mean mark. Each case counts once."""
+        return fmean(map(fmean, self.before.values()))
 
     def samples(
         self, drawn: Drawn, ids: Iterable[str], first: int | None = None
@@ -76,10 +82,11 @@ class Graded:
     def tolerance(self) -> float | None:
         if not self.before:
             return self.grading.tolerance
-        return self.grading.tolerance_at(fmean(map(fmean, self.before.values())))
+        return self.grading.tolerance_at(self.mean_before)
 
     @property
     def looks(self) -> list[int]:
+        """The numbers of draws of each case at which the marks are tested."""
         gate = self.gate
         first = min(gate.group_looks(self.dataset)[0], MOST_MARKS)
         if gate.draws != "auto":
@@ -105,7 +112,7 @@ def graded_checks(gate: Gate) -> list[Graded]:
     ]
 
 
-class _Result(NamedTuple):
+class _MarksResult(NamedTuple):
     fall: Fall | None = None
     wanted: Mapping[str, int] = {}
     """The draws that each case needs before the test can go on."""
@@ -129,10 +136,10 @@ class Marks(Test):
     def wanted(self, draws: Draws, alpha: float) -> Round:
         counts: dict[str, int] = {}
         for graded in self._compared:
-            of_mean = self._of_mean(graded, draws.candidate, alpha)
+            of_mean = self._test_mean(graded, draws.candidate, alpha)
             results = [of_mean]
             if not (of_mean.fall or of_mean.wanted):
-                results += self._of_each(graded, draws.candidate, alpha)
+                results += self._test_each_fixture(graded, draws.candidate, alpha)
             for result in results:
                 for id, count in result.wanted.items():
                     counts.setdefault(id, count)
@@ -142,21 +149,23 @@ class Marks(Test):
         """The mean is asked first. If that holds, each fixture is."""
         falls = []
         for graded in self._compared:
-            of_mean = self._of_mean(graded, draws.candidate, alpha)
-            results = [of_mean] if of_mean.fall else self._of_each(graded, draws.candidate, alpha)
-            falls += [result.fall for result in results if result.fall]
+            if fall := self._test_mean(graded, draws.candidate, alpha).fall:
+                falls.append(fall)
+            else:
+                results = self._test_each_fixture(graded, draws.candidate, alpha)
+                falls += [result.fall for result in results if result.fall]
         return falls
 
     def most_draws(self) -> Mapping[str, int]:
         return {id: graded.looks[-1] for graded in self._compared for id in graded.before}
 
-    def _of_mean(self, graded: Graded, drawn: Drawn, alpha: float) -> _Result:
-        if _tests_each_fixture(graded):
+    def _test_mean(self, graded: Graded, drawn: Drawn, alpha: float) -> _MarksResult:
+        if _has_several_fixtures(graded):
             alpha *= 1 - _FIXTURES_SHARE
         return self._test(graded, drawn, list(graded.before), graded.tolerance or 0.0, alpha)
 
-    def _of_each(self, graded: Graded, drawn: Drawn, alpha: float) -> list[_Result]:
-        if not _tests_each_fixture(graded):
+    def _test_each_fixture(self, graded: Graded, drawn: Drawn, alpha: float) -> list[_MarksResult]:
+        if not _has_several_fixtures(graded):
             return []
         alpha *= _FIXTURES_SHARE / len(graded.before)
         results = []
@@ -176,32 +185,36 @@ class Marks(Test):
         alpha: float,
         *,
         alone: bool = False,
-    ) -> _Result:
-        """Each look takes the same number of draws from every case and has its own share of
-        `alpha`, so draws that other tests asked for add nothing to its false blocks."""
+    ) -> _MarksResult:
+        """Tests the mean mark of these cases. With `alone`, that is one fixture of several.
+
+        Each look takes the same number of draws from every case and has its own share of `alpha`,
+        so draws that other tests asked for add nothing to its false blocks.
+        """
         looks = graded.looks
         tolerance = self.gate.leeway(tolerance)
         for number, look in enumerate(looks):
             answered = [id for id in ids if self._is_answered(drawn, id, look)]
             if short := [id for id in answered if len(drawn[id]) < look]:
-                return _Result(wanted=dict.fromkeys(short, look))
+                return _MarksResult(wanted=dict.fromkeys(short, look))
             by_case = graded.samples(drawn, answered, look)
             cases = list(by_case.values())
             fall = fmean(case.fall for case in cases) if cases else 0.0
-            if fall <= 0.75 * tolerance:
+            if fall <= _WORTH_TESTING * tolerance:
                 break
             p_value = p_value_of_lower_values(cases)
             is_last = look == looks[-1]
             share = 1 - _EARLY_SHARE * number if is_last else _EARLY_SHARE
             is_shown = p_value <= alpha * share and _is_large(graded, cases, fall, tolerance)
             if is_shown or (not alone and self._is_plain_collapse(graded, cases, fall)):
-                return _Result(self._fall(graded, by_case, tolerance, p_value, alone))
+                return _MarksResult(self._fall(graded, by_case, tolerance, p_value, alone))
             if is_last or p_value > _SCREENS[number]:
                 break
-        return _Result()
+        return _MarksResult()
 
     def _is_answered(self, drawn: Drawn, id: str, first: int) -> bool:
-        """An error or a violation settles the verdict, so that case is not drawn again."""
+        """Whether its first draws have no error or blocking violation. Either settles the verdict,
+        so that case is not drawn again."""
         strict = not self.gate.spec.contract_allowance
         return not any(draw.error or (draw.violation and strict) for draw in drawn[id][:first])
 
@@ -226,8 +239,9 @@ class Marks(Test):
         name, dataset = graded.name, graded.subject.dataset
         members = f"rows of {dataset}" if dataset else "fixtures"
         where = f"across {len(by_case):,} {members}" if len(by_case) > 1 else f"on {fell[0]}"
-        limit = f"its tolerance of {tolerance:.3g}"
+        fixture, limit = None, f"its tolerance of {tolerance:.3g}"
         if alone:
+            fixture = fell[0]
             limit = f"the {tolerance:.3g} that one fixture may lose"
         start = "its best level of " if self.gate.at_best else ""
         text = (
@@ -235,12 +249,15 @@ class Marks(Test):
             f"by more than {limit}; {odds(p_value)}."
         )
         if len(by_case) > 1:
-            worst = "" if dataset else f", most on {some(fell[:NAMED])}"  # a row's id says nothing
-            text += f" It fell on {len(fell):,} of them{worst}."
+            text += f" It fell on {len(fell):,} of them"
+            if not dataset:  # a row's id says nothing
+                text += f", most on {short_list(fell[:MOST_NAMED])}"
+            text += "."
+        basis: Basis = "test" if p_value <= self.gate.spec.false_block_rate else "tries"
         return Fall(
             "grade_fell",
-            Subject("mark", name, name, fell[0] if alone else None, dataset),
-            "test" if p_value <= self.gate.spec.false_block_rate else "tries",
+            Subject("mark", name, name, fixture, dataset),
+            basis,
             text,
             before=before,
             now=now,
@@ -250,7 +267,7 @@ class Marks(Test):
             details={
                 "tolerance": tolerance,
                 "fixtures": len(by_case),
-                "worst": list(fell[:NAMED]),
+                "worst": list(fell[:MOST_NAMED]),
                 "alone": alone,
             },
         )
@@ -269,15 +286,18 @@ class Marks(Test):
         return [gap for graded in self._gating for gap in _gaps(graded, draws.candidate)]
 
 
-def _tests_each_fixture(graded: Graded) -> bool:
+def _has_several_fixtures(graded: Graded) -> bool:
     return len(graded.before) > 1 and not graded.dataset
 
 
 def _is_large(graded: Graded, cases: Sequence[Samples], fall: float, tolerance: float) -> bool:
-    if not exceeds(fall - _Z_90 * standard_error(cases), tolerance):
+    """Whether the fall is past the tolerance even at its 90% lower bound."""
+    lower_bound = fall - _Z_90 * standard_error(cases)
+    if not exceeds(lower_bound, tolerance):
         return False
     if graded.dataset and len(cases) > 1:  # any real edit moves some rows each way
-        return fall > Z_95 * stdev(case.fall for case in cases) / sqrt(len(cases))
+        margin_by_rows = Z_95 * stdev(case.fall for case in cases) / sqrt(len(cases))
+        return fall > margin_by_rows
     return True
 
 
@@ -325,7 +345,9 @@ def _gaps(graded: Graded, drawn: Drawn) -> Iterator[Uncompared]:
             f"the check {name} returns True for one version and a number for the other, on "
             f"{_named(graded, ids)}"
         )
-        yield Uncompared("marks_changed_kind", graded.subject, text, False, {"cases": ids})
+        yield Uncompared(
+            "marks_changed_kind", graded.subject, text, lacks_counts=False, details={"cases": ids}
+        )
 
 
 def _mostly_gave_true(graded: Graded, case: Fixture) -> bool:
@@ -334,7 +356,8 @@ def _mostly_gave_true(graded: Graded, case: Fixture) -> bool:
     marked = len(graded.before.get(case.id, ()))
     if base is None or (marked and case.id in graded.gate.raised):  # later runs gave those marks
         return False
-    return min(base.passes, MOST_MARKS) - marked > marked
+    unmarked = min(base.passes, MOST_MARKS) - marked
+    return unmarked > marked
 
 
 def _count_of_true(draws: Sequence[Draw], check: str) -> int:
@@ -350,7 +373,7 @@ def _must_hold(case: Fixture, name: str) -> bool:
 
 def _named(graded: Graded, ids: Sequence[str]) -> str:
     if not graded.dataset:
-        return some(ids)
+        return short_list(ids)
     return f"{len(ids):,} of the {len(graded.cases):,} rows of the dataset {graded.dataset.name}"
 
 
@@ -363,7 +386,11 @@ def _could_hide_a_fall(graded: Graded, unknown: Sequence[Fixture], drawn: Drawn)
     known = [mark for marks in graded.before.values() for mark in marks]
     if not known:
         return True
-    bottom, top = graded.grading.scale or (min(0, *known), max(1, *known) if max(known) >= 0 else 0)
+    if graded.grading.scale:
+        bottom, top = graded.grading.scale
+    else:
+        bottom = min(0, *known)
+        top = max(1, *known) if max(known) >= 0 else 0
     falls = []
     for case in unknown:
         before = graded.before.get(case.id, [top])

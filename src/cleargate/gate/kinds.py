@@ -3,20 +3,16 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from cleargate.gate.allowances import Allowances, Floors
-from cleargate.gate.best import gate_at_best
-from cleargate.gate.critical import CriticalChecks
+from cleargate.gate.best import EditedChecks, gate_at_best
+from cleargate.gate.critical import ContractViolations, CriticalChecks
 from cleargate.gate.datasets import DatasetScores, LabelCollapses
-from cleargate.gate.edited import EditedChecks
-from cleargate.gate.fields import FieldBounds, WatchedFields
+from cleargate.gate.fields import FieldBounds, PathMix, WatchedFields
 from cleargate.gate.grades import Marks
 from cleargate.gate.kind import Test
-from cleargate.gate.mix import PathMix
 from cleargate.gate.preferences import Preferences
 from cleargate.gate.regressions import Regressions
 from cleargate.gate.rules import TESTABLE_DRAWS, Gate
-from cleargate.gate.scores import SuiteScores, TagScores
-from cleargate.gate.violations import ContractViolations
+from cleargate.gate.scores import Allowances, Floors, SuiteScores, TagScores
 from cleargate.suite.fixture import Fixture
 
 KINDS: list[type[Test]] = [
@@ -42,9 +38,11 @@ _BEST_SHARE = 0.2  # of a test's share, where the best level is not the baseline
 
 
 class Funded(NamedTuple):
+    """A test with the part of the suite's false-block rate that it may spend."""
+
     test: Test
     alpha: float
-    """The share of the false-block rate for each of its statistical tests."""
+    """That part, divided among its statistical tests: the significance level of each."""
 
 
 def tests_of(gate: Gate) -> list[Funded]:
@@ -61,8 +59,8 @@ def tests_of(gate: Gate) -> list[Funded]:
     for test, size in zip(tests, sizes, strict=True):
         share = gate.spec.false_block_rate * test.weight / (all_weights or 1)
         if best and test.has_best_level:
-            again = type(test)(best)
-            against_best.append(Funded(again, share * _BEST_SHARE / (again.size or 1)))
+            at_best = type(test)(best)
+            against_best.append(Funded(at_best, share * _BEST_SHARE / (at_best.size or 1)))
             share *= 1 - _BEST_SHARE
         against_baseline.append(Funded(test, share / (size or 1)))
     return against_baseline + against_best
@@ -88,5 +86,6 @@ def most_draws(gate: Gate, filled: Collection[str] = ()) -> dict[str, int]:
             most[case.id] = max(most[case.id], Regressions(gate).last_look)
         if gate.asks_control(case.dataset_name) and (case.id in gate.entries or case.id in filled):
             # The control gets as many as the candidate may, or enough to test a fixture that rose.
-            most[case.id] += max(most[case.id], 0 if case.dataset else TESTABLE_DRAWS)
+            least_control = 0 if case.dataset else TESTABLE_DRAWS
+            most[case.id] += max(most[case.id], least_control)
     return most

@@ -7,9 +7,8 @@ from math import fsum, sqrt
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
-from cleargate.gate.exact import Stratum, p_value_by_signs, p_value_of_more_hits
 from cleargate.gate.kind import worst_first
-from cleargate.gate.stats import Z_95
+from cleargate.gate.stats import Z_95, Stratum, p_value_by_signs, p_value_of_more_hits
 from cleargate.model.baseline import Count
 
 _STEPS = 12  # a change in a pass rate of up to four draws is a whole number of twelfths
@@ -27,7 +26,7 @@ class Pair(NamedTuple):
 
     @property
     def lost(self) -> bool:
-        """It passed most draws, and now fails most."""
+        """Whether it passed most draws, and now fails most."""
         return self.before.passing and 2 * self.now.passes < self.now.draws
 
     @property
@@ -41,7 +40,7 @@ def mean_rate(counts: Iterable[Count]) -> Fraction:
     return sum((count.rate * times for count, times in cases.items()), Fraction()) / cases.total()
 
 
-class Change(NamedTuple):
+class PairedChange(NamedTuple):
     """A score over the same cases, before and now."""
 
     before: Fraction
@@ -50,7 +49,7 @@ class Change(NamedTuple):
     """By case."""
 
     @classmethod
-    def of(cls, pairs: Mapping[str, Pair]) -> "Change":
+    def of(cls, pairs: Mapping[str, Pair]) -> "PairedChange":
         before = mean_rate(pair.before for pair in pairs.values())
         return cls(before, mean_rate(pair.now for pair in pairs.values()), pairs)
 
@@ -60,6 +59,7 @@ class Change(NamedTuple):
 
     @property
     def cases(self) -> tuple[str, ...]:
+        """The ids of the cases that fell, worst first."""
         return worst_first({id: -pair.change for id, pair in self.pairs.items()})
 
     @property
@@ -78,13 +78,13 @@ class Change(NamedTuple):
         )
 
 
-def chance_by_rows(pairs: Iterable[Pair]) -> float:
+def p_value_by_rows(pairs: Iterable[Pair]) -> float:
     """Returns the one-sided p-value of the fall, if each row was as likely to move up as down."""
     moves = [round(pair.change * _STEPS) for pair in pairs]
     return p_value_by_signs(moves) if sum(moves) < 0 else 1.0
 
 
-def chance_by_draws(pairs: Iterable[Pair]) -> float:
+def p_value_by_draws(pairs: Iterable[Pair]) -> float:
     """Returns the one-sided p-value of the fall, if no case's true pass rate has changed."""
     return p_value_of_more_hits(
         Stratum(before.draws - before.passes, before.draws, now.draws - now.passes, now.draws)
@@ -97,13 +97,14 @@ def losses(pairs: Iterable[Pair]) -> Count:
     return Count.of(pair.lost for pair in pairs if pair.before.passing)
 
 
-def chance_among_others(own: Count, every: Count) -> float:
+def p_value_among_others(of_label: Count, of_all: Count) -> float:
     """Returns Fisher's one-sided p-value that a label's rows were lost more often than the rest.
 
-    Both are `losses`, and `every` includes `own`.
+    Both counts come from `losses`, and `of_all` includes the label's rows.
     """
-    others = Count(every.passes - own.passes, every.draws - own.draws)
-    return p_value_of_more_hits([Stratum(others.passes, others.draws, own.passes, own.draws)])
+    others = Count(of_all.passes - of_label.passes, of_all.draws - of_label.draws)
+    stratum = Stratum(others.passes, others.draws, of_label.passes, of_label.draws)
+    return p_value_of_more_hits([stratum])
 
 
 def change_interval(pairs: Sequence[Pair]) -> tuple[float, float] | None:
@@ -111,21 +112,22 @@ def change_interval(pairs: Sequence[Pair]) -> tuple[float, float] | None:
     if len(pairs) < 2:
         return None
     centre = fmean(pair.change for pair in pairs)
-    half = Z_95 * _standard_error(pairs)
-    return max(-1.0, centre - half), min(1.0, centre + half)
+    half_width = Z_95 * _standard_error(pairs)
+    return max(-1.0, centre - half_width), min(1.0, centre + half_width)
 
 
-def detectable_fall(pairs: Sequence[Pair], level: float, power: float = 0.9) -> float | None:
-    """Returns about the least fall that `chance_by_rows` finds at this level, beside the moves that
+def detectable_fall(pairs: Sequence[Pair], alpha: float, power: float = 0.9) -> float | None:
+    """Returns about the least fall that `p_value_by_rows` finds at `alpha`, beside the moves that
     these rows show. None if there are too few rows, or passes, for any."""
     rows, normal = len(pairs), NormalDist()
     if rows < 2:
         return None
-    z = normal.inv_cdf(1 - level) + normal.inv_cdf(power)
-    noise = _standard_error(pairs) ** 2
-    # A fall of f, made of whole rows, adds about f / rows to the variance of the mean change.
-    own = z**2 / rows
-    fall = (own + sqrt(own**2 + 4 * z**2 * noise)) / 2
+    z = normal.inv_cdf(1 - alpha) + normal.inv_cdf(power)
+    variance = _standard_error(pairs) ** 2
+    # A fall of f, made of whole rows, adds about f / rows to the variance of the mean change. It
+    # must be z standard errors, so f is the positive root of f² = z² (variance + f / rows).
+    linear_term = z**2 / rows
+    fall = (linear_term + sqrt(linear_term**2 + 4 * z**2 * variance)) / 2
     return fall if fall <= mean_rate(pair.before for pair in pairs) else None
 
 

@@ -12,16 +12,17 @@ from math import ceil, log2
 from statistics import fmean
 
 from cleargate.gate.draws import Drawn, Draws
-from cleargate.gate.exact import p_value_by_signs
 from cleargate.gate.kind import Test, odds, worst_first
 from cleargate.gate.result import Preference
 from cleargate.gate.rules import Gate
+from cleargate.gate.stats import p_value_by_signs
+from cleargate.model.answer import Draw
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
 from cleargate.suite.checks.preference import PAIRS, TIE
 from cleargate.suite.fixture import Fixture
 
-NOUN = "preference"
+NOUN = "preference"  # of the subject of such a check
 _STEPS = 24  # a case's mean mark moves by a whole number of these parts, in up to three turns
 
 
@@ -33,6 +34,7 @@ class Compared:
     name: str
     cases: Sequence[Fixture]
     decides: bool
+    """It gates, and is not only reported."""
 
     @property
     def subject(self) -> Subject:
@@ -42,14 +44,25 @@ class Compared:
         """Returns how far each case won, or under 0 lost. One with no old answer is left out."""
         moves = {}
         for case in self.cases:
-            outcomes = [draw.outcomes.get(self.name) for draw in drawn[case.id][:PAIRS]]
-            # A try that broke the contract is that test's business, and counts as equal here.
-            marks = [TIE if found.passed is False else found.mark for found in outcomes if found]
-            if known := [mark for mark in marks if mark is not None]:
-                # Only control draws give an entry marks. Old answers are level with themselves.
-                before = self.gate.base_marks(case, self.name) if self.gate.explaining else ()
-                moves[case.id] = round(_STEPS * (fmean(known) - fmean(before or [TIE])))
+            marks = self._marks(drawn[case.id][:PAIRS])
+            if not marks:
+                continue
+            before = TIE  # old answers are level with themselves
+            if self.gate.explaining:  # only control draws give an entry marks
+                before = fmean(self.gate.base_marks(case, self.name) or [TIE])
+            moves[case.id] = round(_STEPS * (fmean(marks) - before))
         return moves
+
+    def _marks(self, draws: Sequence[Draw]) -> list[float]:
+        """A try that broke the contract is that test's business, and counts as a tie here."""
+        marks = []
+        for draw in draws:
+            outcome = draw.outcomes.get(self.name)
+            if outcome and outcome.passed is False:
+                marks.append(TIE)
+            elif outcome and outcome.mark is not None:
+                marks.append(outcome.mark)
+        return marks
 
 
 def compared_checks(gate: Gate) -> list[Compared]:
@@ -81,15 +94,17 @@ class Preferences(Test):
         falls = []
         for compared in self._deciding:
             moves = compared.moves(draws.candidate)
-            if (p_value := _p_value(moves)) <= alpha:
+            p_value = _p_value(moves)
+            if p_value <= alpha:
                 falls.append(_fall(compared, moves, p_value))
         return falls
 
     def uncompared(self, draws: Draws, alpha: float) -> Sequence[Uncompared]:
         """Cases with no old answer matter if they are most, or if losing them would block."""
+        if self.gate.is_baseline_version or not self.gate.entries:
+            return []  # it is its own reference
         gaps = []
-        is_own_reference = self.gate.is_baseline_version or not self.gate.entries
-        for compared in () if is_own_reference else self._deciding:
+        for compared in self._deciding:
             moves = compared.moves(draws.candidate)
             unknown = [case.id for case in compared.cases if case.id not in moves]
             if not unknown or _p_value(moves) <= alpha:
@@ -101,12 +116,14 @@ class Preferences(Test):
                     f"{len(compared.cases):,} cases, as the baseline's answers are not at hand, "
                     "or do not fit today's contract"
                 )
-                gaps.append(Uncompared("no_old_answers", compared.subject, text, False))
+                gaps.append(
+                    Uncompared("no_old_answers", compared.subject, text, lacks_counts=False)
+                )
         return gaps
 
     def too_small(self, alpha: float) -> Iterator[str]:
         """Yields a sentence for each check that could not block even if every case lost."""
-        least = ceil(-log2(alpha)) if alpha else 0
+        least = ceil(-log2(alpha)) if alpha else 0  # n losses of n have a p-value of 2**-n
         for compared in self._deciding:
             if len(compared.cases) < least:
                 yield (

@@ -4,14 +4,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from cleargate.gate.confidence import confidence_shift
-from cleargate.gate.control import LAST_LOOKS, Controlled, cause_of, draws_for_cause, level
 from cleargate.gate.draws import Draws, Round, up_to
-from cleargate.gate.entries import EVERY_RULE, rule_count, rules_broken_by
+from cleargate.gate.entries import EVERY_RULE, counted_draws, rule_count, rules_broken_by
 from cleargate.gate.kind import Test
-from cleargate.gate.misses import check_fall, violation_fall
-from cleargate.gate.repeats import counted_draws
-from cleargate.gate.sequential import Finding, Sequential
+from cleargate.gate.sequential import (
+    LAST_LOOKS,
+    Controlled,
+    Finding,
+    Sequential,
+    cause_of,
+    control_draws_at,
+    draws_for_cause,
+)
+from cleargate.gate.status import check_fall, confidence_shift, violation_fall
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Basis, Fall, Tries
@@ -30,24 +35,31 @@ class _Series(NamedTuple):
     """Those of the control draws, with None for an error."""
 
 
-class _Found(NamedTuple):
-    check: str
+class _CheckFinding(NamedTuple):
+    """A check's worst finding, with the series that gave it."""
+
+    name: str
     finding: Finding
     series: _Series
 
 
 class Regressions(Test):
+    """Tests each gating check of each fixture by itself."""
+
     weight = 12
     finds_own_cause = True
 
     @property
     def size(self) -> int:
-        gate = self.gate
-        return sum(
-            (base.passes > 0) + (name in gate.entries[id].broken_rules)
-            for id, bases in gate.tested.items()
-            for name, base in bases.items()
-        )
+        """One for each check that ever passed, and one for the rules of each known failure."""
+        count = 0
+        for id, bases in self.gate.tested.items():
+            for name, base in bases.items():
+                if base.passes:
+                    count += 1
+                if name in self.gate.entries[id].broken_rules:
+                    count += 1
+        return count
 
     def sequential(self, alpha: float) -> Sequential:
         """Returns the test against the baseline. It runs again with the later counts added."""
@@ -68,55 +80,57 @@ class Regressions(Test):
     def wanted(self, draws: Draws, alpha: float) -> Round:
         if self.gate.draws != "auto":
             return Round()
-        own = {}
+        candidate = {}
         control = {}
-        for fixture in self.gate.promises:
-            own[fixture.id], control[fixture.id] = self._next_look(fixture, draws, alpha)
-        return Round(up_to(draws.candidate, own), up_to(draws.control, control))
+        for fixture in self.gate.standalone_fixtures:
+            candidate[fixture.id], control[fixture.id] = self._next_look(fixture, draws, alpha)
+        return Round(up_to(draws.candidate, candidate), up_to(draws.control, control))
 
     def _next_look(self, fixture: Fixture, draws: Draws, alpha: float) -> tuple[int, int]:
         """Returns how many draws the fixture should have next, and how many control draws."""
-        gate, own = self.gate, draws.candidate[fixture.id]
-        if fixture.id in gate.repeated or not gate.can_draw(fixture, own):
+        gate, drawn = self.gate, draws.candidate[fixture.id]
+        if fixture.id in gate.repeated or not gate.can_draw(fixture, drawn):
             return 0, 0
         if fixture.id in draws.fallen:
             return 0, 0
-        findings = self._findings(fixture, draws, alpha)
+        checks = self._findings(fixture, draws, alpha)
         controlled = self._has_control(fixture, draws)
-        if fell := [found.series for found in findings if found.finding is Finding.FELL]:
+        if fell := [check.series for check in checks if check.finding is Finding.FELL]:
             _, base, outcomes, control = fell[0]
             if base and controlled:
                 return 0, draws_for_cause(base, Count.of(outcomes), control)
             return 0, 0
-        if doubtful := [found.series for found in findings if found.finding is Finding.OPEN]:
-            look = min(look for look in self._control_looks if look > len(own))
-            beside = max(level(series.base, look) for series in doubtful if series.base)
-            return look, beside if controlled else 0
-        if gate.at_best or not confidence_shift(gate, fixture, own).open:
+        if doubtful := [check.series for check in checks if check.finding is Finding.OPEN]:
+            look = min(look for look in self._control_looks if look > len(drawn))
+            beside = max(control_draws_at(series.base, look) for series in doubtful if series.base)
+            return (look, beside) if controlled else (look, 0)
+        if gate.at_best or not confidence_shift(gate, fixture, drawn).open:
             return 0, 0
-        if Count.of(draw.passed for draw in own).passing:
-            return min(look for look in gate.looks if look > len(own)), 0
+        if Count.of(draw.passed for draw in drawn).passing:
+            return min(look for look in gate.looks if look > len(drawn)), 0
         return 0, 0
 
     def falls(self, draws: Draws, alpha: float) -> Sequence[Fall]:
         falls: list[Fall] = []
-        for fixture in self.gate.promises:
-            findings = self._findings(fixture, draws, alpha)
-            fell = [found for found in findings if found.finding is Finding.FELL]
-            own = counted_draws(self.gate, fixture, draws.candidate[fixture.id])
-            falls += (self._fall(fixture, own, found) for found in fell)
+        for fixture in self.gate.standalone_fixtures:
+            checks = self._findings(fixture, draws, alpha)
+            fell = [check for check in checks if check.finding is Finding.FELL]
+            counted = counted_draws(self.gate, fixture, draws.candidate[fixture.id])
+            falls += (self._fall(fixture, counted, check) for check in fell)
             if not (fell or self.gate.at_best or self.gate.recorded(fixture)):
-                falls += self._failing_as_a_whole(fixture, own)
+                falls += self._failing_as_a_whole(fixture, counted)
         return falls
 
     def suspects(self, fixture: Fixture, draws: Draws, alpha: float) -> list[str]:
         """Returns the checks whose fall is likely at the last look, but not shown."""
-        findings = self._findings(fixture, draws, alpha)
-        return [found.check for found in findings if found.finding is Finding.SUSPECT]
+        checks = self._findings(fixture, draws, alpha)
+        return [check.name for check in checks if check.finding is Finding.SUSPECT]
 
     def lacking(self) -> Iterable[Fixture]:
         gate = self.gate
-        for fixture in gate.promises if gate.edited_checks else ():
+        if not gate.edited_checks:
+            return
+        for fixture in gate.standalone_fixtures:
             edited = gate.edited_checks.intersection(fixture.gating)
             if gate.recorded(fixture) and not all(gate.base(fixture, name) for name in edited):
                 yield fixture
@@ -130,24 +144,24 @@ class Regressions(Test):
         return {id: self.last_look for id, bases in self.gate.tested.items() if bases}
 
     def _has_control(self, fixture: Fixture, draws: Draws) -> bool:
-        """False too if the baseline's version gave only errors, as a retired model does."""
+        """Whether control draws can be had. A retired model gives only errors, and so has none."""
         control = draws.control.get(fixture.id, ())
         return self.gate.controlled and (not control or any(not draw.error for draw in control))
 
-    def _findings(self, fixture: Fixture, draws: Draws, alpha: float) -> list[_Found]:
+    def _findings(self, fixture: Fixture, draws: Draws, alpha: float) -> list[_CheckFinding]:
         """Returns the gating checks that did not simply hold."""
-        own = counted_draws(self.gate, fixture, draws.candidate[fixture.id])
-        if all(draw.passed for draw in own):
+        counted = counted_draws(self.gate, fixture, draws.candidate[fixture.id])
+        if all(draw.passed for draw in counted):
             return []
         control = draws.control.get(fixture.id, ())
         controlled = self._has_control(fixture, draws)
         findings = []
         for name in self._checks(fixture):
-            of_check = (
-                _Found(name, self._test(fixture, name, series, controlled, alpha), series)
-                for series in self._series(fixture, name, own, control)
+            of_each_series = (
+                _CheckFinding(name, self._test(fixture, name, series, controlled, alpha), series)
+                for series in self._series(fixture, name, counted, control)
             )
-            worst = max(of_check, key=lambda found: found.finding)
+            worst = max(of_each_series, key=lambda check: check.finding)
             if worst.finding is not Finding.HELD:
                 findings.append(worst)
         return findings
@@ -166,12 +180,14 @@ class Regressions(Test):
         base = self.gate.base(fixture, name)
         outcomes = [draw.holds(name) is not False for draw in draws]
         yield _Series(None, base, outcomes, [draw.holds(name) for draw in control])
-        known = self.gate.entries[fixture.id].broken_rules.get(name) if base else None
-        if not (base and known):
+        if base is None:
+            return
+        broken_before = self.gate.entries[fixture.id].broken_rules.get(name)
+        if not broken_before:
             return
         broken = {rule for draw in draws for rule in rules_broken_by(draw, name)}
         for rule in sorted(broken - {EVERY_RULE}):
-            held = rule_count(known, rule, base.draws)
+            held = rule_count(broken_before, rule, base.draws)
             if held.passing:
                 outcomes = [_keeps(draw, name, rule) is not False for draw in draws]
                 yield _Series(rule, held, outcomes, [_keeps(draw, name, rule) for draw in control])
@@ -186,8 +202,10 @@ class Regressions(Test):
         if all(outcomes):
             return Finding.HELD
         if not (base and self._is_tested(fixture, name, base)):
-            must_pass = base is None or (base.passing and name not in self.gate.allowed)
-            return Finding.FELL if must_pass and not Count.of(outcomes).passing else Finding.HELD
+            must_pass = base is None or (base.passing and name not in self.gate.judged_by_score)
+            if must_pass and not Count.of(outcomes).passing:
+                return Finding.FELL
+            return Finding.HELD
         # The baseline's own counts are always asked, so later runs cannot make a decline the norm.
         findings = [self.sequential(alpha).finding(base, outcomes)]
         later = self.gate.later.get(fixture.id, {}).get(name)
@@ -197,9 +215,10 @@ class Regressions(Test):
             findings.append(self.with_control(alpha).finding(base, outcomes, control))
         return max(findings)
 
-    def _fall(self, fixture: Fixture, draws: Sequence[Draw], found: _Found) -> Fall:
-        name, (rule, base, outcomes, control_outcomes) = found.check, found.series
-        now = Count.of(outcomes if rule else (draw.holds(name) for draw in draws))
+    def _fall(self, fixture: Fixture, draws: Sequence[Draw], check: _CheckFinding) -> Fall:
+        name = check.name
+        rule, base, outcomes, control_outcomes = check.series
+        now = Count.of(outcomes) if rule else Count.of(draw.holds(name) for draw in draws)
         basis: Basis = "test" if self._is_tested(fixture, name, base) else "tries"
         fall = check_fall(self.gate, fixture, draws, name, Tries(base, now, rule), basis)
         control = Count.of(control_outcomes)
@@ -207,7 +226,9 @@ class Regressions(Test):
             return fall
         details = {**fall.details, "control": control.pair}
         if not control.draws:
-            return replace(fall, cause="MODEL", details=details) if self.gate.unchanged else fall
+            if self.gate.unchanged:
+                return replace(fall, cause="MODEL", details=details)
+            return fall
         cause = cause_of(base, Count.of(outcomes), control)
         today = "still passes" if cause == "CHANGE" else "also fails: it passed"
         text = f"{fall.text}. Today the baseline's version {today} {control}"
@@ -227,6 +248,7 @@ class Regressions(Test):
 
 
 def _keeps(draw: Draw, check: str, rule: str) -> bool | None:
+    """Whether the draw kept one rule of a check; None for an error."""
     if draw.holds(check) is None:
         return None
     return {rule, EVERY_RULE}.isdisjoint(rules_broken_by(draw, check))

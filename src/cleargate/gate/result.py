@@ -5,8 +5,7 @@ from enum import StrEnum
 from typing import Annotated
 
 from cleargate.model.baseline import Count
-from cleargate.model.fall import Cause
-from cleargate.model.reason import Reason
+from cleargate.model.fall import Cause, Reason
 from cleargate.model.record import IF_SET
 
 

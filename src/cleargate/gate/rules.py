@@ -16,6 +16,7 @@ SHALLOW_BASELINE_DRAWS = 10
 """For a prompt. Control draws and later runs add to them where that is needed."""
 DEEP_BASELINE_DRAWS = 20
 TESTABLE_DRAWS = 8
+"""The draws that a fixture needs in the baseline, to get a statistical test of its own."""
 FEWEST_TO_BLOCK = 6
 """Fewer lost rows can never show a fall."""
 ROW_DRAWS = 4
@@ -24,8 +25,11 @@ ROW_DRAWS = 4
 
 @dataclass(frozen=True)
 class Gate:
+    """One run's rules. A case is a fixture, or a dataset's row. A look is a number of draws at
+    which a test decides, or asks for more."""
+
     fixtures: Sequence[Fixture]
-    """Those that are drawn, with the rows of datasets."""
+    """Every case that is drawn, the rows of datasets included."""
     entries: Mapping[str, BaselineEntry]
     """The baseline's entries that still describe their fixtures."""
     spec: GateSpec = field(default_factory=GateSpec)
@@ -84,7 +88,7 @@ class Gate:
         return dict(scopes)
 
     @property
-    def promises(self) -> list[Fixture]:
+    def standalone_fixtures(self) -> list[Fixture]:
         """The fixtures that are no dataset's rows. Each must hold by itself."""
         return self.scopes.get(None, [])
 
@@ -99,6 +103,7 @@ class Gate:
 
     @cached_property
     def looks(self) -> tuple[int, ...]:
+        """The numbers of draws at which a single fixture is judged."""
         if self.draws != "auto":
             return (self.draws,)
         return (self.least, *(look for look in LOOKS if look > self.least))
@@ -140,6 +145,7 @@ class Gate:
         return None if fixture.id in self.unrecorded else self.entries.get(fixture.id)
 
     def base(self, fixture: Fixture, check: str) -> Count | None:
+        """Returns the baseline's count of a case's check."""
         entry = self.entries.get(fixture.id)
         return entry.checks.get(check) if entry else None
 
@@ -148,7 +154,7 @@ class Gate:
         return entry.marks.get(check, ()) if entry else ()
 
     @cached_property
-    def allowed(self) -> frozenset[str]:
+    def judged_by_score(self) -> frozenset[str]:
         """The checks that are judged by their score's allowance alone."""
         rules = self.spec.scores.items()
         return frozenset(name for name, rule in rules if rule.allowance is not None)
@@ -169,7 +175,7 @@ class Gate:
         return {
             name: base
             for name, base in bases.items()
-            if base and base.draws >= TESTABLE_DRAWS and name not in self.allowed
+            if base and base.draws >= TESTABLE_DRAWS and name not in self.judged_by_score
         }
 
     @cached_property
@@ -178,7 +184,7 @@ class Gate:
         return any(entry.confidences for entry in self.entries.values())
 
     def can_draw(self, fixture: Fixture, draws: Sequence[Draw]) -> bool:
-        """False once more draws could not change its status, or would add to an outage."""
+        """Returns False once more draws could not change its status, or would add to an outage."""
         missed = [draw for draw in draws if not draw.passed]
         if not missed:
             return True

@@ -6,16 +6,15 @@ from functools import cache, partial
 from math import comb, sqrt
 from statistics import NormalDist
 
-from cleargate.errors import some
-from cleargate.gate.control import level
+from cleargate.errors import short_list
+from cleargate.gate.kind import SCREEN
 from cleargate.gate.kinds import tests_of
 from cleargate.gate.regressions import Regressions
 from cleargate.gate.result import Sensitivity
 from cleargate.gate.rules import Gate
 from cleargate.gate.scores import SuiteScores
-from cleargate.gate.sequential import Finding, chance_of_catch
+from cleargate.gate.sequential import Finding, chance_of_catch, control_draws_at
 from cleargate.gate.stats import likely_rate
-from cleargate.gate.trials import SCREEN
 from cleargate.model.baseline import Count
 
 POWER = 0.9
@@ -28,11 +27,13 @@ def sensitivity(gate: Gate) -> Sensitivity:
             "It can miss a fixture that fails only now and then."
         )
         return Sensitivity(None, None, text)
-    gating = {name for fixture in gate.promises for name in fixture.gating}
+    gating = {name for fixture in gate.standalone_fixtures for name in fixture.gating}
     by_score = ""
-    if allowed := sorted(gating & gate.allowed):
-        by_score = f"Only the score counts for {some(allowed)}: single fixtures can fall unblocked."
-        if gating <= gate.allowed:
+    if allowed := sorted(gating & gate.judged_by_score):
+        by_score = (
+            f"Only the score counts for {short_list(allowed)}: single fixtures can fall unblocked."
+        )
+        if gating <= gate.judged_by_score:
             return Sensitivity(None, None, by_score)
     alphas = {type(test): alpha for test, alpha in tests_of(gate) if test.gate is gate}
     rate, of_model = _rates_caught(Regressions(gate), alphas[Regressions])
@@ -48,27 +49,27 @@ def sensitivity(gate: Gate) -> Sensitivity:
 
 
 def _rates_caught(test: Regressions, alpha: float) -> tuple[float | None, float | None]:
-    """For a typical fixture that passes: with control draws if there are any, and without."""
+    """Returns the highest pass rate at which a typical passing fixture's fall is caught; then,
+    if that rests on control draws, the rate without them."""
     gate, sequential, with_control = test.gate, test.sequential(alpha), test.with_control(alpha)
-    tested = [
-        (base, base + gate.later.get(id, {}).get(name, Count(0, 0)))
-        for id, bases in gate.tested.items()
-        for name, base in bases.items()
-        if base.passes
-    ]
+    tested = []  # each check's count in the baseline, and with the later runs added
+    for id, bases in gate.tested.items():
+        for name, base in bases.items():
+            if base.passes:
+                later = gate.later.get(id, {}).get(name, Count(0, 0))
+                tested.append((base, base + later))
     if not tested:
         return _highest_caught(partial(_majority_fails, gate.looks[0])), None
-    tested = [pair for pair in tested if pair[0].passing] or tested
-    base, deepened = sorted(tested, key=lambda pair: pair[1].passes / pair[1].draws)[
-        len(tested) // 2
-    ]
+    passing = [(base, deepened) for base, deepened in tested if base.passing]
+    by_rate = sorted(passing or tested, key=lambda pair: pair[1].passes / pair[1].draws)
+    base, deepened = by_rate[len(by_rate) // 2]
     alone = _highest_caught(partial(sequential.catches, deepened))
     if not gate.controlled:
         return alone, None
 
     @cache
     def at(now: Count) -> Finding:
-        draws = level(base, now.draws)
+        draws = control_draws_at(base, now.draws)
         control = Count(round(draws * likely_rate(base)), draws)
         usual = sequential.at(deepened, now) if now.draws <= gate.looks[-1] else Finding.HELD
         return max(usual, with_control.at(base + control, now))
@@ -77,15 +78,18 @@ def _rates_caught(test: Regressions, alpha: float) -> tuple[float | None, float 
 
 
 def _highest_caught(catches: Callable[[float], float]) -> float | None:
+    """Returns the highest pass rate, in steps of 5 points, that is caught often enough."""
     rates = (step / 20 for step in range(19, -1, -1))
     return next((rate for rate in rates if catches(rate) >= POWER), None)
 
 
 def _majority_fails(draws: int, rate: float) -> float:
+    """Returns the chance that no more than half of the draws pass."""
     return sum(comb(draws, k) * rate**k * (1 - rate) ** (draws - k) for k in range(draws // 2 + 1))
 
 
 def _score_drop(test: SuiteScores, alpha: float) -> float | None:
+    """Returns the least drop of the largest score that each look catches often enough."""
     if not test.groups:
         return None
     subject, members = max(test.groups.items(), key=lambda group: len(group[1]))
@@ -99,15 +103,24 @@ def _score_drop(test: SuiteScores, alpha: float) -> float | None:
 
 
 def _power(counts: Counter[Count], drop: float, draws: int, alpha: float) -> float:
-    """Of the stratified test, by its normal approximation with a continuity correction."""
-    excess = unchanged = changed = 0.0
+    """Returns the chance that the stratified test finds the drop, by its normal approximation.
+
+    `counts` has the number of fixtures with each count in the baseline.
+    """
+    excess = 0.0  # the new draws' misses, beyond their even share of both sides' misses
+    null_variance = 0.0  # of the excess, as the test takes it: hypergeometric
+    true_variance = 0.0  # of the excess, given the drop: binomial
     for base, fixtures in counts.items():
-        total, before = base.draws + draws, 1 - base.passes / base.draws
-        now = min(1.0, before + drop)
-        misses = before * base.draws + now * draws
-        excess += fixtures * draws * (now - misses / total)
+        total = base.draws + draws
+        miss_rate_before = 1 - base.passes / base.draws
+        miss_rate = min(1.0, miss_rate_before + drop)
+        misses = miss_rate_before * base.draws + miss_rate * draws
+        excess += fixtures * draws * (miss_rate - misses / total)
         spread = draws * base.draws / (total**2 * (total - 1))
-        unchanged += fixtures * spread * max(0.0, misses * (total - misses))
-        changed += fixtures * (base.draws / total) ** 2 * draws * now * (1 - now)
-    margin = excess - 0.5 - NormalDist().inv_cdf(1 - alpha) * sqrt(unchanged)
-    return NormalDist().cdf(margin / sqrt(changed)) if changed else float(margin > 0)
+        null_variance += fixtures * spread * max(0.0, misses * (total - misses))
+        true_variance += fixtures * (base.draws / total) ** 2 * draws * miss_rate * (1 - miss_rate)
+    critical_excess = NormalDist().inv_cdf(1 - alpha) * sqrt(null_variance)
+    margin = excess - 0.5 - critical_excess  # the half corrects for continuity
+    if not true_variance:
+        return float(margin > 0)
+    return NormalDist().cdf(margin / sqrt(true_variance))

@@ -6,12 +6,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from cleargate.gate import figures
-from cleargate.gate.cause import Explained, Found, explain
+from cleargate.gate.cause import Explained, FallsOfTest, explain
 from cleargate.gate.draws import Draws, Round, up_to
+from cleargate.gate.entries import noting_repeats
 from cleargate.gate.kinds import Funded, tests_of
 from cleargate.gate.preferences import preferences
 from cleargate.gate.regressions import Regressions
-from cleargate.gate.repeats import noting_repeats
 from cleargate.gate.result import (
     DatasetResult,
     Distribution,
@@ -49,7 +49,7 @@ class Decision:
     repeated: frozenset[str]
     """The fixtures whose draws were one completion over again."""
     unsteady: frozenset[str | None]
-    """As in `Explained`."""
+    """The datasets, or None for the fixtures, whose falls get no cause: see `Explained`."""
 
 
 def compare(gate: Gate, draws: Draws, *, causes: bool = True) -> Round | Decision:
@@ -58,19 +58,20 @@ def compare(gate: Gate, draws: Draws, *, causes: bool = True) -> Round | Decisio
         return first
     gate = noting_repeats(gate, draws.candidate)
     tests = tests_of(gate)
-    found: list[Found] = []
+    by_test: list[FallsOfTest] = []
     for test, alpha in tests:
         if wanted := test.wanted(draws, alpha):
             return wanted
         falls = test.falls(draws, alpha)
         if test.gate.at_best:
-            falls = _only_from_best(falls, found)
-        found.append(Found(test, falls))
+            falls = _only_from_best(falls, by_test)
+        by_test.append(FallsOfTest(test, falls))
         fallen = {fall.subject.name for fall in falls if fall.is_regression}
         draws = replace(draws, fallen=draws.fallen | fallen)
-    explained: Round | Explained = Explained([fall for of_test in found for fall in of_test.falls])
     if causes:
-        explained = explain(gate, draws, found)
+        explained = explain(gate, draws, by_test)
+    else:
+        explained = Explained([fall for of_test in by_test for fall in of_test.falls])
     if isinstance(explained, Round):
         return explained
     return decide(gate, draws, tests, explained)
@@ -80,7 +81,7 @@ def _first_look(gate: Gate, draws: Draws) -> Round:
     return Round(up_to(draws.candidate, {case.id: gate.first_look(case) for case in gate.fixtures}))
 
 
-def _only_from_best(falls: Sequence[Fall], earlier: Sequence[Found]) -> list[Fall]:
+def _only_from_best(falls: Sequence[Fall], earlier: Sequence[FallsOfTest]) -> list[Fall]:
     """Returns the falls from the best level that the baseline has not shown already."""
     shown = {fall.subject for of_test in earlier for fall in of_test.falls if fall.compares}
     return [replace(fall, from_best=True) for fall in falls if fall.subject not in shown]
@@ -90,7 +91,9 @@ def uncompared(tests: Sequence[Funded], draws: Draws) -> list[Uncompared]:
     """Returns what any test could not compare with the baseline, each once."""
     gaps: dict[tuple[str, Subject], Uncompared] = {}
     for test, alpha in tests:
-        for gap in () if test.gate.at_best else test.uncompared(draws, alpha):
+        if test.gate.at_best:
+            continue
+        for gap in test.uncompared(draws, alpha):
             gaps.setdefault((gap.kind, gap.subject), gap)
     return list(gaps.values())
 
@@ -105,7 +108,7 @@ def decide(gate: Gate, draws: Draws, tests: Sequence[Funded], explained: Explain
     assert isinstance(regressions, Regressions)
     fixtures = [
         case_result(gate, case, draws, by_case[case.id], regressions.suspects(case, draws, alpha))
-        for case in gate.promises
+        for case in gate.standalone_fixtures
     ]
     rows = [
         case_result(gate, row, draws, by_case[row.id], ()) for row in gate.fixtures if row.dataset
@@ -159,7 +162,6 @@ def simulate(
     gate: Gate, candidate: Source, control: Source | None = None, *, causes: bool = True
 ) -> tuple[Draws, Decision]:
     """Takes draws that need no calls through the rounds. By default, both versions are alike."""
-
     sources = {"candidate": candidate, "control": control or candidate}
     places = {case.id: place for place, case in enumerate(gate.fixtures)}
 

@@ -33,7 +33,7 @@ class HoldRecord(Record):
 
 
 @dataclass(frozen=True)
-class Reviewed:
+class ReviewOutline:
     """What a hold needs to know of a review."""
 
     ref: str
@@ -42,7 +42,7 @@ class Reviewed:
 
 
 class Reviews(Record):
-    decisions: tuple[Reviewed, ...]
+    decisions: tuple[ReviewOutline, ...]
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ def hold_of(
     name: str,
     placed: HoldRecord,
     release: HoldRelease | None,
-    reviews: Mapping[str, Reviewed],
+    reviews: Mapping[str, ReviewOutline],
     deployments: Sequence[Deployment],
 ) -> Hold:
     """Returns the hold's state. One that flagged nothing ends only by a release."""
@@ -82,8 +82,18 @@ def hold_of(
         if confirmed:
             changed_at = _next_change(deployments, placed.at)
             ended_at = max(ended_at, changed_at) if changed_at else None
-    about = (placed.week, placed.reason, placed.at, placed.flagged)
-    return Hold(name, *about, waiting, release, ended_at is None, confirmed, ended_at)
+    return Hold(
+        name=name,
+        week=placed.week,
+        reason=placed.reason,
+        at=placed.at,
+        flagged=placed.flagged,
+        waiting=waiting,
+        release=release,
+        active=ended_at is None,
+        confirmed=confirmed,
+        ended_at=ended_at,
+    )
 
 
 def _next_change(deployments: Sequence[Deployment], since: datetime) -> datetime | None:

@@ -1,19 +1,65 @@
 """The one reader of what went to production, and of what stands in the way of that."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from typing import Generic, TypeVar
 
+from cleargate.errors import CleargateError
+from cleargate.gate.result import Verdict
 from cleargate.ledger import kinds
-from cleargate.ledger.holds import Hold, HoldRecord, HoldRelease, Reviewed, Reviews, hold_of
-from cleargate.ledger.index import read_all
-from cleargate.ledger.outline import RunOutline
+from cleargate.ledger.holds import Hold, HoldRecord, HoldRelease, ReviewOutline, Reviews, hold_of
+from cleargate.limits import MB
 from cleargate.model.baseline import Baseline
 from cleargate.model.identity import Identity
+from cleargate.model.record import Record, new_id
 from cleargate.model.release import Approval, Block, Deployment, Erasure, EventRecord, Withdrawal
 from cleargate.store import Store
 
 CLOCK_SKEW = timedelta(hours=1)
+INDEXES = "indexes"
+_MOST_RECORDS = 16  # that are read singly before a new index is worth its writing
+_MOST_BYTES = MB
+
+R = TypeVar("R", bound=Record)
+
+
+@dataclass(frozen=True)
+class BaselineOutline:
+    """The baseline that a run was compared with."""
+
+    prompt_version: str | None
+    run_id: str
+    fingerprints: Identity
+    digest: str | None = None
+
+
+@dataclass(frozen=True)
+class UsageOutline:
+    cost: float | None = None
+
+
+class RunOutline(Record):
+    """The part of a stored run by which it is found. It has the fields of a `Run` of these names,
+    and is read from the same file."""
+
+    run_id: str
+    kind: str
+    prompt_version: str | None
+    verdict: Verdict
+    cannot_ship: tuple[str, ...]
+    calls: int
+    started_at: datetime
+    usage: UsageOutline
+    fingerprints: Identity
+    baseline: BaselineOutline | None
+
+    @property
+    def is_full(self) -> bool:
+        """Whether it has a verdict on the whole suite, from fresh answers."""
+        return not self.cannot_ship and self.verdict is not Verdict.INCOMPLETE
 
 
 class Ledger:
@@ -31,10 +77,12 @@ class Ledger:
             self._listed[kind] = self.store.names(kind)
         return self._listed[kind]
 
+    def _read(self, kind: str, model: type[R]) -> dict[str, R]:
+        return _read_all(self.store, kind, model, self._names(kind))
+
     @cached_property
     def named_deployments(self) -> Mapping[str, Deployment]:
-        names = self._names(kinds.DEPLOYMENTS)
-        return read_all(self.store, kinds.DEPLOYMENTS, Deployment, names)
+        return self._read(kinds.DEPLOYMENTS, Deployment)
 
     @cached_property
     def deployments(self) -> list[Deployment]:
@@ -65,23 +113,23 @@ class Ledger:
 
     @cached_property
     def ways_back(self) -> list[Deployment]:
-        """Where one rollback after another would go. None was left or passed over by a rollback."""
+        """The deployments that one rollback after another would go to, nearest first. It omits
+        those that a rollback has left or passed over."""
         path: list[Deployment] = []
         for deployment in self.deployments:
-            places = [place for place, past in enumerate(path) if past.is_same_as(deployment)]
+            dropped = [deployment]
             if deployment.rollback:
-                left = path[places[-1] :] if places else path[-1:]
-                path = [past for past in path if not any(map(past.is_same_as, left))]
-            else:
-                path = [past for past in path if not past.is_same_as(deployment)]
+                places = [place for place, past in enumerate(path) if past.is_same_as(deployment)]
+                start = max(places, default=-1)
+                dropped = path[start:]
+            path = [past for past in path if not any(map(past.is_same_as, dropped))]
             path.append(deployment)
-        return path[-2::-1]
+        return list(reversed(path[:-1]))
 
     @cached_property
     def events(self) -> list[EventRecord]:
         """Oldest first."""
-        names = self._names(kinds.EVENTS)
-        return list(read_all(self.store, kinds.EVENTS, EventRecord, names).values())
+        return list(self._read(kinds.EVENTS, EventRecord).values())
 
     @cached_property
     def last_event(self) -> EventRecord | None:
@@ -92,7 +140,7 @@ class Ledger:
 
     @property
     def announced(self) -> str | None:
-        """The version that this event calls live, if it is not the one that was deployed."""
+        """The version that `last_event` calls live, if it is not the one that was deployed."""
         event, live = self.last_event, self.live
         if event is None or (live and live.version == event.version):
             return None
@@ -101,7 +149,7 @@ class Ledger:
     @cached_property
     def outlines(self) -> Mapping[str, RunOutline]:
         names = self._names(kinds.RUNS)
-        return read_all(self.store, kinds.RUNS, RunOutline, names, self._known_runs)
+        return _read_all(self.store, kinds.RUNS, RunOutline, names, self._known_runs)
 
     @cached_property
     def runs(self) -> list[RunOutline]:
@@ -122,7 +170,9 @@ class Ledger:
         """Yields the blocks of the runs that may matter, or that are lost, newest first."""
         for name in reversed(self._names(kinds.BLOCKS)):
             run = self.outlines.get(name)
-            if (run is None or may_matter(run)) and (block := self.block(name)):
+            if run is not None and not may_matter(run):
+                continue
+            if block := self.block(name):
                 yield block
 
     @cached_property
@@ -133,16 +183,16 @@ class Ledger:
         return frozenset([*overridden, *ended])
 
     def approvals(self, run_id: str) -> list[Approval]:
-        """Returns those of the run that stand, oldest first."""
+        """Returns the run's approvals that were not withdrawn, oldest first."""
         named = self.named_approvals(run_id)
         return [approval for name, approval in named.items() if not self.withdrawal(name)]
 
     def named_approvals(self, run_id: str | None = None) -> dict[str, Approval]:
-        """Returns all that were given to one run, or to any, by their names in the store."""
+        """Returns every approval of one run, or of all runs, by its name in the store."""
         start = f"{run_id}." if run_id else ""
         names = (name for name in self._names(kinds.APPROVALS) if name.startswith(start))
-        found = {name: self.store.get(kinds.APPROVALS, name, Approval) for name in names}
-        return {name: approval for name, approval in found.items() if approval}
+        approvals = {name: self.store.get(kinds.APPROVALS, name, Approval) for name in names}
+        return {name: approval for name, approval in approvals.items() if approval}
 
     def withdrawal(self, approval_name: str) -> Withdrawal | None:
         if approval_name not in self._names(kinds.WITHDRAWALS):
@@ -152,8 +202,10 @@ class Ledger:
     @cached_property
     def holds(self) -> list[Hold]:
         """Every hold that was ever set, oldest week first."""
+        if not self.placed_holds:
+            return []
         holds = []
-        released = set(self._names(kinds.HOLD_RELEASES)) if self.placed_holds else set()
+        released = set(self._names(kinds.HOLD_RELEASES))
         for name, placed in self.placed_holds.items():
             release = None
             if name in released:
@@ -163,22 +215,21 @@ class Ledger:
 
     @cached_property
     def placed_holds(self) -> Mapping[str, HoldRecord]:
-        return read_all(self.store, kinds.HOLDS, HoldRecord, self._names(kinds.HOLDS))
+        return self._read(kinds.HOLDS, HoldRecord)
 
     @property
     def active_holds(self) -> list[Hold]:
         return [hold for hold in self.holds if hold.active]
 
     @cached_property
-    def _reviews(self) -> dict[str, Reviewed]:
+    def _reviews(self) -> dict[str, ReviewOutline]:
         """The latest review of each execution, by ref."""
-        records = read_all(self.store, kinds.REVIEWS, Reviews, self._names(kinds.REVIEWS))
+        records = self._read(kinds.REVIEWS, Reviews)
         return {review.ref: review for record in records.values() for review in record.decisions}
 
     @cached_property
     def erasures(self) -> list[Erasure]:
-        names = self._names(kinds.ERASURES)
-        return list(read_all(self.store, kinds.ERASURES, Erasure, names).values())
+        return list(self._read(kinds.ERASURES, Erasure).values())
 
     def kept_baselines(self) -> Iterator[Baseline]:
         """Yields the copies of baseline files, newest first. Each is read when it is reached."""
@@ -190,8 +241,8 @@ class Ledger:
         """Returns the name of the copy of a deployment's own baseline, if it has had one. The name
         ends with the start of its digest."""
         start = f"{self.name_of(deployment)}."
-        own = [name for name in self._names(kinds.LIVE_BASELINES) if name.startswith(start)]
-        return own[-1].removeprefix(start) if own else None
+        names = [name for name in self._names(kinds.LIVE_BASELINES) if name.startswith(start)]
+        return names[-1].removeprefix(start) if names else None
 
     def baseline_of(self, deployment: Deployment) -> Baseline | None:
         name = self.baseline_name(deployment)
@@ -204,3 +255,48 @@ class Ledger:
     def is_live_baseline(self, baseline: Baseline) -> bool:
         name = self.baseline_name(self.live) if self.live else None
         return name is not None and baseline.digest().startswith(name.rpartition(".")[2])
+
+
+class _Index(Record, Generic[R]):
+    records: dict[str, R]
+
+
+def _read_all(
+    store: Store, kind: str, model: type[R], names: Sequence[str], known: Mapping[str, R] = {}
+) -> dict[str, R]:
+    """Returns the records of these names, in their order. `known` ones are not read.
+
+    A record never changes, so the store keeps a copy of all that have been read in one file, and
+    many take about as long as a few. That index is only a cache: any command may write a newer one,
+    and it is safe to delete.
+    """
+    indexes = [name for name in store.names(INDEXES) if name.startswith(f"{kind}.")]
+    records = {**_indexed(store, indexes, model), **known}
+    unread = [name for name in names if name not in records]
+    size = 0
+    for name in unread:
+        if data := store.get_bytes(kind, f"{name}.json"):
+            records[name] = store.parsed(data, kind, name, model)
+            size += len(data)
+    records = {name: records[name] for name in names if name in records}
+    if len(unread) >= _MOST_RECORDS or size >= _MOST_BYTES:
+        with suppress(CleargateError):  # a store that may only be read is merely slower
+            index = _index_of(model).model_construct(records=records)
+            store.put(INDEXES, f"{kind}.{new_id()}", index)
+            for name in indexes:
+                store.discard(INDEXES, name)
+    return records
+
+
+def _index_of(model: type[R]) -> type[_Index[R]]:
+    return _Index[model]  # type: ignore[valid-type]
+
+
+def _indexed(store: Store, indexes: Sequence[str], model: type[R]) -> Mapping[str, R]:
+    """Returns the records in the newest index; none if that is damaged, or was just replaced."""
+    if not indexes:
+        return {}
+    with suppress(CleargateError):
+        if index := store.get(INDEXES, indexes[-1], _index_of(model)):
+            return index.records
+    return {}

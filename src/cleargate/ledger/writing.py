@@ -26,8 +26,11 @@ def append(ledger: Ledger, deployment: Deployment, baseline: Baseline | None) ->
     deployment = deployment.model_copy(update={"follows": follows})
     copy = keep_baseline(store, baseline) if baseline else None
     # An older cleargate names its deployments by the time, and so would not take this name.
-    is_latest = store.names(kinds.DEPLOYMENTS)[-1:] == ([follows] if follows else [])
-    if not (is_latest and store.put(kinds.DEPLOYMENTS, name, deployment)):
+    names = store.names(kinds.DEPLOYMENTS)
+    latest = names[-1] if names else None
+    if latest != follows:
+        return None
+    if not store.put(kinds.DEPLOYMENTS, name, deployment):
         return None
     if baseline and deployment.is_named(baseline.prompt_version, baseline.fingerprints):
         store.put(kinds.LIVE_BASELINES, f"{name}.{copy}", Record())
@@ -70,22 +73,22 @@ def record_sent(store: Store, version: str) -> None:
     record_event(store, EventRecord(stage="sent", version=version, at=now, deployment=number))
 
 
-def arriving(ledger: Ledger, version: str, key: str) -> EventRecord:
+def arrival_record(ledger: Ledger, version: str, key: str) -> EventRecord:
     """Returns the record of an event that a flow has just received.
 
     It may be the late event of a deployment that has been replaced, and then it is not news.
     """
     now, number = datetime.now(UTC), len(ledger.deployments)
     recent = [event for event in ledger.events if now - event.at < _ON_ITS_WAY]
-    own = [event for event in recent if event.version == version]
-    sent = Counter(event.deployment for event in own if event.stage == "sent")
-    waiting = sent - Counter(event.deployment for event in own if event.stage == "arrived")
+    of_version = [event for event in recent if event.version == version]
+    sent = Counter(event.deployment for event in of_version if event.stage == "sent")
+    waiting = sent - Counter(event.deployment for event in of_version if event.stage == "arrived")
     if waiting and number not in sent:
         number = min(waiting)
     return EventRecord(stage="arrived", version=version, at=now, deployment=number, key=key)
 
 
-def times_back(ledger: Ledger, version: str) -> tuple[int, int]:
+def comeback_counts(ledger: Ledger, version: str) -> tuple[int, int]:
     """Returns how often a version has come back after another: by deployments, and by events.
 
     The event that is arriving now counts, whether or not it has been recorded. A rollback to the
@@ -96,7 +99,8 @@ def times_back(ledger: Ledger, version: str) -> tuple[int, int]:
     rollbacks = (past.rollback for past in ledger.deployments if past.version == version)
     in_place = sum(rollback.replaced == version for rollback in rollbacks if rollback)
 
-    def returns(versions: list[str]) -> int:
-        return max(0, [name for name, _ in groupby(versions)].count(version) - 1)
+    def comebacks(versions: list[str]) -> int:
+        stints = [name for name, _ in groupby(versions)]
+        return max(0, stints.count(version) - 1)
 
-    return returns(deployed) + in_place, returns([*announced, version])
+    return comebacks(deployed) + in_place, comebacks([*announced, version])

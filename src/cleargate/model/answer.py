@@ -11,7 +11,7 @@ from cleargate.model.trace import ModelCall, ToolCall
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """Everything that was paid for. It is journalled whole, so it can be judged again later."""
+    """All that one try of a target gave. It is journalled whole, so it can be judged again."""
 
     __pydantic_config__ = ConfigDict(validate_by_name=True, serialize_by_alias=True)
 

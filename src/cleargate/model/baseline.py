@@ -9,9 +9,8 @@ from typing import Annotated, Any, Self
 
 from pydantic import FiniteFloat
 
-from cleargate.model.application import Application
 from cleargate.model.fingerprint import fingerprint, sha256
-from cleargate.model.identity import Identity
+from cleargate.model.identity import Application, Identity
 from cleargate.model.record import IF_NOT_NONE, IF_SET, Record
 from cleargate.model.subject import Subject
 
@@ -20,7 +19,7 @@ MOST_FOLLOWED = 30
 
 
 def exact(number: float) -> Fraction:
-    """The decimal as it was written, so that 0.8 - 0.7 is not over 0.1."""
+    """Returns the decimal as it was written, so that 0.8 - 0.7 is not over 0.1."""
     return Fraction(repr(number))
 
 
@@ -35,7 +34,7 @@ class Count:
 
     @classmethod
     def of(cls, outcomes: Iterable[bool | None]) -> "Count":
-        """Errors are left out."""
+        """Counts the outcomes, without the errors."""
         known = [outcome for outcome in outcomes if outcome is not None]
         return cls(sum(known), len(known))
 
@@ -49,7 +48,7 @@ class Count:
 
     @property
     def pair(self) -> list[int]:
-        """As a reason's evidence holds it."""
+        """The count as a reason's evidence holds it."""
         return [self.passes, self.draws]
 
     def __add__(self, other: "Count") -> "Count":
@@ -128,9 +127,10 @@ class BaselineEntry:
 
     @property
     def flawless(self) -> bool:
-        """It has no miss and no marks, so it can excuse nothing."""
-        counts = (self.count, *self.checks.values())
-        return not self.marks and all(one.passes == one.draws for one in counts)
+        """Whether it has no miss and no marks, and so can excuse nothing."""
+        if self.marks or self.passes < self.draws:
+            return False
+        return all(count.passes == count.draws for count in self.checks.values())
 
 
 @dataclass(frozen=True)
@@ -150,7 +150,7 @@ class Acceptance:
 
 
 def joined(text: str, included: Mapping[str, str]) -> str:
-    """A prompt and the files that it includes, as one text to hash and to compare."""
+    """Returns a prompt and the files that it includes, as one text to hash and to compare."""
     return "\n".join([text, *(f"== {name} ==\n{included[name]}" for name in sorted(included))])
 
 
@@ -163,7 +163,7 @@ class PromptText(Record):
 
     @classmethod
     def of(cls, name: str, text: str, included: Mapping[str, str]) -> Self:
-        others = {file: tuple(one.split("\n")) for file, one in included.items()}
+        others = {file: tuple(content.split("\n")) for file, content in included.items()}
         return cls(name=name, lines=tuple(text.split("\n")), included=others)
 
     @property
@@ -217,32 +217,33 @@ class Baseline(Record):
         return [*reversed(self.added_runs), self.run_id]
 
     def stamp(self, entry: BaselineEntry) -> str:
-        """The `drawn_on` of an entry that belongs here. Git merges this file line by line, so it
-        can come to hold entries that another branch drew on another version."""
+        """Returns the `drawn_on` of an entry that belongs here. Git merges this file line by line,
+        so it can come to hold entries that another branch drew on another version."""
         identity = self.fingerprints
-        checks = {name: one for name, one in identity.checks.items() if name in entry.checks}
+        checks = {name: digest for name, digest in identity.checks.items() if name in entry.checks}
         return fingerprint([self.behaviour or identity.key, identity.contracts, checks])
 
     def owns(self, entry: BaselineEntry) -> bool:
-        """Flawless entries are recorded with no stamp, so that a diff shows only what moved."""
+        """Whether the entry was drawn on this baseline's version. Flawless entries are recorded
+        with no stamp, so that a diff shows only what moved."""
         if entry.drawn_on is None:
             return entry.flawless or self.behaviour is None
         return entry.drawn_on == self.stamp(entry)
 
     def digest(self) -> str:
-        """Tells whether the file has been edited."""
+        """Returns a hash that tells whether the file has been edited."""
         return sha256(self.model_dump_json())
 
     def text(self) -> str:
-        """Sorted JSON with one line for each fixture."""
+        """Returns sorted JSON with one line for each fixture."""
 
         def line(value: Any) -> str:
             return json.dumps(value, sort_keys=True, ensure_ascii=False)
 
         fields = self.model_dump(mode="json")
-        rows = [
-            f"    {line(name)}: {line({k: v for k, v in entry.items() if v not in (None, {})})}"
-            for name, entry in sorted(fields.pop("fixtures").items())
-        ]
+        rows = []
+        for name, entry in sorted(fields.pop("fixtures").items()):
+            filled = {key: value for key, value in entry.items() if value not in (None, {})}
+            rows.append(f"    {line(name)}: {line(filled)}")
         head = json.dumps(fields, sort_keys=True, ensure_ascii=False, indent=2).removesuffix("\n}")
         return f'{head},\n  "fixtures": {{\n' + ",\n".join(rows) + "\n  }\n}\n"

@@ -10,14 +10,18 @@ Vector = Sequence[float]
 
 
 def unit(vector: Vector) -> Vector:
-    """The same direction, with a length of 1."""
+    """Returns the same direction, with a length of 1."""
     length = hypot(*vector)
-    return [one / length for one in vector]
+    return [component / length for component in vector]
 
 
-def similarity(one: Vector, other: Vector) -> float:
-    """The cosine of two unit vectors. If `other` is a `centre`, the mean cosine to its members."""
-    return round(fsum(map(mul, one, other)), 3)
+def _dot(vector: Vector, other: Vector) -> float:
+    return fsum(map(mul, vector, other))
+
+
+def similarity(vector: Vector, other: Vector) -> float:
+    """Returns the cosine of two unit vectors; for a `centre`, the mean cosine to its members."""
+    return round(_dot(vector, other), 3)
 
 
 def centre(vectors: Sequence[Vector]) -> Vector:
@@ -25,16 +29,16 @@ def centre(vectors: Sequence[Vector]) -> Vector:
 
 
 def similarities_within(vectors: Sequence[Vector]) -> list[float]:
-    """Each unit vector's mean cosine to the others, which is what a further one should get."""
+    """Returns each unit vector's mean cosine to the others, which a further one should get too."""
     if len(vectors) == 1:
         return [1.0]
     middle, count = centre(vectors), len(vectors)
-    totals = (count * fsum(map(mul, one, middle)) - fsum(map(mul, one, one)) for one in vectors)
+    totals = (count * _dot(vector, middle) - _dot(vector, vector) for vector in vectors)
     return [round(total / (count - 1), 3) for total in totals]
 
 
 def pack(vector: Vector) -> str:
-    """16-bit floats in Base64. They keep a cosine right to three decimals."""
+    """Returns 16-bit floats in Base64. They keep a cosine right to three decimals."""
     return b64encode(struct.pack(f"<{len(vector)}e", *vector)).decode()
 
 

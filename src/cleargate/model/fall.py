@@ -1,15 +1,34 @@
-"""What a test found: something that fell, or that could not be compared.
+"""What a run found: what fell or could not be compared, and the part of an edit that caused it.
 
 Blocks, the replay, advice and reports decide on these values, whichever test gave them.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self, get_args
 
+from cleargate.errors import short_list
 from cleargate.model.baseline import Count
-from cleargate.model.reason import Reason
+from cleargate.model.record import IF_SET
 from cleargate.model.subject import Subject
+from cleargate.model.text import shared_start, shorten
+
+
+@dataclass(frozen=True, slots=True)
+class Reason:
+    """The form in which runs and blocks store what the gate found, and in which programs read it.
+
+    Only `Fall.of` reads the evidence back. All other code decides on a `Fall`.
+    """
+
+    kind: str
+    subject: str
+    """A fixture's id, or the name of a score, path, field or dataset."""
+    evidence: dict[str, Any] = field(default_factory=dict)
+    """JSON values. A count is a pair: passes, then draws."""
+    text: Annotated[str, IF_SET] = ""
+    """The same in words, for what blocks or was not compared."""
+
 
 Cause = Literal["CHANGE", "MODEL"]
 """The change under test; or the model, if the baseline's version fails today too."""
@@ -71,13 +90,16 @@ class Fall:
     @property
     def is_worse(self) -> bool:
         """Whether the baseline did better. A limit that it broke too is no news."""
-        return self.before is not None if self.compares else self.before == 1
+        if self.compares:
+            return self.before is not None
+        return self.before == 1
 
     @property
     def sentence(self) -> str:
         if self.tries is None:
             return self.text
-        verb = _VERBS.get(self.basis, "regressed" if self.tries.baseline else "fails")
+        usual_verb = "regressed" if self.tries.baseline else "fails"
+        verb = _VERBS.get(self.basis, usual_verb)
         return f"{self.subject.name} {verb}: {self.text}."
 
     @property
@@ -169,10 +191,10 @@ _OLD_KINDS: dict[str, tuple[str, Basis]] = {
 
 def stored_words() -> set[str]:
     """Returns the keys and the fixed values by which a stored reason is read."""
-    keys = "of check fixture dataset tag label basis before now share cases chance cause baseline"
-    keys += " control control_draws from_best rule count draws alone worst"
+    keys = """of check fixture dataset tag label basis before now share cases chance cause baseline
+        control control_draws from_best rule count draws alone worst
+        preference preference_lost wins losses ties"""
     nouns_and_bases = (word for pair in _OLD_KINDS.values() for word in pair)
-    keys += " preference preference_lost wins losses ties"
     return {*keys.split(), *_OLD_KINDS, *nouns_and_bases, *get_args(Basis), *get_args(Cause)}
 
 
@@ -199,6 +221,11 @@ def cause_of_all(falls: Iterable[Fall]) -> Cause | None:
     if "CHANGE" in causes:
         return "CHANGE"
     return "MODEL" if causes == {"MODEL"} else None
+
+
+def are_all_from_best(falls: Sequence[Fall]) -> bool:
+    """Whether there are falls, and each shows only against the best level, not the baseline."""
+    return bool(falls) and all(fall.from_best for fall in falls)
 
 
 def is_the_models(falls: Iterable[Fall]) -> bool:
@@ -229,3 +256,69 @@ class Uncompared:
     def reason(self) -> Reason:
         """The form in which it is stored."""
         return Reason(self.kind, self.subject.name, dict(self.details), self.text)
+
+
+_MOST_NAMED = 5
+_SHORT = 100  # characters
+_WORDS_AROUND = 1
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """A part of an edit that was shown to break some cases."""
+
+    file: str
+    line: int
+    """In the candidate's file. For a removal, the line that follows it; for a flag, 0."""
+    before: str
+    after: str
+    cases: tuple[str, ...]
+    """Those that pass again without it."""
+    passes_with: Count
+    """Of the fallen cases' tries."""
+    passes_without: Count
+    only_with: tuple[str, ...] = ()
+    """The places of the other parts that it needs in order to do harm."""
+
+    @property
+    def place(self) -> str:
+        return f"{self.file}:{self.line}" if self.line else self.file
+
+    @property
+    def sentence(self) -> str:
+        beside = f", together with {short_list(self.only_with)}," if self.only_with else ""
+        before, after = _in_brief(self.before, self.after)
+        if before == after:
+            change = "its spacing changed"
+        elif not before:
+            change = f'it adds "{after}"'
+        elif not after:
+            change = f'it removes "{before}"'
+        else:
+            change = f'"{before}" became "{after}"'
+        return f"{self.place}{beside} broke {short_list(self.cases, 6)}: {change}."
+
+
+def _in_brief(before: str, after: str) -> list[str]:
+    """Returns both on one line. Long ones lose the words that they share at either end."""
+    sides = [before.split(), after.split()]
+    start = end = 0
+    if max(len(before), len(after)) > _SHORT:
+        start = max(0, shared_start(*sides) - _WORDS_AROUND)
+        backwards = [words[start:][::-1] for words in sides]
+        end = max(0, shared_start(*backwards) - _WORDS_AROUND)
+    texts = []
+    for words in sides:
+        kept = words[start : len(words) - end]
+        if start:
+            kept.insert(0, "…")
+        if end:
+            kept.append("…")
+        texts.append(shorten(" ".join(kept), 160))
+    return texts
+
+
+def culprit_sentences(culprits: Sequence[Culprit]) -> Iterator[str]:
+    yield from (culprit.sentence for culprit in culprits[:_MOST_NAMED])
+    if len(culprits) > _MOST_NAMED:
+        yield f"The report has {len(culprits) - _MOST_NAMED} more."

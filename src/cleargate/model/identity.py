@@ -1,10 +1,10 @@
-"""What produced a run, a baseline or a deployment, and the three ways in which two can differ."""
+"""What produced a run, a baseline or a deployment, and the ways in which two can differ."""
 
 from dataclasses import dataclass, field
 from typing import Annotated, Any
 
 from cleargate.model.fingerprint import fingerprint
-from cleargate.model.record import IF_SET
+from cleargate.model.record import IF_NOT_NONE, IF_SET
 
 _HOLD_CODE = {"code", "python"}
 """Parts that change along with a file, whose name says more."""
@@ -46,18 +46,18 @@ class Identity:
         different files."""
         if self.behaviour:
             return fingerprint([self.behaviour, self.files])
-        return fingerprint(
-            [self.prompt, self.model, self.params, None if self.model else self.target]
-        )
+        target = None if self.model else self.target
+        return fingerprint([self.prompt, self.model, self.params, target])
 
     def behaviour_changes(self, other: "Identity") -> list[str]:
         if not (self.behaviour and other.behaviour):
-            has_address = self.model and other.model
-            return self._changed(
-                other, "prompt", "model", "params", *[] if has_address else ["target"]
-            )
+            if self.model and other.model:  # `target` is then an address, and no behaviour
+                return self._changed(other, "prompt", "model", "params")
+            return self._changed(other, "prompt", "model", "params", "target")
         files = _edited(self.files, other.files)
-        parts = {*self.behaviour, *other.behaviour} - (_HOLD_CODE if files else set())
+        parts = {*self.behaviour, *other.behaviour}
+        if files:
+            parts -= _HOLD_CODE
         changed = [name for name in parts if self.behaviour.get(name) != other.behaviour.get(name)]
         return [*sorted(changed), *files]
 
@@ -71,7 +71,7 @@ class Identity:
         return changed + _edited(self.check_files, other.check_files)
 
     def changes(self, other: "Identity") -> list[str]:
-        """Every difference, of all three kinds."""
+        """Returns every difference, of all three kinds."""
         return [
             *self.behaviour_changes(other),
             *self.location_changes(other),
@@ -83,10 +83,10 @@ class Identity:
 
 
 def _edited(files: dict[str, str], others: dict[str, str]) -> list[str]:
-    """A file that only one side loaded says nothing: the other may never have needed it."""
-    return [
-        f"file.{path}" for path in sorted(files) if others.get(path, files[path]) != files[path]
-    ]
+    """Returns the files that differ. One that only one side loaded says nothing: the other may
+    never have needed it."""
+    shared = files.keys() & others.keys()
+    return [f"file.{path}" for path in sorted(shared) if files[path] != others[path]]
 
 
 _WORDS = {
@@ -121,11 +121,13 @@ _GROUPS = {
 
 
 def in_words(changes: list[str], most: int = 4) -> str:
-    """Such as "the model and shop/rules.py"."""
+    """Returns such as "the model and shop/rules.py"."""
     names = list(dict.fromkeys(map(_name_in_words, changes)))
     if len(names) > most:
         names[most:] = [f"{len(names) - most:,} more"]
-    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+    if len(names) == 1:
+        return names[0]
+    return f"{', '.join(names[:-1])} and {names[-1]}"
 
 
 def _name_in_words(name: str) -> str:
@@ -135,3 +137,33 @@ def _name_in_words(name: str) -> str:
     if member and group in _GROUPS:
         return _GROUPS[group] + member
     return _WORDS.get(name, f"target.{name}")
+
+
+@dataclass(frozen=True)
+class MeanTry:
+    """The model calls of one try, as a mean over the cases."""
+
+    calls: float
+    characters: int
+    """Of the messages that it sent."""
+    cost: Annotated[float | None, IF_NOT_NONE] = None
+    models: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Application:
+    """What a run saw of an application beside its identity. A baseline keeps it, to compare."""
+
+    mean_try: Annotated[MeanTry | None, IF_NOT_NONE] = None
+    """None if it was not seen to call a model."""
+    libraries: Annotated[dict[str, str], IF_SET] = field(default_factory=dict)
+    """The versions of Python and of the libraries that it uses."""
+    other_files: Annotated[dict[str, str], IF_SET] = field(default_factory=dict)
+    """The hashes of what running it again needs beside the identity's files, such as the suite."""
+
+
+@dataclass(frozen=True)
+class EditedFile:
+    name: str
+    before: str
+    now: str

@@ -1,4 +1,4 @@
-"""Something that a reader should know beside a verdict."""
+"""What a reader is told beside a verdict: things to know, and steps to take."""
 
 from dataclasses import dataclass
 from typing import Literal
@@ -17,3 +17,19 @@ NoteKind = Literal["cause", "change", "warning", "obstacle", "advice", "method"]
 class Note:
     kind: NoteKind
     text: str
+
+
+BY_ME = '"$(whoami)"'
+"""A shell fills in the name, so that a command can be pasted as it is."""
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """Something for a person to do next."""
+
+    text: str
+    command: str = ""
+    """To be pasted as it is."""
+
+    def __str__(self) -> str:
+        return f"{self.text} {self.command}".strip()

@@ -49,7 +49,9 @@ Part = TextPart | ImagePart | FilePart
 
 
 def text_of(content: Any) -> str:
-    """The text of a message's content, without its images and files."""
+    """Returns the text of a message's content, without its images and files."""
+    if isinstance(content, str):
+        return content
     if not isinstance(content, list):
-        return content if isinstance(content, str) else ""
+        return ""
     return "".join(part.text for part in content if isinstance(part, TextPart))

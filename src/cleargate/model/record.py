@@ -18,9 +18,9 @@ IF_NOT_NONE = Field(exclude_if=lambda value: value is None)
 """The same for a number, of which 0 is a value."""
 
 
-def require_format(found: object, where: str | Path) -> None:
-    if isinstance(found, int) and found > FORMAT:
-        cause = f"this is format {found}, and this cleargate reads up to format {FORMAT}."
+def require_format(written: object, where: str | Path) -> None:
+    if isinstance(written, int) and written > FORMAT:
+        cause = f"this is format {written}, and this cleargate reads up to format {FORMAT}."
         raise InputError(cause, "Upgrade cleargate.", where)
 
 
@@ -35,7 +35,8 @@ class Record(BaseModel):
     def parse(cls, data: bytes | str, where: str | Path, fix: str = _RESTORE) -> Self:
         try:
             fields = json.loads(data)
-            require_format(fields.get("format") if isinstance(fields, dict) else None, where)
+            if isinstance(fields, dict):
+                require_format(fields.get("format"), where)
             return cls.model_validate(fields)
         except ValidationError as error:
             first = error.errors()[0]
@@ -46,7 +47,7 @@ class Record(BaseModel):
 
 
 def new_id(at: datetime | None = None) -> str:
-    """A name that sorts by time and that no other machine will choose."""
+    """Returns a name that sorts by time and that no other machine will choose."""
     return f"{at or datetime.now(UTC):%Y%m%dT%H%M%S%f}-{secrets.token_hex(2)}"
 
 

@@ -1,11 +1,12 @@
-"""The records that say what may ship: blocks, approvals, and the deployments that end them."""
+"""The records that say what may ship, and how people sign them: blocks, approvals, deployments."""
 
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal
 
+from cleargate.errors import InputError
+from cleargate.model.fall import Reason
 from cleargate.model.identity import Identity
-from cleargate.model.reason import Reason
 from cleargate.model.record import IF_SET, Record
 
 UNVERSIONED = "unversioned-"
@@ -155,3 +156,28 @@ class Erasure(Record):
     """How many were rewritten or removed."""
     refs: tuple[str, ...] = ()
     """The executions in the review queue whose inputs and answers were dropped."""
+
+
+_LONGEST_NAME = 100
+
+
+def person(name: str) -> str:
+    name = name.strip()
+    if not any(map(str.isalnum, name)) or not name.isprintable() or len(name) > _LONGEST_NAME:
+        fix = f"Give the name of the person who decides, in at most {_LONGEST_NAME} characters."
+        raise InputError(f"{name[:40]!r} is no name.", fix)
+    return name
+
+
+def remark(written: str) -> str:
+    """Returns the text without bytes that JSON cannot hold, as from a terminal not in UTF-8."""
+    return "\n".join(written.strip().splitlines()).encode(errors="replace").decode()
+
+
+def is_same_person(name: str, other: str) -> bool:
+    """Whether two names differ only in letter case, spaces and punctuation."""
+
+    def letters(text: str) -> str:
+        return "".join(filter(str.isalnum, text.casefold()))
+
+    return letters(name) == letters(other)

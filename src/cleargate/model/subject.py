@@ -5,7 +5,8 @@ from dataclasses import dataclass, replace
 
 @dataclass(frozen=True)
 class Subject:
-    """Its cases are one fixture; or else the fixtures or a dataset's rows, by any tag or label."""
+    """What is measured, and on which cases: one fixture, or else all fixtures or a dataset's rows,
+    which a tag or a label may narrow."""
 
     noun: str
     """Such as fixture, score, label, mark, path or field."""

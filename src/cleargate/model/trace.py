@@ -4,6 +4,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
+from cleargate.model.text import shared_start
+
 N = TypeVar("N", int, float)
 TYPED_ANSWER = "final_result"
 """The start of the name of the tool through which pydantic-ai has a model give its answer."""
@@ -105,9 +107,7 @@ def without_repeats(calls: Sequence[ModelCall]) -> Iterator[ModelCall]:
     """Yields the calls as they are stored. An agent sends all that was said again at each step."""
     earlier: tuple[TracedMessage | None, ...] = ()
     for call in calls:
-        pairs = zip(earlier, call.messages, strict=False)
-        differing = (place for place, (old, new) in enumerate(pairs) if old != new)
-        repeated = next(differing, min(len(earlier), len(call.messages)))
+        repeated = shared_start(earlier, call.messages)
         characters = sum(len(message.text) for message in call.messages)
         messages = call.messages[repeated:]
         yield replace(call, messages=messages, repeated=repeated, characters=characters)

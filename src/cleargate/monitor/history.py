@@ -5,10 +5,9 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time
-from itertools import chain
 from typing import Literal
 
-from cleargate.errors import InputError, some
+from cleargate.errors import InputError, short_list
 from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import RUNS
 from cleargate.model.baseline import Acceptance
@@ -18,6 +17,7 @@ from cleargate.model.release import Deployment
 from cleargate.model.text import plural
 from cleargate.monitor.drift.history import ACKNOWLEDGEMENTS
 from cleargate.monitor.drift.summary import Acknowledgement
+from cleargate.monitor.drift.weeks import week_of
 from cleargate.monitor.review.accuracy import Share, accuracy
 from cleargate.runs.baseline_file import readable_baseline
 from cleargate.runs.figures import telling_figures
@@ -110,8 +110,10 @@ def read_time(written: str, suite: Suite, flag: str, time_of_day: time) -> datet
             moment = datetime.combine(date.fromisoformat(text), time_of_day)
         else:
             moment = datetime.fromisoformat(text)
-        zone = UTC if written.strip().upper().endswith(" UTC") else suite.zone
-        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+        if moment.tzinfo is None:
+            zone = UTC if written.strip().upper().endswith(" UTC") else suite.zone
+            moment = moment.replace(tzinfo=zone)
+        return moment.astimezone(UTC)
     except (ValueError, OverflowError):
         fix = "Put the year first, as in 2026-12-01 or 2026-12-01T14:30."
         raise InputError(f"{flag} is {written[:40]!r}, which is no date.", fix) from None
@@ -133,11 +135,10 @@ def history(suite: Suite, since: datetime | None = None, at: datetime | None = N
         first = ledger.deployments[0]
     runs = [run for run in ledger.runs if is_within(run.started_at)]
     costs = [run.usage.cost for run in runs if run.usage.cost is not None]
-    weeks = (_week_of(moment, suite) if moment else None for moment in (since, at))
     totals = Totals(
         events=dict(Counter(event.kind for event in events)),
         scores=tuple(_score_changes(_run_of(ledger, first), _run_of(ledger, last))),
-        accuracy=accuracy(suite, None, *weeks).overall,
+        accuracy=accuracy(suite, None, _week_of(since, suite), _week_of(at, suite)).overall,
         runs=len(runs),
         calls=sum(run.calls for run in runs),
         cost=sum(costs) if costs else None,
@@ -147,7 +148,7 @@ def history(suite: Suite, since: datetime | None = None, at: datetime | None = N
         suite=suite.name,
         since=since,
         at=at or datetime.now(UTC),
-        live=_live_then(ledger, last) if last else None,
+        live=_live_then(ledger, last),
         events=tuple(events),
         totals=totals,
     )
@@ -157,13 +158,21 @@ def events_of(
     suite: Suite, ledger: Ledger, is_within: Callable[[datetime], bool] = lambda moment: True
 ) -> list[Event]:
     """Returns the events of a period, oldest first."""
-    events = [*_of_deployments(ledger, is_within), *_of_decisions(suite, ledger)]
+    events = [
+        *_deployment_events(ledger, is_within),
+        *_approval_events(ledger),
+        *_acceptance_events(suite, ledger),
+        *_hold_events(ledger),
+        *_acknowledgement_events(suite, ledger),
+        *_erasure_events(ledger),
+    ]
     return sorted((event for event in events if is_within(event.at)), key=lambda event: event.at)
 
 
-def _week_of(moment: datetime, suite: Suite) -> str:
-    year, week, _ = moment.astimezone(suite.zone).isocalendar()
-    return f"{year}-W{week:02}"
+def _week_of(moment: datetime | None, suite: Suite) -> str | None:
+    if moment is None:
+        return None
+    return week_of(moment.astimezone(suite.zone).date())
 
 
 def _run_of(ledger: Ledger, deployment: Deployment | None) -> Run | None:
@@ -180,7 +189,9 @@ def _signature(deployment: Deployment) -> tuple[str | None, str | None]:
     return by, deployment.reason or deployment.override_reason
 
 
-def _live_then(ledger: Ledger, deployment: Deployment) -> LiveThen:
+def _live_then(ledger: Ledger, deployment: Deployment | None) -> LiveThen | None:
+    if deployment is None:
+        return None
     return LiveThen(
         deployment.version,
         ledger.number_of(deployment),
@@ -194,15 +205,15 @@ def _live_then(ledger: Ledger, deployment: Deployment) -> LiveThen:
     )
 
 
-def _of_deployments(ledger: Ledger, is_within: Callable[[datetime], bool]) -> Iterator[Event]:
+def _deployment_events(ledger: Ledger, is_within: Callable[[datetime], bool]) -> Iterator[Event]:
     earlier = None
     for number, deployment in enumerate(ledger.deployments, 1):
         if is_within(deployment.deployed_at):
-            yield from _of_deployment(ledger, deployment, number, earlier)
+            yield from _events_of_deployment(ledger, deployment, number, earlier)
         earlier = deployment
 
 
-def _of_deployment(
+def _events_of_deployment(
     ledger: Ledger, deployment: Deployment, number: int, earlier: Deployment | None
 ) -> Iterator[Event]:
     event = Event(
@@ -213,12 +224,13 @@ def _of_deployment(
         run_id=deployment.run_id,
         deployment=number,
     )
-    tests = tuple(_changed_tests(ledger, earlier, deployment)) if earlier else ()
-    if tests and not deployment.rollback:
-        yield replace(event, kind="expectation", changes=tests)
+    if earlier:
+        tests = tuple(_changed_tests(ledger, earlier, deployment))
+        if tests and not deployment.rollback:
+            yield replace(event, kind="expectation", changes=tests)
     if by := deployment.override_authorized_by:
-        blocks = filter(None, map(ledger.block, deployment.overridden_runs))
-        failures = tuple(dict.fromkeys(block.failures[0].text for block in blocks))
+        blocks = (ledger.block(run_id) for run_id in deployment.overridden_runs)
+        failures = tuple(dict.fromkeys(block.failures[0].text for block in blocks if block))
         reason = deployment.override_reason
         yield replace(event, kind="override", by=by, reason=reason, changes=failures)
     yield replace(event, changes=tuple(changed_behaviour(earlier, deployment)))
@@ -226,7 +238,8 @@ def _of_deployment(
 
 def changed_behaviour(earlier: Deployment | None, deployment: Deployment) -> Iterator[str]:
     """Yields a clause for each thing in which a deployment differs from the one before it."""
-    then, now = earlier.fingerprints if earlier else None, deployment.fingerprints
+    then = earlier.fingerprints if earlier else None
+    now = deployment.fingerprints
     if earlier and earlier.version != deployment.version:
         yield f"the version: {earlier.version} → {deployment.version}"
     if now and now.model and not then:
@@ -238,14 +251,16 @@ def changed_behaviour(earlier: Deployment | None, deployment: Deployment) -> Ite
     for name in sorted({*then.params, *now.params}):
         if then.params.get(name) != now.params.get(name):
             yield f"{name}: {_shown(then, name)} → {_shown(now, name)}"
-    told = ("prompt", "version", "model", "params", "settings")
+    covered_above = ("prompt", "version", "model", "params", "settings")
     changes = [*now.behaviour_changes(then), *now.location_changes(then)]
-    if others := [name for name in changes if name.partition(".")[0] not in told]:
+    if others := [name for name in changes if name.partition(".")[0] not in covered_above]:
         yield in_words(others, 10)
 
 
 def _shown(identity: Identity, parameter: str) -> str:
-    return json.dumps(identity.params[parameter])[:80] if parameter in identity.params else "unset"
+    if parameter not in identity.params:
+        return "unset"
+    return json.dumps(identity.params[parameter])[:80]
 
 
 def _changed_tests(ledger: Ledger, earlier: Deployment, deployment: Deployment) -> Iterator[str]:
@@ -255,10 +270,13 @@ def _changed_tests(ledger: Ledger, earlier: Deployment, deployment: Deployment) 
     changes = now.judging_changes(then)
     if "fixtures" in changes:
         before, after = _run_of(ledger, earlier), _run_of(ledger, deployment)
-        yield from _changed_cases(before, after) if before and after else ["the fixtures"]
+        if before and after:
+            yield from _changed_cases(before, after)
+        else:
+            yield "the fixtures"
     names = sorted({*then.checks, *now.checks})
     if checks := [name for name in names if then.checks.get(name) != now.checks.get(name)]:
-        yield f"the checks {some(checks, 10)}"
+        yield f"the checks {short_list(checks, 10)}"
     if others := [name for name in changes if name not in ("fixtures", "checks")]:
         yield in_words(others, 10)
 
@@ -269,69 +287,108 @@ def _changed_cases(before: Run, after: Run) -> Iterator[str]:
     for id in sorted(old.keys() & new.keys()):
         if old[id].expected != new[id].expected and not new[id].dataset:
             yield f"{id} expects {new[id].expected}, not {old[id].expected}"
+    changed = [new[id] for id in new if id in old and old[id].fingerprint != new[id].fingerprint]
+    # A fixture that expects something else has its own clause, above.
     edited = [
-        result
-        for id, result in new.items()
-        if id in old and old[id].fingerprint != result.fingerprint
-        if result.dataset or old[id].expected == result.expected
+        result for result in changed if result.dataset or old[result.id].expected == result.expected
     ]
     added = [result for id, result in new.items() if id not in old]
     removed = [result for id, result in old.items() if id not in new]
     for verb, results in (("edited", edited), ("added", added), ("removed", removed)):
         if ids := [result.id for result in results if not result.dataset]:
-            yield f"{verb} {some(ids, 10)}"
-        for dataset, rows in Counter(
-            result.dataset for result in results if result.dataset
-        ).items():
+            yield f"{verb} {short_list(ids, 10)}"
+        rows_by_dataset = Counter(result.dataset for result in results if result.dataset)
+        for dataset, rows in rows_by_dataset.items():
             yield f"{verb} {plural(rows, 'row')} of {dataset}"
 
 
-def _of_decisions(suite: Suite, ledger: Ledger) -> Iterator[Event]:
-    def version_at(moment: datetime) -> str | None:
-        live = ledger.live_at(moment)
-        return live.version if live else None
-
+def _approval_events(ledger: Ledger) -> Iterator[Event]:
     for name, approval in ledger.named_approvals().items():
         run = ledger.outlines.get(approval.run_id)
-        covered = [f"approved {some(approval.fixtures, 10)}"] if approval.fixtures else []
+        covered = []
+        if approval.fixtures:
+            covered.append(f"approved {short_list(approval.fixtures, 10)}")
         if approval.signs_off:
             covered.append("signed off the release")
-        about = (approval.approved_by, approval.note or None, approval.run_id, tuple(covered))
-        version = run.prompt_version if run else None
-        yield Event(approval.approved_at, "approval", version, *about)
-        if undone := ledger.withdrawal(name):
-            what = (f"withdrew the approval of {approval.approved_by}",)
-            about = (undone.by, undone.reason or None, approval.run_id, what)
-            yield Event(undone.at, "withdrawal", version, *about)
+        approved = Event(
+            approval.approved_at,
+            "approval",
+            version=run.prompt_version if run else None,
+            by=approval.approved_by,
+            reason=approval.note or None,
+            run_id=approval.run_id,
+            changes=tuple(covered),
+        )
+        yield approved
+        if withdrawal := ledger.withdrawal(name):
+            yield replace(
+                approved,
+                at=withdrawal.at,
+                kind="withdrawal",
+                by=withdrawal.by,
+                reason=withdrawal.reason or None,
+                changes=(f"withdrew the approval of {approval.approved_by}",),
+            )
+
+
+def _acceptance_events(suite: Suite, ledger: Ledger) -> Iterator[Event]:
     for accepted in _acceptances(suite, ledger):
-        evidence = (accepted.reason, accepted.run_id, accepted.fell)
-        yield Event(accepted.at, "acceptance", accepted.version, accepted.by, *evidence)
+        yield Event(
+            accepted.at,
+            "acceptance",
+            accepted.version,
+            accepted.by,
+            accepted.reason,
+            accepted.run_id,
+            changes=accepted.fell,
+        )
+
+
+def _hold_events(ledger: Ledger) -> Iterator[Event]:
     for hold in ledger.holds:
         week = (f"the week {hold.week}",)
-        yield Event(hold.at, "hold", version_at(hold.at), reason=hold.reason, changes=week)
-        if hold.ended_at:
-            why = "the version was replaced" if hold.confirmed else "its executions were reviewed"
-            by, reason = (hold.release.by, hold.release.reason) if hold.release else (None, why)
-            yield Event(
-                hold.ended_at, "hold_ended", version_at(hold.ended_at), by, reason, None, week
-            )
-    for given in suite.store.all(ACKNOWLEDGEMENTS, Acknowledgement):
-        week = (f"the drift of {given.week}",)
-        yield Event(
-            given.at, "acknowledgement", version_at(given.at), given.by, given.reason, None, week
-        )
+        yield Event(hold.at, "hold", _version_at(ledger, hold.at), reason=hold.reason, changes=week)
+        if not hold.ended_at:
+            continue
+        if hold.release:
+            by, reason = hold.release.by, hold.release.reason
+        elif hold.confirmed:
+            by, reason = None, "the version was replaced"
+        else:
+            by, reason = None, "its executions were reviewed"
+        version = _version_at(ledger, hold.ended_at)
+        yield Event(hold.ended_at, "hold_ended", version, by, reason, changes=week)
+
+
+def _acknowledgement_events(suite: Suite, ledger: Ledger) -> Iterator[Event]:
+    for record in suite.store.all(ACKNOWLEDGEMENTS, Acknowledgement):
+        week = (f"the drift of {record.week}",)
+        version = _version_at(ledger, record.at)
+        yield Event(record.at, "acknowledgement", version, record.by, record.reason, changes=week)
+
+
+def _erasure_events(ledger: Ledger) -> Iterator[Event]:
     for erasure in ledger.erasures:
         files = (f"{plural(erasure.files, 'file')} of the store",)
-        yield Event(erasure.at, erasure.kind, None, erasure.by, erasure.reason, None, files)
+        yield Event(erasure.at, erasure.kind, by=erasure.by, reason=erasure.reason, changes=files)
+
+
+def _version_at(ledger: Ledger, moment: datetime) -> str | None:
+    live = ledger.live_at(moment)
+    return live.version if live else None
 
 
 def _acceptances(suite: Suite, ledger: Ledger) -> list[Acceptance]:
-    """Returns each once. The store's copy comes first, as an erasure may have changed it."""
-    found: dict[datetime, Acceptance] = {}
-    for baseline in chain(ledger.kept_baselines(), filter(None, [readable_baseline(suite)])):
+    """Returns each acceptance once. The store's copy wins, as an erasure may have changed it."""
+    in_file = readable_baseline(suite)
+    baselines = list(ledger.kept_baselines())
+    if in_file:
+        baselines.append(in_file)
+    by_time: dict[datetime, Acceptance] = {}
+    for baseline in baselines:
         for accepted in baseline.accepted:
-            found.setdefault(accepted.at, accepted)
-    return list(found.values())
+            by_time.setdefault(accepted.at, accepted)
+    return list(by_time.values())
 
 
 def _score_changes(first: Run | None, last: Run | None) -> Iterator[ScoreChange]:
@@ -342,8 +399,10 @@ def _score_changes(first: Run | None, last: Run | None) -> Iterator[ScoreChange]
 
 def _figures(run: Run | None) -> dict[tuple[str, bool], float | None]:
     """Returns a run's scores and mean marks, by their name and whether they are marks."""
+    if run is None:
+        return {}
     figures = {}
-    for figure in telling_figures(run) if run else ():
+    for figure in telling_figures(run):
         kind, _, name = figure.key.partition(".")
         if kind in ("score", "mark") and not isinstance(figure.value, str):
             figures[name, kind == "mark"] = figure.value

@@ -9,16 +9,14 @@ from cleargate.ledger import Ledger
 from cleargate.ledger.holds import Hold
 from cleargate.ledger.kinds import RUNS
 from cleargate.model.fall import Cause
+from cleargate.model.note import Step
 from cleargate.model.record import Record
 from cleargate.model.release import Rollback
-from cleargate.model.step import Step
 from cleargate.monitor.drift import weeks
-from cleargate.monitor.drift.history import report_as_of_now
-from cleargate.monitor.drift.moves import Level
-from cleargate.monitor.drift.replays import DailyReplay, last_replay
-from cleargate.monitor.drift.report import DriftCause, DriftReport
+from cleargate.monitor.drift.history import DailyReplay, last_replay, report_as_of_now
+from cleargate.monitor.drift.report import AlarmLevel, DriftCause, DriftReport
 from cleargate.monitor.review.listing import Counts, counts
-from cleargate.release.advice import way_out
+from cleargate.release.advice import step_for_failing_version
 from cleargate.release.production import Production, production, unreleased_announcement
 from cleargate.runs.run import Run
 from cleargate.store.blobs import Folder
@@ -30,7 +28,7 @@ _EVENT_GRACE = timedelta(minutes=15)
 
 
 @dataclass(frozen=True)
-class Live:
+class LiveVersion:
     version: str
     deployed_at: datetime
     override_authorized_by: str | None
@@ -71,7 +69,7 @@ class LastRun:
 @dataclass(frozen=True)
 class Drift:
     week: str
-    level: Level
+    level: AlarmLevel
     cause: DriftCause | None
     headline: str
     rows: int
@@ -87,7 +85,7 @@ class SuiteStatus(Record):
     """The active ones."""
     last_hold: Hold | None
     """The newest that has ended."""
-    live: Live | None
+    live: LiveVersion | None
     last_run: LastRun | None
     drift: Drift | None
     queue: Counts
@@ -112,8 +110,9 @@ class SuiteStatus(Record):
             return 1
         if not self.has_records:
             return 2
-        late = self.overdue_week or (self.unchecked_event and self.unchecked_event.overdue)
-        return 3 if late else 0
+        if self.overdue_week or (self.unchecked_event and self.unchecked_event.overdue):
+            return 3
+        return 0
 
     @property
     def exit_code(self) -> int:
@@ -121,87 +120,123 @@ class SuiteStatus(Record):
 
 
 def status(suite: Suite) -> SuiteStatus:
-    store, clock = suite.store, datetime.now(UTC)
+    store, now = suite.store, datetime.now(UTC)
     require_store(suite)
-    live = last_run = drift = None
     ledger = Ledger(store)
-    shipped, known = ledger.deployments, ledger.holds
-    if last := ledger.live:
-        about_live = (last.override_authorized_by, last.rollback, last.by)
-        live = Live(last.version, last.deployed_at, *about_live)
-    newest = next((run for run in ledger.runs if run.kind == "run"), None)
-    if run := store.get(RUNS, newest.run_id, Run) if newest else None:
-        about = (run.verdict, run.headline, run.summary, run.started_at)
-        last_run = LastRun(run.run_id, run.prompt_version, *about)
-    if report := report_as_of_now(store):
-        alarms = tuple(alarm.message for alarm in report.alarms)
-        found = (report.level, report.cause, report.headline, report.rows)
-        by = (
-            report.acknowledgement.by if report.acknowledgement and report.is_acknowledged else None
-        )
-        drift = Drift(report.week, *found, alarms, report.made_up, by)
-    now = production(ledger)
-    event = now.unchecked
+    deployments, holds = ledger.deployments, ledger.holds
+    last_run = _last_run(ledger)
+    report = report_as_of_now(store)
+    serving = production(ledger)
     return SuiteStatus(
         suite=suite.name,
-        hold=any(hold.active for hold in known),
-        holds=tuple(hold for hold in known if hold.active),
-        last_hold=next((hold for hold in reversed(known) if not hold.active), None),
-        live=live,
+        hold=any(hold.active for hold in holds),
+        holds=tuple(hold for hold in holds if hold.active),
+        last_hold=next((hold for hold in reversed(holds) if not hold.active), None),
+        live=_live_version(ledger),
         last_run=last_run,
-        drift=drift,
+        drift=_drift(report),
         queue=counts(store),
         store=str(store.blobs),
-        has_records=bool(shipped or report or known or now.version or last_run),
-        announced=now.announced,
-        failing=_failing(suite, now),
-        not_live=_not_live(suite, ledger, report, clock),
+        has_records=bool(deployments or report or holds or serving.version or last_run),
+        announced=serving.announced,
+        failing=_failing(suite, serving),
+        not_live=_not_live(suite, ledger, report, now),
         replay=last_replay(store),
-        unchecked_event=event
-        and UncheckedEvent(event.version, event.at, clock - event.at > _EVENT_GRACE),
-        overdue_week=_overdue_week(
-            suite, report, shipped[0].deployed_at if shipped else None, clock
-        ),
+        unchecked_event=_unchecked_event(serving, now),
+        overdue_week=_overdue_week(suite, ledger, report, now),
     )
 
 
-def _failing(suite: Suite, now: Production) -> Failing | None:
-    run = now.failing
-    if not (run and now.version):
+def _live_version(ledger: Ledger) -> LiveVersion | None:
+    live = ledger.live
+    if live is None:
         return None
-    back_to = now.back_to.version if now.back_to else None
-    step = way_out(suite, now, run)
-    return Failing(now.version, run.run_id, run.reasons[0], back_to, run.cause, step)
+    return LiveVersion(
+        live.version, live.deployed_at, live.override_authorized_by, live.rollback, live.by
+    )
+
+
+def _last_run(ledger: Ledger) -> LastRun | None:
+    newest = next((run for run in ledger.runs if run.kind == "run"), None)
+    run = ledger.store.get(RUNS, newest.run_id, Run) if newest else None
+    if run is None:
+        return None
+    return LastRun(
+        run.run_id, run.prompt_version, run.verdict, run.headline, run.summary, run.started_at
+    )
+
+
+def _drift(report: DriftReport | None) -> Drift | None:
+    if report is None:
+        return None
+    acknowledged_by = None
+    if report.acknowledgement and report.is_acknowledged:
+        acknowledged_by = report.acknowledgement.by
+    return Drift(
+        week=report.week,
+        level=report.level,
+        cause=report.cause,
+        headline=report.headline,
+        rows=report.rows,
+        alarms=tuple(alarm.message for alarm in report.alarms),
+        synthetic=report.made_up,
+        acknowledged_by=acknowledged_by,
+    )
+
+
+def _unchecked_event(serving: Production, now: datetime) -> UncheckedEvent | None:
+    event = serving.unchecked
+    if event is None:
+        return None
+    return UncheckedEvent(event.version, event.at, overdue=now - event.at > _EVENT_GRACE)
+
+
+def _failing(suite: Suite, serving: Production) -> Failing | None:
+    run = serving.failing
+    if not (run and serving.version):
+        return None
+    back_to = serving.back_to.version if serving.back_to else None
+    step = step_for_failing_version(suite, serving, run)
+    return Failing(serving.version, run.run_id, run.reasons[0], back_to, run.cause, step)
 
 
 def _not_live(
-    suite: Suite, ledger: Ledger, report: DriftReport | None, clock: datetime
+    suite: Suite, ledger: Ledger, report: DriftReport | None, now: datetime
 ) -> tuple[str, ...]:
-    """Returns the versions that were seen in production, until they are released or someone has
-    dealt with that week."""
-    announced = unreleased_announcement(ledger, suite.spec.release.switch_time, clock)
-    logged: tuple[str, ...] = ()
-    if report and report.not_live and ledger.live:
-        is_released = any(hold.week == report.week and hold.release for hold in ledger.holds)
-        logged = () if is_released else tuple(set(report.not_live) - {ledger.live.version})
-        if report.is_acknowledged:
-            known = {run.prompt_version for run in ledger.runs}
-            logged = tuple(name for name in logged if name in known)
-    return tuple(dict.fromkeys(filter(None, [announced, *sorted(logged)])))
+    """Returns the versions that an event or the log shows in production, though not live."""
+    announced = unreleased_announcement(ledger, suite.spec.release.switch_time, now)
+    versions = [announced, *sorted(_logged_but_not_live(ledger, report))]
+    return tuple(dict.fromkeys(version for version in versions if version))
+
+
+def _logged_but_not_live(ledger: Ledger, report: DriftReport | None) -> set[str]:
+    """A version counts until it is released, or someone has dealt with the report's week."""
+    if not (report and report.not_live and ledger.live):
+        return set()
+    a_person_ended_its_hold = any(
+        hold.week == report.week and hold.release for hold in ledger.holds
+    )
+    if a_person_ended_its_hold:
+        return set()
+    versions = set(report.not_live) - {ledger.live.version}
+    if report.is_acknowledged:  # that excuses only the names which no run has tested
+        versions &= {run.prompt_version for run in ledger.runs}
+    return versions
 
 
 def _overdue_week(
-    suite: Suite, last: DriftReport | None, first_deploy: datetime | None, clock: datetime
+    suite: Suite, ledger: Ledger, report: DriftReport | None, now: datetime
 ) -> str | None:
     """With no check so far, one is due once a version has been live for a whole week."""
     if suite.spec.drift is None:
         return None
-    zone = suite.zone
-    due = weeks.last_complete(clock - _CHECK_GRACE, zone)
-    if last:
-        checked = last.week if last.complete else weeks.shift(last.week, -1)
+    due = weeks.last_complete(now - _CHECK_GRACE, suite.zone)
+    if report:
+        checked = report.week if report.complete else weeks.shift(report.week, -1)
         return due if checked < due else None
-    return due if first_deploy and first_deploy < weeks.start(due, zone) else None
+    if ledger.deployments and ledger.deployments[0].deployed_at < weeks.start(due, suite.zone):
+        return due
+    return None
 
 
 def require_store(suite: Suite) -> None:

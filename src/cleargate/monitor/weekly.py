@@ -16,7 +16,7 @@ from cleargate.suite.load import Suite
 def check_week(
     suite: Suite, executions: str | Path | None, week: str | None, *, replay: bool = True
 ) -> DriftReport:
-    """Read, compare, replay the baseline, sample, queue and store."""
+    """Reads, compares, replays the baseline, samples, queues and stores."""
     settings = drift_settings(suite)
     reading = steps.read(settings, executions, week)
     report = steps.compare(settings, reading)
@@ -29,18 +29,18 @@ def check_week(
 
 
 def queue_week(store: Store, report: DriftReport, sample: Sample) -> DriftReport:
-    """Queue the week's sample, and set a hold for a new CRITICAL alarm whose cause has had none.
+    """Queues the week's sample, and sets a hold for a new CRITICAL alarm whose cause has had none.
 
     Returns the report with the queue's counts.
     """
     if report.synthetic or not report.complete:
         return report
-    number = len(holds.holds_of(store, report)) + 1
+    hold_number = len(holds.holds_of(store, report)) + 1
     alarms = holds.alarms_without_hold(store, report)
-    # The queue first, so that a hold never waits for what cannot be reviewed.
+    # The queue comes first, so that a hold never waits for what cannot be reviewed.
     queued = queue.enqueue(store, sample, flagged=bool(alarms), synthetic=report.made_up)
     if alarms:
-        holds.place_hold(store, report, alarms, number)
+        holds.place_hold(store, report, alarms, hold_number)
     return report.with_reviews(
         queued=len(queued), waiting=counts(store).waiting, hold=bool(Ledger(store).active_holds)
     )

@@ -4,9 +4,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from urllib.parse import quote
 
-from cleargate.errors import some
+from cleargate.errors import short_list
 from cleargate.posts.delivery import carries_files
-from cleargate.release.advice import way_out
+from cleargate.release.advice import step_for_failing_version
 from cleargate.release.production import Production
 from cleargate.reports.report import Link, Report
 from cleargate.reports.slack import File, Message
@@ -15,7 +15,7 @@ from cleargate.suite.load import Suite
 REVIEW_QUEUE = Link("Review queue", "/review")
 
 
-def briefed(
+def message_of(
     report: Report,
     suite: Suite,
     now: Production,
@@ -33,11 +33,13 @@ def briefed(
         links = [Link(page.label, slack.dashboard.rstrip("/") + page.address) for page in pages]
     if flow_run:
         links.append(Link("Flow run", flow_run))
-    first = [way_out(suite, now, now.failing)] if now.failing else []
+    steps = list(report.steps)
+    if now.failing:
+        steps.insert(0, step_for_failing_version(suite, now, now.failing))
     return replace(
         Message.of(report),
         state=state_line(now),
-        steps=list(dict.fromkeys([*first, *report.steps])),
+        steps=list(dict.fromkeys(steps)),
         links=links,
         mentions=slack.mention if urgent else (),
     )
@@ -57,8 +59,8 @@ def report_page(run_id: str) -> Link:
 
 
 def state_line(now: Production) -> str:
-    """Returns such as "Production: v2 is live and failing. It is on hold for 2026-W50."."""
-    hold = f" It is on hold for {some(now.held, 3)}." if now.held else ""
+    """Returns a line like: Production: v2 is live and failing. It is on hold for 2026-W50."""
+    hold = f" It is on hold for {short_list(now.held, 3)}." if now.held else ""
     if now.version is None:
         return f"Production: no version is recorded as live.{hold}"
     how = " and failing" if now.failing else ""

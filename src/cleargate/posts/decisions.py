@@ -7,17 +7,22 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from cleargate.errors import CleargateError, some
+from cleargate.errors import CleargateError, short_list
 from cleargate.ledger import Ledger
 from cleargate.ledger.holds import Hold
 from cleargate.model.fingerprint import fingerprint
+from cleargate.model.note import Step
 from cleargate.model.record import Record
 from cleargate.model.release import Approval, Deployment
-from cleargate.model.step import Step
-from cleargate.posts.briefing import REVIEW_QUEUE, briefed, report_page
+from cleargate.posts.briefing import REVIEW_QUEUE, message_of, report_page
 from cleargate.posts.delivery import Delivery, is_set_up, post, undelivered
 from cleargate.posts.runs import post_run
-from cleargate.release.advice import advised, advised_today, end_hold, way_out
+from cleargate.release.advice import (
+    advised,
+    advised_today,
+    step_for_failing_version,
+    step_to_end_hold,
+)
 from cleargate.release.deploy import Signature
 from cleargate.release.production import production
 from cleargate.release.steps import Release, release
@@ -34,9 +39,9 @@ UNSENT = "unsent"
 
 
 def post_deployment(suite: Suite, deployment: Deployment, cautions: Sequence[str] = ()) -> Delivery:
-    """A deploy, with or without an override, or a rollback."""
+    """Posts a deploy, with or without an override, or a rollback."""
     name = f"deployment-{_key(deployment)}"
-    return _once(suite, name, lambda: deployment_message(suite, deployment, cautions))
+    return _post_once(suite, name, lambda: deployment_message(suite, deployment, cautions))
 
 
 def _key(deployment: Deployment) -> str:
@@ -46,7 +51,7 @@ def _key(deployment: Deployment) -> str:
 def release_and_post(
     path: str | Path, options: Options, signature: Signature, accept: str | None, slack: bool
 ) -> tuple[Release, list[Delivery]]:
-    """It posts the deploy, or the run that stopped it; and a fall that is found afterwards."""
+    """Makes a release. Posts its deploy or the run that stopped it, and any fall found later."""
     posts = []
 
     def announce(state: Release) -> None:
@@ -60,27 +65,30 @@ def release_and_post(
     if slack and run and state.run_is_new and not deployment:
         posts.append(post_run(run, suite, report=stopped_run_report(state, run)))
     if slack and deployment and state.fell_after_deploy:
-        posts.append(_once(suite, f"fall-{_key(deployment)}", lambda: fall_message(state)))
+        posts.append(_post_once(suite, f"fall-{_key(deployment)}", lambda: fall_message(state)))
     return state, posts
 
 
 def post_approval(suite: Suite, run: Run, approval: Approval) -> Delivery:
-    return _once(suite, _approval_name(approval), lambda: approval_message(suite, run, approval))
+    name = _approval_name(approval)
+    return _post_once(suite, name, lambda: approval_message(suite, run, approval))
 
 
 def post_owed_approvals(suite: Suite, run: Run) -> list[Delivery]:
-    """The run's approvals whose posts failed."""
+    """Posts the run's approvals whose posts failed."""
     owed = _owed(suite)
     approvals = Ledger(suite.store).approvals(run.run_id)
     return [
-        post_approval(suite, run, given) for given in approvals if _approval_name(given) in owed
+        post_approval(suite, run, approval)
+        for approval in approvals
+        if _approval_name(approval) in owed
     ]
 
 
 def post_withdrawal(suite: Suite, run: Run, by: str, reason: str) -> Delivery:
     if not is_set_up(suite.environment):
         return undelivered(suite.environment)
-    what = f"{by} withdrew the approval of run {run.run_id}{f': {reason}' if reason else '.'}"
+    what = _with_remark(f"{by} withdrew the approval of run {run.run_id}", reason)
     return post(_about_approval("APPROVAL WITHDRAWN", what, suite, run), suite.environment)
 
 
@@ -89,29 +97,34 @@ def _approval_name(approval: Approval) -> str:
 
 
 def post_ended_holds(suite: Suite, were_active: Collection[str]) -> list[Delivery]:
-    """One post for each week whose holds with these names have now ended, or whose post failed."""
+    """Posts once for each week whose holds of these names have now ended, or whose post failed."""
     names = {*were_active, *owed_holds(suite)}
-    found = Ledger(suite.store).holds if names else ()
-    ended = {hold.week: hold for hold in found if hold.name in names and not hold.active}
+    if not names:
+        return []
+    holds = Ledger(suite.store).holds
+    ended = {hold.week: hold for hold in holds if hold.name in names and not hold.active}
     return [_post_hold(suite, hold) for hold in ended.values()]
 
 
 def owed_holds(suite: Suite) -> list[str]:
-    """The names of the ended holds whose posts failed."""
+    """Returns the names of the ended holds whose posts failed."""
     return [name.removeprefix("hold-") for name in _owed(suite) if name.startswith("hold-")]
 
 
 def _post_hold(suite: Suite, hold: Hold) -> Delivery:
-    return _once(suite, f"hold-{hold.name}", lambda: hold_message(suite, hold))
+    return _post_once(suite, f"hold-{hold.name}", lambda: hold_message(suite, hold))
 
 
 def _owed(suite: Suite) -> set[str]:
     unsent = set(suite.store.names(UNSENT))
-    return unsent and unsent - set(suite.store.names(POSTED))
+    if not unsent:
+        return set()
+    return unsent - set(suite.store.names(POSTED))
 
 
-def _once(suite: Suite, name: str, message: Callable[[], Message]) -> Delivery:
-    """The mark follows the post, so repeating the command makes up for a post that failed."""
+def _post_once(suite: Suite, name: str, message: Callable[[], Message]) -> Delivery:
+    """Posts the message unless one of this name was posted. That is recorded after the post, so
+    repeating the command makes up for a post that failed."""
     if not is_set_up(suite.environment):
         return undelivered(suite.environment)
     delivery = Delivery(False, "Warning: nothing was posted to Slack.")
@@ -132,7 +145,7 @@ def deployment_message(suite: Suite, deployment: Deployment, cautions: Sequence[
         f"Make sure that production serves {deployment.version}; cleargate does not switch it."
     )
     page = Link("Report", f"/releases/{now.ledger.number_of(deployment)}")
-    return briefed(replace(report, steps=[serve, *report.steps]), suite, now, pages=[page])
+    return message_of(replace(report, steps=[serve, *report.steps]), suite, now, pages=[page])
 
 
 def fall_message(state: Release) -> Message:
@@ -142,23 +155,30 @@ def fall_message(state: Release) -> Message:
     accept = f"{state.candidate.command('release')} --accept 'it is intended'"
     steps = [Step("If the fall is intended, accept it:", accept)]
     if state.fallen_run and not now.failing:
-        steps.insert(0, way_out(suite, now, state.fallen_run))
+        steps.insert(0, step_for_failing_version(suite, now, state.fallen_run))
     reasons = [f"It passed the gate. With more tries, {state.error.cause}"]
     subject = f"{suite.name} {state.candidate.version}"
     report = Report("FELL AFTER ITS DEPLOY", subject, "bad", reasons=reasons, steps=steps)
-    return briefed(report, suite, now, urgent=True)
+    return message_of(report, suite, now, urgent=True)
 
 
 def approval_message(suite: Suite, run: Run, approval: Approval) -> Message:
-    note = f": {approval.note}" if approval.note else "."
-    what = "its release" if approval.signs_off else some(approval.fixtures)
-    return _about_approval("APPROVED", f"{approval.approved_by} approved {what}{note}", suite, run)
+    what = "its release" if approval.signs_off else short_list(approval.fixtures)
+    reason = _with_remark(f"{approval.approved_by} approved {what}", approval.note)
+    return _about_approval("APPROVED", reason, suite, run)
+
+
+def _with_remark(sentence: str, remark: str) -> str:
+    return f"{sentence}: {remark}" if remark else f"{sentence}."
 
 
 def _about_approval(verdict: str, reason: str, suite: Suite, run: Run) -> Message:
-    steps = list(filter(None, [advised_today(run, suite).next_step]))
+    step = advised_today(run, suite).next_step
+    steps = [step] if step else []
     report = Report(verdict, run.subject, "plain", reasons=[reason], steps=steps)
-    return briefed(report, suite, production(Ledger(suite.store)), pages=[report_page(run.run_id)])
+    return message_of(
+        report, suite, production(Ledger(suite.store)), pages=[report_page(run.run_id)]
+    )
 
 
 def hold_message(suite: Suite, hold: Hold) -> Message:
@@ -166,11 +186,11 @@ def hold_message(suite: Suite, hold: Hold) -> Message:
     verdict, how = "HOLD ENDED", "All of its flagged executions were reviewed."
     if hold.confirmed:
         how = "Its reviews found the answers wrong, and that version has been replaced."
-    if freed := hold.release:
-        verdict, how = "HOLD RELEASED", f"{freed.by} released it: {freed.reason}"
+    if hold.release:
+        verdict, how = "HOLD RELEASED", f"{hold.release.by} released it: {hold.release.reason}"
     step = Step("No hold is left, so jobs that waited may go on.")
     if now.held:
-        step = end_hold(suite, now.ledger)
+        step = step_to_end_hold(suite, now.ledger)
     reasons = [how, f"Its alarm: {hold.reason}"]
     report = Report(verdict, f"{suite.name}, {hold.week}", "good", reasons=reasons, steps=[step])
-    return briefed(report, suite, now, pages=[REVIEW_QUEUE])
+    return message_of(report, suite, now, pages=[REVIEW_QUEUE])

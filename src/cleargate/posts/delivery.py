@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 from cleargate.credentials import Environment
 from cleargate.redaction import hide
-from cleargate.reports.slack import Message
 
 if TYPE_CHECKING:
     from cleargate.posts.senders import Bot, Webhook
+    from cleargate.reports.slack import Message
 
 _NOT_SET_UP = (
     "Slack is not set up: to post, set SLACK_WEBHOOK_URL, or SLACK_BOT_TOKEN and SLACK_CHANNEL."
@@ -34,12 +34,12 @@ def is_set_up(environment: Environment) -> bool:
 
 
 def carries_files(environment: Environment) -> bool:
-    """Only a bot can upload, so for a webhook no file need be made."""
+    """Whether posts can have files. Only a bot can upload, so a webhook needs none made."""
     return bool(environment.get("SLACK_BOT_TOKEN") and environment.get("SLACK_CHANNEL"))
 
 
 def undelivered(environment: Environment) -> Delivery:
-    """Returns what is missing, where Slack is not set up."""
+    """Returns the delivery that says which setting is missing, where Slack is not set up."""
     token, channel = environment.get("SLACK_BOT_TOKEN"), environment.get("SLACK_CHANNEL")
     if not token and not channel:
         return Delivery(False, _NOT_SET_UP, is_wanted=False)
@@ -47,8 +47,8 @@ def undelivered(environment: Environment) -> Delivery:
     return Delivery(False, f"Warning: nothing was posted to Slack, as {missing} is not set.")
 
 
-def post(message: Message, environment: Environment) -> Delivery:
-    """Blocks, and never raises. A bot token with a channel wins over a webhook."""
+def post(message: "Message", environment: Environment) -> Delivery:
+    """Posts the message, and never raises. It blocks. A bot with a channel wins over a webhook."""
     token, channel = environment.get("SLACK_BOT_TOKEN"), environment.get("SLACK_CHANNEL")
     webhook = environment.get("SLACK_WEBHOOK_URL")
     if not is_set_up(environment):
@@ -66,7 +66,7 @@ def post(message: Message, environment: Environment) -> Delivery:
         return Delivery(False, f"Warning: nothing was posted to Slack: {fault}")
 
 
-def _deliver(message: Message, sender: "Bot | Webhook") -> Delivery:
+def _deliver(message: "Message", sender: "Bot | Webhook") -> Delivery:
     from cleargate.posts.senders import Bot, Undelivered
 
     try:

@@ -1,13 +1,12 @@
 """One Slack post for a week, or for a change in the daily replay, however often it is run."""
 
 from cleargate.ledger import Ledger
-from cleargate.monitor.drift.moves import Level
+from cleargate.monitor.drift.history import DailyReplay
 from cleargate.monitor.drift.privacy import impersonal
-from cleargate.monitor.drift.replays import DailyReplay
-from cleargate.monitor.drift.report import DriftReport
+from cleargate.monitor.drift.report import AlarmLevel, DriftReport
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.review.holds import holds_of
-from cleargate.posts.briefing import REVIEW_QUEUE, briefed, with_file
+from cleargate.posts.briefing import REVIEW_QUEUE, message_of, with_file
 from cleargate.posts.delivery import Delivery, is_set_up, post, undelivered
 from cleargate.release.production import production
 from cleargate.reports.report import Link
@@ -18,13 +17,14 @@ from cleargate.suite.load import Suite
 
 
 def announce(watch: DriftSettings, report: DriftReport, flow_run: str | None = None) -> Delivery:
-    """Post, unless the week's last post said the same. A failed post is tried anew.
+    """Posts, unless the week's last post said the same. A failed post is tried anew.
 
     Another level or cause, as after late rows, is news, and so is a further hold.
     """
-    if report.synthetic or not report.complete:
-        why = "the executions are synthetic" if report.synthetic else "the week is not over"
-        return Delivery(False, f"Not posted to Slack, as {why}.")
+    if report.synthetic:
+        return Delivery(False, "Not posted to Slack, as the executions are synthetic.")
+    if not report.complete:
+        return Delivery(False, "Not posted to Slack, as the week is not over.")
     if not is_set_up(watch.environment):
         return undelivered(watch.environment)
     news = f"{report.level}, cause {report.cause}, holds {len(holds_of(watch.store, report))}"
@@ -45,15 +45,15 @@ def drift_post(suite: Suite, week: DriftReport, flow_run: str | None = None) -> 
     pages = [Link("Report", f"/drift?week={week.week}")]
     if week.reviews and week.reviews.waiting:
         pages.append(REVIEW_QUEUE)
-    is_grave = any(alarm.level is Level.CRITICAL for alarm in week.new_alarms)
-    is_urgent = is_grave or week.level is Level.NO_DATA
-    message = briefed(report, suite, now, pages=pages, flow_run=flow_run, urgent=is_urgent)
+    is_critical = any(alarm.level is AlarmLevel.CRITICAL for alarm in week.new_alarms)
+    is_urgent = is_critical or week.level is AlarmLevel.NO_DATA
+    message = message_of(report, suite, now, pages=pages, flow_run=flow_run, urgent=is_urgent)
     return with_file(message, report, f"{week.suite} drift {week.week}", suite)
 
 
 def announce_replay(suite: Suite, result: DailyReplay, flow_run: str | None = None) -> Delivery:
     """Posts the first result since a change. A failed post is tried again after the next replay."""
-    if result.level is Level.OK and result.follows is None:
+    if result.level is AlarmLevel.OK and result.follows is None:
         return Delivery(False, "Nothing changed, so nothing was posted to Slack.")
     if not is_set_up(suite.environment):
         return undelivered(suite.environment)
@@ -61,8 +61,9 @@ def announce_replay(suite: Suite, result: DailyReplay, flow_run: str | None = No
         if claim is None:
             return Delivery(False, "Nothing changed, so nothing was posted to Slack.")
         now = production(Ledger(suite.store))
-        report, is_urgent = replay_report(result, suite, now.ledger), result.level is Level.CRITICAL
-        message = briefed(report, suite, now, flow_run=flow_run, urgent=is_urgent)
+        report = replay_report(result, suite, now.ledger)
+        is_urgent = result.level is AlarmLevel.CRITICAL
+        message = message_of(report, suite, now, flow_run=flow_run, urgent=is_urgent)
         delivery = post(message, suite.environment)
         claim.done = delivery.posted
         return delivery

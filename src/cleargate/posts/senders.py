@@ -21,7 +21,7 @@ TIMEOUT = 10
 
 _TOKEN = "Check SLACK_BOT_TOKEN."
 _WEBHOOK = "Check SLACK_WEBHOOK_URL."
-_MENDS = {
+_FIXES = {
     "invalid_auth": _TOKEN,
     "not_authed": _TOKEN,
     "token_revoked": _TOKEN,
@@ -40,12 +40,12 @@ class Undelivered(Exception):
     def __init__(self, cause: str, status: int = 0, headers: Mapping[str, Any] | None = None):
         words = " ".join(redact(cause).split())[:200].rstrip(".")
         printable = "".join(filter(str.isprintable, words))
-        super().__init__(f"{printable}. {_MENDS.get(words, '')}".strip())
+        super().__init__(f"{printable}. {_FIXES.get(words, '')}".strip())
         self.refused = status not in (0, 429)
         """Slack answered, and might take a simpler message."""
-        self.passing = status == 429 or status >= 500
-        asked = {name.lower(): str(value) for name, value in (headers or {}).items()}
-        seconds = asked.get("retry-after", "")
+        self.is_transient = status == 429 or status >= 500
+        by_name = {name.lower(): str(value) for name, value in (headers or {}).items()}
+        seconds = by_name.get("retry-after", "")
         self.wait = float(seconds) if seconds.isdecimal() else 0.0
 
 
@@ -57,14 +57,15 @@ class Webhook:
     def send(self, text: str, blocks: list[Block] | None) -> None:
         def call() -> None:
             response = self._client.send_dict(_payload(text, blocks))
-            if (status := response.status_code) != 200:
+            status = response.status_code
+            if status != 200:
                 raise Undelivered(_cause(response.body, status), status, response.headers)
 
         _retried(call)
 
 
 class Bot:
-    """Whatever follows the first message goes in its thread."""
+    """Posts with a bot token. Whatever follows the first message goes in its thread."""
 
     def __init__(self, token: str, channel: str, api_url: str | None) -> None:
         url = (api_url or WebClient.BASE_URL).rstrip("/") + "/"
@@ -103,7 +104,7 @@ def _retried(call: Callable[[], T]) -> T:
         try:
             return _once(call)
         except Undelivered as fault:
-            if not fault.passing:
+            if not fault.is_transient:
                 raise
             sleep(min(max(fault.wait, FIRST_WAIT * 2**attempt), LONGEST_WAIT))
     return _once(call)
@@ -117,18 +118,18 @@ def _once(call: Callable[[], T]) -> T:
     except SlackApiError as error:
         response = error.response
         if isinstance(response, dict):  # what the SDK gives for a body that is not JSON
-            status, headers, said = response["status"], response["headers"], ""
+            status, headers, code = response["status"], response["headers"], ""
         else:
-            status, headers, said = response.status_code, response.headers, response.get("error")
-        raise Undelivered(_cause(said, status), status, headers) from None
+            status, headers, code = response.status_code, response.headers, response.get("error")
+        raise Undelivered(_cause(code, status), status, headers) from None
     except Exception as error:  # the SDK lets through whatever urllib and its own parsing raise
         cause = error.reason if isinstance(error, URLError) else error
         raise Undelivered(f"the request failed ({cause})") from None
 
 
-def _cause(said: object, status: int) -> str:
-    """Slack's own error code; a gateway's page is of no use in a line."""
-    return said if isinstance(said, str) and said.isidentifier() else f"HTTP {status}"
+def _cause(code: object, status: int) -> str:
+    """Returns Slack's error code, or else the status: a gateway's page is of no use in a line."""
+    return code if isinstance(code, str) and code.isidentifier() else f"HTTP {status}"
 
 
 def _check_address(name: str, url: str) -> None:

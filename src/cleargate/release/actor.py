@@ -6,7 +6,7 @@ from contextlib import suppress
 
 from cleargate.errors import InputError
 from cleargate.files.git import git
-from cleargate.model.signature import person
+from cleargate.model.release import person
 from cleargate.suite.load import Suite
 
 _CI_ACTORS = (

@@ -13,10 +13,10 @@ from cleargate.errors import CleargateError
 from cleargate.gate.result import FixtureResult, Verdict
 from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import RUNS
-from cleargate.ledger.outline import RunOutline
-from cleargate.model.fall import is_the_models
+from cleargate.ledger.snapshot import RunOutline
+from cleargate.model.fall import are_all_from_best, is_the_models
+from cleargate.model.note import BY_ME, Step
 from cleargate.model.release import Deployment
-from cleargate.model.step import BY_ME, Step
 from cleargate.release.candidate import Candidate
 from cleargate.release.production import Production, production
 from cleargate.release.shipping import may_ship
@@ -69,20 +69,22 @@ def next_step(
     if run.verdict is Verdict.BLOCKED:
         now = production(candidate.ledger)
         if now.failing and now.failing.run_id == run.run_id:
-            return way_out(candidate.suite, now, run), ()
+            return step_for_failing_version(candidate.suite, now, run), ()
         return run.next_step, ()
     if run.baseline is None:
         return run.next_step, ()
-    is_live = bool(
-        plan.live and plan.live.version == candidate.version and plan.is_deployed_as(plan.live)
-    )
+    live = plan.live
+    is_live = live and live.version == candidate.version and plan.is_deployed_as(live)
     if run.branch:
-        return None if is_live else Step("Once it is merged:", candidate.command("release")), ()
+        if is_live:
+            return None, ()
+        return Step("Once it is merged:", candidate.command("release")), ()
     if run.cannot_ship:
         cause = f"this run does not count, as {run.cannot_ship[0].removesuffix('.')}."
-        is_mock = plan.target.setup.scripted or plan.given
-        return None if is_mock else Step("For a full run:", candidate.command("run")), [cause]
-    if flags := [f"--{key}".replace("_", "-") for key in _unreleasable(plan)]:
+        if plan.target.setup.scripted or plan.given:
+            return None, [cause]
+        return Step("For a full run:", candidate.command("run")), [cause]
+    if flags := _unreleasable_flags(plan):
         return None, [f"the suite does not have the {' and '.join(flags)} of this run."]
     clearance = may_ship(candidate, releaser)
     if obstacle := clearance.first():
@@ -91,24 +93,25 @@ def next_step(
         return step, list(dict.fromkeys(causes))[:3]
     if is_live:
         return None, ()
-    if back := candidate.last_rollback and candidate.last_rollback.rollback:
+    if candidate.last_rollback and candidate.last_rollback.rollback:
+        back = candidate.last_rollback.rollback
         text = f'{back.by} rolled this version back, for "{back.reason}". To ship it all the same:'
         return Step(text, candidate.command("release")), ()
     return Step("To ship it:", candidate.command("release")), ()
 
 
-def _unreleasable(plan: Plan) -> list[str]:
-    """Returns the run's changes to the target that `release` would not make."""
+def _unreleasable_flags(plan: Plan) -> list[str]:
+    """Returns the run's flags that changed the target in a way that `release` would not."""
     written = plan.suite.document.value["target"]
     changed = plan.suite.changed
     return [
-        key
-        for key in ("model", "base_url")
-        if changed.get(key, written.get(key)) != written.get(key)
+        flag
+        for key, flag in (("model", "--model"), ("base_url", "--base-url"))
+        if key in changed and changed[key] != written.get(key)
     ]
 
 
-def way_out(suite: Suite, now: Production, failing: Run) -> Step:
+def step_for_failing_version(suite: Suite, now: Production, failing: Run) -> Step:
     """Returns what to do about a run that shows the live version to fail.
 
     A rollback is advised only to a deployment that passed those cases. If the live version used to
@@ -116,20 +119,25 @@ def way_out(suite: Suite, now: Production, failing: Run) -> Step:
     """
     falls, earlier = failing.falls, now.back_to
     if falls and all(fall.is_regression and not fall.is_worse for fall in falls):
-        command = f"cleargate baseline {suite.argument} --new"
-        record = Step("If it never passed these, record that, then run it again:", command)
-        if not (earlier and _passes(now.ledger, earlier, failing, since=None)):
-            return record
-    is_outside = is_the_models(falls) or _passed_as_it_is(suite, now.ledger, failing)
-    since = (now.failing_since or failing.started_at) if is_outside else None
-    passes = _passes(now.ledger, earlier, failing, since) if earlier else False
-    if earlier and passes:
-        return way_back(suite, now.ledger, earlier, f"{now.version} is live and failing")
+        earlier_passed = earlier and _passes(now.ledger, earlier, failing, since=None)
+        if not earlier_passed:
+            command = f"cleargate baseline {suite.argument} --new"
+            return Step("If it never passed these, record that, then run it again:", command)
+    since = None
+    if is_the_models(falls) or _passed_as_it_is(suite, now.ledger, failing):  # an outside cause
+        since = now.failing_since or failing.started_at
     why = "The model is the cause. " if is_the_models(falls) else ""
-    if earlier and passes is None and (flags := _flags_to_run(earlier, failing)):
-        text = f"{why}See whether the deployment before passes today:"
-        return Step(text, f"cleargate run {suite.argument} {shlex.join(flags)}")
-    if falls and not is_the_models(falls) and all(fall.from_best for fall in falls):
+    if earlier:
+        passes = _passes(now.ledger, earlier, failing, since)
+        if passes:
+            return step_to_roll_back(
+                suite, now.ledger, earlier, f"{now.version} is live and failing"
+            )
+        flags = _flags_to_run(earlier, failing)
+        if passes is None and flags:
+            text = f"{why}See whether the deployment before passes today:"
+            return Step(text, f"cleargate run {suite.argument} {shlex.join(flags)}")
+    if are_all_from_best(falls) and not is_the_models(falls):
         return to_lower_best_level(f"cleargate baseline {suite.argument}")
     text = (
         f"{why}No earlier version is known to pass. Check the provider, then run it again, or "
@@ -153,17 +161,23 @@ def _passed_as_it_is(suite: Suite, ledger: Ledger, failing: Run) -> bool:
         for run in ledger.runs
         if run.calls and run.verdict is Verdict.CLEAR and not changes_from(run.fingerprints)
     )
-    return any(held for _, held in _results_on_falls(ledger, clear_runs, failing))
+    return any(did_well for _, did_well in _results_on_falls(ledger, clear_runs, failing))
 
 
 def _flags_to_run(earlier: Deployment, live_run: Run) -> list[str]:
     """Returns the flags of `run` that bring the earlier behaviour back, if flags alone can."""
     then = earlier.fingerprints
-    changes = set(live_run.fingerprints.behaviour_changes(then)) if then else set()
-    if not (then and changes and changes <= {"prompt", "version", "model"}):
+    if then is None:
         return []
-    flags = [] if earlier.version == live_run.prompt_version else ["--prompt", earlier.version]
-    return [*flags, "--model", then.model] if then.model and "model" in changes else flags
+    changes = set(live_run.fingerprints.behaviour_changes(then))
+    if not changes or not changes <= {"prompt", "version", "model"}:
+        return []
+    flags = []
+    if earlier.version != live_run.prompt_version:
+        flags += ["--prompt", earlier.version]
+    if then.model and "model" in changes:
+        flags += ["--model", then.model]
+    return flags
 
 
 def _passes(
@@ -171,17 +185,18 @@ def _passes(
 ) -> bool | None:
     """Returns whether the earlier deployment passes the cases that fell; None if no run of it has
     them. Only runs after `since` can show that it does."""
-    own = (
+    its_runs = (
         run
         for run in ledger.runs
         if run.calls and run.verdict is not Verdict.INCOMPLETE
         if earlier.is_named(run.prompt_version, run.fingerprints)
     )
-    for outline, held in _results_on_falls(ledger, own, failing):
-        if held is False:
-            return False
-        if held:
-            return True if since is None or outline.started_at >= since else None
+    for outline, did_well in _results_on_falls(ledger, its_runs, failing):
+        if did_well is None:
+            continue
+        if did_well and since is not None and outline.started_at < since:
+            return None
+        return did_well
     return None
 
 
@@ -191,26 +206,27 @@ def _results_on_falls(
     """Yields the first few of these runs, each with whether it did well on the cases that fell."""
     for outline in islice(runs, _MOST_RUNS):
         run = ledger.store.get(RUNS, outline.run_id, Run)
-        yield outline, _holds(run, failing) if run else None
+        did_well = _did_well_on_falls(run, failing) if run else None
+        yield outline, did_well
 
 
-def _holds(run: Run, failing: Run) -> bool | None:
+def _did_well_on_falls(run: Run, failing: Run) -> bool | None:
     """Returns whether a run did well on the cases of every fall; None if it lacks some."""
     contents = {result.id: result.fingerprint for result in failing.fixtures}
     results = {result.fingerprint: result for result in run.fixtures}
     fallen = {fall.subject for fall in run.falls}
     for fall in failing.falls:
         ids = [fall.subject.name] if fall.tries else fall.cases
-        found = {id: results[contents[id]] for id in ids if contents.get(id) in results}
-        if len(found) < len(ids):
+        matched = {id: results[contents[id]] for id in ids if contents.get(id) in results}
+        if len(matched) < len(ids):
             return None
         low_marks = {} if fall.tries else _marks(failing, fall.subject.check)
         marks = _marks(run, fall.subject.check) if low_marks else {}
         did_well = sum(
             _did_well(result, marks.get(result.id), low_marks.get(id))
-            for id, result in found.items()
+            for id, result in matched.items()
         )
-        if fall.subject in fallen or (found and 2 * did_well <= len(found)):
+        if fall.subject in fallen or (matched and 2 * did_well <= len(matched)):
             return False
     return True
 
@@ -231,7 +247,7 @@ def _marks(run: Run, check: str | None) -> dict[str, float]:
     return {id: case.mean for grade in grades for id, case in grade.fixtures.items()}
 
 
-def way_back(
+def step_to_roll_back(
     suite: Suite, ledger: Ledger, earlier: Deployment, reason: str, when: str = ""
 ) -> Step:
     """Returns the rollback. It names where to go, so pasting it twice goes no further back."""
@@ -243,12 +259,11 @@ def way_back(
     command = (
         f"cleargate rollback {suite.argument} {flag} --by {BY_ME} --reason {shlex.quote(reason)}"
     )
-    return Step(
-        f"{when}{'switch' if when else 'Switch'} production back to {name}, and run:", command
-    )
+    opening = f"{when}switch" if when else "Switch"
+    return Step(f"{opening} production back to {name}, and run:", command)
 
 
-def end_hold(suite: Suite, ledger: Ledger) -> Step:
+def step_to_end_hold(suite: Suite, ledger: Ledger) -> Step:
     reviewed = [hold for hold in ledger.active_holds if not hold.waiting]
     if not reviewed:
         text = "To end the hold, review its flagged executions:"

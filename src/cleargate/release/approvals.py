@@ -9,37 +9,39 @@ from cleargate.gate.result import FixtureResult, Verdict
 from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import APPROVALS, WITHDRAWALS
 from cleargate.model.record import new_id
-from cleargate.model.release import Approval, Withdrawal
-from cleargate.model.signature import is_same_person, person, remark
+from cleargate.model.release import Approval, Withdrawal, is_same_person, person, remark
 from cleargate.redaction import ERASED
 from cleargate.runs.run import Run
 from cleargate.suite.load import Suite
 
 
 def awaiting_approval(ledger: Ledger, run: Run) -> list[FixtureResult]:
-    """Returns none for a run that cannot ship. A BLOCKED one can, on an override."""
+    """Returns the fixtures that still need an approval; none if the run cannot ship. A BLOCKED run
+    can, on an override."""
     if run.verdict is Verdict.INCOMPLETE or run.cannot_ship:
         return []
     needing = [result for result in run.fixtures if result.needs_approval]
-    approvals = ledger.approvals(run.run_id) if needing else []
-    approved = {id for approval in approvals for id in approval.fixtures}
+    if not needing:
+        return []
+    approved = {id for approval in ledger.approvals(run.run_id) for id in approval.fixtures}
     return [result for result in needing if result.id not in approved]
 
 
 def needs_sign_off(suite: Suite, ledger: Ledger) -> bool:
-    """The release that drops the rule needs it too, or anyone could ship alone."""
+    """Whether a release needs a second person. One that drops the rule does too, or anyone could
+    ship alone."""
     return suite.spec.release.sign_off or bool(ledger.live and ledger.live.needed_sign_off)
 
 
 def signers(ledger: Ledger, run: Run) -> list[str]:
-    """Returns who has signed off the run, since it was last rolled back. An erased name could be
-    the releaser's."""
-    left = (
+    """Returns who has signed off the run, since it was last rolled back. An erased name does not
+    count, as it could be the releaser's."""
+    rollback_times = (
         later.deployed_at
         for earlier, later in pairwise(ledger.deployments)
         if later.rollback and earlier.run_id == run.run_id
     )
-    rolled_back_at = max(left, default=None)
+    rolled_back_at = max(rollback_times, default=None)
     return [
         approval.approved_by
         for approval in ledger.approvals(run.run_id)

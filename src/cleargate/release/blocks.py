@@ -11,15 +11,15 @@ from functools import cached_property
 from cleargate.errors import InputError
 from cleargate.gate.entries import rule_count
 from cleargate.gate.result import FixtureResult, Verdict
-from cleargate.gate.stats import chance_of_fall
+from cleargate.gate.stats import p_value_of_fall
 from cleargate.model.baseline import Acceptance, Count
-from cleargate.model.fall import Fall, Tries, cause_of_all, is_the_models
+from cleargate.model.fall import Fall, Tries, are_all_from_best, cause_of_all, is_the_models
+from cleargate.model.note import Step
 from cleargate.model.release import Block, EndCause, EndedBlock, Failure
-from cleargate.model.step import Step
 from cleargate.model.subject import Subject
+from cleargate.release.against_live import unshared_failures
 from cleargate.release.candidate import Candidate
 from cleargate.release.ended_falls import has_vanished
-from cleargate.release.known_failures import unshared_failures
 from cleargate.release.open_blocks import faults_of_version, open_blocks, other_versions_baseline
 from cleargate.runs.checkout import step_to_live_baseline
 from cleargate.runs.next_step import to_lower_best_level
@@ -62,34 +62,43 @@ def review_blocks(candidate: Candidate) -> tuple[list[StandingBlock], list[Ended
             step = Step("Its baseline is newer than that run. Run again:", candidate.command("run"))
         elif is_the_models(run.falls):
             step = Step("Check the model's provider, then run it again:", candidate.command("run"))
-        elif run.falls and all(fall.from_best for fall in run.falls):
+        elif are_all_from_best(run.falls):
             step = to_lower_best_level(candidate.command("baseline"))
         standing.append(StandingBlock(run.run_id, run.reasons[0], run.prompt_version, step))
     for block in open_blocks(candidate):
         if block.run_id == run.run_id:
             continue
-        review = _Review(block, candidate)
-        causes: dict[EndCause, None] = {}
-        # What the change caused is the likeliest to stand, and the most worth naming.
-        failures = zip(block.failures, review.falls, strict=True)
-        for failure, fall in sorted(failures, key=lambda pair: pair[1].cause != "CHANGE"):
-            if (cause := review.end_of(failure, fall)) is None:
-                step = _advice(candidate, fall)
-                if run.run_id < block.run_id and (block.was_live or fall.cause == "MODEL"):
-                    step = Step("A later CLEAR run can end that:", candidate.command("run"))
-                standing.append(StandingBlock(block.run_id, failure.text, block.version, step))
-                break
-            causes[cause] = None
+        outcome = _outcome(block, candidate)
+        if isinstance(outcome, StandingBlock):
+            standing.append(outcome)
         else:
-            ended.append(EndedBlock(block.run_id, tuple(causes)))
-    for text in () if standing else unshared_failures(candidate):
-        step = step_to_live_baseline(candidate.plan)
-        standing.append(StandingBlock(run.run_id, text, run.prompt_version, step))
+            ended.append(outcome)
+    if not standing:
+        for text in unshared_failures(candidate):
+            step = step_to_live_baseline(candidate.plan)
+            standing.append(StandingBlock(run.run_id, text, run.prompt_version, step))
     return standing, ended
 
 
+def _outcome(block: Block, candidate: Candidate) -> StandingBlock | EndedBlock:
+    """Returns the block as standing on its first failure that has not ended, or else as ended."""
+    review = _Review(block, candidate)
+    causes: dict[EndCause, None] = {}
+    # What the change caused is the likeliest to stand, and the most worth naming.
+    failures = zip(block.failures, review.falls, strict=True)
+    for failure, fall in sorted(failures, key=lambda pair: pair[1].cause != "CHANGE"):
+        cause = review.end_of(failure, fall)
+        if cause is None:
+            step = _advice(candidate, fall)
+            if candidate.run.run_id < block.run_id and (block.was_live or fall.cause == "MODEL"):
+                step = Step("A later CLEAR run can end that:", candidate.command("run"))
+            return StandingBlock(block.run_id, failure.text, block.version, step)
+        causes[cause] = None
+    return EndedBlock(block.run_id, tuple(causes))
+
+
 def _is_live_with_newer_baseline(candidate: Candidate) -> bool:
-    """The live version's own block ends with its next CLEAR run."""
+    """Whether the live version was baselined after its run. Its next CLEAR run ends its block."""
     plan = candidate.plan
     is_newer = plan.baseline is not None and plan.baseline.run_id > candidate.run.run_id
     return is_newer and plan.is_deployed_as(plan.live)
@@ -113,12 +122,13 @@ def _advice(candidate: Candidate, fall: Fall) -> Step | None:
 
 
 def _model_caused(fall: Fall) -> bool:
-    """Control draws showed it; or the baseline's own version fell, by more than chance gives."""
+    """Whether the model is shown to be the cause: by control draws, or because the baseline's own
+    version fell by more than chance gives."""
     if fall.cause != "MODEL":
         return False
     p_value = fall.p_value
     if fall.tries and fall.tries.baseline:
-        p_value = chance_of_fall(fall.tries.baseline, fall.tries.now)
+        p_value = p_value_of_fall(fall.tries.baseline, fall.tries.now)
     return fall.control_draws > 0 or (p_value is not None and p_value <= _NOISE)
 
 
@@ -137,6 +147,7 @@ class _Review:
         return [Fall.of(failure.reason) for failure in self.block.failures]
 
     def end_of(self, failure: Failure, fall: Fall) -> EndCause | None:
+        """Returns why one of the block's failures has ended, or None if it stands."""
         if self._recovered(failure, fall):
             return "recovered"
         if self._is_accepted(fall):
@@ -146,18 +157,23 @@ class _Review:
         if fall.basis == "contract" and self._violations_as_in_baseline:
             return "known"
         result = self._results.get(failure.fingerprint)
-        if result and (cause := self._shared_with_baseline(fall, fall.tries, result)):
-            return cause
-        judged_as_then = result and self._judging_changes <= {"fixtures", "gate"}
-        return None if judged_as_then else self._corrected(failure, fall, fall.tries)
+        if result:
+            if cause := self._shared_with_baseline(fall, fall.tries, result):
+                return cause
+            if self._judging_changes <= {"fixtures", "gate"}:  # it is judged as it was then
+                return None
+        return self._corrected(failure, fall, fall.tries)
 
     @cached_property
     def _results(self) -> dict[str | None, FixtureResult]:
-        """Those of the newest run, by the fingerprint of their fixture."""
+        """The newest run's results, by the fingerprint of their fixture."""
         return {result.fingerprint: result for result in self.candidate.run.fixtures}
 
     def _recovered(self, failure: Failure, fall: Fall) -> bool:
-        """An incident fails most draws. A critical check that fails now and then is no incident."""
+        """Whether the failure was part of an incident that a later CLEAR run shows to be over.
+
+        An incident fails most draws. A critical check that fails now and then is no incident.
+        """
         run = self.candidate.run
         if run.verdict is not Verdict.CLEAR or run.run_id < self.block.run_id:
             return False
@@ -174,11 +190,12 @@ class _Review:
 
     @cached_property
     def _faults_of_baseline_version(self) -> set[Subject]:
-        """Where it fails by its own fault, its failing shows no incident."""
-        return faults_of_version(other_versions_baseline(self.block, self._run), self.candidate)
+        """What the baseline's version fails by its own fault, and so shows no incident."""
+        then = other_versions_baseline(self.block, self._blocked_run)
+        return faults_of_version(then, self.candidate)
 
     def _baseline_version_fell_too(self, fall: Fall) -> bool:
-        """Whether it had the same fall, on most of the same cases."""
+        """Whether the baseline's version had the same fall, on most of the same cases."""
         cases = self._falls_of_baseline_version.get((fall.kind, fall.subject))
         return cases is not None and 2 * len(cases.intersection(fall.cases)) >= len(fall.cases)
 
@@ -189,7 +206,7 @@ class _Review:
         An earlier fall shows nothing, because its incident may have been over by the blocked run.
         A full CLEAR run of any version is where an incident ends.
         """
-        then, ledger = other_versions_baseline(self.block, self._run), self.candidate.ledger
+        then, ledger = other_versions_baseline(self.block, self._blocked_run), self.candidate.ledger
         if then is None:
             return {}
         latest = self.block.seen_at + _SAME_INCIDENT
@@ -199,7 +216,7 @@ class _Review:
             if run.run_id > self.block.run_id and run.started_at <= latest
         ]
         clear = [run.run_id for run in later if run.is_full and run.verdict is Verdict.CLEAR]
-        end = min(clear, default="~")
+        end = min(clear, default="~")  # which sorts after every id
         during = {
             run.run_id
             for run in later
@@ -207,19 +224,22 @@ class _Review:
         }
         cases: dict[tuple[str, Subject], set[str]] = defaultdict(set)
         for other in ledger.blocks(lambda run: run.run_id in during):
-            for failure in other.failures if other.run_id in during else ():
+            if other.run_id not in during:  # its run is lost
+                continue
+            for failure in other.failures:
                 fall = Fall.of(failure.reason)
                 cases[fall.kind, fall.subject].update(fall.cases)
         return cases
 
     @cached_property
     def _met_an_incident(self) -> bool:
-        """A group whose own cause is unknown takes it from whatever else fell."""
+        """Whether the model caused a fall here, and the change is not the block's cause. A group
+        whose own cause is unknown takes it from whatever else fell."""
         return cause_of_all(self.falls) != "CHANGE" and any(map(_model_caused, self.falls))
 
     @cached_property
     def _same_baseline(self) -> bool:
-        then = self._run.baseline if self._run else None
+        then = self._blocked_run.baseline if self._blocked_run else None
         now = self.candidate.run.baseline
         return bool(then and now and then.run_id == now.run_id)
 
@@ -233,27 +253,32 @@ class _Review:
         return check is None or self.block.identity.checks.get(check) == now.checks.get(check)
 
     def _holds_again(self, failure: Failure, fall: Fall) -> bool:
-        """A run is also CLEAR once the check is removed, or its failure is accepted."""
+        """Whether the check that failed now passes, unedited. A CLEAR run does not show that: it is
+        also CLEAR once the check is removed, or its failure is accepted."""
         if self._same_test_again:
             return True
         name, result = fall.subject.check, self._results.get(failure.fingerprint)
-        check = result.checks.get(name) if result and name else None
+        if not (result and name):
+            return False
+        check = result.checks.get(name)
         return bool(check and check.now.passing and self._is_unedited(name))
 
     def _group_tested_again(self, subject: Subject) -> bool:
         """Whether the newest run made the same test of a group. Cases may have joined it."""
-        if not (self._run and self._same_baseline and self._is_unedited(subject.check)):
+        if not (self._blocked_run and self._same_baseline and self._is_unedited(subject.check)):
             return False
         if not self._judging_changes.isdisjoint({"gate", "contracts"}):
             return False
-        cases = (result for result in self._run.fixtures if result.dataset == subject.dataset)
-        return all(
-            (now := self._results.get(then.fingerprint)) and now.tags == then.tags for then in cases
-        )
+        for then in self._blocked_run.fixtures:
+            if then.dataset == subject.dataset:
+                now = self._results.get(then.fingerprint)
+                if now is None or now.tags != then.tags:
+                    return False
+        return True
 
     def _is_accepted(self, fall: Fall) -> bool:
-        """`--accept` bears no name. So it ends only what recording a baseline found, and a fall
-        from the best level, which is no fall from the live version."""
+        """Whether `--accept` has ended the fall. It bears no name, so it ends only what recording a
+        baseline found, and a fall from the best level, which is no fall from the live version."""
         if fall.from_best and fall.subject in self._accepted_subjects:
             return True
         is_limit = fall.basis in ("critical", "contract")
@@ -261,11 +286,13 @@ class _Review:
 
     @cached_property
     def _acceptances(self) -> list[Acceptance]:
-        """Those of the blocked version, since the block."""
+        """The baseline's acceptances of the blocked version, since the block."""
         baseline, block = self.candidate.plan.baseline, self.block
+        if baseline is None:
+            return []
         return [
             acceptance
-            for acceptance in (baseline.accepted if baseline else ())
+            for acceptance in baseline.accepted
             if acceptance.version == block.version and acceptance.at >= block.seen_at
         ]
 
@@ -279,11 +306,15 @@ class _Review:
         return bool(live and against and live.is_of(against.prompt_version, against.fingerprints))
 
     def _end_of_group(self, fall: Fall) -> EndCause | None:
-        """The blocked answers are graded again, and compared with a baseline that can excuse them:
-        the one of that run under a corrected suite, or a newer one of the live version."""
+        """Returns why the fall of a group of cases has ended, if it has.
+
+        The blocked answers are graded again, and compared with a baseline that can excuse them: the
+        one of that run under a corrected suite, or a newer one of the live version.
+        """
         plan, run = self.candidate.plan, self.candidate.run
         is_edited = bool(self._judging_changes - {"gate"})
-        if not (is_edited if self._same_baseline else self._is_held_to_live):
+        can_excuse = is_edited if self._same_baseline else self._is_held_to_live
+        if not can_excuse:
             return None
         if fall.from_best and self._same_baseline:  # the edit may have dropped the best level
             return None
@@ -294,11 +325,17 @@ class _Review:
     def _shared_with_baseline(
         self, fall: Fall, tries: Tries, result: FixtureResult
     ) -> EndCause | None:
-        """The live version's baseline may show that it fails too. With nothing deployed any
-        baseline may, but only for a check that had no counts then."""
+        """Returns "known" if the baseline fails the check too, or "noise" if the fall is chance.
+
+        Only the live version's baseline may show that. With nothing deployed any baseline may, but
+        only for a check that had no counts then.
+        """
         plan, name = self.candidate.plan, fall.subject.check
         was_new = tries.baseline is None
-        if not (fall.compares and name and (self._is_held_to_live if plan.live else was_new)):
+        if not (fall.compares and name):
+            return None
+        can_excuse = self._is_held_to_live if plan.live else was_new
+        if not can_excuse:
             return None
         check = result.checks.get(name)
         if check is None or check.baseline is None or check.fell:
@@ -310,28 +347,29 @@ class _Review:
             base = rule_count(entry.broken_rules.get(name, {}), tries.rule, base.draws)
         if not base.passing:
             return "known"
-        by_chance = chance_of_fall(base, tries.now) > _NOISE
+        by_chance = p_value_of_fall(base, tries.now) > _NOISE
         return "noise" if was_new and by_chance and plan.gate.draws == "auto" else None
 
     @cached_property
     def _violations_as_in_baseline(self) -> bool:
-        """The live version (with none, the baseline's) breaks the contract about as often, and the
-        suite now allows for that."""
-        plan, then = self.candidate.plan, self._run
+        """Whether the live version (with none, the baseline's) breaks the contract about as often,
+        and the suite now allows for that."""
+        plan, then = self.candidate.plan, self._blocked_run
         if not (then and plan.gate.spec.contract_allowance):
             return False
         if plan.live and not plan.baseline_is_live:
             return False
         entries = plan.gate.entries.values()
-        draws = sum(entry.draws for entry in entries)
-        before = Count(draws - sum(entry.violations for entry in entries), draws)
-        kept = [fall.tries.now for fall in self.falls if fall.tries and fall.basis == "contract"]
+        baseline_draws = sum(entry.draws for entry in entries)
+        before = Count(baseline_draws - sum(entry.violations for entry in entries), baseline_draws)
+        counts = [fall.tries.now for fall in self.falls if fall.tries and fall.basis == "contract"]
+        violations = sum(count.draws - count.passes for count in counts)
         draws = sum(result.draws for result in then.fixtures)
-        now = Count(draws - sum(count.draws - count.passes for count in kept), draws)
-        return before.passes < before.draws and chance_of_fall(before, now) > _NOISE
+        now = Count(draws - violations, draws)
+        return before.passes < before.draws and p_value_of_fall(before, now) > _NOISE
 
     @cached_property
-    def _run(self) -> Run | None:
+    def _blocked_run(self) -> Run | None:
         return self.candidate.stored_run(self.block.run_id)
 
     @cached_property
@@ -340,7 +378,10 @@ class _Review:
         return set(self.candidate.plan.current.beside(then).judging_changes(then))
 
     def _corrected(self, failure: Failure, fall: Fall, tries: Tries) -> EndCause | None:
-        """The failed answers are judged again: an edit that leaves them wrong ends nothing."""
+        """Returns "corrected" or "removed" if an edit of the suite has ended the failure.
+
+        The failed answers are judged again: an edit that leaves them wrong ends nothing.
+        """
         plan, name = self.candidate.plan, fall.subject.check
         stored = self._answers.get(fall.subject.name)
         if stored is None or stored.is_erased:
@@ -359,9 +400,10 @@ class _Review:
                 for fixture in fixtures
                 for number, answer in stored.answers.items()
             ]
-        held = Count.of(
-            bool(draw.holds(name)) if name else not (draw.violation or draw.error) for draw in draws
-        )
+        if name:
+            held = Count.of(bool(draw.holds(name)) for draw in draws)
+        else:
+            held = Count.of(not (draw.violation or draw.error) for draw in draws)
         if not fall.compares:
             return "corrected" if held.passes == held.draws else None
         is_better = held.rate > tries.now.rate and 4 * held.passes >= 3 * held.draws
@@ -379,16 +421,17 @@ class _Review:
         return Counter(failure.fingerprint for failure in self.block.failures)
 
     def _had_entry(self, fall: Fall, tries: Tries) -> bool:
+        """Whether the blocked run's baseline had counts for what failed, or may have had."""
         if tries.baseline or fall.subject.check:
             return tries.baseline is not None
-        return self._run is None or fall.subject.name in self._had_baseline
+        return self._blocked_run is None or fall.subject.name in self._had_baseline
 
     @cached_property
     def _had_baseline(self) -> set[str]:
         """The ids of the blocked run's cases that were in its baseline."""
-        return (
-            {result.id for result in self._run.fixtures if result.baseline} if self._run else set()
-        )
+        if self._blocked_run is None:
+            return set()
+        return {result.id for result in self._blocked_run.fixtures if result.baseline}
 
     @cached_property
     def _answers(self) -> dict[str, StoredAnswers]:

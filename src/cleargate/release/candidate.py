@@ -9,8 +9,8 @@ from pathlib import Path
 
 from cleargate.gate.result import Verdict
 from cleargate.ledger import Ledger, kinds
-from cleargate.ledger.outline import RunOutline
-from cleargate.ledger.snapshot import CLOCK_SKEW
+from cleargate.ledger.snapshot import CLOCK_SKEW, RunOutline
+from cleargate.model.fall import are_all_from_best
 from cleargate.model.identity import in_words
 from cleargate.model.release import UNVERSIONED, Deployment
 from cleargate.runs.options import Options
@@ -62,21 +62,27 @@ class Candidate:
         return f"{self.suite.name} {self.version}"
 
     def command(self, verb: str) -> str:
-        named = self.plan.version and (not self.suite.prompt_path or "prompt" in self.suite.changed)
-        prompt = f" --prompt {shlex.quote(str(self.plan.version))}" if named else ""
-        return f"cleargate {verb} {self.suite.argument}{prompt}"
+        suite, version = self.suite, self.plan.version
+        command = f"cleargate {verb} {suite.argument}"
+        if version and (not suite.prompt_path or "prompt" in suite.changed):
+            command += f" --prompt {shlex.quote(str(version))}"
+        return command
+
+    @property
+    def has_own_baseline(self) -> bool:
+        """Whether the baseline file is of this behaviour, under this name."""
+        plan, baseline = self.plan, self.plan.baseline
+        return bool(baseline and plan.is_baselined and baseline.prompt_version == plan.version)
 
     @property
     def last_rollback(self) -> Deployment | None:
         """The rollback that took this version out of production, unless it has been live since."""
         later = None
         for deployment in reversed(self.ledger.deployments):
-            if deployment.version == self.version and self.plan.is_deployed_as(deployment):
-                return later if later and later.rollback else None
-            if (
-                deployment.rollback
-                and deployment.rollback.replaced == self.version != deployment.version
-            ):
+            if deployment.version == self.version:
+                if self.plan.is_deployed_as(deployment):
+                    return later if later and later.rollback else None
+            elif deployment.rollback and deployment.rollback.replaced == self.version:
                 return deployment
             later = deployment
         return None
@@ -142,7 +148,8 @@ class Candidate:
         return self.plan.baseline.digest() if self.plan.baseline else ""
 
     def _was_baselined_after(self, run: RunOutline) -> bool:
-        """The candidate may be baselined between a run against the live version and its deploy."""
+        """Whether the candidate got its own baseline after a run against the live version. It may
+        do so before its deploy, and that run still counts."""
         plan, live, then = self.plan, self.plan.live, run.baseline
         if not (then and plan.baseline and plan.baseline.run_id > run.run_id and plan.is_baselined):
             return False
@@ -151,9 +158,9 @@ class Candidate:
             return False
         # That baseline may have lowered the best level, which is all that blocked.
         blocked = self.stored_run(run.run_id) if run.verdict is Verdict.BLOCKED else None
-        return not (blocked and blocked.falls and all(fall.from_best for fall in blocked.falls))
+        return not (blocked and are_all_from_best(blocked.falls))
 
 
 def load_candidate(suite: str | Path, prompt: str | None) -> Candidate:
-    """Refuses what a run would refuse: a reused name, or a stale baseline. Calls nothing."""
+    """Calls no model, but refuses what a run would: a reused name, or a stale baseline."""
     return Candidate(plan_run(suite, Options(prompt=prompt)))

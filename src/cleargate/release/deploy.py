@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
 
-from cleargate.errors import InputError, Refusal, place, some
+from cleargate.errors import InputError, Refusal, place, short_list
 from cleargate.files.git import commit_of
 from cleargate.ledger import Ledger
 from cleargate.ledger.writing import append
-from cleargate.model.release import Deployment
-from cleargate.model.signature import person, remark
+from cleargate.model.release import Deployment, person, remark
 from cleargate.release.actor import actor
 from cleargate.release.blocks import CAUSES
 from cleargate.release.candidate import Candidate
@@ -20,7 +19,7 @@ from cleargate.release.shipping import is_live_already, may_ship
 from cleargate.release.suite_file import set_by_hand
 from cleargate.runs.baseline_file import lost_checks
 from cleargate.runs.checkout import checkout_of, is_committed
-from cleargate.runs.datasets import fixtures_and_rows
+from cleargate.runs.notes import fixtures_and_rows
 from cleargate.store.blobs import unwritable
 from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.protocol import TargetSetup
@@ -41,7 +40,10 @@ class Signature:
         if override_by is not None and not any(map(str.isalnum, reason or "")):
             fix = 'Give both: --override-by "Your Name" --reason "why it must ship".'
             raise InputError("an override needs a name and a reason.", fix)
-        by, override_by = (None if name is None else person(name) for name in (by, override_by))
+        if by is not None:
+            by = person(by)
+        if override_by is not None:
+            override_by = person(override_by)
         return cls(by, remark(reason or "") or None, override_by)
 
     def releaser(self, suite: Suite) -> str | None:
@@ -53,7 +55,7 @@ class Replaced(Refusal):
 
 
 def allowed_deployment(candidate: Candidate, signature: Signature) -> Deployment:
-    """Refuses unless the candidate may ship. Nothing is written."""
+    """Returns the deployment, not yet recorded. Refuses unless the candidate may ship."""
     suite, baseline = candidate.suite, candidate.plan.baseline
     releaser = signature.releaser(suite)
     if releaser is None and suite.spec.release.sign_off:
@@ -141,28 +143,31 @@ def while_live(suite: Suite, deployment: Deployment) -> Iterator[None]:
 
 
 def cautions(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
-    """What the gate allows, but the person who ships should know."""
+    """Yields what the gate allows, but the person who ships should know."""
     plan, changes = candidate.plan, candidate.run.changes
-    if (back := candidate.last_rollback) and back.rollback:
+    back = candidate.last_rollback
+    if back and back.rollback:
         who, why = back.rollback.by, back.rollback.reason
         yield f"{who} rolled this version back on {back.deployed_at:%F}: {why}"
-    yield from _beside_the_text(candidate, deployment)
+    yield from _hidden_changes(candidate, deployment)
     for verb, ids in (("removed", changes.removed), ("edited", changes.edited)):
         for noun, listed in fixtures_and_rows(plan, ids):
             yield f"{noun.capitalize()} {verb} since the baseline: {listed}."
     for name, fixtures in lost_checks(plan.baseline, candidate.suite.fixtures).items():
-        yield f"No longer checked since the baseline: {name} on {some(fixtures)}."
+        yield f"No longer checked since the baseline: {name} on {short_list(fixtures)}."
     for block in deployment.ended_blocks:
         why = "; ".join(CAUSES[cause] for cause in block.causes)
         yield f"The block of run {block.run_id} has ended: {why}."
+    if plan.baseline is None:
+        return
     # A fall that was accepted for another version is in this one's baseline too.
     earlier = [past for past in plan.ledger.deployments if past.version != candidate.version]
-    for accepted in plan.baseline.accepted if plan.baseline else ():
+    for accepted in plan.baseline.accepted:
         if accepted.version == plan.version or not earlier or accepted.at > earlier[-1].deployed_at:
             yield f"Its baseline accepted a fall: {accepted.reason}"
 
 
-def _beside_the_text(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
+def _hidden_changes(candidate: Candidate, deployment: Deployment) -> Iterator[str]:
     """Yields what a reader would not guess from the version's name."""
     live, past = candidate.plan.live, candidate.ledger.deployments
     if not (live and live.fingerprints and deployment.fingerprints) or live == deployment:
@@ -180,7 +185,7 @@ def _beside_the_text(candidate: Candidate, deployment: Deployment) -> Iterator[s
 
 
 def switch_production(setup: TargetSetup, version: str) -> str:
-    files = some(place(one.path) for one in setup.prompts)
+    files = short_list(place(prompt.path) for prompt in setup.prompts)
     model = f" on {setup.model.model}" if setup.model else ""
     return f"Switch production to {files or version}{model}; cleargate does not do that."
 
@@ -188,14 +193,15 @@ def switch_production(setup: TargetSetup, version: str) -> str:
 def left_in_production(candidate: Candidate) -> Iterator[str]:
     suite = candidate.suite
     yield switch_production(candidate.plan.target.setup, candidate.version)
-    if suite.spec.drift and (column := suite.spec.drift.version):
+    if suite.spec.drift and suite.spec.drift.version:
+        column = suite.spec.drift.version
         yield f"Have production write {candidate.version} in {column}, so that drift can tell."
 
 
 def left_to_do(candidate: Candidate) -> Iterator[str]:
     suite, plan = candidate.suite, candidate.plan
     yield from left_in_production(candidate)
-    if not (plan.baseline and plan.is_baselined and plan.baseline.prompt_version == plan.version):
+    if not candidate.has_own_baseline:
         yield f"Protect what it fixed, and commit the baseline: {candidate.command('baseline')}"
     if load_suite(suite.path).spec.target.prompt != plan.version:
         yield set_by_hand(suite, candidate.version)

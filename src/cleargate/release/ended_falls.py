@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from statistics import fmean
 
-from cleargate.gate.levels import Measure, level_of
+from cleargate.gate.entries import CheckMeasure, level_of
 from cleargate.gate.preferences import NOUN as PREFERENCE
 from cleargate.gate.rules import cases_of
 from cleargate.model.fall import Fall
@@ -12,7 +12,7 @@ from cleargate.runs.plan import Plan
 from cleargate.runs.run import Run
 from cleargate.runs.stored_draws import StoredAnswers, input_key
 
-_LEFT = 0.25  # of the fall: the most that may remain, as a fixture must pass three tries in four
+_MOST_LEFT = 0.25  # of the fall that may remain, as a fixture must pass three tries in four
 
 
 def has_vanished(fall: Fall, answers: Mapping[str, StoredAnswers], plan: Plan, run: Run) -> bool:
@@ -26,38 +26,35 @@ def has_vanished(fall: Fall, answers: Mapping[str, StoredAnswers], plan: Plan, r
     if subject.noun == PREFERENCE:  # the judge would have to be asked again
         return False
     by_input = {stored.input_key: stored for stored in answers.values()}
-    behind = {answers[id].input_key for id in fall.cases if id in answers}
-    measure = Measure(subject.check, of_marks=subject.noun == "mark")
+    fallen_inputs = {answers[id].input_key for id in fall.cases if id in answers}
+    measure = CheckMeasure(subject.check, of_marks=subject.noun == "mark")
     reference = _reference(run, measure)
     if fall.from_best:
         best = {id: measure.read(entry.best) for id, entry in plan.gate.entries.items()}
         reference |= {id: fmean(values) for id, values in best.items() if values}
     # A relabelled row has left its label, so it is found among all of its dataset's rows.
     whole = Subject(subject.noun, subject.name, subject.check, dataset=subject.dataset)
-    own = {case.id for case in cases_of(subject, plan.gate.fixtures)}
+    in_subject = {case.id for case in cases_of(subject, plan.gate.fixtures)}
     before, now = [], []
-    found = set()
+    graded_inputs = set()
     with plan.current.project.running(checks=True):
         for case in cases_of(whole, plan.gate.fixtures):
             key = input_key(case)
-            if (
-                key not in by_input
-                or case.id not in reference
-                or not (case.id in own or key in behind)
-            ):
+            if key not in by_input or case.id not in reference:
                 continue
-            draws = [
-                plan.grader.judge(case, *numbered) for numbered in by_input[key].answers.items()
-            ]
+            if case.id not in in_subject and key not in fallen_inputs:
+                continue
+            numbered = by_input[key].answers.items()
+            draws = [plan.grader.judge(case, number, answer) for number, answer in numbered]
             values = measure.read(level_of(case, draws))
             if values and not any(draw.error for draw in draws):
-                found.add(key)
+                graded_inputs.add(key)
                 before.append(reference[case.id])
                 now.append(fmean(values))
-    if not behind or not behind <= found:
+    if not fallen_inputs or not fallen_inputs <= graded_inputs:
         return False
     left = _relative_fall(fmean(before), fmean(now))
-    return left <= _LEFT * _relative_fall(fall.before, fall.now)
+    return left <= _MOST_LEFT * _relative_fall(fall.before, fall.now)
 
 
 def _relative_fall(before: float, now: float) -> float:
@@ -65,11 +62,11 @@ def _relative_fall(before: float, now: float) -> float:
     return (before - now) / (abs(before) or abs(now) or 1)
 
 
-def _reference(run: Run, measure: Measure) -> dict[str, float]:
+def _reference(run: Run, measure: CheckMeasure) -> dict[str, float]:
     """Returns each case's pass rate or mean mark in the baseline that the run was held to."""
     if measure.of_marks:
         grades = (grade for grade in run.grades if grade.name == measure.check)
-        marks = (item for grade in grades for item in grade.fixtures.items())
+        marks = ((id, mark) for grade in grades for id, mark in grade.fixtures.items())
         return {id: mark.baseline for id, mark in marks if mark.baseline is not None}
     checks = ((result.id, result.checks.get(measure.check)) for result in run.fixtures)
     return {id: float(check.baseline.rate) for id, check in checks if check and check.baseline}

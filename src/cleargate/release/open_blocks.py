@@ -1,7 +1,7 @@
 """Finds the blocks that no deployment has overridden or ended."""
 
 from cleargate.gate.result import Verdict
-from cleargate.ledger.outline import RunOutline
+from cleargate.ledger.snapshot import RunOutline
 from cleargate.model.fall import Fall
 from cleargate.model.identity import Identity
 from cleargate.model.release import Block
@@ -12,7 +12,7 @@ from cleargate.runs.run import ComparedWith, Run
 
 
 def open_blocks(candidate: Candidate) -> list[Block]:
-    """Returns those on the candidate's behaviour that no deployment has overridden or ended."""
+    """Returns the open blocks on the candidate's behaviour, newest first."""
     ledger = candidate.ledger
     is_against: dict[str, bool] = {}
 
@@ -27,7 +27,9 @@ def open_blocks(candidate: Candidate) -> list[Block]:
     blocks = list(ledger.blocks(may_matter))
     for run in ledger.runs:
         is_old = not run.fingerprints.behaviour and run.verdict is Verdict.BLOCKED
-        if is_old and may_matter(run) and (block := _block_in(run, candidate)):
+        if not (is_old and may_matter(run)):
+            continue
+        if block := _block_in(run, candidate):
             blocks.append(block)
     against = (
         block
@@ -43,15 +45,21 @@ def _block_in(outline: RunOutline, candidate: Candidate) -> Block | None:
     list what had ended, so any later one of the same behaviour settles it."""
     ledger = candidate.ledger
     version, identity = outline.prompt_version, outline.fingerprints
-    own = [past for past in ledger.deployments if past.is_of(version, identity)]
-    if any(past.deployed_at > outline.started_at for past in own):
+    deployed = [past for past in ledger.deployments if past.is_of(version, identity)]
+    if any(past.deployed_at > outline.started_at for past in deployed):
         return None
     run = candidate.stored_run(outline.run_id)
-    return block_in_old_run(run, ledger.live_at(outline.started_at) in own) if run else None
+    if run is None:
+        return None
+    was_live = ledger.live_at(outline.started_at) in deployed
+    return block_in_old_run(run, was_live)
 
 
 def _is_against(version: str | None, identity: Identity, candidate: Candidate) -> bool:
-    """Listing more or fewer `version_files` changes nothing that answers; swapping them may."""
+    """Whether a block on that behaviour applies to the candidate.
+
+    Listing more or fewer `version_files` changes nothing that answers; swapping them may.
+    """
     current = candidate.plan.current
     changes = current.behaviour_changes(identity, version)
     listed = {name for name in changes if name.startswith("version_files.")}
@@ -89,8 +97,9 @@ def faults_of_version(baseline: ComparedWith | None, candidate: Candidate) -> se
         if _went_live_since(block, candidate):
             continue
         control = other_versions_baseline(block, candidate.stored_run(block.run_id))
-        is_older = control is not None and control.run_id < baseline.run_id
-        faults_of_control = faults_of_version(control, candidate) if is_older else set()
+        faults_of_control = set()
+        if control and control.run_id < baseline.run_id:
+            faults_of_control = faults_of_version(control, candidate)
         for failure in block.failures:
             fall = Fall.of(failure.reason)
             if fall.cause != "MODEL" or fall.subject in faults_of_control:

@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from cleargate.gate.result import Verdict
 from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import RUNS
-from cleargate.ledger.outline import RunOutline
+from cleargate.ledger.snapshot import RunOutline
 from cleargate.model.release import Deployment, EventRecord
 from cleargate.runs.run import Run
 
@@ -33,12 +33,14 @@ class Production:
 
     @property
     def version(self) -> str | None:
-        return self.announced or (self.deployment.version if self.deployment else None)
+        return _live_version(self.ledger)
 
     @property
     def back_to(self) -> Deployment | None:
         """Where a rollback would go."""
-        return self.deployment if self.announced else next(iter(self.ledger.ways_back), None)
+        if self.announced:
+            return self.deployment
+        return next(iter(self.ledger.ways_back), None)
 
     @property
     def held(self) -> tuple[str, ...]:
@@ -55,30 +57,49 @@ class Production:
 
 
 def production(ledger: Ledger) -> Production:
-    event, live = ledger.last_event, ledger.live
-    version = ledger.announced or (live.version if live else None)
-    since = (past for past in ledger.events if past.deployment == len(ledger.deployments))
-    own_events = [past for past in since if past.version == version]
+    event_run = _run_of_last_event(ledger)
+    live = None if ledger.announced else ledger.live
+    failing = failing_since = None
+    if blocked := _blocked_in_a_row(ledger, live, event_run):
+        failing = ledger.store.get(RUNS, blocked[0].run_id, Run)
+        failing_since = blocked[-1].started_at
+    return Production(ledger, failing, failing_since, _unchecked_event(ledger, event_run))
+
+
+def _live_version(ledger: Ledger) -> str | None:
+    if ledger.announced:
+        return ledger.announced
+    return ledger.live.version if ledger.live else None
+
+
+def _run_of_last_event(ledger: Ledger) -> RunOutline | None:
+    last = ledger.last_event
+    if last is None:
+        return None
     # A duplicate has the key of the event that it repeats, and shares that one's run.
-    ran = [past.run_id for past in ledger.events if event and past.key == event.key and past.run_id]
-    event_run = ledger.outlines.get(ran[-1]) if ran else None
-    is_checked = event_run is not None and event_run.verdict is not Verdict.INCOMPLETE
-    blocked = _blocked_in_a_row(ledger, None if ledger.announced else live, event_run)
-    return Production(
-        ledger,
-        failing=ledger.store.get(RUNS, blocked[0].run_id, Run) if blocked else None,
-        failing_since=blocked[-1].started_at if blocked else None,
-        unchecked=own_events[0] if own_events and not is_checked else None,
-    )
+    run_ids = [event.run_id for event in ledger.events if event.key == last.key and event.run_id]
+    return ledger.outlines.get(run_ids[-1]) if run_ids else None
+
+
+def _unchecked_event(ledger: Ledger, event_run: RunOutline | None) -> EventRecord | None:
+    if event_run and event_run.verdict is not Verdict.INCOMPLETE:
+        return None
+    version = _live_version(ledger)
+    since = (event for event in ledger.events if event.deployment == len(ledger.deployments))
+    return next((event for event in since if event.version == version), None)
 
 
 def _blocked_in_a_row(
     ledger: Ledger, live: Deployment | None, event_run: RunOutline | None
 ) -> list[RunOutline]:
     """Returns the live version's BLOCKED runs since its last CLEAR one, newest first."""
+    if not (live or event_run):
+        return []
     blocked = []
-    for run in ledger.runs if live or event_run else ():
-        if run.verdict is Verdict.INCOMPLETE or not _is_of_live(run, live, event_run):
+    for run in ledger.runs:
+        if run.verdict is Verdict.INCOMPLETE:
+            continue
+        if not (_is_of_live(run, live, event_run) or _is_refused_baseline(run, live, ledger)):
             continue
         if run.verdict is Verdict.CLEAR:
             break
@@ -92,8 +113,8 @@ def _blocked_in_a_row(
 
 def _failing_when_left(ledger: Ledger, live: Deployment) -> list[RunOutline]:
     """Returns the last full run of what a rollback went back to, if it failed while it was live."""
-    own = (run for run in ledger.runs if live.is_named(run.prompt_version, run.fingerprints))
-    last = next((run for run in own if run.is_full), None)
+    its_runs = (run for run in ledger.runs if live.is_named(run.prompt_version, run.fingerprints))
+    last = next((run for run in its_runs if run.is_full), None)
     block = ledger.block(last.run_id) if last else None
     return [last] if last and block and block.was_live else []
 
@@ -104,16 +125,31 @@ def _is_of_live(run: RunOutline, live: Deployment | None, event_run: RunOutline 
         return True
     if run.cannot_ship:
         return False
-    if live is None:
-        assert event_run
-        then = event_run.fingerprints
-        is_same = run.prompt_version == event_run.prompt_version and run.run_id > event_run.run_id
-        is_same = is_same and not run.fingerprints.behaviour_changes(then)
-    else:
-        then = live.fingerprints or run.fingerprints
-        is_same = run.started_at >= live.deployed_at
-        is_same = is_same and live.is_named(run.prompt_version, run.fingerprints)
-    return is_same and not run.fingerprints.location_changes(then)
+    if live:
+        return _ran_as_deployed(run, live)
+    assert event_run
+    then = event_run.fingerprints
+    if run.prompt_version != event_run.prompt_version or run.run_id <= event_run.run_id:
+        return False
+    return not (run.fingerprints.behaviour_changes(then) or run.fingerprints.location_changes(then))
+
+
+def _is_refused_baseline(run: RunOutline, live: Deployment | None, ledger: Ledger) -> bool:
+    """Whether the draws for the live version's baseline showed a fall that nobody has accepted."""
+    if run.kind != "baseline" or run.verdict is not Verdict.BLOCKED:
+        return False
+    if live is None or live.overridden_runs or ledger.baseline_name(live):
+        return False
+    return _ran_as_deployed(run, live) and ledger.block(run.run_id) is not None
+
+
+def _ran_as_deployed(run: RunOutline, live: Deployment) -> bool:
+    """Whether the run is of this deployment, since it was made, and on the same server."""
+    if run.started_at < live.deployed_at:
+        return False
+    if not live.is_named(run.prompt_version, run.fingerprints):
+        return False
+    return not run.fingerprints.location_changes(live.fingerprints or run.fingerprints)
 
 
 def unreleased_announcement(ledger: Ledger, switch: timedelta, now: datetime) -> str | None:
@@ -122,4 +158,6 @@ def unreleased_announcement(ledger: Ledger, switch: timedelta, now: datetime) ->
     if not (ledger.announced and ledger.live):
         return None
     recent = ledger.live_between(now - switch, now)
-    return None if any(past.version == ledger.announced for past in recent) else ledger.announced
+    if any(past.version == ledger.announced for past in recent):
+        return None
+    return ledger.announced

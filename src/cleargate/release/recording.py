@@ -9,12 +9,11 @@ from pathlib import Path
 
 from cleargate.errors import InputError, Outage, Refusal
 from cleargate.gate.best import keeping_best, with_best_levels
-from cleargate.gate.confidence import confidence_shift
-from cleargate.gate.entries import extended
+from cleargate.gate.entries import entries_of, extended_entry
 from cleargate.gate.kinds import lacking_cases
-from cleargate.gate.repeats import entries_of
 from cleargate.gate.result import Verdict
 from cleargate.gate.rules import ROW_DRAWS, TESTABLE_DRAWS
+from cleargate.gate.status import confidence_shift
 from cleargate.ledger import Ledger
 from cleargate.ledger.writing import keep_baseline, set_live_baseline
 from cleargate.model.baseline import MOST_FOLLOWED, Baseline, BaselineEntry, Count
@@ -70,13 +69,17 @@ def plan_baseline(
     accepting: bool = False,
     fresh: bool = False,
 ) -> Plan:
-    """Under auto, the comparison with the old baseline may draw on where it is undecided."""
+    """Returns the plan for drawing a baseline.
+
+    Under auto, the comparison with the old baseline may draw on where it is undecided.
+    """
     options = replace(options, kind="baseline")
     plan = _plan_missing(suite, options) if new else plan_run(suite, options)
     count = plan.gate.baseline_draws if plan.gate.draws == "auto" else plan.gate.draws
-    adaptive = plan.suite.spec.gate.draws == "auto" and count >= TESTABLE_DRAWS
-    gate = replace(plan.gate, draws="auto" if adaptive else count, least=count)
-    plan = replace(plan, gate=replace(gate, least_of_row=ROW_DRAWS))
+    gate = replace(plan.gate, draws=count, least=count, least_of_row=ROW_DRAWS)
+    if plan.suite.spec.gate.draws == "auto" and count >= TESTABLE_DRAWS:
+        gate = replace(gate, draws="auto")
+    plan = replace(plan, gate=gate)
     if fresh:
         return plan
     if new:
@@ -108,7 +111,7 @@ def _with_stored_answers(plan: Plan) -> Plan:
 
 
 def _run_to_reuse(plan: Plan, accepting: bool) -> Run | None:
-    """The last run of this behaviour, if its answers can begin the baseline without a bias.
+    """Returns the last run of this behaviour, if its answers can begin an unbiased baseline.
 
     Draws are taken by their numbers, whatever they showed. A run that was repeated until it came
     out CLEAR is not taken, and nor is a BLOCKED one, which may have met a provider's bad hour.
@@ -118,12 +121,14 @@ def _run_to_reuse(plan: Plan, accepting: bool) -> Run | None:
         return None
 
     def is_alike(run: Run) -> bool:
-        return (
-            bool(run.baseline and run.baseline.run_id == baseline.run_id)
-            and (run.kind == "baseline" or (run.kind == "run" and run.calls > 0 and not run.cached))
-            and (run.prompt_version, run.today) == (plan.version, plan.today)
-            and set(plan.current.changes(run.fingerprints)) <= {"fixtures", "gate"}
-        )
+        if not (run.baseline and run.baseline.run_id == baseline.run_id):
+            return False
+        is_fresh_run = run.kind == "run" and run.calls > 0 and not run.cached
+        if not (is_fresh_run or run.kind == "baseline"):
+            return False
+        if (run.prompt_version, run.today) != (plan.version, plan.today):
+            return False
+        return set(plan.current.changes(run.fingerprints)) <= {"fixtures", "gate"}
 
     since = plan.selection.started_at - _REUSED_FOR
     recent = list(takewhile(lambda run: run.started_at >= since, islice(runs(store), _RECENT)))
@@ -166,6 +171,7 @@ def record(
         if evaluation.run.has_errors:
             cause = "some tries got no answer, so the baseline was not written."
             raise Outage(cause, evaluation.run.reasons[-1])
+    run = evaluation.run if evaluation else None
     try:
         if new and old:
             baseline = _extended(plan, old, evaluation, accept)
@@ -173,22 +179,22 @@ def record(
             assert evaluation
             baseline = _replacing(evaluation, accept)
     except Fell as error:
-        error.run = evaluation.run if evaluation else None
+        error.run = run
         with guard():  # a fall is no news of a version that has been replaced
             raise
-    if baseline.accepted != (earlier := old.accepted if old else ()):
+    earlier = old.accepted if old else ()
+    if baseline.accepted != earlier:
         signed = replace(baseline.accepted[-1], by=by or actor(plan.suite))
         baseline = baseline.model_copy(update={"accepted": (*earlier, signed)})
     with guard():
         _write(plan, baseline)
     dropped = len(removed_rows(old, plan.suite.fixtures)) if old else 0
-    run = evaluation.run if evaluation else None
     return Recorded(plan.suite.baseline_path, baseline, run, plan.selection.calling.reuse, dropped)
 
 
 def _write(plan: Plan, baseline: Baseline) -> None:
-    """The store gets the first baseline of a live version, and one of a deployed version that is
-    being replaced, for a rollback."""
+    """Writes the file. For a rollback, the store gets the first baseline of a live version, and one
+    of a deployed version that is being replaced."""
     old, ledger = plan.baseline, Ledger(plan.suite.store)
     if old and ledger.was_deployed(old.prompt_version, old.fingerprints):
         keep_baseline(ledger.store, old)
@@ -200,7 +206,8 @@ def _write(plan: Plan, baseline: Baseline) -> None:
 
 
 def _entries(evaluation: Evaluation) -> dict[str, BaselineEntry]:
-    """Only the draws that every fixture got: the extra ones were asked for because of misses."""
+    """Returns each case's entry, from only the draws that every fixture got: the extra ones were
+    asked for because of misses."""
     plan, gate = evaluation.plan, evaluation.plan.gate
     first = {case.id: evaluation.drawn[case.id][: gate.first_look(case)] for case in gate.fixtures}
     entries = entries_of(gate.fixtures, first, gate.watched)
@@ -210,8 +217,10 @@ def _entries(evaluation: Evaluation) -> dict[str, BaselineEntry]:
     is_baselined = plan.is_baselined
     for result in evaluation.run.fixtures:
         fixture = plan.fixtures.get(result.id)
-        old = gate.recorded(fixture) if fixture and not fixture.dataset else None
-        if not (fixture and old) or (is_baselined and old.live_confidence is None):
+        if fixture is None or fixture.dataset:
+            continue
+        old = gate.recorded(fixture)
+        if old is None or (is_baselined and old.live_confidence is None):
             continue
         is_passing = not result.status.blocks and Count(result.passes, result.draws).passing
         if is_passing and confidence_shift(gate, fixture, evaluation.drawn[result.id]).is_new:
@@ -221,14 +230,23 @@ def _entries(evaluation: Evaluation) -> dict[str, BaselineEntry]:
 
 
 def _replacing(evaluation: Evaluation, accept: str | None) -> Baseline:
+    """Returns a whole new baseline, which carries on the history of any old one."""
     plan, run = evaluation.plan, evaluation.run
     old = plan.baseline
-    versions = dict(old.versions) if old else {}
-    if run.prompt_version and run.fingerprints.prompt:
-        versions[run.prompt_version] = run.fingerprints.prompt
     acceptance = acceptance_of_falls(evaluation, accept) if old else None
     acceptance = with_hopeless_scores(evaluation, acceptance, accept)
-    accepted = old.accepted if old else ()
+    if old:
+        versions, accepted, origin = dict(old.versions), old.accepted, old.origin
+        follows = (*old.follows, *reversed(old.drawn_in))[-MOST_FOLLOWED:]
+    else:
+        versions, accepted, origin = {}, (), f"{run.suite}/{run.run_id}"
+        follows = ()
+    if run.prompt_version and run.fingerprints.prompt:
+        versions[run.prompt_version] = run.fingerprints.prompt
+    lowered = []
+    if acceptance:
+        accepted = (*accepted, acceptance)
+        lowered = [*acceptance.subjects, *(fall.subject for fall in run.falls)]
     baseline = Baseline(
         suite=run.suite,
         prompt_version=run.prompt_version,
@@ -237,15 +255,14 @@ def _replacing(evaluation: Evaluation, accept: str | None) -> Baseline:
         fingerprints=run.fingerprints,
         answered_by=run.usage.answered_by,
         versions=versions,
-        accepted=(*accepted, acceptance) if acceptance else accepted,
-        origin=old.origin if old else f"{run.suite}/{run.run_id}",
+        accepted=accepted,
+        origin=origin,
         behaviour=run.fingerprints.key,
         prompt_text=plan.suite.prompt_text,
-        follows=(*old.follows, *reversed(old.drawn_in))[-MOST_FOLLOWED:] if old else (),
+        follows=follows,
         application=run.application,
         fixtures={},
     )
-    lowered = [*acceptance.subjects, *(fall.subject for fall in run.falls)] if acceptance else []
     entries = with_best_levels(plan.gate, _entries(evaluation), lowered)
     # A fixture that this model skips keeps its entry, unless that could excuse a failure.
     skipped = usable_entries(old, plan.gate.skipped, run.fingerprints, plan.ledger.deployments)
@@ -257,9 +274,10 @@ def _replacing(evaluation: Evaluation, accept: str | None) -> Baseline:
 
 
 def _plan_missing(suite: str | Path, options: Options) -> Plan:
-    """The fixtures that lack counts, on the version that the baseline was drawn on."""
+    """Returns a plan for the fixtures that lack counts, on the baseline's own version."""
     selection = load_fixtures(suite, options)
-    if (old := selection.baseline) is None:
+    old = selection.baseline
+    if old is None:
         return build_prompts(selection)
     if options.prompt not in (None, old.prompt_version):
         cause = f"--new runs the baseline's version, {old.prompt_version}."
@@ -287,7 +305,8 @@ def _on_version_of(old: Baseline, suite: str | Path, options: Options) -> Plan:
     if not reads_prompt_itself:
         options = replace(options, prompt=old.prompt_version)
     plan = plan_run(suite, options)
-    if not (changes := plan.current.behaviour_changes(old.fingerprints)):
+    changes = plan.current.behaviour_changes(old.fingerprints)
+    if not changes:
         return plan
     try:
         return with_control_answering(plan)
@@ -323,7 +342,7 @@ def _extended(
     added = {}
     for id, entry in drawn.items():
         kept = without_checks(usable[id], stale) if id in usable else entry
-        added[id] = extended(kept, entry)
+        added[id] = extended_entry(kept, entry)
     update: dict[str, object] = {
         "fingerprints": _with_judging(old.fingerprints, plan.current.beside(old.fingerprints))
     }
@@ -340,8 +359,9 @@ def _extended(
 
 
 def _with_judging(old: Identity, now: Identity) -> Identity:
-    """The old behaviour, with any further files that it loaded, and today's checks and fixtures."""
-    files = now.files | old.files if old.behaviour else {}
-    check_files = old.check_files | now.check_files if old.behaviour else {}
+    """Returns the old behaviour, with any further files that it loaded, and today's tests."""
+    files, check_files = {}, {}
+    if old.behaviour:
+        files, check_files = now.files | old.files, old.check_files | now.check_files
     judging = replace(old, checks=now.checks, fixtures=now.fixtures, gate=now.gate)
     return replace(judging, files=files, check_files=check_files)

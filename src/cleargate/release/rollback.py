@@ -8,19 +8,17 @@ from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
 
-from cleargate.errors import CleargateError, InputError, Refusal, place, some, suggest
+from cleargate.errors import CleargateError, InputError, Refusal, place, short_list, suggest
 from cleargate.ledger import Ledger
 from cleargate.ledger.writing import append, keep_baseline
 from cleargate.model.baseline import Baseline
 from cleargate.model.fingerprint import sha256
 from cleargate.model.identity import Identity, in_words
-from cleargate.model.release import UNVERSIONED, Deployment, Rollback
-from cleargate.model.signature import person, remark
+from cleargate.model.release import UNVERSIONED, Deployment, Rollback, person, remark
 from cleargate.release.approvals import needs_sign_off
+from cleargate.release.baseline_repair import rebuilt_baseline
 from cleargate.release.deploy import Replaced, changing_files, switch_production
-from cleargate.release.prompt_file import restore_text
-from cleargate.release.rebuilding import rebuilt_baseline
-from cleargate.release.suite_file import set_by_hand, set_version
+from cleargate.release.suite_file import commit_hint, restore_text, set_by_hand, set_version
 from cleargate.runs.baseline_file import entries_by_content, readable_baseline, write_baseline
 from cleargate.runs.checkout import needing_files_of, unseen_entries
 from cleargate.runs.identity import identify
@@ -63,16 +61,19 @@ def roll_back(
 
 
 def _go_back(suite: Suite, ledger: Ledger, earlier: Deployment, by: str, reason: str) -> RolledBack:
-    named = not earlier.version.startswith(UNVERSIONED)
+    is_named = not earlier.version.startswith(UNVERSIONED)
     done: list[str] = []
     # First, because an application that reads the file itself cannot load with another text.
-    if named and suite.prompt_path and (held := restore_text(suite, earlier)):
-        done.append(
-            f"{place(suite.prompt_path)} has the text of {earlier.version} again. The store keeps "
-            f"what it held, as version {held}."
-        )
+    if is_named and suite.prompt_path:
+        replaced_version = restore_text(suite, earlier)
+        if replaced_version:
+            done.append(
+                f"{place(suite.prompt_path)} has the text of {earlier.version} again. The store "
+                f"keeps what it held, as version {replaced_version}."
+            )
+    prompt = earlier.version if is_named else None
     with needing_files_of(earlier.version):
-        suite = load_suite(suite.path, prompt=earlier.version if named else None)
+        suite = load_suite(suite.path, prompt=prompt)
         setup = make_target(suite).setup
     changes = _changes_since(suite, setup, earlier)
     in_file = readable_baseline(suite)
@@ -110,7 +111,8 @@ def _chosen(
     names = [deployment.version for deployment in shipped]
     if number is not None:
         if not 1 <= number <= len(shipped) or version not in (None, names[number - 1]):
-            cause = f"there is no deployment {number}{f' of {version}' if version else ''}."
+            of_version = f" of {version}" if version else ""
+            cause = f"there is no deployment {number}{of_version}."
             raise InputError(cause, "`cleargate history` lists them, with their numbers.")
         return shipped[number - 1]
     if version is not None:
@@ -118,14 +120,17 @@ def _chosen(
             fix = f"{suggest(str(version), names)} A new version ships with `cleargate release`."
             raise Refusal(f"{version} was never live, so nothing shows that it is safe.", fix)
         return next(past for past in reversed(shipped) if past.version == version)
-    if ledger.announced or (live.rollback and (live.rollback.by, live.rollback.reason) == signed):
+    is_repeat = live.rollback and (live.rollback.by, live.rollback.reason) == signed
+    if ledger.announced or is_repeat:
         return live
     if ledger.ways_back:
         return ledger.ways_back[0]
     others = [name for name in dict.fromkeys(names) if name != live.version]
-    fix = f"A rollback has left these, so they need --prompt: {some(others)}." if others else ""
+    fix = "Ship another version with `cleargate release`."
+    if others:
+        fix = f"A rollback has left these, so they need --prompt: {short_list(others)}."
     cause = f"{live.version} is live, and there is no earlier version to go back to."
-    raise Refusal(cause, fix or "Ship another version with `cleargate release`.")
+    raise Refusal(cause, fix)
 
 
 def _old_values(earlier: Deployment, changes: Sequence[str]) -> str:
@@ -144,20 +149,19 @@ def _old_values(earlier: Deployment, changes: Sequence[str]) -> str:
         else:
             in_git.append(change)
     if in_git:
-        when = (
-            f"in commit {earlier.commit[:12]}"
-            if earlier.commit
-            else f"on {earlier.deployed_at:%F %R} UTC"
-        )
+        when = f"on {earlier.deployed_at:%F %R} UTC"
+        if earlier.commit:
+            when = f"in commit {earlier.commit[:12]}"
         named.append(f"{in_words(in_git, 10)} as {when}")
     return "; ".join(named)
 
 
 def _changes_since(suite: Suite, setup: TargetSetup, earlier: Deployment) -> list[str]:
     """Refuses if the version itself is no longer here. Returns what else differs from then."""
-    commit = f" (commit {earlier.commit[:12]})" if earlier.commit and earlier.was_committed else ""
+    commit = commit_hint(earlier)
     fix = f"Restore it from git, as it was when it was live{commit}. Then repeat this command."
-    if earlier.prompt_sha256 not in (None, setup.text and sha256(setup.text)):
+    text_hash = setup.text and sha256(setup.text)
+    if earlier.prompt_sha256 not in (None, text_hash):
         where = setup.prompts[0].path if len(setup.prompts) == 1 else suite.path
         raise Refusal(f"the text of {earlier.version} has changed since it was live.", fix, where)
     # With no text, and no name that the target is told, the code is all that the version is.
@@ -180,7 +184,9 @@ def _baseline_of(
 ) -> Baseline | None:
     """Returns its last baseline. If the store kept none, one is made from its stored answers."""
     released = ledger.baseline_of(earlier)
-    for baseline in chain(filter(None, [in_file]), ledger.kept_baselines()):
+    for baseline in chain([in_file], ledger.kept_baselines()):
+        if baseline is None:
+            continue
         is_own = earlier.is_named(baseline.prompt_version, baseline.fingerprints)
         if is_own and (released is None or baseline.descends_from(released)):
             return baseline
@@ -194,14 +200,17 @@ def _record(
     suite: Suite, ledger: Ledger, earlier: Deployment, rollback: Rollback, baseline: Baseline | None
 ) -> Deployment:
     """Returns the stored rollback. It names the behaviour that was live then, and ends no block."""
+    baseline_version, baseline_origin = earlier.baseline_version, earlier.baseline_origin
+    if baseline:
+        baseline_version, baseline_origin = baseline.prompt_version, baseline.origin
     deployment = Deployment(
         version=earlier.version,
         prompt_sha256=earlier.prompt_sha256,
         deployed_at=datetime.now(UTC),
         run_id=earlier.run_id,
         fingerprints=earlier.fingerprints,
-        baseline_version=baseline.prompt_version if baseline else earlier.baseline_version,
-        baseline_origin=baseline.origin if baseline else earlier.baseline_origin,
+        baseline_version=baseline_version,
+        baseline_origin=baseline_origin,
         rollback=rollback,
         by=rollback.by,
         reason=rollback.reason,
@@ -227,21 +236,24 @@ def _restore_files(
     if unseen := _unseen(suite, baseline, in_file):
         left.append(f"This checkout never had {unseen}. Pull, then repeat this command: git pull")
         return
-    if baseline:
+    record_it = "Record its baseline when the model answers"
+    command = f"cleargate baseline {suite.argument}"
+    if baseline is None:
+        left.append(f"{record_it}, as the store has none: {command}")
+    else:
         if baseline != in_file:
             write_baseline(suite, baseline)
         done.append(f"{place(suite.baseline_path)} is the baseline of {earlier.version}.")
-    if not baseline or (
-        in_file and in_file.fingerprints.contracts != baseline.fingerprints.contracts
-    ):
-        why = "the contracts have changed" if baseline else "the store has none"
-        command = f"cleargate baseline {suite.argument}"
-        left.append(f"Record its baseline when the model answers, as {why}: {command}")
+        if in_file and in_file.fingerprints.contracts != baseline.fingerprints.contracts:
+            left.append(f"{record_it}, as the contracts have changed: {command}")
+    names_a_version = suite.spec.target.prompt and not suite.prompt_path
     if version := suite.changed.get("prompt"):
         if not set_version(suite, version):
             left.append(set_by_hand(suite, version))
         elif not suite.prompt_path:
             done.append(f"target.prompt is {version} in {place(suite.path)}.")
+    elif earlier.version.startswith(UNVERSIONED) and names_a_version:
+        left.append(f"Remove target.prompt from {place(suite.path)}, as that version had none.")
     if done:
         left.append("Commit the changed files, and push them to where the workers read.")
 
@@ -256,30 +268,32 @@ def _unseen(suite: Suite, baseline: Baseline | None, in_file: Baseline | None) -
 
 
 def _fixtures_since(suite: Suite, baseline: Baseline | None) -> Iterator[str]:
-    """The fixtures that came with a later version may well be ones that this version fails."""
+    """Yields a caution about fixtures that came with a later version: this one may fail them."""
     with suppress(CleargateError):  # such as fixtures that cannot be read today
         known = entries_by_content(baseline, suite.fixtures)
-        new = [one.id for one in suite.fixtures if one.id not in known and not one.dataset]
+        new = [case.id for case in suite.fixtures if case.id not in known and not case.dataset]
         if baseline and new:
             yield (
-                f"Its baseline lacks {some(new)}, so its next run may be BLOCKED. When the model "
-                f"answers, run: cleargate baseline {suite.argument} --new"
+                f"Its baseline lacks {short_list(new)}, so its next run may be BLOCKED. When the "
+                f"model answers, run: cleargate baseline {suite.argument} --new"
             )
 
 
 def _old_failures(ledger: Ledger, earlier: Deployment) -> Iterator[str]:
     """Yields the override that it shipped on, and its newest failure that is still open."""
-    own = [past for past in ledger.deployments if past.is_same_as(earlier) and not past.rollback]
-    if own and (by := own[-1].override_authorized_by):
-        yield f"{earlier.version} was BLOCKED, and {by} overrode that: {own[-1].override_reason}"
+    deploys = [
+        past for past in ledger.deployments if past.is_same_as(earlier) and not past.rollback
+    ]
+    if deploys and deploys[-1].override_authorized_by:
+        by, reason = deploys[-1].override_authorized_by, deploys[-1].override_reason
+        yield f"{earlier.version} was BLOCKED, and {by} overrode that: {reason}"
 
     def is_open(run_id: str, version: str | None, identity: Identity) -> bool:
         is_recent = run_id >= (earlier.run_id or "") and run_id not in ledger.closed_blocks
         return is_recent and earlier.is_named(version, identity)
 
-    for block in ledger.blocks(
-        lambda run: is_open(run.run_id, run.prompt_version, run.fingerprints)
-    ):
+    blocks = ledger.blocks(lambda run: is_open(run.run_id, run.prompt_version, run.fingerprints))
+    for block in blocks:
         if is_open(block.run_id, block.version, block.identity):
             yield f"{earlier.version} has failed, in run {block.run_id}: {block.failures[0].text}"
             return

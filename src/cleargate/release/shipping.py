@@ -4,13 +4,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from cleargate.errors import Refusal, some
+from cleargate.errors import Refusal, short_list
 from cleargate.gate.result import Verdict
 from cleargate.ledger.kinds import BLOCKS, DEPLOYMENTS
 from cleargate.model.baseline import Baseline
-from cleargate.model.release import EndedBlock
-from cleargate.model.signature import is_same_person
-from cleargate.model.step import BY_ME, Step
+from cleargate.model.note import BY_ME, Step
+from cleargate.model.release import EndedBlock, is_same_person
 from cleargate.release.approvals import awaiting_approval, needs_sign_off, signers
 from cleargate.release.blocks import StandingBlock, review_blocks
 from cleargate.release.candidate import DAYS, Candidate
@@ -52,8 +51,10 @@ class Clearance:
 
     def first(self, *, overridden: bool = False) -> Obstacle | None:
         """Returns the first obstacle, or the first that an override leaves."""
-        left = (found for found in self.obstacles if not (overridden and found.can_be_overridden))
-        return next(left, None)
+        for obstacle in self.obstacles:
+            if not (overridden and obstacle.can_be_overridden):
+                return obstacle
+        return None
 
 
 def may_ship(candidate: Candidate, releaser: str | None = None) -> Clearance:
@@ -115,7 +116,8 @@ def _started_afresh(candidate: Candidate, baseline: Baseline) -> bool:
 
 
 def _of_renamed_suite(candidate: Candidate, baseline: Baseline) -> Obstacle | None:
-    """The store is kept by the suite's name, so a renamed suite would lose its blocks."""
+    """Returns an obstacle if the suite's records are under an old name. The store is kept by name,
+    so a renamed suite would lose its blocks."""
     suite, old_name = candidate.suite, (baseline.origin or "").rpartition("/")[0]
     if old_name in ("", suite.name):
         return None
@@ -145,18 +147,18 @@ def _override(candidate: Candidate, text: str, reason: str) -> Step:
 
 def _of_missing_run(candidate: Candidate) -> Obstacle:
     nearest = min(candidate.named_runs(), key=lambda run: bool(run.cannot_ship), default=None)
-    found = "The store has no run of it."
+    detail = "The store has no run of it."
     steps = [Step("Make one:", candidate.command("run"))]
     if uncompared := candidate.uncompared_run:
-        found = f"Run {uncompared.run_id} does not count: {uncompared.uncompared[0].text}."
+        detail = f"Run {uncompared.run_id} does not count: {uncompared.uncompared[0].text}."
         steps = [_step_to_compare(uncompared, candidate)]
     elif nearest:
-        found = f"Run {nearest.run_id} does not count: {candidate.objection(nearest)}."
+        detail = f"Run {nearest.run_id} does not count: {candidate.objection(nearest)}."
         changes = candidate.plan.current.behaviour_changes(nearest.fingerprints)
         if candidate.suite.variables and any(name.startswith(_MAY_BE_KEYS) for name in changes):
             text = "If only a key was rotated, list its variable under `secrets` in the suite."
             steps.append(Step(text))
-    cause = f"{candidate.subject} needs a full CLEAR run from the last {DAYS} days. {found}"
+    cause = f"{candidate.subject} needs a full CLEAR run from the last {DAYS} days. {detail}"
     return Obstacle("run", cause, tuple(steps))
 
 
@@ -189,12 +191,15 @@ def _of_block(candidate: Candidate, block: StandingBlock) -> Obstacle:
 def _of_approvals(candidate: Candidate, releaser: str | None) -> Iterator[Obstacle]:
     ledger, run = candidate.ledger, candidate.run
     if waiting := awaiting_approval(ledger, run):
-        cause = f"{candidate.subject} needs approval for {some(result.id for result in waiting)}."
+        cause = (
+            f"{candidate.subject} needs approval for {short_list(result.id for result in waiting)}."
+        )
         yield Obstacle("approval", cause, _ways_to_approve(candidate, "See what needs approval:"))
     if not needs_sign_off(candidate.suite, ledger) or is_live_already(candidate):
         return
     signed = signers(ledger, run)
-    if any(not (releaser and is_same_person(name, releaser)) for name in signed):
+    others = [name for name in signed if not (releaser and is_same_person(name, releaser))]
+    if others:
         return
     cause = f"{candidate.subject} needs a second person's sign-off."
     if signed:

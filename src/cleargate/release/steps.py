@@ -68,7 +68,9 @@ class Release:
     def fallen_run(self) -> Run | None:
         """Set if it passed the gate, and then the further draws for its baseline showed a fall."""
         is_overridden = self.deployment and self.deployment.overridden_runs
-        return self.error.run if isinstance(self.error, Fell) and not is_overridden else None
+        if isinstance(self.error, Fell) and not is_overridden:
+            return self.error.run
+        return None
 
     @property
     def fell_after_deploy(self) -> bool:
@@ -93,21 +95,24 @@ class Release:
             lines.append(f"{place(suite.baseline_path)} is the baseline of this version.")
         if self.names_version and suite.spec.target.prompt and not suite.prompt_path:
             lines.append(f"target.prompt is {suite.spec.target.prompt} in {place(suite.path)}.")
-        return [*lines, *filter(None, [self.event])]
+        if self.event:
+            lines.append(self.event)
+        return lines
 
     @property
     def left(self) -> list[str]:
         """The steps that did not finish, as sentences."""
         if self.was_replaced:
             return []
-        candidate = self.candidate
+        suite, version = self.candidate.suite, self.candidate.version
+        is_clear = self.run and self.run.verdict is Verdict.CLEAR
+        is_in_prompt_file = suite.prompt_path and "prompt" not in suite.changed
+        is_named = self.names_version or not suite.spec.target.prompt or is_in_prompt_file
         steps = {
-            "Get a CLEAR run.": self.deployment or (self.run and self.run.verdict is Verdict.CLEAR),
-            f"Record {candidate.version} as live.": self.deployment,
+            "Get a CLEAR run.": self.deployment or is_clear,
+            f"Record {version} as live.": self.deployment,
             "Record its baseline.": self.has_baseline,
-            set_by_hand(candidate.suite, candidate.version): self.names_version
-            or not candidate.suite.spec.target.prompt
-            or bool(candidate.suite.prompt_path and "prompt" not in candidate.suite.changed),
+            set_by_hand(suite, version): is_named,
             "Send the event.": self.event,
         }
         return [step for step, finished in steps.items() if not finished]
@@ -120,7 +125,10 @@ def release(
     accept: str | None,
     on_deployed: Callable[[Release], None],
 ) -> Release:
-    """Raises only before the first step. Later, the result's `error` says why it stopped."""
+    """Takes a version through every step, and returns how far it came.
+
+    It raises only before the first step. Later, the result's `error` says why it stopped.
+    """
     require_reason(accept)
     state = Release(load_candidate(suite, options.prompt))
     obstacle = may_ship(state.candidate).first(overridden=bool(signature.override_by))
@@ -150,8 +158,10 @@ def _earlier_run(candidate: Candidate, signature: Signature) -> Run | None:
     run, rollback = candidate.usable_run, candidate.last_rollback
     if run is None or (rollback and run.started_at < rollback.deployed_at):
         return None
-    is_settled = signature.override_by or _was_overridden(candidate, run)
-    return None if is_the_models(run.falls) and not is_settled else run
+    is_overridden = _is_overridden(run, candidate, signature)
+    if is_the_models(run.falls) and not is_overridden:
+        return None
+    return run
 
 
 def _run(state: Release, options: Options, signature: Signature) -> None:
@@ -167,8 +177,8 @@ def _run(state: Release, options: Options, signature: Signature) -> None:
     if run.verdict is Verdict.INCOMPLETE:
         cause = f"the run of {candidate.subject} has no verdict. {run.reasons[-1]}"
         raise Outage(cause, "Repeat this command as it is: a release resumes by itself.")
-    is_settled = signature.override_by or _was_overridden(candidate, run)
-    if run.verdict is Verdict.BLOCKED and not is_settled:
+    is_overridden = _is_overridden(run, candidate, signature)
+    if run.verdict is Verdict.BLOCKED and not is_overridden:
         fix = (
             'Fix it as a new version; or add --override-by "Your Name" --reason "why", and '
             '--accept "why" to record its failures in the baseline.'
@@ -180,8 +190,12 @@ def _run(state: Release, options: Options, signature: Signature) -> None:
         raise Blocked(f"{candidate.subject} is BLOCKED. {run.reasons[0]}", fix)
 
 
-def _was_overridden(candidate: Candidate, run: Run) -> bool:
-    return bool(candidate.plan.live and run.run_id in candidate.plan.live.overridden_runs)
+def _is_overridden(run: Run, candidate: Candidate, signature: Signature) -> bool:
+    """Whether someone overrides the run now, or did so for the live deployment."""
+    if signature.override_by:
+        return True
+    live = candidate.plan.live
+    return bool(live and run.run_id in live.overridden_runs)
 
 
 def _deploy(state: Release, signature: Signature) -> None:
@@ -198,8 +212,10 @@ def _deploy(state: Release, signature: Signature) -> None:
 
 
 def _blocked_since(candidate: Candidate, live: Deployment) -> bool:
-    """What recording its baseline found does not count here: that step refuses it, or accepts."""
-    ids = {block.run_id for block in review_blocks(candidate)[0]} - set(live.overridden_runs)
+    """Whether a block stands that the live deployment did not override. One from recording its
+    baseline does not count here: that step refuses it, or accepts it."""
+    standing, _ = review_blocks(candidate)
+    ids = {block.run_id for block in standing} - set(live.overridden_runs)
     blocks = map(candidate.ledger.block, ids)
     return any(block is None or block.kind != "baseline" for block in blocks)
 
@@ -210,7 +226,7 @@ def _record_baseline(
     plan = state.candidate.plan
     assert state.deployment
     guard = partial(while_live, plan.suite, state.deployment)
-    if not (plan.baseline and plan.is_baselined and plan.baseline.prompt_version == plan.version):
+    if not state.candidate.has_own_baseline:
         by = signature.releaser(plan.suite)
         attempt = partial(
             record, plan.suite.path, accept=accept, by=by, repeating=True, guard=guard
@@ -228,11 +244,10 @@ def _name_version(state: Release) -> None:
 
 
 def _resuming(state: Release, options: Options, attempt: Callable[[Options], T]) -> T:
-    """Go on with an unfinished run if there is one of just this, and otherwise start afresh."""
+    """Goes on with an unfinished run if there is one of just this, or else starts afresh."""
     journals = unfinished(state.candidate.suite.store.local / "journals")
     try:
-        return attempt(
-            replace(options, resume=any(one.get("kind") == options.kind for one in journals))
-        )
+        resume = any(journal.get("kind") == options.kind for journal in journals)
+        return attempt(replace(options, resume=resume))
     except NotResumable:
         return attempt(options)

@@ -1,4 +1,7 @@
-"""Two versions of a text, with the changed words marked. Secrets go first: marking cuts them up."""
+"""Two versions of a text, with the changed words marked.
+
+Secrets are redacted first, since marking would cut them up.
+"""
 
 import re
 from collections.abc import Sequence
@@ -33,20 +36,22 @@ class DiffLine:
 def _stretches(before: str, now: str, most_words: int) -> list[tuple[str, str]]:
     """Returns both texts in pairs of stretches, each either the same or changed."""
     old, new = _WORD.findall(redact(before)), _WORD.findall(redact(now))
-    start = shared_start(old, new)
-    end = shared_start(old[start:][::-1], new[start:][::-1])
-    gone, come = old[start : len(old) - end], new[start : len(new) - end]
-    middle = [(gone, come)]
-    if max(len(gone), len(come)) <= most_words:
-        steps = SequenceMatcher(None, gone, come, autojunk=False).get_opcodes()
-        middle = [(gone[a:b], come[c:d]) for _, a, b, c, d in steps]
-    pairs = [(old[:start], old[:start]), *middle, (old[len(old) - end :], old[len(old) - end :])]
+    head = shared_start(old, new)
+    tail = shared_start(old[head:][::-1], new[head:][::-1])
+    removed, added = old[head : len(old) - tail], new[head : len(new) - tail]
+    middle = [(removed, added)]
+    if max(len(removed), len(added)) <= most_words:
+        steps = SequenceMatcher(None, removed, added, autojunk=False).get_opcodes()
+        middle = [(removed[a:b], added[c:d]) for _, a, b, c, d in steps]
+    same_start, same_end = old[:head], old[len(old) - tail :]
+    pairs = [(same_start, same_start), *middle, (same_end, same_end)]
     return [("".join(first), "".join(second)) for first, second in pairs]
 
 
 def marked(before: str, now: str, *, finely: bool = True) -> tuple[Pieces, Pieces]:
     """Returns both texts whole. If not `finely`, one mark runs over changes that are far apart."""
-    stretches = _stretches(before, now, _MOST_WORDS if finely else _FEW_WORDS)
+    most_words = _MOST_WORDS if finely else _FEW_WORDS
+    stretches = _stretches(before, now, most_words)
     return (
         [(old, old != new) for old, new in stretches if old],
         [(new, old != new) for old, new in stretches if new],
@@ -55,34 +60,39 @@ def marked(before: str, now: str, *, finely: bool = True) -> tuple[Pieces, Piece
 
 def changed_words(before: str, now: str) -> str:
     """Returns such as "fast → slow; 0.9 → 0.7", or nothing if most of the text changed."""
-    changes = [pair for pair in _stretches(before, now, _MOST_WORDS) if pair[0] != pair[1]]
+    changes = [(old, new) for old, new in _stretches(before, now, _MOST_WORDS) if old != new]
     if len(changes) > _MOST_CHANGES or 2 * sum(len(new) for _, new in changes) > len(now):
         return ""
-    sides = ((shorten(text.strip(), 60) or "(nothing)" for text in pair) for pair in changes)
-    return "; ".join(" → ".join(pair) for pair in sides)
+    return "; ".join(f"{_excerpt(old)} → {_excerpt(new)}" for old, new in changes)
+
+
+def _excerpt(text: str) -> str:
+    return shorten(text.strip(), 60) or "(nothing)"
 
 
 def hunks(before: str, now: str, context: int = 3) -> list[list[DiffLine]]:
     """Returns each group of changed lines, with `context` lines around it."""
-    old, new = (redact(text).split("\n") if text else [] for text in (before, now))
-    found = []
+    old = redact(before).split("\n") if before else []
+    new = redact(now).split("\n") if now else []
+    groups = []
     for group in SequenceMatcher(None, old, new).get_grouped_opcodes(context):
         lines: list[DiffLine] = []
         for change, start, end, new_start, new_end in group:
-            gone, come = marked("\n".join(old[start:end]), "\n".join(new[new_start:new_end]))
+            removed, added = marked("\n".join(old[start:end]), "\n".join(new[new_start:new_end]))
             if change in ("replace", "delete"):
-                lines += _lines("-", start + 1, gone)
-            if change != "delete":
-                lines += _lines(" " if change == "equal" else "+", new_start + 1, come)
-        found.append(lines)
-    return found
+                lines += _lines("-", start + 1, removed)
+            if change in ("replace", "insert"):
+                lines += _lines("+", new_start + 1, added)
+            if change == "equal":
+                lines += _lines(" ", new_start + 1, added)
+        groups.append(lines)
+    return groups
 
 
 def _lines(sign: str, first: int, pieces: Pieces) -> list[DiffLine]:
     lines: list[list[tuple[str, bool]]] = [[]]
     for text, is_changed in pieces:
-        for number, part in enumerate(text.split("\n")):
-            if number:
-                lines.append([])
-            lines[-1].append((part, is_changed))
+        same_line, *next_lines = text.split("\n")
+        lines[-1].append((same_line, is_changed))
+        lines += [[(part, is_changed)] for part in next_lines]
     return [DiffLine(sign, number, line) for number, line in enumerate(lines, first)]

@@ -8,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 from pydantic_core import from_json
 
-from cleargate.gate.result import Status
+from cleargate.gate.result import LabelResult, Status
 from cleargate.runs.figures import scores_and_marks
 from cleargate.runs.run import Run
 
 _NULLABLE = {pa.bool_(): pd.BooleanDtype(), pa.int64(): pd.Int64Dtype()}
-_OF_LABEL = ("precision", "recall", "f1")
+_LABEL_SCORES = ("precision", "recall", "f1")
 _HISTORY = {
     "run_id": "string",
     "started_at": "datetime64[us, UTC]",
@@ -38,9 +38,8 @@ _HISTORY = {
 
 def of_draws(run: Run, table: pa.Table) -> pd.DataFrame:
     frame: pd.DataFrame = table.to_pandas(types_mapper=_NULLABLE.get)
-    checks, values = (
-        [from_json(text) for text in frame.pop(name)] for name in ("checks", "values")
-    )
+    checks = [from_json(text) for text in frame.pop("checks")]
+    values = [from_json(text) for text in frame.pop("values")]
     frame = frame.drop(columns="sealed", errors="ignore")
     first = frame.drop_duplicates("fixture")
     inputs = dict(zip(first["fixture"], map(from_json, first["input"]), strict=True))
@@ -54,44 +53,55 @@ def of_draws(run: Run, table: pa.Table) -> pd.DataFrame:
         frame["expected_label"] = [results[id].label for id in frame["fixture"]]
     else:
         frame = frame.drop(columns="label", errors="ignore")
-    frame["reasons"] = pd.Series(
-        [
-            {name: one["reason"] for name, one in each.items() if one.get("reason")}
-            for each in checks
-        ],
-        dtype=object,
-    )
-    passed = [{name: one["passed"] for name, one in each.items()} for each in checks]
-    outcomes = pd.DataFrame(passed, dtype="boolean").add_prefix("check.")
-    marked = [{name: one["mark"] for name, one in each.items() if "mark" in one} for each in checks]
-    marks = pd.DataFrame(marked, dtype="float64").add_prefix("mark.")
-    return pd.concat([frame, outcomes, marks, pd.DataFrame(values).add_prefix("value.")], axis=1)
+    reasons, passes, marks = [], [], []
+    for outcomes in checks:
+        named = outcomes.items()
+        reasons.append({name: check["reason"] for name, check in named if check.get("reason")})
+        passes.append({name: check["passed"] for name, check in named})
+        marks.append({name: check["mark"] for name, check in named if "mark" in check})
+    frame["reasons"] = pd.Series(reasons, dtype=object)
+    columns = [
+        frame,
+        pd.DataFrame(passes, dtype="boolean").add_prefix("check."),
+        pd.DataFrame(marks, dtype="float64").add_prefix("mark."),
+        pd.DataFrame(values).add_prefix("value."),
+    ]
+    return pd.concat(columns, axis=1)
 
 
 def of_labels(run: Run) -> pd.DataFrame:
-    rows = [
-        {"dataset": dataset.name, "label": one.label, "rows": one.rows, "collapsed": one.collapsed}
-        | asdict(one.now)
-        | {f"baseline_{name}": getattr(one.baseline, name, None) for name in _OF_LABEL}
-        for dataset in run.datasets
-        for one in (dataset.classification.labels if dataset.classification else ())
-    ]
-    figures = [prefix + name for prefix in ("", "baseline_") for name in _OF_LABEL]
+    rows = []
+    for dataset in run.datasets:
+        if dataset.classification:
+            rows += [_label_row(dataset.name, label) for label in dataset.classification.labels]
+    figures = [prefix + name for prefix in ("", "baseline_") for name in _LABEL_SCORES]
     types = {"dataset": "string", "label": "string", "rows": "int64", "collapsed": "bool"}
     types |= dict.fromkeys(figures, "float64")
     return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
+def _label_row(dataset: str, label: LabelResult) -> dict[str, Any]:
+    row = {
+        "dataset": dataset,
+        "label": label.label,
+        "rows": label.rows,
+        "collapsed": label.collapsed,
+    }
+    before = {f"baseline_{name}": getattr(label.baseline, name, None) for name in _LABEL_SCORES}
+    return row | asdict(label.now) | before
+
+
 def of_history(runs: Iterable[Run]) -> pd.DataFrame:
-    rows = sorted(map(_row, runs), key=lambda row: row["run_id"])
+    rows = sorted(map(_run_row, runs), key=lambda row: row["run_id"])
     types = _HISTORY | {name: "float64" for row in rows for name in row if name not in _HISTORY}
     return pd.DataFrame(rows, columns=list(types)).astype(types)
 
 
-def _row(run: Run) -> dict[str, Any]:
-    drawn = [one for one in run.fixtures if one.status is not Status.SKIPPED]
-    errors = sum(one.errors for one in drawn)
-    rates = [one.passes / one.draws for one in drawn]
+def _run_row(run: Run) -> dict[str, Any]:
+    drawn = [result for result in run.fixtures if result.status is not Status.SKIPPED]
+    errors = sum(result.errors for result in drawn)
+    rates = [result.passes / result.draws for result in drawn]
+    pass_rate = sum(rates) / len(rates) if rates and not errors else None
     usage = ("latency_median", "latency_p95", "input_tokens", "output_tokens", "cost")
     return {
         "run_id": run.run_id,
@@ -102,9 +112,9 @@ def _row(run: Run) -> dict[str, Any]:
         "verdict": str(run.verdict),
         "full": not run.cannot_ship,
         "fixtures": len(drawn),
-        "blocking": sum(one.status.blocks for one in drawn),
+        "blocking": sum(result.status.blocks for result in drawn),
         "errors": errors,
-        "pass_rate": sum(rates) / len(rates) if rates and not errors else None,
+        "pass_rate": pass_rate,
         "calls": run.calls,
         "seconds": run.seconds,
         **{name: getattr(run.usage, name) for name in usage},

@@ -37,14 +37,14 @@ def _suite_of(name: str, cases: Sequence[xml.Element], seconds: float) -> xml.El
     totals = {"tests": str(len(cases)), "time": f"{seconds:.3f}"}
     for count, outcome in (("failures", "failure"), ("errors", "error"), ("skipped", "skipped")):
         totals[count] = str(sum(case.find(outcome) is not None for case in cases))
-    return xml.Element("testsuite", totals, name=_text(name))
+    suite = xml.Element("testsuite", totals, name=_text(name))
+    suite.extend(cases)
+    return suite
 
 
 def _error_suite(name: str, error: str) -> xml.Element:
     case = _case(f"{name}.gate", "verdict", Verdict.INCOMPLETE, error.splitlines(), [])
-    suite = _suite_of(name, [case], 0)
-    suite.append(case)
-    return suite
+    return _suite_of(name, [case], 0)
 
 
 def _run_suite(run: Run) -> xml.Element:
@@ -54,30 +54,29 @@ def _run_suite(run: Run) -> xml.Element:
     cases = [
         _case(f"{run.suite}.gate", "verdict", run.verdict, run.reasons, [*about, *run.notes]),
         *(_dataset_case(run, dataset) for dataset in run.datasets),
-        *(
-            _case(f"{run.suite}.fixtures", result.id, result.status, result.reasons, _about(result))
-            for result in run.fixtures
-            if words.stands_alone(result)
-        ),
+        *(_fixture_case(run, result) for result in run.fixtures if words.stands_alone(result)),
     ]
     suite = _suite_of(run.subject, cases, run.seconds)
     suite.set("timestamp", f"{run.started_at:%Y-%m-%dT%H:%M:%S}")
-    properties = xml.SubElement(suite, "properties")
-    for name, value in (
+    suite.insert(0, _properties(run))
+    return suite
+
+
+def _properties(run: Run) -> xml.Element:
+    facts = [
         ("verdict", run.headline),
         ("run_id", run.run_id),
         ("prompt_version", run.prompt_version),
         ("model", run.fingerprints.model),
-    ):
-        if value:
-            xml.SubElement(properties, "property", name=name, value=_text(value))
+    ]
     for figure in scores_and_marks(run):
         if figure.value is not None:
-            xml.SubElement(
-                properties, "property", name=_text(figure.key), value=f"{figure.value:g}"
-            )
-    suite.extend(cases)
-    return suite
+            facts.append((figure.key, f"{figure.value:g}"))
+    properties = xml.Element("properties")
+    for name, value in facts:
+        if value:
+            xml.SubElement(properties, "property", name=_text(name), value=_text(value))
+    return properties
 
 
 def _dataset_case(run: Run, dataset: DatasetResult) -> xml.Element:
@@ -85,8 +84,19 @@ def _dataset_case(run: Run, dataset: DatasetResult) -> xml.Element:
     about = words.dataset_lines(run, dataset)
     about += [f"Lost: {id}" for id in dataset.lost[:_MOST_IDS]]
     about += [f"Gained: {id}" for id in dataset.gained[:_MOST_IDS]]
-    verdict = dataset.verdict
-    return _case(f"{run.suite}.datasets", dataset.name, verdict, dataset.reasons, about)
+    return _case(f"{run.suite}.datasets", dataset.name, dataset.verdict, dataset.reasons, about)
+
+
+def _fixture_case(run: Run, result: FixtureResult) -> xml.Element:
+    facts = {
+        "Status": result.status,
+        "Expected": result.expected,
+        "Path": words.path_taken(result) if result.path else None,
+        "Passes": words.passes(result) if result.draws else None,
+        "Rationale": result.rationale,
+    }
+    about = [f"{name}: {value}" for name, value in facts.items() if value]
+    return _case(f"{run.suite}.fixtures", result.id, result.status, result.reasons, about)
 
 
 def _case(
@@ -103,18 +113,7 @@ def _case(
     return case
 
 
-def _about(result: FixtureResult) -> list[str]:
-    facts = {
-        "Status": result.status,
-        "Expected": result.expected,
-        "Path": result.path and words.path_taken(result),
-        "Passes": result.draws and words.passes(result),
-        "Rationale": result.rationale,
-    }
-    return [f"{name}: {value}" for name, value in facts.items() if value]
-
-
 def _text(text: str) -> str:
-    """Without what XML 1.0 forbids, or the mark by which Jenkins and GitLab attach a file."""
+    """Removes what XML 1.0 forbids, and the mark by which Jenkins and GitLab attach a file."""
     text = visible(shorten(text, _LONGEST)).encode(errors="backslashreplace").decode()
     return text.replace("[[ATTACHMENT", "[ [ATTACHMENT")

@@ -24,7 +24,7 @@ _LINKING = re.compile(r"@|:(?=//|[a-z+][\w+-]*:)|(?<=www)\.|(?:#|\bGH-)(?=\d)", 
 
 
 def escape(text: str) -> str:
-    """Text that makes no markup, link or mention."""
+    """Returns the text in a form that makes no markup, link or mention."""
     text = _LINKING.sub("\\g<0>\u200b", visible(redact(text)).strip())
     text = text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
     return _NUMBERED.sub(r"\1\\\2", _SPECIAL.sub(r"\\\g<0>", text))
@@ -33,10 +33,13 @@ def escape(text: str) -> str:
 def report_markdown(report: Report) -> str:
     blocks = [f"## {_SIGNS[report.tone]}{escape(report.title)}", _bullets(report.lead)]
     for step in report.steps:
-        blocks += [escape(step.text), step.command and _fenced(step.command, "sh")]
+        blocks.append(escape(step.text))
+        if step.command:
+            blocks.append(_fenced(step.command, "sh"))
     blocks.append(_bullets([figure.with_note for figure in report.figures]))
     for section in report.sections:
-        if content := [block for part in section.filled for block in _blocks(part)]:
+        content = [block for part in section.filled for block in _blocks(part)]
+        if content:
             blocks += [f"### {escape(section.heading)}", *content]
     if report.closing:
         blocks += ["### Notes", _bullets(report.closing)]
@@ -79,7 +82,8 @@ def _case(case: Case) -> Iterator[str]:
     match case.answers:
         case [before, now]:
             sides = f"From {case.sides[0].title} (-) to {case.sides[-1].title} (+)"
-            yield escape(": ".join(filter(None, (sides, changed_words(before, now)))))
+            changes = changed_words(before, now)
+            yield escape(f"{sides}: {changes}" if changes else sides)
             yield _diff(before, now, context=len(before), most=_ROOM)
         case [answer]:
             yield _fenced(answer)
@@ -92,12 +96,12 @@ def _diff(before: str, now: str, context: int, most: int) -> str:
 
 def _table(table: Table) -> Iterator[str]:
     rows = table.rows[: table.most]
-    why = ["Why"] if any(row.details for row in rows) else []
-    lines = [_row([*table.header, *why]), "|" + "---|" * (len(table.header) + len(why))]
-    for row in rows:
-        details = [shorten(redact(" · ".join(row.details)), 300)] if why else []
-        lines.append(_row([*row.cells, *details]))
-    yield "\n".join(lines)
+    header, cells = list(table.header), [list(row.cells) for row in rows]
+    if any(row.details for row in rows):
+        header.append("Why")
+        for row, row_cells in zip(rows, cells, strict=True):
+            row_cells.append(shorten(redact(" · ".join(row.details)), 300))
+    yield "\n".join([_row(header), "|" + "---|" * len(header), *map(_row, cells)])
     if left := len(table.rows) - len(rows):
         yield f"{left:,} more; the JSON and the HTML report list them all."
 
@@ -124,8 +128,9 @@ _CUT = b"\n\nCut to fit GitHub's limit; the JSON result has it all.\n"
 
 
 def add_to_step_summary(markdown: str) -> None:
-    """Only under GitHub Actions. A failure is a warning: the verdict stands."""
-    if not (name := os.environ.get("GITHUB_STEP_SUMMARY")):
+    """Appends it, if under GitHub Actions. A failure is a warning: the verdict stands."""
+    name = os.environ.get("GITHUB_STEP_SUMMARY")
+    if not name:
         return
     data = b"\n" + markdown.encode()
     try:

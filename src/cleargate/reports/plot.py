@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, floor, log10
 
-from cleargate.model.figure import Unit, spelled
+from cleargate.model.text import Unit, spelled
 
 SHAPES = ("circle", "square", "triangle", "diamond", "down", "cross")
 """Series differ by shape as well as by colour."""
@@ -21,6 +21,7 @@ class Axis:
     title: str = ""
 
     def along(self, value: float) -> float:
+        """Returns the value's place, as a percentage of the way from `low` to `high`."""
         return round(100 * min(1, max(0, (value - self.low) / (self.high - self.low))), 2)
 
     def down(self, value: float) -> float:
@@ -28,7 +29,7 @@ class Axis:
 
 
 @dataclass(frozen=True)
-class Mark:
+class Marker:
     x: float
     y: float
     title: str
@@ -64,7 +65,7 @@ class Rule:
 
 
 @dataclass(frozen=True)
-class Key:
+class LegendEntry:
     label: str
     shape: str
     look: str = "s0"
@@ -75,18 +76,18 @@ class Plot:
     description: str
     x: Axis
     y: Axis
-    marks: Sequence[Mark] = ()
+    marks: Sequence[Marker] = ()
     lines: Sequence[Line] = ()
     bars: Sequence[Bar] = ()
     rules: Sequence[Rule] = ()
-    keys: Sequence[Key] = ()
+    keys: Sequence[LegendEntry] = ()
     title: str = ""
     latest: str = ""
     """A value to show beside the title."""
 
 
 def from_zero(highest: float, show: Callable[[float], str], title: str = "") -> Axis:
-    """Up to a round number, in at most five steps."""
+    """Returns an axis from 0 to a round number, in at most five steps."""
     highest = highest if highest > 0 else 1
     unit = 10.0 ** floor(log10(highest / 5))
     step = next(unit * times for times in (1, 2, 5, 10) if highest / (unit * times) <= 5 + 1e-9)
@@ -94,7 +95,7 @@ def from_zero(highest: float, show: Callable[[float], str], title: str = "") -> 
     return Axis(0, steps * step, [(n * step, show(n * step)) for n in range(steps + 1)], title)
 
 
-def shares(highest: float = 1, title: str = "") -> Axis:
+def share_axis(highest: float = 1, title: str = "") -> Axis:
     return from_zero(max(highest, 0.05), "{:.0%}".format, title)
 
 
@@ -103,21 +104,21 @@ def axis_for(values: Sequence[float], unit: Unit, *, from_top: bool) -> Axis:
     under the lowest, so that a fall of a few points shows."""
     lowest, highest = min(values), max(values)
     if unit in ("share", "fine share") and from_top:
-        down = shares(1 - lowest)
+        down = share_axis(1 - lowest)
         return Axis(1 - down.high, 1, [(1 - step, f"{1 - step:.0%}") for step, _ in down.ticks])
     if unit in ("share", "fine share"):
-        return shares(highest)
+        return share_axis(highest)
     if lowest >= 0:
         return from_zero(highest, lambda value: spelled(value, unit))
     ends = (lowest, max(highest, 0))
     return Axis(*ends, [(end, spelled(end, unit)) for end in ends])
 
 
-def confidences(title: str) -> Axis:
+def confidence_axis(title: str) -> Axis:
     return from_zero(1, "{:.1f}".format, title)
 
 
 def in_turn(labels: Sequence[str], most: int) -> Axis:
-    """One slot for each label. The last is always named, and at most `most` in all."""
+    """Returns an axis with a slot for each label. At most `most` are named, the last always."""
     named = range(len(labels) - 1, -1, -ceil(len(labels) / most))
     return Axis(-0.5, len(labels) - 0.5, [(place, labels[place]) for place in named])

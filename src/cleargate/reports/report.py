@@ -3,16 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from cleargate.model.figure import Figure, Tone
-from cleargate.model.note import Note, NoteKind
-from cleargate.model.step import Step
+from cleargate.model.note import Note, NoteKind, Step
+from cleargate.model.text import Figure, Tone
 from cleargate.redaction import redact
 from cleargate.reports.plot import Plot
 
-_FIRST_REASONS = 8  # after these, the cause comes before any more
+_FIRST_REASONS = 8  # the cause is told after so many reasons, and before the rest
 
-_BAD = ("BLOCKED", "CRITICAL", "FAILED", "GOT_THROUGH", "BRITTLE", "MARKED_LOWER")
-_BAD_STATUSES = ("CONTRACT_VIOLATION", "CRITICAL_FAILURE", "REGRESSION")
+_BAD = (
+    "BLOCKED",
+    "CRITICAL",
+    "FAILED",
+    "GOT_THROUGH",
+    "BRITTLE",
+    "MARKED_LOWER",
+    "CONTRACT_VIOLATION",
+    "CRITICAL_FAILURE",
+    "REGRESSION",
+)
 _GOOD = (
     "CLEAR",
     "PASS",
@@ -30,7 +38,7 @@ _PLAIN = ("MARKED", "MEASURED", "NO_CLEAR_DIFFERENCE")
 
 def tone_of(word: str) -> Tone:
     """Returns the tone of a verdict, a status or a level of drift."""
-    if word in _BAD or word in _BAD_STATUSES:
+    if word in _BAD:
         return "bad"
     if word in _GOOD:
         return "good"
@@ -76,7 +84,7 @@ class Diff:
 
 @dataclass(frozen=True, slots=True)
 class Passage:
-    """A text that may be long. By itself in a section, only a page has it."""
+    """A text that may be long. As a part of a section, it is shown only in HTML."""
 
     heading: str
     text: str
@@ -84,7 +92,7 @@ class Passage:
 
 
 @dataclass(frozen=True, slots=True)
-class Attachment:
+class EmbeddedFile:
     name: str
     address: str | None = None
     """Its content as a data: address; None if the page is full, or the store has lost it."""
@@ -105,7 +113,7 @@ class Attempt:
 
     @property
     def text(self) -> str:
-        """All that it said and did."""
+        """The passages that are not folded, each after its heading."""
         shown = [passage for passage in self.passages if not passage.is_folded]
         return "\n".join(": ".join(filter(None, (part.heading, part.text))) for part in shown)
 
@@ -133,7 +141,7 @@ class Case:
     name: str = ""
     """The start of its input, where its id says nothing."""
     input: Sequence[Passage] = ()
-    attachments: Sequence[Attachment] = ()
+    attachments: Sequence[EmbeddedFile] = ()
     facts: Sequence[Passage] = ()
     sides: Sequence[Side] = ()
     """The old answers, if they are known, and then the new."""
@@ -156,15 +164,15 @@ class Case:
 class Cases:
     listed: Sequence[Case]
     evidence: int = 0
-    """So many of the first are behind a fall, and are shown with their answers."""
+    """How many of the first cases are behind a fall. Those are shown with their answers."""
     complete: Callable[[Sequence[Case]], Sequence[Case]] = field(default=list, compare=False)
-    """Returns some of them with their inputs and answers, which are read only when needed."""
+    """Returns the given cases with their inputs and answers, which are read only when needed."""
 
     def __bool__(self) -> bool:
         return bool(self.listed)
 
     def in_brief(self, whole: int, rows: int) -> tuple[Sequence[Case], Table]:
-        """Returns the first of the evidence, and a table of the other notable cases."""
+        """Returns up to `whole` cases behind a fall, and a table of the other notable cases."""
         notable = [case for case in self.listed if case.is_notable]
         whole = min(whole, self.evidence)
         if self.evidence:
@@ -208,7 +216,7 @@ class Report:
     reasons: Sequence[str] = ()
     steps: Sequence[Step] = ()
     figures: Sequence[Figure] = ()
-    """The few that every format shows."""
+    """The few numbers that every format shows."""
     sections: Sequence[Section] = ()
     notes: Sequence[Note] = ()
     context: str = ""
@@ -226,14 +234,14 @@ class Report:
     def lead(self) -> list[str]:
         """What every format says before the next step."""
         first, rest = self.reasons[:_FIRST_REASONS], self.reasons[_FIRST_REASONS:]
-        return [*first, *self.said("cause", "change"), *rest, *self.said("warning")]
+        return [*first, *self._note_texts("cause", "change"), *rest, *self._note_texts("warning")]
 
     @property
     def closing(self) -> list[str]:
         """The other notes, which a post leaves out."""
-        return self.said("obstacle", "advice", "method")
+        return self._note_texts("obstacle", "advice", "method")
 
-    def said(self, *kinds: NoteKind) -> list[str]:
+    def _note_texts(self, *kinds: NoteKind) -> list[str]:
         return [
             note.text for kind in kinds for note in self.notes if note.kind == kind and note.text
         ]

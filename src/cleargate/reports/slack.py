@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
-from cleargate.model.step import Step
+from cleargate.model.note import Step
 from cleargate.redaction import redact
-from cleargate.reports.report import Cases, Link, Report
+from cleargate.reports.report import Case, Cases, Link, Report
 
 Block = dict[str, Any]
 
@@ -52,13 +52,11 @@ class Message:
     @classmethod
     def of(cls, report: Report) -> "Message":
         """Returns the report's message, which has no case's input."""
-        parts = (part for section in report.sections for part in section.parts)
-        details = [
-            f"{case.id} · {case.status}: {' '.join(case.reasons) or case.score}"
-            for cases in parts
-            if isinstance(cases, Cases)
-            for case in cases.listed[: cases.evidence]
-        ]
+        details: list[str] = []
+        for section in report.sections:
+            for part in section.parts:
+                if isinstance(part, Cases):
+                    details += map(_case_line, part.listed[: part.evidence])
         figures = " · ".join(map(str, report.figures))
         return cls(report.title, report.lead, figures, report.steps, details=details)
 
@@ -66,10 +64,10 @@ class Message:
         body = [fit(self.state, LINE), _joined(self.lead, LINES), fit(self.figures, LINE)]
         links = " · ".join(filter(None, map(_link, self.links)))
         parts = [
-            _marked(self._pings()),
+            _mrkdwn(self._pings()),
             *(_plain(text) for text in body),
             *map(_step, self.steps[:STEPS]),
-            _marked(links),
+            _mrkdwn(links),
         ]
         header = {"type": "header", "text": _plain(fit(self.header, HEADER) or "cleargate")}
         return [header, *(_section(part) for part in parts if part["text"])]
@@ -83,16 +81,21 @@ class Message:
         return " ".join(forms.get(id[0], "<!{}>").format(id) for id in self.mentions)
 
     def short(self) -> str:
-        """For notifications, and for a second try when the blocks are refused."""
+        """Returns it as one text, for notifications and for when the blocks are refused."""
         steps = [line for step in self.steps for line in (step.text, step.command)]
         lines = [_joined([self.state, *self.lead], 1000), _joined(steps, 1500), self._pings()]
         return "\n".join(filter(None, [fit(self.header, HEADER) or "cleargate", *lines]))
 
 
+def _case_line(case: Case) -> str:
+    return f"{case.id} · {case.status}: {' '.join(case.reasons) or case.score}"
+
+
 def fit(text: str, most: int) -> str:
-    """Escaped, and no longer than `most` then. A cut never splits an escape."""
+    """Returns the text escaped, in at most `most` characters. A cut never splits an escape."""
     text = _UNPRINTABLE.sub("\ufffd", redact(text).replace("\r\n", "\n").strip()[: most + 1])
-    if _length(escaped := text.translate(_ESCAPES)) <= most:
+    escaped = text.translate(_ESCAPES)
+    if _length(escaped) <= most:
         return escaped
     pieces = []
     for letter in text:
@@ -105,7 +108,7 @@ def fit(text: str, most: int) -> str:
 
 
 def _length(text: str) -> int:
-    """In UTF-16 units, the stricter way to count an emoji."""
+    """Counts UTF-16 units, which is the stricter way to count an emoji."""
     return len(text.encode("utf-16-le")) // 2
 
 
@@ -125,19 +128,19 @@ def _joined(lines: Sequence[str], room: int) -> str:
 def _step(step: Step) -> Block:
     text, command = fit(step.text, LINE), fit(step.command, LINE)
     if command and "`" not in command and not _MARKUP.search(text):
-        return _marked(f"{text}\n```{command}```")
+        return _mrkdwn(f"{text}\n```{command}```")
     return _plain(f"{text}\n{command}".strip())
 
 
 def _link(link: Link) -> str:
-    """Empty for what is no web address. A password in it is left out."""
+    """Returns its markup, without any password; or nothing, if it is no web address."""
     url = quote(re.sub(r"//[^/]*@", "//", link.address), safe="%/:?=&#[]")
     if not url.startswith(("https://", "http://")) or len(url) > LINE or redact(url) != url:
         return ""
     return f"<{url.translate(_ESCAPES)}|{fit(link.label, HEADER)}>"
 
 
-def _marked(text: str) -> Block:
+def _mrkdwn(text: str) -> Block:
     return {"type": "mrkdwn", "text": text.strip(), "verbatim": True}
 
 

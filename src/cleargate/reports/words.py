@@ -2,8 +2,7 @@
 
 from cleargate.gate.result import DatasetResult, DatasetScore, FixtureResult, Status
 from cleargate.model.baseline import Count
-from cleargate.model.figure import moved
-from cleargate.model.text import UNKNOWN, interval, plural
+from cleargate.model.text import UNKNOWN, interval, moved, plural
 from cleargate.runs.figures import is_telling
 from cleargate.runs.run import Run
 
@@ -11,6 +10,11 @@ from cleargate.runs.run import Run
 def stands_alone(result: FixtureResult) -> bool:
     """Whether it is reported by itself: a fixture, or a row that blocks or has no answer."""
     return result.dataset is None or result.status.blocks or result.status is Status.ERROR
+
+
+def with_reason(statement: str, reason: str | None) -> str:
+    """Returns the statement as a sentence, which ends in a person's reason if they gave one."""
+    return f"{statement}: {reason}" if reason else f"{statement}."
 
 
 def fraction(count: Count | None) -> str:
@@ -34,8 +38,11 @@ def paired_change(score: DatasetScore) -> str:
     """Returns such as "-8.0 points (-11.2 to -4.8)"."""
     if score.change is None:
         return UNKNOWN
-    ends = " to ".join(f"{end * 100:+z.1f}" for end in score.change_interval or ())
-    return f"{score.change * 100:+z.1f} points" + (f" ({ends})" if ends else "")
+    points = f"{score.change * 100:+z.1f} points"
+    if not score.change_interval:
+        return points
+    low, high = score.change_interval
+    return f"{points} ({low * 100:+z.1f} to {high * 100:+z.1f})"
 
 
 def dataset_totals(dataset: DatasetResult) -> str:

@@ -78,19 +78,23 @@ def require_fresh(suite: Suite, baseline: Baseline | None, now: Identity) -> Non
         )
 
 
+def _owned_entries(baseline: Baseline) -> dict[str, BaselineEntry]:
+    return {id: entry for id, entry in baseline.fixtures.items() if baseline.owns(entry)}
+
+
 def entries_by_content(
     baseline: Baseline | None, fixtures: Sequence[Fixture]
 ) -> dict[str, BaselineEntry]:
-    """By today's ids. An entry follows its fixture's content, so an edited fixture has none."""
+    """Returns the entries by today's ids. They follow content, so an edited fixture has none."""
     if baseline is None:
         return {}
-    own = {id: entry for id, entry in baseline.fixtures.items() if baseline.owns(entry)}
-    renamed = {entry.fingerprint: entry for entry in own.values()}
+    owned = _owned_entries(baseline)
+    by_content = {entry.fingerprint: entry for entry in owned.values()}
     entries = {}
     for fixture in fixtures:
-        entry = own.get(fixture.id)
+        entry = owned.get(fixture.id)
         if not entry or entry.fingerprint != fixture.fingerprint:
-            entry = renamed.get(fixture.fingerprint)
+            entry = by_content.get(fixture.fingerprint)
         if entry:
             entries[fixture.id] = entry
     return entries
@@ -102,7 +106,7 @@ def usable_entries(
     now: Identity,
     shipped: Sequence[Deployment],
 ) -> dict[str, BaselineEntry]:
-    """The entries as the gate applies them: without the counts of checks that were edited."""
+    """Returns the entries as the gate applies them, without the counts of edited checks."""
     if baseline is None:
         return {}
     edited = edited_checks(baseline, now)
@@ -144,18 +148,18 @@ def earlier_entries(
     The results of a renamed check are under today's name."""
     if baseline is None:
         return {}
-    owned = (entry for entry in baseline.fixtures.values() if baseline.owns(entry))
+    owned = _owned_entries(baseline).values()
     by_input = {(entry.dataset, entry.input): entry for entry in owned if entry.input}
     edited = {case.id: by_input.get((case.dataset_name, case.input_hash)) for case in fixtures}
-    found = {id: entry for id, entry in edited.items() if entry}
-    found |= entries_by_content(baseline, fixtures)
+    entries = {id: entry for id, entry in edited.items() if entry}
+    entries |= entries_by_content(baseline, fixtures)
     before = baseline.fingerprints.checks
     added = {question: name for name, question in now.checks.items() if name not in before}
     gone = before.keys() - now.checks.keys()
     new_names = {name: added[before[name]] for name in gone if before[name] in added}
     if not new_names:
-        return found
-    return {id: _with_names(entry, new_names) for id, entry in found.items()}
+        return entries
+    return {id: _with_names(entry, new_names) for id, entry in entries.items()}
 
 
 def _with_names(entry: BaselineEntry, new_names: Mapping[str, str]) -> BaselineEntry:
@@ -180,7 +184,7 @@ def removed_rows(baseline: Baseline, fixtures: Sequence[Fixture]) -> list[Baseli
 
 
 def lost_checks(baseline: Baseline | None, fixtures: Sequence[Fixture]) -> dict[str, list[str]]:
-    """By check, the unedited fixtures that no longer have it: it was removed, or their tag was."""
+    """Returns, by check, the unedited fixtures that no longer have it, as it or their tag went."""
     lost: dict[str, list[str]] = {}
     entries = entries_by_content(baseline, fixtures)
     for fixture in fixtures:
@@ -194,11 +198,11 @@ def lost_checks(baseline: Baseline | None, fixtures: Sequence[Fixture]) -> dict[
 def changes(baseline: Baseline | None, fixtures: Sequence[Fixture]) -> Changes:
     if baseline is None:
         return Changes()
-    before = {id: one.fingerprint for id, one in baseline.fixtures.items() if baseline.owns(one)}
+    before = {id: entry.fingerprint for id, entry in _owned_entries(baseline).items()}
     now = {fixture.id: fixture.fingerprint for fixture in fixtures}
     known, kept = set(before.values()), set(now.values())
     return Changes(
-        tuple(id for id in now if now[id] not in known and id not in before),
-        tuple(id for id in now if now[id] not in known and id in before),
-        tuple(id for id in before if id not in now and before[id] not in kept),
+        new=tuple(id for id in now if now[id] not in known and id not in before),
+        edited=tuple(id for id in now if now[id] not in known and id in before),
+        removed=tuple(id for id in before if id not in now and before[id] not in kept),
     )

@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 
 from cleargate.gate.draws import Drawn
-from cleargate.gate.misses import check_fall
 from cleargate.gate.result import FixtureResult, Status, Verdict
 from cleargate.gate.rules import cases_of
-from cleargate.gate.stats import chance_of_fall
+from cleargate.gate.stats import p_value_of_fall
+from cleargate.gate.status import check_fall
 from cleargate.model.baseline import Count
-from cleargate.model.fall import Basis, Fall, Tries
-from cleargate.model.reason import Reason
+from cleargate.model.fall import Basis, Fall, Reason, Tries
 from cleargate.model.release import Block, Failure
 from cleargate.redaction import redact
 from cleargate.runs.baseline_file import usable_entries
@@ -19,7 +18,7 @@ from cleargate.suite.spec import DrawCount
 
 
 def block_of(run: Run, plan: Plan, drawn: Drawn) -> Block | None:
-    """None if nothing is established, or if the answers are not the target's own, fresh ones."""
+    """Returns None if no failure is established, or the answers are not the target's, and fresh."""
     selection = plan.selection
     if plan.target.setup.scripted or plan.given or selection.calling.rejudge or selection.made_up:
         return None
@@ -35,17 +34,19 @@ def block_of(run: Run, plan: Plan, drawn: Drawn) -> Block | None:
     for reason, fall in established:
         fingerprint = plan.fixtures[fall.subject.name].fingerprint if fall.tries else None
         failures.append(Failure(reason, redact(fall.sentence), fingerprint))
-    return _block(run, tuple(failures), plan.is_deployed_as(plan.live)) if failures else None
+    if not failures:
+        return None
+    return _block(run, failures, plan.is_deployed_as(plan.live))
 
 
-def _block(run: Run, failures: tuple[Failure, ...], was_live: bool) -> Block:
+def _block(run: Run, failures: list[Failure], was_live: bool) -> Block:
     return Block(
         run_id=run.run_id,
         kind=run.kind,
         version=run.prompt_version,
         seen_at=run.started_at,
         identity=run.fingerprints,
-        failures=failures,
+        failures=tuple(failures),
         was_live=was_live,
     )
 
@@ -72,31 +73,36 @@ def _is_established(fall: Fall, run: Run, plan: Plan, by_own_rule: bool) -> bool
 
 
 def _clear_regressions(run: Run, plan: Plan, drawn: Drawn) -> Iterator[Fall]:
-    """Under `--draws`, or in a comparison, the gate's own test of a fixture was not applied."""
+    """Yields the regressions that the suite's own rule would find in these draws. Under `--draws`,
+    or in a comparison, the gate did not apply that rule."""
     spec, baseline, gate = plan.suite.spec.gate, plan.baseline, plan.gate
     if baseline is None or baseline.fingerprints.contracts != run.fingerprints.contracts:
         return
-    entries = usable_entries(baseline, gate.promises, run.fingerprints, plan.ledger.deployments)
+    entries = usable_entries(
+        baseline, gate.standalone_fixtures, run.fingerprints, plan.ledger.deployments
+    )
     tests = sum(len(fixture.gating) for fixture in plan.suite.fixtures if not fixture.dataset)
-    for result in (result for result in run.fixtures if result.id in entries):
+    basis: Basis = "test" if spec.draws == "auto" else "tries"
+    for result in run.fixtures:
+        if result.id not in entries:
+            continue
         fixture = plan.fixtures[result.id]
         for name in fixture.gating:
             base, now = entries[fixture.id].checks.get(name), result.checks[name].now
-            if base is None or name in gate.allowed or not now.draws:
+            if base is None or name in gate.judged_by_score or not now.draws:
                 continue
             if _fell_clearly(base, now, spec.draws, spec.false_block_rate / tests):
-                basis: Basis = "test" if spec.draws == "auto" else "tries"
                 yield check_fall(gate, fixture, drawn[fixture.id], name, Tries(base, now), basis)
 
 
 def _fell_clearly(base: Count, now: Count, draws: DrawCount, alpha: float) -> bool:
     if draws == "auto":
-        return chance_of_fall(base, now) <= alpha
+        return p_value_of_fall(base, now) <= alpha
     return now.draws >= draws and base.passing and not now.passing
 
 
 def block_in_old_run(run: Run, was_live: bool) -> Block | None:
-    """A run with no named parts in its identity was stored with no block beside it."""
+    """Returns the block of a run so old that none was stored: its identity has no named parts."""
     if run.kind != "run" or run.verdict is not Verdict.BLOCKED or run.cannot_ship:
         return None
     failures = [
@@ -105,12 +111,13 @@ def block_in_old_run(run: Run, was_live: bool) -> Block | None:
         if result.status.blocks
         for reason in _old_reasons(result)
     ]
-    of_suite = [one.fell or one.under_floor for one in run.scores] + [one.fell for one in run.paths]
+    of_suite = [score.fell or score.under_floor for score in run.scores]
+    of_suite += [path.fell for path in run.paths]
     # Such a run has the fall of a field only as a sentence.
-    of_suite += [one for one in run.reasons if one.startswith(_OLD_FIELD_SENTENCES)]
+    of_suite += [reason for reason in run.reasons if reason.startswith(_OLD_FIELD_SENTENCES)]
     if run.baseline:
         failures += [Failure(Reason("score_fell", run.suite), text) for text in of_suite if text]
-    return _block(run, tuple(failures), was_live) if failures else None
+    return _block(run, failures, was_live) if failures else None
 
 
 _OLD_FIELD_SENTENCES = (
@@ -126,10 +133,11 @@ def _old_reasons(result: FixtureResult) -> Iterator[Reason]:
     if result.status is Status.CONTRACT_VIOLATION:
         yield Reason("contract_violation", result.id, {"count": 1, "draws": result.draws})
         return
-    missed = {name: one for name, one in result.checks.items() if one.now.passes < one.now.draws}
-    critical = result.status is Status.CRITICAL_FAILURE
-    fell = {name: one for name, one in missed.items() if one.fell and not critical}
-    for name, one in (fell or missed).items():
-        base = one.baseline and one.baseline.pair
-        evidence = {"check": name, "now": one.now.pair, "baseline": base, "rule": None}
-        yield Reason("critical_failure" if critical else "regression", result.id, evidence)
+    checks = result.checks.items()
+    missed = {name: check for name, check in checks if check.now.passes < check.now.draws}
+    is_critical = result.status is Status.CRITICAL_FAILURE
+    fell = {name: check for name, check in missed.items() if check.fell and not is_critical}
+    for name, check in (fell or missed).items():
+        base = check.baseline and check.baseline.pair
+        evidence = {"check": name, "now": check.now.pair, "baseline": base, "rule": None}
+        yield Reason("critical_failure" if is_critical else "regression", result.id, evidence)

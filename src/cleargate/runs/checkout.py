@@ -7,16 +7,16 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from cleargate.errors import InputError, some
+from cleargate.errors import InputError, short_list
 from cleargate.files.git import git
 from cleargate.ledger.kinds import RUNS
 from cleargate.model.baseline import Baseline
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.identity import Identity, in_words
+from cleargate.model.note import Step
 from cleargate.model.record import time_of
 from cleargate.model.release import UNVERSIONED
-from cleargate.model.step import Step
-from cleargate.runs.identity import Today, identify
+from cleargate.runs.identity import CurrentIdentity, identify
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import Run
 from cleargate.suite.load import Suite
@@ -44,7 +44,7 @@ def checkout_of(suite: Suite) -> str | None:
 
 @contextmanager
 def needing_files_of(version: str | None) -> Iterator[None]:
-    """A deployed version that cannot be loaded has most likely not been pulled."""
+    """Adds advice to an InputError: a deployed version that cannot be loaded is likely unpulled."""
     try:
         yield
     except InputError as error:
@@ -65,9 +65,13 @@ def outdated(plan: Plan) -> Outdated | None:
     baseline, live, ledger = plan.baseline, plan.live, plan.ledger
     if baseline is None or live is None or ledger.is_live_baseline(baseline):
         return None
-    own = ledger.live_baseline
+    live_baseline = ledger.live_baseline
     if plan.baseline_is_live:
-        if own is None or baseline.descends_from(own) or baseline.run_id > own.run_id:
+        if (
+            live_baseline is None
+            or baseline.descends_from(live_baseline)
+            or baseline.run_id > live_baseline.run_id
+        ):
             return None
         cause = f"this checkout is behind: {live.version} is live with a newer baseline."
         return Outdated(cause, _ways_to_live_baseline(plan))
@@ -76,25 +80,19 @@ def outdated(plan: Plan) -> Outdated | None:
     # The live version may ship again against the baseline that it shipped against.
     if plan.is_deployed_as(live) and baseline.prompt_version == live.baseline_version:
         return None
-    if own:
+    if live_baseline:
         return Outdated(f"this checkout is behind: {_not_live(plan)}", _ways_to_live_baseline(plan))
     if not plan.version or plan.version == live.version:
         command = f"cleargate baseline {plan.suite.argument}"
-        step = Step("Record this version's baseline, then run again:", command + _prompt_flag(plan))
+        if "prompt" in plan.suite.changed and plan.version:
+            command += f" --prompt {shlex.quote(plan.version)}"
+        step = Step("Record this version's baseline, then run again:", command)
         return Outdated(_not_live(plan), (step,))
     return Outdated(_not_live(plan), (step_to_live_baseline(plan),))
 
 
-def _prompt_flag(plan: Plan) -> str:
-    return (
-        f" --prompt {shlex.quote(plan.version)}"
-        if "prompt" in plan.suite.changed and plan.version
-        else ""
-    )
-
-
 def _is_ahead(plan: Plan, baseline: Baseline) -> bool:
-    """Whether it is of a later version that was merged, but has not been released."""
+    """Whether the baseline is of a later version that was merged, but has not been released."""
     live = plan.live
     assert live
     if plan.ledger.was_deployed(baseline.prompt_version, baseline.fingerprints):
@@ -107,9 +105,8 @@ def _not_live(plan: Plan) -> str:
     assert baseline
     assert live
     of = baseline.prompt_version or "other code"
-    differences = baseline.fingerprints.behaviour_changes(
-        live.fingerprints or baseline.fingerprints
-    )
+    deployed = live.fingerprints or baseline.fingerprints
+    differences = baseline.fingerprints.behaviour_changes(deployed)
     if differences and baseline.prompt_version == live.version:
         return f"the baseline is of {of}, but differs in {in_words(differences)} from what is live."
     return (
@@ -118,10 +115,15 @@ def _not_live(plan: Plan) -> str:
     )
 
 
+def _lacks_live_tests(plan: Plan) -> bool:
+    """Whether the live version's baseline has tests that this checkout never had."""
+    live_baseline = plan.ledger.live_baseline
+    in_file = [plan.baseline] if plan.baseline else []
+    return bool(live_baseline and unseen_entries(live_baseline, plan.suite, in_file))
+
+
 def _ways_to_live_baseline(plan: Plan) -> tuple[Step, ...]:
-    own = plan.ledger.live_baseline
-    assert own
-    if unseen_entries(own, plan.suite, filter(None, [plan.baseline])):
+    if _lacks_live_tests(plan):
         return (PULL,)
     command = f"cleargate baseline {plan.suite.argument} --restore"
     return PULL, Step("If that baseline was never pushed, take it from the store:", command)
@@ -129,12 +131,12 @@ def _ways_to_live_baseline(plan: Plan) -> tuple[Step, ...]:
 
 def step_to_live_baseline(plan: Plan) -> Step:
     """Returns the step that puts a baseline of the live version in the file."""
-    live, own = plan.live, plan.ledger.live_baseline
+    live = plan.live
     assert live
     command = f"cleargate baseline {plan.suite.argument}"
-    if own and unseen_entries(own, plan.suite, filter(None, [plan.baseline])):
+    if _lacks_live_tests(plan):
         return PULL
-    if own:
+    if plan.ledger.live_baseline:
         return Step("Take its baseline from the store, then run again:", f"{command} --restore")
     if not live.version.startswith(UNVERSIONED):
         command += f" --prompt {shlex.quote(live.version)}"
@@ -145,25 +147,22 @@ def step_to_live_baseline(plan: Plan) -> Step:
     return Step(text, command)
 
 
-def unseen_entries(own: Baseline, suite: Suite, in_file: Iterable[Baseline]) -> str:
+def unseen_entries(deployed: Baseline, suite: Suite, in_file: Iterable[Baseline]) -> str:
     """Returns a list of the tests in a deployment's baseline that this checkout never had."""
     in_file = list(in_file)
-    if any(baseline.descends_from(own) for baseline in in_file):
+    if any(baseline.descends_from(deployed) for baseline in in_file):
         return ""
-    cases = {entry.fingerprint: _name_of(id, entry.dataset) for id, entry in own.fixtures.items()}
-    today = identify(suite, make_target(suite).setup)
-    unseen = _unseen(cases, own.fingerprints, suite, today, in_file)
-    settings = [
-        (identity.model, identity.params)
-        for identity in (today.base, *(baseline.fingerprints for baseline in in_file))
-    ]
-    if (
-        not unseen
-        and own.fingerprints.model
-        and (own.fingerprints.model, own.fingerprints.params) not in settings
-    ):
-        unseen = f"the model {own.fingerprints.model}, with its parameters"
-    return "" if unseen and _was_in_git(suite, own) else unseen
+    entries, then = deployed.fixtures.items(), deployed.fingerprints
+    cases = {entry.fingerprint: _name_of(id, entry.dataset) for id, entry in entries}
+    current = identify(suite, make_target(suite).setup)
+    unseen = _unseen(cases, then, suite, current, in_file)
+    had = [current.base, *(baseline.fingerprints for baseline in in_file)]
+    settings = [(identity.model, identity.params) for identity in had]
+    if not unseen and then.model and (then.model, then.params) not in settings:
+        unseen = f"the model {then.model}, with its parameters"
+    if unseen and _was_in_git(suite, deployed):
+        return ""
+    return unseen
 
 
 def unseen_tests(plan: Plan) -> str:
@@ -188,9 +187,9 @@ def unseen_tests(plan: Plan) -> str:
     if last.was_committed and git(suite.folder, *ancestry) is not None:
         return ""
     known = [baseline]
-    own = ledger.baseline_of(last)
-    if own and (baseline.descends_from(own) or _was_in_git(suite, own)):
-        known.append(own)
+    deployed = ledger.baseline_of(last)
+    if deployed and (baseline.descends_from(deployed) or _was_in_git(suite, deployed)):
+        known.append(deployed)
     run = suite.store.get(RUNS, last.run_id, Run)
     results = run.fixtures if run else ()
     cases = {str(result.fingerprint): _name_of(result.id, result.dataset) for result in results}
@@ -208,18 +207,22 @@ def _was_in_git(suite: Suite, baseline: Baseline) -> bool:
 
 
 def _unseen(
-    cases: Mapping[str, str], then: Identity, suite: Suite, today: Today, known: Sequence[Baseline]
+    cases: Mapping[str, str],
+    then: Identity,
+    suite: Suite,
+    current: CurrentIdentity,
+    known: Sequence[Baseline],
 ) -> str:
     """Returns a list of the cases and rules that neither the suite nor the baselines have as they
     were then. `cases` gives a name for each fingerprint."""
     contents = {entry.fingerprint for baseline in known for entry in baseline.fixtures.values()}
     contents |= {case.fingerprint for case in suite.fixtures}
     unseen = [name for content, name in cases.items() if content not in contents]
-    had = [today.beside(then), *(baseline.fingerprints for baseline in known)]
+    had = [current.beside(then), *(baseline.fingerprints for baseline in known)]
     for name, question in then.checks.items():
         if all(identity.checks.get(name) != question for identity in had):
             unseen.append(f"the check {name}")
     differences = [set(identity.judging_changes(then)) for identity in had]
     if rules := sorted(set.intersection(*differences) - {"fixtures", "checks"}):
         unseen.append(in_words(rules))
-    return some(dict.fromkeys(unseen))
+    return short_list(dict.fromkeys(unseen))

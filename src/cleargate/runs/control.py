@@ -41,14 +41,15 @@ class Control:
 
 
 def baseline_draws(suite: Suite) -> int:
-    """What can be run again beside its successor needs fewer. An endpoint cannot be."""
+    """Returns how many draws a baseline keeps. An endpoint needs more, as its old version cannot be
+    run again beside the new one."""
     return DEEP_BASELINE_DRAWS if suite.spec.target.http else SHALLOW_BASELINE_DRAWS
 
 
 def control_of(
     suite: Suite, baseline: Baseline, old: OldFiles, fixtures: dict[str, Fixture]
 ) -> Control:
-    """Raises Refusal, with the reason, unless it can give exactly what was baselined."""
+    """Returns exactly the version that was baselined, or raises Refusal with the reason."""
     if suite.spec.target.http:
         raise Refusal("an endpoint's old code is out of reach.")
     return Control(old_target(suite, baseline.prompt_version, old), fixtures)
@@ -70,7 +71,8 @@ def old_target(
             target = make_target(earlier)
             now = behaviour_of(earlier, target.setup, then)
             changes = now.behaviour_changes(then)
-            changes += [] if anywhere else now.location_changes(then)
+            if not anywhere:
+                changes += now.location_changes(then)
             if not changes:
                 return target
             fault = Refusal(f"{in_words(changes)} changed since.")
@@ -91,12 +93,15 @@ def as_it_was(version: str | None, then: Identity, suite: Suite) -> Suite:
     if target.model and then.model and then.model != target.model:
         old |= {"model": then.model, "price": None}
     for name, value in then.params.items():
-        is_setting = target.python or target.http or name.startswith("settings.")
-        group = "settings" if is_setting else "params"
-        if not (target.python or target.http):
-            name = name.removeprefix("settings.")
-        # A record hides credentials, so those come from the suite as it is today.
-        old[group][name] = getattr(target, group).get(name) if "[secret" in str(value) else value
+        if target.python or target.http:
+            group = "settings"
+        elif name.startswith("settings."):
+            group, name = "settings", name.removeprefix("settings.")
+        else:
+            group = "params"
+        if "[secret" in str(value):  # a record hides credentials, so they come from today's suite
+            value = getattr(target, group).get(name)
+        old[group][name] = value
     if target.model and not then.behaviour:  # the oldest records lack an agent's settings
         del old["settings"]
     spec = suite.spec.model_copy(update={"target": target.model_copy(update=old)})

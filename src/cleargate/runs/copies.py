@@ -12,7 +12,7 @@ from cleargate.model.baseline import Baseline
 from cleargate.model.identity import Identity
 from cleargate.model.record import Record
 from cleargate.redaction import hide_keys_in
-from cleargate.runs.identity import Today
+from cleargate.runs.identity import CurrentIdentity
 from cleargate.suite.load import Suite
 
 KIND = "copies"
@@ -66,15 +66,16 @@ class OldFiles:
     """What has changed in the project since a version was recorded, and how it was before."""
 
     def __init__(
-        self, suite: Suite, current: Today, then: Identity, baseline: Baseline | None
+        self, suite: Suite, current: CurrentIdentity, then: Identity, baseline: Baseline | None
     ) -> None:
         """`baseline` is that version's, if it has one. It knows more of the files."""
         self.then = then
         self._suite = suite
         self._current = current
         self._prompt = baseline.prompt_text if baseline else None
-        others = baseline.application.other_files if baseline and baseline.application else {}
-        self.hashes = others | then.files
+        self.hashes = dict(then.files)
+        if baseline and baseline.application:
+            self.hashes = baseline.application.other_files | then.files
         self._contents: dict[str, bytes | None] = {}
 
     @cached_property
@@ -90,9 +91,11 @@ class OldFiles:
 
     def content(self, name: str) -> bytes | None:
         """Returns the file as it was; None if it is nowhere to be found, or was not there."""
+        wanted = self.hashes[name]
+        if wanted == MISSING:
+            return None
         if name not in self._contents:
-            wanted = self.hashes[name]
-            copies = () if wanted == MISSING else self._possible_copies(name)
+            copies = self._possible_copies(name)
             self._contents[name] = next((copy for copy in copies if hash_of(copy) == wanted), None)
         return self._contents[name]
 

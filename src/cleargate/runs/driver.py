@@ -15,12 +15,13 @@ from cleargate.gate.rules import Gate
 from cleargate.gate.verdict import Decision, compare, run_rounds
 from cleargate.ledger.kinds import BLOCKS
 from cleargate.model.answer import Answer
+from cleargate.model.release import Block
+from cleargate.runs.answers import warner
 from cleargate.runs.blocks import block_of
 from cleargate.runs.caller import Caller
 from cleargate.runs.copies import keep_copies
 from cleargate.runs.filling import filled
 from cleargate.runs.later_runs import keep_evidence
-from cleargate.runs.listening import warner
 from cleargate.runs.notes import before_calls
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
@@ -48,28 +49,34 @@ def validate_contract(plan: Plan, answers: Mapping[Key, Answer], draws: Draws) -
 
 
 def build_report(caller: Caller, draws: Draws, decision: Decision) -> Run:
-    """Makes the run, and stores it last, so that a listed run has its draws and its block."""
-    plan, store = caller.plan, caller.plan.suite.store
+    """Makes the run and stores it. A drill is stored only if it establishes a failure."""
+    plan = caller.plan
     run = summarise(caller, draws, decision)
     block = block_of(run, plan, draws.candidate)
     if block or run.kind != "drill":
-        for side in SIDES:
-            if drawn := draws.of(side):
-                save_draws(store, draws_name(run.run_id, side), plan.fixtures, drawn)
-        if plan.baseline and _shows_the_baseline_again(run, plan, decision):
-            now = run.fingerprints
-            keep_evidence(plan.gate, store, plan.baseline, run.run_id, now, draws.candidate)
-        if block:
-            store.put(BLOCKS, run.run_id, block)
-        if text := plan.suite.prompt_text:
-            store.put(prompt_versions.KIND, text.version, text)
-        may_be_kept = run.kind == "baseline" or (run.verdict is Verdict.CLEAR and not run.partial)
-        if run.application and run.application.other_files and may_be_kept:
-            keep_copies(plan.suite, run.application.other_files | run.fingerprints.files)
-        store.put(KIND, run.run_id, run)
+        _store(run, plan, draws, decision, block)
     if not run.has_errors and (caller.answers.control_stop or not run.control_errors):
         caller.finish()
     return run
+
+
+def _store(run: Run, plan: Plan, draws: Draws, decision: Decision, block: Block | None) -> None:
+    """Stores the run last, so that a listed run has its draws and its block."""
+    store = plan.suite.store
+    for side in SIDES:
+        if drawn := draws.of(side):
+            save_draws(store, draws_name(run.run_id, side), plan.fixtures, drawn)
+    if plan.baseline and _shows_the_baseline_again(run, plan, decision):
+        now = run.fingerprints
+        keep_evidence(plan.gate, store, plan.baseline, run.run_id, now, draws.candidate)
+    if block:
+        store.put(BLOCKS, run.run_id, block)
+    if text := plan.suite.prompt_text:
+        store.put(prompt_versions.KIND, text.version, text)
+    may_be_kept = run.kind == "baseline" or (run.verdict is Verdict.CLEAR and not run.partial)
+    if run.application and run.application.other_files and may_be_kept:
+        keep_copies(plan.suite, run.application.other_files | run.fingerprints.files)
+    store.put(KIND, run.run_id, run)
 
 
 def _shows_the_baseline_again(run: Run, plan: Plan, decision: Decision) -> bool:
@@ -100,7 +107,7 @@ class Evaluation:
     """The candidate's draws."""
     decision: Decision
     plan: Plan
-    """With the entries that the run was compared with."""
+    """The plan as it ended, with the entries that the run was compared with."""
     stop: Outage | None
     """Why the calls ended early, if they did."""
 

@@ -5,7 +5,7 @@ from itertools import islice
 
 from cleargate.gate.kinds import most_draws
 from cleargate.runs.filling import plan_filling
-from cleargate.runs.judges import judged
+from cleargate.runs.judges import paid_checks
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import runs
 from cleargate.runs.stored_draws import stored_answers
@@ -53,15 +53,17 @@ class Estimate:
 def estimate(plan: Plan) -> Estimate:
     gate, filling = plan.gate, plan_filling(plan)
     asked = [fixture for fixture in gate.fixtures if fixture.id in plan.requests]
-    reuse = plan.selection.calling.reuse
-    stored = stored_answers(plan.suite.store, reuse, plan.fixtures) if reuse else {}
-    paid = [(id, number) for (id, number), answer in stored.items() if answer.error is None]
-    reused = sum(number < gate.first_look(plan.fixtures[id]) for id, number in paid)
+    reused = 0
+    if run_id := plan.selection.calling.reuse:
+        stored = stored_answers(plan.suite.store, run_id, plan.fixtures)
+        paid = [draw for draw, answer in stored.items() if answer.error is None]
+        reused = sum(number < gate.first_look(plan.fixtures[id]) for id, number in paid)
     most = most_draws(gate, filling.wanted.baseline.keys())
     fixed_calls = filling.calls - reused
     least_calls = sum(map(gate.first_look, asked)) + fixed_calls
     most_calls = sum(most[fixture.id] for fixture in asked) + fixed_calls
-    return Estimate(least_calls, most_calls, *_cost_a_call(plan), any(judged(asked)), reused)
+    cost, basis = _cost_a_call(plan)
+    return Estimate(least_calls, most_calls, cost, basis, any(paid_checks(asked)), reused)
 
 
 def _cost_a_call(plan: Plan) -> tuple[float | None, str]:
@@ -73,11 +75,12 @@ def _cost_a_call(plan: Plan) -> tuple[float | None, str]:
 
 
 def cost_by_size(plan: Plan) -> tuple[float | None, str]:
-    """What one call costs, by the size of the plan's requests; and what that rests on."""
+    """Returns what one call costs, by the size of the plan's requests, and what that rests on."""
     model = plan.target.setup.model
     if model is None:
         return None, "the target is not a model, and no stored run has a cost"
-    if (price := price_of(model)) is None:
+    price = price_of(model)
+    if price is None:
         return None, f"set target.price for {model.model}"
     sizes = [len(str(request)) for request in plan.requests.values()] or [0]
     sent = sum(sizes) / len(sizes) / CHARACTERS_A_TOKEN

@@ -10,15 +10,14 @@ from dataclasses import dataclass, field, replace
 from cleargate.application.code import code_file
 from cleargate.gate.best import keeping_best
 from cleargate.gate.draws import Drawn, Key, Round
-from cleargate.gate.entries import extended
+from cleargate.gate.entries import entries_of, extended_entry
 from cleargate.gate.kinds import lacking_cases
-from cleargate.gate.repeats import entries_of
 from cleargate.gate.rules import Gate
 from cleargate.model.answer import Answer, Draw
 from cleargate.model.baseline import BaselineEntry, Count
 from cleargate.runs.baseline_file import earlier_entries, without_checks
-from cleargate.runs.plan import Plan
-from cleargate.runs.stored_draws import answers_by_input, failures_in
+from cleargate.runs.plan import Plan, embeddings_of
+from cleargate.runs.stored_draws import StoredAnswers, answers_by_input, failures_in
 from cleargate.suite.checks.preference import PAIRS
 from cleargate.suite.fixture import Fixture
 
@@ -29,7 +28,7 @@ class Filling:
 
     wanted: Round = field(default_factory=Round)
     stored: Mapping[Key, Answer] = field(default_factory=dict)
-    """Those of them that need no call to the target."""
+    """The wanted answers that the store has, and that so need no call to the target."""
     failures: Mapping[str, Set[tuple[str, str]]] = field(default_factory=dict)
     """By case, the checks that those answers failed at the time, with the reasons."""
     stale: frozenset[str] = frozenset()
@@ -49,8 +48,9 @@ class Filling:
 
 
 def plan_filling(plan: Plan) -> Filling:
+    """Returns the draws for the counts that the baseline lacks, and for judges that compare."""
     filling = _for_counts(plan)
-    has_old_version = plan.baseline and (plan.fills_baseline or plan.selection.kind == "drill")
+    has_old_version = plan.fills_baseline or plan.selection.kind == "drill"
     cases = [
         case
         for case in plan.gate.fixtures
@@ -58,18 +58,23 @@ def plan_filling(plan: Plan) -> Filling:
     ]
     if not (plan.baseline and has_old_version and cases):
         return filling
-    found = answers_by_input(plan.suite.store, plan.baseline.drawn_in, cases)
+    in_store = answers_by_input(plan.suite.store, plan.baseline.drawn_in, cases)
     wanted, stored = {}, dict(filling.stored)
     for case in cases:
         pairs = min(PAIRS, plan.gate.first_look(case))
-        if case.id in found:
-            answers = list(found[case.id].answers.values())[:pairs]
+        if case.id in in_store:
+            answers = _first_answers(case, in_store[case.id], pairs)
             wanted[case.id] = range(len(answers))
-            stored |= {Key(case.id, n, "baseline"): answer for n, answer in enumerate(answers)}
+            stored |= answers
         elif plan.control:
             wanted[case.id] = range(pairs)
     everything = Round(baseline={**filling.wanted.baseline, **wanted})
     return replace(filling, wanted=everything, stored=stored, only_compared=frozenset(wanted))
+
+
+def _first_answers(case: Fixture, stored: StoredAnswers, most: int) -> dict[Key, Answer]:
+    answers = list(stored.answers.values())[:most]
+    return {Key(case.id, number, "baseline"): answer for number, answer in enumerate(answers)}
 
 
 def _for_counts(plan: Plan) -> Filling:
@@ -84,22 +89,23 @@ def _for_counts(plan: Plan) -> Filling:
         for case in gate.fixtures
         if case.id in lacking or (case.id in gate.entries and stale.intersection(case.check_names))
     ]
-    found = answers_by_input(plan.suite.store, baseline.drawn_in, cases)
+    if not cases:
+        return Filling(stale=stale)
+    in_store = answers_by_input(plan.suite.store, baseline.drawn_in, cases)
     # As many draws as a baseline keeps, whatever this run was told to make.
     usual = replace(gate, draws=plan.suite.spec.gate.draws)
     wanted = {}
-    stored = {}
+    stored: dict[Key, Answer] = {}
     for case in cases:
-        if case.id in found:
-            answers = list(found[case.id].answers.values())[: usual.kept_draws(case)]
+        if case.id in in_store:
+            answers = _first_answers(case, in_store[case.id], usual.kept_draws(case))
             wanted[case.id] = range(len(answers))
-            for number, answer in enumerate(answers):
-                stored[Key(case.id, number, "baseline")] = answer
+            stored |= answers
         elif plan.control or case.rejected:
             wanted[case.id] = range(usual.kept_draws(case))
-    failures = {id: of_case.failures for id, of_case in found.items()}
+    failures = {id: of_case.failures for id, of_case in in_store.items()}
     # A branch that records the same failures confirms that it is no passing incident.
-    confirmed = found.keys() | gate.claimed_failures
+    confirmed = in_store.keys() | gate.claimed_failures
     lost = superseded(plan, (case for case in cases if case.id not in confirmed))
     return Filling(Round(baseline=wanted), stored, failures, stale, lost)
 
@@ -111,16 +117,16 @@ def stale_checks(plan: Plan) -> frozenset[str]:
     """
     assert plan.baseline
     suite, base = plan.suite, plan.selection.base
-    then = ((base and base.extension) or plan.baseline).fingerprints
+    extension = base.extension if base else None
+    then = (extension or plan.baseline).fingerprints
     if not then.check_files:
         return frozenset()
     now = plan.current.beside(then).check_files
     functions = (check.kinds.get("python") for check in suite.spec.checks.values())
     paths = (code_file(check.function, suite.folder) for check in functions if check)
     own_files = set(map(suite.project.files.name_of, paths))
-    if all(
-        now.get(name, old) == old or name in own_files for name, old in then.check_files.items()
-    ):
+    changed = {name for name, old in then.check_files.items() if now.get(name, old) != old}
+    if changed <= own_files:
         return frozenset()
     checks = (check for case in plan.gate.fixtures for check in case.checks)
     return frozenset(check.name for check in checks if check.kind == "python")
@@ -129,13 +135,13 @@ def stale_checks(plan: Plan) -> frozenset[str]:
 def filled(plan: Plan, filling: Filling, drawn: Drawn) -> Plan:
     """Returns the plan with these draws of the baseline's version among its entries."""
     gate = plan.gate
-    answered = {id: own for id, own in drawn.items() if not any(draw.error for draw in own)}
+    answered = {id: draws for id, draws in drawn.items() if not any(draw.error for draw in draws)}
     old_answers = {
-        id: [draw.answer for draw in own[:PAIRS]]
-        for id, own in answered.items()
+        id: [draw.answer for draw in draws[:PAIRS]]
+        for id, draws in answered.items()
         if any(check.compares for check in plan.fixtures[id].checks)
     }
-    answered = {id: own for id, own in answered.items() if id not in filling.only_compared}
+    answered = {id: draws for id, draws in answered.items() if id not in filling.only_compared}
     cases = [plan.fixtures[id] for id in answered]
     earlier = earlier_entries(plan.baseline, cases, plan.current.base)
     graded = entries_of(cases, answered, gate.watched)
@@ -150,7 +156,7 @@ def filled(plan: Plan, filling: Filling, drawn: Drawn) -> Plan:
             new = without_checks(new, must_pass, marks=False)
         if kept:
             kept = without_checks(kept, filling.stale & new.checks.keys())
-            entry = extended(kept, new)
+            entry = extended_entry(kept, new)
         else:
             entry = replace(new, pin=None)
         if case.dataset:
@@ -159,10 +165,10 @@ def filled(plan: Plan, filling: Filling, drawn: Drawn) -> Plan:
             unrecorded.add(id)
         entries[id] = entry
     entries = _without_stale(gate, filling.stale) | keeping_best(entries, earlier)
-    unrecorded_ids = frozenset(unrecorded)
-    gate = replace(gate, entries=entries, unrecorded=unrecorded_ids, superseded=filling.superseded)
-    embeddings = {id: entry.embeddings for id, entry in entries.items()}
-    grader = replace(plan.grader, embeddings=embeddings, old_answers=old_answers)
+    gate = replace(
+        gate, entries=entries, unrecorded=frozenset(unrecorded), superseded=filling.superseded
+    )
+    grader = replace(plan.grader, embeddings=embeddings_of(gate), old_answers=old_answers)
     return replace(plan, gate=gate, grader=grader)
 
 
@@ -171,7 +177,7 @@ def _without_stale(gate: Gate, stale: Set[str]) -> dict[str, BaselineEntry]:
     passes stay: they mean the same whatever the check asks."""
     entries = {}
     for id, entry in gate.entries.items():
-        levels = entry.checks.keys() if entry.dataset else entry.marks.keys() | gate.allowed
+        levels = entry.checks.keys() if entry.dataset else entry.marks.keys() | gate.judged_by_score
         entries[id] = without_checks(entry, stale & set(levels))
     return entries
 
@@ -197,5 +203,7 @@ def _must_pass(
     in_a_new_way = {name for name, _ in failures - set(known)}
     for name in fixture.gating:
         fails = not Count.of(draw.holds(name) for draw in draws).passing
-        if fixture.id not in gate.entries or (fails and name in in_a_new_way - gate.allowed):
+        if fixture.id not in gate.entries or (
+            fails and name in in_a_new_way - gate.judged_by_score
+        ):
             yield name

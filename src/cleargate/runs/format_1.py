@@ -19,7 +19,7 @@ from cleargate.suite.load import Suite
 from cleargate.suite.target import McpSpec, StepSpec, is_tool_function
 from cleargate.targets.http.address import MAY_BE_SECRET, Address
 from cleargate.targets.protocol import TargetSetup
-from cleargate.targets.sandbox import marked
+from cleargate.targets.sandbox import with_test_marker
 
 _SECRET_NAME = re.compile(
     r"KEY(?!WORD)|TOKEN(?!IZ)|SECRET|PASSW|PASSPHRASE|WEBHOOK|AUTH(?!ORS?(_|$))|CREDENTIAL"
@@ -32,8 +32,9 @@ _PASSWORD_IN_ADDRESS = re.compile(r"://[^/\s:@]*:([^/\s]+)@")
 def target_hash(suite: Suite, setup: TargetSetup) -> str:
     spec = suite.spec.target
     # Keys that those records cannot have had. A target that uses one is another target.
-    newer = [spec.api == "responses", spec.auth, *(one.instructions for one in spec.mcp)]
-    newer += [spec.http.auth, spec.http.stream] if spec.http else []
+    newer = [spec.api == "responses", spec.auth, *(server.instructions for server in spec.mcp)]
+    if spec.http:
+        newer += [spec.http.auth, spec.http.stream]
     newer += [spec.arguments, spec.user, spec.template != "jinja", spec.front_matter == "skip"]
     parts = [_parts(suite, setup), setup.scripted, *filter(None, newer)]
     text = json.dumps(parts, ensure_ascii=False)
@@ -43,15 +44,16 @@ def target_hash(suite: Suite, setup: TargetSetup) -> str:
 
 
 def _secrets(suite: Suite) -> Iterator[str]:
-    """What those records left out of the hash. Today's redaction hides more, so it cannot serve."""
+    """Yields what those records left out of the hash. Today's redaction hides more than that."""
     spec = suite.spec.target
     for name, value in suite.variables.items():
         if _SECRET_NAME.search(name):
             yield value
-        elif found := _PASSWORD_IN_ADDRESS.search(value):
-            yield from (found[1], unquote(found[1]))
-    servers = [(one.url, one.headers) for one in (spec.http, *spec.mcp) if one and one.url]
-    for url, headers in [*servers, (spec.base_url or "", spec.headers)]:
+        elif password := _PASSWORD_IN_ADDRESS.search(value):
+            yield from (password[1], unquote(password[1]))
+    servers = (spec.http, *spec.mcp)
+    addresses = [(server.url, server.headers) for server in servers if server and server.url]
+    for url, headers in [*addresses, (spec.base_url or "", spec.headers)]:
         parts = urlsplit(url)
         yield unquote(parts.password or parts.username or "")
         for name, value in Address(url, headers).settings:
@@ -70,18 +72,21 @@ def _parts(suite: Suite, setup: TargetSetup) -> list[Any]:
     spec = suite.spec.target
     response = spec.response.model_dump(exclude={"version"})
     if spec.python:
-        given = [response] if spec.response.model_fields_set - {"version"} else []
-        return [spec.python, _code(spec.python, suite), *given]
+        function = [spec.python, _code(spec.python, suite)]
+        if spec.response.model_fields_set - {"version"}:
+            return [*function, response]
+        return function
     if spec.http:
         return [_address(spec.http.url, spec.http.headers), spec.http.body, response]
     parts: list[Any] = [spec.base_url, setup.schema]
     if spec.chain:
-        parts += [spec.structured_output, response, [_step(one, suite) for one in spec.chain]]
+        parts += [spec.structured_output, response, [_step(step, suite) for step in spec.chain]]
     elif spec.tools or spec.mcp:
-        functions = [[one, is_tool_function(one) and _code(one, suite)] for one in spec.tools]
-        parts += [spec.max_steps, [functions, *(_server(one, suite) for one in spec.mcp)]]
+        functions = [[tool, is_tool_function(tool) and _code(tool, suite)] for tool in spec.tools]
+        parts += [spec.max_steps, [functions, *(_server(server, suite) for server in spec.mcp)]]
     script = spec.script and _code(spec.script, suite)
-    return [*parts, *filter(None, [script, spec.headers and _address("", spec.headers)])]
+    headers = spec.headers and _address("", spec.headers)
+    return parts + [part for part in (script, headers) if part]
 
 
 def _step(step: StepSpec, suite: Suite) -> list[Any]:
@@ -93,13 +98,17 @@ def _step(step: StepSpec, suite: Suite) -> list[Any]:
 
 
 def _server(spec: McpSpec, suite: Suite) -> list[Any]:
-    place = _address(spec.url, marked(spec.headers)) if spec.url else [spec.command, spec.env]
-    return [place, spec.tools, [_program(*one) for one in spec.programs(suite.folder)]]
+    place = (
+        _address(spec.url, with_test_marker(spec.headers)) if spec.url else [spec.command, spec.env]
+    )
+    return [place, spec.tools, [_program(path, root) for path, root in spec.programs(suite.folder)]]
 
 
 def _address(url: str, headers: dict[str, str]) -> str:
     address = Address(url, headers)
-    public = [f"{name}={one}" for name, one in address.settings if not MAY_BE_SECRET.search(name)]
+    public = [
+        f"{name}={value}" for name, value in address.settings if not MAY_BE_SECRET.search(name)
+    ]
     return "\n".join([address.url.partition("?")[0], *public])
 
 

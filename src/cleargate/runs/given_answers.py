@@ -8,17 +8,17 @@ from pathlib import Path
 from typing import Any
 
 from cleargate import limits
-from cleargate.errors import InputError, located, some
+from cleargate.errors import InputError, located, short_list
 from cleargate.files.cells import key
 from cleargate.files.document import as_written, plain
 from cleargate.files.rows import Records, read_records
 from cleargate.model.answer import Answer
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
+from cleargate.targets.application_answer import with_own_report
 from cleargate.targets.conversation import total
 from cleargate.targets.models.batch import batch_answer
 from cleargate.targets.models.protocol import Chat
-from cleargate.targets.own_report import with_own_report
 from cleargate.targets.prompted import Rendered
 
 _COLUMNS = ("id", "answer")
@@ -27,7 +27,7 @@ _COLUMNS = ("id", "answer")
 @dataclass(frozen=True, repr=False)
 class GivenAnswers:
     name: str
-    """The file's."""
+    """The file's name."""
     answers: dict[str, list[Answer]]
     """For each fixture of the run, one or more. A fixture that the file lacks has an error."""
     unknown: tuple[str, ...]
@@ -41,7 +41,7 @@ def read_answers(
     records = read_records(path, _COLUMNS)
     id_column, answer_column = _columns(records)
     known = {fixture.id: fixture for fixture in suite.fixtures}
-    found, unknown = defaultdict(list), []
+    by_fixture, unknown = defaultdict(list), []
     for record in records.rows:
         row = record.values
         with located(record.where):
@@ -51,17 +51,18 @@ def read_answers(
             if not answer_column:
                 value = batch_answer(plain(row), _chat(requests.get(id.strip())))
             if fixture := known.get(id.strip()):
-                is_blank_cell = record.number is not None and not str(value).strip()
-                found[fixture.id].append(_answer(None if is_blank_cell else value, fixture, suite))
+                if record.number is not None and not str(value).strip():  # a blank cell
+                    value = None
+                by_fixture[fixture.id].append(_answer(value, fixture, suite))
             else:
                 unknown.append(id)
-    if not found:
-        cause = f"none of its ids matches a fixture: {some(dict.fromkeys(unknown))}."
-        raise InputError(cause, f"Use the suite's ids, such as {some(known, 3)}.", path)
+    if not by_fixture:
+        cause = f"none of its ids matches a fixture: {short_list(dict.fromkeys(unknown))}."
+        raise InputError(cause, f"Use the suite's ids, such as {short_list(known, 3)}.", path)
     missing = [Answer(error=f"{path.name} has no row with this id", asked=False)]
-    answers = {fixture.id: found.get(fixture.id, missing) for fixture in fixtures}
-    if crowded := [id for id, each in answers.items() if len(each) > limits.DRAWS]:
-        cause = f"{some(crowded)} has over {limits.DRAWS:,} answers, which is the limit."
+    answers = {fixture.id: by_fixture.get(fixture.id, missing) for fixture in fixtures}
+    if crowded := [id for id, of_case in answers.items() if len(of_case) > limits.DRAWS]:
+        cause = f"{short_list(crowded)} has over {limits.DRAWS:,} answers, which is the limit."
         raise InputError(cause, "Give fewer.", path)
     return GivenAnswers(path.name, answers, tuple(dict.fromkeys(unknown)))
 
@@ -71,14 +72,17 @@ def _chat(request: object) -> Chat:
 
 
 def _columns(records: Records) -> tuple[str, str]:
-    """The columns of the id and of the answer. A provider's batch has none for the answer."""
+    """Returns the columns of the id and the answer. A provider's batch has none for the answer."""
     columns = {key(name): name for name in records.columns}
-    if "answer" in columns and (id := columns.get("id") or columns.get("custom_id")):
-        return id, columns["answer"]
+    id_column = columns.get("id") or columns.get("custom_id")
+    if id_column and "answer" in columns:
+        return id_column, columns["answer"]
     is_batch = "custom_id" in columns and columns.keys() & {"response", "result"}
     if is_batch and records.rows[0].number is None:
         return columns["custom_id"], ""
-    cause = f"each row needs an id and an answer, but the columns are: {some(records.columns)}."
+    cause = (
+        f"each row needs an id and an answer, but the columns are: {short_list(records.columns)}."
+    )
     raise InputError(cause, "Name two of them id and answer.", records.path)
 
 
@@ -88,8 +92,8 @@ def _answer(value: Any, fixture: Fixture, suite: Suite) -> Answer:
     if not isinstance(value, list) or len(value) != len(fixture.inputs):
         cause = f"{fixture.id} is a conversation of {len(fixture.inputs)} turns."
         raise InputError(cause, "In JSON Lines, give a list with one answer for each turn.")
-    turns = [_one_turn(one, suite) for one in value]
-    blank = next((one for one in turns if one.error), None)
+    turns = [_one_turn(turn, suite) for turn in value]
+    blank = next((turn for turn in turns if turn.error), None)
     return blank or replace(total(turns), turns=tuple(turns))
 
 

@@ -25,7 +25,6 @@ from cleargate.suite.target import is_tool_function
 from cleargate.targets.http.address import is_credential
 from cleargate.targets.models import server_of
 from cleargate.targets.protocol import TargetSetup
-from cleargate.targets.tools.schemas import written_tools
 from cleargate.targets.version_files import matching_files
 
 _JUDGING = ("contracts", "checks", "fixtures", "gate", "check_files")
@@ -36,7 +35,7 @@ _LOGIN = re.compile(r"(://[^/\s:@]*):\S+@")
 
 
 @dataclass
-class Today:
+class CurrentIdentity:
     """A suite's identity, which grows as its code loads files. All comparisons go through it."""
 
     base: Identity
@@ -59,38 +58,45 @@ class Today:
         if self.restored_files:
             answers = self._kept(self.restored_files()) | self.base.files
         files = _merged(_merged(answers, self.elsewhere), self.base.files)
-        only_checks = {name: one for name, one in checks.items() if name not in files}
+        only_checks = {name: digest for name, digest in checks.items() if name not in files}
         return replace(self.base, files=files, check_files=only_checks)
 
-    def with_behaviour(self, then: Identity, loaded: Callable[[], dict[str, str]]) -> "Today":
+    def with_behaviour(
+        self, then: Identity, loaded: Callable[[], dict[str, str]]
+    ) -> "CurrentIdentity":
         """Returns the identity of that version's answers under today's tests."""
         judging = {name: getattr(self.base, name) for name in _JUDGING}
         return replace(self, base=replace(then, **judging), elsewhere={}, restored_files=loaded)
 
     def add_files(self, files: Mapping[str, str]) -> None:
-        """Take in what another process loaded for answers that this run uses."""
+        """Takes in what another process loaded for answers that this run uses."""
         self.elsewhere = _merged(self.elsewhere, files)
 
     def beside(self, other: Identity) -> Identity:
-        """The identity with today's hash of every file that the other one loaded."""
+        """Returns the identity, with today's hash of every file that the other one loaded."""
         now = self.identity
-        if not other.behaviour and _shown(other.params) == now.params:
+        if not other.behaviour and _redacted(other.params) == now.params:
             now = replace(now, params=other.params)  # older records hid less
         known = now.files | now.check_files
-
         moves = self._moves(other)
 
         def hash_of(name: str) -> str:
-            moved = (new / Path(name).relative_to(old) for old, new in moves if _is_in(name, old))
-            for place in map(Path.as_posix, moved):
-                if (found := self.project.files.hash_now(place)) != MISSING:
-                    return found
+            for old, new in moves:
+                if _is_in(name, old):
+                    moved = new / Path(name).relative_to(old)
+                    digest = self.project.files.hash_now(moved.as_posix())
+                    if digest != MISSING:
+                        return digest
             return known.get(name) or self.project.files.hash_now(name)
 
         def hashes(then: dict[str, str]) -> dict[str, str]:
-            found = {name: hash_of(name) for name in then}
-            renamed = {n for n in then if found[n] == MISSING and then[n] in now.files.values()}
-            return {n: found[n] for n in then if n not in renamed and n not in self.ignored}
+            today = {}
+            for name, old in then.items():
+                digest = hash_of(name)
+                was_renamed = digest == MISSING and old in now.files.values()
+                if not was_renamed and name not in self.ignored:
+                    today[name] = digest
+            return today
 
         return replace(
             now,
@@ -99,69 +105,91 @@ class Today:
         )
 
     def behaviour_changes(self, then: Identity, version: str | None = None) -> list[str]:
-        """Give the record's `version`: an older identity lacks the one that an endpoint got."""
-        sent = None if then.behaviour or not version else self.base.behaviour.get("version")
-        other_version = sent not in (None, fingerprint(version))
-        return self.beside(then).behaviour_changes(then) + ["version"] * other_version
+        """Returns what differs. Pass the record's `version`: an older identity lacks the one that
+        an endpoint was sent."""
+        changes = self.beside(then).behaviour_changes(then)
+        sent = self.base.behaviour.get("version")
+        if version and not then.behaviour and sent not in (None, fingerprint(version)):
+            return [*changes, "version"]
+        return changes
 
     def changes(self, then: Identity) -> list[str]:
-        """Code that has moved may find other files around it, so it must be run where it is."""
-        moved = [f"file.{name}" for name in self.base.files if name not in then.files]
-        return self.beside(then).changes(then) or (moved if then.behaviour else [])
+        """Returns what differs, moved code included: it may find other files around it."""
+        changes = self.beside(then).changes(then)
+        if changes or not then.behaviour:
+            return changes
+        return [f"file.{name}" for name in self.base.files if name not in then.files]
 
     def _moves(self, then: Identity) -> list[tuple[Path, Path]]:
-        """The old and new folder of code that was moved or copied. Its data is read from there."""
-        old = {one: name for name, one in then.files.items() if name not in self.base.files}
-        new = {one: name for name, one in self.base.files.items() if name not in then.files}
-        pairs = {(Path(old[one]).parent, Path(new[one]).parent) for one in old.keys() & new}
+        """Returns the old and new folder of moved or copied code, which reads its data there."""
+        old = {digest: name for name, digest in then.files.items() if name not in self.base.files}
+        new = {digest: name for name, digest in self.base.files.items() if name not in then.files}
+        pairs = {
+            (Path(old[digest]).parent, Path(new[digest]).parent) for digest in old.keys() & new
+        }
         return sorted(pair for pair in pairs if pair[0] != pair[1])
 
     def _kept(self, files: dict[str, str]) -> dict[str, str]:
-        return {name: one for name, one in files.items() if name not in self.ignored}
+        return {name: digest for name, digest in files.items() if name not in self.ignored}
 
 
 def _is_in(name: str, folder: Path) -> bool:
     return Path(name).is_relative_to(folder) and ".." not in Path(name).relative_to(folder).parts
 
 
-def _merged(one: Mapping[str, str], other: Mapping[str, str]) -> dict[str, str]:
-    both = {**one, **other}
-    return {
-        name: both[name] if one.get(name, both[name]) == both[name] else CONFLICT
-        for name in sorted(both)
-    }
+def _merged(first: Mapping[str, str], second: Mapping[str, str]) -> dict[str, str]:
+    """Returns both sets of hashes, with CONFLICT for a file on which they disagree."""
+    merged = dict(first)
+    for name, digest in second.items():
+        if merged.setdefault(name, digest) != digest:
+            merged[name] = CONFLICT
+    return dict(sorted(merged.items()))
 
 
-def identify(suite: Suite, setup: TargetSetup) -> Today:
-    spec, project = suite.spec, suite.project
-    target = spec.target
-    contracts = [one and one.schema for one in (suite.input_contract, suite.output_contract)]
-    # These change what an application is held to, and not what it does, so they end no block.
-    held_to = [target.response.version, target.validates_input]
-    held_to.append(target.extract.expression if target.extract else None)
-    routing = spec.routing and spec.routing.model_dump()
-    fixtures = {
-        f.id: [f.fingerprint, f.critical, sorted(f.tags), f.models] for f in suite.cases_if_any
-    }
-    flags: dict[str, list[Any]] = {
-        name: [one.gating, one.critical, one.tags] for name, one in spec.checks.items()
-    }
-    for name, check in spec.checks.items():
-        flags[name] += [] if check.tolerance is None else [check.tolerance]
-    for row in suite.cases_if_any:
-        if row.dataset:
-            fixtures[row.id].append(row.label)
+def identify(suite: Suite, setup: TargetSetup) -> CurrentIdentity:
+    contracts, fixtures = _contracts_hash(suite), _fixtures_hash(suite)
     current = _without_judging(suite, setup)
+    checks = suite.spec.checks.items()
     base = replace(
         current.base,
-        contracts=fingerprint([contracts, routing, target.parse, *filter(None, held_to)]),
-        checks={name: fingerprint(one.question(suite.folder)) for name, one in spec.checks.items()},
-        fixtures=fingerprint(fixtures),
-        gate=fingerprint([spec.gate.model_dump(mode="json", exclude_defaults=True), flags]),
+        contracts=contracts,
+        checks={name: fingerprint(check.question(suite.folder)) for name, check in checks},
+        fixtures=fixtures,
+        gate=_gate_hash(suite),
     )
     attached = (file.path for case in suite.cases_if_any for file in attachments_in(case.inputs))
-    ignored = current.ignored.union(map(project.files.name_of, attached))
+    ignored = current.ignored.union(map(suite.project.files.name_of, attached))
     return replace(current, base=base, ignored=ignored)
+
+
+def _contracts_hash(suite: Suite) -> str:
+    spec, target = suite.spec, suite.spec.target
+    contracts = (suite.input_contract, suite.output_contract)
+    schemas = [contract and contract.schema for contract in contracts]
+    routing = spec.routing and spec.routing.model_dump()
+    # These change what an application is held to, and not what it does, so they end no block.
+    held_to = [target.response.version, target.validates_input]
+    if target.extract:
+        held_to.append(target.extract.expression)
+    return fingerprint([schemas, routing, target.parse, *filter(None, held_to)])
+
+
+def _fixtures_hash(suite: Suite) -> str:
+    cases: dict[str, list[Any]] = {}
+    for case in suite.cases_if_any:
+        cases[case.id] = [case.fingerprint, case.critical, sorted(case.tags), case.models]
+        if case.dataset:
+            cases[case.id].append(case.label)
+    return fingerprint(cases)
+
+
+def _gate_hash(suite: Suite) -> str:
+    flags: dict[str, list[Any]] = {}
+    for name, check in suite.spec.checks.items():
+        flags[name] = [check.gating, check.critical, check.tags]
+        if check.tolerance is not None:
+            flags[name].append(check.tolerance)
+    return fingerprint([suite.spec.gate.model_dump(mode="json", exclude_defaults=True), flags])
 
 
 def behaviour_of(suite: Suite, setup: TargetSetup, then: Identity) -> Identity:
@@ -169,17 +197,17 @@ def behaviour_of(suite: Suite, setup: TargetSetup, then: Identity) -> Identity:
     return _without_judging(suite, setup).beside(then)
 
 
-def _without_judging(suite: Suite, setup: TargetSetup) -> Today:
+def _without_judging(suite: Suite, setup: TargetSetup) -> CurrentIdentity:
     target, project = suite.spec.target, suite.project
-    settings = {f"settings.{name}": value for name, value in target.settings.items()}
+    params = target.settings
+    if target.model or target.chain:
+        params = target.params | {f"settings.{name}": value for name, value in params.items()}
     parts = _Behaviour(suite, setup)
     code = frozenset(parts.code)
     base = Identity(
         prompt=None if setup.text is None else sha256(setup.text),
         model=target.model,
-        params=_shown(
-            target.params | settings if target.model or target.chain else target.settings
-        ),
+        params=_redacted(params),
         target=target_hash(suite, setup),
         contracts="",
         checks={},
@@ -191,12 +219,12 @@ def _without_judging(suite: Suite, setup: TargetSetup) -> Today:
     )
     # The suite's own files are in the identity already, though `render_prompt` may read them too.
     secrets = suite.spec.secrets
-    own = [suite.path, suite.baseline_path, *(suite.folder / name for name in secrets)]
-    ignored = frozenset([*map(project.files.name_of, own), *map(entry_name, secrets)])
-    return Today(base, project, code, ignored)
+    own_files = [suite.path, suite.baseline_path, *(suite.folder / name for name in secrets)]
+    ignored = frozenset([*map(project.files.name_of, own_files), *map(entry_name, secrets)])
+    return CurrentIdentity(base, project, code, ignored)
 
 
-def _shown(params: dict[str, Any]) -> dict[str, Any]:
+def _redacted(params: dict[str, Any]) -> dict[str, Any]:
     return dict(json.loads(redact_json(json.dumps(params, ensure_ascii=False))))
 
 
@@ -205,7 +233,7 @@ class _Behaviour:
 
     def __init__(self, suite: Suite, setup: TargetSetup) -> None:
         self.suite = suite
-        self.values: dict[str, Any] = {"prompt": [one.whole for one in setup.prompts]}
+        self.values: dict[str, Any] = {"prompt": [prompt.whole for prompt in setup.prompts]}
         if suite.prompt_text and not setup.prompts:
             self.values["prompt"] = [suite.prompt_text.whole]
         self.servers: list[Any] = []
@@ -229,16 +257,19 @@ class _Behaviour:
             "response", target.response.model_dump(exclude_defaults=True, exclude={"version"})
         )
         self._add("schema", setup.schema and json.dumps(setup.schema))  # a model heeds the order
-        self._add("version", setup.version if setup.sends_version else None)
+        if setup.sends_version:
+            self._add("version", setup.version)
         self._add("python", target.python and self._function(target.python))
         self._add("arguments", target.arguments)
-        self._add("template", target.template != "jinja" and target.template)
+        if target.template != "jinja":
+            self._add("template", target.template)
         self._add("user", target.user)
-        self._add("front_matter", any(one.body != one.text for one in setup.prompts))
-        self._add("tools", [self._tool(one) for one in target.tools])
+        self._add("front_matter", any(prompt.body != prompt.text for prompt in setup.prompts))
+        self._add("tools", [self._tool(tool) for tool in target.tools])
         auth = target.http.auth if target.http else target.auth
         self._add("auth", auth and self._function(auth))  # it may change any part of a request
-        self._add("max_steps", target.max_steps if target.tools or target.mcp else None)
+        if target.tools or target.mcp:
+            self._add("max_steps", target.max_steps)
         self._add("chain", list(self._steps()))
         for contract in (suite.spec.input_contract, suite.spec.output_contract):
             self._validator(contract)
@@ -273,7 +304,7 @@ class _Behaviour:
             self.servers += self._server.location.values()
         else:
             weights = self.suite.folder / os.path.expanduser(model.partition("/")[2])  # noqa: PTH111
-            files = [one for one in (weights, *sorted(weights.glob("[!.]*"))) if one.is_file()]
+            files = [path for path in (weights, *sorted(weights.glob("[!.]*"))) if path.is_file()]
             self._add("model's files", list(map(short_hash, files)))
 
     def _add_address(self, prefix: str, url: str, headers: Mapping[str, str]) -> None:
@@ -284,8 +315,10 @@ class _Behaviour:
         query: dict[str, list[str]] = {}
         for name, value in parse_qsl(server.query, keep_blank_values=True):
             query.setdefault(name, []).append(value)
-        self._add_each(f"{prefix}query", {name: ",".join(each) for name, each in query.items()})
-        self._add_each(f"{prefix}headers", {k.lower(): one.strip() for k, one in headers.items()})
+        joined = {name: ",".join(values) for name, values in query.items()}
+        self._add_each(f"{prefix}query", joined)
+        lowered = {name.lower(): value.strip() for name, value in headers.items()}
+        self._add_each(f"{prefix}headers", lowered)
 
     def _steps(self) -> Iterator[Any]:
         suite, target = self.suite, self.suite.spec.target
@@ -298,6 +331,8 @@ class _Behaviour:
     def _tool(self, entry: str | dict[str, Any]) -> Any:
         if is_tool_function(entry):
             return self._function(entry)
+        from cleargate.targets.tools.listed import written_tools
+
         return json.dumps(written_tools(entry, self.suite.folder))
 
     def _validator(self, contract: object) -> None:
@@ -305,13 +340,17 @@ class _Behaviour:
             self._function(contract)
 
     def _function(self, reference: str) -> list[str]:
-        """By content, not by file name. A link counts too: the code finds its data from there."""
+        """Adds a function's files to the code, and returns its name with its file's hash.
+
+        The file's name counts only if it is reached by a link: the code finds its data from there.
+        """
         file, _, name = reference.rpartition(":")
         path = code_file(reference, self.suite.folder)
         self.code.update(code_files(reference, self.suite.folder))
         named = Path(os.path.normpath(self.suite.folder / file))
-        linked = file.endswith(".py") and path.parent != named.parent
-        return [name, short_hash(path), self.suite.project.files.name_of(path) if linked else ""]
+        is_linked = file.endswith(".py") and path.parent != named.parent
+        place = self.suite.project.files.name_of(path) if is_linked else ""
+        return [name, short_hash(path), place]
 
     def _add(self, name: str, value: Any) -> None:
         if value:
@@ -327,7 +366,7 @@ class _Behaviour:
             kept = (name for name in value if not self._is_credential(name, value[name]))
             return {name: self._plain(value[name]) for name in kept}
         if isinstance(value, list | tuple):
-            return [self._plain(one) for one in value]
+            return list(map(self._plain, value))
         if isinstance(value, float) and value.is_integer():
             return int(value)
         return self._without_keys(value) if isinstance(value, str) else value

@@ -74,7 +74,7 @@ class Journal:
     def resume(
         cls, folder: Path, kind: str, changes: Callable[[dict[str, Any]], list[str]]
     ) -> "Journal | None":
-        """The newest unfinished run with no `changes`. Refuses if there are only others."""
+        """Returns the newest unfinished run with no `changes`. Refuses if there are only others."""
         differences = []
         for path in sorted(folder.glob(_NAMES), reverse=True):
             lock = _lock(path)
@@ -99,7 +99,7 @@ class Journal:
 
     @property
     def started_at(self) -> datetime:
-        """Of the first attempt."""
+        """When the first attempt started."""
         return time_of(self.name)
 
     def add(self, key: Key, answer: Answer) -> None:
@@ -120,7 +120,7 @@ class Journal:
             raise unwritable(self._path.parent, error) from None
 
     def close(self, *, finished: bool) -> None:
-        """Removes it too, unless it has answers that a later attempt may want."""
+        """Closes the file, and removes it unless it has answers that a later attempt may want."""
         self._file.close()
         if self.used and (self.outlasts_run or not finished):
             self._lock.release()
@@ -135,7 +135,7 @@ class Journal:
 
 
 def unfinished(folder: Path) -> Iterator[dict[str, Any]]:
-    """What each unfinished run is about, newest first."""
+    """Yields what each unfinished run is about, newest first."""
     for path in sorted(folder.glob(_NAMES), reverse=True):
         with suppress(FileNotFoundError):
             yield _about(path)
@@ -168,7 +168,7 @@ def _answers(path: Path) -> Iterator[tuple[Key, Answer]]:
 
 
 def _files(path: Path) -> dict[str, str]:
-    """Each such line has all the files so far."""
+    """Returns the hashes in the last line of files, as each such line has all of them so far."""
     files = _about(path).get("files", {})
     with path.open("rb") as file:
         for line in file:

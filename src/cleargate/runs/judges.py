@@ -5,10 +5,11 @@ import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 from cleargate.errors import InputError, Outage, located
 from cleargate.model.answer import Answer, Outcome
-from cleargate.runs.spending import ERRORS_IN_A_ROW
+from cleargate.runs.answers import ERRORS_IN_A_ROW
 from cleargate.suite.attachments import attachments_in
 from cleargate.suite.checks.check import Check
 from cleargate.suite.checks.judge import Judge, Question
@@ -18,11 +19,13 @@ from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model, open_model, price_of
-from cleargate.targets.models.embeddings import Embedder, check_embedder, open_embedder
 from cleargate.targets.models.protocol import Chat, Message, Model
 from cleargate.targets.prompted import with_files_read
 
-Paid = Judge | Similar
+if TYPE_CHECKING:
+    from cleargate.targets.models.embeddings import Embedder
+
+PaidTest = Judge | Similar
 """The tests that need a model's reply."""
 _FORMAT_PARAMETERS = frozenset({"response_format", "text", "output_config", "tools"})
 JUDGE_TRIES = 2
@@ -32,7 +35,7 @@ JUDGE_TRIES = 2
 @dataclass(frozen=True)
 class JudgeRequest:
     name: str
-    judge: Paid
+    judge: PaidTest
     question: Question
     decides: bool
     """Its check gates, or its score can block."""
@@ -42,18 +45,20 @@ class JudgeRequest:
         return self.question.key
 
 
-def judged(fixtures: Iterable[Fixture]) -> Iterator[tuple[Check, Paid]]:
+def paid_checks(fixtures: Iterable[Fixture]) -> Iterator[tuple[Check, PaidTest]]:
     for fixture in fixtures:
-        yield from ((one, one.test) for one in fixture.checks if isinstance(one.test, Paid))
+        for check in fixture.checks:
+            if isinstance(check.test, PaidTest):
+                yield check, check.test
 
 
 def scripted_judges(suite: Suite, fixtures: Iterable[Fixture]) -> dict[str, bool]:
-    """By the name of the check: whether it can decide the verdict."""
-    found: dict[str, bool] = {}
-    for check, judge in judged(fixtures):
+    """Returns, by the name of each check with a scripted judge, whether it can decide."""
+    decides: dict[str, bool] = {}
+    for check, judge in paid_checks(fixtures):
         if judge.spec.script:
-            found[check.name] = found.get(check.name) or _decides(suite, check)
-    return found
+            decides[check.name] = decides.get(check.name) or _decides(suite, check)
+    return decides
 
 
 def require_judges(suite: Suite, fixtures: Sequence[Fixture], *, priced: bool) -> None:
@@ -63,20 +68,23 @@ def require_judges(suite: Suite, fixtures: Sequence[Fixture], *, priced: bool) -
         _require_sight(suite, fixture)
     for check, judge in _distinct(fixtures):
         with located(lambda: suite.document.where(()), _role(check.name, judge)):
-            (check_embedder if isinstance(judge, Similar) else check_model)(judge.spec)
+            if isinstance(judge, Similar):
+                from cleargate.targets.models.embeddings import check_embedder
+
+                check_embedder(judge.spec)
+            else:
+                check_model(judge.spec)
             if priced and price_of(judge.spec) is None:
                 cause = f"the price of {judge.spec.model} is unknown, so no limit on cost can hold."
                 raise InputError(cause, "Set its price, or use --max-calls.")
 
 
 def _require_references(fixture: Fixture) -> None:
-    for check, test in judged([fixture]):
-        key = test.spec.reference_from if isinstance(test, Similar) else None
-        if (
-            isinstance(test, Similar)
-            and key
-            and not test.references(fixture.inputs[check.turn], fixture.values)
-        ):
+    for check, test in paid_checks([fixture]):
+        if not isinstance(test, Similar):
+            continue
+        key = test.spec.reference_from
+        if key and not test.references(fixture.inputs[check.turn], fixture.values):
             with fixture.blamed():
                 cause = (
                     f"the check {check.name} compares with the input's {key}, which is not text."
@@ -85,7 +93,7 @@ def _require_references(fixture: Fixture) -> None:
 
 
 def _require_sight(suite: Suite, fixture: Fixture) -> None:
-    for check, judge in judged([fixture]):
+    for check, judge in paid_checks([fixture]):
         is_blind = isinstance(judge, Judge) and judge.spec.images and judge.spec.is_local
         if is_blind and _decides(suite, check) and any(attachments_in(fixture.inputs)):
             with fixture.blamed():
@@ -94,7 +102,7 @@ def _require_sight(suite: Suite, fixture: Fixture) -> None:
 
 
 class Judges:
-    """Lives on one event loop. Making it calls nothing."""
+    """The clients of a run's judges, on one event loop. Making it calls nothing."""
 
     def __init__(self, suite: Suite, grader: Grader) -> None:
         self.grader = grader
@@ -108,7 +116,7 @@ class Judges:
         self._errors: Counter[str] = Counter()
 
     async def open(self, fixtures: Iterable[Fixture]) -> None:
-        """Never cached: a replayed judgement would let a run with live answers ship."""
+        """Opens them with no cache: a replayed judgement would let a run with live answers ship."""
         suite = self._suite
         for check, judge in _distinct(fixtures):
             with located(lambda: suite.document.where(()), _role(check.name, judge)):
@@ -117,10 +125,12 @@ class Judges:
                 except Outage as outage:
                     self._down[_server(judge)] = outage
 
-    def _make(self, judge: Paid) -> Model | Embedder:
+    def _make(self, judge: PaidTest) -> "Model | Embedder":
         suite, server = self._suite, _server(judge)
         given, most = (judge.spec, suite.environment, suite.folder), suite.spec.target.concurrency
         if isinstance(judge, Similar):
+            from cleargate.targets.models.embeddings import open_embedder
+
             return self._embedders.setdefault(server, open_embedder(*given, concurrency=most))
         return self._models.setdefault(server, open_model(*given, concurrency=most))
 
@@ -130,8 +140,11 @@ class Judges:
         await asyncio.gather(*(model.aclose() for model in models))
 
     def wanted(self, fixture: Fixture, answer: Answer, number: int = 0) -> list[JudgeRequest]:
-        """The judges that have no usable reply to this answer yet."""
-        if answer.error is not None or not (checks := list(judged([fixture]))):
+        """Returns the questions about this answer that have no usable reply yet."""
+        if answer.error is not None:
+            return []
+        checks = list(paid_checks([fixture]))
+        if not checks:
             return []
         try:
             turns = self.grader.seen(fixture, answer, number)
@@ -140,7 +153,9 @@ class Judges:
         requests: dict[str, JudgeRequest] = {}
         for check, judge in checks:
             context, decides = turns[check.turn], _decides(self._suite, check)
-            for question in judge.questions(context) if judge(context).passed is None else ():
+            if judge(context).passed is not None:
+                continue
+            for question in judge.questions(context):
                 reply = context.judge_replies.get(question.key)
                 is_usable = reply is not None and judge.read(reply).passed is not None
                 if not is_usable and (decides or question.key not in requests):
@@ -148,11 +163,13 @@ class Judges:
         return list(requests.values())
 
     async def ask(self, request: JudgeRequest, number: int = 0) -> Answer:
-        """A judge that is down stops the run only if the verdict needs it."""
+        """Returns the reply. A judge that is down stops the run only if the verdict needs it."""
         server = _server(request.judge)
         if server not in self._down:
             try:
-                return self._counted(server, *await self._reply(request, number))
+                reply, outcome = await self._reply(request, number)
+                self._count_errors(server, outcome)
+                return reply
             except Outage as outage:
                 self._down[server] = outage
         down = self._down[server]
@@ -166,7 +183,8 @@ class Judges:
         if isinstance(judge, Similar):
             texts = judge.texts(request.question.context)
             vectors, reply = await self._embedders[server].embed(texts)
-            reply = replace(reply, text=judge.reply_text(vectors)) if vectors else reply
+            if vectors:
+                reply = replace(reply, text=judge.reply_text(vectors))
             return reply, judge.read(reply)
         try:
             messages = with_files_read(judge.messages(request.question, self._suite.today))
@@ -202,16 +220,15 @@ class Judges:
         self._takes_schema[server] = False
         return None
 
-    def _counted(self, server: str, judge_reply: Answer, outcome: Outcome) -> Answer:
+    def _count_errors(self, server: str, outcome: Outcome) -> None:
         self._errors[server] = self._errors[server] + 1 if outcome.passed is None else 0
         if self._errors[server] >= ERRORS_IN_A_ROW:
             cause = f"{ERRORS_IN_A_ROW} replies in a row were of no use; {outcome.reason}."
             self._down[server] = Outage(cause, "Fix that, then run again with --resume.")
-        return judge_reply
 
 
 def with_judge_reply(answer: Answer, key: str, judge_reply: Answer) -> Answer:
-    """A reply that it replaces was paid for too, so it stays under another key."""
+    """Returns the answer with this reply. One that it replaces was paid for, so it is kept too."""
     judge_replies = dict(answer.judge_replies)
     if key in judge_replies and judge_replies[key].error is None:
         judge_replies[f"{key}/unusable-{len(judge_replies)}"] = judge_replies[key]
@@ -222,15 +239,17 @@ def _decides(suite: Suite, check: Check) -> bool:
     return check.gating or check.compares == "gates" or check.name in suite.spec.gate.scores
 
 
-def _role(check: str, judge: Paid) -> str:
-    return f"the {'embedding model' if isinstance(judge, Similar) else 'judge'} of {check}"
+def _role(check: str, judge: PaidTest) -> str:
+    noun = "embedding model" if isinstance(judge, Similar) else "judge"
+    return f"the {noun} of {check}"
 
 
-def _server(judge: Paid) -> str:
-    """Checks on one model share its connections, its pace and its memory."""
+def _server(judge: PaidTest) -> str:
+    """Returns a key for the model, whose connections, pace and memory its checks share."""
     return type(judge).__name__ + judge.spec.model_dump_json(include=set(ModelSpec.model_fields))
 
 
-def _distinct(fixtures: Iterable[Fixture]) -> list[tuple[Check, Paid]]:
-    judges = {id(judge): (check, judge) for check, judge in judged(fixtures)}
+def _distinct(fixtures: Iterable[Fixture]) -> list[tuple[Check, PaidTest]]:
+    """Returns one check for each server."""
+    judges = {id(judge): (check, judge) for check, judge in paid_checks(fixtures)}
     return list({_server(judge): (check, judge) for check, judge in judges.values()}.values())

@@ -12,7 +12,7 @@ from pydantic import FiniteFloat
 
 from cleargate.gate.best import raised_by_later_runs
 from cleargate.gate.draws import Drawn
-from cleargate.gate.levels import level_of
+from cleargate.gate.entries import level_of
 from cleargate.gate.rules import DEEP_BASELINE_DRAWS, TESTABLE_DRAWS, Gate
 from cleargate.model.baseline import Baseline, Count, Level
 from cleargate.model.identity import Identity
@@ -24,7 +24,7 @@ _RUNS = 4
 """Only the first few runs deepen a baseline, so that a slow decline never becomes the norm."""
 
 
-class Evidence(Record):
+class LaterCounts(Record):
     """The first draws of a CLEAR run of the baseline's version. Every case got those."""
 
     checks: dict[str, str]
@@ -42,9 +42,9 @@ def with_later_runs(gate: Gate, store: Store, baseline: Baseline, now: Identity)
         raised = raised_by_later_runs(gate, list(_levels(gate, store, names[-_RUNS:], now)))
     later: dict[str, dict[str, Count]] = {}
     is_independent = baseline.fingerprints.params.get("seed") is None
-    if gate.promises and _is_shallow(baseline) and is_independent:
+    if gate.standalone_fixtures and _is_shallow(baseline) and is_independent:
         for levels in _levels(gate, store, names[:_RUNS], now):
-            for fixture in gate.promises:
+            for fixture in gate.standalone_fixtures:
                 if fixture.id in levels and fixture.id not in raised:
                     _add(later.setdefault(fixture.id, {}), levels[fixture.id])
     return replace(gate, entries={**gate.entries, **raised}, later=later, raised=frozenset(raised))
@@ -60,7 +60,7 @@ def _levels(
 ) -> Iterator[dict[str, Level]]:
     """Yields each run's results by case, without those of checks that were edited since."""
     for name in names:
-        if (evidence := store.get(KIND, name, Evidence)) is None:
+        if (evidence := store.get(KIND, name, LaterCounts)) is None:
             continue
         every = evidence.checks.keys() | now.checks.keys()
         edited = {check for check in every if evidence.checks.get(check) != now.checks.get(check)}
@@ -70,7 +70,7 @@ def _levels(
             marks = evidence.marks.get(case.fingerprint, {}).items()
             level = Level(
                 {check: count for check, count in counts if check not in edited and count.draws},
-                {check: found for check, found in marks if check not in edited},
+                {check: values for check, values in marks if check not in edited},
             )
             if level:
                 levels[case.id] = level
@@ -84,14 +84,12 @@ def keep_evidence(
     deepens = _is_shallow(baseline) and len(_names(store, baseline)) < _RUNS
     if not (deepens or _can_rise(baseline)):
         return
-    levels = {
-        case.fingerprint: level_of(
-            case, drawn[case.id][: 1 if gate.seeded else gate.first_look(case)]
-        )
-        for case in gate.fixtures
-        if gate.recorded(case)
-    }
-    evidence = Evidence(
+    levels = {}
+    for case in gate.fixtures:
+        if gate.recorded(case):
+            count = 1 if gate.seeded else gate.first_look(case)
+            levels[case.fingerprint] = level_of(case, drawn[case.id][:count])
+    evidence = LaterCounts(
         checks=now.checks,
         counts={fingerprint: level.checks for fingerprint, level in levels.items()},
         marks={fingerprint: level.marks for fingerprint, level in levels.items() if level.marks},

@@ -48,8 +48,9 @@ class TargetRespondent:
         await self.target.aclose()
 
 
-class Live:
-    """With no respondent for a draw's side, it only has an answer that is there judged."""
+class LiveSource:
+    """Asks for each missing answer, then has it judged. On a side with no respondent, it only has
+    the answers judged that another source gave."""
 
     def __init__(
         self,
@@ -95,7 +96,8 @@ class Live:
             return False
         if answers.has(key):
             return bool(self.unjudged(key, answers))
-        return (self._candidate if key.side == "candidate" else self._control) is not None
+        respondent = self._candidate if key.side == "candidate" else self._control
+        return respondent is not None
 
     def _opened(self, keys: Sequence[Key], answers: Answers) -> Loop | None:
         """Opens what these draws need, once. Returns None if the run cannot go on."""
@@ -118,8 +120,12 @@ class Live:
         return self._loop
 
     async def _aclose(self) -> None:
-        opened = [self._candidate, self._control if self._is_control_open else None]
-        await asyncio.gather(self.judges.aclose(), *(each.aclose() for each in opened if each))
+        closing = [self.judges.aclose()]
+        if self._candidate:
+            closing.append(self._candidate.aclose())
+        if self._control and self._is_control_open:
+            closing.append(self._control.aclose())
+        await asyncio.gather(*closing)
 
     async def _ask_all(self, keys: Sequence[Key], answers: Answers) -> None:
         queue = iter(keys)
@@ -205,7 +211,7 @@ def ask_once(
     An outage keeps what was paid for, and is left in `answers.stop`.
     """
     by_id = {fixture.id: fixture for fixture in fixtures}
-    live = Live(suite, grader or Grader(), by_id, respondent)
+    live = LiveSource(suite, grader or Grader(), by_id, respondent)
     answers.wanted = len(by_id)
     try:
         live.fetch([Key(id, 0) for id in by_id], answers)

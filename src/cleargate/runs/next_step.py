@@ -6,9 +6,9 @@ from collections.abc import Collection, Sequence
 from cleargate.gate.preferences import NOUN as PREFERENCE
 from cleargate.gate.result import Status, Verdict
 from cleargate.gate.verdict import Decision
-from cleargate.model.fall import Fall, Uncompared, is_the_models
+from cleargate.model.fall import Fall, Uncompared, are_all_from_best, is_the_models
 from cleargate.model.identity import in_words
-from cleargate.model.step import Step
+from cleargate.model.note import Step
 from cleargate.runs.plan import Plan
 
 _MOST_IDS = 8
@@ -107,7 +107,7 @@ def _after_a_block(plan: Plan, falls: Sequence[Fall], is_live: bool) -> Step:
         return Step(text, command_of(plan, "run"))
     if is_the_models(falls):
         return Step("Check the model's provider, then run it again:", command_of(plan, "run"))
-    if all(fall.from_best for fall in falls):
+    if are_all_from_best(falls):
         return to_lower_best_level(command_of(plan, "baseline"))
     ids = list(dict.fromkeys(fall.subject.name for fall in of_cases))
     flags = "".join(f" --id {shlex.quote(id)}" for id in ids)

@@ -1,19 +1,19 @@
 """The steps before the first call: load the fixtures, build the prompts, refuse what is wrong."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime
 from fnmatch import fnmatchcase
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cleargate.errors import InputError, Refusal
 from cleargate.gate.rules import Gate
 from cleargate.ledger import Ledger
 from cleargate.model.baseline import Baseline
-from cleargate.model.identity import in_words
+from cleargate.model.identity import Application, in_words
 from cleargate.model.release import Deployment
-from cleargate.runs.base_ref import Base, read_base
 from cleargate.runs.baseline_file import (
     edited_checks,
     read_baseline,
@@ -22,11 +22,10 @@ from cleargate.runs.baseline_file import (
     require_fresh,
     usable_entries,
 )
-from cleargate.runs.branch import with_branch
+from cleargate.runs.branch import BaseRevision, read_base, with_branch
 from cleargate.runs.control import Control, baseline_draws, control_of
 from cleargate.runs.copies import OldFiles
-from cleargate.runs.given_answers import GivenAnswers, read_answers
-from cleargate.runs.identity import Today, identify
+from cleargate.runs.identity import CurrentIdentity, identify
 from cleargate.runs.inputs import require_inputs_sent
 from cleargate.runs.journal import unfinished
 from cleargate.runs.judges import require_judges
@@ -40,6 +39,9 @@ from cleargate.suite.spec import DrawCount, read_draws
 from cleargate.targets.kinds import make_target
 from cleargate.targets.models import price_of
 from cleargate.targets.protocol import Target, TargetSetup
+
+if TYPE_CHECKING:
+    from cleargate.runs.given_answers import GivenAnswers
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,7 +58,7 @@ class Selection:
     calling: Calling = field(default_factory=Calling)
     made_up: bool = False
     """A drill changed the prompt or the inputs, so the answers are no real version's."""
-    base: Base | None = None
+    base: BaseRevision | None = None
     """With `--base-ref`. Its baseline is then the one above, unless it has none."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
@@ -69,7 +71,7 @@ class Plan:
     target: Target[Any]
     requests: dict[str, Any]
     """By fixture; none for an input that the contract rejects."""
-    current: Today
+    current: CurrentIdentity
     ledger: Ledger
     gate: Gate
     grader: Grader
@@ -78,7 +80,7 @@ class Plan:
     """Why the baseline's version cannot be run again."""
     old_files: OldFiles | None = None
     """Set if the behaviour is not the baseline's."""
-    given: GivenAnswers | None = None
+    given: "GivenAnswers | None" = None
     fills_baseline: bool = False
     """What the baseline lacks is made up for before the first draw, where that can be done."""
 
@@ -89,6 +91,10 @@ class Plan:
     @property
     def baseline(self) -> Baseline | None:
         return self.selection.baseline
+
+    @property
+    def baseline_application(self) -> Application | None:
+        return self.baseline.application if self.baseline else None
 
     @property
     def version(self) -> str | None:
@@ -117,12 +123,10 @@ class Plan:
     @property
     def is_baselined(self) -> bool:
         """Whether the baseline was drawn on today's behaviour."""
-        return bool(
-            self.baseline
-            and not self.current.behaviour_changes(
-                self.baseline.fingerprints, self.baseline.prompt_version
-            )
-        )
+        baseline = self.baseline
+        if baseline is None:
+            return False
+        return not self.current.behaviour_changes(baseline.fingerprints, baseline.prompt_version)
 
     @property
     def repeats_baseline(self) -> bool:
@@ -144,33 +148,32 @@ def plan_run(suite: str | Path | Suite, options: Options) -> Plan:
 
 
 def load_fixtures(suite: str | Path | Suite, options: Options) -> Selection:
-    """A loaded suite is taken as it is; a path is read with the options' changes to its target."""
+    """Returns what the options select. A loaded suite is taken as it is; a path is read with the
+    options' changes to its target."""
+    _refuse_conflicts_with_answers(options)
     day = None
-    for name in ("draws", "resume", "cache", "rejudge", "shards") if options.answers else ():
-        if getattr(options, name):
-            raise InputError(
-                f"--answers asks the target nothing, so --{name} cannot apply.", "Leave one out."
-            )
     if options.rejudge:
-        stored = find_run(
-            (suite if isinstance(suite, Suite) else load_suite(suite)).store, options.rejudge
-        )
-        options, day = repeating(stored, options), stored.today
+        as_written = suite if isinstance(suite, Suite) else load_suite(suite)
+        stored = find_run(as_written.store, options.rejudge)
+        options, day = rejudging_options(stored, options), stored.today
     if not isinstance(suite, Suite):
         suite = load_suite(suite, **options.target_changes)
     if options.resume and not options.rejudge:
         day = _day_of_unfinished(suite, options)
     if day and day != suite.today:  # answers from another day are judged by that day's dates
         suite = replace(suite, today=day)
-    for name in ("max_calls", "max_cost"):
-        if (limit := getattr(options, name)) is not None and not limit >= 0:
-            raise InputError(f"{name.replace('_', '-')} is {limit}.", "Give 0 or more.")
-    base = read_base(suite, options.base_ref) if options.base_ref is not None else None
+    for flag, limit in (("max-calls", options.max_calls), ("max-cost", options.max_cost)):
+        if limit is not None and not limit >= 0:  # NaN too
+            raise InputError(f"{flag} is {limit}.", "Give 0 or more.")
+    base = None if options.base_ref is None else read_base(suite, options.base_ref)
+    fixtures = [] if options.kind == "shadow" else select(suite.fixtures, options.tags, options.ids)
+    draws = suite.spec.gate.draws if options.draws is None else parse_draws(options.draws)
+    baseline = _baseline_to_hold_to(suite, options, base)
     return Selection(
         suite,
-        [] if options.kind == "shadow" else select(suite.fixtures, options.tags, options.ids),
-        suite.spec.gate.draws if options.draws is None else parse_draws(options.draws),
-        (base.baseline or base.of_branch) if base else _baseline_to_hold_to(suite, options),
+        fixtures,
+        draws,
+        baseline,
         options.kind,
         options.tags,
         options.ids,
@@ -179,32 +182,43 @@ def load_fixtures(suite: str | Path | Suite, options: Options) -> Selection:
     )
 
 
-def _baseline_to_hold_to(suite: Suite, options: Options) -> Baseline | None:
+def _refuse_conflicts_with_answers(options: Options) -> None:
+    for name in ("draws", "resume", "cache", "rejudge", "shards"):
+        if options.answers and getattr(options, name):
+            cause = f"--answers asks the target nothing, so --{name} cannot apply."
+            raise InputError(cause, "Leave one out.")
+
+
+def _baseline_to_hold_to(
+    suite: Suite, options: Options, base: BaseRevision | None
+) -> Baseline | None:
+    if base:
+        return base.baseline or base.of_branch
     if not options.as_deployed:
         return read_baseline(suite)
     ledger = Ledger(suite.store)
-    own = ledger.live_baseline
-    if own is None or options.prompt not in (None, own.prompt_version):
+    deployed = ledger.live_baseline
+    if deployed is None or options.prompt not in (None, deployed.prompt_version):
         return read_baseline(suite)
     in_file = readable_baseline(suite)
     assert ledger.live
-    if in_file and in_file.descends_from(own):
-        is_of_live = ledger.live.is_named(in_file.prompt_version, in_file.fingerprints)
-        return in_file if is_of_live else own
-    return own
+    if not (in_file and in_file.descends_from(deployed)):
+        return deployed
+    is_of_live = ledger.live.is_named(in_file.prompt_version, in_file.fingerprints)
+    return in_file if is_of_live else deployed
 
 
-def repeating(run: Run, options: Options) -> Options:
-    """With what that run ran, and its selection and draws unless `options` names others."""
-    selected = options.tags or options.ids
+def rejudging_options(run: Run, options: Options) -> Options:
+    """Returns options that judge that run again, with its selection and draws unless `options`
+    names others."""
+    if not (options.tags or options.ids):
+        options = replace(options, tags=run.selected_tags, ids=run.selected_ids)
     return replace(
         options,
         rejudge=run.run_id,
         prompt=run.prompt_version,
         model=run.fingerprints.model,
         draws=options.draws or run.draws,
-        tags=options.tags if selected else run.selected_tags,
-        ids=options.ids if selected else run.selected_ids,
     )
 
 
@@ -217,79 +231,89 @@ def _day_of_unfinished(suite: Suite, options: Options) -> date | None:
 
 
 def build_prompts(selection: Selection) -> Plan:
-    suite, baseline, calling = selection.suite, selection.baseline, selection.calling
+    """Returns the plan, or refuses a run that could not work. Nothing is called."""
+    suite, calling = selection.suite, selection.calling
     target = make_target(suite)
     current, ledger = identify(suite, target.setup), Ledger(suite.store)
     shipped = ledger.deployments
-    # A drill breaks the text on purpose, and a prompt_file's text is its own name.
-    if selection.kind != "drill" and not suite.prompt_path:
-        _require_own_text(suite, target.setup, current.base.prompt, baseline, shipped)
-    if selection.kind == "compare":  # pins would favour the variant that they were drawn on
-        baseline = None
-    elif selection.kind != "baseline":
-        own = selection.base.of_branch if selection.base else None
-        require_fresh(suite, own or baseline, current.base)
-    if calling.rejudge and selection.kind == "run":
-        _require_same_version(find_run(suite.store, calling.rejudge), current)
-    model = target.setup.model
-    is_opaque = suite.spec.target.http and not suite.spec.target.traces
-    if calling.max_cost is not None and is_opaque and not calling.rejudge:
-        cause = "this target reports no cost, so a limit on cost cannot be kept."
-        raise InputError(cause, "Set target.traces, or use --max-calls.")
-    if calling.max_cost is not None and model and price_of(model) is None:
-        cause = f"the price of {model.model} is unknown, so a limit on cost cannot be kept."
-        raise InputError(cause, "Set target.price, or use --max-calls.")
+    _require_comparable(selection, target.setup, current, shipped)
+    _require_known_cost(selection, target.setup)
     drawn, skipped = _by_model(selection.fixtures, current.base.model)
     require_judges(suite, drawn, priced=calling.max_cost is not None)
-    requests = {}
-    for fixture in drawn:
-        if not fixture.rejected:
-            with fixture.blamed():
-                requests[fixture.id] = target.prepare(fixture)
+    requests = _requests(target, [fixture for fixture in drawn if not fixture.rejected])
     if not selection.made_up:
         require_inputs_sent(suite, target, requests)
-    spec = suite.spec
+
+    # In a comparison, pins would favour the variant that they were drawn on.
+    baseline = None if selection.kind == "compare" else selection.baseline
+    model = target.setup.model
     gate = Gate(
         drawn,
         usable_entries(baseline, drawn, current.base, shipped),
-        spec.gate,
+        suite.spec.gate,
         selection.draws,
-        routing=spec.routing,
+        routing=suite.spec.routing,
         skipped=skipped,
         partial=len(selection.fixtures) < len(suite.cases_if_any),
         baseline_draws=baseline_draws(suite),
         seeded=bool(model and model.params.get("seed") is not None),
     )
-    grader = Grader(
+    plan = Plan(selection, target, requests, current, ledger, gate, _grader(suite, gate))
+    plan = _with_changes(plan)
+    plan = _with_answers(plan, Path(calling.answers)) if calling.answers else _with_evidence(plan)
+    return _with_base(plan)
+
+
+def _requests(target: Target[Any], fixtures: Iterable[Fixture]) -> dict[str, Any]:
+    requests = {}
+    for fixture in fixtures:
+        with fixture.blamed():
+            requests[fixture.id] = target.prepare(fixture)
+    return requests
+
+
+def _grader(suite: Suite, gate: Gate) -> Grader:
+    spec = suite.spec
+    return Grader(
         suite.output_contract,
         spec.routing,
         lenient=spec.target.parse == "lenient",
         extract=spec.target.extract,
-        fields=tuple({one.field for each in (spec.gate.bounds, spec.gate.watch) for one in each}),
+        fields=tuple(
+            {rule.field for rules in (spec.gate.bounds, spec.gate.watch) for rule in rules}
+        ),
         scored=frozenset(spec.gate.scores),
-        embeddings={id: entry.embeddings for id, entry in gate.entries.items()},
+        embeddings=embeddings_of(gate),
     )
-    plan = _with_changes(Plan(selection, target, requests, current, ledger, gate, grader))
-    plan = _with_answers(plan, Path(calling.answers)) if calling.answers else _with_evidence(plan)
-    if selection.base:
-        is_endpoint = spec.target.http is not None
-        gate = with_branch(plan.gate, selection.base, current.base, ledger, is_endpoint=is_endpoint)
-        embeddings = {id: entry.embeddings for id, entry in gate.entries.items()}
-        plan = replace(plan, gate=gate, grader=replace(grader, embeddings=embeddings))
-    return plan
+
+
+def embeddings_of(gate: Gate) -> dict[str, dict[str, str]]:
+    """Returns the embeddings of the baseline's answers, by case."""
+    return {id: entry.embeddings for id, entry in gate.entries.items()}
+
+
+def _with_base(plan: Plan) -> Plan:
+    """Under `--base-ref`, adds what the branch's own baseline can be trusted for."""
+    base = plan.selection.base
+    if base is None:
+        return plan
+    is_endpoint = plan.suite.spec.target.http is not None
+    gate = with_branch(plan.gate, base, plan.current.base, plan.ledger, is_endpoint=is_endpoint)
+    return replace(plan, gate=gate, grader=replace(plan.grader, embeddings=embeddings_of(gate)))
 
 
 def _with_changes(plan: Plan) -> Plan:
-    """With what has changed in the suite since the baseline, for the runs that are held to it."""
+    """Adds what has changed in the suite since the baseline, for the runs that are held to it."""
     baseline, gate, kind = plan.baseline, plan.gate, plan.selection.kind
     if baseline is None or kind not in ("run", "baseline", "replay"):
         return plan
     entries = baseline.fixtures.values()
     is_whole = not gate.partial and kind != "replay"
+    removed = removed_rows(baseline, plan.suite.fixtures) if is_whole else ()
     edited = edited_checks(baseline, plan.current.base) & baseline.fingerprints.checks.keys()
     gate = replace(
         gate,
-        removed=removed_rows(baseline, plan.suite.fixtures) if is_whole else (),
+        removed=removed,
         edited_checks=frozenset(edited),
         graded_checks=frozenset(name for entry in entries for name in entry.marks),
         must_compare=kind != "baseline",
@@ -298,6 +322,8 @@ def _with_changes(plan: Plan) -> Plan:
 
 
 def _with_answers(plan: Plan, file: Path) -> Plan:
+    from cleargate.runs.given_answers import read_answers
+
     fixtures = [plan.fixtures[id] for id in plan.requests]
     given = read_answers(file, plan.suite, fixtures, plan.requests)
     counts = {id: len(answers) for id, answers in given.answers.items()}
@@ -306,7 +332,7 @@ def _with_answers(plan: Plan, file: Path) -> Plan:
 
 
 def _with_evidence(plan: Plan) -> Plan:
-    """With what the baseline's version can add to its counts: control draws, and its later runs."""
+    """Adds what the baseline's version can tell beyond its counts: control draws, later runs."""
     suite, baseline, gate = plan.suite, plan.baseline, plan.gate
     kind, target = plan.selection.kind, suite.spec.target
     if baseline is None or kind in ("wobble", "compare"):
@@ -315,9 +341,8 @@ def _with_evidence(plan: Plan) -> Plan:
     if not same and kind != "drill":
         old = OldFiles(suite, plan.current, baseline.fingerprints, baseline)
         try:
-            plan = replace(
-                plan, old_files=old, control=control_of(suite, baseline, old, plan.fixtures)
-            )
+            control = control_of(suite, baseline, old, plan.fixtures)
+            plan = replace(plan, old_files=old, control=control)
         except Refusal as refusal:
             plan = replace(plan, old_files=old, no_control=refusal)
     gate = replace(
@@ -337,15 +362,40 @@ def with_control_answering(plan: Plan) -> Plan:
     """
     if not (plan.control and plan.baseline):
         raise plan.no_control or Refusal("it is not at hand.")
-    target, requests = plan.control.target, {}
-    for id in plan.requests:
-        with plan.fixtures[id].blamed():
-            requests[id] = target.prepare(plan.fixtures[id])
+    target = plan.control.target
+    requests = _requests(target, (plan.fixtures[id] for id in plan.requests))
     loaded = getattr(target, "files_read", dict)  # only a version that runs in a copy has it
     current = plan.current.with_behaviour(plan.baseline.fingerprints, loaded)
     gate = replace(plan.gate, controlled=False, unchanged=True)
     plan = replace(plan, target=target, requests=requests, current=current, gate=gate)
     return replace(plan, control=None, old_files=None)
+
+
+def _require_comparable(
+    selection: Selection, setup: TargetSetup, current: CurrentIdentity, shipped: list[Deployment]
+) -> None:
+    """Refuses a run whose version, baseline or stored answers are not what they are taken for."""
+    suite, baseline, kind = selection.suite, selection.baseline, selection.kind
+    # A drill breaks the text on purpose, and a prompt_file's text is its own name.
+    if kind != "drill" and not suite.prompt_path:
+        _require_own_text(suite, setup, current.base.prompt, baseline, shipped)
+    if kind not in ("compare", "baseline"):
+        of_branch = selection.base.of_branch if selection.base else None
+        require_fresh(suite, of_branch or baseline, current.base)
+    if selection.calling.rejudge and kind == "run":
+        _require_same_version(find_run(suite.store, selection.calling.rejudge), current)
+
+
+def _require_known_cost(selection: Selection, setup: TargetSetup) -> None:
+    calling, target = selection.calling, selection.suite.spec.target
+    if calling.max_cost is None:
+        return
+    if target.http and not target.traces and not calling.rejudge:
+        cause = "this target reports no cost, so a limit on cost cannot be kept."
+        raise InputError(cause, "Set target.traces, or use --max-calls.")
+    if setup.model and price_of(setup.model) is None:
+        cause = f"the price of {setup.model.model} is unknown, so a limit on cost cannot be kept."
+        raise InputError(cause, "Set target.price, or use --max-calls.")
 
 
 def _require_own_text(
@@ -358,19 +408,22 @@ def _require_own_text(
     """A version is its text, so a name that was baselined or deployed cannot take another."""
     if setup.version is None or text_hash is None:
         return
-    known = [("baselined", baseline.versions.get(setup.version))] if baseline else []
-    known += [("deployed", one.prompt_sha256) for one in shipped if one.version == setup.version]
+    known = []
+    if baseline:
+        known.append(("baselined", baseline.versions.get(setup.version)))
+    known += [("deployed", past.prompt_sha256) for past in shipped if past.version == setup.version]
+    where = setup.prompts[0].path if len(setup.prompts) == 1 else suite.path
     for how, earlier in known:
         if earlier not in (None, text_hash):
             raise Refusal(
                 f"the text of version {setup.version} differs from what was {how} under that name.",
                 "Save the edit under a new name, restore this version's text, then run with "
                 "--prompt NEW.",
-                setup.prompts[0].path if len(setup.prompts) == 1 else suite.path,
+                where,
             )
 
 
-def _require_same_version(stored: Run, current: Today) -> None:
+def _require_same_version(stored: Run, current: CurrentIdentity) -> None:
     """Stored answers say nothing of another text. Code may differ: it can hold the checks too."""
     of_code = ("file", "code", "python", "tools", "chain", "target")
     changes = current.behaviour_changes(stored.fingerprints)
@@ -392,8 +445,11 @@ def _by_model(fixtures: list[Fixture], model: str | None) -> tuple[list[Fixture]
     drawn: list[Fixture] = []
     skipped: list[Fixture] = []
     for fixture in fixtures:
-        suits = not fixture.models or any(fnmatchcase(model or "", one) for one in fixture.models)
-        (drawn if suits else skipped).append(fixture)
+        patterns = fixture.models
+        if not patterns or any(fnmatchcase(model or "", pattern) for pattern in patterns):
+            drawn.append(fixture)
+        else:
+            skipped.append(fixture)
     if not drawn:
         fix = f"Pass --model with one of: {', '.join(skipped[0].models)}."
         raise InputError("nothing is left to run: every fixture needs another model.", fix)

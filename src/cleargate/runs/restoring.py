@@ -29,7 +29,7 @@ from cleargate.application.project import forget, project_of
 from cleargate.application.variables import variable_in
 from cleargate.application.worker import Start
 from cleargate.application.workers import Workers
-from cleargate.errors import CleargateError, Outage, Refusal, some
+from cleargate.errors import CleargateError, Outage, Refusal, short_list
 from cleargate.model.answer import Answer
 from cleargate.model.identity import in_words
 from cleargate.runs.copies import OldFiles, is_file
@@ -44,24 +44,24 @@ from cleargate.targets.version_files import matching_files
 def require_restorable(suite: Suite, old: OldFiles) -> None:
     """Raises Refusal if anything that the old version needs is known to be out of reach."""
     if names := list(filter(None, map(variable_in, old.changed))):
-        cause = f"the variable {some(names)} has changed, and no variable's value is kept."
+        cause = f"the variable {short_list(names)} has changed, and no variable's value is kept."
         raise Refusal(cause, "To have both values run, pass it in target.settings.")
     target = suite.spec.target
     for reference in filter(None, [target.script, target.auth]):
-        own = map(suite.project.files.name_of, code_files(reference, suite.folder))
-        if edited := [name for name in own if name in old.changed]:
-            cause = f"{some(edited)} has changed, and {reference} runs only as it is today."
+        files = map(suite.project.files.name_of, code_files(reference, suite.folder))
+        if edited := [name for name in files if name in old.changed]:
+            cause = f"{short_list(edited)} has changed, and {reference} runs only as it is today."
             raise Refusal(cause, "Keep it in a file of its own.")
     # Today's suite file may do as well as the old one. The identity will tell.
     needed = (name for name in old.changed if is_file(name) and name != suite.path.name)
     lost = [name for name in needed if old.hashes[name] != MISSING and old.content(name) is None]
     if lost:
-        cause = f"neither the store nor git's history has {some(lost)} as it was."
+        cause = f"neither the store nor git's history has {short_list(lost)} as it was."
         raise Refusal(cause, old.how_to_find())
 
 
 class RestoredTarget:
-    """Nothing is copied or imported until it is first used, as most runs never ask it."""
+    """An older version's target. It is copied and imported on first use: most runs never ask it."""
 
     def __init__(
         self,
@@ -114,16 +114,17 @@ class RestoredTarget:
         suite = self._suite
         temporary = Path(tempfile.mkdtemp(prefix="cleargate-")).resolve()
         top = _top_folder(suite, self._old)
-        moved = (top, temporary / (top.name or "project"))
-        folder = moved[1] / suite.folder.relative_to(top)
+        copied_top = temporary / (top.name or "project")
+        folder = copied_top / suite.folder.relative_to(top)
         weakref.finalize(self, _remove, temporary, folder)
         try:
-            _copy_project(suite, self._old, *moved)
+            _copy_project(suite, self._old, top, copied_top)
         except OSError as error:
             cause = f"the old code cannot be copied to {temporary}: {error.strerror}."
             raise Outage(cause, "Free some space there.") from None
         copy = self._as_it_was(load_suite(folder / suite.path.name, **suite.changed))
-        start = Start(folder, None if suite.interpreter else list(map(str, sys.path)), moved)
+        import_path = None if suite.interpreter else list(map(str, sys.path))
+        start = Start(folder, import_path, (top, copied_top))
         host = Workers(project_of(folder), suite.interpreter or Path(sys.executable), start)
         restored = Restored(suite.folder, host)
         return replace(copy, environment=suite.environment, today=suite.today, restored=restored)
@@ -147,7 +148,8 @@ class RestoredTarget:
         return target
 
     def _restore_version_files(self) -> None:
-        """Hides the newer ones. Those that the code itself never read may be a server's."""
+        """Hides the version files that are newer than this version. Refuses a changed one that the
+        code itself never read, as that may be a server's."""
         copy, old = self._copy, self._old
         if self._suite.path.name not in old.hashes:  # an older baseline does not list them
             return
@@ -170,7 +172,7 @@ class RestoredTarget:
         return answers
 
     def _require_old_files_read(self) -> None:
-        """Code can reach today's files from the copy: by an absolute path, or where they moved."""
+        """Raises Outage if the code reached today's files: by an absolute path, or after a move."""
         files = self._copy.host.project.files
         if files.events == self._events_checked:
             return
@@ -227,13 +229,17 @@ def _copy_project(suite: Suite, old: OldFiles, top: Path, copy: Path) -> None:
     folders = {folder for path in inside for folder in path.parents if folder.is_relative_to(top)}
     for folder in sorted(folders - absent):
         (copy / folder.relative_to(top)).mkdir(parents=True, exist_ok=True)
-        for path in folder.iterdir() if folder.is_dir() else ():
-            is_linked = not (path in folders or path in contents or path in absent)
-            if is_linked and path in unchanged:
-                (copy / path.relative_to(top)).write_bytes(content_of(path))
-                copystat(path, copy / path.relative_to(top))
-            elif is_linked and path.name != "__pycache__":
-                (copy / path.relative_to(top)).symlink_to(path)
+        if not folder.is_dir():
+            continue
+        for path in folder.iterdir():
+            if path in folders or path in contents or path in absent:
+                continue
+            file = copy / path.relative_to(top)
+            if path in unchanged:
+                file.write_bytes(content_of(path))
+                copystat(path, file)
+            elif path.name != "__pycache__":
+                file.symlink_to(path)
     for path, content in contents.items():
         file = copy / path.relative_to(top)
         file.write_bytes(content)

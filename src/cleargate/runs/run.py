@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import model_validator
 
-from cleargate.errors import InputError, some
+from cleargate.errors import InputError, short_list
 from cleargate.gate.calibration import Calibration
 from cleargate.gate.result import (
     DatasetResult,
@@ -24,18 +24,13 @@ from cleargate.gate.result import (
     Verdict,
 )
 from cleargate.ledger import kinds
-from cleargate.ledger.outline import RunOutline
-from cleargate.ledger.snapshot import CLOCK_SKEW
+from cleargate.ledger.snapshot import CLOCK_SKEW, RunOutline
 from cleargate.model.answer import Answer
-from cleargate.model.application import Application, EditedFile
 from cleargate.model.baseline import Acceptance
-from cleargate.model.culprit import Culprit
-from cleargate.model.fall import Cause, Fall
-from cleargate.model.identity import Identity
-from cleargate.model.note import Note, NoteKind
-from cleargate.model.reason import Reason
+from cleargate.model.fall import Cause, Culprit, Fall, Reason
+from cleargate.model.identity import Application, EditedFile, Identity
+from cleargate.model.note import Note, NoteKind, Step
 from cleargate.model.record import IF_SET, Record
-from cleargate.model.step import Step
 from cleargate.model.trace import known_sum
 from cleargate.runs.baseline_file import Changes
 from cleargate.runs.options import RunKind
@@ -59,7 +54,7 @@ class Usage:
 
 
 def usage_of(answers: Sequence[Answer]) -> Usage:
-    """An application pays for its calls even where it then gives no answer."""
+    """Returns the totals. An application pays for its calls even where it then gives no answer."""
     answered = [answer for answer in answers if answer.asked and answer.error is None]
     paid = answered + [answer for answer in answers if answer.error is not None and answer.trace]
     if not paid:
@@ -74,25 +69,31 @@ def usage_of(answers: Sequence[Answer]) -> Usage:
     written = [*(answer.output_tokens for answer in paid), *(call.tokens.output for call in strays)]
     traced = (call for answer in answered for call in answer.trace if call.reply)
     models = {*(answer.model for answer in answered), *(call.model for call in traced)}
+    median = p95 = cost = None
+    if times:
+        median, p95 = times[len(times) // 2], times[ceil(len(times) * 0.95) - 1]
+    if None not in costs:
+        cost = sum(filter(None, costs), 0.0)
+    system_fingerprints = {answer.system_fingerprint for answer in answered}
     return Usage(
-        times[len(times) // 2] if times else None,
-        times[ceil(len(times) * 0.95) - 1] if times else None,
-        known_sum(sent),
-        known_sum(written),
-        None if None in costs else sum(filter(None, costs), 0.0),
-        tuple(sorted(filter(None, models))),
-        tuple(sorted(filter(None, {answer.system_fingerprint for answer in answered}))),
+        latency_median=median,
+        latency_p95=p95,
+        input_tokens=known_sum(sent),
+        output_tokens=known_sum(written),
+        cost=cost,
+        answered_by=tuple(sorted(filter(None, models))),
+        system_fingerprints=tuple(sorted(filter(None, system_fingerprints))),
     )
 
 
 def model_calls_of(answers: Sequence[Answer]) -> int | None:
     """Returns the calls that reached a model, judges included; None if none could be seen."""
     strays = sum(len(answer.stray_calls) for answer in answers)
-    own = known_sum(answer.model_calls for answer in answers)
-    if own is None and not strays:
+    of_target = known_sum(answer.model_calls for answer in answers)
+    if of_target is None and not strays:
         return None
     replies = (reply for answer in answers for reply in answer.judge_replies.values())
-    return (own or 0) + strays + sum(reply.model_calls or 0 for reply in replies)
+    return (of_target or 0) + strays + sum(reply.model_calls or 0 for reply in replies)
 
 
 KIND = kinds.RUNS
@@ -239,10 +240,11 @@ class Run(Record):
 
 
 def runs(store: Store) -> Iterator[Run]:
-    """Newest first, each read only when it is reached."""
+    """Yields the stored runs, newest first. Each is read only when it is reached."""
     misdated = []
     for name in reversed(store.names(KIND)):
-        if (run := store.get(KIND, name, Run)) is None:
+        run = store.get(KIND, name, Run)
+        if run is None:
             continue
         # Ids follow the order of writing, but those of older records follow their machine's clock.
         if not run.fingerprints.behaviour and run.started_at > datetime.now(UTC) + CLOCK_SKEW:
@@ -253,13 +255,13 @@ def runs(store: Store) -> Iterator[Run]:
 
 
 def find_run(store: Store, run_id: str) -> Run:
-    """By its id, or "last"."""
+    """Returns the run with this id; for "last", the newest of the kind that can ship."""
     if run_id == "last":
-        run = next((one for one in runs(store) if one.kind == "run"), None)
+        run = next((stored for stored in runs(store) if stored.kind == "run"), None)
     else:
         run = store.get(KIND, run_id, Run)
     if run is None:
-        newest = some(reversed(store.names(KIND)), 3)
+        newest = short_list(reversed(store.names(KIND)), 3)
         fix = f"The newest are: {newest}." if newest else "Make one with `cleargate run`."
         raise InputError(f"the store has no run {run_id!r} of {store.suite}.", fix)
     return run

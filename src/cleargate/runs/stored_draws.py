@@ -1,15 +1,18 @@
-"""A run's draws in the store: one row of Parquet each."""
+"""A run's draws in the store: one row of Parquet each.
+
+arro3 writes them, because pyarrow takes as long to import as a quarter of a small run.
+"""
 
 import io
-from array import array
 from collections import defaultdict
 from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
-from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
+from arro3.core import Array, DataType, Field, RecordBatch, RecordBatchReader, Schema
+from arro3.io import write_parquet
 from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
@@ -37,22 +40,21 @@ _OF_DRAW = {
     "violation": "string",
     "path": "string",
     "stated_path": "string",
-    "confidence": "double",
+    "confidence": "float64",
     "label": "string",
 }
 _OF_ANSWER = {
     "text": "string",
     "asked": "bool",
     "cached": "bool",
-    "latency": "double",
+    "latency": "float64",
     "input_tokens": "int64",
     "output_tokens": "int64",
-    "cost": "double",
+    "cost": "float64",
     "model": "string",
     "system_fingerprint": "string",
 }
 AS_JSON = ("input", "checks", "values", "details", "sealed")
-_TYPE_CODES = {"int32": "i", "int64": "q", "double": "d"}
 _BATCH_BYTES = 4 * limits.MB
 
 
@@ -78,54 +80,39 @@ def has_draws(store: Store, run_id: str) -> bool:
 def save_draws(
     store: Store, run_id: str, fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
 ) -> None:
-    import pyarrow as pa
-    import pyarrow.parquet
-
-    types = _OF_DRAW | _OF_ANSWER | dict.fromkeys(AS_JSON, "string")
-    schema = pa.schema(types, metadata={"format": str(FORMAT)})
+    columns = _OF_DRAW | _OF_ANSWER | dict.fromkeys(AS_JSON, "string")
+    fields = [Field(name, getattr(DataType, kind)()) for name, kind in columns.items()]
+    metadata = {"format": str(FORMAT)}
+    schema = Schema(fields, metadata=metadata)
+    batches = [_record_batch(rows, schema) for rows in _batches(fixtures, drawn)]
     file = io.BytesIO()
-    with pyarrow.parquet.ParquetWriter(file, schema, compression="zstd") as writer:
-        for rows in _batches(fixtures, drawn):
-            columns = [_column([row.get(name) for row in rows], types[name]) for name in types]
-            writer.write_table(pa.Table.from_arrays(columns, schema=schema))
+    reader = RecordBatchReader.from_batches(schema, batches)
+    write_parquet(reader, file, compression="zstd(1)", key_value_metadata=metadata)
     store.put_bytes(KIND, f"{run_id}.parquet", file.getvalue())
     _save_attachments(store, [fixtures[id].inputs for id in drawn])
 
 
 def _save_attachments(store: Store, inputs: list[Any]) -> None:
     """Each file is stored once, under its hash, whatever the number of draws and runs."""
-    files = {one.sha256: one for one in attachments_in(inputs)}
-    for name in files.keys() - store.files(ATTACHMENTS) if files else ():
+    files = {file.sha256: file for file in attachments_in(inputs)}
+    if not files:
+        return
+    for name in files.keys() - store.files(ATTACHMENTS):
         with suppress(InputError):  # it was edited or removed since it was sent
             store.put_bytes(ATTACHMENTS, name, files[name].read())
 
 
-def _column(values: list[Any], kind: str) -> "pa.Array":
-    """From buffers, because `pa.array` imports pandas, which takes longer than a small run."""
-    import pyarrow as pa
-
-    buffers: list[Any] = [_bits([one is not None for one in values])]
-    if kind == "string":
-        texts = [(one or "").encode() for one in values]
-        buffers += [array("i", accumulate(map(len, texts), initial=0)), b"".join(texts)]
-    elif kind == "bool":
-        buffers.append(_bits(values))
-    else:
-        buffers.append(array(_TYPE_CODES[kind], [one or 0 for one in values]))
-    return pa.Array.from_buffers(
-        pa.type_for_alias(kind), len(values), list(map(pa.py_buffer, buffers))
-    )
-
-
-def _bits(flags: list[Any]) -> bytes:
-    number = int("".join("1" if flag else "0" for flag in reversed(flags)), 2)
-    return number.to_bytes(len(flags) // 8 + 1, "little")
+def _record_batch(rows: list[dict[str, Any]], schema: Schema) -> RecordBatch:
+    columns = []
+    for name, kind in zip(schema.names, schema.types, strict=True):
+        columns.append(Array([row.get(name) for row in rows], kind))
+    return RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _batches(
     fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
 ) -> Iterator[list[dict[str, Any]]]:
-    """Rows, a few MB at a time. Only a fixture's first row has its input."""
+    """Yields the rows, a few MB at a time. Only a fixture's first row has its input."""
     rows: list[dict[str, Any]] = []
     size = 0
     for id, draws in drawn.items():
@@ -133,7 +120,7 @@ def _batches(
         for draw in draws:
             rows.append(_row(draw) | input)
             input = {}
-            size += sum(len(one) for one in rows[-1].values() if isinstance(one, str))
+            size += sum(len(cell) for cell in rows[-1].values() if isinstance(cell, str))
             if size > _BATCH_BYTES:
                 yield rows
                 rows, size = [], 0
@@ -142,7 +129,7 @@ def _batches(
 
 
 def _row(draw: Draw) -> dict[str, Any]:
-    """Redacted. If that changed the answer, `sealed` has it whole, to be judged again."""
+    """Returns the redacted row. If that hid anything, `sealed` has the answer to judge again."""
     answer = draw.answer
     row = {name: getattr(draw, name) for name in _OF_DRAW}
     row |= {name: getattr(answer, name) for name in _OF_ANSWER}
@@ -193,13 +180,14 @@ def load_draws(
     """Returns each fixture's draws in order, and its input, for display. `ids` selects some."""
     drawn: dict[str, list[Draw]] = {}
     inputs = {}
+    outcomes_in = cache(_outcomes().validate_json)  # most draws of a large run share theirs
     for row in _rows(store, run_id):
         if ids is not None and row["fixture"] not in ids:
             continue
         draw = Draw(
             **{name: row[name] for name in _OF_DRAW if name in row},
             answer=_shown_answer(row),
-            outcomes=_outcomes().validate_json(row["checks"]),
+            outcomes=outcomes_in(row["checks"]),
             values=from_json(row["values"]),
         )
         drawn.setdefault(draw.fixture, []).append(draw)
@@ -242,34 +230,38 @@ def input_key(fixture: Fixture) -> str:
 
 
 def load_answers(store: Store, run_id: str) -> dict[str, StoredAnswers]:
-    found: dict[str, StoredAnswers] = {}
+    by_fixture: dict[str, StoredAnswers] = {}
     for row in _rows(store, run_id):
-        if row["fixture"] not in found:
-            found[row["fixture"]] = StoredAnswers(from_json(row["input"]))
-        text = (
-            unseal_json(row.get("sealed") or "") or _answer().dump_json(_shown_answer(row)).decode()
-        )
-        answer = _answer().validate_json(text)
-        if has_hidden_part(text) and not (row.get("sealed") and "[secret:" not in text):
-            answer = Answer(error="a secret was taken out of the stored answer")
-        elif ERASED in text:
-            answer = Answer(error="part of the stored answer was erased")
-        stored = found[row["fixture"]]
-        stored.answers[row["number"]] = answer
+        if row["fixture"] not in by_fixture:
+            by_fixture[row["fixture"]] = StoredAnswers(from_json(row["input"]))
+        stored = by_fixture[row["fixture"]]
+        stored.answers[row["number"]] = _whole_answer(row)
         if row["passed"] is False:
             stored.failures |= failures_in(_outcomes().validate_json(row["checks"]))
-    return found
+    return by_fixture
+
+
+def _whole_answer(row: dict[str, Any]) -> Answer:
+    """Returns the answer as the target gave it, or an error if a part cannot be restored."""
+    sealed = row.get("sealed") or ""
+    text = unseal_json(sealed) or _answer().dump_json(_shown_answer(row)).decode()
+    answer = _answer().validate_json(text)
+    if has_hidden_part(text) and (not sealed or "[secret:" in text):
+        return Answer(error="a secret was taken out of the stored answer")
+    if ERASED in text:
+        return Answer(error="part of the stored answer was erased")
+    return answer
 
 
 def failures_in(outcomes: Mapping[str, Outcome]) -> set[tuple[str, str]]:
     """Returns each check that failed, with the reason."""
-    return {(name, found.reason) for name, found in outcomes.items() if found.passed is False}
+    return {(name, outcome.reason) for name, outcome in outcomes.items() if outcome.passed is False}
 
 
 def stored_answers(
     store: Store, run_id: str, fixtures: Mapping[str, Fixture]
 ) -> dict[tuple[str, int], Answer]:
-    """The answers to those fixtures whose input is still the same."""
+    """Returns the answers to those fixtures whose input is still the same."""
     return {
         (id, number): answer
         for id, stored in load_answers(store, run_id).items()
@@ -291,7 +283,7 @@ def answers_by_input(
     for case in cases:
         if not case.dated:
             missing[input_key(case)].append(case.id)
-    found: dict[str, StoredAnswers] = {}
+    by_case: dict[str, StoredAnswers] = {}
     for name in names:
         if not missing:
             break
@@ -299,5 +291,5 @@ def answers_by_input(
             for stored in load_answers(store, name).values():
                 answers = stored.answers.values()
                 if all(answer.asked and answer.error is None for answer in answers):
-                    found |= dict.fromkeys(missing.pop(stored.input_key, ()), stored)
-    return found
+                    by_case |= dict.fromkeys(missing.pop(stored.input_key, ()), stored)
+    return by_case

@@ -9,13 +9,22 @@ from pathlib import Path
 from typing import Any
 
 from cleargate.files.cells import key
-from cleargate.files.rows import read_records
+from cleargate.files.rows import Records, read_records
 from cleargate.files.text import read_bytes
 from cleargate.model.text import plural
-from cleargate.starter import suite_head, target_lines, template, write_suite_files
-from cleargate.starter.dataset_columns import ANSWERS, INPUTS, Column, choose_columns
-from cleargate.starter.dataset_shapes import FINAL_ANSWER, Shape, about_unused, shape_of
-from cleargate.suite.checks.rubrics import AGREES
+from cleargate.starter import StarterOptions, suite_head, target_lines, template, write_suite_files
+from cleargate.starter.dataset_columns import (
+    ANSWERS,
+    FINAL_ANSWER,
+    INPUTS,
+    ChosenColumns,
+    SampledColumn,
+    Shape,
+    about_unused,
+    choose_columns,
+    shape_of,
+)
+from cleargate.suite.checks.judge import AGREES
 from cleargate.suite.dataset_cells import embedded_file
 
 SAMPLE = 500
@@ -48,75 +57,73 @@ class DatasetStarter:
     """What it took the file for, and what it could not tell."""
 
 
-def write_dataset_starter(
-    folder: Path,
-    model: str | None,
-    base_url: str | None,
-    dataset: Path,
-    input: str | None,
-    expect: str | None,
-) -> DatasetStarter:
-    """A file that lies outside the folder is copied into it, so that git gets it too."""
-    records = read_records(dataset, list(filter(None, [input, expect])) or INPUTS + ANSWERS)
-    distinct = {repr(row.values): row for row in records.rows}
-    records = replace(records, rows=list(distinct.values()))
-    chosen = choose_columns(records, input, expect)
-    shape, inputs = shape_of(chosen), _by_key(chosen.inputs)
-    file = Path(os.path.relpath(dataset.resolve(), folder.resolve())).as_posix()
+def write_dataset_starter(dataset: Path, options: StarterOptions) -> DatasetStarter:
+    """Writes the suite. A dataset outside its folder is copied in, so that git gets it too."""
+    records = _distinct_records(dataset, options)
+    rows = len(records.rows)
+    chosen = choose_columns(records, options.input, options.expect)
+    shape = shape_of(chosen)
+    inputs = _by_key(chosen.inputs)
+
+    file = Path(os.path.relpath(dataset.resolve(), options.folder.resolve())).as_posix()
     is_copied = file.startswith("../") and dataset.is_file() and not _has_image_paths(inputs)
-    file = dataset.name if is_copied else file
-    target = target_lines(model, base_url, structured=False)
-    if shape.kind == "worked":
-        target += f"  extract: {{pattern: {_yaml(FINAL_ANSWER)}}}  # where the result is\n"
-    lines = [*_dataset_lines(file, inputs, shape, len(records.rows))]
-    lines += _check_lines(model, base_url) if shape.kind == "text" else []
+    if is_copied:
+        file = dataset.name
     prompt_file, prompt = _prompt(inputs, shape)
-    head = suite_head(folder, target.replace("v1.md", prompt_file))
+    lines = [_head(options, shape, prompt_file), *_dataset_lines(file, inputs, shape, rows)]
+    if shape.kind == "text":
+        lines += _check_lines(options)
     texts: dict[str, str | bytes] = {
-        "suite.yaml": "\n".join([head, *lines, ""]),
+        "suite.yaml": "\n".join(lines) + "\n",
         f"prompts/{prompt_file}": prompt,
     }
-    if not model:
-        labels = json.dumps(shape.labels, indent=4, ensure_ascii=False)
-        texts["app.py"] = template("dataset_app.py.txt").replace("@LABELS@", labels)
-    if shape.kind == "text" and not model:
-        texts["checks.py"] = template("overlap.py.txt")
+    if not options.model:
+        texts |= _stand_in_files(shape)
     if is_copied:
         texts[file] = read_bytes(dataset)
-    notes = [_about(inputs, shape, len(records.rows)), shape.doubt, about_unused(chosen, shape)]
-    notes.append(_about_checking(shape, model))
-    if len(records.rows) < _FEW_ROWS:
-        notes.append("So few rows can show only a large fall. Add rows, or write fixtures.")
-    return DatasetStarter(write_suite_files(folder, texts), list(filter(None, notes)))
+    notes = _notes(chosen, shape, rows, options.model)
+    return DatasetStarter(write_suite_files(options.folder, texts), notes)
 
 
-def _by_key(columns: list[Column]) -> dict[str, Column]:
+def _distinct_records(dataset: Path, options: StarterOptions) -> Records:
+    named = [column for column in (options.input, options.expect) if column]
+    records = read_records(dataset, named or INPUTS + ANSWERS)
+    distinct = {repr(row.values): row for row in records.rows}
+    return replace(records, rows=list(distinct.values()))
+
+
+def _by_key(columns: list[SampledColumn]) -> dict[str, SampledColumn]:
     """Returns the columns by their keys in the input. A single text is always `text`."""
     if len(columns) == 1 and columns[0].kind == "plain":
         return {"text": columns[0]}
-    inputs: dict[str, Column] = {}
+    inputs: dict[str, SampledColumn] = {}
     for number, column in enumerate(columns, 1):
         name = "text" if column.plain_name == "input" else column.plain_name
-        is_usable = name.isidentifier() and name.isascii() and name not in inputs
-        inputs[name if is_usable else f"text_{number}"] = column
+        if not (name.isidentifier() and name.isascii()) or name in inputs:
+            name = f"text_{number}"
+        while name in inputs:
+            name += "_"
+        inputs[name] = column
     return inputs
 
 
-def _has_image_paths(inputs: dict[str, Column]) -> bool:
-    """Paths start from the file, which must then stay where it is."""
+def _has_image_paths(inputs: dict[str, SampledColumn]) -> bool:
+    """Returns whether images are given by paths. Those start from the file, so it cannot move."""
     images = (column for column in inputs.values() if column.kind == "image")
     return any(not embedded_file(column.filled[0]) for column in images)
 
 
-def _dataset_lines(file: str, inputs: dict[str, Column], shape: Shape, rows: int) -> Iterator[str]:
-    forms = {"chat": "messages", "image": "image", "list": "list"}
-    pairs = []
-    for name, column in inputs.items():
-        is_table_list = column.kind == "list" and not column.is_list_in_json
-        keys = (
-            {"as": forms[column.kind]} if column.kind in ("chat", "image") or is_table_list else {}
-        )
-        pairs.append(f"{name}: {_column(column.name, keys)}")
+def _head(options: StarterOptions, shape: Shape, prompt_file: str) -> str:
+    target = target_lines(options, structured=False)
+    if shape.kind == "worked":
+        target += f"  extract: {{pattern: {_yaml(FINAL_ANSWER)}}}  # where the result is\n"
+    return suite_head(options.folder, target.replace("v1.md", prompt_file))
+
+
+def _dataset_lines(
+    file: str, inputs: dict[str, SampledColumn], shape: Shape, rows: int
+) -> Iterator[str]:
+    pairs = [f"{name}: {_input_column(column)}" for name, column in inputs.items()]
     yield "datasets:"
     yield f"  - file: {_yaml(file)}"
     yield f"    input: {{{', '.join(pairs)}}}  # input key: column"
@@ -131,6 +138,16 @@ def _dataset_lines(file: str, inputs: dict[str, Column], shape: Shape, rows: int
         yield f"    rows: {SAMPLE}  # a fixed sample; remove this line to use every row"
 
 
+def _input_column(column: SampledColumn) -> str:
+    if column.kind == "chat":
+        return _column(column.name, {"as": "messages"})
+    if column.kind == "image":
+        return _column(column.name, {"as": "image"})
+    if column.kind == "list" and not column.is_list_in_json:
+        return _column(column.name, {"as": "list"})
+    return _yaml(column.name)
+
+
 def _column(name: str, keys: dict[str, Any]) -> str:
     if not keys:
         return _yaml(name)
@@ -138,29 +155,42 @@ def _column(name: str, keys: dict[str, Any]) -> str:
     return f"{{{', '.join(pairs)}}}"
 
 
-def _check_lines(model: str | None, base_url: str | None) -> Iterator[str]:
+def _check_lines(options: StarterOptions) -> Iterator[str]:
     yield "checks:"
     yield "  agrees:"
-    if not model:
+    if not options.model:
         yield "    python: checks.py:overlap  # a judge is better, as it sees meaning:"
         yield f"    # judge: {{rubric: {AGREES}, model: openai/NAME}}"
         yield "    gate: true"
         return
     yield "    judge:"
     yield f"      rubric: {AGREES}"
-    for line in target_lines(model, base_url, structured=False).splitlines()[:-1]:
-        yield f"    {line.partition('  # ')[0]}"
+    *model_lines, _prompt_line = target_lines(options, structured=False).splitlines()
+    for line in model_lines:
+        without_comment = line.partition("  # ")[0]
+        yield f"    {without_comment}"
     yield "    gate: true"
 
 
-def _prompt(inputs: dict[str, Column], shape: Shape) -> tuple[str, str]:
+def _stand_in_files(shape: Shape) -> dict[str, str]:
+    """Returns the code of a suite that has no model, by file name."""
+    labels = json.dumps(shape.labels, indent=4, ensure_ascii=False)
+    files = {"app.py": template("dataset_app.py.txt").replace("@LABELS@", labels)}
+    if shape.kind == "text":
+        files["checks.py"] = template("overlap.py.txt")
+    return files
+
+
+def _prompt(inputs: dict[str, SampledColumn], shape: Shape) -> tuple[str, str]:
     """Returns the name and the text of a first prompt."""
     task = _TASKS[shape.kind]
     if shape.kind in ("class", "set"):
         task += "\n\n" + "\n".join(f"- {_literal(label)}" for label in shape.labels)
-    if chat := next((name for name, column in inputs.items() if column.kind == "chat"), None):
-        system = f"- role: system\n  content: {json.dumps(task, ensure_ascii=False)}\n"
-        return "v1.yaml", f"{system if shape.labels else ''}- messages: {chat}\n"
+    if chats := [name for name, column in inputs.items() if column.kind == "chat"]:
+        prompt = f"- messages: {chats[0]}\n"
+        if shape.labels:
+            prompt = f"- role: system\n  content: {json.dumps(task, ensure_ascii=False)}\n{prompt}"
+        return "v1.yaml", prompt
     lines = []
     for name, column in inputs.items():
         if column.is_option and column.kind == "list" and shape.kind == "choice":
@@ -173,14 +203,27 @@ def _prompt(inputs: dict[str, Column], shape: Shape) -> tuple[str, str]:
     return "v1.md", "\n".join([task, "", *lines, ""])
 
 
-def _about(inputs: dict[str, Column], shape: Shape, rows: int) -> str:
+def _notes(chosen: ChosenColumns, shape: Shape, rows: int, model: str | None) -> list[str]:
+    notes = [
+        _about_columns(_by_key(chosen.inputs), shape, rows),
+        shape.doubt,
+        about_unused(chosen, shape),
+        _about_checking(shape, model),
+    ]
+    if rows < _FEW_ROWS:
+        notes.append("So few rows can show only a large fall. Add rows, or write fixtures.")
+    return [note for note in notes if note]
+
+
+def _about_columns(inputs: dict[str, SampledColumn], shape: Shape, rows: int) -> str:
     sample = f"a sample of {SAMPLE} of its " if rows > SAMPLE else ""
     names = " and ".join(column.name for column in inputs.values())
+    noun = "column" if len(inputs) == 1 else "columns"
     checked = _CHECKED[shape.kind].format(labels=plural(len(shape.labels), "label"))
     if shape.keys.get("as") == "one_of":
         checked = "any of its items"
     return (
-        f"It takes {sample}{plural(rows, 'row')}. The input is the column {names}, "
+        f"It takes {sample}{plural(rows, 'row')}. The input is the {noun} {names}, "
         f"and the expected answer is {shape.column}: {checked}."
     )
 

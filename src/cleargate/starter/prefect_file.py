@@ -40,20 +40,21 @@ class Checkout:
 
 
 def load_suites(paths: Sequence[Path]) -> list[Suite]:
-    """An event names its suite, so no two may share a name."""
+    """Returns the suites. No two may share a name, as an event names its suite."""
     named: dict[str, Suite] = {}
     for suite in map(load_suite, suite_paths(paths)):
-        if (first := named.setdefault(suite.name, suite)).path != suite.path:
+        first = named.setdefault(suite.name, suite)
+        if first.path != suite.path:
             cause = f"{first.argument} is also named {suite.name!r}."
             raise InputError(cause, "Give each suite a name of its own.", suite.path)
     return list(named.values())
 
 
 def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> list[dict[str, Any]]:
-    """Each suite with a `drift` section gets a schedule, in its own time zone.
+    """Returns the suites' deployments. `path` gives a suite's path as a run is to be given it.
 
-    `shadow` is deployed too, if a suite has a section of that name, and `daily_replay` if one asks
-    for that.
+    Each suite with a `drift` section gets a schedule, in its own time zone. `shadow` is deployed
+    too, if a suite has a section of that name, and `daily_replay` if one asks for that.
     """
 
     def schedule(suite: Suite, cron: str) -> dict[str, Any]:
@@ -67,8 +68,6 @@ def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> lis
         for key in ("suite", "version", "prompt_sha256")
     }
     watched = next((suite for suite in suites if suite.spec.drift), suites[0])
-    # Runs inherit these. With several suites, each run takes its suite's tag when it starts.
-    tags = [TAG, suite_tag(suites[0].name)] if len(suites) == 1 else [TAG]
     deployments = [
         _deployment("evaluate", parameters={"suite": path(suites[0])}),
         _deployment(
@@ -82,14 +81,19 @@ def deployments_of(suites: Sequence[Suite], path: Callable[[Suite], str]) -> lis
         days = [schedule(suite, DAILY) for suite in daily]
         parameters = {"suite": path(daily[0])}
         deployments.append(_deployment("daily_replay", parameters=parameters, schedules=days))
-    if shadowed := next((one for one in suites if "shadow" in one.spec.model_fields_set), None):
-        deployments.append(_deployment("shadow", parameters={"suite": path(shadowed)}))
-    return [one | {"tags": tags} for one in deployments]
+    if shadowed := [suite for suite in suites if "shadow" in suite.spec.model_fields_set]:
+        deployments.append(_deployment("shadow", parameters={"suite": path(shadowed[0])}))
+    # Runs inherit these. With several suites, each run takes its suite's tag when it starts.
+    tags = [TAG]
+    if len(suites) == 1:
+        tags.append(suite_tag(suites[0].name))
+    return [deployment | {"tags": tags} for deployment in deployments]
 
 
 def run_name(action: str, suite: object, detail: object) -> str:
-    """Such as `shop v2 evaluation`. The parts may come from an event, and so be of any type."""
-    return " ".join(filter(None, [_label(suite), _label(detail), action]))
+    """Returns a name such as `shop v2 evaluation`. A part from an event may be of any type."""
+    parts = [_label(suite), _label(detail), action]
+    return " ".join(part for part in parts if part)
 
 
 def suite_tag(suite: object) -> str:
@@ -97,26 +101,31 @@ def suite_tag(suite: object) -> str:
 
 
 def _label(value: object) -> str:
-    """Short, and without the characters that Prefect refuses in a name."""
-    text = "" if value is None else redact(str(value))
+    """Returns the value as a short text, without the characters that Prefect refuses in a name."""
+    if value is None:
+        return ""
+    text = redact(str(value))
     return " ".join(re.sub(r"[/%&<>\x00-\x1f\ud800-\udfff]", " ", text).split())[:100]
 
 
 def unscheduled(suites: Sequence[Suite]) -> list[str]:
-    """A line for each suite whose drift would not be checked."""
-    return [
-        f"The weekly check of {suite.name} will fail until the suite sets drift.executions."
-        if suite.spec.drift
-        else f"There is no weekly check of {suite.name}, as the suite has no drift section."
-        for suite in suites
-        if not (suite.spec.drift and suite.spec.drift.executions)
-    ]
+    """Returns a line for each suite whose drift would not be checked."""
+    lines = []
+    for suite in suites:
+        name, drift = suite.name, suite.spec.drift
+        if not drift:
+            lines.append(f"There is no weekly check of {name}, as the suite has no drift section.")
+        elif not drift.executions:
+            lines.append(
+                f"The weekly check of {name} will fail until the suite sets drift.executions."
+            )
+    return lines
 
 
 def write_prefect_file(
     folder: Path, suites: Sequence[Suite], checkout: Checkout | None, store: str | None
 ) -> Path:
-    """Paths are relative to the folder, which with a checkout is the repository's root."""
+    """Writes `prefect.yaml`. Its paths start from the folder: a checkout's root, if it has one."""
     file, root = folder / "prefect.yaml", folder.resolve()
     if file.exists():
         raise InputError("it exists already.", "Move it away, then merge the two.", file)
@@ -132,13 +141,16 @@ def write_prefect_file(
     if store:
         address = store if "://" in store else str(Path(store).expanduser().resolve())
         pool["job_variables"] = {"env": {"CLEARGATE_STORE": address}}
-    content["deployments"] = [one | {"work_pool": pool} for one in deployments_of(suites, relative)]
-    text = yaml.dump(content, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
+    deployments = deployments_of(suites, relative)
+    content["deployments"] = [deployment | {"work_pool": pool} for deployment in deployments]
+    text = yaml.dump(
+        content, Dumper=_DumperWithoutAliases, sort_keys=False, allow_unicode=True, width=100
+    )
     write_output(file, _HEAD + text)
     return file
 
 
-class _Dumper(yaml.SafeDumper):
+class _DumperWithoutAliases(yaml.SafeDumper):
     def ignore_aliases(self, data: Any) -> bool:
         return True
 
@@ -164,6 +176,8 @@ def _deployment(name: str, **keys: Any) -> dict[str, Any]:
 
 
 def _slug(name: str) -> str:
-    """Prefect takes only lower-case letters, digits and dashes."""
+    """Returns the name in lower-case letters, digits and dashes, as Prefect takes no others."""
     slug = re.sub(r"[^a-z0-9]+", "-", name.lower()).strip("-")
-    return slug if slug == name else f"{slug or 'suite'}-{fingerprint(name)[:6]}"
+    if slug == name:
+        return slug
+    return f"{slug or 'suite'}-{fingerprint(name)[:6]}"

@@ -16,30 +16,36 @@ from cleargate.suite.spec import SuiteSpec
 
 @cache
 def schemas() -> dict[str, str]:
-    types = {"suite.schema.json": SuiteSpec, "fixtures.schema.json": list[FixtureSpec]}
-    made = {
-        file: TypeAdapter[Any](kind).json_schema(schema_generator=_Described)
-        for file, kind in types.items()
+    """Returns each schema's text, by its file name."""
+    return {
+        "suite.schema.json": _schema_text(SuiteSpec),
+        "fixtures.schema.json": _schema_text(list[FixtureSpec]),
     }
-    for schema in made.values():
-        # A matcher may also be a bare value.
-        matcher = schema["$defs"]["Matcher"]
-        schema["$defs"]["Matcher"] = {"if": {"type": "object"}, "then": matcher}
-        if watch := schema["$defs"].get("Watch"):
-            schema["$defs"]["Watch"] = {"anyOf": [{"type": "string"}, watch]}
-    return {file: json.dumps(schema, indent=1) + "\n" for file, schema in made.items()}
+
+
+def _schema_text(kind: Any) -> str:
+    schema = TypeAdapter[Any](kind).json_schema(schema_generator=_Described)
+    definitions = schema["$defs"]
+    # A matcher may also be a bare value.
+    definitions["Matcher"] = {"if": {"type": "object"}, "then": definitions["Matcher"]}
+    if watch := definitions.get("Watch"):
+        definitions["Watch"] = {"anyOf": [{"type": "string"}, watch]}
+    return json.dumps(schema, indent=1) + "\n"
 
 
 class _Described(GenerateJsonSchema):
     """Adds the keys' docstrings. pydantic would read them at every start, which is slow."""
 
     def model_schema(self, schema: Any) -> dict[str, Any]:
-        made, section = super().model_schema(schema), schema["cls"]
-        texts = {k: v for one in section.__mro__[::-1] for k, v in _docstrings(one).items()}
+        json_schema = super().model_schema(schema)
+        section = schema["cls"]
+        docstrings: dict[str, str] = {}
+        for base in reversed(section.__mro__):
+            docstrings |= _docstrings(base)
         for name, field in section.model_fields.items():
-            if name in texts:
-                made["properties"][field.alias or name]["description"] = texts[name]
-        return made
+            if name in docstrings:
+                json_schema["properties"][field.alias or name]["description"] = docstrings[name]
+        return json_schema
 
 
 @cache
@@ -51,9 +57,9 @@ def _docstrings(section: type) -> dict[str, str]:
     except OSError:  # made by a call, with its descriptions given
         return {}
     assert isinstance(definition, ast.ClassDef)
-    found = {}
+    by_field = {}
     for pair in pairwise(definition.body):
         match pair:
             case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
-                found[name] = inspect.cleandoc(text)
-    return found
+                by_field[name] = inspect.cleandoc(text)
+    return by_field

@@ -17,21 +17,21 @@ class Blobs(Protocol):
     """Bytes by key. A key is a `/`-separated path whose parts are safe as file names."""
 
     def create(self, key: str, data: bytes) -> bool:
-        """Write whole or not at all. False, and nothing is written, if the key exists."""
+        """Writes whole or not at all. Returns False, and writes nothing, if the key exists."""
 
     def read(self, key: str) -> bytes | None: ...
 
     def names(self, folder: str) -> list[str]:
-        """The sorted names of the blobs directly in a folder."""
+        """Returns the sorted names of the blobs directly in a folder."""
 
     def remove(self, key: str) -> None:
-        """For caches, for what shards pass on its way to a run, and for erasure."""
+        """Deletes a blob. Only caches, messages between shards, and erasure need this."""
 
     def replace(self, key: str, data: bytes) -> None:
-        """Write whole or not at all, over what is there. Only erasure changes a record."""
+        """Writes whole or not at all, over what is there. Only erasure changes a record."""
 
     def keys(self, folder: str) -> list[str]:
-        """The sorted keys of all the blobs under a folder, at any depth."""
+        """Returns the sorted keys of all the blobs under a folder, at any depth."""
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class Folder:
 
     @contextmanager
     def _reading(self) -> Iterator[None]:
-        """A store that cannot be read must not pass for an empty one, which has no holds."""
+        """Raises Outage on a fault, which must not pass for an empty store with no holds."""
         try:
             yield
         except OSError as error:

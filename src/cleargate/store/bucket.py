@@ -16,8 +16,7 @@ from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError, SSLError
 from botocore.loaders import create_loader
 
-from cleargate.aws import aws_region, aws_session
-from cleargate.credentials import Environment
+from cleargate.credentials import Environment, aws_region, aws_session
 from cleargate.errors import InputError, Outage
 from cleargate.redaction import redact
 
@@ -64,7 +63,7 @@ class Bucket:
     def names(self, folder: str) -> list[str]:
         prefix = f"{self._prefix}{folder}/"
         with self._requesting("read"):
-            names = [key.removeprefix(prefix) for key in self._list(prefix)]
+            names = [key.removeprefix(prefix) for key in self._list(prefix, Delimiter="/")]
         # An empty name is the object that some tools write to stand for the folder itself.
         return sorted(name for name in names if name and not name.startswith("."))
 
@@ -84,16 +83,14 @@ class Bucket:
 
     def keys(self, folder: str) -> list[str]:
         with self._requesting("read"):
-            paginator = self._s3.get_paginator("list_objects_v2")
-            pages = paginator.paginate(Bucket=self._bucket, Prefix=f"{self._prefix}{folder}/")
-            keys = [item["Key"] for page in pages for item in page.get("Contents", ())]
+            keys = self._list(f"{self._prefix}{folder}/")
         return sorted(key.removeprefix(self._prefix) for key in keys if not key.endswith("/"))
 
     def __str__(self) -> str:
         return f"s3://{self._root}"
 
     def _put_new(self, key: str, data: bytes) -> bool:
-        """Whether this call wrote the object. False if another writer has."""
+        """Returns whether this call wrote the object, and not another writer."""
         # If the reply to a write is lost, its retry finds the key taken. The id tells by whom:
         # the content cannot, as two writers may send the same bytes.
         write_id = secrets.token_hex(16)
@@ -110,9 +107,11 @@ class Bucket:
                 )
                 return True
             except ClientError as error:
-                if _code(error) not in ("PreconditionFailed", "ConditionalRequestConflict"):
+                code = _code(error)
+                if code not in ("PreconditionFailed", "ConditionalRequestConflict"):
                     raise
-                if _code(error) == "PreconditionFailed" and (existing := self._get(key)):
+                existing = self._get(key) if code == "PreconditionFailed" else None
+                if existing:
                     existing["Body"].close()
                     metadata = {name.lower(): value for name, value in existing["Metadata"].items()}
                     return bool(metadata.get("write-id") == write_id)
@@ -122,25 +121,26 @@ class Bucket:
         raise Outage(cause, "Try again.", str(self))
 
     def _get(self, key: str) -> Any:
-        """botocore's response with its body unread, or None if there is no such object."""
+        """Returns botocore's response with its body unread, or None if there is no object."""
         try:
             return self._s3.get_object(Bucket=self._bucket, Key=key)
         except ClientError as error:
             if _code(error) == "NoSuchKey":
                 return None
             # To keys that may not list the whole bucket, S3 can call a missing object forbidden.
-            if _code(error) == "AccessDenied" and key not in self._list(key):
+            if _code(error) == "AccessDenied" and key not in self._list(key, Delimiter="/"):
                 return None
             raise
 
-    def _list(self, prefix: str) -> list[str]:
-        """The keys that start with the prefix, and have no `/` after it."""
+    def _list(self, prefix: str, **options: str) -> list[str]:
+        """Returns the keys that start with the prefix. With a `Delimiter`, only those that have
+        none after the prefix."""
         paginator = self._s3.get_paginator("list_objects_v2")
-        pages = paginator.paginate(Bucket=self._bucket, Prefix=prefix, Delimiter="/")
-        return [one["Key"] for page in pages for one in page.get("Contents", ())]
+        pages = paginator.paginate(Bucket=self._bucket, Prefix=prefix, **options)
+        return [blob["Key"] for page in pages for blob in page.get("Contents", ())]
 
     def _require_bucket(self) -> None:
-        """Raise if there is no such bucket, which some servers would create at the first write."""
+        """Raises if there is no such bucket, which some servers would create at the first write."""
         if not self._exists:
             # Unlike HeadBucket, this is allowed by a policy that covers only the prefix.
             listing = self._s3.list_objects_v2(Bucket=self._bucket, Prefix=self._prefix, MaxKeys=1)
@@ -150,9 +150,11 @@ class Bucket:
             self._exists = True
 
     def _require_conditional_writes(self) -> None:
-        """Raise if the server ignores `If-None-Match`, and so would replace records in silence."""
+        """Raises if the server ignores `If-None-Match`, as it would silently replace records."""
         probe = self._prefix + PROBE_KEY
-        if not self._writes_once and self._put_new(probe, b"") and self._put_new(probe, b""):
+        if self._writes_once:
+            return
+        if self._put_new(probe, b"") and self._put_new(probe, b""):  # the second must be refused
             raise InputError(
                 "the server ignores conditional writes (If-None-Match), so records could be lost.",
                 "Upgrade the server, or set CLEARGATE_STORE to a shared folder.",
@@ -161,8 +163,8 @@ class Bucket:
         self._writes_once = True
 
     @contextmanager
-    def _requesting(self, done: str) -> Iterator[None]:
-        """Turn botocore's errors into ours. A store that fails must not pass for an empty one."""
+    def _requesting(self, verb: str) -> Iterator[None]:
+        """Turns botocore's errors into ours. A failing store must not pass for an empty one."""
         try:
             self._require_bucket()
             yield
@@ -170,12 +172,12 @@ class Bucket:
             if _code(error) == "NoSuchBucket":
                 fix = "Create it, or correct CLEARGATE_STORE."
                 raise InputError(f"there is no bucket {self._bucket!r}.", fix, str(self)) from None
-            cause = f"the store cannot be {done}: {_one_line(error)}."
+            cause = f"the store cannot be {verb}: {_one_line(error)}."
             raise Outage(cause, _fix(error), str(self)) from None
 
 
 def open_bucket(address: str, environment: Environment) -> Bucket:
-    """The store at `s3://BUCKET/PREFIX`. Without keys, AWS's own profiles and roles apply."""
+    """Returns the store at `s3://BUCKET/PREFIX`. Without keys, AWS's profiles and roles apply."""
     match = _ADDRESS.fullmatch(address)
     if not match:
         raise InputError(  # the address is not quoted, as it may hold a key
@@ -213,7 +215,7 @@ def _client(environment: Environment) -> Any:
 
 
 def _endpoint(environment: Environment) -> str | None:
-    """The address of a server other than Amazon's, if one is set."""
+    """Returns the address of a server other than Amazon's, if one is set."""
     for name in ("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL"):
         if url := environment.get(name):
             with suppress(ValueError):
@@ -226,8 +228,11 @@ def _endpoint(environment: Environment) -> str | None:
 
 
 def _code(error: Exception) -> str:
-    """S3's name for an error, such as `NoSuchKey`. Empty if the server sent none."""
-    return error.response.get("Error", {}).get("Code", "") if isinstance(error, ClientError) else ""
+    """Returns S3's name for an error, such as `NoSuchKey`; empty if the server sent none."""
+    if not isinstance(error, ClientError):
+        return ""
+    code: str = error.response.get("Error", {}).get("Code", "")
+    return code
 
 
 def _fix(error: Exception) -> str:

@@ -24,7 +24,7 @@ POLL_SECONDS = 1.0
 Stage = Literal["working", "open", "done"]
 
 
-class Mark(Record):
+class ClaimMark(Record):
     stage: Stage
     at: datetime
     about: str = ""
@@ -44,10 +44,11 @@ class Claim:
     ended: threading.Event = field(default_factory=threading.Event)
 
     def mark(self, stage: Stage) -> bool:
-        """False if someone else wrote that number, and so has the job."""
-        mark = Mark(stage=stage, at=datetime.now(UTC), about=self.about, run_id=self.run_id)
+        """Writes the log's next record. Returns False if another did, and so has the job."""
+        mark = ClaimMark(stage=stage, at=datetime.now(UTC), about=self.about, run_id=self.run_id)
         written = self.store.put(self.kind, f"{self.number + 1:08}", mark)
-        self.number += written
+        if written:
+            self.number += 1
         return written
 
     def beat(self) -> None:
@@ -60,27 +61,29 @@ class Claim:
 def claimed(
     store: Store, job: str, *, about: str = "", remembered: timedelta = timedelta.max
 ) -> Iterator[Claim | None]:
-    """None for a duplicate. It waits for an attempt in progress, to take over if that dies.
+    """Yields the claim to a job, or None for a duplicate of one that is done.
 
-    A job that is done is due again when it is `about` something else, or no longer `remembered`.
+    It waits for an attempt in progress, to take over if that dies. A job that is done is due again
+    when it is `about` something else, or no longer `remembered`.
     """
-    if (claim := _take(store, f"{CLAIMS}/{job}", about, remembered)) is None:
+    claim = _take(store, f"{CLAIMS}/{job}", about, remembered)
+    if claim is None:
         yield None
         return
-    heart = threading.Thread(target=claim.beat, daemon=True)
-    heart.start()
+    heartbeat = threading.Thread(target=claim.beat, daemon=True)
+    heartbeat.start()
     try:
         yield claim
     finally:
         claim.ended.set()
-        heart.join()
+        heartbeat.join()
         claim.mark("done" if claim.done else "open")
 
 
 def _take(store: Store, kind: str, about: str, remembered: timedelta) -> Claim | None:
     while True:
         names = store.names(kind)
-        last = store.get(kind, names[-1], Mark) if names else None
+        last = store.get(kind, names[-1], ClaimMark) if names else None
         if last and abs(datetime.now(UTC) - last.at) > remembered:
             last = None
         if last and last.stage == "done" and last.about == about:
@@ -89,6 +92,7 @@ def _take(store: Store, kind: str, about: str, remembered: timedelta) -> Claim |
             time.sleep(POLL_SECONDS)
             continue
         number = int(names[-1]) if names else 0
-        claim = Claim(store, kind, about, number, last.run_id if last else None)
+        run_id = last.run_id if last else None
+        claim = Claim(store, kind, about, number, run_id)
         if claim.mark("working"):
             return claim

@@ -14,7 +14,7 @@ from cleargate.model.record import Record, new_id, time_of
 from cleargate.redaction import seal_json, unseal_json
 from cleargate.store.blobs import Blobs, Folder
 
-_LONGEST = 255  # of a file's name, on most disks
+_LONGEST_NAME = 255  # of a file, on most disks
 
 
 R = TypeVar("R", bound=Record)
@@ -30,7 +30,7 @@ class Store:
     """This machine's folder for the suite's journals and cached answers."""
 
     def put(self, kind: str, name: str, record: Record) -> bool:
-        """False, and nothing is written, if the name is taken."""
+        """Returns False, and writes nothing, if the name is taken."""
         return self.put_bytes(kind, f"{name}.json", seal_json(record.model_dump_json()).encode())
 
     def get(self, kind: str, name: str, model: type[R]) -> R | None:
@@ -39,10 +39,12 @@ class Store:
 
     def parsed(self, data: bytes, kind: str, name: str, model: type[R]) -> R:
         where = f"{self.blobs}/{self._key(kind, name)}.json"
-        return model.parse(unseal_json(data.decode()) if b"[secret:" in data else data, where)
+        if b"[secret:" in data:
+            return model.parse(unseal_json(data.decode()), where)
+        return model.parse(data, where)
 
     def next_id(self, kind: str) -> str:
-        """A new id that sorts after every record of this kind, whatever the clocks say."""
+        """Returns a new id that sorts after every record of this kind, whatever the clocks say."""
         new, last = new_id(), max(self.names(kind), default="")
         if new > last:
             return new
@@ -51,7 +53,7 @@ class Store:
         return new
 
     def names(self, kind: str) -> list[str]:
-        """Sorted, and so oldest first for names made by `new_id`."""
+        """Returns the records' names, sorted. Those made by `new_id` come oldest first."""
         return [name.removesuffix(".json") for name in self.files(kind) if name.endswith(".json")]
 
     def files(self, kind: str) -> list[str]:
@@ -59,19 +61,22 @@ class Store:
         return [unquote(file, errors="surrogateescape") for file in files]
 
     def all(self, kind: str, model: type[R]) -> list[R]:
-        return [record for name in self.names(kind) if (record := self.get(kind, name, model))]
+        records = (self.get(kind, name, model) for name in self.names(kind))
+        return [record for record in records if record]
 
     def put_bytes(self, kind: str, file: str, data: bytes) -> bool:
-        if len(_safe(file)) > _LONGEST:
+        if len(_safe(file)) > _LONGEST_NAME:
             raise InputError(f"the name {file[:40]!r}… is too long to store.", "Shorten it.")
         return self.blobs.create(self._key(kind, file), data)
 
     def get_bytes(self, kind: str, file: str) -> bytes | None:
-        return None if len(_safe(file)) > _LONGEST else self.blobs.read(self._key(kind, file))
+        if len(_safe(file)) > _LONGEST_NAME:
+            return None
+        return self.blobs.read(self._key(kind, file))
 
     def discard(self, kind: str, name: str) -> None:
-        """Only for caches, and for what passes between a run and its shards."""
-        self.blobs.remove(self._key(kind, f"{name}.json"))
+        """Deletes a record. Only for caches, and what passes between a run and its shards."""
+        self.remove(kind, f"{name}.json")
 
     def every_file(self) -> list[tuple[str, str]]:
         """Returns the kind and the name of each file, whatever wrote it."""
@@ -90,23 +95,24 @@ class Store:
 
 
 def open_store(folder: Path, suite: str, environment: Environment) -> Store:
-    """`CLEARGATE_STORE`, a folder or an S3 address; or `.cleargate/` in the suite's folder."""
+    """Returns the store at `CLEARGATE_STORE` (a folder or S3), or in the suite's `.cleargate/`."""
     address, root = environment.get("CLEARGATE_STORE"), folder / ".cleargate"
     if address and "://" in address:
         from cleargate.store.bucket import open_bucket
 
         return Store(open_bucket(address, environment), suite, root / _folder(suite))
-    root = Path(address).expanduser().resolve() if address else root
+    if address:
+        root = Path(address).expanduser().resolve()
     return Store(Folder(root), suite, root / _folder(suite))
 
 
 def _safe(name: str) -> str:
-    """One file name, whatever the text: an id from outside cannot name another folder."""
+    """Returns the text as one file name, so that an id from outside cannot name another folder."""
     quoted = quote(name, safe="", errors="surrogateescape")
     return "%2E" + quoted[1:] if quoted.startswith(".") else quoted
 
 
 def _folder(suite: str) -> str:
-    """A name in another script is up to twelve times as long once it is quoted."""
+    """Returns the suite's folder name. Quoting makes another script up to twelve times as long."""
     safe = _safe(suite)
-    return safe if len(safe) <= _LONGEST else f"{safe[:200]}-{fingerprint(suite)}"
+    return safe if len(safe) <= _LONGEST_NAME else f"{safe[:200]}-{fingerprint(suite)}"

@@ -1,6 +1,5 @@
 """Images and PDFs in a fixture's input."""
 
-import base64
 import hashlib
 from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
@@ -36,59 +35,64 @@ class Attachment(dict[str, str]):
         return data
 
     def part(self) -> ImagePart | FilePart:
-        """The file's name is not sent, so fixtures of one fingerprint send one request."""
+        """Returns it without the file's name, so fixtures of one fingerprint send one request."""
         kind = FilePart if self.media_type == PDF else ImagePart
         return kind(self.media_type, self.read())
 
     def data_url(self) -> str:
-        return f"data:{self.media_type};base64,{base64.b64encode(self.read()).decode()}"
+        return self.part().data_url
 
     def label(self) -> str:
         return f"<{self.media_type}, {self.size:,} bytes, sha256 {self.sha256[:12]}>"
 
 
 def media_type_of(data: bytes) -> str | None:
-    """By the content: providers refuse a PNG that is sent as a JPEG."""
+    """Returns the type that the content has: providers refuse a PNG that is sent as a JPEG."""
     if data[:4] == b"RIFF" and data[8:12] == b"WEBP":
         return "image/webp"
-    image = next((kind for start, kind in _STARTS.items() if data.startswith(start)), None)
-    return image or (PDF if b"%PDF-" in data[:1024] else None)
+    for start, media_type in _STARTS.items():
+        if data.startswith(start):
+            return media_type
+    return PDF if b"%PDF-" in data[:1024] else None
 
 
 def attach(input: Any, folder: Path, keys: Collection[str] = ()) -> Any:
-    """The input with an Attachment for each `{$file: path}`, and for the paths under `keys`."""
+    """Returns the input with an Attachment for each `{$file: path}` and each path under `keys`."""
     if keys and isinstance(input, dict):
-        input = {name: _as_files(one) if name in keys else one for name, one in input.items()}
+        input = input | {key: _as_files(input[key]) for key in keys if key in input}
     elif "input" in keys:
         input = _as_files(input)
     input = _attached(input, folder)
-    if sum(one.size for one in attachments_in(input)) > limits.ATTACHMENT_BYTES:
+    if sum(file.size for file in attachments_in(input)) > limits.ATTACHMENT_BYTES:
         raise InputError(f"its files are over {_LIMIT} together.", "Use fewer or smaller ones.")
     return input
 
 
 def _as_files(value: Any) -> Any:
     if isinstance(value, list):
-        return [_as_files(one) for one in value]
+        return [_as_files(path) for path in value]
     return {KEY: value} if isinstance(value, str) and value.strip() else value
 
 
 def _attached(value: Any, folder: Path) -> Any:
     if isinstance(value, list):
-        return [_attached(one, folder) for one in value]
+        return [_attached(inner, folder) for inner in value]
     if not isinstance(value, dict):
         return value
     if KEY not in value:
-        return {name: _attached(one, folder) for name, one in value.items()}
-    if len(value) > 1 or not isinstance(name := value[KEY], str) or not name.isprintable():
+        return {name: _attached(inner, folder) for name, inner in value.items()}
+    name = value[KEY]
+    if len(value) > 1 or not isinstance(name, str) or not name.isprintable():
         raise InputError(f"{KEY} takes one path.", f"Write it as {{{KEY}: photo.png}}.")
     if "://" in name or name.startswith("data:"):
         fix = "Save the file beside the fixtures, so that it cannot change unseen."
         raise InputError(f"{name[:80]} is an address, not a file.", fix)
     path = (folder / name.strip().replace("\\", "/")).resolve()
     try:
-        status = path.stat() if path.is_file() else None
-        stamp = status and (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+        stamp = None
+        if path.is_file():
+            status = path.stat()
+            stamp = (status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         digest, media_type, size = _described(path, stamp)
     except OSError as error:
         raise InputError(f"{name[:80]}: {error.strerror}.", "Correct the path.") from None
@@ -101,6 +105,7 @@ def _attached(value: Any, folder: Path) -> Any:
 
 @lru_cache(4096)
 def _described(path: Path, stamp: object) -> tuple[str, str, int]:
+    """Returns a file's hash, type and size. A new `stamp` makes the cache read it again."""
     data = _read(path)
     if data.startswith(b"version https://git-lfs"):
         raise InputError("this is a Git LFS pointer, and not the file.", "Run: git lfs pull")
@@ -121,17 +126,18 @@ def attachments_in(value: Any) -> Iterator[Attachment]:
     if isinstance(value, Attachment):
         yield value
     elif isinstance(value, dict | list | tuple):
-        for one in value.values() if isinstance(value, dict) else value:
-            if not isinstance(one, str):
-                yield from attachments_in(one)
+        members = value.values() if isinstance(value, dict) else value
+        for member in members:
+            if not isinstance(member, str):
+                yield from attachments_in(member)
 
 
 def with_attachments_as(value: Any, form: Callable[[Attachment], Any]) -> Any:
-    """The value with each attachment replaced; the very same object if it has none."""
+    """Returns the value with each attachment replaced; the very same object if it has none."""
     if isinstance(value, Attachment):
         return form(value)
     if next(attachments_in(value), None) is None:
         return value
     if isinstance(value, dict):
-        return {name: with_attachments_as(one, form) for name, one in value.items()}
-    return [with_attachments_as(one, form) for one in value]
+        return {name: with_attachments_as(inner, form) for name, inner in value.items()}
+    return [with_attachments_as(inner, form) for inner in value]

@@ -10,12 +10,17 @@ from pydantic import ConfigDict, Field, create_model, model_validator
 from cleargate.application.code import code_file
 from cleargate.application.hashes import file_hash
 from cleargate.suite.checks.check import DEFAULT_TOLERANCE, REFERENCE, Check, Grading
-from cleargate.suite.checks.kinds import KINDS, build_test
-from cleargate.suite.checks.plugin import check_plugin, plugin_releases, read_rules
-from cleargate.suite.section import Number, Section, Texts
+from cleargate.suite.checks.kinds import (
+    KINDS,
+    build_test,
+    check_plugin,
+    plugin_releases,
+    read_rules,
+)
+from cleargate.suite.section import Number, Settings, Texts
 
 
-class _CheckOptions(Section):
+class _CheckOptions(Settings):
     # The extra keys are those of plugins. An editor still marks every other key as unknown.
     model_config = ConfigDict(extra="allow", json_schema_extra={"additionalProperties": False})
 
@@ -39,7 +44,8 @@ class _CheckOptions(Section):
 
     @property
     def kinds(self) -> dict[str, Any]:
-        built_in = {key: value for key in KINDS if (value := getattr(self, key)) is not None}
+        """What is written under each kind of check that it uses."""
+        built_in = {key: getattr(self, key) for key in KINDS if getattr(self, key) is not None}
         return built_in | (self.model_extra or {})
 
     @property
@@ -55,9 +61,12 @@ class _CheckOptions(Section):
 
     @property
     def _scales(self) -> dict[str, tuple[float, float] | None]:
-        """By kind, for those that may give a mark. A function's scale is unknown."""
-        scales = {key: one.scale for key, one in self.kinds.items() if getattr(one, "scale", None)}
-        return scales | ({"python": None} if "python" in self.kinds else {})
+        """The scale of each kind that may give a mark. A function's is unknown."""
+        kinds = self.kinds
+        scales = {kind: spec.scale for kind, spec in kinds.items() if getattr(spec, "scale", None)}
+        if "python" in kinds:
+            scales["python"] = None
+        return scales
 
     def _grading(self, kind: str) -> Grading | None:
         if kind not in self._scales:
@@ -70,12 +79,12 @@ class _CheckOptions(Section):
         return Grading(tolerance, self.pass_mark, scale, self.gating)
 
     def question(self, folder: Path, *, whole: bool = False) -> Any:
-        """What it asks, for fingerprints. `whole` adds `gate` and the like."""
+        """Returns what it asks, for fingerprints. `whole` adds `gate` and the like."""
         keys = None if whole else {*KINDS, *self.kinds, "turns", "pass_mark"}
         asked = self.model_dump(mode="json", include=keys, exclude_unset=True)
-        if own := self.kinds.get("python"):
+        if python := self.kinds.get("python"):
             # Not what it imports: an edit of the application would discard the check's baseline.
-            asked["code"] = file_hash(code_file(own.function, folder))
+            asked["code"] = file_hash(code_file(python.function, folder))
         for kind in self.kinds.keys() & {"judge", "similar"}:
             asked[kind] = self.kinds[kind].question(folder)
         if releases := plugin_releases(self.kinds):
@@ -86,8 +95,9 @@ class _CheckOptions(Section):
     def _makes_sense(self) -> Self:
         if not self.kinds:
             raise ValueError(f"checks nothing\nAdd one of: {', '.join(KINDS)}.")
-        if blank := [key for key in KINDS if key in self.model_fields_set - self.kinds.keys()]:
-            raise ValueError(f"has {blank[0]} with nothing under it\nIndent its rules further.")
+        for key in KINDS:
+            if key in self.model_fields_set and getattr(self, key) is None:
+                raise ValueError(f"has {key} with nothing under it\nIndent its rules further.")
         if self.compares and (len(self.kinds) > 1 or self.critical):
             fix = "Give it a name of its own, and remove critical: no single try can fail it."
             raise ValueError(f"has a judge against the baseline beside other rules\n{fix}")
@@ -134,14 +144,23 @@ class _CheckOptions(Section):
         return self
 
     def build(self, name: str, folder: Path, turn: int = -1, turns: str = "last") -> list[Check]:
-        """`turns` is the default for the key of that name."""
+        """Returns a check for each kind. `turns` is the default for the key of that name."""
         every = turn < 0 and (self.turns or turns) == "every"
         checks = []
         for kind, written in self.kinds.items():
             test = build_test(kind, written, folder)
             needs = getattr(test, "needs", None) or getattr(written, "needs", frozenset())
-            check = Check(name, test, self.gating, self.critical, turn, every, kind, needs=needs)
-            check = replace(check, grading=self._grading(kind))
+            check = Check(
+                name,
+                test,
+                self.gating,
+                self.critical,
+                turn,
+                every,
+                kind,
+                needs=needs,
+                grading=self._grading(kind),
+            )
             if self.compares:
                 check = replace(check, gating=False, compares="gates" if self.gate else "reports")
             if self.compares or REFERENCE in needs:  # these are about a conversation's end

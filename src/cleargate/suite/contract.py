@@ -5,25 +5,24 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from difflib import get_close_matches
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import jsonschema_rs
 
 from cleargate.application.code import is_code
-from cleargate.application.contracts import fault_in, load_model
 from cleargate.application.hosts import Host, InProcess
 from cleargate.application.project import project_of
 from cleargate.errors import InputError, suggest
 from cleargate.files.document import plain, read_document
 
 # JSON Schema ignores a key that it does not know, so a misspelt `requird` would check nothing.
-_NESTED = "items additionalProperties not if then else contains propertyNames additionalItems"
-_NESTED += " unevaluatedItems unevaluatedProperties"
-_LISTED = "allOf anyOf oneOf prefixItems"
-_NAMED = "properties patternProperties $defs definitions dependentSchemas"
+_NESTING = """items additionalProperties not if then else contains propertyNames additionalItems
+    unevaluatedItems unevaluatedProperties allOf anyOf oneOf prefixItems"""
+_NESTING_BY_NAME = "properties patternProperties $defs definitions dependentSchemas"
 _KEYWORDS = frozenset(
-    f"""{_NESTED} {_LISTED} {_NAMED} $schema $id $ref $anchor $comment $dynamicRef $dynamicAnchor
+    f"""{_NESTING} {_NESTING_BY_NAME} $schema $id $ref $anchor $comment $dynamicRef $dynamicAnchor
     type enum const required dependentRequired dependencies format pattern title description
     default examples example deprecated readOnly writeOnly minimum maximum exclusiveMinimum
     exclusiveMaximum multipleOf minLength maxLength minItems maxItems uniqueItems minContains
@@ -32,7 +31,7 @@ _KEYWORDS = frozenset(
 )
 # An unknown format is ignored too, but OpenAPI and pydantic have their own, such as uuid4.
 _FORMATS = ("date", "date-time", "time", "duration", "email", "hostname", "uri", "uuid")
-_MEANT = re.compile(r"(idn-|iri|uri-|name-).*|.*\d|decimal")
+_OTHER_FORMATS = re.compile(r"(idn-|iri|uri-|name-).*|.*\d|decimal")
 
 
 @dataclass(frozen=True)
@@ -42,42 +41,54 @@ class Contract:
     """Why a value breaks the contract, or None."""
 
     def field(self, name: str) -> dict[str, Any]:
-        """The schema of a dotted field, such as `lines.0.price`; empty if it is not described.
+        """Returns the schema of a dotted field, such as `lines.0.price`; empty if it has none.
 
         A blank name is the whole value.
         """
         schema = self._resolved(self.schema)
+        if not name:
+            return schema
         steps = [name] if name in schema.get("properties", ()) else name.split(".")
-        for step in steps if name else ():
+        for step in steps:
             schema = self._only_branch(schema)
             in_list = step.isdecimal() and "prefixItems" not in schema
-            inner = schema.get("properties", {}).get(step, schema.get("items") if in_list else None)
-            schema = self._resolved(inner)
+            of_items = schema.get("items") if in_list else None
+            schema = self._resolved(schema.get("properties", {}).get(step, of_items))
         return schema
 
     def types(self, name: str) -> set[str]:
-        """The JSON types that a field may have, besides null."""
-        found: set[str] = set()
-        for one in self._branches(self.field(name)):
-            found |= _types(one)
-            if "enum" in one and all(isinstance(choice, str | None) for choice in one["enum"]):
-                found.add("string")
-        return found - {"null"}
+        """Returns the JSON types that a field may have, besides null."""
+        if name not in self._types_by_field:
+            types: set[str] = set()
+            for branch in self._branches(self.field(name)):
+                types |= _types(branch)
+                values = branch.get("enum", ())
+                if "enum" in branch and all(isinstance(value, str | None) for value in values):
+                    types.add("string")
+            self._types_by_field[name] = types
+        return self._types_by_field[name] - {"null"}
+
+    @cached_property
+    def _types_by_field(self) -> dict[str, set[str]]:
+        """Those worked out so far. Every cell of a table asks for its field's."""
+        return {}
 
     def nullable(self, name: str) -> bool:
         """Whether the contract says that the field may be null."""
         branches = self._branches(self.field(name))
-        return any("null" in _types(one) or None in one.get("enum", ()) for one in branches)
+        return any(
+            "null" in _types(branch) or None in branch.get("enum", ()) for branch in branches
+        )
 
     def choices(self, name: str) -> list[Any] | None:
-        """The only values that a field may have, if the contract lists them."""
+        """Returns the only values that a field may have, if the contract lists them."""
         schema = self.field(name)
-        listed = "enum" in schema or "const" in schema
+        branches = [schema] if _lists_values(schema) else self._alternatives(schema)
         values: list[Any] = []
-        for one in [schema] if listed else self._branches(schema)[1:]:
-            if "enum" in one or "const" in one:
-                values += one.get("enum", [one.get("const")])
-            elif _types(one) == {"null"}:
+        for branch in branches:
+            if _lists_values(branch):
+                values += branch.get("enum", [branch.get("const")])
+            elif _types(branch) == {"null"}:
                 values.append(None)
             else:
                 return None
@@ -88,27 +99,37 @@ class Contract:
         return list(self._resolved(self.schema).get("properties", ()))
 
     def names_in(self, name: str) -> list[str]:
-        """The fields of the object at a dotted name."""
+        """Returns the fields of the object at a dotted name."""
         return list(self._only_branch(self.field(name)).get("properties", ()))
 
     def _branches(self, schema: dict[str, Any]) -> list[dict[str, Any]]:
-        """The schema, then its alternatives."""
-        return [schema, *map(self._resolved, schema.get("anyOf") or schema.get("oneOf") or ())]
+        return [schema, *self._alternatives(schema)]
+
+    def _alternatives(self, schema: dict[str, Any]) -> list[dict[str, Any]]:
+        return list(map(self._resolved, schema.get("anyOf") or schema.get("oneOf") or ()))
 
     def _only_branch(self, schema: dict[str, Any]) -> dict[str, Any]:
-        """For "this or null", which is how pydantic writes an optional field: this."""
-        others = [one for one in self._branches(schema)[1:] if _types(one) != {"null"}]
-        return others[0] if len(others) == 1 and "properties" not in schema else schema
+        """Returns the X of "X or null", which is how pydantic writes an optional field."""
+        others = [branch for branch in self._alternatives(schema) if _types(branch) != {"null"}]
+        is_optional = len(others) == 1 and "properties" not in schema
+        return others[0] if is_optional else schema
 
     def _resolved(self, schema: Any) -> dict[str, Any]:
         if not isinstance(schema, dict):
             return {}
-        if (reference := schema.get("$ref", "")).startswith("#/"):
-            target: Any = self.schema
-            for part in reference.split("/")[1:]:
-                target = target.get(part) if isinstance(target, dict) else None
-            return target if isinstance(target, dict) else {}
-        return schema
+        reference = schema.get("$ref", "")
+        if not reference.startswith("#/"):
+            return schema
+        target = self.schema
+        for part in reference.split("/")[1:]:
+            if not isinstance(target.get(part), dict):
+                return {}
+            target = target[part]
+        return target
+
+
+def _lists_values(schema: dict[str, Any]) -> bool:
+    return "enum" in schema or "const" in schema
 
 
 def _types(schema: dict[str, Any]) -> set[str]:
@@ -119,7 +140,7 @@ def _types(schema: dict[str, Any]) -> set[str]:
 def load_contract(
     written: dict[str, Any] | str, folder: Path, host: Host | None = None
 ) -> Contract:
-    """From a schema, the path of one, or the name of a pydantic model that `host` imports."""
+    """Reads a schema, the path of one, or the name of a pydantic model that `host` imports."""
     if isinstance(written, dict):
         return _from_schema(written)
     if is_code(written):
@@ -147,29 +168,30 @@ def _from_schema(schema: Any) -> Contract:
             return None
         first = next(iter(validator.iter_errors(value)))
         if isinstance(first.kind, jsonschema_rs.ValidationErrorKind.Required):
-            name = ".".join(map(str, [*first.instance_path, first.kind.property]))
-            return f"the field {name} is missing"
+            return _worded([*first.instance_path, first.kind.property], None)
         return _worded(first.instance_path, first.message)
 
     return Contract(schema, breach)
 
 
 def _from_model(reference: str, host: Host) -> Contract:
+    from cleargate.application.adapters import fault_in, load_model
+
     def breach(value: Any) -> str | None:
-        if (fault := host.run(fault_in, reference, json.dumps(value))) is None:
-            return None
-        location, message = fault
-        if message is None:
-            return f"the field {'.'.join(map(str, location))} is missing"
-        return _worded(location, message)
+        fault = host.run(fault_in, reference, json.dumps(value))
+        return None if fault is None else _worded(*fault)
 
     return Contract(host.load(load_model, reference), breach)
 
 
-def _worded(location: Any, message: str) -> str:
+def _worded(location: Any, message: str | None) -> str:
+    """Returns a breach in words. With no message, the field is missing."""
+    name = ".".join(map(str, location))
+    if message is None:
+        return f"the field {name} is missing"
     if len(message) > 200:
         message = f"{message[:100]} … {message[-100:]}"
-    return f"{'.'.join(map(str, location))}: {message}" if location else message
+    return f"{name}: {message}" if location else message
 
 
 def _refuse(uri: str) -> Any:
@@ -182,22 +204,21 @@ def _require_keywords(schema: Any) -> None:
     for key, value in schema.items():
         if key not in _KEYWORDS and not key.startswith("x-"):
             fix = f"{suggest(key, _KEYWORDS)} Start a key of your own with x-."
-            raise InputError(
-                f"{key!r} is not a JSON Schema keyword, so it would check nothing.", fix
-            )
+            cause = f"{key!r} is not a JSON Schema keyword, so it would check nothing."
+            raise InputError(cause, fix)
         if key == "format" and isinstance(value, str):
             _require_format(value)
         inner: Any = ()
-        if key in _NAMED.split() and isinstance(value, dict):
+        if key in _NESTING_BY_NAME.split() and isinstance(value, dict):
             inner = value.values()
-        elif key in f"{_NESTED} {_LISTED}".split():
+        elif key in _NESTING.split():
             inner = value if isinstance(value, list) else [value]
-        for one in inner:
-            _require_keywords(one)
+        for subschema in inner:
+            _require_keywords(subschema)
 
 
 def _require_format(name: str) -> None:
-    if name in _FORMATS or _MEANT.fullmatch(name):
+    if name in _FORMATS or _OTHER_FORMATS.fullmatch(name):
         return
     if near := get_close_matches(name.lower(), _FORMATS, n=1, cutoff=0.65):
         cause = f"{name!r} is not a JSON Schema format, so it would check nothing."

@@ -6,9 +6,9 @@ import re
 from typing import Any
 
 from cleargate.errors import InputError
-from cleargate.files.literals import structure_in
+from cleargate.files.rows import structure_in
 from cleargate.suite.attachments import media_type_of
-from cleargate.suite.checks.matchers import show
+from cleargate.suite.checks.differences import show
 from cleargate.suite.prompt import are_messages
 
 _ROLES = {"human": "user", "gpt": "assistant", "bot": "assistant", "model": "assistant"}
@@ -23,9 +23,12 @@ def items_in(cell: Any, separator: str | None) -> list[Any]:
         raise InputError(cause, f"Name the list inside it, as in COLUMN.{next(iter(value), 'x')}.")
     if isinstance(value, str) and separator:
         value = value.split(separator)
+    if not isinstance(value, list):
+        value = [value]
     items = []
-    for item in value if isinstance(value, list) else [value]:
-        item = item.strip() if isinstance(item, str) else item
+    for item in value:
+        if isinstance(item, str):
+            item = item.strip()
         if item not in ("", None) and item not in items:
             items.append(item)
     return items
@@ -57,10 +60,12 @@ def before_reply(chat: list[dict[str, Any]]) -> list[dict[str, Any]]:
 def embedded_file(cell: Any) -> bytes | None:
     """Returns an image or a PDF that the cell itself holds, as bytes or in Base64."""
     value = cell.get("bytes") if isinstance(cell, dict) else cell
-    if isinstance(value, str) and (encoded := _BASE_64.fullmatch(value)):
-        try:
-            value = base64.b64decode(encoded[1])
-        except binascii.Error:
-            return None
-        return value if media_type_of(value) else None
-    return value if isinstance(value, bytes) else None
+    if isinstance(value, bytes):
+        return value
+    if not isinstance(value, str) or not (encoded := _BASE_64.fullmatch(value)):
+        return None
+    try:
+        data = base64.b64decode(encoded[1])
+    except binascii.Error:
+        return None
+    return data if media_type_of(data) else None

@@ -10,13 +10,15 @@ from cleargate.errors import InputError
 
 VARIABLE = "CLEARGATE_TODAY"
 
+_DAYS = {"day": 1, "week": 7}
+_MONTHS = {"month": 1, "year": 12}
 _STEP = r"([+-]) ?([0-9]{1,6}) (day|week|month|year)s?"
 _WHOLE = re.compile(rf"{_STEP}(?: {_STEP})*")
 _INSIDE = re.compile(r"<today((?: ?[+-][^<>:]*)?)(?:: ?([^<>]+))?>")
 
 
 def local_date() -> date:
-    """By this machine's time zone, as an application on it would see it."""
+    """Returns the date in this machine's time zone, as an application on it would see it."""
     return datetime.now().astimezone().date()
 
 
@@ -30,20 +32,27 @@ def today(environment: Environment) -> date:
 
 
 def dated(value: Any, today: date) -> Any:
-    """The value with its relative dates worked out; the very same object if it has none."""
+    """Returns the value with its relative dates worked out; the very same object if it has none."""
     if isinstance(value, str):
         if _WHOLE.fullmatch(value):
             return _moved(today, value).isoformat()
         if "<today" not in value or not _INSIDE.search(value):
             return value
-        return _INSIDE.sub(lambda m: _moved(today, m[1].strip()).strftime(m[2] or "%F"), value)
+        return _INSIDE.sub(lambda match: _spelled(match, today), value)
     if isinstance(value, dict):
-        fields = {key: dated(one, today) for key, one in value.items()}
-        return value if all(fields[key] is one for key, one in value.items()) else fields
+        fields = {key: dated(inner, today) for key, inner in value.items()}
+        is_same = all(fields[key] is inner for key, inner in value.items())
+        return value if is_same else fields
     if isinstance(value, list | tuple):
-        items = [dated(one, today) for one in value]
-        return value if all(new is old for new, old in zip(items, value, strict=True)) else items
+        items = [dated(inner, today) for inner in value]
+        is_same = all(new is old for new, old in zip(items, value, strict=True))
+        return value if is_same else items
     return value
+
+
+def _spelled(match: re.Match[str], today: date) -> str:
+    steps, format = match.groups()
+    return _moved(today, steps.strip()).strftime(format or "%F")
 
 
 def _moved(day: date, steps: str) -> date:
@@ -53,10 +62,10 @@ def _moved(day: date, steps: str) -> date:
     try:
         for sign, digits, unit in re.findall(_STEP, steps):
             count = int(sign + digits)
-            if unit in ("day", "week"):
-                day += timedelta(days=count * (7 if unit == "week" else 1))
+            if unit in _DAYS:
+                day += timedelta(days=count * _DAYS[unit])
             else:
-                months = day.year * 12 + day.month - 1 + count * (12 if unit == "year" else 1)
+                months = day.year * 12 + day.month - 1 + count * _MONTHS[unit]
                 year, month = months // 12, months % 12 + 1
                 day = date(year, month, min(day.day, calendar.monthrange(year, month)[1]))
     except (OverflowError, ValueError):

@@ -41,13 +41,15 @@ def find_plugin(group: str, name: str) -> Plugin | None:
     from importlib.metadata import entry_points
 
     entries = entry_points(group=group, name=name)
-    found = {f"{entry.dist.name} {entry.dist.version}": entry for entry in entries if entry.dist}
-    if not found:
+    by_release = {
+        f"{entry.dist.name} {entry.dist.version}": entry for entry in entries if entry.dist
+    }
+    if not by_release:
         return None
-    if len(found) > 1:
-        cause = f"the plugin {name!r} is in both {' and '.join(sorted(found))}."
+    if len(by_release) > 1:
+        cause = f"the plugin {name!r} is in both {' and '.join(sorted(by_release))}."
         raise InputError(cause, "Uninstall one of them.")
-    [(release, entry)] = found.items()
+    [(release, entry)] = by_release.items()
     try:
         return Plugin(name, release, entry.load())
     except (Exception, SystemExit) as error:

@@ -7,13 +7,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from cleargate.errors import InputError, located, suggest
+from cleargate.files.dotted import WHOLE, field_of
 from cleargate.suite.checks.check import Check
-from cleargate.suite.checks.matchers import WHOLE, field_of, members_in
+from cleargate.suite.checks.matchers import members_in
 
 PIN = "pin"
 """The name of the check that holds a pinned fixture to the baseline's path."""
-
-
 NO_LABEL = "(no label)"
 """Stands for an answer that is none of a dataset's labels."""
 
@@ -34,7 +33,7 @@ class Dataset:
     @property
     def label_check(self) -> str | None:
         """The name of the check that compares the label."""
-        return "answer" if self.label_field == WHOLE else self.label_field
+        return None if self.label_field is None else check_name(self.label_field)
 
     def label_in(self, output: Any) -> str:
         """Returns the label that a parsed answer gives."""
@@ -51,7 +50,13 @@ class Dataset:
         """Returns the labels that a row's or a try's `label` stands for."""
         if label is None:
             return []
-        return json.loads(label) if self.is_multi_label and label.startswith("[") else [label]
+        is_set = self.is_multi_label and label.startswith("[")
+        return json.loads(label) if is_set else [label]
+
+
+def check_name(field: str) -> str:
+    """Returns the name of the check that `expect` makes for an output field."""
+    return "answer" if field == WHOLE else field
 
 
 def label_of_set(labels: Iterable[str]) -> str:
@@ -59,7 +64,7 @@ def label_of_set(labels: Iterable[str]) -> str:
 
 
 def label_text(value: Any) -> str | None:
-    """None for what cannot be a label, such as a list."""
+    """Returns a value as a label; None for what cannot be one, such as a list."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, int | float):
@@ -137,14 +142,14 @@ class Fixture:
         return (self.input, *self.follow_ups)
 
     def blamed(self) -> AbstractContextManager[None]:
-        """Errors raised inside name this fixture, and its file and line."""
+        """Makes errors raised inside name this fixture, and its file and line."""
         return located(self.where, f"fixture {self.id}")
 
 
 def select(
     fixtures: Sequence[Fixture], tags: Sequence[str] = (), ids: Sequence[str] = ()
 ) -> list[Fixture]:
-    """Those with one of the tags, and those with one of the ids; all, if neither is given.
+    """Returns those with one of the tags, and those with one of the ids; all, if none is given.
 
     A row's label selects it as a tag does.
     """
@@ -157,8 +162,12 @@ def select(
                 raise InputError(f"no fixture has the {kind} {name!r}.", suggest(name, known))
     if not tags and not ids:
         return list(fixtures)
-    named = set(ids)
-    return [one for one in fixtures if one.id in named or not set(tags).isdisjoint(_selectors(one))]
+    wanted_ids, wanted_tags = set(ids), set(tags)
+    return [
+        fixture
+        for fixture in fixtures
+        if fixture.id in wanted_ids or wanted_tags.intersection(_selectors(fixture))
+    ]
 
 
 def _selectors(fixture: Fixture) -> tuple[str, ...]:

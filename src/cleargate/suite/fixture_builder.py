@@ -1,8 +1,14 @@
-"""Turns fixtures as written into fixtures to run, and refuses those that could not be judged."""
+"""Turns fixtures as written into fixtures to run, and refuses those that could not be judged.
 
-from collections.abc import Iterable, Mapping
+`expect` is put in the contract's spelling. What no answer can meet is taken for a typing slip.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -10,28 +16,162 @@ from typing import Annotated, Any, Self
 from pydantic import BeforeValidator, Field, model_validator
 
 from cleargate.application.code import describe
-from cleargate.errors import InputError, located
-from cleargate.files.document import as_written, plain
+from cleargate.errors import InputError, located, short_list, suggest
+from cleargate.files.cells import key
+from cleargate.files.document import as_written, plain, scalar
+from cleargate.files.dotted import WHOLE
 from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.attachments import KEY, attach, attachments_in, with_attachments_as
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.checks.check import REFERENCE, Check, for_turns
-from cleargate.suite.checks.matchers import WHOLE, Matcher
+from cleargate.suite.checks.differences import is_number, same, show
+from cleargate.suite.checks.matchers import Matcher, fields_test
 from cleargate.suite.contract import Contract
 from cleargate.suite.dates import dated, local_date
-from cleargate.suite.expectations import Expected, expected
-from cleargate.suite.fixture import PIN, Fixture
-from cleargate.suite.fixture_files import Found
+from cleargate.suite.fixture import PIN, Fixture, check_name
+from cleargate.suite.fixture_files import RawFixture
 from cleargate.suite.model_spec import Positive
-from cleargate.suite.section import Section, Texts
-from cleargate.suite.spec import Name, SuiteSpec
+from cleargate.suite.section import Settings, Texts
+from cleargate.suite.spec import Routing, SuiteSpec
+from cleargate.suite.target import Name
+
+_FIELD = re.compile(r"[^\W\d][\w -]{0,39}")  # any other key is data, and names no check
+
+
+@dataclass(frozen=True)
+class Expected:
+    checks: tuple[Check, ...]
+    """One for each field."""
+    confidence: Matcher | None
+    """Bounds on the routing confidence, which fail no draw."""
+    paths: tuple[str, ...]
+    words: str
+    rules: dict[str, Any]
+    """As JSON values, for the fingerprint."""
+    choices: dict[str, list[Any]]
+    """By field, the only values that it accepts, where it lists them."""
+
+
+def expected(
+    expect: dict[str, Matcher], contract: Contract | None, routing: Routing | None, turn: int = -1
+) -> Expected:
+    fields: dict[str, Matcher] = {}
+    for written, whole in expect.items():
+        for name, matcher in _split_by_field(written, whole):
+            if name in fields:
+                raise InputError(f"it expects {name} twice.", "Keep one of the two.")
+            fields[name] = _in_contract_spelling(name, matcher, contract, routing)
+    confidence = None
+    if routing and turn < 0 and _only_bounds(fields.get(routing.confidence)):
+        confidence = fields.pop(routing.confidence)
+        if confidence.min is not None and confidence.min > 1:
+            cause = f"its minimum confidence is {confidence.min:g}, which no answer can reach."
+            raise InputError(cause, "Write a share from 0 to 1, such as 0.65.")
+    path_field = routing.path if routing else None
+    checks, words, rules, choices = [], [], {}, {}
+    for name, matcher in fields.items():
+        checks.append(
+            Check(check_name(name), fields_test({name: matcher}), turn=turn, kind="expect")
+        )
+        words.append(str(matcher) if name in (WHOLE, path_field) else f"{name}: {matcher}")
+        rules[name] = matcher.model_dump(mode="json", exclude_unset=True)
+        if matcher.choices:
+            choices[name] = matcher.choices
+    paths = tuple(map(str, choices.get(routing.path, ()))) if routing else ()
+    return Expected(tuple(checks), confidence, paths, "; ".join(words), rules, choices)
+
+
+def _split_by_field(name: str, matcher: Matcher) -> Iterator[tuple[str, Matcher]]:
+    """Yields a matcher for each field of an object that is matched in part, so each has a score."""
+    wanted = matcher.equals
+    splits = matcher.partial and matcher.rules == {"equals"} and isinstance(wanted, dict)
+    if not splits or not all(map(_FIELD.fullmatch, wanted)):
+        yield name, matcher
+        return
+    for part, value in wanted.items():
+        options = matcher.options
+        if not isinstance(value, dict | list):
+            kept = "tolerance" if is_number(value) else "loose"
+            options = {option: given for option, given in options.items() if option == kept}
+        # An empty object asks only for an object, which no user can write: so not validated.
+        inner = Matcher.model_construct(equals=value, **options)
+        dotted = part if name == WHOLE else f"{name}.{part}"
+        if value == {}:
+            yield dotted, inner
+        else:
+            yield from _split_by_field(dotted, inner)
+
+
+def _only_bounds(matcher: Matcher | None) -> bool:
+    return matcher is not None and matcher.rules <= {"min", "max"}
+
+
+def _in_contract_spelling(
+    name: str, matcher: Matcher, contract: Contract | None, routing: Routing | None
+) -> Matcher:
+    """Returns the matcher with the contract's values. Raises if no answer could meet it."""
+    if not contract or name == WHOLE:
+        return matcher
+    schema, known = contract.field(name), contract.names
+    if not schema and "." not in name and name not in known:
+        closed = contract.schema.get("additionalProperties") is False
+        if closed or get_close_matches(name, known, cutoff=0.85):
+            cause = f"it expects {name!r}, which output_contract does not have."
+            raise InputError(cause, suggest(name, known))
+    if not matcher.choices:
+        return matcher
+    listed = contract.choices(name)
+    if listed and not matcher.tolerance:
+        if routing and name == routing.path:
+            listed = [*listed, routing.fallback]
+        choices = [_among(listed, choice, name) for choice in matcher.choices]
+    elif schema.get("type") == "string":
+        choices = [as_written(choice) for choice in matcher.choices]
+    elif schema.get("type") in ("number", "integer", "boolean"):
+        choices = [_not_text(schema["type"], choice, name) for choice in matcher.choices]
+    else:
+        return matcher
+    rule = {"equals": choices[0]} if "equals" in matcher.rules else {"one_of": choices}
+    return matcher.model_copy(update=rule)
+
+
+def _not_text(kind: str, choice: Any, name: str) -> Any:
+    """Returns the number or the truth value that a text spells, since the field is never text."""
+    if not isinstance(choice, str):
+        return choice
+    value = scalar(choice.strip())
+    if kind == "boolean":
+        fits, fix = isinstance(value, bool), "Write true or false."
+    else:
+        fits, fix = is_number(value), "Write only the number."
+    if fits:
+        return value
+    cause = f"it expects {name} to be the text {show(choice)}, but output_contract says {kind}."
+    raise InputError(cause, fix)
+
+
+def _among(allowed: list[Any], choice: Any, name: str) -> Any:
+    """Returns the allowed value that was meant: the same one, or the only one spelt like it."""
+    written = as_written(choice)
+    label = written if isinstance(written, str) else json.dumps(choice)
+    for wanted in (choice, label):
+        if equal := [value for value in allowed if same(wanted, value)]:
+            return equal[0]
+    alike = {value for value in allowed if isinstance(value, str) and key(value) == key(label)}
+    if len(alike) == 1:
+        return alike.pop()
+    if alike:
+        cause = f"it expects {name} to be {show(choice)}, which may be {short_list(sorted(alike))}."
+        raise InputError(cause, "Write it exactly as output_contract does.")
+    cause = f"it expects {name} to be {show(choice)}, which output_contract does not allow."
+    raise InputError(cause, suggest(label, map(str, allowed)))
 
 
 def _by_field(value: Any) -> Any:
     return value if isinstance(value, dict) else {WHOLE: value}
 
 
-class TurnSpec(Section):
+class TurnSpec(Settings):
     input: Any = None
     expect: Annotated[
         dict[str, Matcher], BeforeValidator(_by_field, json_schema_input_type=Any)
@@ -43,9 +183,9 @@ class TurnSpec(Section):
     @classmethod
     def _nothing_slipped_under_input(cls, value: Any) -> Any:
         if isinstance(value, dict) and isinstance(input := value.get("input"), dict):
-            for key in ("expect", "checks"):
-                if isinstance(input.get(key), dict) and key not in value:
-                    raise ValueError(f"has {key} under input\nIndent {key} as far as input.")
+            for name in ("expect", "checks"):
+                if isinstance(input.get(name), dict) and name not in value:
+                    raise ValueError(f"has {name} under input\nIndent {name} as far as input.")
         return value
 
 
@@ -74,7 +214,7 @@ class FixtureSpec(TurnSpec):
         return self
 
 
-_DATED = ("input", "turns", "expect", "checks", REFERENCE)
+_MAY_HOLD_DATES = ("input", "turns", "expect", "checks", REFERENCE)
 
 
 @dataclass(frozen=True)
@@ -87,41 +227,43 @@ class FixtureBuilder:
     _expected: dict[str, Expected] = field(default_factory=dict)
     """By the text of `expect`. A large suite repeats a few, and each is worked out once."""
 
-    def build(self, written: Iterable[Found]) -> list[Fixture]:
+    def build(self, written: Iterable[RawFixture]) -> list[Fixture]:
         fixtures: dict[str, Fixture] = {}
-        for found in written:
-            name = as_written(found.value.get("id"))
+        for raw in written:
+            name = as_written(raw.value.get("id"))
             subject = f"fixture {name}" if name else "fixture"
-            with located(found.where, subject):
-                fixture = self._read(found, subject)
+            with located(raw.where, subject):
+                fixture = self._read(raw, subject)
                 if fixture.id in fixtures:
                     cause = f"this id is also at {fixtures[fixture.id].where()}."
                     raise InputError(cause, "Give each fixture an id of its own.")
             fixtures[fixture.id] = fixture
         return list(fixtures.values())
 
-    def row(self, found: Found, values: Mapping[str, Any]) -> Fixture:
+    def row(self, raw: RawFixture, values: Mapping[str, Any]) -> Fixture:
         """Returns a dataset's row, in which a text such as `+6 weeks` is no relative date."""
-        return self._read(found, "this row", values)
+        return self._read(raw, "this row", values)
 
-    def _read(self, found: Found, subject: str, of_row: Mapping[str, Any] | None = None) -> Fixture:
-        asked = {key: found.value[key] for key in _DATED if key in found.value}
+    def _read(
+        self, raw: RawFixture, subject: str, of_row: Mapping[str, Any] | None = None
+    ) -> Fixture:
+        asked = {name: raw.value[name] for name in _MAY_HOLD_DATES if name in raw.value}
         now = self._dated(asked) if of_row is None else asked
-        value = found.value | now
+        value = raw.value | now
         text = repr(value["expect"]) if "expect" in value else ""
         if text and text in self._expected:
-            value["expect"] = {}
-        spec = FixtureSpec.read(value, found.document, found.at, subject)
+            value["expect"] = {}  # it was validated before
+        spec = FixtureSpec.read(value, raw.document, raw.at, subject)
         if text not in self._expected:
             self._expected[text] = expected(spec.expect, self.output, self.suite.routing)
         values = of_row or {}
         if spec.reference is not None:
             values = {REFERENCE: plain(as_written(spec.reference))}
-        fixture = self._fixture(spec, self._expected[text], found, values)
+        fixture = self._fixture(spec, self._expected[text], raw, values)
         if now is asked:
             return fixture
         # By the dates as written, so that tomorrow it is the same fixture.
-        files = [one.sha256 for one in attachments_in(fixture.inputs)]
+        files = [file.sha256 for file in attachments_in(fixture.inputs)]
         content = fingerprint([plain(asked), spec.pin, *files])
         return replace(fixture, dated=True, fingerprint=content, input_hash="")
 
@@ -147,35 +289,44 @@ class FixtureBuilder:
             shared.append((set(spec.tags), [replace(check, scope="suite") for check in checks]))
         return shared
 
+    @property
+    def needed_values(self) -> set[str]:
+        """The names of the values that the suite's checks read, such as the reference."""
+        checks = (check for _, checks in self.shared for check in checks)
+        return {name for check in checks for name in check.needs}
+
     def _fixture(
-        self, spec: FixtureSpec, expect: Expected, found: Found, values: Mapping[str, Any]
+        self, spec: FixtureSpec, expect: Expected, raw: RawFixture, values: Mapping[str, Any]
     ) -> Fixture:
         inputs = [self._typed(turn.input) for turn in spec.turns or [spec]]
-        checks, rules = [*expect.checks, *self._named(spec, -1)], [expect.rules]
+        checks, rules = [*expect.checks, *self._own_checks(spec, -1)], [expect.rules]
         for number, turn in enumerate(spec.turns):
             of_turn = expected(turn.expect, self.output, self.suite.routing, number)
-            checks += [*of_turn.checks, *self._named(turn, number)]
+            checks += [*of_turn.checks, *self._own_checks(turn, number)]
             rules.append(of_turn.rules)
         for tags, shared in self.shared:
-            checks += shared if not tags or not tags.isdisjoint(spec.tags) else []
+            if not tags or tags.intersection(spec.tags):
+                checks += shared
         rejected, bounds = self._rejection(inputs), expect.confidence
-        home = found.home or found.document.path.parent
-        inputs = [attach(one, home, self.suite.attachments) for one in inputs]
+        home = raw.home or raw.document.path.parent
+        inputs = [attach(input, home, self.suite.attachments) for input in inputs]
         contents = with_attachments_as(inputs, lambda file: {KEY: file.sha256})
         checks = for_turns(checks, len(inputs), answered=not rejected)
         self._require_judgeable(spec, checks, bounds)
         _require_values(checks, inputs, values)
-        rules += [dict(values)] if values else []
+        if values:
+            rules.append(dict(values))
         questions = [
             {name: check.question(self.folder, whole=True) for name, check in turn.checks.items()}
             for turn in (spec, *spec.turns)
         ]
+        gating = (check.name for check in checks if check.gating)
         return Fixture(
             id=spec.id,
             input=inputs[0],
             follow_ups=tuple(inputs[1:]),
             checks=tuple(checks),
-            expected=expect.words or "; ".join(dict.fromkeys(c.name for c in checks if c.gating)),
+            expected=expect.words or "; ".join(dict.fromkeys(gating)),
             paths=expect.paths,
             min_confidence=bounds.min if bounds else None,
             max_confidence=bounds.max if bounds else None,
@@ -191,22 +342,24 @@ class FixtureBuilder:
             input_hash=fingerprint(contents)[:10],
             values=values,
             choices=expect.choices,
-            where=Found({}, found.document, found.at).where,
+            where=RawFixture({}, raw.document, raw.at).where,
         )
 
     def _typed(self, input: Any) -> Any:
-        """Plain values, but `1.10` stays as written where the contract wants text."""
+        """Returns plain values, but `1.10` stays as written where the contract wants text."""
         if self.input and isinstance(input, dict):
-            text = self._text_fields
-            input = {name: as_written(one) if name in text else one for name, one in input.items()}
+            texts = {name: as_written(input[name]) for name in self._text_fields if name in input}
+            input = input | texts
         return plain(input)
 
     @cached_property
     def _text_fields(self) -> set[str]:
-        contract = self.input
-        return {n for n in contract.names if contract.types(n) == {"string"}} if contract else set()
+        if not self.input:
+            return set()
+        return {name for name in self.input.names if self.input.types(name) == {"string"}}
 
     def _rejection(self, inputs: list[Any]) -> str | None:
+        """Returns why the input contract sends the fixture to the fallback path, if it does."""
         if not self.input or self.suite.target.validates_input:
             return None
         try:
@@ -221,7 +374,7 @@ class FixtureBuilder:
             raise InputError(f"the input breaks input_contract: {breach}.", fix)
         return breach
 
-    def _named(self, turn: TurnSpec, number: int) -> list[Check]:
+    def _own_checks(self, turn: TurnSpec, number: int) -> list[Check]:
         checks = []
         for name, spec in turn.checks.items():
             if spec.tags:
@@ -238,12 +391,12 @@ class FixtureBuilder:
     ) -> None:
         if spec.pin and not self.suite.routing:
             raise InputError("`pin` keeps a path, but the suite has no routing.", "Add routing.")
-        kinds: dict[str, tuple[object, ...]] = {}
+        options_by_name: dict[str, tuple[object, ...]] = {}
         for check in checks:
             if check.name == PIN:
                 raise InputError(f"the check name {PIN!r} is reserved.", "Choose another.")
             options = (check.gating, check.critical, check.compares)
-            if kinds.setdefault(check.name, options) != options:
+            if options_by_name.setdefault(check.name, options) != options:
                 cause = f"its checks named {check.name!r} differ in gate or critical."
                 raise InputError(cause, "Make them agree, or give them different names.")
         gate = self.suite.gate
@@ -258,7 +411,8 @@ class FixtureBuilder:
 def _require_values(checks: list[Check], inputs: list[Any], values: Mapping[str, Any]) -> None:
     for check in checks:
         is_last = check.turn in (-1, len(inputs) - 1)
-        lacking = check.lacks(inputs[check.turn], values if is_last else {})
+        given = values if is_last else {}
+        lacking = check.lacks(inputs[check.turn], given)
         if REFERENCE in lacking:
             fix = "Add `reference` to the fixture or its dataset; or give the check tags."
             raise InputError(f"the check {check.name} needs a reference, and it has none.", fix)

@@ -7,9 +7,11 @@ from statistics import fmean
 from typing import Any, NamedTuple
 
 from cleargate.application.code import describe
+from cleargate.files.dotted import MISSING, field_of
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
 from cleargate.suite.checks.check import Check, CheckContext
-from cleargate.suite.checks.matchers import MISSING, field_of, is_number, last_match, show
+from cleargate.suite.checks.differences import is_number, show
+from cleargate.suite.checks.matchers import last_match
 from cleargate.suite.checks.parse import Violation, parse_json, parse_text
 from cleargate.suite.contract import Contract
 from cleargate.suite.fixture import NO_LABEL, PIN, Fixture
@@ -51,7 +53,7 @@ class Grader:
     """By fixture, the baseline's answers that its first tries are compared with."""
 
     def judge(self, fixture: Fixture, number: int, answer: Answer, pin: str | None = None) -> Draw:
-        """The answer as a graded draw. `pin` is the baseline's path for a pinned fixture."""
+        """Returns the answer as a draw. `pin` is the baseline's path for a pinned fixture."""
         if answer.error is not None:
             return Draw(fixture.id, number, answer, None, error=answer.error)
         try:
@@ -60,7 +62,7 @@ class Grader:
             failed = Outcome(False, str(violation))
             names = [*(check.name for check in fixture.checks), *fixture.gating]
             outcomes = dict.fromkeys(names, failed)
-            label = fixture.label and NO_LABEL
+            label = NO_LABEL if fixture.label else fixture.label
             return Draw(
                 fixture.id, number, answer, False, outcomes, violation=str(violation), label=label
             )
@@ -78,11 +80,12 @@ class Grader:
             and (name in gating or name in self.scored or name in comparing)
         ]
         values = {name: field_of(last.context.output, name) for name in self.fields}
+        passed = None if errors else all(outcomes[name].passed for name in gating)
         return Draw(
             fixture.id,
             number,
             answer,
-            None if errors else all(outcomes[name].passed for name in gating),
+            passed,
             outcomes,
             error=errors[0] if errors else None,
             path=last.path,
@@ -97,39 +100,40 @@ class Grader:
         return [turn.context for turn in self._beside_old(fixture, number, answer)]
 
     def _beside_old(self, fixture: Fixture, number: int, answer: Answer) -> list[_Turn]:
+        """Returns the turns, each with that of the baseline's answer if this try has one."""
         turns = self._read_turns(fixture, answer)
         old_answers = self.old_answers.get(fixture.id, ())
         if number >= len(old_answers):
             return turns
         try:
-            old = [turn.context for turn in self._read_turns(fixture, old_answers[number])]
-            contexts = [
-                replace(turn.context, old=then) for turn, then in zip(turns, old, strict=True)
-            ]
+            old_turns = self._read_turns(fixture, old_answers[number])
         except Violation:  # today's contract cannot read it, so the case is not compared
             return turns
-        return [turn._replace(context=new) for turn, new in zip(turns, contexts, strict=True)]
+        return [
+            turn._replace(context=replace(turn.context, old=old.context))
+            for turn, old in zip(turns, old_turns, strict=True)
+        ]
 
     def _read_turns(self, fixture: Fixture, answer: Answer) -> list[_Turn]:
         inputs = fixture.inputs
         if fixture.rejected and self.routing:
-            output = _with_field({}, self.routing.path, self.routing.fallback)
-            return [
-                _Turn(CheckContext(one, output, answer), self.routing.fallback) for one in inputs
-            ]
+            fallback = self.routing.fallback
+            output = _with_field({}, self.routing.path, fallback)
+            return [_Turn(CheckContext(input, output, answer), fallback) for input in inputs]
         if answer.flaw:
             raise Violation(answer.flaw)
         pairs = zip(inputs, answer.turns or [answer], strict=True)
         turns = [self._read_turn(input, reply) for input, reply in pairs]
         if len(turns) > 1 or answer.judge_replies or fixture.values:
             for number, turn in enumerate(turns):
-                earlier = tuple(one.context for one in turns[:number])
+                is_last = number == len(turns) - 1
+                earlier = tuple(before.context for before in turns[:number])
                 context = replace(
                     turn.context,
                     earlier=earlier,
                     judge_replies=answer.judge_replies,
                     baseline_embeddings=self.embeddings.get(fixture.id, {}),
-                    values=fixture.values if number == len(turns) - 1 else {},
+                    values=fixture.values if is_last else {},
                 )
                 turns[number] = turn._replace(context=context)
         return turns
@@ -142,8 +146,7 @@ class Grader:
         if self.extract:
             answer = replace(answer, text=self._extracted(answer.text or "", self.extract))
         output = self._parse(answer.text or "")
-        breach = self.contract.breach(output) if self.contract else None
-        if breach:
+        if self.contract and (breach := self.contract.breach(output)):
             raise Violation(breach)
         routing = self.routing
         if not routing:
@@ -163,14 +166,14 @@ class Grader:
 
     def _extracted(self, text: str, spec: ExtractSpec) -> str:
         try:
-            found = last_match(spec.expression, text)
+            extracted = last_match(spec.expression, text)
         except TimeoutError as error:
             raise Violation(str(error)) from None
-        if found is None and self.is_extracted:
+        if extracted is None and self.is_extracted:
             return text
-        if found is None:
+        if extracted is None:
             raise Violation(f"the answer has no {spec}: {show(text[-200:])}")
-        return found
+        return extracted
 
     def _parse(self, text: str) -> Any:
         if self.contract and self.contract.schema.get("type") == "string":
@@ -185,7 +188,7 @@ class Grader:
     def _outcomes(
         self, fixture: Fixture, turns: list[_Turn], pin: str | None
     ) -> dict[str, Outcome]:
-        """One outcome for each name of a check. The marks of a conversation are averaged."""
+        """Returns one outcome for each name of a check. A conversation's marks are averaged."""
         outcomes: dict[str, Outcome] = {}
         marks = defaultdict(list)
         for check in fixture.checks:
@@ -194,15 +197,15 @@ class Grader:
             outcomes[check.name] = outcome if earlier is None else _combined(earlier, outcome)
             if outcome.mark is not None:
                 marks[check.name].append(outcome.mark)
-        for name, each in marks.items():
-            mark = None if outcomes[name].passed is None else fmean(each)
+        for name, of_turns in marks.items():
+            mark = None if outcomes[name].passed is None else fmean(of_turns)
             outcomes[name] = replace(outcomes[name], mark=mark)
         if fixture.pin:
             outcomes[PIN] = pin_outcome(turns[-1].path, pin)
         return outcomes
 
     def _run(self, check: Check, turn: _Turn) -> Outcome:
-        """The check's outcome, with the turn named in its reasons and in its rules' labels."""
+        """Returns the check's outcome, with the turn named in its reasons and its rules' labels."""
         try:
             outcome = check.test(turn.context)
         except (Exception, SystemExit) as error:  # users' own checks run here
@@ -223,7 +226,7 @@ class Grader:
         return Outcome(False, reason, broken or {check.label(): reason}, outcome.mark)
 
     def _fallback_note(self, check: Check, turn: _Turn) -> str:
-        """For a check of the path: why routing took the fallback, if it did."""
+        """Returns why routing took the fallback, if it did and the check is of the path."""
         if not self.routing or check.name != self.routing.path or turn.path == turn.stated_path:
             return ""
         if turn.confidence is None:
@@ -232,15 +235,17 @@ class Grader:
 
 
 def held_to(pass_mark: float | None, outcome: Outcome) -> Outcome:
-    """The outcome, as a failure if its mark is under the pass mark."""
+    """Returns the outcome, as a failure if its mark is under the pass mark."""
     if pass_mark is None or outcome.mark is None or outcome.mark >= pass_mark:
         return outcome
     reason = f"the mark {outcome.mark:g} is under the pass mark of {pass_mark:g}"
-    return Outcome(False, ": ".join(filter(None, (reason, outcome.reason))), mark=outcome.mark)
+    if outcome.reason:
+        reason += f": {outcome.reason}"
+    return Outcome(False, reason, mark=outcome.mark)
 
 
 def _answered_label(row: Fixture, output: Any, outcomes: dict[str, Outcome]) -> str | None:
-    """It is the row's own label if the answer passes, however it was spelt, and only then."""
+    """Returns the answer's label: the row's own if it passes, however spelt, and only then."""
     if row.dataset is None or row.label is None:
         return None
     if outcomes[str(row.dataset.label_check)].passed:
@@ -250,7 +255,7 @@ def _answered_label(row: Fixture, output: Any, outcomes: dict[str, Outcome]) -> 
 
 
 def _combined(earlier: Outcome, later: Outcome) -> Outcome:
-    """The outcome of two checks that share a name. A failure outranks an error."""
+    """Returns the outcome of two checks that share a name. A failure outranks an error."""
     if later.passed:
         return earlier
     if earlier.passed is False:
@@ -259,7 +264,7 @@ def _combined(earlier: Outcome, later: Outcome) -> Outcome:
 
 
 def _with_field(output: Any, name: str, value: Any) -> Any:
-    """A copy of the output, with the value at this dotted name."""
+    """Returns a copy of the output, with the value at this dotted name."""
     head, _, rest = name.partition(".")
     if not rest or name in output:
         return {**output, name: value}
@@ -273,7 +278,7 @@ def _with_field(output: Any, name: str, value: Any) -> Any:
 
 
 def pin_outcome(path: str | None, pin: str | None) -> Outcome:
-    """Whether a pinned fixture kept the baseline's path. With no baseline, it passes."""
+    """Returns a pass if a pinned fixture kept the baseline's path, or if there is no baseline."""
     if pin in (None, path):
         return PASSED
     reason = f"the path is {path}, but the baseline chose {pin}"

@@ -17,7 +17,7 @@ from pydantic import ValidationError
 from cleargate.application.hosts import Host, InProcess
 from cleargate.application.project import Project, forget_if_changed, project_of
 from cleargate.credentials import Environment
-from cleargate.errors import InputError, located, place, some, suggest
+from cleargate.errors import InputError, located, place, short_list, suggest
 from cleargate.files.document import Document, Location, read_document, scalar
 from cleargate.model.baseline import PromptText
 from cleargate.model.record import require_format
@@ -26,19 +26,18 @@ from cleargate.store import Store, open_store
 from cleargate.suite.attachments import attachments_in
 from cleargate.suite.checks.check import REFERENCE
 from cleargate.suite.contract import Contract, load_contract
-from cleargate.suite.dataset import read_datasets
 from cleargate.suite.dates import local_date, today
-from cleargate.suite.fixture import PIN, Fixture
+from cleargate.suite.fixture import Fixture
 from cleargate.suite.fixture_builder import FixtureBuilder
-from cleargate.suite.fixture_files import find_fixtures
-from cleargate.suite.flat import Spelling
-from cleargate.suite.prompt import Form, Prompt
+from cleargate.suite.fixture_files import Spelling, find_fixtures
+from cleargate.suite.prompt import Prompt, PromptForm
 from cleargate.suite.prompt_versions import earlier_text, load_prompt, text_in_file
 from cleargate.suite.section import explain
 from cleargate.suite.spec import SuiteSpec
 from cleargate.suite.target import TargetSpec
 
 _FILES = ("suite.yaml", "suite.yml", "suite.json")
+_PROVIDER_KEYS = {"base_url", "headers", "api", "auth"}
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::-([^}]*))?\}")
 
 
@@ -51,7 +50,7 @@ class Restored:
 
 @dataclass(frozen=True)
 class Suite:
-    """Prompts, contracts and fixtures are read when first used: drift needs none of them."""
+    """A suite file. Prompts, contracts and fixtures are read when first used: drift needs none."""
 
     document: Document
     spec: SuiteSpec
@@ -85,7 +84,8 @@ class Suite:
     @property
     def argument(self) -> str:
         """How to name it on the command line, for commands that a message suggests."""
-        return shlex.quote(place(self.folder if self.path.name == _FILES[0] else self.path))
+        shortest = self.folder if self.path.name == _FILES[0] else self.path
+        return shlex.quote(place(shortest))
 
     @property
     def baseline_path(self) -> Path:
@@ -128,42 +128,44 @@ class Suite:
     def variables(self) -> dict[str, str]:
         """The values of the variables that the target is written with."""
         names = [match[2] for match in _VARIABLE.finditer(str(self.document.value["target"]))]
-        return {name: value for name in names if (value := self.environment.get(name))}
+        values = {name: self.environment.get(name) for name in names}
+        return {name: value for name, value in values.items() if value}
 
     def at(self, *location: str | int) -> AbstractContextManager[None]:
-        """Errors raised inside point at this key of the suite file."""
+        """Makes errors raised inside point at this key of the suite file."""
         return located(lambda: self.document.where(location))
 
     def prompt(self, folder: str | None = None, version: str | None = None) -> Prompt:
-        """This version's prompt, from the target's folder of prompts or from another."""
+        """Returns this version's prompt, from the target's folder of prompts or from another."""
         target = self.spec.target
         if self.prompt_path and (kept := self.prompt_text):
             path = self.prompt_path.with_name(kept.name)
             prompt = Prompt(kept.version, path, kept.text, kept.included_texts, self.prompt_form)
         else:
-            with located(str) if "prompt" in self.changed else self.at("target", "prompt"):
+            # A version that the caller named is no fault of the suite file.
+            blamed = located(str) if "prompt" in self.changed else self.at("target", "prompt")
+            with blamed:
                 home = self.folder / (folder or target.prompts)
                 prompt = load_prompt(home, version or target.prompt, self.prompt_form)
         return (self.edits or {}).get(prompt.path, prompt)
 
     @property
-    def prompt_form(self) -> Form:
+    def prompt_form(self) -> PromptForm:
         target = self.spec.target
-        return Form(target.template, target.user, target.front_matter)
+        return PromptForm(target.template, target.user, target.front_matter)
 
     @property
     def prompt_path(self) -> Path | None:
-        """Of `target.prompt_file`."""
+        """The path of `target.prompt_file`."""
         file = self.spec.target.prompt_file
         return Path(os.path.normpath(self.folder / file)) if file else None
 
     def text_in_prompt_file(self) -> PromptText:
-        """What `target.prompt_file` holds today."""
+        """Returns what `target.prompt_file` holds today."""
         assert self.prompt_path
+        form = self.prompt_form if self.spec.target.model else None
         with self.at("target"):
-            return text_in_file(
-                self.prompt_path, self.prompt_form if self.spec.target.model else None
-            )
+            return text_in_file(self.prompt_path, form)
 
     @cached_property
     def prompt_text(self) -> PromptText | None:
@@ -182,9 +184,8 @@ class Suite:
         kept = earlier_text(str(target.prompt), path, self.baseline_path, self.store)
         if not target.model:
             cause = f"the application reads this file itself, and it is not version {kept.version}."
-            raise InputError(
-                cause, "Restore that text from git. Only a model can run an older one.", path
-            )
+            fix = "Restore that text from git. Only a model can run an older one."
+            raise InputError(cause, fix, path)
         return kept
 
     @cached_property
@@ -194,9 +195,10 @@ class Suite:
     @cached_property
     def output_contract(self) -> Contract | None:
         contract, routing = self._contract("output_contract"), self.spec.routing
-        for key in ("path", "confidence") if contract and routing and contract.names else ():
-            name = getattr(routing, key)
-            if contract and name.partition(".")[0] not in contract.names:
+        if not (contract and routing and contract.names):
+            return contract
+        for key, name in (("path", routing.path), ("confidence", routing.confidence)):
+            if name.partition(".")[0] not in contract.names:
                 with self.at("routing", key):
                     cause = f"output_contract has no field {name!r}."
                     raise InputError(cause, suggest(name, contract.names))
@@ -209,17 +211,22 @@ class Suite:
         written = find_fixtures(self.document, self._fixture_entries(), self._spelling)
         with self.project.running():  # a pydantic contract validates the inputs
             fixtures = builder.build(written)
-        fixtures += read_datasets(self.document, builder, fixtures)
+        if self.spec.datasets:
+            from cleargate.suite.dataset import read_datasets
+
+            fixtures += read_datasets(self.document, builder, fixtures)
         self._require_rules_apply(fixtures)
         self._require_attachments_exist(fixtures)
         return fixtures
 
     @property
     def cases_if_any(self) -> list[Fixture]:
-        """The same, but none for a suite that names none: a log may give all its inputs."""
+        """As `fixtures`, but none for a suite that names none: a log may give all its inputs."""
         spec = self.spec
         is_named = spec.datasets or "fixtures" in spec.model_fields_set
-        return self.fixtures if is_named or (self.folder / spec.fixtures[0]).exists() else []
+        if is_named or (self.folder / spec.fixtures[0]).exists():
+            return self.fixtures
+        return []
 
     @property
     def notes(self) -> list[str]:
@@ -228,8 +235,7 @@ class Suite:
 
     @cached_property
     def _spelling(self) -> Spelling:
-        checks = (check for _, checks in self._builder.shared for check in checks)
-        takes_reference = any(REFERENCE in check.needs for check in checks)
+        takes_reference = REFERENCE in self._builder.needed_values
         contracts = (self.input_contract, self.output_contract)
         return Spelling(*contracts, self.spec.routing, takes_reference)
 
@@ -242,7 +248,7 @@ class Suite:
         """With datasets, the default file of fixtures is read only if it is there."""
         spec = self.spec
         if spec.datasets and "fixtures" not in spec.model_fields_set:
-            return tuple(one for one in spec.fixtures if (self.folder / one).exists())
+            return tuple(file for file in spec.fixtures if (self.folder / file).exists())
         return spec.fixtures
 
     def _contract(self, key: str) -> Contract | None:
@@ -251,37 +257,38 @@ class Suite:
             return None if written is None else load_contract(written, self.folder, self.host)
 
     def _require_attachments_exist(self, fixtures: list[Fixture]) -> None:
-        """Under a misspelt key, a file's name would be sent in place of the file."""
-        inputs = [one for fixture in fixtures if self.spec.attachments for one in fixture.inputs]
-        keys = {key for one in inputs for key in (one if isinstance(one, dict) else ())}
+        """Refuses a misspelt key, under which a file's name would be sent in place of the file."""
+        if not self.spec.attachments:
+            return
+        inputs = [input for fixture in fixtures for input in fixture.inputs]
+        keys = {key for input in inputs if isinstance(input, dict) for key in input}
         for key in self.spec.attachments:
             if key not in keys and not (key == "input" and any(attachments_in(inputs))):
                 with self.at("attachments"):
                     raise InputError(f"no input has the key {key!r}.", suggest(key, keys))
 
     def _require_rules_apply(self, fixtures: list[Fixture]) -> None:
-        """A rule that names nothing would never fail."""
+        """Refuses a rule that applies to no fixture, since it would never fail."""
         if not fixtures:
             with self.at("fixtures"):
-                raise InputError(
-                    "the suite has no fixtures.", "Name a file of fixtures, or a dataset."
-                )
+                fix = "Name a file of fixtures, or a dataset."
+                raise InputError("the suite has no fixtures.", fix)
         gate = self.spec.gate
         tags = {tag for fixture in fixtures for tag in fixture.tags}
         if missing := [tag for tag in gate.required_tags if tag not in tags]:
             with self.at("gate", "required_tags"):
-                cause = f"no fixture has the required tag {some(missing)}."
+                cause = f"no fixture has the required tag {short_list(missing)}."
                 raise InputError(cause, "Add fixtures with that tag.")
-        used: list[tuple[str | None, Location]] = [
-            *((rule.tag, ("gate", "bounds", n)) for n, rule in enumerate(gate.bounds)),
-            *((t, ("checks", n)) for n, check in self.spec.checks.items() for t in check.tags),
-        ]
+        used: list[tuple[str | None, Location]] = []
+        for number, rule in enumerate(gate.bounds):
+            used.append((rule.tag, ("gate", "bounds", number)))
+        for name, check in self.spec.checks.items():
+            used += [(tag, ("checks", name)) for tag in check.tags]
         for tag, location in used:
             if tag is not None and tag not in tags:
                 with self.at(*location):
                     raise InputError(f"no fixture has the tag {tag!r}.", suggest(tag, tags))
-        names = {check.name for fixture in fixtures for check in fixture.checks}
-        names |= {PIN} if any(fixture.pin for fixture in fixtures) else set()
+        names = {name for fixture in fixtures for name in fixture.check_names}
         for name in gate.scores:
             if name not in names:
                 with self.at("gate", "scores", name):
@@ -297,10 +304,10 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
         raise InputError("this is not a suite file.", fix, path)
     require_format(document.value.get("format"), path)
     environment = Environment(path.parent)
-    value = {
-        key: item if key == "fixtures" else _expand(item, (key,), document, environment)
-        for key, item in document.value.items()
-    }
+    value = dict(document.value)
+    for key, section in document.value.items():
+        if key != "fixtures":
+            value[key] = _expand(section, (key,), document, environment)
     spec = SuiteSpec.read(value, document)
     if spec.target.prompt_file and spec.target.prompt:
         cause = (
@@ -310,8 +317,9 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
     if isinstance(target.get("prompt"), float):
         cause = f"the version {target['prompt']} is a number, and 1.10 would be read as 1.1."
         raise InputError(cause, "Give it as text, in quotes.")
-    if changes := {key: one for key, one in target.items() if one is not None}:
-        spec = spec.model_copy(update={"target": _changed(value["target"], changes)})
+    changes = {key: new for key, new in target.items() if new is not None}
+    if changes:
+        spec = spec.model_copy(update={"target": _changed_target(value["target"], changes)})
     for name in spec.secrets:
         hide(environment.get(name) or "")
     forget_if_changed(path.parent)
@@ -319,7 +327,7 @@ def load_suite(path: str | Path, **target: Any) -> Suite:
 
 
 def _versioned(suite: Suite) -> Suite:
-    """The hash of a `prompt_file` stands where a suite would name its version."""
+    """Returns the suite with the hash of its `prompt_file`, if it has one, as its version."""
     target = suite.spec.target
     if target.prompt_file and target.prompt is None:
         with suppress(InputError):  # it is raised again where the prompt is needed
@@ -330,17 +338,18 @@ def _versioned(suite: Suite) -> Suite:
 
 def one_suite(paths: Sequence[Path]) -> Path | None:
     """Returns the path if it is the only one, and no folder of suites."""
-    return paths[0] if len(paths) == 1 and suite_paths(paths) == list(paths) else None
+    is_alone = len(paths) == 1 and suite_paths(paths) == list(paths)
+    return paths[0] if is_alone else None
 
 
 def suite_paths(paths: Sequence[Path]) -> list[Path]:
     """Returns each suite once. A folder with no suite of its own stands for all those below it."""
-    found: dict[Path, Path] = {}
+    by_file: dict[Path, Path] = {}
     for path in paths:
         for suite in _suites_under(path) or [path]:
             file = _suite_file(suite) if _has_suite(suite) else suite
-            found.setdefault(file.resolve(), suite)
-    return list(found.values())
+            by_file.setdefault(file.resolve(), suite)
+    return list(by_file.values())
 
 
 def _has_suite(folder: Path) -> bool:
@@ -362,38 +371,46 @@ def _suite_file(path: Path) -> Path:
     for name in _FILES:
         if (path / name).is_file():
             return path / name
-    inner = [str(one.parent.relative_to(path)) for one in sorted(path.glob("*/suite.yaml"))]
-    fix = f"These folders in it do: {some(inner)}." if inner else "`cleargate init` writes one."
+    inner = [str(file.parent.relative_to(path)) for file in sorted(path.glob("*/suite.yaml"))]
+    fix = (
+        f"These folders in it do: {short_list(inner)}." if inner else "`cleargate init` writes one."
+    )
     raise InputError("the folder has no suite.yaml.", fix, path)
 
 
-def _changed(written: dict[str, Any], changes: dict[str, Any]) -> TargetSpec:
-    """Mappings such as params are merged, key by key."""
-    merged = written | {
-        key: written[key] | new if isinstance(new, dict) and key in written else new
-        for key, new in changes.items()
-    }
-    old, new = (str(one.get("model")).partition("/")[0] for one in (written, merged))
-    if old != new:  # one provider's address and headers are no use to another, nor its keys
-        merged = {k: v for k, v in merged.items() if k in changes or k not in _PROVIDER_KEYS}
+def _changed_target(written: dict[str, Any], changes: dict[str, Any]) -> TargetSpec:
+    """Returns the target with the changes. Mappings such as params are merged, key by key."""
+    merged = written | changes
+    for key, new in changes.items():
+        if isinstance(new, dict) and key in written:
+            merged[key] = written[key] | new
+    if _provider(written) != _provider(merged):
+        # One provider's address and headers are no use to another, nor its keys.
+        for key in _PROVIDER_KEYS - changes.keys():
+            merged.pop(key, None)
     if written.get("model") != merged.get("model") and "price" not in changes:
         merged.pop("price", None)
     try:
         return TargetSpec.model_validate(merged)
     except ValidationError as error:
         location, cause, fix = explain(error)
-        raise InputError(cause if location else f"the target {cause}", fix) from None
+        if not location:
+            cause = f"the target {cause}"
+        raise InputError(cause, fix) from None
 
 
-_PROVIDER_KEYS = ("base_url", "headers", "api", "auth")
+def _provider(target: dict[str, Any]) -> str:
+    return str(target.get("model")).partition("/")[0]
 
 
 def _expand(value: Any, at: Location, document: Document, environment: Environment) -> Any:
-    """`${NAME}` and `${NAME:-default}` read the environment; `$${` is a literal `${`."""
+    """Fills `${NAME}` and `${NAME:-default}` from the environment. `$${` is a literal `${`."""
     if isinstance(value, dict):
-        return {k: _expand(one, (*at, k), document, environment) for k, one in value.items()}
+        return {
+            key: _expand(inner, (*at, key), document, environment) for key, inner in value.items()
+        }
     if isinstance(value, list):
-        return [_expand(one, (*at, n), document, environment) for n, one in enumerate(value)]
+        return [_expand(inner, (*at, n), document, environment) for n, inner in enumerate(value)]
     if not isinstance(value, str) or "${" not in value:
         return value
 
@@ -401,11 +418,14 @@ def _expand(value: Any, at: Location, document: Document, environment: Environme
         escaped, name, default = match.groups()
         if escaped:
             return match[0][1:]
-        if (found := environment.get(name) or default) is None:
+        setting = environment.get(name) or default
+        if setting is None:
             fix = f"Set it, add it to .env, or give a default: ${{{name}:-value}}."
             raise InputError(f"{name} is not set.", fix, document.where(at))
-        return found
+        return setting
 
     text = _VARIABLE.sub(read, value)
-    whole = _VARIABLE.fullmatch(value)
-    return scalar(text) if whole and (not text or {"params", "settings"} & set(at)) else text
+    takes_any_type = "params" in at or "settings" in at
+    if _VARIABLE.fullmatch(value) and (takes_any_type or not text):
+        return scalar(text)
+    return text

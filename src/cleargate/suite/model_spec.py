@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, field_validator
 
 from cleargate.files.document import plain
 from cleargate.suite.entry_points import PROVIDER_GROUP, Plugin, as_invalid_value, find_plugin
-from cleargate.suite.section import Number, Section, Text
+from cleargate.suite.section import Number, Settings, Text
 
 BUILT_IN_PROVIDERS = (
     *("openai", "anthropic", "gemini", "groq", "ollama", "openrouter", "bedrock", "vertex"),
@@ -34,14 +34,14 @@ Data = Annotated[dict[str, Any], AfterValidator(plain)]
 Positive = Annotated[Number, Field(gt=0)]
 
 
-class Price(Section):
+class Price(Settings):
     """US dollars for a million tokens."""
 
     input: Annotated[Number, Field(ge=0)]
     output: Annotated[Number, Field(ge=0)]
 
 
-class ModelSpec(Section):
+class ModelSpec(Settings):
     model: Text | None = None
     """PROVIDER/NAME, such as openai/NAME (any compatible server), bedrock/NAME or local/NAME."""
     base_url: Address | None = None

@@ -12,14 +12,14 @@ from typing import Any, Literal
 from jinja2 import TemplateSyntaxError, UndefinedError
 
 from cleargate import limits
-from cleargate.errors import InputError, place, some
-from cleargate.files.document import parse_yaml
+from cleargate.errors import InputError, place, short_list
+from cleargate.files.document import Document, Location, parse_yaml
 from cleargate.files.dotted import field_of
 from cleargate.model.baseline import joined
 from cleargate.model.parts import TextPart
 from cleargate.suite.attachments import Attachment, attachments_in, with_attachments_as
 from cleargate.suite.model_spec import Data
-from cleargate.suite.section import Section, Text
+from cleargate.suite.section import Settings, Text
 from cleargate.suite.template import (
     ESCAPED,
     WHOLE,
@@ -32,6 +32,7 @@ from cleargate.suite.template import (
 )
 
 Message = dict[str, Any]
+_ROLES = ("system", "developer", "user", "assistant", "tool")
 _LISTS = (".yaml", ".yml", ".json")
 _FRONT_MATTER = re.compile(
     r"(---|\+\+\+) *\n(?:#[^\n]*\n|\n)*[\w-]+ *[:=].*?\n\1 *(?:\n+|\Z)", re.DOTALL
@@ -42,20 +43,20 @@ _MARK = f"file-{secrets.token_hex(8)}-"
 _MARKED = re.compile(_MARK + r"([0-9a-f]{64})")
 
 
-class MessageSpec(Section):
+class MessageSpec(Settings):
     role: Literal["system", "developer", "user", "assistant"]
     content: Text
     cache_control: Data | None = None
     """Such as {type: ephemeral}: the provider may cache the prompt up to this message's end."""
 
 
-class SlotSpec(Section):
+class SlotSpec(Settings):
     messages: Text
     """The input that holds a list of messages, which are sent here."""
 
 
 @dataclass(frozen=True)
-class Form:
+class PromptForm:
     """How the application uses the file: the keys of these names in a suite's target."""
 
     template: Syntax = "jinja"
@@ -64,7 +65,7 @@ class Form:
 
 
 @dataclass(frozen=True)
-class _Item:
+class _PromptItem:
     """A message to fill, or the place of an input's own messages."""
 
     spec: MessageSpec | SlotSpec
@@ -78,7 +79,7 @@ class Prompt:
     text: str
     included: Mapping[str, str] = field(default_factory=dict)
     """The texts of the files that it includes, by the names that it gives them."""
-    form: Form = field(default_factory=Form)
+    form: PromptForm = field(default_factory=PromptForm)
     _noticed: dict[str, None] = field(default_factory=dict, init=False, compare=False)
 
     @property
@@ -93,8 +94,9 @@ class Prompt:
     @property
     def body(self) -> str:
         """The text of a file that is one message."""
-        skipped = self.form.front_matter == "skip" and _FRONT_MATTER.match(self.text)
-        return self.text[skipped.end() :] if skipped else self.text
+        if self.form.front_matter == "skip" and (skipped := _FRONT_MATTER.match(self.text)):
+            return self.text[skipped.end() :]
+        return self.text
 
     @cached_property
     def names(self) -> frozenset[str]:
@@ -105,7 +107,8 @@ class Prompt:
         return replace(self, text=text)
 
     def render(self, input: Any, steps: dict[str, Any] | None = None) -> list[Message]:
-        """`steps` holds a chain's earlier outputs. A message with a file has a list of parts."""
+        """Returns the messages for an input. One with a file has a list of parts. `steps` holds a
+        chain's earlier outputs."""
         return self._messages(input, steps, self.items, caching=False)
 
     def to_send(self, input: Any, steps: dict[str, Any] | None = None) -> list[Message]:
@@ -113,25 +116,25 @@ class Prompt:
         return self._messages(input, steps, self.items, caching=True)
 
     def follow_up(self, input: Any) -> list[Message]:
-        """A later turn of a conversation: the last message again, filled with that turn's input."""
+        """Returns a conversation's later turn: the last message again, with that turn's input."""
         return self._messages(input, None, self.items[-1:], caching=False)
 
     def _messages(
-        self, input: Any, steps: dict[str, Any] | None, items: list[_Item], *, caching: bool
+        self, input: Any, steps: dict[str, Any] | None, items: list[_PromptItem], *, caching: bool
     ) -> list[Message]:
-        files = {one.sha256: one for one in attachments_in(input)}
-        marked = with_attachments_as(input, lambda one: _MARK + one.sha256) if files else input
-        if files and isinstance(marked, dict):
-            marked = {
-                name: _Files(one) if _are_files(input[name]) else one
-                for name, one in marked.items()
-            }
-        variables = variables_of(marked) | (steps or {})
-        messages = [one for item in items for one in self._filled(item, variables, caching)]
+        files = {file.sha256: file for file in attachments_in(input)}
+        if files:
+            input = _with_marks(input)
+        variables = variables_of(input) | (steps or {})
+        messages = []
+        for item in items:
+            messages += self._filled(item, variables, caching)
+        if not files:
+            return messages
         # A chain's step gets only the files that it names, as another step may be their reader.
-        return _with_files(messages, files, all_of_them=steps is None) if files else messages
+        return _with_files(messages, files, all_of_them=steps is None)
 
-    def _filled(self, item: _Item, variables: dict[str, Any], caching: bool) -> list[Message]:
+    def _filled(self, item: _PromptItem, variables: dict[str, Any], caching: bool) -> list[Message]:
         spec = item.spec
         if isinstance(spec, SlotSpec):
             value = field_of(variables, spec.messages)
@@ -139,12 +142,15 @@ class Prompt:
                 cause = f"{place(self.path)} needs a list of messages in {spec.messages}."
                 raise InputError(cause, "Write each one as {role: user, content: …}.")
             return list(map(_own_message, value))
-        named = self.form.user and item is self.items[-1] and _ONE_NAME.fullmatch(spec.content)
-        if named and are_messages(value := field_of(variables, named[1])):
-            return list(map(_own_message, value))
+        is_users = self.form.user and item is self.items[-1]
+        if is_users and (named := _ONE_NAME.fullmatch(spec.content)):
+            value = field_of(variables, named[1])
+            if are_messages(value):
+                return list(map(_own_message, value))
         text = self._fill(item.template, variables)
-        cached = caching and spec.cache_control
-        return [{"role": spec.role, "content": [TextPart(text, cached)] if cached else text}]
+        if caching and spec.cache_control:
+            return [{"role": spec.role, "content": [TextPart(text, spec.cache_control)]}]
+        return [{"role": spec.role, "content": text}]
 
     @cached_property
     def written(self) -> list[MessageSpec | SlotSpec]:
@@ -154,31 +160,32 @@ class Prompt:
         if not self.is_list:
             return [MessageSpec(role="system" if self.form.user else "user", content=self.body)]
         document = parse_yaml(self.text, self.path)
-        at = ["messages"] if isinstance(document.value, dict) else []
-        listed = document.value.get("messages") if at else document.value
+        at, listed = _listed_messages(document)
         if not isinstance(listed, list) or not listed:
             fix = "Write a list of {role: user, content: …}, or give the file the suffix .md."
             raise InputError("this is not a list of messages.", fix, self.path)
-        return [
-            SlotSpec.read(one, document, [*at, n])
-            if isinstance(one, dict) and "messages" in one
-            else MessageSpec.read(one, document, [*at, n])
-            for n, one in enumerate(listed)
-        ]
+        specs: list[MessageSpec | SlotSpec] = []
+        for number, message in enumerate(listed):
+            is_slot = isinstance(message, dict) and "messages" in message
+            kind = SlotSpec if is_slot else MessageSpec
+            specs.append(kind.read(message, document, [*at, number]))
+        return specs
 
     @cached_property
-    def items(self) -> list[_Item]:
-        items = [
-            _slot(one.messages) if isinstance(one, SlotSpec) else _Item(one, self._compile(one, n))
-            for n, one in enumerate(self.written)
-        ]
+    def items(self) -> list[_PromptItem]:
+        items = []
+        for number, spec in enumerate(self.written):
+            if isinstance(spec, SlotSpec):
+                items.append(_slot(spec))
+            else:
+                items.append(_PromptItem(spec, self._compile(spec, number)))
         if user := self.form.user:
             try:
                 template = compile_template(user, "jinja", {})
             except TemplateSyntaxError as error:
                 cause = f"template error in target.user: {error.message}"
                 raise InputError(cause, syntax_advice(user)) from None
-            items.append(_Item(MessageSpec(role="user", content=user), template))
+            items.append(_PromptItem(MessageSpec(role="user", content=user), template))
         return items
 
     def _compile(self, message: MessageSpec, number: int) -> Template:
@@ -189,7 +196,7 @@ class Prompt:
             where, line = place(self.path, error.lineno + skipped), ""
             if self.is_list:
                 document = parse_yaml(self.text, self.path)
-                at = ["messages"] if isinstance(document.value, dict) else []
+                at, _ = _listed_messages(document)
                 where = document.where([*at, number, "content"])
                 line = f" on line {error.lineno} of this message"
             fix = syntax_advice(message.content, self.form.template)
@@ -202,11 +209,13 @@ class Prompt:
         try:
             for part in template.generate(variables):
                 parts.append(part)
-                if (size := size + len(part)) > limits.PROMPT_BYTES:
+                size += len(part)
+                if size > limits.PROMPT_BYTES:
                     raise OverflowError(f"the text is over {limits.PROMPT_BYTES // limits.MB} MB")
         except UndefinedError as error:
-            default = ", or give it a default: {{ name | default('') }}"
-            fix = f"Add it to the input{default if self.form.template == 'jinja' else ''}."
+            fix = "Add it to the input."
+            if self.form.template == "jinja":
+                fix = "Add it to the input, or give it a default: {{ name | default('') }}."
             cause = f"{place(self.path)} needs a value that the input lacks: {error.message}."
             raise InputError(cause, fix) from None
         except Exception as error:  # a template can raise whatever its expressions raise
@@ -220,7 +229,7 @@ class Prompt:
         return "".join(parts)
 
     def warnings(self) -> Iterator[str]:
-        """What it sends, in the inputs rendered so far, that its author may not have meant."""
+        """Yields what it sends, in the inputs rendered so far, that its author may not mean."""
         name = place(self.path)
         if not (self.is_list or self.form.front_matter) and _FRONT_MATTER.match(self.text):
             yield (
@@ -229,8 +238,16 @@ class Prompt:
             )
         value = parse_yaml(self.text, self.path).value if self.is_list else None
         if isinstance(value, dict) and (others := [key for key in value if key != "messages"]):
-            yield f"Only the messages of {name} are sent. These keys are not used: {some(others)}."
+            keys = short_list(others)
+            yield f"Only the messages of {name} are sent. These keys are not used: {keys}."
         yield from (f"{name} {warning}" for warning in self._noticed)
+
+
+def _listed_messages(document: Document) -> tuple[Location, Any]:
+    """Returns where a YAML prompt has its list of messages, and what stands there."""
+    if isinstance(document.value, dict):
+        return ["messages"], document.value.get("messages")
+    return [], document.value
 
 
 def _spelling_warning(value: Any, name: str | None) -> str:
@@ -244,9 +261,12 @@ def _spelling_warning(value: Any, name: str | None) -> str:
             f"messages as messages, add `- messages: {name or 'NAME'}` to a YAML prompt."
         )
     kinds = {dict: "an object", bool: "true or false", type(None): "a null"}
+    what = kinds.get(type(value), "a list")
+    if name:
+        what += f" in {name}"
     return (
-        f"sends {kinds.get(type(value), 'a list')}{f' in {name}' if name else ''} in Python's "
-        f"spelling. Write {{{{ {name or 'name'} | json }}}} for JSON, or | string to keep this."
+        f"sends {what} in Python's spelling. "
+        f"Write {{{{ {name or 'name'} | json }}}} for JSON, or | string to keep this."
     )
 
 
@@ -257,60 +277,77 @@ class _Files(UserList[str]):
         return "".join(self)
 
 
-def _are_files(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(v, Attachment) for v in value)
+def _with_marks(input: Any) -> Any:
+    """Returns the input with a mark in place of each attachment."""
+    marked = with_attachments_as(input, lambda file: _MARK + file.sha256)
+    if isinstance(marked, dict):
+        for name, value in input.items():
+            is_filled_list = isinstance(value, list) and value
+            if is_filled_list and all(isinstance(member, Attachment) for member in value):
+                marked[name] = _Files(marked[name])
+    return marked
 
 
-def _slot(name: str) -> _Item:
-    root = name.removeprefix(f"{WHOLE}.").partition(".")[0]
-    return _Item(SlotSpec(messages=name), Template(frozenset([root]), lambda variables: ()))
+def _slot(spec: SlotSpec) -> _PromptItem:
+    root = spec.messages.removeprefix(f"{WHOLE}.").partition(".")[0]
+    return _PromptItem(spec, Template(frozenset([root]), lambda variables: ()))
 
 
 def are_messages(value: Any) -> bool:
-    roles = ("system", "developer", "user", "assistant", "tool")
-    return bool(value and isinstance(value, list)) and all(
-        isinstance(one, dict)
-        and one.get("role") in roles
-        and (isinstance(one.get("content"), str | list) or "tool_calls" in one)
-        for one in value
-    )
+    return isinstance(value, list) and bool(value) and all(map(_is_message, value))
+
+
+def _is_message(value: Any) -> bool:
+    if not isinstance(value, dict) or value.get("role") not in _ROLES:
+        return False
+    return isinstance(value.get("content"), str | list) or "tool_calls" in value
 
 
 def _own_message(message: Message) -> Message:
-    """Text among a message's parts suits every provider. Any other part is sent as written."""
+    """Returns an input's own message, to send. Text among its parts is put in the form that suits
+    every provider, and any other part is sent as written."""
 
-    def part(one: Any) -> Any:
-        if isinstance(one, dict) and one.keys() == {"type", "text"} and one["type"] == "text":
-            one = one["text"]
-        return TextPart(one) if isinstance(one, str) else one
+    def converted(part: Any) -> Any:
+        if isinstance(part, dict) and part.keys() == {"type", "text"} and part["type"] == "text":
+            part = part["text"]
+        return TextPart(part) if isinstance(part, str) else part
 
-    content = message.get("content")
-    return message | ({"content": list(map(part, content))} if isinstance(content, list) else {})
+    message = dict(message)
+    if isinstance(message.get("content"), list):
+        message["content"] = list(map(converted, message["content"]))
+    return message
 
 
 def _with_files(
     messages: list[Message], files: dict[str, Attachment], *, all_of_them: bool
 ) -> list[Message]:
-    """Each file goes where the template wrote it. The others may end the user's last message."""
+    """Puts each file where the template wrote it. With `all_of_them`, the others end the user's
+    last message."""
     for message in messages:
         parts = list(_parts(message.get("content"), files))
-        if any(isinstance(one, Attachment) for one in parts):
+        if any(isinstance(part, Attachment) for part in parts):
             if message["role"] != "user":
                 cause = f"a file is in the {message['role']} message, where no provider takes it."
                 raise InputError(cause, "Put it in the user's message.")
             message["content"] = parts
-    placed = {one.sha256 for one in attachments_in(messages)}
-    if all_of_them and (rest := [one for digest, one in files.items() if digest not in placed]):
-        if not (users := [one for one in messages if one["role"] == "user"]):
-            messages.append({"role": "user", "content": rest})
+    placed = {file.sha256 for file in attachments_in(messages)}
+    rest = [file for digest, file in files.items() if digest not in placed]
+    if all_of_them and rest:
+        from_user = [message for message in messages if message["role"] == "user"]
+        if from_user:
+            from_user[-1]["content"] = [*_parts(from_user[-1]["content"], files), *rest]
         else:
-            users[-1]["content"] = [*_parts(users[-1]["content"], files), *rest]
+            messages.append({"role": "user", "content": rest})
     return messages
 
 
 def _parts(content: Any, files: dict[str, Attachment]) -> Iterator[Any]:
-    for one in content if isinstance(content, list) else [content]:
-        part = TextPart(one) if isinstance(one, str) else one
+    """Yields the parts of a message's content, with each mark turned into its file."""
+    if not isinstance(content, list):
+        content = [content]
+    for part in content:
+        if isinstance(part, str):
+            part = TextPart(part)
         if not isinstance(part, TextPart):
             yield part
             continue
@@ -319,4 +356,5 @@ def _parts(content: Any, files: dict[str, Attachment]) -> Iterator[Any]:
             if number % 2:
                 yield files[piece]
             elif piece.strip():  # Anthropic refuses a blank part
-                yield TextPart(piece, part.cache_control if number == len(pieces) - 1 else None)
+                is_last = number == len(pieces) - 1
+                yield TextPart(piece, part.cache_control if is_last else None)

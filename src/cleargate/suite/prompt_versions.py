@@ -12,7 +12,7 @@ from cleargate.files.text import read_text
 from cleargate.model.baseline import Baseline, PromptText
 from cleargate.redaction import unseal_json
 from cleargate.store import Store
-from cleargate.suite.prompt import Form, MessageSpec, Prompt
+from cleargate.suite.prompt import MessageSpec, Prompt, PromptForm
 from cleargate.suite.template import JINJA, compile_template, syntax_advice
 
 SUFFIXES = (".md", ".txt", ".yaml", ".yml")
@@ -21,15 +21,15 @@ KIND = "prompts"
 
 
 def versions(folder: Path) -> dict[str, list[Path]]:
-    found: dict[str, list[Path]] = {}
+    files: dict[str, list[Path]] = {}
     for path in sorted(folder.glob("[!.]*")):
         if path.suffix in SUFFIXES and path.is_file():
-            found.setdefault(path.stem, []).append(path)
-    return found
+            files.setdefault(path.stem, []).append(path)
+    return files
 
 
-def load_prompt(folder: Path, version: str | None, form: Form) -> Prompt:
-    """The version is looked up among the folder's files, so it can never name a path."""
+def load_prompt(folder: Path, version: str | None, form: PromptForm) -> Prompt:
+    """Reads a version. It is looked up among the folder's files, so it can never name a path."""
     known = versions(folder)
     if not known:
         cause = f"there is no prompt in {place(folder)}."
@@ -47,13 +47,13 @@ def load_prompt(folder: Path, version: str | None, form: Form) -> Prompt:
     return _read_prompt(version, path, form)
 
 
-def _read_prompt(version: str, path: Path, form: Form) -> Prompt:
+def _read_prompt(version: str, path: Path, form: PromptForm) -> Prompt:
     prompt = Prompt(version, path, read_text(path), form=form)
     prompt.items  # noqa: B018 - a broken template is reported when it is loaded
     if form.template != "jinja":
         return prompt
     included: dict[str, str] = {}
-    sources = [(path, one.content) for one in prompt.written if isinstance(one, MessageSpec)]
+    sources = [(path, spec.content) for spec in prompt.written if isinstance(spec, MessageSpec)]
     for file, source in sources:  # it grows as it is read
         for name in _includes(source, file):
             if name not in included:
@@ -72,15 +72,15 @@ def _includes(source: str, file: Path) -> Iterator[str]:
         if name is None:
             cause = "it includes a file by a variable, so its text cannot be fingerprinted."
             raise InputError(cause, "Write each name out, inside an {% if %}.", file)
-        parts = [one for one in Path(name).parts if one != ".."]
-        if Path(name).is_absolute() or any(one.startswith(".") for one in parts):
+        parts = [part for part in Path(name).parts if part != ".."]
+        if Path(name).is_absolute() or any(part.startswith(".") for part in parts):
             fix = "Name a file that is not hidden, by its path from the prompt's folder."
             raise InputError(f"it may not include {name}.", fix, file)
         yield name
 
 
-def text_in_file(path: Path, form: Form | None) -> PromptText:
-    """Today's text of a `prompt_file`. With no form, the application fills it itself."""
+def text_in_file(path: Path, form: PromptForm | None) -> PromptText:
+    """Returns today's text of a `prompt_file`. With no form, the application fills it itself."""
     if form is None:
         return PromptText.of(path.name, read_text(path), {})
     if path.suffix == ".py":
@@ -91,7 +91,7 @@ def text_in_file(path: Path, form: Form | None) -> PromptText:
 
 
 def earlier_text(version: str, path: Path, baseline: Path, store: Store) -> PromptText:
-    """An older text of a `prompt_file`, from the baseline or else from the store."""
+    """Returns an older text of a `prompt_file`, from the baseline or else from the store."""
     known = []
     with suppress(InputError):
         if text := Baseline.parse(unseal_json(read_text(baseline)), baseline).prompt_text:

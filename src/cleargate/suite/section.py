@@ -1,6 +1,7 @@
 """What all parts of a suite file share: strictness, and text that stays as written."""
 
 from functools import cache
+from pkgutil import resolve_name
 from typing import Annotated, Any, Self
 
 from pydantic import (
@@ -8,10 +9,12 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
     ValidationError,
     model_validator,
 )
-from pydantic_core import PydanticCustomError
+from pydantic_core import CoreSchema, PydanticCustomError, core_schema
 
 from cleargate.errors import InputError, suggest
 from cleargate.files.document import Document, Location, as_written
@@ -27,7 +30,7 @@ _SHAPES = {
 }
 
 
-class Section(BaseModel):
+class Settings(BaseModel):
     """A mapping that users write. An unknown key is an error."""
 
     model_config = ConfigDict(
@@ -39,7 +42,7 @@ class Section(BaseModel):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """The mapping that a shorter way to write this section stands for."""
+        """Returns the mapping that a shorter way to write this section stands for."""
         return value
 
     @classmethod
@@ -52,7 +55,8 @@ class Section(BaseModel):
     @classmethod
     def _known_keys(cls, value: Any) -> Any:
         value = cls.expand(value)
-        if isinstance(value, dict) and not (known := _keys(cls)).issuperset(value):
+        known = _keys(cls)
+        if isinstance(value, dict) and not known.issuperset(value):
             others = [key for key in value if key not in known]
             return value | {key: cls.read_other_key(key, value[key]) for key in others}
         return value
@@ -68,13 +72,32 @@ class Section(BaseModel):
             raise InputError(cause, fix, document.where((*at, *location))) from None
 
 
+class LoadedOnUse:
+    """Annotates a field with a class of settings, given as `module:Class`, that is imported only
+    when a suite writes that field. Importing and building them all takes longer than ten calls."""
+
+    def __init__(self, name: str) -> None:
+        self._name = name
+
+    def __get_pydantic_core_schema__(self, source: Any, build: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_plain_validator_function(self._validate)
+
+    def __get_pydantic_json_schema__(self, _: CoreSchema, build: GetJsonSchemaHandler) -> Any:
+        settings = resolve_name(self._name)
+        settings.model_rebuild()
+        return build(settings.__pydantic_core_schema__)
+
+    def _validate(self, value: Any) -> Any:
+        return resolve_name(self._name).model_validate(value)
+
+
 @cache
-def _keys(section: type[Section]) -> frozenset[str]:
+def _keys(section: type[Settings]) -> frozenset[str]:
     return frozenset(field.alias or name for name, field in section.model_fields.items())
 
 
 def explain(error: ValidationError) -> tuple[Location, str, str]:
-    """The place, cause and fix of the first fault."""
+    """Returns the place, cause and fix of the first fault."""
     first = error.errors()[0]
     location, context = first["loc"], first.get("ctx", {})
     name = ".".join(map(str, location))

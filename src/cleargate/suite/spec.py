@@ -10,17 +10,115 @@ from pydantic import BeforeValidator, Field, PlainValidator, field_validator, mo
 from cleargate import limits
 from cleargate.errors import suggest
 from cleargate.files.cells import key
+from cleargate.files.dotted import WHOLE
+from cleargate.files.packed import bare_name
 from cleargate.suite.check_spec import CheckSpec
-from cleargate.suite.dataset_spec import DatasetSpec
+from cleargate.suite.checks.matchers import Pattern
 from cleargate.suite.model_spec import Address, Data, ModelSpec
-from cleargate.suite.section import Number, Section, Share, Text, Texts, Whole, one_or_many
-from cleargate.suite.target import ContractSpec, TargetSpec
-from cleargate.suite.target import Name as Name
+from cleargate.suite.section import Number, Settings, Share, Text, Texts, Whole, one_or_many
+from cleargate.suite.target import ContractSpec, Name, TargetSpec
+
+
+class Column(Settings):
+    """A column, or a dotted name inside one."""
+
+    column: Text
+    pattern: Pattern | None = None
+    """Takes the value out of the cell: the first group of its last match."""
+
+    @classmethod
+    def expand(cls, value: Any) -> Any:
+        return value if isinstance(value, dict) else {"column": value}
+
+
+class InputColumn(Column):
+    form: Literal["messages", "image", "list"] | None = Field(None, alias="as")
+    """A chat, which is sent without a last reply; an image's path or bytes; or a list."""
+
+
+class ExpectedColumn(Column):
+    form: Literal["one_of", "set"] | None = Field(None, alias="as")
+    """Several answers, of which any passes; or several labels, which must all be given."""
+    separator: Annotated[str, Field(min_length=1)] | None = None
+    """What parts them in a cell that is no list."""
+    names: list[Text] | dict[str, Text] | None = None
+    """What the cell's codes stand for. A list starts at 0."""
+    loose: bool = False
+    """Letter case, spacing and the signs around an answer do not count."""
+
+    @model_validator(mode="after")
+    def _separates_something(self) -> Self:
+        if self.separator and not self.form:
+            raise ValueError("has a separator, but only one value\nAdd as: one_of, or as: set.")
+        return self
+
+
+def _by_key(value: Any) -> Any:
+    """One column stands for the whole input or answer. In a list, each is the key of its name."""
+    if isinstance(value, list) and all(isinstance(name, str) for name in value):
+        return {name: name for name in value}
+    is_one_column = not isinstance(value, dict) or {"column", "as"} <= value.keys()
+    return {WHOLE: value} if is_one_column else value
+
+
+class DatasetSpec(Settings):
+    """A sample of the world. Its rows are judged together, and none blocks by itself."""
+
+    file: Text
+    """A table, JSON, JSON Lines or Parquet, as its publisher wrote it; or a folder of them."""
+    name: Name | None = None
+    """By default, the file's. It is also a tag of every row."""
+    input: Annotated[
+        dict[Text, InputColumn],
+        BeforeValidator(
+            _by_key, json_schema_input_type=dict[str, InputColumn | str] | list[str] | str
+        ),
+        Field(min_length=1),
+    ]
+    """Input key -> column; a list of columns; or one column's name for the whole input."""
+    expect: Annotated[
+        dict[Text, ExpectedColumn],
+        BeforeValidator(
+            _by_key, json_schema_input_type=dict[str, ExpectedColumn | str] | list[str] | str
+        ),
+    ] = Field(default_factory=dict)
+    """Output field -> column; $ is the whole answer."""
+    reference: Text | None = None
+    """The column with a gold answer, for judges, `similar` and Python checks. It is never sent."""
+    label: Text | None = None
+    """The field under expect whose values are classes."""
+    rows: Annotated[Whole, Field(ge=1)] | None = None
+    """The size of a fixed sample, spread evenly over the labels."""
+    tags: Texts = ()
+
+    @property
+    def title(self) -> str:
+        return self.name or bare_name(self.file)[:80]
+
+    @property
+    def label_field(self) -> str | None:
+        """The one that `label` names; or else the first that is a set."""
+        sets = (name for name, column in self.expect.items() if column.form == "set")
+        return self.label or next(sets, None)
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.label is not None and self.label not in self.expect:
+            fix = f"Write label: {next(iter(self.expect))}" if self.expect else "Add expect."
+            raise ValueError(
+                f"has the label {self.label!r}, which is not a field under expect\n{fix}"
+            )
+        if self.label is not None and self.expect[self.label].form == "one_of":
+            raise ValueError("has a label with several right values\nRemove label.")
+        if WHOLE in self.input and len(self.input) > 1:
+            raise ValueError("has $ beside other input keys\nGive that column a key too.")
+        return self
+
 
 TRACE_MEASURES = ("latency", "input_tokens", "output_tokens", "cost")
 
 
-class DriftSpec(Section):
+class DriftSpec(Settings):
     """Which columns of production's executions mean what, and when to raise an alarm."""
 
     format: Literal["otlp", "litellm", "langfuse"] | None = None
@@ -80,14 +178,15 @@ class DriftSpec(Section):
             ZoneInfo(name)
         except (KeyError, ValueError, OSError):
             fix = suggest(name, available_timezones())
-            fix = fix if fix.startswith("Did") else "Write one such as Europe/Berlin or UTC."
+            if not fix.startswith("Did"):
+                fix = "Write one such as Europe/Berlin or UTC."
             raise ValueError(f"{name!r} is not a time zone\n{fix}") from None
         return name
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for role in () if self.format else ("id", "time"):
-            if role not in self.model_fields_set:
+        for role in ("id", "time"):
+            if not self.format and role not in self.model_fields_set:
                 fix = f"Add the key {role}; or, for a log of traces, format."
                 raise ValueError(f"has no {role}\n{fix}")
         if self.warning > self.critical:
@@ -104,7 +203,7 @@ class DriftSpec(Section):
 MOST_SHADOW_ROWS = 10_000
 
 
-class ShadowSpec(Section):
+class ShadowSpec(Settings):
     """What `cleargate shadow` holds a candidate to, on logged inputs."""
 
     rows: Annotated[Whole, Field(ge=1, le=MOST_SHADOW_ROWS)] = 300
@@ -117,7 +216,7 @@ class ShadowSpec(Section):
     """Checks with tags, such as one for refusals, that real traffic should match seldom."""
 
 
-class Break(Section):
+class Break(Settings):
     """A change to the target that must be blocked."""
 
     prompt: Text | None = None
@@ -141,7 +240,7 @@ class Break(Section):
         return self
 
 
-class DrillSpec(Section):
+class DrillSpec(Settings):
     breaks: dict[Text, Break] = Field(default_factory=dict)
     """By name. The drill fails if one of them gets through."""
     rephrase: Texts = ()
@@ -161,7 +260,7 @@ def read_draws(value: object) -> DrawCount:
     raise ValueError(f"must be auto, or a whole number from 1 to {limits.DRAWS}")
 
 
-class Routing(Section):
+class Routing(Settings):
     """Production's validation gate: confidence under the threshold takes the fallback path."""
 
     path: Text
@@ -170,7 +269,7 @@ class Routing(Section):
     fallback: Text
 
 
-class ScoreRule(Section):
+class ScoreRule(Settings):
     allowance: Share | None = None
     """The score may fall this far under the baseline's. It replaces the statistical tests."""
     floor: Share | None = None
@@ -182,7 +281,7 @@ class ScoreRule(Section):
         return self
 
 
-class FieldRule(Section):
+class FieldRule(Settings):
     """Bounds on a numeric output field, in every draw of a tag's fixtures."""
 
     field: Text
@@ -199,7 +298,7 @@ class FieldRule(Section):
         return self
 
 
-class Watch(Section):
+class Watch(Settings):
     """A numeric output field whose distribution must not shift."""
 
     field: Text
@@ -211,7 +310,7 @@ class Watch(Section):
         return {"field": value} if isinstance(value, str) else value
 
 
-class GateSpec(Section):
+class GateSpec(Settings):
     draws: Annotated[DrawCount, PlainValidator(read_draws, json_schema_input_type=DrawCount)] = (
         "auto"
     )
@@ -228,7 +327,7 @@ class GateSpec(Section):
     """What the advice on the routing threshold aims for."""
 
 
-class SlackSpec(Section):
+class SlackSpec(Settings):
     """What this suite's posts add. The way into Slack is set in the environment."""
 
     mention: Annotated[Texts, Field(max_length=20)] = ()
@@ -249,7 +348,7 @@ class SlackSpec(Section):
         return ids
 
 
-class ReleaseSpec(Section):
+class ReleaseSpec(Settings):
     """How versions go to production."""
 
     sign_off: bool = False
@@ -262,7 +361,7 @@ class ReleaseSpec(Section):
         return timedelta(hours=self.switch_hours)
 
 
-class SuiteSpec(Section):
+class SuiteSpec(Settings):
     """A cleargate suite. Paths are relative to this file."""
 
     format: Literal[1] = 1
@@ -302,7 +401,7 @@ class SuiteSpec(Section):
     @field_validator("datasets")
     @classmethod
     def _named_apart(cls, datasets: tuple[DatasetSpec, ...]) -> tuple[DatasetSpec, ...]:
-        names = [one.title for one in datasets]
+        names = [dataset.title for dataset in datasets]
         for name in names:
             if names.count(name) > 1:
                 raise ValueError(f"has two that are named {name!r}\nGive one of them a `name`.")

@@ -15,7 +15,7 @@ from cleargate.application.imports import module_files
 from cleargate.files.document import plain
 from cleargate.suite.checks.matchers import Pattern
 from cleargate.suite.model_spec import Address, Data, ModelSpec
-from cleargate.suite.section import Number, Section, Text, Texts, Whole, one_or_many
+from cleargate.suite.section import Number, Settings, Text, Texts, Whole, one_or_many
 from cleargate.suite.template import Syntax
 
 STDIO = "stdio:"
@@ -40,7 +40,7 @@ def _words(value: object) -> object:
 Staging = Annotated[Text, AfterValidator(_staging)]
 
 
-class HttpSpec(Section):
+class HttpSpec(Settings):
     """An endpoint that answers a POST of JSON, such as an n8n webhook."""
 
     url: Address
@@ -61,7 +61,7 @@ class HttpSpec(Section):
         return {"url": value} if isinstance(value, str) else value
 
 
-class TracesSpec(Section):
+class TracesSpec(Settings):
     """An OTLP/HTTP receiver, which listens while a run lasts."""
 
     host: Text = "127.0.0.1"
@@ -72,7 +72,7 @@ class TracesSpec(Section):
 
     @classmethod
     def expand(cls, value: Any) -> Any:
-        """From true, a port, HOST:PORT or the address that the application sends to."""
+        """Reads true, a port, HOST:PORT or the address that the application sends to."""
         if value is True:
             return {}
         if isinstance(value, int) or (isinstance(value, str) and value.isdecimal()):
@@ -86,7 +86,7 @@ class TracesSpec(Section):
         return {key: part for key, part in written.items() if part is not None}
 
 
-class McpSpec(Section):
+class McpSpec(Settings):
     """A live MCP server, whose tools the agent may call."""
 
     url: Address | None = None
@@ -108,11 +108,11 @@ class McpSpec(Section):
     """These tools change nothing."""
 
     def programs(self, folder: Path) -> Iterator[tuple[Path, Path]]:
-        """Each file of code that the command names, with the folder that it imports from. Other
-        files are left out: a database changes with each run."""
+        """Yields each file of code that the command names, with the folder that it imports from.
+        Other files are left out: a database changes with each run."""
         for before, word in pairwise(("", *self.command)):
             if before == "-m":
-                yield from ((one, folder) for one in module_files(f"{word}.__main__", folder))
+                yield from ((file, folder) for file in module_files(f"{word}.__main__", folder))
             elif word.endswith(_CODE) and (folder / word).is_file():
                 yield folder / word, (folder / word).parent
 
@@ -174,7 +174,7 @@ ContractSpec = Annotated[
 ]
 
 
-class StepSpec(Section):
+class StepSpec(Settings):
     """One step of a chain: a prompt on the target's model, or a function."""
 
     name: Annotated[Text, AfterValidator(_variable)]
@@ -199,7 +199,7 @@ class StepSpec(Section):
         return self
 
 
-class ResponseSpec(Section):
+class ResponseSpec(Settings):
     """Where things are in the JSON that a function or an endpoint returns, as dotted names."""
 
     answer: Text | None = None
@@ -210,7 +210,7 @@ class ResponseSpec(Section):
     """Says which version answered. Any other than the one that was asked for gives no verdict."""
 
 
-class ExtractSpec(Section):
+class ExtractSpec(Settings):
     """Where production finds the answer in a longer text. The last such place counts."""
 
     tag: Annotated[Text, Field(pattern=r"^[\w:.-]+$")] | None = None
@@ -307,55 +307,56 @@ class TargetSpec(ModelSpec):
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         if not self.has_python:
-            self._unused("no Python function or tool", "interpreter")
+            self._forbid("no Python function or tool", "interpreter")
         if not self.http:
-            self._unused("no http", "traces")
+            self._forbid("no http", "traces")
         elif not self.traces:
-            self._unused("http without traces", "price")
+            self._forbid("http without traces", "price")
         if not self.http and not self.mcp:
-            self._unused("no http or mcp", "staging")
+            self._forbid("no http or mcp", "staging")
         if not self.python:
-            self._unused("no python", "arguments")
+            self._forbid("no python", "arguments")
         if self.prompt_file:
-            self._unused("a prompt_file", "prompts", "chain")
+            self._forbid("a prompt_file", "prompts", "chain")
         if not self.is_application:
-            self._unused("no function or endpoint that gets the input", "validates_input")
+            self._forbid("no function or endpoint that gets the input", "validates_input")
         if self.python:
-            self._unused("python", *_MODEL_KEYS, *_AGENT_KEYS, "chain", "http")
+            self._forbid("python", *_MODEL_KEYS, *_AGENT_KEYS, "chain", "http")
         elif self.http:
-            self._unused("http", *_MODEL_KEYS, *_AGENT_KEYS, "chain")
+            self._forbid("http", *_MODEL_KEYS, *_AGENT_KEYS, "chain")
         elif self.chain:
-            self._unused("a chain", *_AGENT_KEYS, "user")
-            self._sound_chain()
+            self._forbid("a chain", *_AGENT_KEYS, "user")
+            self._require_sound_chain()
         elif not self.model:
             fix = "Add model: openai/NAME, python: app.py:f, or http: ADDRESS."
             raise ValueError(f"names nothing to call\n{fix}")
         elif self.tools or self.mcp:
-            self._unused("a model", "response")
+            self._forbid("a model", "response")
         elif self.settings:
             raise ValueError("has settings, which only a function takes\nFor a model, use params.")
         else:
-            self._unused("a model", "response")
-            self._unused("no tools", "max_steps")
+            self._forbid("a model", "response")
+            self._forbid("no tools", "max_steps")
         return self
 
-    def _sound_chain(self) -> None:
+    def _require_sound_chain(self) -> None:
         names = [step.name for step in self.chain]
         for name in names:
             if names.count(name) > 1 or name in self.settings:
                 raise ValueError(f"uses the name {name} twice\nGive the step a name of its own.")
         prompted = [step for step in self.chain if step.prompts]
         if not prompted:
-            self._unused("no prompt in its chain", *_MODEL_KEYS)
+            self._forbid("no prompt in its chain", *_MODEL_KEYS)
         elif not self.model:
             raise ValueError("has a prompt in its chain, but no model\nAdd model: openai/NAME.")
         elif all(step.prompt for step in prompted):
             fix = "Remove prompt from the step that changes, and set target.prompt."
             raise ValueError(f"holds every step to a version, so no new one could run\n{fix}")
         if not self.chain[-1].python:
-            self._unused("a prompt as its last step", "response")
+            self._forbid("a prompt as its last step", "response")
 
-    def _unused(self, kind: str, *keys: str) -> None:
+    def _forbid(self, kind: str, *keys: str) -> None:
+        """Refuses keys that would do nothing in a target that has `kind`."""
         for key in keys:
             if key in self.model_fields_set and getattr(self, key):
                 fix = "Remove one of them."

@@ -71,7 +71,7 @@ def _written(context: object, value: Any) -> Any:
     if isinstance(value, Iterator):
         raise TypeError("a filter's items are written without | join or | list")
     if callable(value):  # such as `range`, where the input lacks that key
-        name = next((name for name, one in JINJA.globals.items() if one is value), "a name")
+        name = next((key for key, known in JINJA.globals.items() if known is value), "a name")
         raise UndefinedError(f"{name!r} is undefined")
     if isinstance(value, dict | list | tuple | bool | MappingView | None):
         _notice(value)
@@ -115,7 +115,7 @@ class Template:
 
 
 def variables_of(input: Any) -> dict[str, Any]:
-    """The input's keys are a template's variables, and `input` is the whole of it."""
+    """Returns a template's variables: the input's keys, and `input` for the whole of it."""
     return {WHOLE: input, **input} if isinstance(input, dict) else {WHOLE: input}
 
 
@@ -142,28 +142,34 @@ def _jinja(source: str, included: tuple[tuple[str, str], ...]) -> Template:
 
 
 def names_in(source: str) -> set[str]:
-    """The variables that a Jinja text reads."""
+    """Returns the variables that a Jinja text reads."""
     tree = JINJA.parse(source)
-    used = [one.name for one in tree.find_all(nodes.Name) if one.ctx == "load"]
+    used = [node.name for node in tree.find_all(nodes.Name) if node.ctx == "load"]
     names = meta.find_undeclared_variables(tree) | (set(used) & JINJA.globals.keys())
-    keys = [
-        one.attr if isinstance(one, nodes.Getattr) else getattr(one.arg, "value", None)
-        for one in tree.find_all((nodes.Getattr, nodes.Getitem))
-        if isinstance(one, nodes.Getattr | nodes.Getitem)
-        and getattr(one.node, "name", None) == WHOLE
+    keys: list[object] = [
+        node.attr for node in tree.find_all(nodes.Getattr) if _is_input(node.node)
     ]
-    is_key = [
-        isinstance(key, str) and not hasattr({}, key) and not hasattr("", key) for key in keys
-    ]
-    if sum(is_key) == used.count(WHOLE):
+    for node in tree.find_all(nodes.Getitem):
+        if _is_input(node.node):
+            keys.append(getattr(node.arg, "value", None))
+    if sum(map(_is_key, keys)) == used.count(WHOLE):  # the input is never used as a whole
         names = (names - {WHOLE}) | set(map(str, keys))
     return names
+
+
+def _is_input(node: nodes.Node) -> bool:
+    return getattr(node, "name", None) == WHOLE
+
+
+def _is_key(name: object) -> bool:
+    """Whether `input.NAME` is one of the input's keys, and not a method such as `items`."""
+    return isinstance(name, str) and not hasattr({}, name) and not hasattr("", name)
 
 
 def _format(source: str) -> Template:
     """Python's `str.format`. `{}` and `{0}` are the whole input."""
     try:
-        fields = [one[1] for one in string.Formatter().parse(source) if one[1] is not None]
+        fields = [field for _, field, _, _ in string.Formatter().parse(source) if field is not None]
     except ValueError as error:
         raise TemplateSyntaxError(str(error), 1) from None
     names = {field: re.split(r"[.\[]", field)[0] for field in fields}
@@ -178,7 +184,8 @@ def _format(source: str) -> Template:
         except KeyError as error:
             raise UndefinedError(f"{error} is undefined") from None
 
-    return Template(frozenset(WHOLE if n in ("", "0") else n for n in names.values()), generate)
+    read = frozenset(WHOLE if name in ("", "0") else name for name in names.values())
+    return Template(read, generate)
 
 
 def _dollar(source: str) -> Template:
@@ -197,21 +204,23 @@ def _dollar(source: str) -> Template:
 def _replace(source: str) -> Template:
     """`text.replace("{name}", value)` for each of the input's keys. Other braces stay."""
     field = re.compile(r"\{([\w -]+)\}")
-    return Template(
-        frozenset(field.findall(source)),
-        lambda variables: [field.sub(lambda m: str(variables.get(m[1], m[0])), source)],
-    )
+
+    def generate(variables: dict[str, Any]) -> list[str]:
+        return [field.sub(lambda match: str(variables.get(match[1], match[0])), source)]
+
+    return Template(frozenset(field.findall(source)), generate)
 
 
 def syntax_advice(source: str, syntax: Syntax = "jinja") -> str:
-    """The fix for a template that does not compile. It may be written for another engine."""
+    """Returns the fix for a template that does not compile. It may be for another engine."""
     if syntax == "format":
         return "Double each literal brace, as str.format needs; or set target.template: replace."
-    if found := re.search(r"\{\{[^{}]*?(\$[\w(][^{}]*?)\s*\}\}", source):
-        name = re.search(r"""json(?:\.|\[['"])([\w.]+)""", found[1])
+    if foreign := re.search(r"\{\{[^{}]*?(\$[\w(][^{}]*?)\s*\}\}", source):
+        field = re.search(r"""json(?:\.|\[['"])([\w.]+)""", foreign[1])
+        name = field[1] if field else "name"
         return (
-            f"{found[1][:60]} is an expression of n8n or a similar tool, and only that tool can "
-            f"fill it. Write {{{{ {name[1] if name else 'name'} }}}}, and give each fixture that "
+            f"{foreign[1][:60]} is an expression of n8n or a similar tool, and only that tool can "
+            f"fill it. Write {{{{ {name} }}}}, and give each fixture that "
             "input; or test the workflow itself, with target.http."
         )
     if re.search(r"\{\{(?:[#/>^]|\{\s*\w+\s*\}\}\}|-?\s*\.\w)", source):
@@ -225,7 +234,7 @@ def syntax_advice(source: str, syntax: Syntax = "jinja") -> str:
 
 
 def placeholder_advice(source: str, name: str) -> str | None:
-    """The fix, if the text has a place for this input that was not filled."""
+    """Returns the fix, if the text has a place for this input that was not filled."""
     word = re.escape(name)
     for pattern, syntax in (
         (rf"\{{\{{\s*{word}\s*\}}\}}", "jinja"),
@@ -233,8 +242,12 @@ def placeholder_advice(source: str, name: str) -> str | None:
         (rf"\{{{word}(?:[.\[!:][^{{}}\n]*)?\}}", "format"),
         (rf"\{{\s*{word}\s*\}}|%\({word}\)s|\[+{word}\]+|<+{word}>+|([%_@])\1?{word}\1\1?", None),
     ):
-        if found := re.search(pattern, source, 0 if syntax else re.IGNORECASE):
-            fixes = [f"set target.template: {syntax}"] if syntax else []
-            fixes += [f"write {{{{ {name} }}}}"] if syntax != "jinja" else []
-            return f"{found[0]} is sent as it is. To fill it, {', or '.join(fixes)}."
+        flags = re.NOFLAG if syntax else re.IGNORECASE
+        if placeholder := re.search(pattern, source, flags):
+            fixes = []
+            if syntax:
+                fixes.append(f"set target.template: {syntax}")
+            if syntax != "jinja":
+                fixes.append(f"write {{{{ {name} }}}}")
+            return f"{placeholder[0]} is sent as it is. To fill it, {', or '.join(fixes)}."
     return None

@@ -12,26 +12,26 @@ from jinja2 import UndefinedError
 from cleargate.application.code import describe
 from cleargate.errors import InputError, suggest
 from cleargate.model.answer import Answer
-from cleargate.suite.checks.matchers import show
+from cleargate.suite.checks.differences import show
 from cleargate.suite.checks.parse import Violation, as_value, parse_json, parse_text
 from cleargate.suite.contract import Contract, load_contract
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.suite.target import StepSpec
+from cleargate.targets.application_answer import with_own_report
 from cleargate.targets.conversation import (
     MEMORY,
     Turns,
-    blamed,
+    blamed_on,
     conversation_id,
     converse,
     failed,
-    history,
+    memory_of,
     total,
 )
 from cleargate.targets.function import UserFunction
 from cleargate.targets.models.protocol import Chat, Model
-from cleargate.targets.own_report import with_own_report
 from cleargate.targets.prompted import (
     model_of,
     output_schema,
@@ -43,11 +43,13 @@ from cleargate.targets.prompted import (
 from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
 
-_GETS = "It gets the input, then by name any earlier step's output and any of target.settings."
+_PARAMETERS_FIX = (
+    "It gets the input, then by name any earlier step's output and any of target.settings."
+)
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class ChainStep:
     spec: StepSpec
     contract: Contract | None
     prompt: Prompt | None = None
@@ -63,7 +65,7 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class ChainTurn:
     input: Any
     memory: dict[str, Any]
     timeout: float
@@ -81,8 +83,9 @@ class Chain:
             with suite.at("target", "settings", name):
                 fix = f"Add it as a parameter of a step's function. {suggest(name, taken)}"
                 raise InputError(f"no step takes the setting {name!r}.", fix)
-        sends = self._steps[-1].prompt and not self._steps[-1].contract
-        self._schema = output_schema(suite) if sends else None
+        last = self._steps[-1]
+        sends_output_contract = last.prompt and not last.contract
+        self._schema = output_schema(suite) if sends_output_contract else None
         self.setup = _setup(suite, self._steps, self._schema)
 
     def prepare(self, fixture: Fixture) -> Turns:
@@ -91,12 +94,16 @@ class Chain:
             raise InputError("it has turns, but no step could remember the earlier ones.", fix)
         require_model_sees_files(self._suite, fixture)
         inputs = fixture.inputs
-        preview = "\n\n".join(self._preview(one, n > 0) for n, one in enumerate(inputs))
-        return Turns(inputs, fixture.timeout or self._spec.timeout, preview)
+        previews = [
+            self._preview(input, is_follow_up=turn > 0) for turn, input in enumerate(inputs)
+        ]
+        return Turns(inputs, fixture.timeout or self._spec.timeout, "\n\n".join(previews))
 
-    def _preview(self, input: Any, later: bool) -> str:
-        memory = _unless_in(input, {"history": [], "conversation": "<conversation>"})
-        pending = ["history"] if later and "history" in memory else []
+    def _preview(self, input: Any, *, is_follow_up: bool) -> str:
+        memory = _memory_for_prompt(input, {"history": [], "conversation": "<conversation>"})
+        pending = []
+        if is_follow_up and "history" in memory:
+            pending.append("history")
         shown: dict[str, str] = {}
         for step in self._steps:
             name = step.spec.name
@@ -121,14 +128,14 @@ class Chain:
         conversation = conversation_id()
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
-            memory = {"history": history(request.inputs, earlier), "conversation": conversation}
-            turn = Turn(request.inputs[len(earlier)], memory, request.timeout)
+            memory = memory_of(request.inputs, earlier, conversation)
+            turn = ChainTurn(request.inputs[len(earlier)], memory, request.timeout)
             return await self._turn(turn, number)
 
         async with self._suite.host.one_try():
             return await converse(len(request.inputs), ask)
 
-    async def _turn(self, turn: Turn, number: int) -> Answer:
+    async def _turn(self, turn: ChainTurn, number: int) -> Answer:
         outputs: dict[str, Any] = {}
         parts: dict[str, Answer] = {}
         for step in self._steps:
@@ -136,7 +143,7 @@ class Chain:
             part = await self._ask(step, turn, outputs, number)
             if not failed(part):
                 part, outputs[name] = self._held_to_contract(step, part)
-            parts[name] = blamed(part, f"step {name}")
+            parts[name] = blamed_on(part, f"step {name}")
             if failed(part):
                 break
         earlier = {name: part.text or "" for name, part in list(parts.items())[:-1]}
@@ -150,19 +157,20 @@ class Chain:
             await self._model.aclose()
         await asyncio.to_thread(self._suite.host.close)
 
-    async def _ask(self, step: Step, turn: Turn, outputs: dict[str, Any], number: int) -> Answer:
-        last = step is self._steps[-1]
+    async def _ask(
+        self, step: ChainStep, turn: ChainTurn, outputs: dict[str, Any], number: int
+    ) -> Answer:
+        is_last = step is self._steps[-1]
         if step.function:
             known = turn.memory | self._spec.settings | outputs
             keywords = {name: known[name] for name in step.keywords}
             answer = await step.function.ask(turn.input, keywords, turn.timeout)
-            return with_own_report(answer, self._spec) if last else answer
+            return with_own_report(answer, self._spec) if is_last else answer
         assert self._model
         assert step.prompt
         try:
-            messages = step.prompt.to_send(
-                turn.input, _unless_in(turn.input, turn.memory) | outputs
-            )
+            variables = _memory_for_prompt(turn.input, turn.memory) | outputs
+            messages = step.prompt.to_send(turn.input, variables)
         except InputError as error:
             why = error.__context__ or error.cause
             flaw = f"its prompt cannot be filled from the earlier steps: {why}"
@@ -171,13 +179,14 @@ class Chain:
             messages = with_files_read(messages)
         except InputError as error:
             return Answer(error=error.cause.removesuffix("."))
-        schema = self._schema if last else None
+        schema = self._schema if is_last else None
         if self._spec.structured_output and step.contract:
             schema = step.contract.schema
-        return (await self._model.ask(Chat(messages, schema, timeout=turn.timeout), number)).answer
+        reply = await self._model.ask(Chat(messages, schema, timeout=turn.timeout), number)
+        return reply.answer
 
-    def _held_to_contract(self, step: Step, answer: Answer) -> tuple[Answer, Any]:
-        """The step's answer, and its output as later steps see it."""
+    def _held_to_contract(self, step: ChainStep, answer: Answer) -> tuple[Answer, Any]:
+        """Returns the step's answer, and its output as later steps see it."""
         try:
             output = _output(step, answer.text or "", lenient=self._spec.parse == "lenient")
             if step.contract and (breach := step.contract.breach(output)):
@@ -191,12 +200,14 @@ class Chain:
         return answer, output
 
 
-def _unless_in(input: Any, memory: dict[str, Any]) -> dict[str, Any]:
-    """In a prompt, an input's own `history` keeps its name."""
-    return {k: one for k, one in memory.items() if not (isinstance(input, dict) and k in input)}
+def _memory_for_prompt(input: Any, memory: dict[str, Any]) -> dict[str, Any]:
+    """Returns the memory without the input's keys: an input's own `history` keeps its name."""
+    if not isinstance(input, dict):
+        return memory
+    return {name: value for name, value in memory.items() if name not in input}
 
 
-def _output(step: Step, text: str, *, lenient: bool) -> Any:
+def _output(step: ChainStep, text: str, *, lenient: bool) -> Any:
     if step.contract and step.contract.schema.get("type") == "string":
         return parse_text(text, lenient=lenient) if step.prompt else text
     if step.contract or step.spec.sources:
@@ -207,13 +218,14 @@ def _output(step: Step, text: str, *, lenient: bool) -> Any:
 def _passages(output: Any) -> tuple[Any, ...]:
     if not isinstance(output, list):
         raise Violation(f"its output is {show(output)}, not a list of passages")
-    for one in output:
-        if not isinstance(one, dict) or "id" not in one or not isinstance(one.get("text"), str):
-            raise Violation(f"the passage {show(one)} needs an id and a text")
+    for passage in output:
+        has_id = isinstance(passage, dict) and "id" in passage
+        if not has_id or not isinstance(passage.get("text"), str):
+            raise Violation(f"the passage {show(passage)} needs an id and a text")
     return tuple(output)
 
 
-def _load_step(suite: Suite, index: int) -> Step:
+def _load_step(suite: Suite, index: int) -> ChainStep:
     target = suite.spec.target
     spec = target.chain[index]
     with suite.at("target", "chain", index, "contract"):
@@ -222,25 +234,27 @@ def _load_step(suite: Suite, index: int) -> Step:
             contract = load_contract(spec.contract, suite.folder, suite.host)
     with suite.at("target", "chain", index):
         if not spec.python:
-            return Step(spec, contract, suite.prompt(spec.prompts, spec.prompt))
+            return ChainStep(spec, contract, suite.prompt(spec.prompts, spec.prompt))
         function = UserFunction(suite, spec.python)
-        named = function.keywords
-        offered = [*(one.name for one in target.chain[:index]), *target.settings]
-        keywords = tuple(name for name in offered if name in named or "**" in named)
-        keywords += tuple(name for name in MEMORY if name in named and name not in offered)
-        function.require_keywords(keywords, _GETS)
-    return Step(spec, contract, None, function, keywords)
+        parameters = function.keywords
+        offered = [*(earlier.name for earlier in target.chain[:index]), *target.settings]
+        keywords = tuple(name for name in offered if name in parameters or "**" in parameters)
+        keywords += tuple(name for name in MEMORY if name in parameters and name not in offered)
+        function.require_keywords(keywords, _PARAMETERS_FIX)
+    return ChainStep(spec, contract, None, function, keywords)
 
 
-def _setup(suite: Suite, steps: Sequence[Step], schema: Any) -> TargetSetup:
+def _setup(suite: Suite, steps: Sequence[ChainStep], schema: Any) -> TargetSetup:
     prompts = {step.spec.name: step.prompt for step in steps if step.prompt}
-    texts = [f"== {name} ==\n{prompt.whole}" for name, prompt in prompts.items()]
     if len(prompts) == 1:
         texts = [prompt.whole for prompt in prompts.values()]
+    else:
+        texts = [f"== {name} ==\n{prompt.whole}" for name, prompt in prompts.items()]
     text = "\n".join(filter(None, [*texts, version_text(suite)])) or None
-    sent = [step.contract.schema for step in steps if step.prompt and step.contract]
-    sent = sent if suite.spec.target.structured_output else []
-    return setup_of(suite, text, tuple(prompts.values()), schema, sent)
+    step_schemas = []
+    if suite.spec.target.structured_output:
+        step_schemas = [step.contract.schema for step in steps if step.prompt and step.contract]
+    return setup_of(suite, text, tuple(prompts.values()), schema, step_schemas)
 
 
 class _Pending(str):
@@ -254,7 +268,9 @@ class _Pending(str):
         return self[name]
 
     def __getitem__(self, key: Any) -> "_Pending":
-        return self if isinstance(key, slice) else _Pending(f"{str(self)[:-1]}.{key}>")
+        if isinstance(key, slice):
+            return self
+        return _Pending(f"{str(self)[:-1]}.{key}>")  # <step> becomes <step.key>
 
     def __iter__(self) -> Iterator["_Pending"]:
         yield self[0]
@@ -263,13 +279,16 @@ class _Pending(str):
 def rehearse(
     prompt: Prompt, input: Any, earlier: Iterable[str], known: dict[str, Any]
 ) -> list[dict[str, Any]]:
-    """The messages with `<step>` for each earlier output. Raises InputError for a missing name."""
+    """Returns the messages, with `<step>` for each earlier output.
+
+    Raises InputError for a missing name.
+    """
     try:
         return prompt.render(input, known | {name: _Pending(f"<{name}>") for name in earlier})
     except InputError as error:
         fault = error.__context__
-        lacking = " is undefined" in str(fault) or str(fault).startswith("'dict object'")
-        if not earlier or (isinstance(fault, UndefinedError) and lacking):
+        lacks_a_name = " is undefined" in str(fault) or str(fault).startswith("'dict object'")
+        if not earlier or (isinstance(fault, UndefinedError) and lacks_a_name):
             raise
     # The template computes with an earlier output, so only the real one can tell.
     return [{"role": "template", "content": prompt.text}]

@@ -17,16 +17,17 @@ def total(parts: Sequence[Answer]) -> Answer:
     """
     paid = [part for part in parts if part.model_calls is not None]
     costs = [part.cost for part in paid if part.error is None or part.trace]
+    cost = None if None in costs else known_sum(costs)
     return replace(
         parts[-1],
         cached=any(part.cached for part in parts),
         latency=known_sum(part.latency for part in parts),
         input_tokens=known_sum(part.input_tokens for part in parts),
         output_tokens=known_sum(part.output_tokens for part in parts),
-        cost=None if None in costs else known_sum(costs),
-        model=_last(part.model for part in parts),
-        system_fingerprint=_last(part.system_fingerprint for part in parts),
-        response_id=_last(part.response_id for part in parts),
+        cost=cost,
+        model=_last_known(part.model for part in parts),
+        system_fingerprint=_last_known(part.system_fingerprint for part in parts),
+        response_id=_last_known(part.response_id for part in parts),
         warnings=tuple(dict.fromkeys(text for part in parts for text in part.warnings)),
         interim_texts=tuple(text for part in parts for text in part.interim_texts),
         tool_calls=tuple(call for part in parts for call in part.tool_calls),
@@ -38,17 +39,20 @@ def total(parts: Sequence[Answer]) -> Answer:
     )
 
 
-def blamed(answer: Answer, part: str) -> Answer:
-    """The answer, with its error or flaw saying which part had it."""
-    error = None if answer.error is None else f"{part}: {answer.error}"
-    return replace(answer, error=error, flaw=answer.flaw and f"{part}: {answer.flaw}")
+def blamed_on(answer: Answer, part: str) -> Answer:
+    """Returns the answer, with its error or flaw saying which part had it."""
+    if answer.error is not None:
+        answer = replace(answer, error=f"{part}: {answer.error}")
+    if answer.flaw:
+        answer = replace(answer, flaw=f"{part}: {answer.flaw}")
+    return answer
 
 
 def failed(answer: Answer) -> bool:
     return answer.error is not None or bool(answer.flaw)
 
 
-def _last(names: Iterable[str | None]) -> str | None:
+def _last_known(names: Iterable[str | None]) -> str | None:
     return next(filter(None, reversed(list(names))), None)
 
 
@@ -58,6 +62,8 @@ MEMORY = ("history", "conversation")
 
 @dataclass(frozen=True, slots=True)
 class Turns:
+    """What a fixture sends to an application: an input for each turn."""
+
     inputs: tuple[Any, ...]
     timeout: float
     preview: str
@@ -67,23 +73,29 @@ class Turns:
 
 
 async def converse(turns: int, ask: Callable[[Sequence[Answer]], Awaitable[Answer]]) -> Answer:
-    """`ask` gets the answers so far. A turn with no usable answer ends the conversation."""
+    """Asks each turn, and returns their total. `ask` gets the answers so far.
+
+    A turn with no usable answer ends the conversation.
+    """
     if turns == 1:
         return await ask(())
     answers: list[Answer] = []
     for number in range(1, turns + 1):
         answers.append(await ask(answers))
         if failed(answers[-1]):
-            return replace(blamed(total(answers), f"turn {number}"), turns=tuple(answers))
+            return replace(blamed_on(total(answers), f"turn {number}"), turns=tuple(answers))
     return replace(total(answers), turns=tuple(answers))
 
 
-def history(inputs: Sequence[Any], answers: Sequence[Answer]) -> list[dict[str, Any]]:
-    """The earlier turns, as a function or an endpoint gets them."""
-    turns = zip(inputs, answers, strict=False)
-    return [{"input": input, "answer": as_value(answer.text)} for input, answer in turns]
+def memory_of(
+    inputs: Sequence[Any], earlier: Sequence[Answer], conversation: str
+) -> dict[str, Any]:
+    """Returns the values of `MEMORY`, as an application gets them."""
+    turns = zip(inputs, earlier, strict=False)
+    history = [{"input": input, "answer": as_value(answer.text)} for input, answer in turns]
+    return {"history": history, "conversation": conversation}
 
 
 def conversation_id() -> str:
-    """New for each draw, so that an application's memory cannot carry from one to the next."""
+    """Returns a new id, so that an application's memory cannot carry from draw to draw."""
     return f"cleargate-{os.urandom(16).hex()}"

@@ -19,24 +19,25 @@ from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.template import JINJA, names_in, no_json, syntax_advice, variables_of
 from cleargate.targets import sandbox
-from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
+from cleargate.targets.application_answer import priced, with_own_report, with_trace
+from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, memory_of
 from cleargate.targets.http import Address, Client, NoAnswer, Response, clean
-from cleargate.targets.http.auth import load_auth
+from cleargate.targets.http.address import load_auth
 from cleargate.targets.http.response import excerpt
-from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import TargetSetup
-from cleargate.targets.stream import CutOff, joined
-from cleargate.targets.traced import priced, with_trace
+from cleargate.targets.stream import CutOff, join_stream
 from cleargate.targets.version_files import version_text
 
 if TYPE_CHECKING:
     from cleargate.targets.receiver import Receiver
 
-_ONE_VALUE = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
+_LONE_EXPRESSION = re.compile(r"\{\{((?:(?!\}\}).)*)\}\}", re.DOTALL)
 _Fill = Callable[[Mapping[str, Any]], Any]
 
 
 class RequestTemplate:
+    """A JSON body whose strings are templates. One that is a lone expression keeps its type."""
+
     def __init__(self, written: Any) -> None:
         self.names: set[str] = set()
         """The variables that it reads."""
@@ -49,7 +50,7 @@ class RequestTemplate:
             raise InputError(f"template error: {error.message}", fix) from None
 
     def render(self, variables: Mapping[str, Any], room: int = 0) -> Any:
-        """`room` is allowed beyond the limit, for files."""
+        """Returns the filled body. It may pass the size limit by `room` bytes, for files."""
         try:
             text = json.dumps(self._fill(variables), default=no_json, allow_nan=False)
         except UndefinedError as error:
@@ -66,29 +67,29 @@ class RequestTemplate:
 
     def _compile(self, written: Any) -> _Fill:
         if isinstance(written, dict):
-            fields = {key: self._compile(one) for key, one in written.items()}
+            fields = {key: self._compile(value) for key, value in written.items()}
             return lambda variables: {key: fill(variables) for key, fill in fields.items()}
         if isinstance(written, list):
-            items = [self._compile(one) for one in written]
+            items = [self._compile(value) for value in written]
             return lambda variables: [fill(variables) for fill in items]
         if not isinstance(written, str):
             return lambda variables: written
         self.names |= meta.find_undeclared_variables(JINJA.parse(written))
         self.inputs |= names_in(written)
-        if whole := _ONE_VALUE.fullmatch(written):
+        if whole := _LONE_EXPRESSION.fullmatch(written):
             return JINJA.compile_expression(whole[1].strip("-"), undefined_to_none=False)
         return JINJA.from_string(written).render
 
 
 _VERSION = re.compile(r"\{\{\s*version\s*\}\}")
-_CREDENTIALS = "Check the credentials in target.http.headers, or in target.http.auth."
-_GAPS = (
+_CREDENTIALS_FIX = "Check the credentials in target.http.headers, or in target.http.auth."
+_GAPS_WARNING = (
     "Some spans had not come when the wait ended, so model calls and tool calls may be missing. "
     "Raise target.traces.wait."
 )
-_HOPELESS = {
-    401: _CREDENTIALS,
-    403: _CREDENTIALS,
+_FIX_BY_FATAL_STATUS = {
+    401: _CREDENTIALS_FIX,
+    403: _CREDENTIALS_FIX,
     404: "Correct the address. In n8n, publish the workflow and use its /webhook/ address.",
     405: "Make the endpoint accept POST.",
 }
@@ -104,15 +105,20 @@ class Endpoint:
         with suite.at("target", "http", "body"):
             self._body = RequestTemplate(http.body)
         with suite.at("target", "http"):
-            fixed = [http.url, *http.headers.values()]
-            sends_version = "version" in self._body.names or any(map(_VERSION.search, fixed))
-            self._require_all_is_sent(fixed, sends_version)
-            url = _with_version(http.url, quote(spec.prompt or "", safe=""))
-            headers = {k: _with_version(one, spec.prompt or "") for k, one in http.headers.items()}
+            url_and_headers = [http.url, *http.headers.values()]
+            in_body = "version" in self._body.names
+            sends_version = in_body or any(map(_VERSION.search, url_and_headers))
+            self._require_all_is_sent(url_and_headers, sends_version)
+            version = spec.prompt or ""
+            url = _with_version(http.url, quote(version, safe=""))
+            headers = {name: _with_version(value, version) for name, value in http.headers.items()}
+            defaults = {}
             # A kept connection may be closed just as it is used, and a write cannot be sent again.
-            fresh = {} if http.read_only else {"connection": "close"}
-            accept = {"accept": "text/event-stream, application/json, */*"} if http.stream else {}
-            self._address = Address(url, sandbox.marked(fresh | accept | headers))
+            if not http.read_only:
+                defaults["connection"] = "close"
+            if http.stream:
+                defaults["accept"] = "text/event-stream, application/json, */*"
+            self._address = Address(url, sandbox.with_test_marker(defaults | headers))
         with suite.at("target", "http", "auth"):
             auth = load_auth(http.auth, suite.folder)
         self._stream = http.stream
@@ -140,12 +146,13 @@ class Endpoint:
             fix = "Send {{ conversation }} or {{ history }} in target.http.body."
             raise InputError(cause, fix)
         inputs = fixture.inputs
-        shown, labelled = [], with_attachments_as(inputs, Attachment.label)
+        labelled = with_attachments_as(inputs, Attachment.label)
+        shown = []
         for number in range(len(inputs)):
             try:
                 body = self._fill(labelled, [Answer("<answer>")] * number, "<conversation>")
             except InputError:
-                if not number or "history" not in self._body.names:
+                if number == 0 or "history" not in self._body.names:
                     raise
                 body = "<made from the earlier answers>"
             shown.append(f"POST {self._address}\n{json.dumps(body, indent=2, ensure_ascii=False)}")
@@ -164,7 +171,8 @@ class Endpoint:
         async def ask(earlier: Sequence[Answer]) -> Answer:
             try:
                 inputs = with_attachments_as(request.inputs, Attachment.data_url)
-                room = 0 if inputs is request.inputs else 2 * limits.ATTACHMENT_BYTES
+                has_files = inputs is not request.inputs
+                room = 2 * limits.ATTACHMENT_BYTES if has_files else 0
                 body = json.dumps(self._fill(inputs, earlier, conversation, room)).encode()
             except InputError as error:
                 return Answer(error=error.cause.removesuffix("."))
@@ -192,7 +200,8 @@ class Endpoint:
         strays = [priced(call, price) for call in receiver.take_strays()]
         shows_tools = bool(trace.tool_calls) or any(call.reply for call in calls)
         answer = with_trace(answer, calls, trace.tool_calls, strays)
-        return replace(answer, tools_unseen=not shows_tools, warnings=(_GAPS,) if has_gaps else ())
+        warnings = (_GAPS_WARNING,) if has_gaps else ()
+        return replace(answer, tools_unseen=not shows_tools, warnings=warnings)
 
     async def _post(self, body: bytes, timeout: float, headers: Mapping[str, str]) -> Answer:
         try:
@@ -206,37 +215,35 @@ class Endpoint:
     def _fill(
         self, inputs: Sequence[Any], earlier: Sequence[Answer], conversation: str, room: int = 0
     ) -> Any:
-        own = {
-            "version": self._spec.prompt,
-            "settings": self._spec.settings,
-            "history": history(inputs, earlier),
-            "conversation": conversation,
-        }
-        return self._body.render(variables_of(inputs[len(earlier)]) | own, room)
+        supplied = {"version": self._spec.prompt, "settings": self._spec.settings}
+        memory = memory_of(inputs, earlier, conversation)
+        return self._body.render(variables_of(inputs[len(earlier)]) | supplied | memory, room)
 
     def _read(self, response: Response) -> tuple[str | None, str | None]:
-        """The text and the flaw."""
-        if 200 <= response.status < 300:
-            return _text(response, self._stream)
+        """Returns the text and the flaw."""
+        if response.is_success:
+            return _text_and_flaw(response, self._stream)
         reason = f"HTTP {response.status}: {response.excerpt() or 'no body'}"
         if 300 <= response.status < 400:
-            to = excerpt(response.headers.get("location", "another address").partition("?")[0])
-            cause = f"{self._address} redirects to {to}, and redirects are never followed."
+            location = excerpt(
+                response.headers.get("location", "another address").partition("?")[0]
+            )
+            cause = f"{self._address} redirects to {location}, and redirects are never followed."
             raise Outage(cause, "If that is the endpoint, put its address in target.http.url.")
-        if fix := _HOPELESS.get(response.status):
+        if fix := _FIX_BY_FATAL_STATUS.get(response.status):
             raise Outage(f"{self._address} answered {reason.removesuffix('.')}.", fix)
         raise response.retry(reason) or NoAnswer(reason)
 
-    def _require_all_is_sent(self, fixed: Sequence[str], carried: bool) -> None:
+    def _require_all_is_sent(self, url_and_headers: Sequence[str], sends_version: bool) -> None:
         """A run must not bear the name of a version or setting that the endpoint never heard of."""
         spec = self._spec
-        if any("{{" in _VERSION.sub("", one) for one in fixed):
+        if any("{{" in _VERSION.sub("", text) for text in url_and_headers):
             cause = "the url and the headers can hold only {{ version }}."
             raise InputError(cause, "Send the input in the body.")
-        if carried and spec.prompt is None:
+        if sends_version and spec.prompt is None:
             cause = "the request carries the version, but none is named."
             raise InputError(cause, "Set target.prompt, or pass --prompt.")
-        if spec.prompt and not (carried or spec.version_files or spec.prompt_file):
+        if spec.prompt and not (sends_version or spec.version_files or spec.prompt_file):
             cause = f"nothing ties the version {spec.prompt} to what the endpoint runs."
             fix = "Send {{ version }} in the request, list version_files, or name no version."
             raise InputError(cause, fix)
@@ -249,7 +256,9 @@ def _with_version(text: str, version: str) -> str:
     return _VERSION.sub(lambda _: version, text)
 
 
-def _text(response: Response, stream: str | Literal[False] | None) -> tuple[str | None, str | None]:
+def _text_and_flaw(
+    response: Response, stream: str | Literal[False] | None
+) -> tuple[str | None, str | None]:
     if response.oversized:
         return None, f"the answer is over the limit of {limits.ANSWER_BYTES // limits.MB} MB"
     header = Message()
@@ -261,7 +270,9 @@ def _text(response: Response, stream: str | Literal[False] | None) -> tuple[str 
         return None, f"the response is not {charset} text"
     if text.strip() and stream is not False:
         try:
-            text = joined(text, header.get_content_type(), stream)
+            text = join_stream(text, header.get_content_type(), stream)
         except CutOff as cut:
             return cut.text, cut.flaw
-    return text, None if text.strip() else f"the response is empty (HTTP {response.status})"
+    if not text.strip():
+        return text, f"the response is empty (HTTP {response.status})"
+    return text, None

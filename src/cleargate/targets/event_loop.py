@@ -40,7 +40,10 @@ class Loop:
             future.cancel()
 
     def _require_unblocked(self) -> None:
-        """No timer fires while an async function holds the loop, so this thread watches."""
+        """Raises Outage if an async function holds the loop past its deadline.
+
+        No timer fires while it does, so this thread watches.
+        """
         deadline = _deadlines.get(asyncio.current_task(self._loop))
         if deadline and self._loop.time() > deadline + _LATE_SECONDS:
             _shared_loop.cache_clear()
@@ -75,8 +78,8 @@ class Loop:
 
 
 @cache
-def _shared_loop(process: int) -> asyncio.AbstractEventLoop:
-    """By process id, since a forked child has none of its parent's threads."""
+def _shared_loop(process_id: int) -> asyncio.AbstractEventLoop:
+    """Returns this process's loop. A forked child has none of its parent's threads."""
     loop = asyncio.new_event_loop()
     loop.set_default_executor(_DaemonThreads())
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from cleargate.application.adapters import FunctionCall, load_function, require_fit, signature_from
 from cleargate.application.code import keywords_of, require_keywords
-from cleargate.application.functions import FunctionCall, load_function, require_fit, signature_from
 from cleargate.application.jobs import Result
 from cleargate.application.model_calls import Calls
 from cleargate.errors import InputError
@@ -17,16 +17,15 @@ from cleargate.redaction import redact
 from cleargate.suite.attachments import with_attachments_as
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
-from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, history
+from cleargate.targets.application_answer import calls_in, with_own_report, with_trace
+from cleargate.targets.conversation import MEMORY, Turns, conversation_id, converse, memory_of
 from cleargate.targets.event_loop import time_limit
-from cleargate.targets.own_report import with_own_report
 from cleargate.targets.protocol import TargetSetup
-from cleargate.targets.traced import calls_in, with_trace
 from cleargate.targets.version_files import version_text
 from cleargate.traces.spans import tool_calls_in
 from cleargate.traces.values import parsed
 
-_GETS = (
+_PARAMETERS_FIX = (
     "It gets the fixture's input, and each of target.settings as a keyword. To give it each key "
     "of the input as a keyword, set target.arguments: keywords."
 )
@@ -64,7 +63,9 @@ class UserFunction:
         strays = calls_in(self._host.project.strays.take(unfinished=False), self._spec.price)
         tool_calls = tool_calls_in(calls, parsed(result.text))
         answer = with_trace(_answer_of(result), calls, tool_calls, strays)
-        return answer if any(call.reply for call in calls) else replace(answer, tools_unseen=True)
+        if any(call.reply for call in calls):
+            return answer
+        return replace(answer, tools_unseen=True)
 
     def _call(self, input: Any, keywords: dict[str, Any]) -> FunctionCall:
         input, keywords = with_attachments_as([input, keywords], lambda file: file.path)
@@ -88,10 +89,10 @@ class Function:
         assert spec.python
         with suite.at("target", "python"):
             self._function = UserFunction(suite, spec.python)
-            named = self._function.keywords
-            self._memory = [name for name in MEMORY if name in named and name not in spec.settings]
+            unset = [name for name in MEMORY if name not in spec.settings]
+            self._memory = [name for name in unset if name in self._function.keywords]
             if spec.arguments != "keywords":
-                self._function.require_keywords([*spec.settings, *self._memory], _GETS)
+                self._function.require_keywords([*spec.settings, *self._memory], _PARAMETERS_FIX)
         self.setup = TargetSetup(spec.prompt, version_text(suite))
 
     def prepare(self, fixture: Fixture) -> Turns:
@@ -112,7 +113,7 @@ class Function:
         conversation = conversation_id()
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
-            memory = {"history": history(request.inputs, earlier), "conversation": conversation}
+            memory = memory_of(request.inputs, earlier, conversation)
             keywords = self._spec.settings | {name: memory[name] for name in self._memory}
             input = request.inputs[len(earlier)]
             answer = await self._function.ask(input, keywords, request.timeout)

@@ -16,7 +16,7 @@ from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
 from cleargate.suite.prompt import Prompt
 from cleargate.targets.conversation import conversation_id, converse
-from cleargate.targets.http.auth import load_auth
+from cleargate.targets.http.address import load_auth
 from cleargate.targets.models import check_model, open_model
 from cleargate.targets.models.protocol import Chat, Message, Model
 from cleargate.targets.protocol import TargetSetup
@@ -35,7 +35,7 @@ class Rendered:
 
 
 @dataclass(frozen=True, slots=True)
-class Asking:
+class DrawContext:
     """What all the calls of one draw share."""
 
     number: int
@@ -65,7 +65,7 @@ class PromptedModel:
 
     async def answer(self, request: Rendered, number: int) -> Answer:
         messages: list[Message] = list(request.messages)
-        draw = Asking(number, request.timeout, conversation_id())
+        draw = DrawContext(number, request.timeout, conversation_id())
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
             if earlier and earlier[-1].ends_in_call:
@@ -86,10 +86,11 @@ class PromptedModel:
         if self._model:
             await self._model.aclose()
 
-    async def _turn(self, messages: list[Message], draw: Asking) -> Answer:
+    async def _turn(self, messages: list[Message], draw: DrawContext) -> Answer:
         assert self._model
         chat = Chat(messages, self._schema, timeout=draw.timeout)
-        return (await self._model.ask(chat, draw.number)).answer
+        reply = await self._model.ask(chat, draw.number)
+        return reply.answer
 
     def _follow_up(self, first: Any, input: Any) -> list[Message]:
         if isinstance(input, str) and not isinstance(first, str):
@@ -102,16 +103,19 @@ class PromptedModel:
 
 
 def transcript(messages: Sequence[Message]) -> str:
-    def shown(message: Message) -> str:
-        content = message.get("content") or ""
-        others = {key: one for key, one in message.items() if key not in ("role", "content")}
-        parts = [*(content if isinstance(content, list) else [content]), *filter(None, [others])]
-        return f"[{message['role']}]\n" + "\n".join(map(_shown, parts)).rstrip()
-
-    return "\n\n".join(map(shown, messages))
+    return "\n\n".join(map(_show_message, messages))
 
 
-def _shown(part: Any) -> str:
+def _show_message(message: Message) -> str:
+    content = message.get("content") or ""
+    parts = list(content) if isinstance(content, list) else [content]
+    other_fields = {key: value for key, value in message.items() if key not in ("role", "content")}
+    if other_fields:
+        parts.append(other_fields)
+    return f"[{message['role']}]\n" + "\n".join(map(_show_part, parts)).rstrip()
+
+
+def _show_part(part: Any) -> str:
     if isinstance(part, Attachment):
         return part.label()
     if isinstance(part, TextPart):
@@ -144,7 +148,7 @@ def setup_of(
     schema: dict[str, Any] | None,
     step_schemas: Sequence[dict[str, Any]] = (),
 ) -> TargetSetup:
-    """Of a target that may ask the suite's model. Refuses a model that cannot work."""
+    """Returns the setup of a target that may ask a model. Refuses a model that cannot work."""
     spec = suite.spec.target
     if spec.model:
         with suite.at("target", "model"):
@@ -156,14 +160,15 @@ def setup_of(
         if spec.auth:
             with suite.at("target", "auth"):
                 load_auth(spec.auth, suite.home)
-    code = any(step.python for step in spec.chain)
-    names = None if code else frozenset().union(*(one.names for one in prompts))
+    names: frozenset[str] | None = None
+    if not any(step.python for step in spec.chain):
+        names = frozenset().union(*(prompt.names for prompt in prompts))
     model = spec if spec.model else None
     return TargetSetup(spec.prompt, text, prompts, model, schema, variables=names)
 
 
 def output_schema(suite: Suite) -> dict[str, Any] | None:
-    """The schema that goes to the model, if production sends one."""
+    """Returns the schema that goes to the model, if production sends one."""
     if not suite.spec.target.structured_output:
         return None
     if not suite.output_contract:

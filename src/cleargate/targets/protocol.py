@@ -41,12 +41,12 @@ class Target(Protocol[Request]):
     def setup(self) -> TargetSetup: ...
 
     def prepare(self, fixture: Fixture) -> Request:
-        """What will be sent; its `str` is shown to users. Raises InputError, before any call."""
+        """Returns what will be sent, whose `str` users see. Raises InputError, before any call."""
 
     async def open(self, cache: Path | None) -> None:
         """Called once before the first answer. `cache` is a folder of replayable model calls."""
 
     async def answer(self, request: Request, number: int) -> Answer:
-        """Draw `number`, from 0. A fault that cannot recover raises Outage."""
+        """Returns draw `number`, from 0. A fault that cannot recover raises Outage."""
 
     async def aclose(self) -> None: ...

@@ -3,11 +3,11 @@
 import asyncio
 import json
 import os
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 from aiohttp import web
 
@@ -26,7 +26,7 @@ _JSON = "application/json"
 
 
 @dataclass
-class Expected:
+class AwaitedTrace:
     """The trace of one request."""
 
     trace_id: str = field(default_factory=lambda: os.urandom(16).hex())
@@ -44,12 +44,12 @@ class Receiver:
         self._spec = spec
         self._server: web.ServerRunner | None = None
         self._users = 0
-        self._expected: dict[str, Expected] = {}
+        self._expected: dict[str, AwaitedTrace] = {}
         self._asked: set[str] = set()
         self._strays: list[ModelCall] = []
         self._counted: set[str] = set()
         """The spans of the calls that were counted, and their parents, which may be doubles."""
-        self._history: Counter[str] = Counter()
+        self._seen: set[Literal["spans", "no spans", "content", "no content"]] = set()
         """What the earlier requests brought, so that a run waits only once for what never comes."""
 
     async def open(self) -> None:
@@ -73,8 +73,8 @@ class Receiver:
             await self._server.cleanup()
 
     @contextmanager
-    def expecting(self) -> Iterator[Expected]:
-        expected = Expected()
+    def expecting(self) -> Iterator[AwaitedTrace]:
+        expected = AwaitedTrace()
         self._expected[expected.trace_id] = expected
         self._asked.add(expected.trace_id)
         try:
@@ -82,20 +82,20 @@ class Receiver:
         finally:
             del self._expected[expected.trace_id]
 
-    async def trace(self, expected: Expected) -> tuple[Trace, bool]:
+    async def trace(self, expected: AwaitedTrace) -> tuple[Trace, bool]:
         """Returns what has come once it is whole or the wait is over, and whether it has gaps."""
-        is_hopeless = self._history["nothing"] and not self._history["spans"]
-        wait = min(self._spec.wait, _SHORT_WAIT) if is_hopeless else self._spec.wait
+        spans_never_come = "no spans" in self._seen and "spans" not in self._seen
+        wait = min(self._spec.wait, _SHORT_WAIT) if spans_never_come else self._spec.wait
         with suppress(TimeoutError):
             async with asyncio.timeout(wait):
                 await self._until_whole(expected)
         spans = spans_of(expected.records)
         self._note_counted(spans)
         trace = trace_of(spans)
-        self._history["spans" if spans else "nothing"] += 1
+        self._seen.add("spans" if spans else "no spans")
         for call in trace.calls:
             if not (call.error or call.is_embedding):
-                self._history["content" if call.reply else "no content"] += 1
+                self._seen.add("content" if call.reply else "no content")
         return trace, _has_gaps(spans, expected)
 
     def take_strays(self) -> list[ModelCall]:
@@ -103,7 +103,7 @@ class Receiver:
         strays, self._strays = self._strays, []
         return strays
 
-    async def _until_whole(self, expected: Expected) -> None:
+    async def _until_whole(self, expected: AwaitedTrace) -> None:
         while True:
             expected.has_news.clear()
             quiet = _QUIET_SECONDS if self._looks_whole(expected) else None
@@ -112,20 +112,26 @@ class Receiver:
             except TimeoutError:
                 return
 
-    def _looks_whole(self, expected: Expected) -> bool:
+    def _looks_whole(self, expected: AwaitedTrace) -> bool:
         spans = sorted(spans_of(expected.records), key=lambda span: span.start)
         if not spans or _has_gaps(spans, expected):
             return False
         calls = [call for call in model_calls_in(spans) if not (call.is_embedding or call.error)]
         # Some instrumentation sends the messages apart, as log events.
-        may_get_content = self._history["content"] or not self._history["no content"]
+        may_get_content = "content" in self._seen or "no content" not in self._seen
         if may_get_content and not all(call.reply for call in calls):
             return False
         if any(span.fields.get("kind") in _SERVER_SPAN for span in spans):
             return True
-        last = next((span for span in reversed(spans) if span.parent == expected.span_id), None)
-        asks_for_tools = last and last.call and last.call.reply and last.call.reply.tool_uses
-        return bool(calls) and not asks_for_tools and not (last and last.tool)
+        if not calls:
+            return False
+        outermost = [span for span in spans if span.parent == expected.span_id]
+        if not outermost:
+            return True
+        # Another model call follows a request for tools, or a tool's run.
+        last = outermost[-1]
+        asks_for_tools = last.call and last.call.reply and last.call.reply.tool_uses
+        return not (asks_for_tools or last.tool)
 
     async def _receive(self, request: web.BaseRequest) -> web.Response:
         signal = request.path.rstrip("/").rpartition("/")[2]
@@ -137,8 +143,8 @@ class Receiver:
                 self._add(_export(body, request.content_type, of_logs=signal == "logs"))
         except (ValueError, RecursionError, web.RequestPayloadError):
             return web.Response(status=400, text="This is not OTLP, as protobuf or as JSON.")
-        is_json = request.content_type == _JSON
-        return web.Response(body=b"{}" if is_json else b"", content_type=request.content_type)
+        empty = b"{}" if request.content_type == _JSON else b""
+        return web.Response(body=empty, content_type=request.content_type)
 
     def _add(self, export: dict[str, Any]) -> None:
         by_trace = defaultdict(list)
@@ -153,7 +159,7 @@ class Receiver:
                 self._strays += model_calls_in(spans)
                 self._note_counted(spans)
                 if trace_id in self._asked:
-                    self._history["spans"] += 1
+                    self._seen.add("spans")
 
     def _note_counted(self, spans: list[Span]) -> None:
         for span in spans:
@@ -161,7 +167,7 @@ class Receiver:
                 self._counted |= {span.id, span.parent}
 
 
-def _has_gaps(spans: list[Span], expected: Expected) -> bool:
+def _has_gaps(spans: list[Span], expected: AwaitedTrace) -> bool:
     """A span is sent after those inside it, so one with no parent means that more should come."""
     known = {expected.span_id, *(span.id for span in spans)}
     return any(span.parent not in known for span in spans)
@@ -173,16 +179,17 @@ def _export(body: bytes, media_type: str, *, of_logs: bool) -> dict[str, Any]:
         from cleargate.traces.protobuf import export_from_protobuf
 
         return export_from_protobuf(body, of_logs=of_logs)
-    if isinstance(export := json.loads(body), dict):
-        return export
-    raise ValueError("not an object")
+    export = json.loads(body)
+    if not isinstance(export, dict):
+        raise ValueError("not an object")
+    return export
 
 
 _receivers: dict[TracesSpec, Receiver] = {}
 
 
 async def open_receiver(spec: TracesSpec) -> Receiver:
-    """Returns one that listens. Two versions of an endpoint share it, as they share the port."""
+    """Returns a listening receiver. Two versions of an endpoint share it, with its port."""
     receiver = _receivers.setdefault(spec, Receiver(spec))
     try:
         await receiver.open()

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from urllib.parse import parse_qs, unquote, urlsplit
+from urllib.parse import SplitResult, parse_qs, unquote, urlsplit
 
 from cleargate.errors import Refusal
 from cleargate.redaction import redact
@@ -20,21 +20,24 @@ _VARIABLE = re.compile(r"\$\{(\w+)")
 _ROUTING = ("host", "forwarded", "x-forwarded-host", "x-original-url", "x-rewrite-url")
 
 
-def marked(headers: Mapping[str, str]) -> dict[str, str]:
-    """The headers with the test marker, which a suite cannot turn off."""
+def with_test_marker(headers: Mapping[str, str]) -> dict[str, str]:
+    """Returns the headers with the test marker, which a suite cannot turn off."""
     return {name.lower(): value for name, value in headers.items()} | {MARKER_HEADER: "1"}
 
 
 def is_staging(address: str, staging: Sequence[str]) -> bool:
     if address.startswith(STDIO):
         return address in staging
-    return any(_covers(one, address) for one in staging if not one.startswith(STDIO))
+    return any(_covers(listed, address) for listed in staging if not listed.startswith(STDIO))
 
 
 def objection(
     suite: Suite, key: str, address: str, headers: Mapping[str, str], subject: str, declare: str
 ) -> Refusal | None:
-    """Why `subject`, which may write, must not be called at the address under `target.<key>`."""
+    """Returns why `subject`, which may write, must not be called at `address`; None if it may.
+
+    The address stands under `target.<key>`. `declare` tells how to declare it read-only.
+    """
     where = suite.document.where(("target", key))
     if not is_staging(address, suite.spec.target.staging):
         cause = f"{subject} counts as writing, and {shown(address)} is not listed as staging."
@@ -44,15 +47,16 @@ def objection(
         cause = f"{subject} counts as writing, and a {names[0]} header could lead it off staging."
         return Refusal(cause, "Remove the header, and name the host in the address.", where)
     written = suite.document.value["target"]
-    listed, used = (_VARIABLE.findall(json.dumps(written.get(one))) for one in ("staging", key))
-    if both := [name for name in listed if name in used]:
+    staging_variables = _VARIABLE.findall(json.dumps(written.get("staging")))
+    target_variables = _VARIABLE.findall(json.dumps(written.get(key)))
+    if both := [name for name in staging_variables if name in target_variables]:
         cause = f"staging and {key} both read ${{{both[0]}}}, so any address would pass as staging."
         return Refusal(cause, "Write the staging host out. It covers the paths under it.", where)
     return None
 
 
 def shown(address: str) -> str:
-    """Without a login, a query or a known secret. The host stays: the guard is about it."""
+    """Returns the address without a login, query or known secret. The guard is about its host."""
     if address.startswith(STDIO):
         return redact(address)
     parts = urlsplit(address)
@@ -60,22 +64,29 @@ def shown(address: str) -> str:
 
 
 def _covers(entry: str, address: str) -> bool:
-    """The same origin, a path under the entry's by whole segments, and the entry's query."""
+    """Returns whether the address is under an entry of `staging`.
+
+    It needs the same origin, a path under the entry's by whole segments, and the entry's query.
+    """
     listed, asked = urlsplit(entry), urlsplit(address)
-    origins = {
-        (one.scheme, one.hostname, one.port or _PORTS[one.scheme]) for one in (listed, asked)
-    }
-    if len(origins) > 1 or re.search(r"[\\\s]", address) or not address.isprintable():
+    if _origin(listed) != _origin(asked):
+        return False
+    if re.search(r"[\\\s]", address) or not address.isprintable():
         return False
     folder = listed.path.rstrip("/")
     if folder and (_climbs(asked.path) or not f"{asked.path}/".startswith(f"{folder}/")):
         return False
-    wanted, given = (parse_qs(one.query, keep_blank_values=True) for one in (listed, asked))
+    wanted = parse_qs(listed.query, keep_blank_values=True)
+    given = parse_qs(asked.query, keep_blank_values=True)
     return all(given.get(name) == values for name, values in wanted.items())
 
 
+def _origin(url: SplitResult) -> tuple[str, str | None, int]:
+    return url.scheme, url.hostname, url.port or _PORTS[url.scheme]
+
+
 def _climbs(path: str) -> bool:
-    """Whether some server could read a step upward in it, however often it decodes the path."""
+    """Returns whether a server could read a step upward in it, however often it decodes it."""
     while (decoded := unquote(path)) != path:
         path = decoded
-    return any(one.startswith("..") for one in re.split(r"[/\\]", path))
+    return any(segment.startswith("..") for segment in re.split(r"[/\\]", path))

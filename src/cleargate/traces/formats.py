@@ -26,10 +26,13 @@ class LogFormat:
 
 
 def seconds_of(time: Any) -> float:
-    """Returns a time in seconds since 1970. Raises ValueError if it is none."""
-    if (found := number(time)) is not None:
-        return found / 1000 if found > _MILLISECONDS else found
-    moment = time if isinstance(time, datetime) else datetime.fromisoformat(as_text(time).strip())
+    """Returns a time in seconds since 1970. Raises ValueError if it is not a time."""
+    stamp = number(time)
+    if stamp is not None:
+        return stamp / 1000 if stamp > _MILLISECONDS else stamp
+    moment: datetime = time
+    if not isinstance(time, datetime):
+        moment = datetime.fromisoformat(as_text(time).strip())
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()
 
 
@@ -43,7 +46,7 @@ def _is_litellm(record: Mapping[str, Any]) -> bool:
 
 
 def _litellm_parts(payload: Logged) -> Iterator[tuple[str, Logged]]:
-    """Its `trace_id` may be a whole session's, and a cached reply may have the first one's `id`."""
+    # Its `trace_id` may be a whole session's, and a cached reply may have the first one's `id`.
     own_id = f"{payload.get('id')}@{payload.get('startTime')}"
     yield as_text(payload.get("litellm_call_id")) or own_id, payload
 
@@ -56,16 +59,19 @@ def _litellm_spans(payloads: Sequence[Logged]) -> list[Span]:
         response = payload.get("response")
         is_empty = parsed(response) == {}
         has_failed = payload.get("status") == "failure" or (is_empty and not payload.get("status"))
-        error = as_text(payload.get("error_str")) or ("it failed" if has_failed else None)
+        error = as_text(payload.get("error_str")) or None
+        if has_failed and not error:
+            error = "it failed"
+        reply = None if error or is_empty else otlp.logged_reply(response)
         call = ModelCall(
-            as_text(payload.get("model")) or None,
-            sent_messages(payload.get("messages")),
-            None if error or is_empty else otlp.logged_reply(response),
-            tokens_in(payload),
-            number(payload.get("response_cost")),
-            error,
-            end - start,
-            "embedding" in str(payload.get("call_type")),
+            model=as_text(payload.get("model")) or None,
+            messages=sent_messages(payload.get("messages")),
+            reply=reply,
+            tokens=tokens_in(payload),
+            cost=number(payload.get("response_cost")),
+            error=error,
+            latency=end - start,
+            is_embedding="embedding" in str(payload.get("call_type")),
         )
         id = f"{payload.get('id')}@{start}"
         spans[id] = Span(id, "", start, end, error, call, fields=payload)
@@ -87,38 +93,40 @@ def _langfuse_spans(observations: Sequence[Logged]) -> list[Span]:
 
 
 def _langfuse_span(id: str, fields: Logged) -> Span:
-    """Its exports spell names with underscores, and its API in camel case."""
+    # Langfuse's exports spell names with underscores, and its API in camel case.
     start = first(fields, "start_time", "startTime")
     end = first(fields, "end_time", "endTime") or start
-    why = as_text(first(fields, "status_message", "statusMessage")) or "it failed"
+    error = None
+    if str(fields.get("level")).upper() == "ERROR":
+        error = as_text(first(fields, "status_message", "statusMessage")) or "it failed"
     span = Span(
         id,
         as_text(first(fields, "parent_observation_id", "parentObservationId")),
         seconds_of(start),
         seconds_of(end),
-        why if str(fields.get("level")).upper() == "ERROR" else None,
+        error,
         input=fields.get("input"),
         output=fields.get("output"),
         fields=fields,
     )
     kind = str(fields.get("type")).upper()
     if kind == "TOOL":
-        name, failed = as_text(fields.get("name")), span.error is not None
-        return replace(
-            span, tool=ToolCall(name, storable(span.input), storable(span.output), failed)
-        )
+        name = as_text(fields.get("name"))
+        tool = ToolCall(name, storable(span.input), storable(span.output), error is not None)
+        return replace(span, tool=tool)
     if kind not in ("GENERATION", "EMBEDDING"):
         return span
     costs = mapping(parsed(first(fields, "cost_details", "costDetails")))
+    reply = None if error else otlp.logged_reply(span.output)
     call = ModelCall(
-        as_text(first(fields, "provided_model_name", "providedModelName", "model")) or None,
-        sent_messages(span.input),
-        None if span.error else otlp.logged_reply(span.output),
-        tokens_in(first(fields, "usage_details", "usageDetails", "usage")),
-        number(costs.get("total", first(fields, "total_cost", "totalCost"))),
-        span.error,
-        span.end - span.start,
-        kind == "EMBEDDING",
+        model=as_text(first(fields, "provided_model_name", "providedModelName", "model")) or None,
+        messages=sent_messages(span.input),
+        reply=reply,
+        tokens=tokens_in(first(fields, "usage_details", "usageDetails", "usage")),
+        cost=number(costs.get("total", first(fields, "total_cost", "totalCost"))),
+        error=error,
+        latency=span.end - span.start,
+        is_embedding=kind == "EMBEDDING",
     )
     return replace(span, call=call)
 

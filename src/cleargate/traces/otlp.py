@@ -7,7 +7,13 @@ from dataclasses import replace
 from typing import Any
 
 from cleargate.model.trace import ModelCall, Tokens, ToolCall, TracedMessage
-from cleargate.traces.messages import reply_in, sent_messages, system_messages, tokens_in, whole
+from cleargate.traces.messages import (
+    reply_in,
+    sent_messages,
+    system_messages,
+    token_count,
+    tokens_in,
+)
 from cleargate.traces.spans import Span
 from cleargate.traces.values import as_text, first, mapping, number, objects, parsed, storable
 
@@ -109,14 +115,16 @@ def attributes_in(holder: Mapping[str, Any], key: str = "attributes") -> dict[st
 
 
 def _value(typed: Any) -> Any:
-    """OTLP wraps each value in an object whose one key names its type."""
+    """Returns the bare value. OTLP wraps each in an object whose one key names its type."""
     kind = next((name for name in mapping(typed) if name.endswith("Value")), "")
     value = mapping(typed).get(kind)
     if kind == "arrayValue":
         return list(map(_value, objects(mapping(value).get("values"))))
     if kind == "kvlistValue":
         return attributes_in(mapping(value), "values")
-    return int(value) if kind == "intValue" and value else value
+    if kind == "intValue" and value:
+        return int(value)
+    return value
 
 
 def _event_name(event: Mapping[str, Any]) -> str:
@@ -144,26 +152,31 @@ def call_in(span: Span, events: Sequence[dict[str, Any]] = ()) -> ModelCall:
     """Returns what the span says of a call, with no regard to its kind."""
     attributes = span.fields["attributes"]
     usage = attributes.get("langfuse.observation.usage_details")
-    counts = (whole(first(attributes, *names)) for names in (_SENT, _WRITTEN, _CACHED))
+    if usage:
+        tokens = tokens_in(usage)
+    else:
+        counts = [token_count(first(attributes, *names)) for names in (_SENT, _WRITTEN, _CACHED)]
+        tokens = Tokens(*counts)
     costs = mapping(parsed(attributes.get("langfuse.observation.cost_details")))
     cost = first(attributes, "operation.cost", "gen_ai.usage.cost", "llm.cost.total")
+    reply = None if span.error else _reply(attributes, events)
     return ModelCall(
-        as_text(first(attributes, *_MODEL)) or None,
-        _sent(attributes, events),
-        None if span.error else _reply(attributes, events),
-        tokens_in(usage) if usage else Tokens(*counts),
-        number(costs.get("total", cost)),
-        span.error,
-        span.end - span.start,
+        model=as_text(first(attributes, *_MODEL)) or None,
+        messages=_sent(attributes, events),
+        reply=reply,
+        tokens=tokens,
+        cost=number(costs.get("total", cost)),
+        error=span.error,
+        latency=span.end - span.start,
     )
 
 
 def _sent(attributes: Attributes, events: Sequence[dict[str, Any]]) -> tuple[TracedMessage, ...]:
-    in_events = [
-        {"role": name.split(".")[1], **_body(event)}
-        for event in events
-        if (name := _event_name(event)).startswith("gen_ai.") and name.endswith(".message")
-    ]
+    in_events = []
+    for event in events:
+        name = _event_name(event)
+        if name.startswith("gen_ai.") and name.endswith(".message"):
+            in_events.append({"role": name.split(".")[1], **_body(event)})
     messages = (
         first(attributes, "gen_ai.input.messages", "ai.prompt.messages")
         or _numbered(attributes, "llm.input_messages.")

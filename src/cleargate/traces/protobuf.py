@@ -12,7 +12,7 @@ _IDS = ("traceId", "spanId", "parentSpanId")
 
 
 def export_from_protobuf(data: bytes, *, of_logs: bool) -> dict[str, Any]:
-    """Returns the export. Raises ValueError if the bytes are none."""
+    """Returns the export. Raises ValueError if the bytes are not one."""
     request = ExportLogsServiceRequest() if of_logs else ExportTraceServiceRequest()
     try:
         request.ParseFromString(data)
@@ -24,9 +24,10 @@ def export_from_protobuf(data: bytes, *, of_logs: bool) -> dict[str, Any]:
 
 
 def _spell_ids_in_hex(value: Any) -> None:
-    """Here OTLP's JSON differs from protobuf's own, which has base64."""
+    """Changes the ids in place. OTLP's JSON has them in hex, and protobuf's own in base64."""
     if isinstance(value, dict):
         value.update({name: b64decode(value[name]).hex() for name in _IDS if name in value})
         value = list(value.values())
-    for item in value if isinstance(value, list) else ():
-        _spell_ids_in_hex(item)
+    if isinstance(value, list):
+        for item in value:
+            _spell_ids_in_hex(item)

@@ -35,7 +35,8 @@ def trace_of(spans: Sequence[Span]) -> Trace:
     chats = [call for call in calls if not call.is_embedding]
     ids = {span.id for span in spans}
     roots = [span for span in spans if span.parent not in ids and not (span.call or span.tool)]
-    questions = [*(_question(root.input) for root in roots), *(call.question for call in chats)]
+    questions = [_question(root.input) for root in roots] + [call.question for call in chats]
+    question = next((text for text in questions if text), "")
     returned = next((root.output for root in roots[::-1] if _is_plain_text(root.output)), "")
     error = next((root.error for root in roots if root.error), None)
     if chats and not returned:  # a call that failed is no error if a later one made up for it
@@ -43,10 +44,10 @@ def trace_of(spans: Sequence[Span]) -> Trace:
     answer = returned or _final_answer(chats)
     if not chats and not answer:
         answer = next((as_text(root.output) for root in roots[::-1] if root.output), "")
+    if error:
+        answer = ""
     tool_calls = _with_tools_that_ran(tool_calls_in(calls), spans)
-    return Trace(
-        next(filter(None, questions), ""), "" if error else answer, error, calls, tool_calls
-    )
+    return Trace(question, answer, error, calls, tool_calls)
 
 
 def model_calls_in(spans: Sequence[Span]) -> Iterator[ModelCall]:
@@ -56,25 +57,31 @@ def model_calls_in(spans: Sequence[Span]) -> Iterator[ModelCall]:
     for inner in of_calls.values():
         outer = of_calls.get(inner.parent)
         if outer and outer.call and inner.call and not inner.call.is_embedding:
-            doubles.add(inner.id if outer.call.reply and not inner.call.reply else outer.id)
+            if outer.call.reply and not inner.call.reply:
+                doubles.add(inner.id)
+            else:
+                doubles.add(outer.id)
     return (span.call for span in of_calls.values() if span.call and span.id not in doubles)
 
 
 def tool_calls_in(calls: Sequence[ModelCall], answer: Any = None) -> tuple[ToolCall, ...]:
     """Returns the tools that the models asked for, with the results that they were then sent.
 
-    A request that only carries the typed `answer` is none.
+    A request that only carries the typed `answer` is left out.
     """
-    found = []
+    tool_calls = []
     for number, call in enumerate(calls, 1):
-        for use in call.reply.tool_uses if call.reply else ():
+        if not call.reply:
+            continue
+        for use in call.reply.tool_uses:
             result = _result_of(use, calls[number:])
             is_answer = result is None and answer and use.arguments == answer
             if is_answer or use.name.startswith(TYPED_ANSWER):
                 continue
             value = storable(result.text) if result else None
-            found.append(ToolCall(use.name, use.arguments, value, bool(result and result.failed)))
-    return tuple(found)
+            failed = bool(result and result.failed)
+            tool_calls.append(ToolCall(use.name, use.arguments, value, failed))
+    return tuple(tool_calls)
 
 
 def _result_of(use: ToolUse, later: Sequence[ModelCall]) -> TracedMessage | None:
@@ -83,7 +90,10 @@ def _result_of(use: ToolUse, later: Sequence[ModelCall]) -> TracedMessage | None
 
 
 def _with_tools_that_ran(asked: Sequence[ToolCall], spans: Sequence[Span]) -> tuple[ToolCall, ...]:
-    """A tool's own span knows whether it raised, and shows a tool that no model asked for."""
+    """Returns the calls that models asked for, completed from the tools' own spans.
+
+    A tool's span knows whether it raised, and shows a tool that no model asked for.
+    """
     calls = list(asked)
     unmatched = list(range(len(calls)))
     for ran in (span.tool for span in spans if span.tool):
@@ -99,12 +109,14 @@ def _with_tools_that_ran(asked: Sequence[ToolCall], spans: Sequence[Span]) -> tu
 
 
 def _final_answer(calls: Sequence[ModelCall]) -> str:
-    """Where the last reply is one request that no tool answered, its arguments are the answer."""
-    reply = calls[-1].reply if calls else None
-    if reply is None:
+    """Returns the last reply's answer, or else the arguments of its only request for a tool."""
+    if not calls or calls[-1].reply is None:
         return ""
-    only_request = as_text(reply.tool_uses[0].arguments) if len(reply.tool_uses) == 1 else ""
-    return answer_in(reply) or only_request
+    reply = calls[-1].reply
+    answer = answer_in(reply)
+    if not answer and len(reply.tool_uses) == 1:
+        return as_text(reply.tool_uses[0].arguments)
+    return answer
 
 
 def _is_plain_text(value: Any) -> bool:
@@ -118,9 +130,13 @@ def _question(given: Any) -> str:
     if objects(fields.get("messages")) or objects(value):
         return ModelCall(messages=sent_messages(value)).question
     if fields and fields.keys() <= {"args", "kwargs"}:
-        positional = fields.get("args")
-        values = [*mapping(fields.get("kwargs")).values()]
-        values += positional if isinstance(positional, list) else []
+        values = list(mapping(fields.get("kwargs")).values())
+        if isinstance(fields.get("args"), list):
+            values += fields["args"]
+    elif fields:
+        values = list(fields.values())
     else:
-        values = list(fields.values()) if fields else [value]
-    return as_text(values[0]) if len(values) == 1 and isinstance(values[0], str) else ""
+        values = [value]
+    if len(values) == 1 and isinstance(values[0], str):
+        return as_text(values[0])
+    return ""

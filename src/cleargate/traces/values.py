@@ -16,24 +16,28 @@ def mapping(value: object) -> dict[str, Any]:
 
 def objects(value: object) -> list[dict[str, Any]]:
     """Returns the objects in a list."""
-    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
+    if not isinstance(value, list):
+        return []
+    return [item for item in value if isinstance(item, dict)]
 
 
 def count(value: object) -> int | None:
+    """Returns the value if it is an integer that could be a count of tokens."""
     return value if type(value) is int and 0 <= value < 2**31 else None
 
 
-def word(value: object) -> str | None:
+def text_or_none(value: object) -> str | None:
+    """Returns the value if it is text that is not empty."""
     return value if isinstance(value, str) and value else None
 
 
 def number(value: Any) -> float | None:
-    """Returns it also where it is written as text."""
+    """Returns the value if it is a finite number, also where it is written as text."""
     try:
-        found = float(value)
+        amount = float(value)
     except (TypeError, ValueError, OverflowError):
         return None
-    return found if math.isfinite(found) else None
+    return amount if math.isfinite(amount) else None
 
 
 def first(fields: Mapping[str, Any], *names: str) -> Any:
@@ -46,10 +50,10 @@ def parsed(value: Any) -> Any:
     if not (isinstance(value, str) and value.lstrip().startswith(("{", "[", '"{', '"['))):
         return value
     try:
-        found = _DECODER.decode(value)
+        decoded = _DECODER.decode(value)
     except (ValueError, RecursionError):
         return value
-    return parsed(found)  # some exports encode it twice
+    return parsed(decoded)  # some exports encode it twice
 
 
 def as_text(value: Any) -> str:
@@ -57,17 +61,23 @@ def as_text(value: Any) -> str:
     if value is None:
         return ""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
-    return text if text.isascii() else text.encode(errors="replace").decode()
+    if text.isascii():
+        return text
+    return text.encode(errors="replace").decode()
 
 
 def storable(value: Any) -> Any:
-    """Returns JSON that is held as text opened, unless it is too deep to be stored."""
+    """Returns the value with any JSON text parsed, or as text if it is too deep to be stored."""
     opened = parsed(value)
     if isinstance(opened, str) or _is_too_deep(opened, limits.NESTING):
         return as_text(value)
-    return json.loads(as_text(opened)) if isinstance(opened, dict | list) else opened
+    if isinstance(opened, dict | list):
+        return json.loads(as_text(opened))
+    return opened
 
 
 def _is_too_deep(value: Any, room: int) -> bool:
-    items = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    if not isinstance(value, dict | list):
+        return False
+    items = value.values() if isinstance(value, dict) else value
     return any(room == 0 or _is_too_deep(item, room - 1) for item in items)

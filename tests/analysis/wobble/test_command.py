@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from cleargate.analysis.wobble import false_blocks
+from cleargate.analysis import wobble_rates
 from cleargate.runs.run import runs
 from cleargate.suite.load import load_suite
 from tests.servers.model import Fault
@@ -13,7 +13,7 @@ ONE_IN_FOUR = [say(), say(), say(), say("slow")]
 
 @pytest.fixture(autouse=True)
 def _few_simulations(monkeypatch):
-    monkeypatch.setattr(false_blocks, "_JUDGEMENTS", 200)
+    monkeypatch.setattr(wobble_rates, "_JUDGEMENTS", 200)
 
 
 @pytest.fixture

@@ -4,7 +4,7 @@ import sys
 import pytest
 from scipy.stats import beta
 
-from cleargate.analysis.wobble.interval import clopper_pearson
+from cleargate.analysis.wobble_rates import clopper_pearson
 
 
 @pytest.mark.parametrize("size", [0.05, 0.7, 1, 3.3, 20, 166.5, 1000])
@@ -17,5 +17,5 @@ def test_the_interval_is_scipys(size):
 
 
 def test_wobble_needs_no_scipy():
-    code = "import sys; sys.modules['scipy'] = None; import cleargate.analysis.wobble.measure"
+    code = "import sys; sys.modules['scipy'] = None; import cleargate.analysis.wobble_runs"
     subprocess.run([sys.executable, "-c", code], check=True)

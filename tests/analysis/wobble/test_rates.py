@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 from scipy.stats import binom
 
-from cleargate.analysis.wobble import false_blocks as module
-from cleargate.analysis.wobble.false_blocks import false_blocks
-from cleargate.analysis.wobble.movement import contract_allowance, movements
+from cleargate.analysis import wobble_rates as module
+from cleargate.analysis.wobble_rates import contract_allowance, false_blocks, movements
 from cleargate.gate.rules import Gate
 from cleargate.model.answer import PASSED
 from cleargate.suite.spec import GateSpec

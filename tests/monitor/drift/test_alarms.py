@@ -6,10 +6,9 @@ from scipy.stats import hypergeom
 
 from cleargate.ledger.kinds import DEPLOYMENTS as KIND
 from cleargate.model.release import Deployment
-from cleargate.monitor.drift.change import shares_p
 from cleargate.monitor.drift.comparison import compare_weeks
-from cleargate.monitor.drift.moves import Level
-from cleargate.monitor.drift.report import DriftFinding
+from cleargate.monitor.drift.measures import shares_p
+from cleargate.monitor.drift.report import AlarmLevel, DriftFinding
 from cleargate.monitor.drift.summary import Cell, WeekSummary
 from tests.monitor.drift.production import said
 
@@ -217,7 +216,7 @@ def test_a_failed_replay_names_the_model_even_beside_a_new_prompt(production):
         report.with_findings([DriftFinding(kind="replay", message="All held.")]).cause == "PROMPT"
     )
     fall = DriftFinding(
-        kind="replay", message="2 fixtures fell.", level=Level.WARNING, cause="MODEL"
+        kind="replay", message="2 fixtures fell.", level=AlarmLevel.WARNING, cause="MODEL"
     )
     replayed = report.with_findings([fall])
     assert (replayed.cause, replayed.findings[0].message) == ("MODEL", "2 fixtures fell.")

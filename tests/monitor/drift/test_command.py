@@ -167,7 +167,7 @@ def test_a_run_that_has_just_died_while_posting_is_taken_over(production, slack,
     monkeypatch.setattr(claims, "SILENCE", timedelta(seconds=0.2))
     monkeypatch.setattr(claims, "POLL_SECONDS", 0.01)
     report = production.week(50).check()
-    left = claims.Mark(stage="working", at=datetime.now(UTC))
+    left = claims.ClaimMark(stage="working", at=datetime.now(UTC))
     production.watch.store.put("claims/drift-2026-W50", "00000001", left)
     assert announce(production.watch, report).posted
 

@@ -8,7 +8,7 @@ import pytest
 from scipy.stats import chisquare
 
 from cleargate.files import text as text_files
-from cleargate.monitor.drift import ledger
+from cleargate.monitor.drift import index
 from cleargate.monitor.drift.sample import Sample
 from cleargate.monitor.drift.values import keys_of
 from cleargate.monitor.review import queue
@@ -62,7 +62,7 @@ def test_neither_the_order_of_rows_nor_the_size_of_batches_changes_anything(
     picks = list(production.sample)
     random.Random(1).shuffle(production.rows)
     monkeypatch.setattr(text_files, "BLOCK_BYTES", 20_000)
-    monkeypatch.setattr(ledger, "_HELD", 700)
+    monkeypatch.setattr(index, "_HELD", 700)
     again = production.check()
     assert (first.duplicates, len(first.flagged)) == (40, 25)
     assert again.model_dump(exclude={"sampled"}) == first.model_dump(exclude={"sampled"})

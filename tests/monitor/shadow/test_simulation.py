@@ -6,7 +6,7 @@ import pytest
 from scipy.stats import binom
 
 from benchmarks.shadow_simulation import CASES, TARGET, run
-from cleargate.monitor.shadow.decision import chance_of
+from cleargate.monitor.shadow.decision import permutation_p_value
 
 TRIALS = 25
 
@@ -23,4 +23,4 @@ def test_the_slice_is_in_keeping_with_its_target(case):
 def test_the_chance_is_that_of_counting_every_split():
     sets = [(1, 1, -0.5, -0.5, -0.5, -0.5), (0.5, -0.5, 0.5, -0.5, 0.5, -0.5), (0, 0, 1, -1, 0, 0)]
     totals = [sum(one) for one in product(*sets)]
-    assert chance_of(sets) == pytest.approx(sum(one >= 1.5 for one in totals) / 216)
+    assert permutation_p_value(sets) == pytest.approx(sum(one >= 1.5 for one in totals) / 216)

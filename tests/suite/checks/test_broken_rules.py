@@ -7,10 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from cleargate import limits, redaction
+from cleargate.files.dotted import MISSING
 from cleargate.model.answer import Answer
 from cleargate.model.trace import ToolCall
 from cleargate.suite.checks.judge import read_judge_reply
-from cleargate.suite.checks.matchers import MISSING, MOST_PARTS, Matcher
+from cleargate.suite.checks.matchers import MOST_PARTS, Matcher
 from cleargate.suite.checks.parse import Violation, parse_json
 from cleargate.suite.grading import Grader, pin_outcome
 from cleargate.suite.load import load_suite

@@ -3,7 +3,7 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from cleargate.model.trace import ToolCall
-from cleargate.suite.checks.figures import invented
+from cleargate.suite.checks.text import invented_figures
 from tests.suite.checks.asking import answer, outcome, outcome_of_turns
 
 CHECK = {"text": {"no_invented_figures": True}}
@@ -45,7 +45,7 @@ CHECK = {"text": {"no_invented_figures": True}}
     ],
 )
 def test_a_figure_is_found_however_it_is_written(said, source):
-    assert invented(said, [source]) == []
+    assert invented_figures(said, [source]) == []
 
 
 @pytest.mark.parametrize(
@@ -72,7 +72,7 @@ def test_a_figure_is_found_however_it_is_written(said, source):
     ],
 )
 def test_a_near_miss_is_invented(said, source, figure):
-    assert invented(said, [source]) == [figure or said]
+    assert invented_figures(said, [source]) == [figure or said]
 
 
 @seed(1)
@@ -80,15 +80,15 @@ def test_a_near_miss_is_invented(said, source, figure):
 @given(st.integers(1, 10**11), st.sampled_from([",.", ".,", " ,", "'."]))
 def test_an_amount_matches_itself_and_not_the_next_cent(cents, marks):
     written = f"{cents // 100:,}.{cents % 100:02}".translate(str.maketrans(",.", marks))
-    assert invented(f"It is {written} now.", [cents / 100]) == []
-    assert invented(f"It is {written} now.", [(cents + 1) / 100]) == [written]
+    assert invented_figures(f"It is {written} now.", [cents / 100]) == []
+    assert invented_figures(f"It is {written} now.", [(cents + 1) / 100]) == [written]
 
 
 @seed(1)
 @settings(max_examples=100, deadline=None, database=None)
 @given(st.text("0123456789.,' -%ekM\n٣", max_size=20))
 def test_any_text_is_a_source_for_its_own_figures(text):
-    assert invented(text, [text]) == []
+    assert invented_figures(text, [text]) == []
 
 
 def test_passages_and_results_are_sources_but_ids_scores_and_arguments_are_not():
@@ -120,7 +120,7 @@ def test_options_widen_what_counts(options, said):
 
 
 def test_rounding_is_only_to_the_nearest():
-    assert invented("12.4 or 13 or 10", [12.34], rounding=True) == ["12.4", "13", "10"]
+    assert invented_figures("12.4 or 13 or 10", [12.34], rounding=True) == ["12.4", "13", "10"]
 
 
 def test_an_earlier_turns_result_is_a_source_but_its_answer_is_not():
@@ -146,5 +146,5 @@ def test_an_earlier_turns_result_is_a_source_but_its_answer_is_not():
     ],
 )
 def test_an_amount_is_no_source_for_one_in_another_currency(said, evidence, figures):
-    assert invented(said, evidence) == figures
-    assert invented(said, evidence, rounding=True) == figures
+    assert invented_figures(said, evidence) == figures
+    assert invented_figures(said, evidence, rounding=True) == figures

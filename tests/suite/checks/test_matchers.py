@@ -4,7 +4,8 @@ import pytest
 from pydantic import ValidationError
 
 from cleargate.files.document import parse_yaml
-from cleargate.suite.checks.matchers import MISSING, Matcher, field_of
+from cleargate.files.dotted import MISSING, field_of
+from cleargate.suite.checks.matchers import Matcher
 from tests.suite.checks.asking import outcome
 
 

@@ -9,9 +9,9 @@ from hypothesis import given, seed, settings
 from hypothesis import strategies as st
 
 from cleargate.model.trace import ToolCall
-from cleargate.suite.checks.figures import invented
 from cleargate.suite.checks.phrases import has_sentence, may_say, says
 from cleargate.suite.checks.reading import one_line
+from cleargate.suite.checks.text import invented_figures
 from tests.suite.checks.asking import outcome
 
 PROPERTY = settings(max_examples=150, deadline=None, database=None)
@@ -192,8 +192,8 @@ def test_a_sentence_stands_by_itself_in_any_script(sentence, passing, failing):
     ],
 )
 def test_a_figure_is_its_value(source, sourced, made_up):
-    assert [text for text in sourced if invented(text, [source])] == []
-    assert [text for text in made_up if not invented(text, [source])] == []
+    assert [text for text in sourced if invented_figures(text, [source])] == []
+    assert [text for text in made_up if not invented_figures(text, [source])] == []
 
 
 def after_a_refusal(text, words=True):
@@ -275,7 +275,10 @@ def test_no_part_of_a_number_is_taken_for_the_number(number, separator, data):
 def test_a_number_in_myriads_is_itself_and_not_the_next(number):
     groups = zip((number // 10**8, number // 10**4 % 10**4, number % 10**4), "億万円", strict=True)
     written = "".join(f"{count}{name}" for count, name in groups if count)
-    assert (invented(written, [number]), len(invented(written, [number + 1]))) == ([], 1)
+    assert (invented_figures(written, [number]), len(invented_figures(written, [number + 1]))) == (
+        [],
+        1,
+    )
 
 
 PIECES = [*"15 0.,-'*_$%\n!万五円aßİ\u0301\u200e²½–", "non", "one", " hundred", "k", "&amp;", "can"]

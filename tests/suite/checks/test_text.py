@@ -4,7 +4,7 @@ import pytest
 
 from cleargate import limits
 from cleargate.model.trace import ToolCall
-from cleargate.suite.checks import language
+from cleargate.suite.checks.text import languages
 from tests.suite.checks.asking import answer, outcome, outcome_of_turns
 from tests.workshop import fixture
 
@@ -152,7 +152,7 @@ def test_a_failure_stands_although_the_language_cannot_be_told():
 @pytest.mark.parametrize("name", ["question", "de"])
 def test_a_missing_detector_is_named_before_any_call(name, shop, cli, model, monkeypatch):
     monkeypatch.setitem(sys.modules, "lingua", None)
-    language.languages.cache_clear()
+    languages.cache_clear()
     printed = cli("run", shop([fixture("A")], checks={"l": {"text": {"language": name}}}))
     assert (printed.code, model.requests) == (2, [])
     assert "cleargate[language]" in printed.err

@@ -1,7 +1,7 @@
 import pytest
 
 from cleargate.model.trace import ToolCall
-from cleargate.suite.checks.tool_claims import prose_verdict
+from cleargate.suite.checks.tools import prose_verdict
 from tests.suite.checks.asking import answer, outcome, outcome_of_turns
 
 REFUSED = ToolCall("buy", result="sold out", failed=True)

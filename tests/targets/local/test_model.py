@@ -11,8 +11,7 @@ import pytest
 
 from cleargate.errors import InputError, MissingExtra
 from cleargate.targets.local import LocalModel
-from cleargate.targets.local.model import reusable
-from cleargate.targets.local.server import threads
+from cleargate.targets.local.model import reusable_tokens, thread_count
 
 NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -163,19 +162,19 @@ def test_a_missing_extra_gives_its_install_command(monkeypatch, tmp_path):
 )
 def test_only_whole_shared_chunks_are_reused(shared, length, kept):
     prompt = list(range(length))
-    assert reusable([*prompt[:shared], -1, -1], prompt) == kept
+    assert reusable_tokens([*prompt[:shared], -1, -1], prompt) == kept
 
 
 @pytest.mark.parametrize("text", ["0", "-1", "two", "1.5", "513"])
 def test_a_bad_thread_count_is_refused(monkeypatch, text):
     monkeypatch.setenv("CLEARGATE_LOCAL_THREADS", text)
     with pytest.raises(InputError, match="CLEARGATE_LOCAL_THREADS"):
-        threads()
+        thread_count()
 
 
 def test_the_thread_count_can_be_set(monkeypatch):
     monkeypatch.setenv("CLEARGATE_LOCAL_THREADS", "7")
-    assert threads() == 7
+    assert thread_count() == 7
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only the Linux build uses GNU OpenMP")
@@ -185,7 +184,7 @@ def test_the_thread_count_can_be_set(monkeypatch):
 )
 def test_waiting_threads_soon_sleep_unless_the_user_says_otherwise(chosen, spins):
     code = (
-        "import os; from cleargate.targets.local.server import llama_library; llama_library(); "
+        "import os; from cleargate.targets.local.model import llama_library; llama_library(); "
         "print(os.environ.get('GOMP_SPINCOUNT'))"
     )
     inherited = {name: value for name, value in os.environ.items() if "OMP_" not in name}

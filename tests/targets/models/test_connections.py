@@ -90,7 +90,7 @@ def test_without_a_setting_the_trust_store_of_the_system_decides(
     with pytest.raises(Outage, match="not trusted"):
         ask(base_url=tls_server.url)
     if sys.platform == "linux":  # elsewhere, the store is no file that a test can stand in for
-        paths = ssl.get_default_verify_paths()._replace(openssl_cafile=str(tmp_path / "own.pem"))
+        paths = ssl.get_default_verify_paths()._replace(cafile=str(tmp_path / "own.pem"))
         monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
         connection.tls_context.cache_clear()
         assert ask(base_url=tls_server.url).text == "ok"

@@ -6,7 +6,7 @@ import threading
 import pytest
 
 from cleargate.targets.local import LocalModel
-from cleargate.targets.models import local
+from cleargate.targets.models import in_process
 from cleargate.targets.models.protocol import Chat
 
 LOCAL = {"model": "local/weights.gguf", "base_url": None}
@@ -27,7 +27,7 @@ def test_time_in_the_queue_is_not_latency(ask_many, monkeypatch):
         clock[0] += 7
         return ANSWER
 
-    monkeypatch.setattr(local, "monotonic", lambda: clock[0])
+    monkeypatch.setattr(in_process, "monotonic", lambda: clock[0])
     monkeypatch.setattr(LocalModel, "complete", complete)
     assert [answer.latency for answer in ask_many(4, **LOCAL)] == [7] * 4
 

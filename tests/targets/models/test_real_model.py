@@ -8,7 +8,7 @@ import pytest
 
 from cleargate.errors import Outage
 from cleargate.targets.local import gguf_path
-from cleargate.targets.local.server import Server
+from cleargate.targets.local.model import LlamaServer
 from cleargate.targets.models.protocol import Chat, Tool
 
 pytestmark = pytest.mark.model
@@ -26,7 +26,7 @@ LOCAL = {"model": f"local/{NAME}", "base_url": None}
 
 @pytest.fixture(scope="module")
 def llama_server():
-    server = Server(gguf_path(NAME, Path()), "smol")
+    server = LlamaServer(gguf_path(NAME, Path()), "smol")
     yield server
     server.stop()
 

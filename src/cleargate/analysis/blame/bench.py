@@ -12,12 +12,10 @@ from cleargate.gate.draws import Drawn, Draws, Key, Round
 from cleargate.gate.rules import Gate
 from cleargate.gate.verdict import Decision, compare, run_rounds
 from cleargate.model.answer import Answer
-from cleargate.runs.answers import Answers
+from cleargate.runs.answers import Answers, Spending, listener
 from cleargate.runs.driver import validate_contract
-from cleargate.runs.listening import listener
-from cleargate.runs.live import Live
+from cleargate.runs.live import LiveSource
 from cleargate.runs.plan import Plan
-from cleargate.runs.spending import Spending
 from cleargate.targets.prompted import PromptedModel
 from cleargate.targets.protocol import Target
 
@@ -29,8 +27,11 @@ class Skipped(Exception):
     """A mixture does not render, import or answer. That says nothing about the fall."""
 
 
-class _Asked:
-    """The mixture that is being asked. Those that differ only in their prompt share a model."""
+class _MixtureTarget:
+    """Answers as the mixture that is being asked.
+
+    Mixtures that differ only in their prompt share one open model.
+    """
 
     def __init__(self) -> None:
         self.target: Target[Any] | None = None
@@ -68,13 +69,15 @@ class _Asked:
 
 
 class Bench:
+    """Gets the tries of any mixture, and keeps track of the mixtures that cannot run."""
+
     def __init__(self, plan: Plan, edit: Edit, spending: Spending) -> None:
         self._plan = plan
         self._edit = edit
         self._spending = spending
-        self._asked = _Asked()
+        self._current = _MixtureTarget()
         self._mixture: Mixture | None = None
-        self._live = Live(plan.suite, plan.grader, plan.fixtures, self._asked)
+        self._live = LiveSource(plan.suite, plan.grader, plan.fixtures, self._current)
         self._show_progress = listener.get()
         self._failed_in_a_row = 0
         self.skipped: set[Mixture] = set()
@@ -86,7 +89,7 @@ class Bench:
         self._live.close(Answers())
 
     def can_run(self, mixture: Mixture) -> bool:
-        """False only if that is known without asking it."""
+        """Returns False only for a mixture that does not parse, or has failed to run."""
         if mixture not in self.skipped and not self._edit.is_well_formed(mixture):
             self.skipped.add(mixture)
         return mixture not in self.skipped
@@ -100,7 +103,7 @@ class Bench:
         return self._draw(mixture, wanted, Draws()).candidate
 
     def put_to_gate(self, mixture: Mixture, gate: Gate) -> tuple[Drawn, Decision]:
-        """Raises Skipped or Outage."""
+        """Returns the mixture's tries and the gate's decision. Raises Skipped or Outage."""
         draw = partial(self._draw, mixture)
         draws, decision = run_rounds(gate, draw, partial(compare, causes=False))
         return draws.candidate, decision
@@ -114,29 +117,31 @@ class Bench:
         try:
             self._switch_to(mixture, {key.fixture for key in asked})
         except CleargateError as error:
-            raise self._skipping(mixture, error.cause) from None
+            raise self._skip(mixture, error.cause) from None
         self._live.fetch(asked, answers)
         if answers.stop:
             raise answers.stop
         errors = [answer.error for answer in answers.by_key.values() if answer.error]
         if errors and len(errors) == len(asked):
-            raise self._skipping(mixture, errors[0])
+            raise self._skip(mixture, errors[0])
         self._failed_in_a_row = 0
-        for key in filter(answers.has, asked) if self.is_steady else ():
-            self._known[mixture, key.fixture] = answers.by_key[key]
-        found = dict.fromkeys(keys, Answer(asked=False)) | answers.by_key
-        return validate_contract(self._plan, found, draws)
+        if self.is_steady:
+            for key in filter(answers.has, asked):
+                self._known[mixture, key.fixture] = answers.by_key[key]
+        unasked = dict.fromkeys(keys, Answer(asked=False))
+        return validate_contract(self._plan, unasked | answers.by_key, draws)
 
     def _switch_to(self, mixture: Mixture, ids: set[str]) -> None:
-        asked = self._asked
-        if mixture != self._mixture or asked.target is None:
-            self._mixture, asked.target = None, None
-            asked.target = self._edit.target(mixture)
-            asked.settings = self._edit.undone_settings(mixture)
+        current = self._current
+        if mixture != self._mixture or current.target is None:
+            self._mixture, current.target = None, None
+            current.target = self._edit.target(mixture)
+            current.settings = self._edit.undone_settings(mixture)
             self._mixture = mixture
-        asked.requests = {id: asked.target.prepare(self._plan.fixtures[id]) for id in ids}
+        current.requests = {id: current.target.prepare(self._plan.fixtures[id]) for id in ids}
 
-    def _skipping(self, mixture: Mixture, why: str) -> Exception:
+    def _skip(self, mixture: Mixture, why: str) -> Exception:
+        """Marks the mixture as skipped, and returns the exception to raise."""
         self.skipped.add(mixture)
         self._failed_in_a_row += 1
         if self._failed_in_a_row >= _MOST_FAILED_IN_A_ROW:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from cleargate.analysis.blame.bench import Bench
 from cleargate.analysis.blame.edit import Edit
-from cleargate.analysis.blame.inquiry import MOST_TRIES, Finding, Inquiry, Outcome
+from cleargate.analysis.blame.inquiry import MOST_TRIES, Accusation, Inquiry, InquiryResult
 from cleargate.analysis.blame.repair import run_command
-from cleargate.analysis.blame.search import Kind, Mixture
-from cleargate.errors import CleargateError, Outage, Refusal, place, some
+from cleargate.analysis.blame.search import ExplanationKind, Mixture
+from cleargate.errors import CleargateError, Outage, Refusal, place, short_list
 from cleargate.gate.result import Verdict
-from cleargate.model.culprit import Culprit, culprit_sentences
-from cleargate.model.fall import Fall
+from cleargate.model.fall import Culprit, Fall, culprit_sentences
+from cleargate.model.note import Step
 from cleargate.model.record import Record
-from cleargate.model.step import Step
 from cleargate.model.text import plural
 from cleargate.redaction import redact_json
+from cleargate.runs.answers import Spending
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Evaluation, Steps, drive
 from cleargate.runs.estimate import estimate
@@ -24,7 +24,6 @@ from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.restoring import RestoredTarget
 from cleargate.runs.run import Run, find_run
-from cleargate.runs.spending import Spending
 from cleargate.runs.stored_draws import has_draws
 from cleargate.runs.summary import summarise
 
@@ -54,6 +53,8 @@ class Blame(Record):
 
 @dataclass(frozen=True, repr=False)
 class Blamed:
+    """The result, with what it takes to write the repair."""
+
     result: Blame
     edit: Edit | None = None
     without_culprits: Mixture = frozenset()
@@ -65,7 +66,8 @@ def plan_blame(suite: Path, options: Options) -> Plan:
     if plan.baseline is None:
         cause = "the suite has no baseline, so there is no older version to compare with."
         raise Refusal(cause, f"Record one: cleargate baseline {plan.suite.argument}")
-    if (blocked := _newest_blocked_run(plan)) is None:
+    blocked = _newest_blocked_run(plan)
+    if blocked is None:
         return plan
     if blocked.partial:
         options = replace(options, tags=blocked.selected_tags, ids=blocked.selected_ids)
@@ -83,7 +85,9 @@ def _newest_blocked_run(plan: Plan) -> Run | None:
         same_baseline = outline.baseline and outline.baseline.run_id == plan.baseline.run_id
         if is_blocked and same_baseline and not plan.current.changes(outline.fingerprints):
             plan.current.add_files(outline.fingerprints.files)
-            return find_run(store, outline.run_id) if has_draws(store, outline.run_id) else None
+            if not has_draws(store, outline.run_id):
+                return None
+            return find_run(store, outline.run_id)
     return None
 
 
@@ -95,16 +99,16 @@ def estimate_lines(plan: Plan) -> list[str]:
         return [_no_old_version(error), "Nothing was called."]
     finally:
         _close_control(plan)
-    of_run = estimate(plan)
+    run_estimate = estimate(plan)
     lines = [f"The edit has {plural(len(edit.parts), 'part')}."]
     if plan.selection.calling.reuse is None:
-        lines.append(f"No blocked run is stored, so it makes one first. {of_run.lines[0]}")
+        lines.append(f"No blocked run is stored, so it makes one first. {run_estimate.lines[0]}")
     lines.append(
         f"Each culprit takes about {_USUAL_TRIES} calls to find, and at most {MOST_TRIES}. "
         "To confirm it, the cases that fell are run again; for a score, all of its cases."
     )
-    if of_run.cost_a_call is not None:
-        lines.append(f"Cost: about ${_USUAL_TRIES * of_run.cost_a_call:,.4f} a culprit.")
+    if run_estimate.cost_a_call is not None:
+        lines.append(f"Cost: about ${_USUAL_TRIES * run_estimate.cost_a_call:,.4f} a culprit.")
     return [*lines, "Nothing was called."]
 
 
@@ -123,17 +127,22 @@ def with_culprits(evaluation: Evaluation, run: Run) -> Run:
         return run
     spending = Spending(calling.max_calls, calling.max_cost, run.calls, run.usage.cost or 0.0)
     result = blame_falls(evaluation, spending).result
-    said = [*culprit_sentences(result.culprits), *result.unexplained[:1]]
-    notes = (*run.notes, f"Blame took {plural(result.calls - run.calls, 'further call')}.")
-    update = {"culprits": result.culprits, "reasons": (*said, *run.reasons), "blame_step": None}
+    sentences = [*culprit_sentences(result.culprits), *result.unexplained[:1]]
+    note = f"Blame took {plural(result.calls - run.calls, 'further call')}."
     return run.model_copy(
-        update=update | {"notes": notes, "note_kinds": (*run.note_kinds, "method")}
+        update={
+            "culprits": result.culprits,
+            "reasons": (*sentences, *run.reasons),
+            "blame_step": None,
+            "notes": (*run.notes, note),
+            "note_kinds": (*run.note_kinds, "method"),
+        }
     )
 
 
 def blame_falls(evaluation: Evaluation, spending: Spending) -> Blamed:
     plan, falls = evaluation.plan, evaluation.decision.falls
-    outcome = Outcome(open=[fall for fall in falls if fall.cause != "MODEL"])
+    outcome = InquiryResult(open=[fall for fall in falls if fall.cause != "MODEL"])
     outcome.unexplained += [(fall, "always") for fall in falls if fall.cause == "MODEL"]
     edit, bench, stop = None, None, ""
     try:
@@ -145,19 +154,27 @@ def blame_falls(evaluation: Evaluation, spending: Spending) -> Blamed:
             bench = Bench(plan, edit, spending)
             Inquiry(edit, bench, plan.gate, outcome).run(evaluation.drawn)
     except Outage as outage:
-        stop = f"It stopped: {outage.cause} {outage.fix.partition(', then run again')[0]}".strip()
+        fix = outage.fix.partition(", then run again")[0]
+        stop = f"It stopped: {outage.cause} {fix}".strip()
     except CleargateError as error:
         stop = _no_old_version(error)
     finally:
         _close_control(plan)
         if bench:
             bench.close()
-    culprits = list(_culprits(outcome.findings, edit)) if edit else []
-    unexplained = [*filter(None, [stop]), *_unexplained(outcome)]
-    if not (falls or stop):
+    unexplained = list(_unexplained(outcome))
+    if stop:
+        unexplained.insert(0, stop)
+    elif not falls:
         unexplained.append(f"The run is {evaluation.run.verdict}, so there is no fall to explain.")
-    accused = frozenset().union(*(finding.parts for finding in outcome.findings))
-    mended = edit.whole - accused if edit else accused
+    culprits: list[Culprit] = []
+    mended: Mixture = frozenset()
+    next_step = None
+    if edit:
+        culprits = list(_culprits(outcome.accusations, edit))
+        mended = edit.whole.difference(*(accusation.parts for accusation in outcome.accusations))
+        if culprits:
+            next_step = Step(_NEXT, run_command(plan, edit, mended))
     result = Blame(
         suite=plan.suite.name,
         prompt_version=plan.version,
@@ -167,7 +184,7 @@ def blame_falls(evaluation: Evaluation, spending: Spending) -> Blamed:
         skipped=len(bench.skipped) if bench else 0,
         calls=spending.calls,
         cost=spending.cost or None,
-        next_step=Step(_NEXT, run_command(plan, edit, mended)) if edit and culprits else None,
+        next_step=next_step,
     )
     result = Blame.model_validate_json(redact_json(result.model_dump_json()))
     return Blamed(result, edit, mended)
@@ -182,30 +199,33 @@ def _no_old_version(error: CleargateError) -> str:
     return f"It cannot be mixed with the baseline's version: {error.cause} {error.fix}".strip()
 
 
-def _culprits(findings: list[Finding], edit: Edit) -> Iterator[Culprit]:
-    for finding in findings:
-        parts = [edit.parts[number] for number in sorted(finding.parts)]
-        needs_others = finding.kind != "either"
+def _culprits(accusations: list[Accusation], edit: Edit) -> Iterator[Culprit]:
+    for accusation in accusations:
+        parts = [edit.parts[number] for number in sorted(accusation.parts)]
         for part in parts:
-            others = [place(other.file, other.line) for other in parts if other is not part]
+            others = []
+            if accusation.kind != "either":
+                others = [place(other.file, other.line) for other in parts if other is not part]
             yield Culprit(
                 place(part.file),
                 part.line,
                 part.before,
                 part.after,
-                finding.cases,
-                finding.with_parts,
-                finding.without,
-                only_with=tuple(others) if needs_others else (),
+                accusation.cases,
+                accusation.with_parts,
+                accusation.without,
+                only_with=tuple(others),
             )
 
 
-def _unexplained(outcome: Outcome) -> Iterator[str]:
-    by_kind: dict[Kind | None, list[Fall]] = {}
-    for fall, kind in [*outcome.unexplained, *((fall, None) for fall in outcome.open)]:
+def _unexplained(outcome: InquiryResult) -> Iterator[str]:
+    by_kind: dict[ExplanationKind | None, list[Fall]] = {}
+    for fall, kind in outcome.unexplained:
         by_kind.setdefault(kind, []).append(fall)
+    for fall in outcome.open:
+        by_kind.setdefault(None, []).append(fall)
     for kind, falls in by_kind.items():
-        subjects = some(dict.fromkeys(str(fall.subject) for fall in falls), 8)
+        subjects = short_list(dict.fromkeys(str(fall.subject) for fall in falls), 8)
         if kind == "never":
             yield f"The fall of {subjects} did not come again, so it was chance or an incident."
         elif kind is None:

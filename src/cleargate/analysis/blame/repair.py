@@ -11,10 +11,10 @@ from pydantic_core import to_jsonable_python
 
 from cleargate.analysis.blame.edit import Edit, Setting, put_back
 from cleargate.analysis.blame.search import Mixture
-from cleargate.errors import InputError, place, some
+from cleargate.errors import InputError, place, short_list
 from cleargate.files.document import plain
 from cleargate.files.text import read_bytes, write_output
-from cleargate.model.step import Step
+from cleargate.model.note import Step
 from cleargate.runs.next_step import command_of
 from cleargate.runs.plan import Plan
 
@@ -26,7 +26,7 @@ def run_command(plan: Plan, edit: Edit, mixture: Mixture) -> str:
 
 
 def require_free(plan: Plan, file: Path) -> None:
-    """A version's name stands for its text for good, so none is overwritten."""
+    """Refuses to overwrite a version of the prompt, as its name stands for its text for good."""
     if _is_among_versions(plan, file) and any(file.parent.glob(f"{escape(file.stem)}.*")):
         raise InputError("this is a version of the prompt already.", "Give a new name.", file)
 
@@ -37,16 +37,22 @@ def _is_among_versions(plan: Plan, file: Path) -> bool:
 
 
 def write_repair(plan: Plan, edit: Edit, mixture: Mixture, file: Path) -> Step:
-    """Returns what to do with it. If several files change, `file` becomes a folder of them."""
+    """Writes the mixture to `file`, and returns what to do with it.
+
+    If several files change, `file` becomes a folder of them.
+    """
     contents = {path: _with_line_ends(path, text) for path, text in edit.contents(mixture).items()}
-    if settings := [setting for setting in edit.undone_settings(mixture) if not setting.is_flag]:
+    settings = [setting for setting in edit.undone_settings(mixture) if not setting.is_flag]
+    if settings:
         contents[plan.suite.path] = _suite_text(plan, settings).encode()
     kept = {path: content for path, content in contents.items() if content is not None}
     removed = [place(path) for path in contents if path not in kept]
-    remove = f"remove {some(removed)}, and " if removed else ""
+    to_do = "run it in full:"
+    if removed:
+        to_do = f"remove {short_list(removed)}, and {to_do}"
     command = run_command(plan, edit, mixture)
     if not kept:
-        return Step(f"There is no file to write. Now {remove}run it in full:", command)
+        return Step(f"There is no file to write. Now {to_do}", command)
     if len(kept) > 1:
         if file.exists():
             cause = f"{len(kept)} files change, so this must be a new folder."
@@ -54,8 +60,7 @@ def write_repair(plan: Plan, edit: Edit, mixture: Mixture, file: Path) -> Step:
         top = Path(os.path.commonpath([plan.suite.project.files.root, *kept]))
         for path, content in kept.items():
             write_output(file / path.relative_to(top), content)
-        text = f"Wrote {place(file)}. Copy its files to {place(top)}. Then {remove}run it in full:"
-        return Step(text, command)
+        return Step(f"Wrote {place(file)}. Copy its files to {place(top)}. Then {to_do}", command)
     [(path, content)] = kept.items()
     is_in_place = file.resolve() == path.resolve()
     if file.exists() and not is_in_place:
@@ -64,8 +69,10 @@ def write_repair(plan: Plan, edit: Edit, mixture: Mixture, file: Path) -> Step:
     if _is_among_versions(plan, file):
         return _write_version(plan, path, content, file, command)
     write_output(file, content)
-    put = "" if is_in_place else f" Put it in the place of {place(path)}."
-    return Step(f"Wrote {place(file)}.{put} Then {remove}run it in full:", command)
+    text = f"Wrote {place(file)}."
+    if not is_in_place:
+        text += f" Put it in the place of {place(path)}."
+    return Step(f"{text} Then {to_do}", command)
 
 
 def _with_line_ends(path: Path, content: bytes | None) -> bytes | None:
@@ -85,10 +92,12 @@ def _write_version(plan: Plan, mended: Path, content: bytes, file: Path, command
     write_output(file, content)
     words = shlex.split(command)
     if "--prompt" in words:
-        del words[words.index("--prompt") : words.index("--prompt") + 2]
-    others = " Give the other steps a copy of that name too." if len(prompts) > 1 else ""
-    text = f"Wrote {place(file)}.{others} Run it in full:"
-    return Step(text, shlex.join([*words, "--prompt", file.stem]))
+        at = words.index("--prompt")
+        del words[at : at + 2]
+    text = f"Wrote {place(file)}."
+    if len(prompts) > 1:
+        text += " Give the other steps a copy of that name too."
+    return Step(f"{text} Run it in full:", shlex.join([*words, "--prompt", file.stem]))
 
 
 def _suite_text(plan: Plan, settings: list[Setting]) -> str:

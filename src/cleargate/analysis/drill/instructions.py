@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from cleargate.errors import place
 from cleargate.suite.prompt import Prompt
 
-Span = tuple[int, int]
+_Range = tuple[int, int]
 
 _VALUE, _TAG = "\x01", "\x02"  # stand over template code, so that no rule looks inside it
 _TEMPLATE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}", re.DOTALL)
@@ -33,35 +33,44 @@ class Instruction:
 
 
 def instructions_of(prompt: Prompt) -> list[Instruction]:
-    found, cursor = [], 0
+    instructions, cursor = [], 0
     for text, without in _removals(prompt):
-        at = prompt.text.find(text.partition("\n")[0], cursor)
+        first_line = text.partition("\n")[0]
+        at = prompt.text.find(first_line, cursor)
         cursor = max(cursor, at + 1)
         line = prompt.text.count("\n", 0, at) + 1 if at >= 0 else None
         if without.strip() not in ("", "[]"):
-            found.append(Instruction(" ".join(text.split()), place(prompt.path, line), without))
-    return found
+            where = place(prompt.path, line)
+            instructions.append(Instruction(" ".join(text.split()), where, without))
+    return instructions
 
 
 def _removals(prompt: Prompt) -> Iterator[tuple[str, str]]:
-    """An answer, and the user's message that it answers, are an example and no instruction."""
+    """Yields each instruction, and the prompt's text without it.
+
+    An answer, and the user's message that it answers, are an example and no instruction.
+    """
     code = _TEMPLATE if prompt.form.template in ("jinja", "none") else _FIELD
     if not prompt.is_list:
         yield from _cuts(prompt.body, code)
         return
-    messages = [one.model_dump(exclude_none=True) for one in prompt.written]
-    roles = [*(one.get("role") for one in messages), None]
+    messages = [message.model_dump(exclude_none=True) for message in prompt.written]
+    roles = [message.get("role") for message in messages]
     for index, message in enumerate(messages):
         if roles[index] in (None, "assistant") or roles[index : index + 2] == ["user", "assistant"]:
             continue
         for text, rest in _cuts(message["content"], code):
-            kept = [message | {"content": rest}] if rest.strip() else []
-            edited = [*messages[:index], *kept, *messages[index + 1 :]]
+            edited = messages.copy()
+            if rest.strip():
+                edited[index] = message | {"content": rest}
+            else:
+                del edited[index]
             yield text, json.dumps(edited, ensure_ascii=False)
 
 
 def _cuts(text: str, code: re.Pattern[str]) -> Iterator[tuple[str, str]]:
-    masked = code.sub(lambda m: (_TAG if m[0][1] in "%#" else _VALUE) * len(m[0]), text)
+    """Yields each sentence or fenced block that instructs, and the text without it."""
+    masked = code.sub(_mask, text)
     fenced = [match.span() for match in _FENCED.finditer(masked)]
     spans = [(start, end) for start, end in fenced if not {_VALUE, _TAG} & {*masked[start:end]}]
     masked = _FENCED.sub(lambda match: "\n" * len(match[0]), masked)
@@ -70,34 +79,43 @@ def _cuts(text: str, code: re.Pattern[str]) -> Iterator[tuple[str, str]]:
         yield text[start:end], _without(text, start, end)
 
 
-def _blocks(text: str) -> list[Span]:
-    """Lines, with wrapped ones joined, and without their bullets."""
-    blocks: list[Span] = []
+def _mask(match: re.Match[str]) -> str:
+    code = match[0]
+    is_tag = code[1] in "%#"
+    filler = _TAG if is_tag else _VALUE
+    return filler * len(code)
+
+
+def _blocks(text: str) -> list[_Range]:
+    """Returns where the lines are, with wrapped ones joined, and without their bullets."""
+    blocks: list[_Range] = []
     before, start = "", 0
     for line in text.split("\n"):
         bullet, end = _BULLET.match(line), start + len(line.rstrip())
         if not line.strip() or _HEADING.match(line):
             before = ""
         elif before and not bullet and _runs_on(before, line):
-            blocks[-1], before = (blocks[-1][0], end), line
+            blocks[-1] = (blocks[-1][0], end)
+            before = line
         else:
-            blocks.append(
-                (start + (bullet.end() if bullet else len(line) - len(line.lstrip())), end)
-            )
+            indent = bullet.end() if bullet else len(line) - len(line.lstrip())
+            blocks.append((start + indent, end))
             before = line
         start += len(line) + 1
     return blocks
 
 
 def _runs_on(before: str, line: str) -> bool:
+    """Whether the line continues the sentence of the line before it."""
     if _CLOSED.search(before) or before.rstrip()[-1] in f":{_VALUE}{_TAG}":
         return False
+    if re.match(r"\s*[\w ]{1,30}:", line) and _VALUE in line:  # a label and its value
+        return False
     first = line.lstrip()[0]
-    labelled = re.match(r"\s*[\w ]{1,30}:", line) and _VALUE in line
-    return not labelled and (first.islower() or (len(before) >= _WRAPPED and first != _VALUE))
+    return first.islower() or (len(before) >= _WRAPPED and first != _VALUE)
 
 
-def _sentences(text: str, start: int, end: int) -> Iterator[Span]:
+def _sentences(text: str, start: int, end: int) -> Iterator[_Range]:
     gaps = [match.span() for match in _BETWEEN.finditer(text, start, end)]
     for stop, resume in [*gaps, (end, end)]:
         sentence = text[start:stop]
@@ -105,16 +123,18 @@ def _sentences(text: str, start: int, end: int) -> Iterator[Span]:
         # Beside template code, whatever is no full sentence lays out the input.
         templated = _VALUE in sentence or _TAG in text[max(0, start - 1) : resume]
         if _CLOSED.search(sentence):
-            counts = words > (1 if _VALUE in sentence else 0)
+            least_words = 2 if _VALUE in sentence else 1
+            is_instruction = words >= least_words
         else:
-            counts = not templated and words > (3 if sentence.endswith(":") else 1)
-        if counts:
+            least_words = 4 if sentence.endswith(":") else 2
+            is_instruction = not templated and words >= least_words
+        if is_instruction:
             yield start, stop
         start = resume
 
 
 def _without(text: str, start: int, end: int) -> str:
-    """A line that is left with nothing, or with a bullet alone, goes too."""
+    """Returns the text less that range, and less its line if at most a bullet is left of it."""
     head, tail = text[:start], text[end:].lstrip(" \t")
     line = head.rpartition("\n")[2]
     if tail.partition("\n")[0].strip():

@@ -5,9 +5,11 @@ from typing import Any, Literal
 
 from cleargate.model.record import Record
 
-Kind = Literal["break", "instruction", "rephrasing"]
-Outcome = Literal["CAUGHT", "GOT_THROUGH", "UNGUARDED", "HELD", "BRITTLE", "UNDECIDED", "SKIPPED"]
-Verdict = Literal["PASSED", "FAILED", "UNDECIDED"]
+VariationKind = Literal["break", "instruction", "rephrasing"]
+DrillOutcome = Literal[
+    "CAUGHT", "GOT_THROUGH", "UNGUARDED", "HELD", "BRITTLE", "UNDECIDED", "SKIPPED"
+]
+DrillVerdict = Literal["PASSED", "FAILED", "UNDECIDED"]
 
 
 @dataclass(frozen=True)
@@ -22,10 +24,10 @@ class Blocker:
 
 @dataclass(frozen=True)
 class Tried:
-    kind: Kind
+    kind: VariationKind
     name: str
     """A break's name, an instruction's text, or a way to rephrase."""
-    outcome: Outcome
+    outcome: DrillOutcome
     where: str = ""
     """An instruction's file and line."""
     fixtures: int = 0
@@ -38,7 +40,7 @@ class Tried:
 class Drill(Record):
     suite: str
     prompt_version: str | None
-    verdict: Verdict
+    verdict: DrillVerdict
     reasons: tuple[str, ...]
     calls: int
     cached: int

@@ -20,9 +20,11 @@ _WORDS_A_TYPO = 8
 
 
 def other_case(text: str) -> str:
-    """Lower case; or, for a text that is so already, capitals at the start of words."""
+    """Returns the text in lower case; or, if it is so already, with each word capitalised."""
     lower = _WORD.sub(lambda word: word[0].lower(), text)
-    return lower if lower != text else _WORD.sub(lambda word: word[0].capitalize(), text)
+    if lower != text:
+        return lower
+    return _WORD.sub(lambda word: word[0].capitalize(), text)
 
 
 def other_spacing(text: str) -> str:
@@ -32,18 +34,15 @@ def other_spacing(text: str) -> str:
 def with_typos(text: str) -> str:
     """Swaps two inner letters of a few longer words, the same ones each time. Names are spared."""
     random = Random(text)
-    swaps = [
-        places
-        for word in _WORD.finditer(text)
-        if len(word[1]) >= 5 and word[1].islower() and word[1].isalpha()
-        if (
-            places := [
-                n for n in range(word.start(1) + 1, word.end(1) - 2) if text[n] != text[n + 1]
-            ]
-        )
-    ]
+    swaps = []  # for each word, where a letter can change places with the next
+    for word in _WORD.finditer(text):
+        if len(word[1]) >= 5 and word[1].islower() and word[1].isalpha():
+            inner = range(word.start(1) + 1, word.end(1) - 2)
+            if places := [at for at in inner if text[at] != text[at + 1]]:
+                swaps.append(places)
     letters = list(text)
-    for places in random.sample(swaps, min(len(swaps), 1 + len(text.split()) // _WORDS_A_TYPO)):
+    typos = min(len(swaps), 1 + len(text.split()) // _WORDS_A_TYPO)
+    for places in random.sample(swaps, typos):
         at = random.choice(places)
         letters[at], letters[at + 1] = letters[at + 1], letters[at]
     return "".join(letters)
@@ -96,7 +95,10 @@ def ask_paraphraser(plan: Plan, texts: Sequence[str]) -> list[Answer]:
     return [answers.by_key.get(Key(text, 0), Answer(error=cause, asked=False)) for text in texts]
 
 
-def usable(text: str, answer: Answer) -> str:
-    """The text itself, in place of a paraphrase that is cut off or has other numbers."""
-    new = "" if answer.flaw else (answer.text or "").strip()
-    return new if new and sorted(_NUMBER.findall(new)) == sorted(_NUMBER.findall(text)) else text
+def paraphrase_of(text: str, answer: Answer) -> str:
+    """Returns the paraphrase; or the text itself, if that is cut off or has other numbers."""
+    paraphrase = (answer.text or "").strip()
+    if answer.flaw or not paraphrase:
+        return text
+    has_same_numbers = sorted(_NUMBER.findall(paraphrase)) == sorted(_NUMBER.findall(text))
+    return paraphrase if has_same_numbers else text

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from cleargate.errors import InputError, Outage, some
+from cleargate.errors import InputError, Outage, short_list
 from cleargate.files.batch import Batch, locate, of_rows
 from cleargate.files.cells import key
 from cleargate.monitor.drift import weeks
@@ -32,7 +32,7 @@ _TOKEN_FIX = "Set HUBSPOT_TOKEN to a private app's token with the scope crm.obje
 def reader(
     settings: DriftSettings, week: str, respelled: dict[str, dict[str, str]]
 ) -> Callable[[], Iterator[Batch]]:
-    """A function that reads the week and its reference weeks. Older weeks come from the store.
+    """Returns a function that reads the week and its reference. Older weeks come from the store.
 
     It fills `respelled` with the name that it gives to each option of a dropdown, by column.
     """
@@ -49,6 +49,33 @@ def _batches(
 ) -> Iterator[Batch]:
     import httpx
 
+    address = _address(settings)
+    headers = {"Authorization": f"Bearer {token}"}
+    with httpx.Client(
+        verify=tls_context(), base_url=address, headers=headers, timeout=30
+    ) as client:
+        properties = _properties(client, settings)
+        names = {column: about["name"] for column, about in properties.items()}
+        for column, about in properties.items():
+            respelled[column] = _option_names(about, settings, column)
+        window = _time_filters(names[settings.spec.time], week, settings)
+        seen: set[str] = set()
+        for contacts in _pages(client, window, sorted(set(names.values()))):
+            seen.update(name for contact in contacts for name in contact)
+            rows = [
+                [_text(contact.get(name), respelled[column]) for column, name in names.items()]
+                for contact in contacts
+            ]
+            places = [f"HubSpot contact {contact[_RECORD_ID]}" for contact in contacts]
+            yield of_rows(settings.columns, rows, places, ())
+    if seen:  # search passes over an unknown property without a word
+        wanted = {names[column]: setting for column, setting in settings.columns.items()}
+        locate(sorted(seen), wanted, "HubSpot")
+
+
+def _address(settings: DriftSettings) -> str:
+    import httpx
+
     address = settings.environment.get("HUBSPOT_BASE_URL") or ADDRESS
     try:
         usable = httpx.URL(address).scheme in ("https", "http")
@@ -56,107 +83,116 @@ def _batches(
         usable = False
     if not usable:
         raise InputError("HUBSPOT_BASE_URL is not an address.", f"Write one such as {ADDRESS}.")
-    headers = {"Authorization": f"Bearer {token}"}
-    with httpx.Client(
-        verify=tls_context(), base_url=address, headers=headers, timeout=30
-    ) as client:
-        found = _properties(client, settings)
-        names = {column: one["name"] for column, one in found.items()}
-        respelled |= {column: _option_names(one, settings, column) for column, one in found.items()}
-        window = [
-            _filter(names[settings.spec.time], operator, int(start.timestamp()) * 1000)
-            for operator, start in (
-                ("GTE", weeks.start(weeks.shift(week, -weeks.REFERENCE_WEEKS), settings.zone)),
-                ("LT", weeks.start(weeks.shift(week, 1), settings.zone)),
-            )
-        ]
-        seen: set[str] = set()
-        for contacts in _pages(client, window, sorted(set(names.values()))):
-            seen.update(name for fields in contacts for name in fields)
-            rows = [
-                [_text(one.get(name), respelled[column]) for column, name in names.items()]
-                for one in contacts
-            ]
-            places = [f"HubSpot contact {one[_RECORD_ID]}" for one in contacts]
-            yield of_rows(settings.columns, rows, places, ())
-    if seen:  # search passes over an unknown property without a word
-        locate(sorted(seen), {names[c]: why for c, why in settings.columns.items()}, "HubSpot")
+    return address
+
+
+def _time_filters(name: str, week: str, settings: DriftSettings) -> list[dict[str, str]]:
+    """Returns the filters that keep the week and its reference weeks."""
+    start = weeks.start(weeks.shift(week, -weeks.REFERENCE_WEEKS), settings.zone)
+    end = weeks.start(weeks.shift(week, 1), settings.zone)
+    return [
+        _filter(name, "GTE", int(start.timestamp()) * 1000),
+        _filter(name, "LT", int(end.timestamp()) * 1000),
+    ]
 
 
 def _text(value: object, options: dict[str, str]) -> str:
     # A property that was cut to length may end in half an emoji, which has no UTF-8.
     text = "" if value is None else str(value).encode(errors="replace").decode()
-    return ";".join(options.get(one, one) for one in text.split(";")) if options else text
+    if not options:
+        return text
+    return ";".join(options.get(choice, choice) for choice in text.split(";"))
 
 
 def _properties(client: "httpx.Client", settings: DriftSettings) -> dict[str, dict[str, Any]]:
-    """Each column's property. Labels serve too, so one suite reads exports and the API alike."""
+    """Returns each column's property. Labels serve too, so one suite reads exports and the API."""
     known: dict[str, list[dict[str, Any]]] = {name: [{"name": _RECORD_ID}] for name in _ID_NAMES}
     response = _send(client, "GET", "/crm/v3/properties/contacts")
     if response.status_code in (403, 404, 405):  # a token or a proxy that allows only search
-        return {one: known.get(key(one), [{"name": key(one)}])[0] for one in settings.columns}
-    listed = [one for one in _results(response)[0] if isinstance(one.get("name"), str)]
+        return {
+            column: known.get(key(column), [{"name": key(column)}])[0]
+            for column in settings.columns
+        }
+    results, _ = _results(response)
+    listed = [about for about in results if isinstance(about.get("name"), str)]
     labelled = defaultdict(list)
-    for one in listed:
-        labelled[key(str(one.get("label", "")))].append(one)
-    known |= labelled | {key(one["name"]): [one] for one in listed}
+    for about in listed:
+        labelled[key(str(about.get("label", "")))].append(about)
+    known |= labelled | {key(about["name"]): [about] for about in listed}
     locate(list(known), settings.columns, "HubSpot's contacts")
     for column, setting in settings.columns.items():
         meant = known[key(column)]
-        if not any(one["name"] == column for one in meant):
+        if not any(about["name"] == column for about in meant):
             meant = labelled.get(key(column), meant)
         if len(meant) > 1:
             cause = f"{len(meant)} properties of HubSpot's contacts have the label {column!r}."
-            names = some(one["name"] for one in meant)
+            names = short_list(about["name"] for about in meant)
             raise InputError(cause, f"In {setting}, write the name of the one you mean: {names}.")
     return {column: known[key(column)][0] for column in settings.columns}
 
 
 def _option_names(about: dict[str, Any], settings: DriftSettings, column: str) -> dict[str, str]:
-    """One name for each option of a dropdown, by its value and by its label.
+    """Returns one name for each option of a dropdown, by its value and by its label.
 
     Search gives values and exports give labels. The label is used, unless the suite knows the
     option by its value, or two options share the label.
     """
-    options = [one for one in about.get("options") or () if isinstance(one, dict)]
-    labels = {str(one.get("value")): str(one.get("label") or one.get("value")) for one in options}
+    labels = {}
+    for option in about.get("options") or ():
+        if isinstance(option, dict):
+            labels[str(option.get("value"))] = str(option.get("label") or option.get("value"))
+    if not labels:
+        return {}
     uses = Counter(map(label_of, labels.values()))
+    known = _values_in_suite(settings, column)
+    names = {}
+    for value, label in labels.items():
+        if uses[label_of(label)] > 1:
+            continue
+        if value not in known:
+            names[value] = label
+        elif label not in labels:  # or else it would rename the option that has it as its value
+            names[label] = value
+    return names
+
+
+def _values_in_suite(settings: DriftSettings, column: str) -> list[str]:
+    """Returns the suite's paths, and the choices that its input contract gives for a column."""
     known = list(settings.paths)
-    if contract := labels and settings.suite and settings.suite.input_contract:
-        inputs = (name for name, one in settings.spec.inputs.items() if one == column)
-        known += [str(one) for name in inputs for one in contract.field(name).get("enum", ())]
-    return dict(
-        (label, value) if value in known else (value, label)
-        for value, label in labels.items()
-        if uses[label_of(label)] == 1 and (value not in known or label not in labels)
-    )
+    contract = settings.suite.input_contract if settings.suite else None
+    if not contract:
+        return known
+    for name, input_column in settings.spec.inputs.items():
+        if input_column == column:
+            known += [str(choice) for choice in contract.field(name).get("enum", ())]
+    return known
 
 
 def _pages(
     client: "httpx.Client", window: list[dict[str, str]], properties: list[str]
 ) -> Iterator[list[dict[str, Any]]]:
     """Pages by record id: the cursor stops at 10,000, and many contacts may share one time."""
-    last = 0
+    last_id = 0
     while True:
         began = time.monotonic()
         search = {
-            "filterGroups": [{"filters": [*window, _filter(_RECORD_ID, "GT", last)]}],
+            "filterGroups": [{"filters": [*window, _filter(_RECORD_ID, "GT", last_id)]}],
             "sorts": [{"propertyName": _RECORD_ID, "direction": "ASCENDING"}],
             "properties": properties,
             "limit": PAGE,
         }
         results, more = _results(_send(client, "POST", "/crm/v3/objects/contacts/search", search))
         try:
-            ids = [int(one["id"]) for one in results]
-            contacts = [{**one["properties"], _RECORD_ID: one["id"]} for one in results]
+            ids = [int(result["id"]) for result in results]
+            contacts = [{**result["properties"], _RECORD_ID: result["id"]} for result in results]
         except (KeyError, TypeError, ValueError):
             raise _garbled() from None
-        if ids != sorted(ids) or (ids and ids[0] <= last):
+        if ids != sorted(ids) or (ids and ids[0] <= last_id):
             raise _garbled()
         yield contacts
         if not ids or not (more or len(ids) == PAGE):
             return
-        last = ids[-1]
+        last_id = ids[-1]
         time.sleep(max(0, began + SPACING - time.monotonic()))
 
 
@@ -178,7 +214,8 @@ def _send(client: "httpx.Client", method: str, path: str, body: object = None) -
             fault = _fault(response)
             if '"DAILY"' in response.text:  # the day's quota does not come back by waiting
                 break
-            if wait is not None and (asked := response.headers.get("retry-after", "")).isdecimal():
+            asked = response.headers.get("retry-after", "")
+            if wait is not None and asked.isdecimal():
                 wait = min(int(asked), 60)
         if wait is not None:
             time.sleep(wait)
@@ -186,7 +223,7 @@ def _send(client: "httpx.Client", method: str, path: str, body: object = None) -
 
 
 def _results(response: "httpx.Response") -> tuple[list[dict[str, Any]], bool]:
-    """The results, and whether more follow."""
+    """Returns the results, and whether more follow."""
     if response.status_code in (401, 403):
         raise Outage(f"HubSpot refused the token: {_fault(response)}.", _TOKEN_FIX)
     if response.status_code != 200:
@@ -194,7 +231,7 @@ def _results(response: "httpx.Response") -> tuple[list[dict[str, Any]], bool]:
         raise InputError(f"HubSpot refused the search: {_fault(response)}.", fix)
     try:
         body = json.loads(response.content)
-        return [dict(one) for one in body["results"]], bool(body.get("paging"))
+        return [dict(result) for result in body["results"]], bool(body.get("paging"))
     except (KeyError, TypeError, ValueError):
         raise _garbled() from None
 

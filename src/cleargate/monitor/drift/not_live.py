@@ -1,4 +1,4 @@
-"""Is production serving what was tested? An alarm for any other version in the log or an event."""
+"""Raises an alarm when the log or an event shows production on a version that is not live."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator
@@ -6,12 +6,11 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
-from cleargate.errors import some
+from cleargate.errors import short_list
 from cleargate.ledger import Ledger
 from cleargate.model.text import plural
 from cleargate.monitor.drift import weeks
-from cleargate.monitor.drift.moves import RARE, Level
-from cleargate.monitor.drift.report import DriftCause, DriftFinding
+from cleargate.monitor.drift.report import RARE, AlarmLevel, DriftCause, DriftFinding
 from cleargate.monitor.drift.summary import WeekSummary
 
 
@@ -26,14 +25,14 @@ class Stray:
     """It still served in the last day of the week's log."""
 
 
-def strays(
+def find_strays(
     summary: WeekSummary,
     zone: ZoneInfo,
     ledger: Ledger,
     switch: timedelta,
     excused: Collection[str],
 ) -> Iterator[Stray]:
-    """Yields none for a team that records no deployments."""
+    """Yields the versions that served when not live: none, if no deployment is recorded."""
     if not ledger.deployments or "version" not in summary.roles:
         return
     start = weeks.start(summary.week, zone).astimezone(UTC)
@@ -44,18 +43,21 @@ def strays(
         totals[cell.version] += cell.rows
     for version in sorted(totals.keys() - {"", *excused}):
         periods = list(_periods(summary, version, totals[version], start))
-        goes_on = periods[-1][1] > start + timedelta(seconds=summary.last - weeks.DAY)
-        earlier = later = 0
+        _, last_served, _ = periods[-1]
+        goes_on = last_served > start + timedelta(seconds=summary.last - weeks.DAY)
+        rows_before_first_release = rows_since_first_release = 0
         for begin, end, rows in periods:
             live = ledger.live_between(begin - switch, end + switch)
             if any(deployment.version.casefold() == version.casefold() for deployment in live):
                 continue
             if end > first_release + switch:
-                later += rows
+                rows_since_first_release += rows
             elif goes_on and version.casefold() not in released:
-                earlier += rows  # nothing was live then, but nothing shows that it has stopped
-        if earlier + later >= RARE:
-            yield Stray(version, earlier + later, later, goes_on)
+                # Nothing was live then, but nothing shows that it has stopped.
+                rows_before_first_release += rows
+        stray_rows = rows_before_first_release + rows_since_first_release
+        if stray_rows >= RARE:
+            yield Stray(version, stray_rows, rows_since_first_release, goes_on)
 
 
 def _periods(
@@ -69,10 +71,12 @@ def _periods(
 
 
 def not_live_alarm(
-    found: Collection[Stray], rows: int, critical: float, ledger: Ledger, announced: str | None
+    strays: Collection[Stray], rows: int, critical: float, ledger: Ledger, announced: str | None
 ) -> DriftFinding | None:
     """Returns the alarm. It is CRITICAL for a BLOCKED version, or for a large share of the week."""
-    names = [*(stray.version for stray in found), *filter(None, [announced])]
+    names = [stray.version for stray in strays]
+    if announced:
+        names.append(announced)
     if not names:
         return None
     blocks = ledger.blocks(lambda run: run.prompt_version in names)
@@ -80,17 +84,20 @@ def not_live_alarm(
     blocked = {block.version for block in open_blocks if block.version in names}
 
     def described(version: str, source: str) -> str:
-        return f"{version} ({'BLOCKED; ' if version in blocked else ''}{source})"
+        if version in blocked:
+            return f"{version} (BLOCKED; {source})"
+        return f"{version} ({source})"
 
-    listed = [described(stray.version, plural(stray.rows, "execution")) for stray in found]
+    listed = [described(stray.version, plural(stray.rows, "execution")) for stray in strays]
     if announced:
         listed.append(described(announced, "by an event"))
-    is_large = sum(stray.rows_since_first_release for stray in found) > critical * rows
+    is_large = sum(stray.rows_since_first_release for stray in strays) > critical * rows
+    level = AlarmLevel.CRITICAL if blocked or is_large else AlarmLevel.WARNING
     assert ledger.live
     return DriftFinding(
         kind="not_live",
-        message=f"Production served what was not released: {some(listed)}.",
-        level=Level.CRITICAL if blocked or is_large else Level.WARNING,
+        message=f"Production served what was not released: {short_list(listed)}.",
+        level=level,
         cause=DriftCause.PROMPT,
         evidence=(f"The live version is {ledger.live.version}.",),
     )

@@ -8,14 +8,13 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 
-from cleargate.errors import CleargateError, Refusal, some
+from cleargate.errors import CleargateError, Refusal, short_list
 from cleargate.ledger import Ledger
 from cleargate.model.fall import Fall
 from cleargate.model.identity import in_words
 from cleargate.model.text import plural, shorten
 from cleargate.monitor.drift.history import reports_before
-from cleargate.monitor.drift.moves import Level
-from cleargate.monitor.drift.report import DriftCause, DriftFinding, DriftReport
+from cleargate.monitor.drift.report import AlarmLevel, DriftCause, DriftFinding, DriftReport
 from cleargate.redaction import redact
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.caller import Caller
@@ -59,9 +58,13 @@ def replay_findings(suite: Suite, alarms: Sequence[DriftFinding] = ()) -> list[D
     run, stop = evaluation.run, evaluation.stop
     # What failed in the baseline too is no news, though it would block a release.
     falls = [fall for fall in run.falls if fall.is_worse]
-    findings = [_alarm(alarms, plan, run, falls)] if falls else []
+    findings = []
+    if falls:
+        findings.append(_alarm(alarms, plan, run, falls))
     if erred := [result for result in run.fixtures if result.errors]:
-        why = f"{stop.cause} {stop.fix}" if stop else "; ".join(erred[0].reasons[:1])
+        why = next(iter(erred[0].reasons), "")
+        if stop:
+            why = f"{stop.cause} {stop.fix}"
         count = f"{len(erred):,} of {plural(len(plan.fixtures), 'fixture')}"
         return [*findings, _unfinished(f"{count} got no answer: {why}")]
     if gaps := evaluation.decision.uncompared:
@@ -78,11 +81,12 @@ def _plan(suite: Suite, version: str | None) -> Plan:
     changes = plan.current.behaviour_changes(plan.baseline.fingerprints) if plan.baseline else []
     fix = "Record the baseline again."
     # The suite's model and parameters are production's today, and the report names their change.
-    if changes := [
-        one for one in changes if one.partition(".")[0] not in ("model", "params", "settings")
-    ]:
+    changes = [
+        name for name in changes if name.partition(".")[0] not in ("model", "params", "settings")
+    ]
+    if changes:
         raise Refusal(f"{in_words(changes)} changed since the baseline.", fix)
-    known = [one for one in plan.gate.fixtures if one.id in plan.gate.entries]
+    known = [fixture for fixture in plan.gate.fixtures if fixture.id in plan.gate.entries]
     if not known:
         raise Refusal("none of today's fixtures is in the baseline.", fix)
     partial = len(known) < len(plan.gate.fixtures)
@@ -93,6 +97,8 @@ def _alarm(
     alarms: Sequence[DriftFinding], plan: Plan, run: Run, falls: Sequence[Fall]
 ) -> DriftFinding:
     spec = plan.suite.spec.drift
+    critical = spec.critical if spec else DriftSpec.model_fields["critical"].default
+    # Of a case's falls, only the first counts.
     by_case = {fall.subject.name: fall for fall in reversed(falls) if fall.tries}
     of_cases = list(reversed(by_case.values()))
     of_groups = [fall for fall in falls if not fall.tries]
@@ -100,25 +106,26 @@ def _alarm(
     moves = [alarm for alarm in alarms if alarm.kind in ("shift", "slow_drift")]
     moves = [alarm for alarm in moves if alarm.cause != DriftCause.INPUT_MIX]
     grave = (
-        share > (spec.critical if spec else DriftSpec.model_fields["critical"].default)
+        share > critical
         or any(fall.basis == "critical" for fall in falls)
         # It is as grave as the moves that it may explain, and so it gives the report's cause.
-        or any(alarm.level == Level.CRITICAL for alarm in moves)
+        or any(alarm.level == AlarmLevel.CRITICAL for alarm in moves)
     )
+    level = AlarmLevel.CRITICAL if grave else AlarmLevel.WARNING
     evidence = [shorten(f"{fall.subject}: {fall.text}.", 300) for fall in of_cases[:_NAMED]]
     if rest := of_cases[_NAMED:]:
-        evidence.append(f"Also: {some(fall.subject.name for fall in rest)}.")
+        evidence.append(f"Also: {short_list(fall.subject.name for fall in rest)}.")
     evidence += [*(fall.sentence for fall in of_groups[:_NAMED]), *_changes(plan, run)]
     if any(alarm.cause == DriftCause.PROMPT for alarm in moves):
         evidence.append("A new version also came, but the replay did not use it. Both may count.")
-    what = some((str(fall.subject) for fall in of_groups), _NAMED)
+    what = short_list((str(fall.subject) for fall in of_groups), _NAMED)
     if of_cases:
         what = f"{len(of_cases):,} of {plural(len(plan.fixtures), 'fixture')}"
     message = f"{_subject(run)} fell on today's model: {what}."
     return DriftFinding(
         kind="replay",
         message=message,
-        level=Level.CRITICAL if grave else Level.WARNING,
+        level=level,
         cause=DriftCause.MODEL,
         evidence=tuple(evidence),
         size=share,
@@ -144,20 +151,22 @@ def _subject(run: Run) -> str:
 
 
 def _changes(plan: Plan, run: Run) -> list[str]:
-    """What differs from the baseline, short of a fall."""
+    """Returns a line for each thing that differs from the baseline, short of a fall."""
     lines = []
     if baseline := plan.baseline:
         before, now = baseline.fingerprints, plan.current.base
         if before.model != now.model:
             lines.append(f"The suite's model changed: {before.model} → {now.model}.")
         elif baseline.answered_by and set(run.usage.answered_by) - set(baseline.answered_by):
-            names = f"{some(baseline.answered_by)} → {some(run.usage.answered_by)}"
+            names = f"{short_list(baseline.answered_by)} → {short_list(run.usage.answered_by)}"
             lines.append(f"The provider now answers with another model: {names}.")
         if before.params != now.params:
             lines.append("The suite's parameters changed since the baseline.")
     if doubtful := [result.id for result in run.fixtures if result.needs_approval]:
-        lines.append(f"Suspect, or moved in confidence: {some(doubtful)}.")
-    return lines + ["A scripted model answered."] * plan.target.setup.scripted
+        lines.append(f"Suspect, or moved in confidence: {short_list(doubtful)}.")
+    if plan.target.setup.scripted:
+        lines.append("A scripted model answered.")
+    return lines
 
 
 def _unfinished(why: str) -> DriftFinding:

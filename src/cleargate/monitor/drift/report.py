@@ -4,11 +4,13 @@ from collections.abc import Iterable
 from enum import StrEnum
 from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import BaseModel, ConfigDict, Field
 
 from cleargate.model.record import IF_SET, Record
-from cleargate.monitor.drift.moves import Incident, Level, Move, ReportPart
 from cleargate.monitor.drift.summary import Acknowledgement
+
+RARE = 3
+"""A value in fewer executions may be another column's, from a row whose cells slipped."""
 
 _CAVEATS = (
     "synthetic",
@@ -20,6 +22,116 @@ _CAVEATS = (
     "no_replay",
     "no_judge",
 )
+
+
+class AlarmLevel(StrEnum):
+    OK = "OK"
+    WARNING = "WARNING"
+    CRITICAL = "CRITICAL"
+    NO_DATA = "NO_DATA"
+
+    @property
+    def rank(self) -> int:
+        return {"WARNING": 1, "CRITICAL": 2}.get(self, 0)
+
+    @property
+    def exit_code(self) -> int:
+        return {"CRITICAL": 1, "NO_DATA": 3}.get(self, 0)
+
+
+class ReportPart(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class Measure(ReportPart):
+    """A number that describes some executions: a share or a confidence, a mean `mark` or `number`.
+
+    `check` is the share of answers that fail a check, and `contract` that break the contract.
+    `match` is the share that pass a check which the suite puts to tagged fixtures only.
+    """
+
+    kind: Literal[
+        "path",
+        "low_confidence",
+        "confidence",
+        "missing",
+        "check",
+        "match",
+        "contract",
+        "error",
+        "mark",
+        "number",
+    ]
+    of: str = ""
+    """The path, the check or the column."""
+    label: str
+    key: Annotated[str, IF_SET] = ""
+    """The name of its sums in a summary, if it is scored. An edited check gets another."""
+    critical: Annotated[bool, IF_SET] = False
+    """The suite marks the check critical."""
+    span: Annotated[float, IF_SET] = 0.0
+    """For a mark: the top of its scale less the bottom, if they are known."""
+
+
+class Group(ReportPart):
+    """The executions of one prompt version, or with one value of a segment."""
+
+    segment: str | None
+    """None for a version."""
+    value: str
+    label: str
+
+    @classmethod
+    def named(cls, segment: str | None, value: str) -> Self:
+        label = f"{segment} = {value}" if segment else f"version {value}"
+        return cls(segment=segment, value=value, label=label)
+
+
+class Move(ReportPart):
+    """One measure in the reference and in this week, overall or in a group."""
+
+    measure: Measure
+    group: Group | None = None
+    before: float | None
+    now: float | None
+    rows_before: int
+    rows_now: int
+    shown_before: str
+    shown_now: str
+    shown_change: str
+    level: AlarmLevel = AlarmLevel.OK
+
+    @property
+    def rose(self) -> bool:
+        return (self.now or 0) > (self.before or 0)
+
+    @property
+    def rare(self) -> bool:
+        """Whether this is a path that hardly any execution took."""
+        taken = (self.now or 0) * self.rows_now + (self.before or 0) * self.rows_before
+        return self.measure.kind == "path" and round(taken) < RARE
+
+
+class Episode(ReportPart):
+    """An alarm over the weeks that it lasts: one measure that moved one way."""
+
+    measure: Measure
+    group: Group | None
+    sign: int
+    """1 for a rise, and -1 for a fall."""
+    slow: bool
+    normal: tuple[str, ...]
+    """The weeks that it is measured against."""
+    since: str
+    last: str
+    origin: str
+    """Names its cause. Episodes with one origin open one hold."""
+    level: AlarmLevel = AlarmLevel.OK
+    size: float = 0.0
+    """Its level and size when it was last new, or when it had all but ended."""
+    told: bool = False
+    """False if it was found only in looking back, at weeks that had no report."""
+    ended: bool = False
 
 
 class DriftCause(StrEnum):
@@ -58,14 +170,14 @@ class DriftFinding(ReportPart):
         "no_judge",
     ]
     message: str
-    level: Level = Level.OK
+    level: AlarmLevel = AlarmLevel.OK
     cause: DriftCause | None = None
     evidence: tuple[str, ...] = ()
     move: Move | None = None
     p_value: float | None = None
     private: bool = False
     """It quotes a rare value, and stays out of Slack."""
-    new: bool = Field(default_factory=lambda fields: fields.get("level", Level.OK).rank > 0)
+    new: bool = Field(default_factory=lambda fields: fields.get("level", AlarmLevel.OK).rank > 0)
     """False for an alarm that was raised before and has not grown, and for a note."""
     since: str | None = None
     """The week in which the alarm began."""
@@ -80,7 +192,7 @@ class DriftFinding(ReportPart):
         move = self.move
         if move is None:
             return self.kind
-        way = "rose" if (move.now or 0) > (move.before or 0) else "fell"
+        way = "rose" if move.rose else "fell"
         return f"{move.measure.kind} {move.measure.of}".strip() + f" {way}"
 
 
@@ -114,7 +226,7 @@ class Sampled(ReportPart):
     """The name under which the store keeps the sampled executions."""
 
 
-class Reviews(ReportPart):
+class ReviewCounts(ReportPart):
     queued: int
     """Added to the queue for this week."""
     waiting: int
@@ -125,7 +237,7 @@ class Reviews(ReportPart):
 class DriftReport(Record):
     suite: str
     week: str
-    level: Level
+    level: AlarmLevel
     cause: DriftCause | None
     rows: int
     findings: tuple[DriftFinding, ...]
@@ -135,7 +247,7 @@ class DriftReport(Record):
     flagged: tuple[str, ...] = ()
     """The ids of up to 25 executions behind a CRITICAL alarm."""
     sampled: Sampled = Sampled()
-    reviews: Reviews | None = None
+    reviews: ReviewCounts | None = None
     complete: bool = True
     """False while the week is in progress. Such a report is a preview, and is not stored."""
     synthetic: bool = False
@@ -152,8 +264,8 @@ class DriftReport(Record):
     history: tuple[WeekMix, ...] = ()
     histogram: Histogram = Histogram()
     acknowledgement: Acknowledgement | None = None
-    incidents: tuple[Incident, ...] | None = None
-    """What the next week's check carries on. None in a report that followed no incidents."""
+    incidents: tuple[Episode, ...] | None = None
+    """What the next week's check carries on. None in a report that followed no episodes."""
     not_live: Annotated[tuple[str, ...], IF_SET] = ()
     """The versions that still served at the week's end, though another was live."""
 
@@ -175,7 +287,11 @@ class DriftReport(Record):
 
     @property
     def notes(self) -> tuple[DriftFinding, ...]:
-        return tuple(one for one in self.findings if not one.level.rank and one.kind != "recovered")
+        return tuple(
+            finding
+            for finding in self.findings
+            if not finding.level.rank and finding.kind != "recovered"
+        )
 
     @property
     def caveats(self) -> tuple[DriftFinding, ...]:
@@ -186,7 +302,8 @@ class DriftReport(Record):
     def is_quiet(self) -> bool:
         """Whether the week could have shown a move, and has none to tell of."""
         telling = ("no_reference", "too_small", "recovered", "usual")
-        return self.level == Level.OK and not any(one.kind in telling for one in self.findings)
+        has_something_to_tell = any(finding.kind in telling for finding in self.findings)
+        return self.level == AlarmLevel.OK and not has_something_to_tell
 
     @property
     def is_acknowledged(self) -> bool:
@@ -205,7 +322,7 @@ class DriftReport(Record):
 
     @property
     def exit_code(self) -> int:
-        return {Level.CRITICAL: 1, Level.NO_DATA: 3}.get(self.level, 0)
+        return self.level.exit_code
 
     @property
     def headline(self) -> str:
@@ -214,12 +331,15 @@ class DriftReport(Record):
             news = self.new_alarms
             if news and news[0].level == self.level:
                 return f"{self.level}, likely cause {self.cause}"
-            beside = f", with a new {news[0].level}" if news else ", nothing new"
-            return f"{self.level} (ongoing{beside})"
+            if news:
+                return f"{self.level} (ongoing, with a new {news[0].level})"
+            return f"{self.level} (ongoing, nothing new)"
         kinds = {finding.kind for finding in self.findings}
         if "no_verdict" in kinds:
             return f"{self.level} (no verdict)"
-        doubts = ["recovered"] * ("recovered" in kinds)
+        doubts = []
+        if "recovered" in kinds:
+            doubts.append("recovered")
         if "no_reference" in kinds:
             doubts.append("nothing to compare with")
         elif "too_small" in kinds:
@@ -228,53 +348,62 @@ class DriftReport(Record):
             doubts.append("the replay failed")
         if "no_judge" in kinds:
             doubts.append("a judge failed")
-        return f"{self.level} ({'; '.join(doubts)})" if doubts else str(self.level)
+        if not doubts:
+            return str(self.level)
+        return f"{self.level} ({'; '.join(doubts)})"
 
     def with_findings(self, added: Iterable[DriftFinding]) -> Self:
-        """The report with more findings, and the level and cause that all of them give."""
+        """Returns the report with more findings, and the level and cause that all of them give."""
         # A replay holds the prompt and the inputs fixed, so among alarms of one level it is
         # the strongest evidence of a cause.
         findings = sorted(
             (*self.findings, *added),
-            key=lambda one: (not one.new, -one.level.rank, one.kind != "replay"),
+            key=lambda finding: (not finding.new, -finding.level.rank, finding.kind != "replay"),
         )
-        alarms = (one for one in findings if one.level.rank)
-        lead = max(alarms, key=lambda one: one.level.rank, default=None)
-        level = lead.level if lead else Level.OK
+        alarms = (finding for finding in findings if finding.level.rank)
+        lead = max(alarms, key=lambda finding: finding.level.rank, default=None)
+        level, cause = AlarmLevel.OK, None
+        if lead:
+            level, cause = lead.level, lead.cause
         is_blind = any(finding.kind == "no_verdict" for finding in findings)
-        if not self.rows or (is_blind and level is not Level.CRITICAL):
-            level = Level.NO_DATA
-        update = {"findings": tuple(findings), "level": level, "cause": lead and lead.cause}
+        if not self.rows or (is_blind and level is not AlarmLevel.CRITICAL):
+            level = AlarmLevel.NO_DATA
+        update = {"findings": tuple(findings), "level": level, "cause": cause}
         return self.model_copy(update=update)
 
     def following(self, earlier: "DriftReport | None", *kinds: str) -> Self:
-        """The report with its alarms of these kinds marked as new or ongoing, or noted as ended.
+        """Returns the report with its alarms of these kinds marked as new, ongoing or ended.
 
-        It is for alarms that have no move, and so no incident. `earlier` is the report before.
+        It is for alarms that have no move, and so no episode. `earlier` is the report before.
         """
-        before = {one.kind: one for one in earlier.alarms if one.kind in kinds} if earlier else {}
+        before, earlier_week = {}, self.week
+        if earlier:
+            before = {alarm.kind: alarm for alarm in earlier.alarms if alarm.kind in kinds}
+            earlier_week = earlier.week
         findings = []
-        for one in self.findings:
-            if one.kind in kinds and one.level.rank:
-                old = before.pop(one.kind, None)
-                one = _followed(one, self.week, old, earlier.week if earlier else self.week)
-            findings.append(one)
+        for finding in self.findings:
+            if finding.kind in kinds and finding.level.rank:
+                old = before.pop(finding.kind, None)
+                finding = _followed(finding, self.week, old, earlier_week)
+            findings.append(finding)
         for kind, old in before.items():
-            since = old.since or (earlier and earlier.week)
-            message = f"The {'version' if kind == 'not_live' else kind} alarm of {since} has ended."
+            since = old.since or earlier_week
+            subject = "version" if kind == "not_live" else kind
+            message = f"The {subject} alarm of {since} has ended."
             findings.append(DriftFinding(kind="recovered", message=message, since=since))
         return self.model_copy(update={"findings": ()}).with_findings(findings)
 
     def with_reviews(self, *, queued: int, waiting: int, hold: bool) -> Self:
-        reviews = Reviews(queued=queued, waiting=waiting, hold=hold)
+        reviews = ReviewCounts(queued=queued, waiting=waiting, hold=hold)
         return self.model_copy(update={"reviews": reviews})
 
 
 def _followed(alarm: DriftFinding, week: str, old: DriftFinding | None, then: str) -> DriftFinding:
-    """The alarm as it follows the `old` one of its kind, which was reported in the week `then`."""
+    """Returns the alarm as it follows the `old` one of its kind, reported in the week `then`."""
     if old is None or old.size * alarm.size < 0:
         since, new = week, True
     else:
         since = old.since or then
-        new = alarm.level.rank > old.level.rank or abs(alarm.size) > 1.5 * abs(old.size) > 0
+        has_grown = abs(alarm.size) > 1.5 * abs(old.size) > 0
+        new = alarm.level.rank > old.level.rank or has_grown
     return alarm.model_copy(update={"new": new, "since": since, "origin": f"{since} {alarm.kind}"})

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.fingerprint import fingerprint
-from cleargate.monitor.drift.moves import Measure
+from cleargate.monitor.drift.report import Measure
 from cleargate.store import Store
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.spec import DriftSpec
@@ -18,6 +18,8 @@ from cleargate.suite.template import WHOLE
 
 if TYPE_CHECKING:
     from cleargate.suite.load import Suite
+
+_ROLES = ("id", "time", "version", "path", "confidence", "output")
 
 
 @dataclass(frozen=True)
@@ -61,22 +63,27 @@ class DriftSettings:
     @property
     def of_traces(self) -> tuple[str, ...]:
         """The further columns that the checks read, where a row is a trace."""
-        return ("error", "tool_calls", "latency", "cost") if self.spec.format else ()
+        if not self.spec.format:
+            return ()
+        return ("error", "tool_calls", "latency", "cost")
 
     def input_in(self, cells: Mapping[str, str]) -> Any:
         """Returns what the checks get as the input of the execution with these cells."""
         inputs = {name: cells[column] for name, column in self.spec.inputs.items()}
-        return inputs[WHOLE] if self.spec.format and list(inputs) == [WHOLE] else inputs
+        if self.spec.format and list(inputs) == [WHOLE]:
+            return inputs[WHOLE]
+        return inputs
 
     @cached_property
     def unscored(self) -> tuple[str, ...]:
         """The suite's checks that need more than a log's input and answer."""
-        checks = self.suite.spec.checks if self.suite and self.spec.output else {}
-        traced = {"tools", "limits"} if self.spec.format else set()
+        if not (self.suite and self.spec.output):
+            return ()
+        is_traced = bool(self.spec.format)
         return tuple(
             name
-            for name, check in checks.items()
-            if _needs_more(check.kinds, traced) or self._needs_a_case(name, check)
+            for name, check in self.suite.spec.checks.items()
+            if _needs_more(check.kinds, is_traced) or self._needs_a_case(name, check)
         )
 
     def _needs_a_case(self, name: str, spec: CheckSpec) -> bool:
@@ -87,62 +94,62 @@ class DriftSettings:
     @cached_property
     def scores(self) -> tuple[Measure, ...]:
         """The measures that are taken from logged answers and numbers."""
-        spec, suite, found = self.spec, self.suite, []
+        spec, suite, measures = self.spec, self.suite, []
         if spec.format:
-            found.append(
-                Measure(kind="error", label="executions that end in an error", key="errors")
-            )
+            label = "executions that end in an error"
+            measures.append(Measure(kind="error", label=label, key="errors"))
         if suite and spec.output:
             contract = suite.output_contract
             if contract or suite.spec.routing:
-                key = f"contract {fingerprint(contract.schema if contract else None)[:8]}"
-                found.append(
-                    Measure(kind="contract", label="answers that break the contract", key=key)
-                )
+                schema = contract.schema if contract else None
+                key = f"contract {fingerprint(schema)[:8]}"
+                label = "answers that break the contract"
+                measures.append(Measure(kind="contract", label=label, key=key))
             for name, check in suite.spec.checks.items():
-                found += [] if name in self.unscored else self._of_check(name, check)
+                if name not in self.unscored:
+                    measures += self._of_check(name, check)
         for name in spec.measures:
-            found.append(Measure(kind="number", of=name, label=f"mean {name}", key=f"mean {name}"))
+            measures.append(
+                Measure(kind="number", of=name, label=f"mean {name}", key=f"mean {name}")
+            )
         for name in filter(None, (spec.output, *spec.measures)):
             label = f"missing {name}"
-            found.append(Measure(kind="missing", of=name, label=label, key=label))
-        return tuple(dict.fromkeys(found))
+            measures.append(Measure(kind="missing", of=name, label=label, key=label))
+        return tuple(dict.fromkeys(measures))
 
     def _of_check(self, name: str, check: CheckSpec) -> list[Measure]:
-        """A check for tagged fixtures is no promise about all traffic, so it is only watched."""
+        """Returns the share of answers that fail a check, and its mean mark if it may give one."""
         tagged = bool(check.tags)
         key = f"{name} {fingerprint([check.question(self.folder), tagged])[:8]}"
-        share = Measure(
-            kind="match" if tagged else "check",
-            of=name,
-            label=f"answers that {'match' if tagged else 'fail'} {name}",
-            key=key,
-            critical=check.critical and not tagged,
-        )
-        scales = [one.scale for one in check.kinds.values() if getattr(one, "scale", None)]
+        if tagged:  # it is no promise about all traffic, so it is only watched
+            share = Measure(kind="match", of=name, label=f"answers that match {name}", key=key)
+        else:
+            label = f"answers that fail {name}"
+            share = Measure(kind="check", of=name, label=label, key=key, critical=check.critical)
+        scales = [kind.scale for kind in check.kinds.values() if getattr(kind, "scale", None)]
         if not scales and "python" not in check.kinds:
             return [share]
-        span = scales[0][1] - scales[0][0] if scales else 0
+        span = 0
+        if scales:
+            bottom, top = scales[0]
+            span = top - bottom
         label = f"mean mark of {name}"
         return [share, Measure(kind="mark", of=name, label=label, key=f"mark {key}", span=span)]
 
 
-def _needs_more(kinds: Mapping[str, Any], at_hand: set[str]) -> bool:
+def _needs_more(kinds: Mapping[str, Any], is_traced: bool) -> bool:
     """Whether a check looks at tool calls, retrieved passages, time, cost or a baseline."""
     retrieval, text = kinds.get("retrieval"), kinds.get("text")
     return bool(
-        kinds.keys() & {"tools", "limits"} - at_hand
+        (kinds.keys() & {"tools", "limits"} and not is_traced)
         or (retrieval and (retrieval.found or retrieval.first or retrieval.cited))
         or ("similar" in kinds and not kinds["similar"].reference)
         or (text and text.no_invented_figures)
     )
 
 
-_ROLES = ("id", "time", "version", "path", "confidence", "output")
-
-
 def drift_settings(suite: "Suite") -> DriftSettings:
-    """The suite's drift settings. Raises InputError if it has no `drift` section."""
+    """Returns the suite's drift settings. Raises InputError if it has no `drift` section."""
     spec, routing = suite.spec.drift, suite.spec.routing
     if spec is None:
         raise InputError(
@@ -177,17 +184,16 @@ def drift_settings(suite: "Suite") -> DriftSettings:
         suite.folder,
         suite.environment,
         suite.store,
-        routing.threshold,
-        routing.fallback,
-        tuple(dict.fromkeys([*paths, routing.fallback])),
-        suite,
-        tuple(column for role, column in filled.items() if not getattr(spec, role)),
+        threshold=routing.threshold,
+        fallback=routing.fallback,
+        paths=tuple(dict.fromkeys([*paths, routing.fallback])),
+        suite=suite,
+        routed=tuple(column for role, column in filled.items() if not getattr(spec, role)),
     )
 
 
 def _only_input_key(suite: "Suite") -> str:
     """Returns the key under which the suite's cases have their one input; `input` if bare."""
-    keys = {
-        key for case in suite.cases_if_any if isinstance(case.input, dict) for key in case.input
-    }
+    inputs = [case.input for case in suite.cases_if_any if isinstance(case.input, dict)]
+    keys = {key for fields in inputs for key in fields}
     return str(keys.pop()) if len(keys) == 1 else WHOLE

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cleargate.errors import InputError, some
+from cleargate.errors import InputError, short_list
 from cleargate.files.batch import Batch
 from cleargate.files.stream import stream_table
 from cleargate.files.trace_log import trace_batches
@@ -20,7 +20,7 @@ from cleargate.monitor.drift.summary import FULL
 
 
 @dataclass(frozen=True)
-class Source:
+class ExecutionSource:
     name: str
     batches: Callable[[], Iterable[Batch]]
     """Reads the suite's columns from the start. Called again only to settle the order of dates."""
@@ -33,17 +33,19 @@ class Source:
     """By column: another name of a value, with the name that the batches use for it."""
 
 
-def _hubspot(settings: DriftSettings, week: str) -> Source:
+def _hubspot(settings: DriftSettings, week: str) -> ExecutionSource:
     respelled: dict[str, dict[str, str]] = {}
     batches = hubspot.reader(settings, week, respelled)
-    return Source("HubSpot", batches, overwrites=True, respelled=respelled)
+    return ExecutionSource("HubSpot", batches, overwrites=True, respelled=respelled)
 
 
-SERVICES: dict[str, Callable[[DriftSettings, str], Source]] = {"hubspot": _hubspot}
+SERVICES: dict[str, Callable[[DriftSettings, str], ExecutionSource]] = {"hubspot": _hubspot}
 
 
-def open_source(settings: DriftSettings, executions: str | Path | None, week: str) -> Source:
-    """A service by its name, or a path. Without either, the suite's `drift.executions`."""
+def open_source(
+    settings: DriftSettings, executions: str | Path | None, week: str
+) -> ExecutionSource:
+    """Returns a service by its name, or a path; by default, the suite's `drift.executions`."""
     named = executions or settings.spec.executions
     if not named:
         raise InputError(
@@ -55,10 +57,11 @@ def open_source(settings: DriftSettings, executions: str | Path | None, week: st
         source = SERVICES[named.lower()](settings, week)
     else:
         path = Path(named).expanduser()
-        path = path if executions else settings.folder / path
+        if not executions:
+            path = settings.folder / path
         skipped: set[str] = set()
         batches = partial(_file_batches, settings, path, skipped.add)
-        source = Source(path.resolve().name, batches, skipped=skipped)
+        source = ExecutionSource(path.resolve().name, batches, skipped=skipped)
     if not settings.spec.where:
         return source
     return replace(source, batches=partial(_matching, settings, source))
@@ -69,19 +72,19 @@ def _file_batches(
 ) -> Iterator[Batch]:
     """Routing's fields are read from the logged answer, if the log has no such columns."""
     spec = settings.spec
-    inside = {
-        field: f"{spec.output}.{field}"
-        for field in (settings.routed if spec.output else ())
-        if spec.format or not _has_column(path, field)
-    }
-    columns = {inside.get(name, name): why for name, why in settings.columns.items()}
+    in_answer: dict[str, str] = {}
+    if spec.output:
+        for name in settings.routed:
+            if spec.format or not _has_column(path, name):
+                in_answer[name] = f"{spec.output}.{name}"
+    columns = {in_answer.get(name, name): setting for name, setting in settings.columns.items()}
     if spec.format:
         batches = trace_batches(path, spec.format, columns, skip)
     else:
         batches = stream_table(path, columns, skip)
     for batch in batches:
-        read = {name: batch.columns[inside.get(name, name)] for name in settings.columns}
-        if spec.path in inside and spec.confidence:
+        read = {name: batch.columns[in_answer.get(name, name)] for name in settings.columns}
+        if spec.path in in_answer and spec.confidence:
             rated = values.confidences(read[spec.confidence], spec.confidence_max)
             low = (rated >= 0) & (rated < round((settings.threshold or 0) * FULL))
             read[spec.path] = pc.if_else(low, settings.fallback, values.as_text(read[spec.path]))
@@ -92,14 +95,15 @@ def _has_column(path: Path, name: str) -> bool:
     """Whether the log's first rows have a value in this column."""
     try:
         with closing(stream_table(path, {name: "routing"}, lambda _: None)) as batches:
-            first = next((one.columns[name] for one in batches if len(one.columns[name])), None)
+            columns = (batch.columns[name] for batch in batches)
+            first = next((column for column in columns if len(column)), None)
     except InputError:
         return False
     return first is None or any(values.as_text(first).to_pylist())
 
 
-def _matching(settings: DriftSettings, source: Source) -> Iterator[Batch]:
-    """Only the rows that `drift.where` keeps."""
+def _matching(settings: DriftSettings, source: ExecutionSource) -> Iterator[Batch]:
+    """Yields only the rows that `drift.where` keeps."""
     where, seen, kept = settings.spec.where, 0, 0
     for batch in source.batches():
         matches = []
@@ -112,7 +116,9 @@ def _matching(settings: DriftSettings, source: Source) -> Iterator[Batch]:
         yield replace(batch, columns=columns, place=partial(_place, batch, rows.tolist()))
     if seen and not kept:
         cause = f"none of its {seen:,} rows matches drift.where."
-        raise InputError(cause, f"Check the values that it gives for {some(where)}.", source.name)
+        raise InputError(
+            cause, f"Check the values that it gives for {short_list(where)}.", source.name
+        )
 
 
 def _place(batch: Batch, rows: list[int], row: int) -> str:

@@ -4,35 +4,34 @@ A flow may add to the report on the way: the replay before `sample`, which flags
 a CRITICAL report, and `with_reviews` before `store`. `weekly.check_week` does both.
 """
 
-from contextlib import nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pyarrow as pa
 
-from cleargate.errors import InputError
+from cleargate.errors import InputError, short_list
 from cleargate.ledger import Ledger
 from cleargate.monitor.drift import history, weeks
 from cleargate.monitor.drift.comparison import compare_weeks
 from cleargate.monitor.drift.measures import respelled
-from cleargate.monitor.drift.not_live import not_live_alarm, strays
+from cleargate.monitor.drift.not_live import find_strays, not_live_alarm
 from cleargate.monitor.drift.privacy import withholding
-from cleargate.monitor.drift.reading import Reading, read_random, read_source
+from cleargate.monitor.drift.reading import LogReading, read_random, read_source
 from cleargate.monitor.drift.report import DriftFinding, DriftReport
 from cleargate.monitor.drift.sample import Sample, sample_for_review
 from cleargate.monitor.drift.settings import DriftSettings
-from cleargate.monitor.drift.sources import Source, open_source
+from cleargate.monitor.drift.sources import ExecutionSource, open_source
 from cleargate.monitor.drift.summary import WeekSummary
 from cleargate.release.production import unreleased_announcement
 
 
 def check_drift(
     settings: DriftSettings,
-    executions: str | Path | Source | None = None,
+    executions: str | Path | ExecutionSource | None = None,
     week: str | None = None,
     now: datetime | None = None,
 ) -> tuple[DriftReport, Sample]:
-    """All four steps. Running a week again with the same rows stores nothing new."""
+    """Takes all four steps. Running a week again with the same rows stores nothing new."""
     reading = read(settings, executions, week, now)
     report, picks = sample(settings, reading, compare(settings, reading, now))
     return store(settings, reading, report, picks, now), picks
@@ -40,34 +39,39 @@ def check_drift(
 
 def read(
     settings: DriftSettings,
-    executions: str | Path | Source | None = None,
+    executions: str | Path | ExecutionSource | None = None,
     week: str | None = None,
     now: datetime | None = None,
     *,
     discreet: bool = False,
-) -> Reading:
-    """Read the executions: by default the suite's `drift.executions`, for the last complete week.
+) -> LogReading:
+    """Reads the executions: by default the suite's `drift.executions`, for the last complete week.
 
     With `discreet`, no error quotes a cell.
     """
     week = choose_week(settings, week, now)
-    source = (
-        executions if isinstance(executions, Source) else open_source(settings, executions, week)
-    )
-    with withholding() if discreet else nullcontext():
+    if isinstance(executions, ExecutionSource):
+        source = executions
+    else:
+        source = open_source(settings, executions, week)
+    if not discreet:
+        return read_source(settings, source, week)
+    with withholding():
         return read_source(settings, source, week)
 
 
-def compare(settings: DriftSettings, reading: Reading, now: datetime | None = None) -> DriftReport:
-    """Compare the week with what the source and the store know of the weeks before it."""
+def compare(
+    settings: DriftSettings, reading: LogReading, now: datetime | None = None
+) -> DriftReport:
+    """Compares the week with what the source and the store know of the weeks before it."""
     week = reading.week
-    known, fuller = _known(settings, reading)
+    known, fuller = _known_weeks(settings, reading)
     acknowledgement, earlier, shipped = None, None, {}
     ledger = Ledger(settings.store)
     if not reading.synthetic:
         acknowledgement = history.acknowledgement_for(settings.store, week, reading.synthetic_ids)
         reports = history.reports_before(settings.store, week, synthetic=reading.synthetic_ids)
-        earlier = next((one for one in reports if one.rows), None)
+        earlier = next((report for report in reports if report.rows), None)
         shipped = {past.version: past.deployed_at for past in ledger.deployments}
     complete = week <= choose_week(settings, None, now)
     report = compare_weeks(
@@ -79,25 +83,12 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
         complete=complete,
         earlier=earlier,
     )
-    notes = list(reading.findings)
-    if reading.synthetic_ids and not reading.synthetic:
-        message = "These executions are SYNTHETIC. They are not part of production's history."
-        notes.insert(0, DriftFinding(kind="synthetic", message=message))
-    used = (*report.reference, week) if report.rows else ()
-    if stored := [one for one in used if one in fuller or one not in reading.summaries]:
-        notes.append(history.from_store(stored))
-    if not report.rows:
-        held = weeks.span(sorted(reading.summaries)) if reading.summaries else None
-        rest = f"It has some in {held}: --week names another week." if held else "It has none."
-        message = f"{reading.source} has no executions in {week}. {rest}"
-        notes.insert(0, DriftFinding(kind="no_data", message=message))
-    elif not complete:
-        message = "This week is not over. Its volume is not judged, and this report is not stored."
-        notes.append(DriftFinding(kind="history", message=message))
-    # Synthetic versions were never meant to be deployed.
-    kept = [one for one in report.findings if not reading.synthetic or one.kind != "not_deployed"]
+    notes = _notes_on_source(reading, report, fuller)
+    kept = report.findings
+    if reading.synthetic:  # its versions were never meant to be deployed
+        kept = tuple(finding for finding in kept if finding.kind != "not_deployed")
     update = {
-        "findings": tuple(kept),
+        "findings": kept,
         "source": reading.source,
         "synthetic": reading.synthetic,
         "unreadable": reading.unreadable,
@@ -109,8 +100,39 @@ def compare(settings: DriftSettings, reading: Reading, now: datetime | None = No
         return report
     if not reading.synthetic_ids:
         report = _with_versions_not_live(settings, report, known, ledger, now or datetime.now(UTC))
-    judged = ["unreadable", "not_live", "volume"] if complete else ["unreadable", "not_live"]
-    return report.following(earlier, *judged)
+    followed = ["unreadable", "not_live"]
+    if complete:
+        followed.append("volume")
+    return report.following(earlier, *followed)
+
+
+def _notes_on_source(
+    reading: LogReading, report: DriftReport, fuller: list[str]
+) -> list[DriftFinding]:
+    """Returns what reading found, and notes on what the source lacks.
+
+    `fuller` are the weeks of which the store has more rows than the source.
+    """
+    notes = list(reading.findings)
+    if reading.synthetic_ids and not reading.synthetic:
+        message = "These executions are SYNTHETIC. They are not part of production's history."
+        notes.insert(0, DriftFinding(kind="synthetic", message=message))
+    if not report.rows:
+        rest = "It has none."
+        if reading.summaries:
+            span = weeks.span(sorted(reading.summaries))
+            rest = f"It has some in {span}: --week names another week."
+        message = f"{reading.source} has no executions in {report.week}. {rest}"
+        return [DriftFinding(kind="no_data", message=message), *notes]
+    used = (*report.reference, report.week)
+    if stored := [week for week in used if week in fuller or week not in reading.summaries]:
+        names = short_list(stored)
+        message = f"The source no longer holds all of {names}, so the stored counts were used."
+        notes.append(DriftFinding(kind="history", message=message))
+    if not report.complete:
+        message = "This week is not over. Its volume is not judged, and this report is not stored."
+        notes.append(DriftFinding(kind="history", message=message))
+    return notes
 
 
 def _with_versions_not_live(
@@ -124,54 +146,56 @@ def _with_versions_not_live(
     if settings.suite is None:
         return report
     switch = settings.suite.spec.release.switch_time
-    accepted = known.get(report.acknowledgement.week) if report.acknowledgement else None
-    excused = {cell.version for cell in accepted.cells} if accepted else set()
+    excused: set[str] = set()
+    if report.acknowledgement and report.acknowledgement.week in known:
+        excused = {cell.version for cell in known[report.acknowledgement.week].cells}
     if excused:  # a name that cleargate knows is no other name for the live version
         excused -= {run.prompt_version for run in ledger.runs}
-    found = list(strays(known[report.week], settings.zone, ledger, switch, excused))
+    strays = list(find_strays(known[report.week], settings.zone, ledger, switch, excused))
     is_latest = report.week >= choose_week(settings, None, now)
     announced = unreleased_announcement(ledger, switch, now) if is_latest else None
-    alarm = not_live_alarm(found, report.rows, settings.spec.critical, ledger, announced)
+    alarm = not_live_alarm(strays, report.rows, settings.spec.critical, ledger, announced)
     if alarm is None:
         return report
-    going_on = tuple(stray.version for stray in found if stray.goes_on)
+    going_on = tuple(stray.version for stray in strays if stray.goes_on)
     return report.model_copy(update={"not_live": going_on}).with_findings([alarm])
 
 
 def sample(
-    settings: DriftSettings, reading: Reading, report: DriftReport
+    settings: DriftSettings, reading: LogReading, report: DriftReport
 ) -> tuple[DriftReport, Sample]:
-    """The executions to review, and the report with their ids."""
+    """Returns the executions to review, and the report with their ids."""
     picks = None
     read_rows = reading.summaries[report.week].rows if report.week in reading.summaries else 0
-    earlier = (
-        history.latest_report(settings.store, report.week) if report.rows > read_rows else None
-    )
-    if earlier and earlier.made_up == report.made_up:
-        picks = Sample.load(
-            settings.store, earlier
-        )  # drawn when the source still had the whole week
+    if report.rows > read_rows:
+        # The stored sample was drawn when the source still had the whole week.
+        earlier = history.latest_report(settings.store, report.week)
+        if earlier and earlier.made_up == report.made_up:
+            picks = Sample.load(settings.store, earlier)
     if picks is None:
-        picks = sample_for_review(
-            reading.candidates, report.model_copy(update={"rows": read_rows}), settings
-        )
+        as_read = report.model_copy(update={"rows": read_rows})
+        picks = sample_for_review(reading.candidates, as_read, settings)
     return picks.into(report), picks
 
 
 def store(
     settings: DriftSettings,
-    reading: Reading,
+    reading: LogReading,
     report: DriftReport,
     picks: Sample,
     now: datetime | None = None,
 ) -> DriftReport:
-    """Keep every finished week's summary, and the report. Nothing synthetic is kept."""
+    """Keeps every finished week's summary, and the report. Nothing synthetic is kept."""
     if reading.synthetic:
         return report
-    last = choose_week(settings, None, now)
-    _, fuller = _known(settings, reading)
-    fresh = [one for week, one in reading.summaries.items() if week <= last and week not in fuller]
-    history.revise(settings.store, _kind(reading), fresh)
+    last_complete = choose_week(settings, None, now)
+    _, fuller = _known_weeks(settings, reading)
+    fresh = [
+        summary
+        for week, summary in reading.summaries.items()
+        if week <= last_complete and week not in fuller
+    ]
+    history.revise(settings.store, _kind_of_summaries(reading), fresh)
     if report.complete:
         if len(picks):
             sampled = report.sampled.model_copy(update={"file": picks.save(settings.store)})
@@ -188,7 +212,7 @@ def logged_sample(
     rows: int,
     seed: int = 0,
 ) -> Sample:
-    """Up to `rows` of a week's executions, drawn at random. Nothing is stored or called.
+    """Returns up to `rows` of a week's executions, drawn at random. Nothing is stored or called.
 
     The same executions and seed give the same sample in any order or format, and a smaller sample
     is the start of a larger one. Raises InputError if the week has no executions.
@@ -203,19 +227,24 @@ def logged_sample(
 
 
 def choose_week(settings: DriftSettings, week: str | None, now: datetime | None = None) -> str:
-    """The week as named, or the last complete one in the suite's zone."""
+    """Returns the week as named, or the last complete one in the suite's zone."""
     if week:
         return weeks.parse_week(week)
     return weeks.last_complete(now or datetime.now(UTC), settings.zone)
 
 
-def _kind(reading: Reading) -> str:
+def _kind_of_summaries(reading: LogReading) -> str:
     return history.SYNTHETIC_SUMMARIES if reading.synthetic_ids else history.SUMMARIES
 
 
-def _known(settings: DriftSettings, reading: Reading) -> tuple[dict[str, WeekSummary], list[str]]:
-    stored = {} if reading.synthetic else history.summaries(settings.store, _kind(reading))
-    stored = {week: respelled(one, settings, reading.respelled) for week, one in stored.items()}
+def _known_weeks(
+    settings: DriftSettings, reading: LogReading
+) -> tuple[dict[str, WeekSummary], list[str]]:
+    """Returns the weeks of the source and the store, and the names of those fuller in the store."""
+    stored: dict[str, WeekSummary] = {}
+    if not reading.synthetic:
+        for week, summary in history.summaries(settings.store, _kind_of_summaries(reading)).items():
+            stored[week] = respelled(summary, settings, reading.respelled)
     # The store stands in for a week that the source has outgrown. A source that should have the
     # week and has not, as after a failed export, is NO_DATA.
     if reading.week not in reading.summaries and reading.week >= min(reading.summaries, default=""):

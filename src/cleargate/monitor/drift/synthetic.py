@@ -17,7 +17,7 @@ from cleargate.errors import InputError, suggest
 from cleargate.files.batch import ROWS, Batch
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.settings import DriftSettings
-from cleargate.monitor.drift.sources import Source
+from cleargate.monitor.drift.sources import ExecutionSource
 from cleargate.monitor.drift.values import SYNTHETIC_ID
 
 SHARES = (0.30, 0.45, 0.15, 0.10)
@@ -54,23 +54,23 @@ def story(name: str, settings: DriftSettings) -> Sequence[WeekPlan]:
     if name not in STORIES:
         raise InputError(f"there is no synthetic story {name!r}.", suggest(name, STORIES))
     needs = {"input-mix": "segments", "prompt": "version", "model": "version"}.get(name)
-    for setting in filter(None, ("path", needs)):
-        if not getattr(settings.spec, setting):
+    for setting in ("path", needs):
+        if setting and not getattr(settings.spec, setting):
             raise InputError(f"the story {name!r} needs drift.{setting}.", "Add it to the suite.")
     return STORIES[name]
 
 
 def from_plans(
     settings: DriftSettings, plans: Sequence[WeekPlan], week: str, seed: int = 0
-) -> Source:
-    """A source whose last week is `week`."""
+) -> ExecutionSource:
+    """Returns a source whose last week is `week`."""
 
     def batches() -> Iterator[Batch]:
         for table in generate(settings, plans, week, seed):
             columns = dict(zip(table.schema.names, table.columns, strict=True))
             yield Batch(columns, lambda row: f"synthetic row {row + 1}")
 
-    return Source("synthetic executions", batches, synthetic=True)
+    return ExecutionSource("synthetic executions", batches, synthetic=True)
 
 
 def generate(
@@ -79,7 +79,8 @@ def generate(
     random = np.random.default_rng(seed)
     made = 0
     for back, plan in enumerate(plans, 1 - len(plans)):
-        start, end = (weeks.start(weeks.shift(week, back + n), settings.zone) for n in (0, 1))
+        start = weeks.start(weeks.shift(week, back), settings.zone)
+        end = weeks.start(weeks.shift(week, back + 1), settings.zone)
         for first in range(0, plan.rows, ROWS):
             places = np.arange(first, min(first + ROWS, plan.rows))
             elapsed = (places + random.random(len(places))) / plan.rows
@@ -89,7 +90,7 @@ def generate(
 
 
 def write(batches: Iterator[pa.RecordBatch], path: Path) -> None:
-    """Write a new CSV, JSON Lines or Parquet file, by the path's suffix."""
+    """Writes a new CSV, JSON Lines or Parquet file, by the path's suffix."""
     import pyarrow.csv
     import pyarrow.parquet
 
@@ -124,19 +125,21 @@ def _batch(
     spec, rows = settings.spec, len(numbers)
     kinds = random.choice(3, rows, p=plan.mix)
     is_new = elapsed >= 1 - plan.new_version
-    shift = plan.shift * (is_new if plan.new_version else 1)
+    shift = plan.shift * is_new if plan.new_version else plan.shift
     leaning = min(_LEANING, *plan.shares[:2]) * (1 - kinds)
     luck = random.random(rows)
     bounds = np.cumsum(plan.shares)
-    paths = np.where(luck < bounds[1], luck >= bounds[0] + leaning + shift, 2 + (luck >= bounds[2]))
+    first_or_second = np.where(luck >= bounds[0] + leaning + shift, 1, 0)
+    third_or_fallback = np.where(luck >= bounds[2], 3, 2)
+    paths = np.where(luck < bounds[1], first_or_second, third_or_fallback)
     threshold = 0.65 if settings.threshold is None else settings.threshold
     spread = random.beta(2, 2, rows)
     above = np.ceil((threshold + (1 - threshold) * spread) * 100) / 100
     below = np.floor(threshold * (1 - spread / 2) * 100) / 100
     confidence = np.where(paths == 3, below, above) * spec.confidence_max
 
-    names = [path for path in settings.paths if path != settings.fallback]
-    names = [*names, *(f"synthetic_path_{n + 1}" for n in range(len(names), 3))][:3]
+    names = [path for path in settings.paths if path != settings.fallback][:3]
+    names += [f"synthetic_path_{place + 1}" for place in range(len(names), 3)]
     serial = pa.array(numbers).cast(pa.string())
 
     def numbered(before: str, after: str = "") -> pa.Array:
@@ -150,7 +153,8 @@ def _batch(
         spec.confidence: pa.array(confidence.round(4)),
     }
     for index, segment in enumerate(spec.segments):
-        columns[segment] = pa.array(_KINDS).take(random.integers(3, size=rows) if index else kinds)
+        codes = kinds if index == 0 else random.integers(3, size=rows)
+        columns[segment] = pa.array(_KINDS).take(codes)
     for column, kept in spec.where.items():
         columns.setdefault(column, pa.repeat(next(iter(kept), ""), rows))
     for column in spec.measures:
@@ -167,8 +171,8 @@ def _batch(
 
 
 def _fixed_input(settings: DriftSettings, name: str) -> str | None:
-    """For an input that is no free text, a value that lets the execution become a fixture."""
-    contract = settings.suite and settings.suite.input_contract
+    """Returns a value that lets the execution become a fixture, or None for free text."""
+    contract = settings.suite.input_contract if settings.suite else None
     if not contract:
         return None
     schema, types = contract.field(name), contract.types(name)

@@ -10,8 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from cleargate.files.batch import as_cell
 from cleargate.files.cells import decimal_mark, key, parse_number
-from cleargate.files.nested import as_cell
 from cleargate.monitor.drift.summary import FULL
 
 BLANK = -1
@@ -29,7 +29,7 @@ Keys = NDArray[np.uint64]
 
 
 def as_text(column: pa.Array) -> pa.Array:
-    """Text with no nulls."""
+    """Returns the column as text, with no nulls."""
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
         with suppress(pa.ArrowInvalid):  # given one blank, pandas makes floats of whole numbers
@@ -41,38 +41,45 @@ def as_text(column: pa.Array) -> pa.Array:
 
 
 def label_of(text: str) -> str:
-    """A path or a segment's value, the same however it is spelled; `""` for a blank.
+    """Returns a path or a segment's value, the same however it is spelled; `""` for a blank.
 
     The code `2.0` is `2`, as tools write whole numbers both ways.
     """
     label = key(text[:_LONGEST_LABEL])
     if whole := _WHOLE.fullmatch(label):
-        return "-" * (whole[1] == "-" and int(whole[2]) > 0) + whole[2]
-    return "" if label in _BLANKS or not label.isprintable() else label
+        sign, digits = whole.groups()
+        return f"-{digits}" if sign == "-" and int(digits) > 0 else digits
+    if label in _BLANKS or not label.isprintable():
+        return ""
+    return label
 
 
 def version_of(text: str) -> str:
-    """A version's label. Its spelling counts: `1.10` is not `1.1`, nor `V1` `v1`."""
+    """Returns a version's label. Its spelling counts: `1.10` is not `1.1`, nor `V1` `v1`."""
     text = unicodedata.normalize("NFKC", text[:_LONGEST_LABEL]).strip()
-    return "".join(filter(str.isprintable, text)) if label_of(text) else ""
+    if not label_of(text):
+        return ""
+    return "".join(filter(str.isprintable, text))
 
 
 def coded(column: pa.Array, label: Callable[[str], str]) -> tuple[NDArray[np.int32], list[str]]:
-    """A number for each row, and the label of each number."""
+    """Returns a number for each row, and the label of each number."""
     if pa.types.is_nested(column.type) or pa.types.is_null(column.type):
         column = as_text(column)
     if not pa.types.is_dictionary(column.type):
         column = column.dictionary_encode()
     values = column.dictionary
-    # A version that is typed as a decimal number keeps its `.0`.
-    exact = label is version_of and pa.types.is_floating(values.type)
-    texts = map(str, values.to_pylist()) if exact else as_text(values).to_pylist()
+    if label is version_of and pa.types.is_floating(values.type):
+        # A version that is typed as a decimal number keeps its `.0`.
+        texts = [str(value) for value in values.to_pylist()]
+    else:
+        texts = as_text(values).to_pylist()
     labels = [*map(label, texts), ""]
     return column.indices.cast(pa.int32()).fill_null(len(values)).to_numpy(), labels
 
 
 def confidences(column: pa.Array, top: float) -> NDArray[np.int16]:
-    """Each confidence in ten-thousandths of `top`, rounded down so none crosses the threshold."""
+    """Returns confidences in ten-thousandths of `top`, rounded down to cross no threshold."""
     if pa.types.is_floating(column.type):
         numbers = column.cast(pa.float64()).to_numpy(zero_copy_only=False) / top
     else:
@@ -80,18 +87,20 @@ def confidences(column: pa.Array, top: float) -> NDArray[np.int16]:
     on_scale = (numbers >= 0) & (numbers <= 1)
     # The allowance is for binary noise: as a 32-bit float, 0.65 is 0.64999998.
     steps = (np.where(on_scale, numbers, 0) * FULL + 0.001).astype(np.int16)
-    return np.where(on_scale, steps, np.where(np.isnan(numbers), BLANK, NO_CONFIDENCE)).astype("i2")
+    unusable = np.where(np.isnan(numbers), BLANK, NO_CONFIDENCE)
+    return np.where(on_scale, steps, unusable).astype(np.int16)
 
 
 def numbers_of(text: pa.Array) -> NDArray[np.float64]:
-    """Each cell's number, or NaN. `1,234` has a decimal comma only if the column shows one."""
+    """Returns each cell's number, or NaN. `1,234` has a decimal comma only if others do."""
     cells = text.to_pylist()
-    mark = "," if set(map(decimal_mark, cells)) - {None} == {","} else "."
+    marks_seen = set(map(decimal_mark, cells)) - {None}
+    mark = "," if marks_seen == {","} else "."
     return np.array([parse_number(cell, mark) for cell in cells], np.float64)
 
 
 def ids_of(column: pa.Array) -> pa.Array:
-    """The ids as text. One that a spreadsheet rounded to `1.23E+11` becomes blank."""
+    """Returns the ids as text. One that a spreadsheet rounded to `1.23E+11` becomes blank."""
     text = as_text(column)
     if pa.types.is_integer(column.type):
         return text
@@ -102,7 +111,7 @@ def ids_of(column: pa.Array) -> pa.Array:
 
 
 def keys_of(ids: pa.Array, weeks: NDArray[np.int64]) -> Keys:
-    """An even, repeatable 64-bit hash of each id in its week.
+    """Returns an even, repeatable 64-bit hash of each id in its week.
 
     It finds duplicates, and is the random number by which the review sample is drawn.
     """
@@ -138,13 +147,14 @@ def _parsed(text: pa.Array, top: float) -> NDArray[np.float64]:
     numbers = np.empty(len(text))
     numbers[plain] = np.asarray(text.filter(plain).cast(pa.float64())) / top
     rest = text.filter(~plain).dictionary_encode()
-    parsed = [_confidence(one, top) for one in rest.dictionary.to_pylist()]
+    parsed = [_confidence(cell, top) for cell in rest.dictionary.to_pylist()]
     numbers[~plain] = np.array(parsed, float)[rest.indices.to_numpy()]
     return numbers
 
 
 def _confidence(text: str, top: float) -> float:
+    """Returns NaN for a blank, and infinity, which is off any scale, for other text."""
     number = parse_number(text, ".")
     if number is None:
-        return float("inf" if label_of(text) else "nan")
+        return np.inf if label_of(text) else np.nan
     return number if "%" in text else number / top

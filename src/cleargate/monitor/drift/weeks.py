@@ -15,13 +15,14 @@ FIRST_MONDAY = date(1969, 12, 29)
 
 
 def parse_week(text: str) -> str:
-    if found := re.fullmatch(r"(2\d{3})-?W(\d{1,2})", text.strip().upper(), re.ASCII):
-        year, number = int(found[1]), int(found[2])
-        last = date(year, 12, 28).isocalendar().week
-        if 1 <= number <= last:
-            return f"{year}-W{number:02}"
+    match = re.fullmatch(r"(2\d{3})-?W(\d{1,2})", text.strip().upper(), re.ASCII)
+    if not match:
+        raise InputError(f"{text!r} is not an ISO week.", "Write it like 2026-W50.")
+    year, number = int(match[1]), int(match[2])
+    last = date(year, 12, 28).isocalendar().week
+    if not 1 <= number <= last:
         raise InputError(f"{year} has no week {number}.", f"Choose a week from 1 to {last}.")
-    raise InputError(f"{text!r} is not an ISO week.", "Write it like 2026-W50.")
+    return f"{year}-W{number:02}"
 
 
 def week_of(day: date) -> str:

@@ -8,13 +8,13 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 
-from cleargate.gate.calibration import Calibration, calibrate
+from cleargate.gate.calibration import Calibration, Observation, calibrate, effective_size
 from cleargate.gate.stats import wilson
-from cleargate.gate.threshold import Observation, effective_size
 from cleargate.ledger import Ledger
 from cleargate.model.record import Record
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import decisions
+from cleargate.monitor.review.listing import flagged_refs
 from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueueBatch, QueuedExecution
 from cleargate.suite.load import Suite
@@ -51,51 +51,60 @@ class Accuracy(Record):
 def accuracy(
     suite: Suite, version: str | None = None, since: str | None = None, until: str | None = None
 ) -> Accuracy:
-    """Estimate production's accuracy. Synthetic executions count only if there are no others."""
+    """Estimates production's accuracy. Synthetic executions count only if there are no others."""
     store, routing = suite.store, suite.spec.routing
-    decided, batches = decisions(store), [one for one in queue.batches(store) if not one.shadow]
-    flagged = {ref for hold in Ledger(store).holds for ref in hold.flagged}
+    decided = decisions(store)
+    batches = [batch for batch in queue.batches(store) if not batch.shadow]
+    flagged = flagged_refs(Ledger(store).holds)
     synthetic = bool(batches) and all(batch.synthetic for batch in batches)
     weeks: dict[str, list[QueueBatch]] = defaultdict(list)
+    refs: list[str] = []
     for batch in batches:
         if batch.synthetic == synthetic and (since or "") <= batch.week <= (until or batch.week):
             weeks[batch.week].append(batch)
-    refs = [ref for each in weeks.values() for batch in each for ref in batch.refs]
-    items = queue.load(store, refs)
-    by_chance: Weights = {}
-    by_confidence: Weights = {}
-    for *earlier, last in weeks.values():
-        random = [items[ref] for ref in last.random]
-        queued = (items[ref] for batch in (*earlier, last) for ref in batch.refs)
-        near = [one for one in queued if one.why == "near_threshold"]
-        by_chance |= _random_weights(random, last.rows, flagged, decided)
-        by_confidence |= _confidence_weights(random, near, last.rows, flagged, decided)
+            refs += batch.refs
+    executions = queue.load(store, refs)
+    for_shares: Weights = {}
+    for_calibration: Weights = {}
+    unreviewed = 0
+    for of_week in weeks.values():
+        last = of_week[-1]
+        random = [executions[ref] for ref in last.random]
+        queued = (executions[ref] for batch in of_week for ref in batch.refs)
+        near = [execution for execution in queued if execution.why == "near_threshold"]
+        for_shares |= _random_weights(random, last.rows, flagged, decided)
+        for_calibration |= _confidence_weights(random, near, last.rows, flagged, decided)
+        unreviewed += sum(ref not in decided for ref in last.random)
 
-    def seen(weights: Weights) -> list[Observation]:
+    def reviews(weights: Weights) -> list[Observation]:
         return [
-            Observation(ref, items[ref].confidence or 0.0, decided[ref].agree, weight)
+            Observation(ref, executions[ref].confidence or 0.0, decided[ref].agree, weight)
             for ref, weight in weights.items()
-            if version in (None, items[ref].version)
+            if version in (None, executions[ref].version)
         ]
 
-    def shares(by: Callable[[QueuedExecution], str]) -> tuple[Share, ...]:
+    def shares(label_of: Callable[[QueuedExecution], str]) -> tuple[Share, ...]:
         groups = defaultdict(list)
-        for one in seen(by_chance):
-            groups[by(items[one.case])].append(one)
+        for review in reviews(for_shares):
+            groups[label_of(executions[review.case])].append(review)
         return tuple(_share(label, groups[label]) for label in sorted(groups))
 
     calibration = None
     if routing:
-        kept = [one for one in seen(by_confidence) if items[one.case].path != routing.fallback]
-        target = suite.spec.gate.target_accuracy
-        calibration = calibrate(kept, routing.threshold, target) if kept else None
+        kept = [
+            review
+            for review in reviews(for_calibration)
+            if executions[review.case].path != routing.fallback
+        ]
+        if kept:
+            calibration = calibrate(kept, routing.threshold, suite.spec.gate.target_accuracy)
     return Accuracy(
         suite=suite.name,
         synthetic=synthetic,
-        overall=next(iter(shares(lambda item: "all")), None),
-        by_version=shares(lambda item: item.version),
-        by_week=shares(lambda item: item.week),
-        unreviewed=sum(ref not in decided for each in weeks.values() for ref in each[-1].random),
+        overall=next(iter(shares(lambda _: "all")), None),
+        by_version=shares(lambda execution: execution.version),
+        by_week=shares(lambda execution: execution.week),
+        unreviewed=unreviewed,
         calibration=calibration,
         free_text=Paths(suite).name is None,
     )
@@ -104,15 +113,15 @@ def accuracy(
 def _random_weights(
     random: Sequence[QueuedExecution], rows: int, flagged: Collection[str], decided: Collection[str]
 ) -> Weights:
-    """How many of the week's executions each review of the random share stands for.
+    """Returns how many of the week's executions each review of the random share stands for.
 
     Flagged executions are reviewed first and are wrong more often, so they stand only for each
     other. A week counts once both kinds have a review.
     """
-    kinds = {one.ref: one.ref in flagged for one in random}
-    if {kinds[ref] for ref in kinds if ref in decided} != set(kinds.values()):
+    is_flagged = {execution.ref: execution.ref in flagged for execution in random}
+    if {is_flagged[ref] for ref in is_flagged if ref in decided} != set(is_flagged.values()):
         return {}
-    return _spread({ref: rows / len(random) for ref in kinds}, kinds, decided)
+    return _spread({ref: rows / len(random) for ref in is_flagged}, is_flagged, decided)
 
 
 def _confidence_weights(
@@ -122,30 +131,41 @@ def _confidence_weights(
     flagged: Collection[str],
     decided: Collection[str],
 ) -> Weights:
-    """How many executions of like confidence each review stands for.
+    """Returns how many executions of like confidence each review stands for.
 
     Between the lowest and highest confidence that was taken as near the threshold, every execution
     was queued. At those two values some were, and beyond them only the random share.
     """
-    rated = {one.ref: one.confidence for one in (*random, *near) if one.confidence is not None}
-    taken = [rated[one.ref] for one in near if one.ref in rated]
+    confidences = {
+        execution.ref: execution.confidence
+        for execution in (*random, *near)
+        if execution.confidence is not None
+    }
+    taken = [confidences[execution.ref] for execution in near if execution.ref in confidences]
     low, high = min(taken, default=-1.0), max(taken, default=-1.0)
-    zones: dict[str, Hashable] = {
-        ref: "within" if low < value < high else value if value in (low, high) else "beyond"
-        for ref, value in rated.items()
-    }
+    zones = {ref: _zone(confidence, low, high) for ref, confidence in confidences.items()}
     queued = Counter(zones.values())
-    drawn = Counter(zones[one.ref] for one in random if one.ref in zones)
-    each = rows / len(random) if random else 1.0
-    weights = {
-        ref: 1.0 if zone == "within" else max(1.0, drawn[zone] * each / queued[zone])
-        for ref, zone in zones.items()
-    }
+    drawn = Counter(zones[execution.ref] for execution in random if execution.ref in zones)
+    rows_per_draw = rows / len(random) if random else 1.0
+    weights = {}
+    for ref, zone in zones.items():
+        if zone == "within":
+            weights[ref] = 1.0
+        else:
+            weights[ref] = max(1.0, drawn[zone] * rows_per_draw / queued[zone])
     return _spread(weights, {ref: (zone, ref in flagged) for ref, zone in zones.items()}, decided)
 
 
+def _zone(confidence: float, low: float, high: float) -> Hashable:
+    if low < confidence < high:
+        return "within"
+    if confidence in (low, high):
+        return confidence  # each edge is a zone of its own
+    return "beyond"
+
+
 def _spread(weights: Weights, kinds: Mapping[str, Hashable], decided: Collection[str]) -> Weights:
-    """The weights of the reviewed, raised to cover those of their kind that still wait."""
+    """Returns the weights of the reviewed, raised to cover those of their kind that still wait."""
     queued = Counter(kinds.values())
     reviewed = Counter(kind for ref, kind in kinds.items() if ref in decided)
     return {
@@ -155,6 +175,7 @@ def _spread(weights: Weights, kinds: Mapping[str, Hashable], decided: Collection
     }
 
 
-def _share(label: str, seen: Sequence[Observation]) -> Share:
-    value = sum(one.weight for one in seen if one.right) / sum(one.weight for one in seen)
-    return Share(label, len(seen), value, wilson(value, effective_size(seen)))
+def _share(label: str, reviews: Sequence[Observation]) -> Share:
+    right = sum(review.weight for review in reviews if review.right)
+    value = right / sum(review.weight for review in reviews)
+    return Share(label, len(reviews), value, wilson(value, effective_size(reviews)))

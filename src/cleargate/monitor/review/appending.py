@@ -24,8 +24,8 @@ _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 
 
 def destination(suite: Suite) -> tuple[Path, bool]:
-    """The file that takes new fixtures, and whether the suite already lists it."""
-    listed = [suite.folder / one for one in suite.spec.fixtures if isinstance(one, str)]
+    """Returns the file that takes new fixtures, and whether the suite already lists it."""
+    listed = [suite.folder / name for name in suite.spec.fixtures if isinstance(name, str)]
     if documents := [path for path in listed if path.suffix.lower() in DOCUMENTS]:
         return documents[-1], True
     stem = "" if suite.path.stem == "suite" else f"{suite.path.stem}-"
@@ -33,11 +33,12 @@ def destination(suite: Suite) -> tuple[Path, bool]:
 
 
 def edits(suite: Suite, fixtures: Sequence[dict[str, Any]]) -> dict[Path, bytes]:
-    """The new content of each file that must change, in the order in which to write them."""
+    """Returns the new content of each file that must change, in the order to write them."""
     path, listed = destination(suite)
     text = _HEADING + "\n".join(map(as_yaml, fixtures))
     if listed:  # a suite of datasets may have no file of fixtures yet
-        return {path: _added(path, fixtures) if path.exists() else text.encode()}
+        content = _added(path, fixtures) if path.exists() else text.encode()
+        return {path: content}
     if path.exists():
         fix = f"Add {path.name} to fixtures in {suite.path.name}, or move it away."
         raise InputError("new fixtures would go here, but the suite does not list it.", fix, path)
@@ -45,7 +46,7 @@ def edits(suite: Suite, fixtures: Sequence[dict[str, Any]]) -> dict[Path, bytes]
 
 
 def as_yaml(item: Any, unicode: bool = True) -> str:
-    """The item as one entry of a YAML block list."""
+    """Returns the item as one entry of a YAML block list."""
     return yaml_text([item], unicode)
 
 
@@ -55,83 +56,112 @@ def yaml_text(value: Any, unicode: bool = True) -> str:
 
 
 def _added(path: Path, items: Sequence[Any]) -> bytes:
+    """Returns the file's content with the items added, in its own encoding and line ends."""
     data = read_bytes(path)
     encoding = encoding_of(data)
     if encoding in ("utf_16", "utf_32"):  # these would write this machine's byte order
         encoding += "_le" if data.startswith(codecs.BOM_UTF16_LE) else "_be"
     text, unicode = data.decode(encoding), encoding.startswith("utf")
-    mark = "\ufeff" if text.startswith("\ufeff") else ""
-    text = text.removeprefix(mark)
+    byte_order_mark = "\ufeff" if text.startswith("\ufeff") else ""
+    text = text.removeprefix(byte_order_mark)
     line_end = re.search(r"\r\n|\r|\n", text)
     newline = line_end[0] if line_end else "\n"
     if path.suffix.lower() in (".jsonl", ".ndjson"):
         lines = "".join(_as_json(item, unicode) + "\n" for item in items)
-        insertions = [(len(text), _line_end(text) + lines)]
+        insertions = [(len(text), _missing_line_end(text) + lines)]
     else:
         insertions = _insertions(text, items, unicode)
     for at, new in reversed(insertions):
         text = text[:at] + new.replace("\n", newline) + text[at:]
-    return (mark + text).encode(encoding)
+    return (byte_order_mark + text).encode(encoding)
 
 
 def _insertions(text: str, items: Sequence[Any], unicode: bool) -> list[tuple[int, str]]:
-    """Where to insert what, to extend the document's list or the one under `fixtures`."""
+    """Returns where to insert what, to extend the document's list or the one under `fixtures`."""
     # YAML's parser reads JSON, but for these escapes. Their stand-ins keep every position.
     events = _list_events(re.sub(r"\\u[dD][89a-fA-F]", r"\\u00", text))
     first = events[0]
     if len(events) == 1:  # fixtures: one-file.csv
-        new = "".join(f", {_as_json(item, unicode)}" for item in items)
-        return [(first.start_mark.index, "["), (first.end_mark.index, f"{new}]")]
-    content = [one for one in events[:-1] if one.end_mark.index > one.start_mark.index]
+        closing = _on_one_line(items, unicode) + "]"
+        return [(first.start_mark.index, "["), (first.end_mark.index, closing)]
+    content = [event for event in events[:-1] if event.end_mark.index > event.start_mark.index]
     end = content[-1].end_mark.index
     if first.flow_style:
-        start = events[1].start_mark
-        if start.line == first.start_mark.line:
-            return [(end, "".join(f", {_as_json(item, unicode)}" for item in items))]
-        pad = "\n" + " " * start.column
-        spread = len(events) > 3 and events[2].start_mark.line > start.line
-        step = events[2].start_mark.column - start.column if spread else 0
-        written = (_as_json(item, unicode, step if step > 0 else None) for item in items)
-        return [(end, "".join("," + pad + one.replace("\n", pad) for one in written))]
-    dash = re.compile(r"(?:^|(?<=\r))( *)-\s", re.MULTILINE)
-    found = dash.search(text, first.start_mark.index - first.start_mark.column)
-    pad = found[1] if found else ""
+        return [(end, _flow_items(events, items, unicode))]
+    first_line = first.start_mark.index - first.start_mark.column
+    return [_block_insertion(text, first_line, end, items, unicode)]
+
+
+def _on_one_line(items: Sequence[Any], unicode: bool) -> str:
+    return "".join(f", {_as_json(item, unicode)}" for item in items)
+
+
+def _flow_items(events: Sequence[Any], items: Sequence[Any], unicode: bool) -> str:
+    """Returns the text that continues a list in brackets, laid out like its first item."""
+    start = events[1].start_mark
+    if start.line == events[0].start_mark.line:
+        return _on_one_line(items, unicode)
+    indent = None
+    if len(events) > 3:
+        inner = events[2].start_mark
+        if inner.line > start.line and inner.column > start.column:
+            indent = inner.column - start.column
+    new_line = "\n" + " " * start.column
+    written = (_as_json(item, unicode, indent).replace("\n", new_line) for item in items)
+    return "".join(f",{new_line}{text}" for text in written)
+
+
+def _block_insertion(
+    text: str, start: int, end: int, items: Sequence[Any], unicode: bool
+) -> tuple[int, str]:
+    """Returns where and how to continue the list of dashes whose values end at `end`."""
+    dash = re.compile(r"(?:^|(?<=\r))( *)-\s", re.MULTILINE).search(text, start)
+    pad = dash[1] if dash else ""
     # After the last value's line, and after the comments that are indented as part of its item.
-    rest = re.compile(rf"(?:(?<=[\r\n])|[^\r\n]*(?:\r\n?|\n|\Z))(?:{pad} +#[^\r\n]*(?:\r\n?|\n))*")
-    at = found.end() if (found := rest.match(text, end)) else len(text)
-    gap = "\n" if re.search(rf"\n\r?\n(?:{pad}#.*\n)*{pad}- ", text[:at]) else ""
-    blocks = "".join(gap + re.sub(r"(?m)^(?=.)", pad, as_yaml(one, unicode)) for one in items)
-    if text[:at].endswith(("\n\n", "\n\r\n")):
+    rest_of_line = r"(?:(?<=[\r\n])|[^\r\n]*(?:\r\n?|\n|\Z))"
+    comments = rf"(?:{pad} +#[^\r\n]*(?:\r\n?|\n))*"
+    rest = re.compile(rest_of_line + comments).match(text, end)
+    at = rest.end() if rest else len(text)
+    before = text[:at]
+    has_blank_lines = re.search(rf"\n\r?\n(?:{pad}#.*\n)*{pad}- ", before)
+    gap = "\n" if has_blank_lines else ""
+    blocks = "".join(gap + re.sub(r"(?m)^(?=.)", pad, as_yaml(item, unicode)) for item in items)
+    if before.endswith(("\n\n", "\n\r\n")):
         blocks = blocks.removeprefix(gap)
-    return [(at, _line_end(text[:at]) + blocks)]
+    return at, _missing_line_end(before) + blocks
 
 
 def _list_events(text: str) -> list[Any]:
+    """Returns the parser's events for the document's list, or for the value of `fixtures`."""
     events: list[Any] = []
-    depth = nodes = 0
-    wanted = False
+    depth = top_nodes = 0
+    is_inside = False
     for event in yaml.parse(text, Loader=_LOADER):
-        wanted |= depth == 0 and isinstance(event, yaml.SequenceStartEvent)
-        if depth == 1 and isinstance(event, yaml.NodeEvent) and not wanted:
-            nodes += 1
-            if nodes % 2 and getattr(event, "value", None) == "fixtures":
-                wanted, depth = True, 0
+        if depth == 0 and isinstance(event, yaml.SequenceStartEvent):
+            is_inside = True
+        if depth == 1 and isinstance(event, yaml.NodeEvent) and not is_inside:
+            top_nodes += 1
+            is_key = top_nodes % 2 == 1
+            if is_key and getattr(event, "value", None) == "fixtures":
+                is_inside, depth = True, 0
                 continue
-        depth += isinstance(event, yaml.CollectionStartEvent)
-        depth -= isinstance(event, yaml.CollectionEndEvent)
-        if wanted:
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        if is_inside:
             events.append(event)
             if depth == 0:
                 break
     return events
 
 
-def _line_end(text: str) -> str:
+def _missing_line_end(text: str) -> str:
     return "" if text.endswith(("\n", "\r")) else "\n"
 
 
 def _as_json(item: Any, unicode: bool, indent: int | None = None) -> str:
-    """The item as JSON that is also valid YAML."""
+    """Returns the item as JSON that is also valid YAML."""
     text = json.dumps(item, ensure_ascii=not unicode, indent=indent)
     return re.sub("[\x7f-\x9f\u2028\u2029\ufffe\uffff]", lambda m: json.dumps(m[0])[1:-1], text)
 
@@ -141,18 +171,21 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
-def _text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
-    """Quoted wherever cleargate's own reader would see a number, or a line end would change."""
-    simple = isinstance(scalar(text), str) and text.isprintable()
-    lines = "\n" in text.strip() and text.replace("\n", "").isprintable() and text == text.strip()
-    style = None if simple else "|" if lines else '"'
+def _represent_text(dumper: yaml.SafeDumper, text: str) -> yaml.Node:
+    """Quotes it wherever cleargate's own reader would see a number, or a line end would change."""
+    if isinstance(scalar(text), str) and text.isprintable():
+        style = None
+    elif "\n" in text and text == text.strip() and text.replace("\n", "").isprintable():
+        style = "|"
+    else:
+        style = '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", text, style)
 
 
-def _list(dumper: yaml.SafeDumper, items: list[Any]) -> yaml.Node:
-    words = all(isinstance(one, str) and one.isidentifier() for one in items)
-    return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=words)
+def _represent_list(dumper: yaml.SafeDumper, items: list[Any]) -> yaml.Node:
+    are_words = all(isinstance(item, str) and item.isidentifier() for item in items)
+    return dumper.represent_sequence("tag:yaml.org,2002:seq", items, flow_style=are_words)
 
 
-_Dumper.add_representer(str, _text)
-_Dumper.add_representer(list, _list)
+_Dumper.add_representer(str, _represent_text)
+_Dumper.add_representer(list, _represent_list)

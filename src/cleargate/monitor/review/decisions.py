@@ -11,14 +11,14 @@ from cleargate.errors import InputError, Refusal
 from cleargate.files.cells import key
 from cleargate.ledger import kinds
 from cleargate.model.record import IF_SET, Record
-from cleargate.model.signature import person, remark
+from cleargate.model.release import person, remark
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.store import Store
 from cleargate.suite.checks.parse import as_value
 from cleargate.suite.checks.phrases import may_say, says
-from cleargate.suite.checks.question import values_in
+from cleargate.suite.checks.rules import values_in
 from cleargate.suite.load import Suite
 
 KIND = kinds.REVIEWS
@@ -41,7 +41,7 @@ class ReviewDecision:
 
     @property
     def stamp(self) -> str:
-        """Tells it from every other decision on its execution."""
+        """A text that differs from that of every other decision on its execution."""
         return self.at.isoformat()
 
     def is_by(self, name: str) -> bool:
@@ -69,26 +69,27 @@ class Review:
 
 
 def _history(store: Store) -> list[ReviewDecision]:
-    return [one for record in store.all(KIND, DecisionRecord) for one in record.decisions]
+    return [decision for record in store.all(KIND, DecisionRecord) for decision in record.decisions]
 
 
 def decisions(store: Store) -> dict[str, ReviewDecision]:
-    """The latest decision on each execution, by ref."""
-    return {one.ref: one for one in _history(store)}
+    """Returns the latest decision on each execution, by ref."""
+    return {decision.ref: decision for decision in _history(store)}
 
 
 def overruled(store: Store) -> dict[str, ReviewDecision]:
-    """By ref: the decision that the latest one replaced, if another person had made it."""
+    """Returns, by ref, the decision that the latest one replaced, if another person had made it."""
     latest: dict[str, ReviewDecision] = {}
-    before = {}
-    for one in _history(store):
-        before[one.ref], latest[one.ref] = latest.get(one.ref), one
-    return {ref: one for ref, one in before.items() if one and not one.is_by(latest[ref].by)}
+    previous = {}
+    for decision in _history(store):
+        previous[decision.ref] = latest.get(decision.ref)
+        latest[decision.ref] = decision
+    return {ref: old for ref, old in previous.items() if old and not old.is_by(latest[ref].by)}
 
 
-def prose(item: QueuedExecution) -> str:
-    """What the logged answer says, as a text check reads it."""
-    return "\n".join(map(str, values_in(as_value(item.output))))
+def prose(execution: QueuedExecution) -> str:
+    """Returns what the logged answer says, as a text check reads it."""
+    return "\n".join(map(str, values_in(as_value(execution.output))))
 
 
 class Reviewing:
@@ -99,52 +100,53 @@ class Reviewing:
 
     @cached_property
     def _given_paths(self) -> list[str]:
-        return list({one.right_path: None for one in self.decided.values() if one.right_path})
+        paths = (decision.right_path for decision in self.decided.values())
+        return list(dict.fromkeys(path for path in paths if path))
 
-    def decision_on(self, item: QueuedExecution, review: Review) -> ReviewDecision:
-        """Refuses a review with no name, or one that contradicts itself or the suite."""
+    def decision_on(self, execution: QueuedExecution, review: Review) -> ReviewDecision:
+        """Returns the review as a decision.
+
+        It refuses one with no name, or one that contradicts itself or the suite.
+        """
         if not review.by.strip():
             raise InputError("a review needs a person's name.", 'Add --by "Your Name".')
-        texts = [remark(one) for one in (review.note, review.must_say, review.must_not_say)]
+        texts = [remark(text) for text in (review.note, review.must_say, review.must_not_say)]
         if max(map(len, texts)) > LONGEST_NOTE:
             raise InputError(f"the note has over {LONGEST_NOTE:,} characters.", "Shorten it.")
         note, *phrases = texts
-        right = self._right_path(item, review)
+        right = self._right_path(execution, review)
         if any(phrases):
             if review.agree or right:
                 cause = "what an answer must or must not say goes only with a bad answer."
                 raise InputError(cause, "Clear those words, or mark the answer as bad.")
-            _require_telling(prose(item), *phrases)
+            _require_phrases_catch(prose(execution), *phrases)
         by, now = person(review.by), datetime.now(UTC)
-        return ReviewDecision(item.ref, review.agree, right, note, by, now, *phrases)
+        return ReviewDecision(execution.ref, review.agree, right, note, by, now, *phrases)
 
-    def _right_path(self, item: QueuedExecution, review: Review) -> str:
-        right = review.right_path.strip()
-        same = bool(right) and key(right) == key(item.path)
-        if right and not same:
-            known = [*filter(None, [item.path]), *self._given_paths]
+    def _right_path(self, execution: QueuedExecution, review: Review) -> str:
+        taken, right = execution.path, review.right_path.strip()
+        is_taken = bool(right) and key(right) == key(taken)
+        if right and not is_taken:
+            known = [path for path in (taken, *self._given_paths) if path]
             right = self.paths.spelt(right, known, new=review.new_path)
         if review.agree:
-            if right and not same:
-                cause = (
-                    f"it agrees with {item.path or 'no path'}, yet gives {right} as the right path."
-                )
+            if right and not is_taken:
+                cause = f"it agrees with {taken or 'no path'}, yet gives {right} as the right path."
                 raise InputError(cause, "Disagree, or leave out the right path.")
-            return item.path
-        if not right and not self.paths.judges_answer(item):
-            others = [one for one in self.paths.listed if one != item.path]
-            fix = (
-                f"Give one of: {', '.join(others)}." if others else "Give the path it should take."
-            )
+            return taken
+        if not right and not self.paths.judges_answer(execution):
+            fix = "Give the path it should take."
+            if others := [path for path in self.paths.listed if path != taken]:
+                fix = f"Give one of: {', '.join(others)}."
             raise InputError("a disagreement needs the right path (--path, or right_path).", fix)
-        if same:
-            cause = f"it disagrees, yet {item.path} is the path that the execution took."
+        if is_taken:
+            cause = f"it disagrees, yet {taken} is the path that the execution took."
             raise InputError(cause, "Agree, or give another path.")
         return right
 
 
-def _require_telling(answer: str, must_say: str, must_not_say: str) -> None:
-    """The words must tell a good answer from this bad one."""
+def _require_phrases_catch(answer: str, must_say: str, must_not_say: str) -> None:
+    """Refuses words that cannot tell a good answer from this bad one."""
     if must_say and must_not_say and may_say(must_say, must_not_say):
         cause = f"no answer can say {must_say[:80]!r} and not say {must_not_say[:80]!r}."
         raise InputError(cause, "Change one of them.")
@@ -158,7 +160,7 @@ def _require_telling(answer: str, must_say: str, must_not_say: str) -> None:
 
 @contextmanager
 def reviewing(suite: Suite) -> Iterator[Reviewing]:
-    """One at a time, so that no decision is made between reading the others and saving."""
+    """Locks out other reviewers, so that no decision is made between reading and saving."""
     from filelock import FileLock
 
     with ExitStack() as stack:
@@ -178,17 +180,18 @@ def save_decisions(store: Store, made: Sequence[ReviewDecision]) -> None:
 def record_review(
     suite: Suite, *names: str, seen: str | None = None, **given: Any
 ) -> list[ReviewDecision]:
-    """Record a `Review` of each named execution, or of none. A name is a ref or an id.
+    """Records a `Review` of each named execution, or of none. A name is a ref or an id.
 
     With `seen`, another person's decision is replaced only if that is its stamp.
     """
     review = Review(**given)
     refs = list(dict.fromkeys(queue.find(suite.store, names)))
-    items = queue.load(suite.store, refs)
-    with reviewing(suite) as desk:
-        made = [desk.decision_on(items[ref], review) for ref in refs]
-        for old in filter(None, map(desk.decided.get, refs)):
-            if seen not in (None, old.stamp) and not old.is_by(review.by):
+    executions = queue.load(suite.store, refs)
+    with reviewing(suite) as checker:
+        made = [checker.decision_on(executions[ref], review) for ref in refs]
+        for ref in refs:
+            old = checker.decided.get(ref)
+            if old and seen not in (None, old.stamp) and not old.is_by(review.by):
                 cause = f"{old.by} has reviewed this execution in the meantime."
                 raise Refusal(cause, "Read that review. Then keep it, or replace it.")
         save_decisions(suite.store, made)

@@ -7,10 +7,9 @@ from cleargate.errors import InputError
 from cleargate.ledger import Ledger
 from cleargate.ledger.holds import Hold, HoldRecord, HoldRelease
 from cleargate.ledger.kinds import HOLD_RELEASES, HOLDS
-from cleargate.model.signature import person, remark
-from cleargate.monitor.drift.moves import Level
-from cleargate.monitor.drift.replays import last_held_at
-from cleargate.monitor.drift.report import DriftFinding, DriftReport
+from cleargate.model.release import person, remark
+from cleargate.monitor.drift.history import last_held_at
+from cleargate.monitor.drift.report import AlarmLevel, DriftFinding, DriftReport
 from cleargate.monitor.review.decisions import decisions
 from cleargate.monitor.review.queue import ref_of
 from cleargate.store import Store
@@ -30,8 +29,8 @@ def alarms_without_hold(store: Store, report: DriftReport) -> list[DriftFinding]
 
     When late rows bring a week another alarm, the week's earlier hold does not answer it.
     """
-    grave = [alarm for alarm in report.new_alarms if alarm.level == Level.CRITICAL]
-    if not grave:
+    critical = [alarm for alarm in report.new_alarms if alarm.level == AlarmLevel.CRITICAL]
+    if not critical:
         return []
     named = Ledger(store).placed_holds.items()
     placed = [hold for name, hold in named if (".synthetic." in name) == report.made_up]
@@ -40,7 +39,7 @@ def alarms_without_hold(store: Store, report: DriftReport) -> list[DriftFinding]
     if any(DAILY in hold.origins for hold in holds_of_this_fall(store)):
         subjects.add("replay")
     return [
-        alarm for alarm in grave if alarm.origin not in origins and alarm.subject not in subjects
+        alarm for alarm in critical if alarm.origin not in origins and alarm.subject not in subjects
     ]
 
 
@@ -48,7 +47,8 @@ def holds_of_this_fall(store: Store) -> list[HoldRecord]:
     """Returns the holds for a fall of the replay since a daily replay last held."""
     since = last_held_at(store)
     placed = Ledger(store).placed_holds.values()
-    return [hold for hold in placed if "replay" in hold.alarms and not (since and hold.at < since)]
+    for_replay = [hold for hold in placed if "replay" in hold.alarms]
+    return [hold for hold in for_replay if since is None or hold.at >= since]
 
 
 def place_daily_hold(store: Store, week: str, name: str, reason: str) -> None:
@@ -67,16 +67,18 @@ def place_daily_hold(store: Store, week: str, name: str, reason: str) -> None:
 def place_hold(
     store: Store, report: DriftReport, alarms: Sequence[DriftFinding], number: int
 ) -> None:
-    """Set the week's hold of this number. Of two runs at once, only one sets it."""
+    """Sets the week's hold of this number. Of two runs at once, only one sets it."""
     decided = decisions(store)
     flagged = tuple(ref_of(report.week, id) for id in report.flagged)
+    # Reviews from before the alarm would end the hold unseen, so it then needs a release.
+    if all(ref in decided for ref in flagged):
+        flagged = ()
     prefix = "SYNTHETIC executions: " if report.made_up else ""
     placed = HoldRecord(
         week=report.week,
         reason=prefix + alarms[0].message,
         at=datetime.now(UTC),
-        # Reviews from before the alarm would end the hold unseen, so it then needs a release.
-        flagged=() if all(ref in decided for ref in flagged) else flagged,
+        flagged=flagged,
         alarms=tuple(dict.fromkeys(alarm.subject for alarm in alarms)),
         origins=tuple(dict.fromkeys(alarm.origin for alarm in alarms if alarm.origin)),
         can_be_confirmed=True,
@@ -85,7 +87,7 @@ def place_hold(
 
 
 def release(store: Store, by: str, reason: str, week: str | None = None) -> list[Hold]:
-    """Release the active hold. Where several weeks have one, `week` says which."""
+    """Releases the active hold. Where several weeks have one, `week` says which."""
     if not by.strip() or not reason.strip():
         cause = "releasing a hold needs a person's name and a reason."
         raise InputError(cause, 'Add --by "Your Name" --reason "why production may go on".')
@@ -93,9 +95,11 @@ def release(store: Store, by: str, reason: str, week: str | None = None) -> list
     weeks = sorted({hold.week for hold in active})
     if not active:
         raise InputError("there is no hold to release.")
-    if week not in weeks and (week or len(weeks) > 1):
-        cause = f"{week} has no hold." if week else f"{len(weeks)} weeks have a hold."
-        raise InputError(cause, f"Name one with --week: {', '.join(weeks)}.")
+    fix = f"Name one with --week: {', '.join(weeks)}."
+    if week and week not in weeks:
+        raise InputError(f"{week} has no hold.", fix)
+    if not week and len(weeks) > 1:
+        raise InputError(f"{len(weeks)} weeks have a hold.", fix)
     chosen = [hold for hold in active if week in (None, hold.week)]
     record = HoldRelease(by=person(by), reason=remark(reason), at=datetime.now(UTC))
     for hold in chosen:

@@ -1,8 +1,10 @@
 """The queue as a reviewer sees it."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from cleargate.ledger import Ledger
+from cleargate.ledger.holds import Hold
 from cleargate.model.record import Record
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import ReviewDecision, decisions
@@ -44,17 +46,21 @@ def promoted(store: Store) -> set[str]:
     return {ref for record in store.all(PROMOTIONS, Promoted) for ref in record.refs}
 
 
+def flagged_refs(holds: Iterable[Hold]) -> set[str]:
+    return {ref for hold in holds for ref in hold.flagged}
+
+
 def counts(store: Store) -> Counts:
     refs, decided = queue.queued(store), decisions(store)
-    flagged = {ref for hold in Ledger(store).holds for ref in hold.flagged}
-    against = {ref for ref, one in decided.items() if not one.agree}
+    flagged = flagged_refs(Ledger(store).holds)
+    disagreed = {ref for ref, decision in decided.items() if not decision.agree}
     return Counts(
         queued=len(refs),
         waiting=len(refs - decided.keys() - queue.pruned(store)),
         flagged=len(flagged - decided.keys()),
-        agreed=len(decided) - len(against),
-        disagreed=len(against),
-        to_promote=len(against - promoted(store) - queue.pruned(store)),
+        agreed=len(decided) - len(disagreed),
+        disagreed=len(disagreed),
+        to_promote=len(disagreed - promoted(store) - queue.pruned(store)),
     )
 
 
@@ -78,39 +84,40 @@ class Filter:
 def entries(
     store: Store, *, waiting: bool | None = True, week: str | None = None, limit: int | None = None
 ) -> list[QueueEntry]:
-    """The executions that wait for review; with `waiting=False` the reviewed, and with None all.
+    """Returns the executions that wait; with `waiting=False` the reviewed, and with None all.
 
     Those that a hold waits for come first, then the newest week. Within a week the order is that of
     a hash, so a reviewer who stops halfway has still seen a fair part of the random share.
     """
     decided, done = decisions(store), promoted(store)
-    known = Ledger(store).holds
-    flagged = {ref for hold in known for ref in hold.flagged}
-    urgent = {ref for hold in known if hold.active for ref in hold.flagged}
-    refs = [
-        ref
-        for ref in queue.queued(store) - (queue.pruned(store) - decided.keys())
-        if waiting in (None, ref not in decided) and week in (None, queue.week_of_ref(ref))
-    ]
+    holds = Ledger(store).holds
+    flagged = flagged_refs(holds)
+    urgent = flagged_refs(hold for hold in holds if hold.active)
+    queued = queue.queued(store)
+    unreviewable = queue.pruned(store) - decided.keys()
+    refs = list(queued - unreviewable)
+    if waiting is not None:
+        refs = [ref for ref in refs if (ref not in decided) == waiting]
+    if week is not None:
+        refs = [ref for ref in refs if queue.week_of_ref(ref) == week]
     refs = sorted(refs, key=lambda ref: (ref in urgent, ref), reverse=True)[:limit]
     items = queue.load(store, refs)
     return [QueueEntry(items[ref], decided.get(ref), ref in flagged, ref in done) for ref in refs]
 
 
 def decided_entries(store: Store, start: int, most: int) -> list[QueueEntry]:
-    """A page of the reviewed executions, the latest decision first."""
+    """Returns a page of the reviewed executions, the latest decision first."""
     decided, done = decisions(store), promoted(store)
-    flagged = {ref for hold in Ledger(store).holds for ref in hold.flagged}
+    flagged = flagged_refs(Ledger(store).holds)
     refs = sorted(decided, key=lambda ref: decided[ref].at, reverse=True)[start : start + most]
     items = queue.load(store, refs)
     return [QueueEntry(items[ref], decided[ref], ref in flagged, ref in done) for ref in refs]
 
 
 def entry(store: Store, name: str) -> QueueEntry:
-    """The queue's entry with this ref or execution id."""
+    """Returns the queue's entry with this ref or execution id."""
     [ref] = queue.find(store, [name])
     decided = decisions(store)
-    flagged = any(ref in hold.flagged for hold in Ledger(store).holds)
-    return QueueEntry(
-        queue.load(store, [ref])[ref], decided.get(ref), flagged, ref in promoted(store)
-    )
+    is_flagged = ref in flagged_refs(Ledger(store).holds)
+    execution = queue.load(store, [ref])[ref]
+    return QueueEntry(execution, decided.get(ref), is_flagged, ref in promoted(store))

@@ -56,36 +56,50 @@ _NOTHING = frozenset(("", "n/a", "null", "none", "nan", "unknown", "-", "--"))
 
 
 def stand_in(column: str, value: str) -> str:
-    """What takes the place of a personal column's whole value."""
+    """Returns what takes the place of a personal column's whole value."""
     return EMAIL if _EMAIL.fullmatch(value.strip()) else f"[{key(column)}]"
 
 
 def mask(value: Any, personal: Mapping[str, str]) -> Any:
-    """The value without personal columns' values, e-mail addresses, phone numbers or keys."""
+    """Returns the value with no personal column's value, e-mail address, phone number or key."""
     if isinstance(value, dict):
-        return {mask(name, personal): mask(one, personal) for name, one in value.items()}
+        return {mask(name, personal): mask(inner, personal) for name, inner in value.items()}
     if isinstance(value, list):
-        return [mask(one, personal) for one in value]
-    if not isinstance(value, str):
-        digits = str(value).removesuffix(".0")
-        numbers = (re.sub(r"\D", "", one).lstrip("0") for one in personal.values())
-        return type(value)() if len(digits) >= _FEWEST_DIGITS and digits in numbers else value
-    known = sorted(_patterns(personal), key=lambda one: -len(one[0]))
+        return [mask(inner, personal) for inner in value]
+    if isinstance(value, str):
+        return _masked_text(value, personal)
+    digits = str(value).removesuffix(".0")
+    personal_numbers = (re.sub(r"\D", "", cell).lstrip("0") for cell in personal.values())
+    if len(digits) >= _FEWEST_DIGITS and digits in personal_numbers:
+        return type(value)()
+    return value
+
+
+def _masked_text(text: str, personal: Mapping[str, str]) -> str:
+    longest_first = sorted(_patterns(personal), key=lambda pair: -len(pair[0]))
+    replacements = [(_EMAIL.pattern, EMAIL), *longest_first]
+
+    def replacement(match: re.Match[str]) -> str:
+        group = match.lastindex or 1
+        return replacements[group - 1][1]
+
     # One pass, so that a stand-in is never masked again by a value that is also a word in it.
-    anything = "|".join([f"({_EMAIL.pattern})", *(f"({pattern})" for pattern, _ in known)])
-    stand_ins = [EMAIL, *(instead for _, instead in known)]
-    text = re.sub(anything, lambda m: stand_ins[(m.lastindex or 1) - 1], redact(value), flags=re.I)
-    return _DIGITS.sub(_number, _without_ibans(text))
+    anything = "|".join(f"({pattern})" for pattern, _ in replacements)
+    text = re.sub(anything, replacement, redact(text), flags=re.I)
+    return _DIGITS.sub(_masked_number, _without_ibans(text))
 
 
 def unmasked_parts(text: str, personal: Mapping[str, str]) -> list[str]:
-    """The stretches of the text that masking leaves as they are."""
+    """Returns the stretches of the text that masking leaves as they are."""
     masked = mask(text, personal)
-    parts = [text] if masked == text else re.split(rf"\[[^\[\]]*\]|{re.escape(EMAIL)}", masked)
+    if masked == text:
+        return [text]
+    parts = re.split(rf"\[[^\[\]]*\]|{re.escape(EMAIL)}", masked)
     return [part for part in parts if part in text]
 
 
 def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
+    """Yields a pattern for each way to write a personal value, with its stand-in."""
     for column, value in personal.items():
         value = unicodedata.normalize("NFC", value.strip())
         if value.lower() in _NOTHING:
@@ -103,22 +117,30 @@ def _patterns(personal: Mapping[str, str]) -> Iterator[tuple[str, str]]:
 
 
 def _name_parts(name: str, *, any_case: bool) -> Iterator[str]:
-    """People sign with one part of their name. "Do" is one, but "do" is a word."""
+    """Yields a pattern for each part of a name, as people sign with just one.
+
+    A part that is also a short word needs its capital: "Do" is a name, but "do" is not.
+    """
     for word in re.findall(r"[^\W\d_]+", name):
-        if len(word) > 1 or word.lower() == word.upper():  # one Chinese character is no initial
-            loose = any_case and not _SHORT_WORD.fullmatch(word.lower())
-            for form in _forms(word):
+        is_initial = len(word) == 1 and word.lower() != word.upper()  # no Chinese character is
+        if is_initial:
+            continue
+        needs_capital = not any_case or _SHORT_WORD.fullmatch(word.lower())
+        for form in _forms(word):
+            if needs_capital:
                 cased = "|".join(map(re.escape, (form.capitalize(), form.upper())))
-                yield _whole(re.escape(form) if loose else f"(?-i:{cased})")
+                yield _whole(f"(?-i:{cased})")
+            else:
+                yield _whole(re.escape(form))
 
 
 def _forms(text: str) -> set[str]:
-    """The text as it is, and with each accent as a character of its own."""
+    """Returns the text as it is, and with each accent as a character of its own."""
     return {text, unicodedata.normalize("NFD", text)}
 
 
 def _whole(pattern: str) -> str:
-    """The pattern as a whole word. Only Latin letters bound it: Chinese has no spaces."""
+    """Returns the pattern as a whole word. Only Latin letters bound it: Chinese has no spaces."""
     letter = "[0-9A-Za-zÀ-ɏ]"
     return f"(?<!{letter}){pattern}(?!{letter})"
 
@@ -126,7 +148,9 @@ def _whole(pattern: str) -> str:
 def _without_ibans(text: str) -> str:
     parts, done = [], 0
     for start in _IBAN_START.finditer(text):
-        if start.start() >= done and (end := _end_of_iban(text, start.start())):
+        if start.start() < done:
+            continue
+        if end := _end_of_iban(text, start.start()):
             parts += [text[done : start.start()], IBAN]
             done = end
     return "".join([*parts, text[done:]])
@@ -135,7 +159,10 @@ def _without_ibans(text: str) -> str:
 def _end_of_iban(text: str, start: int) -> int | None:
     """Returns the end of the first groups from `start` that have an IBAN's check digits."""
     compact, end = "", start
-    while len(compact) <= _IBAN_LENGTHS[-1] and (group := _IBAN_GROUP.match(text, end)):
+    while len(compact) <= _IBAN_LENGTHS[-1]:
+        group = _IBAN_GROUP.match(text, end)
+        if group is None:
+            break
         compact, end = compact + group[0].lstrip(" \u00a0-"), group.end()
         if len(compact) in _IBAN_LENGTHS:
             digits = "".join(str(int(letter, 36)) for letter in compact[4:] + compact[:4])
@@ -145,7 +172,7 @@ def _end_of_iban(text: str, start: int) -> int | None:
 
 
 def _is_card(number: str) -> bool:
-    """Whether it is grouped as a card's number is, or has such a length, start and check digit."""
+    """Returns whether it has a card's length and start, and its check digit or its grouping."""
     digits = re.sub(r"\D", "", number)
     if not (14 <= len(digits) <= 19 and number[0] in "23456"):
         return False
@@ -165,13 +192,16 @@ def _stand_in_for(number: str, before: str) -> str:
     return PHONE if may_be_phone and length <= _LONGEST_PHONE else NUMBER
 
 
-def _number(found: re.Match[str]) -> str:
-    """A long number's stand-in. One that is named as an order's, or the like, stays."""
-    number, before = found[0].lstrip("("), found.string[max(0, found.start() - 40) : found.start()]
+def _masked_number(match: re.Match[str]) -> str:
+    """Returns a long number's stand-in. One that is named as an order's, or the like, stays."""
+    written = match[0]
+    number = written.lstrip("(")
+    before = match.string[max(0, match.start() - 40) : match.start()]
     looks_personal = (
         _PHONE_SHAPE.fullmatch(number) or _SSN_SHAPE.fullmatch(number) or _is_card(number)
     )
     if _NO_PHONE.fullmatch(number) or (_OF_A_THING.search(before) and not looks_personal):
-        return found[0]
+        return written
     instead = _stand_in_for(number, before)
-    return f"({instead}" if found[0].count("(") > found[0].count(")") else instead
+    opens_bracket = written.count("(") > written.count(")")
+    return f"({instead}" if opens_bracket else instead

@@ -9,11 +9,11 @@ from typing import Any
 
 from cleargate.errors import InputError, suggest
 from cleargate.files.cells import key
+from cleargate.files.dotted import MISSING, WHOLE, field_of
 from cleargate.model.answer import Answer
 from cleargate.monitor.drift.history import latest_report
 from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.suite.checks.check import Check, CheckContext
-from cleargate.suite.checks.matchers import MISSING, WHOLE, field_of
 from cleargate.suite.checks.parse import Violation, as_value, parse_json
 from cleargate.suite.load import Suite
 
@@ -33,34 +33,44 @@ class Paths:
     def name(self) -> str | None:
         """Routing's field, or else the log's column. None if the answers are free text."""
         spec = self.suite.spec
-        return spec.routing.path if spec.routing else spec.drift.path if spec.drift else None
+        if spec.routing:
+            return spec.routing.path
+        return spec.drift.path if spec.drift else None
 
-    def judges_answer(self, item: QueuedExecution) -> bool:
-        """Whether a reviewer may call the answer bad, with no right path."""
-        return self.name is None or (bool(item.output) and not self.suite.spec.routing)
+    def judges_answer(self, execution: QueuedExecution) -> bool:
+        """Returns whether a reviewer may call the answer bad, with no right path."""
+        return self.name is None or (bool(execution.output) and not self.suite.spec.routing)
 
     @cached_property
     def listed(self) -> tuple[str, ...]:
         """The contract's paths and the fallback; none, if the contract does not list them."""
-        routing = self.suite.spec.routing
-        paths = list(self._choices(self._contract_field)) if self._contract_field else []
-        return tuple(dict.fromkeys([*paths, routing.fallback] if paths and routing else paths))
+        if not self._contract_field:
+            return ()
+        paths, routing = list(self._choices(self._contract_field)), self.suite.spec.routing
+        if paths and routing:
+            paths.append(routing.fallback)
+        return tuple(dict.fromkeys(paths))
 
     @cached_property
     def seen(self) -> tuple[str, ...]:
         """The paths that the fixtures expect, and those that production took of late."""
         routing, report = self.suite.spec.routing, latest_report(self.suite.store)
         paths = [path for fixture in self.suite.cases_if_any for path in fixture.paths]
-        paths += [routing.fallback] if routing else []
-        paths += [path for week in (report.history if report else ()) for path in week.paths]
-        return tuple(dict.fromkeys(filter(None, paths)))
+        if routing:
+            paths.append(routing.fallback)
+        if report:
+            paths += [path for week in report.history for path in week.paths]
+        return tuple(dict.fromkeys(path for path in paths if path))
 
     def spelt(self, typed: str, also: Sequence[str], *, new: bool) -> str:
-        """The path as the suite spells it. `also` are further known ones; `new` insists."""
+        """Returns the path as the suite spells it.
+
+        `also` are further known paths. `new` insists on one that looks like a slip.
+        """
         if self.name is None:
             fix = "Leave out the path, and say in the note what is wrong."
             raise InputError("this suite's answers take no path.", fix)
-        known = {key(one): one for one in reversed(self.listed or (*self.seen, *also))}
+        known = {key(path): path for path in reversed(self.listed or (*self.seen, *also))}
         if key(typed) in known:
             return known[key(typed)]
         if self.listed:
@@ -75,46 +85,57 @@ class Paths:
             )
         return typed
 
-    def expecting(self, item: QueuedExecution, right: str) -> dict[str, Any]:
-        """A fixture's `expect` for the right path. The log's column may be no output field."""
-        field = self._contract_field or self._field_listing(item.path, right)
-        if field and (choices := self._choices(field)):
-            return {field: next((v for k, v in choices.items() if key(k) == key(right)), right)}
-        if field and self.suite.spec.routing:
-            return {field: self._however_spelt(item, field, right) or right}
-        field, right = (field, right) if field else self._field_in_use(item, right)
+    def expecting(self, execution: QueuedExecution, right: str) -> dict[str, Any]:
+        """Returns a fixture's `expect` for the right path.
+
+        The log's column need not be a field of the answer, so the field has to be found.
+        """
+        field = self._contract_field or self._field_listing(execution.path, right)
+        if not field:
+            field, right = self._field_in_use(execution, right)
+        elif choices := self._choices(field):
+            matching = (value for text, value in choices.items() if key(text) == key(right))
+            return {field: next(matching, right)}
+        elif self.suite.spec.routing:
+            return {field: self._matcher(execution, field, right)}
         contract = self.suite.output_contract
         types = contract.types(field) if contract else set()
-        values = [one for one in _values(right) if not types or types & _TYPES[type(one)]]
+        values = [value for value in _values(right) if not types or types & _TYPES[type(value)]]
         if not values:
             cause = f"output_contract does not let {field} be {right!r}, so no answer could pass."
             raise InputError(cause, "Change the review, or write this fixture yourself.")
         if values == [right]:
-            return {field: self._however_spelt(item, field, right) or right}
-        return {field: values[0] if len(values) == 1 else {"one_of": values}}
+            return {field: self._matcher(execution, field, right)}
+        if len(values) == 1:
+            return {field: values[0]}
+        return {field: {"one_of": values}}
 
-    def _however_spelt(self, item: QueuedExecution, field: str, right: str) -> dict[str, str]:
-        """A matcher for any spelling of the path, unless it is known how answers spell it.
+    def _matcher(self, execution: QueuedExecution, field: str, right: str) -> str | dict[str, str]:
+        """Returns the path if it is known how answers spell it, or else a pattern for any spelling.
 
         Drift counts `Tree Care` as `tree_care`, and a fixture that expects that could never pass.
         """
         routing = self.suite.spec.routing
         fallback = routing.fallback if routing else None
         if not _is_label(right) or right == fallback:
-            return {}
-        labels = set(filter(_is_label, (right, item.path, *self.seen[:20]))) - {fallback or ""}
+            return right
+        labels = set(filter(_is_label, (right, execution.path, *self.seen[:20]))) - {fallback or ""}
         given = [path for fixture in self.suite.cases_if_any for path in fixture.paths]
-        given.append(str(field_of(as_value(item.output), field)))
-        checks = (check for name, check in self._probes() if name == field)
-        if labels & set(given) or any(_expects(c, field, one) for c in checks for one in labels):
-            return {}
+        given.append(str(field_of(as_value(execution.output), field)))
+        if labels.intersection(given):
+            return right
+        for name, check in self._probes():
+            if name == field and any(_expects(check, field, label) for label in labels):
+                return right
         words = (re.escape(word).replace(r"\.", r"\s*\.\s*") for word in right.split("_"))
         return {"pattern": "(?i)^" + r"[\s_–—-]+".join(words) + r"\.?$"}
 
     @cached_property
     def _field_names(self) -> list[str]:
         """What an answer's field may be called, if the log's column is named after it."""
-        names = [self.name, self.name.rpartition(".")[2]] if self.name else []
+        if not self.name:
+            return []
+        names = [self.name, self.name.rpartition(".")[2]]
         return list(dict.fromkeys([*names, *map(key, names)]))
 
     @cached_property
@@ -122,61 +143,68 @@ class Paths:
         contract = self.suite.output_contract
         if self.suite.spec.routing:
             return self.name
-        if contract and self.name and self._choices(WHOLE):
+        if not contract:
+            return None
+        if self.name and self._choices(WHOLE):
             return WHOLE
-        return next((name for name in self._field_names if contract and contract.field(name)), None)
+        return next((name for name in self._field_names if contract.field(name)), None)
 
     def _choices(self, field: str) -> dict[str, Any]:
-        """The values that the contract lists for the field, by their text."""
+        """Returns the values that the contract lists for the field, by their text."""
         contract = self.suite.output_contract
-        schema = (
-            {} if not contract else contract.schema if field == WHOLE else contract.field(field)
-        )
-        return {str(one): one for one in schema.get("enum", ()) if one is not None}
+        if not contract:
+            return {}
+        schema = contract.schema if field == WHOLE else contract.field(field)
+        return {str(value): value for value in schema.get("enum", ()) if value is not None}
 
     def _field_listing(self, *paths: str) -> str | None:
-        """The one field of the contract that lists all these paths."""
+        """Returns the one field of the contract that lists all these paths."""
         contract, wanted = self.suite.output_contract, {key(path) for path in paths if path}
         names = contract.names if contract else []
-        found = [name for name in names if wanted <= set(map(key, self._choices(name)))]
-        return found[0] if len(found) == 1 else None
+        fields = [name for name in names if wanted <= set(map(key, self._choices(name)))]
+        return fields[0] if len(fields) == 1 else None
 
-    def _field_in_use(self, item: QueuedExecution, right: str) -> tuple[str, str]:
-        """Where fixtures or the logged answer have a path, and `right` as they spell it."""
+    def _field_in_use(self, execution: QueuedExecution, right: str) -> tuple[str, str]:
+        """Returns where fixtures or the logged answer have a path, and `right` as they spell it."""
         for field, check in self._probes():
             for spell in (str, key):
-                known = (spell(path) for path in (right, item.path, *self.seen[:20]) if path)
+                known = (spell(path) for path in (right, execution.path, *self.seen[:20]) if path)
                 if any(_expects(check, field, path) for path in known):
                     return field, spell(right)
-        logged, checked = as_value(item.output), {field for field, _ in self._probes(own=True)}
+        logged = as_value(execution.output)
+        checked = {check.name for check in self._checks() if check.kind == "expect"}
         for field in self._field_names:
             if field in checked or field_of(logged, field) is not MISSING:
                 return field, right
-        if item.output and key(item.output) == key(item.path):
+        if execution.output and key(execution.output) == key(execution.path):
             return WHOLE, right
         raise InputError(
             f"nothing shows that an answer holds {self.name!r}, so no answer could pass.",
             "Name the path's field in output_contract, or write this fixture yourself.",
         )
 
-    def _probes(self, *, own: bool = False) -> Iterator[tuple[str, Check]]:
-        """The fixtures' checks of fields, each with a field that it reads, or (not `own`) may."""
+    def _checks(self) -> list[Check]:
+        """Returns the first distinct checks of the fixtures."""
         cases = self.suite.cases_if_any
         checks = {id(check): check for fixture in cases for check in fixture.checks}
-        for check in list(checks.values())[:_MOST_CHECKS]:
+        return list(checks.values())[:_MOST_CHECKS]
+
+    def _probes(self) -> Iterator[tuple[str, Check]]:
+        """Yields the fixtures' checks of fields, each with a field that it reads or may read."""
+        for check in self._checks():
             if check.kind == "expect":
                 yield check.name, check
-            if check.kind in ("expect", "fields") and not own:
+            if check.kind in ("expect", "fields"):
                 yield from ((field, check) for field in (WHOLE, *self._field_names))
 
 
 def _is_label(path: str) -> bool:
-    """Whether the path is spelt as drift spells every path that the suite does not name."""
+    """Returns whether it is spelt as drift spells every path that the suite does not name."""
     return path.islower() and path == key(path)
 
 
 def _values(path: str) -> list[Any]:
-    """A log holds text, but an answer may give the path 2 or true as that value."""
+    """Returns what the path may be in an answer. A log holds text, even for 2 or true."""
     try:
         value = parse_json(path.lower(), lenient=False)
     except Violation:
@@ -185,7 +213,7 @@ def _values(path: str) -> list[Any]:
 
 
 def _expects(check: Check, field: str, path: str) -> bool:
-    """Whether the check wants just this path in the field, and not any text that mentions it."""
+    """Returns whether the check wants just this path in the field, and not any mention of it."""
 
     def passes(value: Any) -> bool:
         output = value if field == WHOLE else {field: value}

@@ -1,21 +1,25 @@
-"""Turns disagreements into regression fixtures: first a preview, then the writing."""
+"""Turns disagreements into regression fixtures: a preview, a person's edits, then the writing."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+import yaml
 from filelock import FileLock
 
 from cleargate.errors import CleargateError, InputError, place
 from cleargate.files.document import Document
-from cleargate.files.text import read_bytes, write_output
+from cleargate.files.text import read_bytes, read_text, write_output
 from cleargate.model.answer import Answer
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import new_id
 from cleargate.monitor.review import appending, queue
 from cleargate.monitor.review.decisions import ReviewDecision, decisions
-from cleargate.monitor.review.drafting import CHECK, Draft, draft, fixture_id
+from cleargate.monitor.review.drafting import CHECK, FixtureDraft, draft, fixture_id
 from cleargate.monitor.review.listing import PROMOTIONS, Promoted, promoted
 from cleargate.monitor.review.paths import Paths
 from cleargate.store import Store
@@ -23,14 +27,19 @@ from cleargate.suite.checks.check import CheckContext
 from cleargate.suite.checks.phrases import may_say
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.fixture_builder import FixtureBuilder
-from cleargate.suite.fixture_files import Found
+from cleargate.suite.fixture_files import RawFixture
 from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.kinds import make_target
+
+_EDITOR_HEADING = (
+    "# Change any text, then save and close. Remove an entry to leave its fixture out.\n"
+)
+_KEPT = "Nothing was added to the suite. Your text is kept in that file, to copy from."
 
 
 @dataclass(frozen=True)
 class Promotion:
-    drafts: tuple[Draft, ...]
+    drafts: tuple[FixtureDraft, ...]
     skipped: dict[str, str]
     """Why a disagreement cannot become a fixture, by ref."""
     file: Path
@@ -45,77 +54,87 @@ class Promotion:
 def preview(
     suite: Suite, names: Sequence[str] = (), edits: Mapping[str, Mapping[str, str]] | None = None
 ) -> Promotion:
-    """The fixtures that the named executions, or all new disagreements, would become.
+    """Returns the fixtures that the named executions, or all new disagreements, would become.
 
     It writes nothing. One whose fixture was taken out of the suite is promoted again only if it is
     named. `edits` has, by ref, texts that a person rewrote.
     """
-    store, decided = suite.store, decisions(suite.store)
-    have = {fixture.id: fixture for fixture in suite.fixtures}
+    store, decided, edits = suite.store, decisions(suite.store), edits or {}
+    by_id = {fixture.id: fixture for fixture in suite.fixtures}
     refs = list(dict.fromkeys(queue.find(store, names)))
     if not refs:
-        done = promoted(store)
-        refs = [ref for ref, one in decided.items() if not one.agree and ref not in done]
-        # A review that was changed after its promotion needs saying.
-        refs += [
-            ref
-            for ref in sorted(done & decided.keys())
-            if (one := have.get(fixture_id(ref))) and _contradicts(decided[ref], one)
-        ]
-    items = queue.load(store, refs)
-    inputs = {fingerprint(fixture.input): fixture for fixture in suite.fixtures} if refs else {}
-    target = make_target(suite) if refs else None
+        refs = _pending(store, decided, by_id)
+    executions = queue.load(store, refs)
+    by_input, target = {}, None
+    if refs:
+        by_input = {fingerprint(fixture.input): fixture for fixture in suite.fixtures}
+        target = make_target(suite)
     drafts, skipped, duplicates, paths = [], {}, [], Paths(suite)
     for ref in refs:
-        decision = decided.get(ref)
+        decision, twin = decided.get(ref), by_id.get(fixture_id(ref))
         try:
-            if decision and (twin := have.get(fixture_id(ref))):
-                raise _already("it is already the fixture", twin, decision)
+            if decision and twin:
+                raise _twin_error("it is already the fixture", twin, decision)
             if decision is None or decision.agree:
                 raise InputError("no review disagrees with it.")
-            made = draft(paths, items[ref], decision).edited((edits or {}).get(ref, {}))
-            fixture = _built(suite, made)
-            if twin := inputs.get(fingerprint(fixture.input)):
-                if twin.id in have and not _contradicts(decision, twin):
+            drafted = draft(paths, executions[ref], decision).edited(edits.get(ref, {}))
+            fixture = _built(suite, drafted)
+            if twin := by_input.get(fingerprint(fixture.input)):
+                if twin.id in by_id and not _contradicts(decision, twin):
                     duplicates.append(ref)
-                raise _already("its input is that of the fixture", twin, decision)
+                raise _twin_error("its input is that of the fixture", twin, decision)
             if target and not fixture.rejected:
                 target.prepare(fixture)
         except InputError as error:
             skipped[ref] = f"{error.cause} {error.fix}".strip()
         else:
-            inputs[fingerprint(fixture.input)] = fixture
-            drafts.append(made)
+            by_input[fingerprint(fixture.input)] = fixture
+            drafts.append(drafted)
     command = f"cleargate baseline {suite.argument} --new"
-    return Promotion(
-        tuple(drafts), skipped, *appending.destination(suite), command, tuple(duplicates)
-    )
+    file, listed = appending.destination(suite)
+    return Promotion(tuple(drafts), skipped, file, listed, command, tuple(duplicates))
+
+
+def _pending(
+    store: Store, decided: Mapping[str, ReviewDecision], fixtures: Mapping[str, Fixture]
+) -> list[str]:
+    """Returns the refs of new disagreements, then of reviews that changed after their promotion."""
+    done = promoted(store)
+    refs = [ref for ref, decision in decided.items() if not decision.agree and ref not in done]
+    # These cannot be promoted again, but the preview must say that their fixtures now disagree.
+    for ref in sorted(done & decided.keys()):
+        fixture = fixtures.get(fixture_id(ref))
+        if fixture and _contradicts(decided[ref], fixture):
+            refs.append(ref)
+    return refs
 
 
 def promote(suite: Suite, promotion: Promotion) -> list[str]:
-    """Write what was previewed, and give the new fixtures' ids. A failure changes no file."""
+    """Writes what was previewed, and returns the new fixtures' ids. A failure changes no file."""
     store = suite.store
     store.local.mkdir(parents=True, exist_ok=True)
     with FileLock(store.local / "promote.lock"):
         suite = load_suite(suite.path)  # the files may have changed while the preview was read
         before = {fixture.id: fixture.fingerprint for fixture in suite.fixtures}
-        drafts = [one for one in promotion.drafts if one.fixture["id"] not in before]
+        drafts = [drafted for drafted in promotion.drafts if drafted.fixture["id"] not in before]
         if not drafts:
             return []
-        added = {one.id: one.fingerprint for one in (_built(suite, each) for each in drafts)}
-        edits = appending.edits(suite, [one.fixture for one in drafts])
-        originals = {path: read_bytes(path) if path.exists() else None for path in edits}
+        built = (_built(suite, drafted) for drafted in drafts)
+        added = {fixture.id: fixture.fingerprint for fixture in built}
+        edits = appending.edits(suite, [drafted.fixture for drafted in drafts])
+        originals = {path: read_bytes(path) for path in edits if path.exists()}
         try:
             for path, content in edits.items():
                 _write(path, content)
             _require_only_added(suite, before | added, drafts)
-            store.put(PROMOTIONS, new_id(), Promoted(refs=tuple(one.ref for one in drafts)))
+            refs = tuple(drafted.ref for drafted in drafts)
+            store.put(PROMOTIONS, new_id(), Promoted(refs=refs))
         except BaseException:
-            for path, original in reversed(originals.items()):
-                if original is None:
+            for path in reversed(edits):
+                if path not in originals:
                     path.unlink(missing_ok=True)
-                elif read_bytes(path) != original:
-                    _write(path, original)
+                elif read_bytes(path) != originals[path]:
+                    _write(path, originals[path])
             raise
     with suppress(CleargateError):  # the fixtures are written, whatever is wrong with the others
         dismiss(store, preview(load_suite(suite.path)).duplicates)
@@ -128,29 +147,29 @@ def dismiss(store: Store, refs: Sequence[str]) -> None:
         store.put(PROMOTIONS, new_id(), Promoted(refs=new))
 
 
-def _built(suite: Suite, made: Draft) -> Fixture:
-    """The fixture as the suite would load it."""
+def _built(suite: Suite, drafted: FixtureDraft) -> Fixture:
+    """Returns the fixture as the suite would load it."""
     contract, routing = suite.output_contract, suite.spec.routing
     builder = FixtureBuilder(suite.spec, suite.folder, suite.input_contract, contract, suite.today)
-    [fixture] = builder.build([Found(made.fixture, Document(suite.path, None), ())])
+    [fixture] = builder.build([RawFixture(drafted.fixture, Document(suite.path, None), ())])
     if fixture.rejected and routing and fixture.paths != (routing.fallback,):
         raise InputError(
             f"its input breaks input_contract ({fixture.rejected}), so no prompt could pass it.",
             "Check drift.inputs and the contract, or write this fixture yourself.",
         )
-    if made.rules:
-        _require_both_outcomes(made, fixture)
+    if drafted.rules:
+        _require_both_outcomes(drafted, fixture)
     return fixture
 
 
-def _require_both_outcomes(made: Draft, fixture: Fixture) -> None:
-    """A fixture for a bad answer must fail on that answer, and let some other one pass."""
-    wanted, banned = made.rules["must say"], made.rules["must not say"]
+def _require_both_outcomes(drafted: FixtureDraft, fixture: Fixture) -> None:
+    """Refuses a fixture that would pass its bad answer, or that no answer could pass."""
+    wanted, banned = drafted.rules["must say"], drafted.rules["must not say"]
     if wanted and banned and may_say(wanted, banned):
         raise InputError("what it must say holds what it must not say.", "Change one of them.")
-    check = next(one for one in fixture.checks if one.name == CHECK)
-    contexts = [CheckContext(fixture.input, text, Answer(text)) for text in made.bad_answers]
-    if contexts and not any(check.test(one).passed is False for one in contexts):
+    check = next(check for check in fixture.checks if check.name == CHECK)
+    contexts = [CheckContext(fixture.input, text, Answer(text)) for text in drafted.bad_answers]
+    if contexts and not any(check.test(context).passed is False for context in contexts):
         fix = "For must say, give words that it lacks. For must not say, copy words from it."
         raise InputError("the bad answer would pass it.", fix)
 
@@ -161,7 +180,7 @@ def _contradicts(decision: ReviewDecision, twin: Fixture) -> bool:
     return decision.agree and twin.id == fixture_id(decision.ref)
 
 
-def _already(what: str, twin: Fixture, decision: ReviewDecision) -> InputError:
+def _twin_error(what: str, twin: Fixture, decision: ReviewDecision) -> InputError:
     if not _contradicts(decision, twin):
         return InputError(f"{what} {twin.id}.")
     says = decision.right_path or "that the answer was good"
@@ -176,15 +195,60 @@ def _write(path: Path, content: bytes) -> None:
         path.chmod(mode)
 
 
-def _require_only_added(suite: Suite, wanted: dict[str, str], drafts: Sequence[Draft]) -> None:
+def _require_only_added(
+    suite: Suite, wanted: dict[str, str], drafts: Sequence[FixtureDraft]
+) -> None:
     try:
-        found = {one.id: one.fingerprint for one in load_suite(suite.path).fixtures}
+        loaded = {fixture.id: fixture.fingerprint for fixture in load_suite(suite.path).fixtures}
     except CleargateError:
-        found = {}
-    if found != wanted:
+        loaded = {}
+    if loaded != wanted:
         path = place(appending.destination(suite)[0])
         raise InputError(
             f"nothing could be added to {path} as it is laid out, so it is as it was.",
             f"Put these in a new file, and add that to fixtures in {suite.path.name}:\n"
-            + "".join(appending.as_yaml(one.fixture) for one in drafts),
+            + "".join(appending.as_yaml(drafted.fixture) for drafted in drafts),
         )
+
+
+def edited_preview(suite: Suite, planned: Promotion) -> Promotion:
+    """Returns the promotion with the edits that a person makes in their editor.
+
+    If one of them cannot be used, none is.
+    """
+    suite.store.local.mkdir(parents=True, exist_ok=True)
+    path = suite.store.local / f"promote-{os.getpid()}.yaml"
+    entries = [appending.as_yaml({drafted.ref: drafted.free_text}) for drafted in planned.drafts]
+    write_output(path, "\n".join([_EDITOR_HEADING, *entries]).encode())
+    _open_editor(path)
+    edits = _read_edits(path)
+    if unknown := sorted(edits.keys() - {drafted.ref for drafted in planned.drafts}):
+        raise InputError(f"{unknown[0]!r} is not among the new fixtures.", _KEPT, path)
+    edited = replace(planned, drafts=(), skipped={})
+    if edits:
+        edited = preview(suite, list(edits), edits)
+    if edited.skipped:
+        ref, why = next(iter(edited.skipped.items()))
+        raise InputError(f"{ref}: {why}", _KEPT, path)
+    path.unlink()
+    return replace(edited, skipped=planned.skipped)
+
+
+def _open_editor(path: Path) -> None:
+    editor = os.environ.get("VISUAL") or os.environ.get("EDITOR") or "vi"
+    try:
+        subprocess.run([*shlex.split(editor), str(path)], check=True)
+    except (OSError, ValueError, subprocess.CalledProcessError):
+        cause = f"the editor {editor!r} did not start, or failed, so nothing was written."
+        raise InputError(cause, "Set EDITOR to an editor, such as nano.") from None
+
+
+def _read_edits(path: Path) -> dict[str, dict[str, str]]:
+    try:
+        entries = yaml.load(read_text(path), yaml.BaseLoader) or []  # every value stays text
+        edits = {ref: dict(texts) for entry in entries for ref, texts in entry.items()}
+        if all(isinstance(text, str) for texts in edits.values() for text in texts.values()):
+            return edits
+    except (yaml.YAMLError, AttributeError, TypeError, ValueError):
+        pass
+    raise InputError("this is no longer a YAML list of texts, as it was.", _KEPT, path)

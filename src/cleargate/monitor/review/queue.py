@@ -4,7 +4,7 @@ Each time a week adds to the queue it writes two records, however many execution
 copies, and then a small index. Counting the queue reads the indexes alone.
 """
 
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Literal
@@ -52,9 +52,11 @@ class QueuedExecution:
     @property
     def name(self) -> str:
         """What lists and pages call it: its id, or its ref if the id is personal."""
-        personal = filter(None, self.personal.values())
-        is_personal = any(f"{self.id}@".startswith(f"{value}@") for value in personal)
-        return self.ref if is_personal else self.id
+        for value in self.personal.values():
+            # A shadow run adds "@" and its version to the id.
+            if value and (self.id == value or self.id.startswith(f"{value}@")):
+                return self.ref
+        return self.id
 
 
 class Copies(Record):
@@ -83,7 +85,7 @@ class QueueBatch(Record):
 
 
 def ref_of(week: str, id: str) -> str:
-    """An execution's name in the queue: its week and a hash of its id."""
+    """Returns an execution's name in the queue: its week and a hash of its id."""
     return f"{week}-{sha256(id)[:12]}"
 
 
@@ -97,9 +99,9 @@ def batches(store: Store) -> list[QueueBatch]:
 
 def queued(store: Store) -> set[str]:
     """Returns the refs of all executions that were queued, and have not been replaced."""
-    found = batches(store)
-    replaced = {ref for batch in found for ref in batch.replaces}
-    return {ref for batch in found for ref in batch.refs} - replaced
+    indexes = batches(store)
+    replaced = {ref for batch in indexes for ref in batch.replaces}
+    return {ref for batch in indexes for ref in batch.refs} - replaced
 
 
 def pruned(store: Store) -> set[str]:
@@ -108,9 +110,9 @@ def pruned(store: Store) -> set[str]:
 
 
 def load(store: Store, refs: Collection[str]) -> dict[str, QueuedExecution]:
-    """These items, by ref. Only the weeks that hold one are read."""
+    """Returns these executions, by ref. Only the weeks that hold one are read."""
     wanted = set(refs)
-    found: dict[str, QueuedExecution] = {}
+    executions: dict[str, QueuedExecution] = {}
     for batch in batches(store):
         if not wanted.isdisjoint(batch.refs):
             data = store.get_bytes(COPIES, f"{batch.copies}.json")
@@ -120,19 +122,19 @@ def load(store: Store, refs: Collection[str]) -> dict[str, QueuedExecution]:
             # Older copies were stored as they came.
             text = redact_json(data.decode(errors="replace"), keep=("ref",))
             copies = store.parsed(text.encode(), COPIES, batch.copies, Copies)
-            found |= {item.ref: item for item in copies.items if item.ref in wanted}
-    return found
+            executions |= {item.ref: item for item in copies.items if item.ref in wanted}
+    return executions
 
 
 def find(store: Store, names: Iterable[str]) -> list[str]:
-    """The ref for each name, which is a ref or an execution's id."""
+    """Returns the ref for each name, which is a ref or an execution's id."""
     known = queued(store)
     weeks = sorted({week_of_ref(ref) for ref in known})
     return [resolve_ref(name, known, weeks) for name in names]
 
 
 def resolve_ref(name: str, known: Collection[str], weeks: Sequence[str]) -> str:
-    """The one known ref that a ref or an execution's id names."""
+    """Returns the one known ref that a ref or an execution's id names."""
     name = name.strip()
     as_ref = name[:9].upper() + name[9:].lower()
     if as_ref in known:
@@ -148,7 +150,7 @@ def resolve_ref(name: str, known: Collection[str], weeks: Sequence[str]) -> str:
 
 
 def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -> set[str]:
-    """Queue what is not yet queued, and give the refs of all that the week has queued.
+    """Queues what is not yet queued, and returns the refs of all that the week has queued.
 
     Late rows shift a sample a little. They add what the random share needs to stay random, and
     otherwise only top the week up to the sample's size.
@@ -157,17 +159,15 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
     random = tuple(ref for ref, pick in picks.items() if pick.why == "random")
     rows = round(len(random) / sample.probability) if random else 0
     while True:
-        earlier = [one for one in batches(store) if one.week == sample.week and not one.shadow]
+        earlier = [
+            batch for batch in batches(store) if batch.week == sample.week and not batch.shadow
+        ]
         alike = [batch for batch in earlier if batch.synthetic == synthetic]
         have = {ref for batch in alike for ref in batch.refs}
-        fresh = {ref: pick for ref, pick in picks.items() if ref not in have}
-        new = [r for r, p in fresh.items() if p.why == "random" or (flagged and p.flagged)]
-        room = max(0, len(picks) - len(have) - len(new))
-        near = [r for r, p in fresh.items() if p.why == "near_threshold"]
-        new += [ref for ref in near if not (flagged and picks[ref].flagged)][:room]
+        new = _refs_to_add(picks, have, flagged=flagged)
         if not new:
             return have
-        items = tuple(_item(ref, picks[ref]) for ref in new)
+        items = tuple(_copy_of(ref, picks[ref]) for ref in new)
         data = as_stored(items)
         name = f"{sample.week}.{sha256(data)[:16]}"
         store.put_bytes(COPIES, f"{name}.json", data.encode())
@@ -184,11 +184,27 @@ def enqueue(store: Store, sample: "Sample", *, flagged: bool, synthetic: bool) -
             return have | set(new)
 
 
+def _refs_to_add(
+    picks: Mapping[str, "SampledExecution"], have: Collection[str], *, flagged: bool
+) -> list[str]:
+    """Returns the picks that must be queued, then as many near the threshold as have room."""
+    needed, near = [], []
+    for ref, pick in picks.items():
+        if ref in have:
+            continue
+        if pick.why == "random" or (flagged and pick.flagged):
+            needed.append(ref)
+        elif pick.why == "near_threshold":
+            near.append(ref)
+    room = max(0, len(picks) - len(have) - len(needed))
+    return needed + near[:room]
+
+
 def as_stored(items: tuple[QueuedExecution, ...]) -> str:
-    """Returns the copies as JSON. A log can hold a key that an answer gave away."""
+    """Returns the copies as redacted JSON, as a log can hold a key that an answer gave away."""
     return redact_json(Copies.model_construct(items=items).model_dump_json(), keep=("ref",))
 
 
-def _item(ref: str, pick: "SampledExecution") -> QueuedExecution:
-    shared = (own.name for own in fields(QueuedExecution) if hasattr(pick, own.name))
+def _copy_of(ref: str, pick: "SampledExecution") -> QueuedExecution:
+    shared = (column.name for column in fields(QueuedExecution) if hasattr(pick, column.name))
     return QueuedExecution(ref, **{name: getattr(pick, name) for name in shared})

@@ -2,8 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import count
-from typing import NamedTuple
 
 from cleargate.model.fingerprint import sha256
 from cleargate.monitor.review import queue
@@ -12,32 +10,29 @@ from cleargate.monitor.review.queue import QueueBatch, QueuedExecution, ref_of
 from cleargate.store import Store
 
 
-class Shadowed(NamedTuple):
-    """A candidate."""
-
-    name: str
-    behaviour: str
-    """The key of its identity."""
-
-
 def enqueue_shadowed(
-    store: Store, week: str, candidate: Shadowed, items: Sequence[QueuedExecution]
+    store: Store, week: str, answers: Sequence[QueuedExecution], version: str, behaviour: str
 ) -> int:
-    """Returns how many of the items were not in the queue yet."""
-    batches = [batch for batch in queue.batches(store) if batch.shadow]
-    behaviours = {ref: batch.behaviour for batch in batches for ref in batch.refs}
+    """Returns how many of the answers were not in the queue yet.
+
+    `behaviour` is the key of the candidate's identity. What the same version answered before an
+    edit is replaced, unless it has been reviewed.
+    """
+    shadowed = [batch for batch in queue.batches(store) if batch.shadow]
+    behaviours = {ref: batch.behaviour for batch in shadowed for ref in batch.refs}
     listed = queue.load(store, behaviours.keys() & queue.queued(store))
-    own = {ref for ref, item in listed.items() if item.version == candidate.name}
-    current = {ref for ref in own if behaviours[ref] == candidate.behaviour}
-    outdated = own - current - decisions(store).keys()
+    of_version = {ref for ref, answer in listed.items() if answer.version == version}
+    current = {ref for ref in of_version if behaviours[ref] == behaviour}
+    outdated = of_version - current - decisions(store).keys()
+    taken = behaviours.keys() - current
     new = []
-    for item in items:
-        ids = (item.id if number == 1 else f"{item.id}-{number}" for number in count(1))
-        id = next(
-            id for id in ids if ref_of(week, id) in current or ref_of(week, id) not in behaviours
-        )
+    for answer in answers:
+        id, number = answer.id, 1
+        while ref_of(week, id) in taken:
+            number += 1
+            id = f"{answer.id}-{number}"
         if ref_of(week, id) not in current:
-            new.append(replace(item, id=id, ref=ref_of(week, id)))
+            new.append(replace(answer, id=id, ref=ref_of(week, id)))
     if not (new or outdated):
         return 0
     data = queue.as_stored(tuple(new))
@@ -46,12 +41,12 @@ def enqueue_shadowed(
     batch = QueueBatch(
         week=week,
         synthetic=False,
-        refs=tuple(item.ref for item in new),
+        refs=tuple(answer.ref for answer in new),
         copies=name,
         rows=0,
         random=(),
         shadow=True,
-        behaviour=candidate.behaviour,
+        behaviour=behaviour,
         replaces=tuple(sorted(outdated)),
     )
     store.put(queue.BATCHES, name, batch)

@@ -8,7 +8,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from cleargate.errors import InputError, place, suggest
-from cleargate.files.table import Table, key, read_table
+from cleargate.files.cells import key
+from cleargate.files.table import TableFile, read_table
 from cleargate.files.text import write_output
 from cleargate.model.text import plural, visible
 from cleargate.monitor.review import queue
@@ -37,21 +38,25 @@ _FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
 @dataclass(frozen=True)
-class Imported:
+class ImportedSheet:
     recorded: tuple[ReviewDecision, ...]
     unchanged: int
     blank: int
 
 
 def columns_to_fill(paths: Paths, entries: Sequence[QueueEntry]) -> list[str]:
-    phrases = PHRASES if any(paths.judges_answer(one.item) for one in entries) else ()
-    return [name for name in (*ANSWERS, *phrases) if paths.name or name != "right_path"]
+    columns: list[str] = list(ANSWERS)
+    if not paths.name:
+        columns.remove("right_path")
+    if any(paths.judges_answer(entry.item) for entry in entries):
+        columns += PHRASES
+    return columns
 
 
 def export_sheet(
     entries: Sequence[QueueEntry], path: Path, to_fill: Sequence[str] = ANSWERS
 ) -> None:
-    """Write the entries to a new file. An existing one may hold reviews, so it is refused."""
+    """Writes the entries to a new file. An existing one may hold reviews, so it is refused."""
     if path.suffix.lower() not in _SEPARATORS:
         fix = "End the name in .csv or .tsv. A spreadsheet opens it, and may save it as XLSX."
         raise InputError("a sheet is written as CSV or TSV.", fix, path)
@@ -59,7 +64,9 @@ def export_sheet(
         fix = "Import it and remove it, or choose another name."
         raise InputError("the file exists, and may hold reviews.", fix, path)
     rows = [_row(entry) for entry in entries]
-    unshown = {*ANSWERS, *PHRASES, *(() if "right_path" in to_fill else ("path", "confidence"))}
+    unshown = {*ANSWERS, *PHRASES}
+    if "right_path" not in to_fill:
+        unshown |= {"path", "confidence"}
     shown = dict.fromkeys(name for row in rows for name in row if name not in unshown)
     text = io.StringIO()
     writer = csv.DictWriter(
@@ -75,22 +82,23 @@ def export_sheet(
 
 
 def _row(entry: QueueEntry) -> dict[str, str]:
-    item, made = entry.item, entry.decision
+    item, decision = entry.item, entry.decision
     row = {"ref": item.ref, "id": item.name, "why": entry.why, "version": item.version}
     row |= {
-        f"segment.{name}": one for name, one in item.segments.items() if name not in item.inputs
+        f"segment.{name}": value for name, value in item.segments.items() if name not in item.inputs
     }
-    row |= {f"input.{name}": one for name, one in item.inputs.items()}
+    row |= {f"input.{name}": value for name, value in item.inputs.items()}
     texts = {"live_path": item.live_path, "live_answer": item.live_output}
     texts |= {"answer": item.output, "violation": item.violation}
     row |= {name: text for name, text in texts.items() if text}
     row = {name: _fitted(cell) for name, cell in row.items()}
     row["path"] = item.path
     row["confidence"] = "" if item.confidence is None else f"{item.confidence:g}"
-    if made:
-        word, right = ("agree", "") if made.agree else ("disagree", made.right_path)
-        row |= dict(zip(ANSWERS, (word, right, made.note, made.by), strict=True))
-        row |= dict(zip(PHRASES, (made.must_say, made.must_not_say), strict=True))
+    if decision:
+        row["decision"] = "agree" if decision.agree else "disagree"
+        row["right_path"] = "" if decision.agree else decision.right_path
+        row |= {"note": decision.note, "by": decision.by}
+        row |= {"must_say": decision.must_say, "must_not_say": decision.must_not_say}
     return row
 
 
@@ -101,39 +109,40 @@ def _fitted(cell: str) -> str:
 
 
 def _disarmed(cell: str) -> str:
-    """The cell with an apostrophe before anything that a spreadsheet would run as a formula."""
+    """Returns the cell with an apostrophe before what a spreadsheet would run as a formula."""
     return f"'{cell}" if _FORMULA.match(cell) else cell
 
 
 def _as_written(cell: str) -> str:
+    """Returns the cell without the apostrophe that `_disarmed` added."""
     cell = cell.strip()
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
 def import_sheet(
     suite: Suite, path: Path, by: str = "", *, change: bool = False, new_path: bool = False
-) -> Imported:
-    """Record every filled row, or none. `by` signs the rows that have no name.
+) -> ImportedSheet:
+    """Records every filled row, or none. `by` signs the rows that have no name.
 
     Without `change`, a row may not alter a review: an old sheet would undo a newer one.
     """
     needed = ["ref", *columns_to_fill(Paths(suite), ())]
     rows = _rows(read_table(path, needed), needed)
     refs, faults = _refs(rows, queue.queued(suite.store))
-    items = queue.load(suite.store, refs.values())
+    executions = queue.load(suite.store, refs.values())
     made: dict[str, tuple[int, ReviewDecision]] = {}
-    with reviewing(suite) as desk:
+    with reviewing(suite) as checker:
         for line, ref in refs.items():
             try:
-                new = _decision(desk, rows[line], items[ref], by, new_path)
+                new = _decision(checker, rows[line], executions[ref], by, new_path)
                 if new is None:
                     continue
-                first, twin = made.setdefault(ref, (line, new))
+                first_line, twin = made.setdefault(ref, (line, new))
                 if not _same(twin, new):
                     raise InputError(
-                        f"line {first} reviews {ref} differently.", "Keep one of them."
+                        f"line {first_line} reviews {ref} differently.", "Keep one of them."
                     )
-                old = desk.decided.get(ref)
+                old = checker.decided.get(ref)
                 if old and not change and not _same(old, new):
                     cause = f"{old.by} has already reviewed {ref}, and this row differs."
                     raise InputError(cause, "Clear the row, or add --replace.")
@@ -141,16 +150,16 @@ def import_sheet(
                 faults[line] = error
         if faults:
             raise _refusal(path, faults)
-        fresh = [one for ref, (_, one) in made.items() if not _same(desk.decided.get(ref), one)]
+        fresh = [new for ref, (_, new) in made.items() if not _same(checker.decided.get(ref), new)]
         save_decisions(suite.store, fresh)
     blank = sum(not _filled(row) for row in rows.values())
-    return Imported(tuple(fresh), len(made) - len(fresh), blank)
+    return ImportedSheet(tuple(fresh), len(made) - len(fresh), blank)
 
 
 def _refs(
     rows: Mapping[int, Mapping[str, str]], known: set[str]
 ) -> tuple[dict[int, str], dict[int, InputError]]:
-    """By line: the execution that each row names, and why a filled row names none."""
+    """Returns, by line, the execution that each row names, and why a filled row names none."""
     weeks = sorted({queue.week_of_ref(ref) for ref in known})
     faults: dict[int, InputError] = {}
     refs = {}
@@ -166,8 +175,8 @@ def _refs(
     return refs, faults
 
 
-def _rows(table: Table, needed: Sequence[str]) -> dict[int, dict[str, str]]:
-    """Each row by its line. Every answer column must be there, or its answers would be lost."""
+def _rows(table: TableFile, needed: Sequence[str]) -> dict[int, dict[str, str]]:
+    """Returns each row by its line. A missing column is refused, as its answers would be lost."""
     names = [key(name) for name in table.header]
     for name in needed:
         if name not in names:
@@ -184,26 +193,29 @@ def _rows(table: Table, needed: Sequence[str]) -> dict[int, dict[str, str]]:
 
 
 def _filled(row: Mapping[str, str]) -> bool:
-    """Whether the row holds a review. People fill the name column down before they start."""
+    """Returns whether the row holds a review. A name is none: people fill it down beforehand."""
     return any(row[name] for name in (*ANSWERS, *PHRASES) if name != "by")
 
 
 def _decision(
-    desk: Reviewing, row: Mapping[str, str], item: QueuedExecution, by: str, new_path: bool
+    checker: Reviewing, row: Mapping[str, str], execution: QueuedExecution, by: str, new_path: bool
 ) -> ReviewDecision | None:
-    if row.get("path") and key(row["path"]) != key(item.path):
-        cause = f"the path is {row['path'][:80]!r}, but the execution took {item.path or 'none'}."
+    if row.get("path") and key(row["path"]) != key(execution.path):
+        cause = (
+            f"the path is {row['path'][:80]!r}, but the execution took {execution.path or 'none'}."
+        )
         raise InputError(cause, "Restore it, and put the right one in right_path.")
     if not _filled(row):
         return None
     agree = _WORDS.get(key(row["decision"]))
     if agree is None:
-        cause = f"the decision is {repr(row['decision'][:80]) if row['decision'] else 'blank'}."
-        raise InputError(
-            cause, "Write agree or disagree." if desk.paths.name else "Write good or bad."
-        )
+        given = repr(row["decision"][:80]) if row["decision"] else "blank"
+        fix = "Write agree or disagree." if checker.paths.name else "Write good or bad."
+        raise InputError(f"the decision is {given}.", fix)
     texts = {name: row[name] for name in ("right_path", "note", *PHRASES)}
-    return desk.decision_on(item, Review(agree, row["by"] or by, new_path=new_path, **texts))
+    return checker.decision_on(
+        execution, Review(agree, row["by"] or by, new_path=new_path, **texts)
+    )
 
 
 def _same(old: ReviewDecision | None, new: ReviewDecision) -> bool:
@@ -211,7 +223,7 @@ def _same(old: ReviewDecision | None, new: ReviewDecision) -> bool:
 
 
 def _refusal(path: Path, faults: Mapping[int, InputError]) -> InputError:
-    lines = [f"  line {line}: {one.cause} {one.fix}" for line, one in sorted(faults.items())]
+    lines = [f"  line {line}: {error.cause} {error.fix}" for line, error in sorted(faults.items())]
     if len(lines) > _MOST_FAULTS:
         lines[_MOST_FAULTS:] = [f"  and {len(lines) - _MOST_FAULTS:,} more"]
     count = plural(len(faults), "row")

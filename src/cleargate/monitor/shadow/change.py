@@ -8,10 +8,11 @@ from statistics import fmean, median
 from typing import Any
 from unicodedata import east_asian_width
 
+from cleargate.files.dotted import WHOLE
 from cleargate.model.answer import Draw
 from cleargate.model.embedding import Vector, similarity, unpack
 from cleargate.suite.checks.check import CheckContext, Grading, gradings
-from cleargate.suite.checks.matchers import WHOLE, is_number
+from cleargate.suite.checks.differences import is_number
 from cleargate.suite.checks.similar import Similar
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
@@ -25,7 +26,7 @@ _MOST_WOBBLE = 0.5  # a field that differs more often between two live draws is 
 
 
 @dataclass(frozen=True, slots=True)
-class Reading:
+class ComparableDraw:
     """One draw, reduced to what can be compared."""
 
     fields: Mapping[str, Any] = field(default_factory=dict)
@@ -47,28 +48,30 @@ class Comparer:
 
     fields: tuple[str, ...]
     graded: Mapping[str, Grading] = field(default_factory=dict)
-    needs: Callable[[str, str, Reading, Reading], bool] = lambda check, name, old, new: False
+    needs: Callable[[str, str, ComparableDraw, ComparableDraw], bool] = (
+        lambda check, name, old, new: False
+    )
     """Whether a check that the new answer fixed would fail again with the field's old value."""
 
-    def changed(self, old: Reading, new: Reading) -> bool:
-        """What a fix brings with it is no change."""
-        moved = [name for name, held in old.passed.items() if new.passed.get(name, held) != held]
-        if any(old.passed[name] for name in moved):
+    def changed(self, old: ComparableDraw, new: ComparableDraw) -> bool:
+        """Returns whether the new answer is a change. What a fix brings with it is none."""
+        flipped = [name for name, held in old.passed.items() if new.passed.get(name, held) != held]
+        if any(old.passed[name] for name in flipped):  # it broke a check; any other flip is a fix
             return True
         if not old.passed.get(CONTRACT, True):
             return False
         for name in self.fields:
             differs = old.fields.get(name) != new.fields.get(name)
-            if differs and not any(self.needs(check, name, old, new) for check in moved):
+            if differs and not any(self.needs(check, name, old, new) for check in flipped):
                 return True
         if any(self._mark_fell(name, mark, new) for name, mark in old.marks.items()):
             return True
-        return not moved and self._says_something_else(old, new)
+        return not flipped and self._says_something_else(old, new)
 
-    def _mark_fell(self, name: str, mark: float, new: Reading) -> bool:
+    def _mark_fell(self, name: str, mark: float, new: ComparableDraw) -> bool:
         return mark - new.marks.get(name, mark) > self.graded[name].collapse_at(mark)
 
-    def _says_something_else(self, old: Reading, new: Reading) -> bool:
+    def _says_something_else(self, old: ComparableDraw, new: ComparableDraw) -> bool:
         if any(new.matched.get(name, match) != match for name, match in old.matched.items()):
             return True
         # Rewording alone takes about one tolerance off the cosine.
@@ -88,137 +91,161 @@ class Reader:
     unwanted: frozenset[str]
     """The tagged checks that an answer to real traffic had better not match."""
 
-    def read(self, fixture: Fixture, draw: Draw) -> Reading:
-        known = {name: one.passed for name, one in draw.outcomes.items() if one.passed is not None}
+    def read(self, fixture: Fixture, draw: Draw) -> ComparableDraw:
+        results = {
+            name: outcome.passed
+            for name, outcome in draw.outcomes.items()
+            if outcome.passed is not None
+        }
         watched = self.tagged - self.unwanted
         if draw.violation is not None:
-            failed = [CONTRACT, *(name for name in known if name not in watched)]
-            return Reading(passed=dict.fromkeys(failed, False), draw=draw)
+            failed = [CONTRACT, *(name for name in results if name not in watched)]
+            return ComparableDraw(passed=dict.fromkeys(failed, False), draw=draw)
         context = self.grader.seen(fixture, draw.answer)[-1]
-        passed = {n: one != (n in self.unwanted) for n, one in known.items() if n not in watched}
-        marks = {n: one.mark for n, one in draw.outcomes.items() if n not in self.tagged}
-        return Reading(
-            _fields_of(context),
-            {CONTRACT: True, **passed},
-            {name: one for name, one in known.items() if name in watched},
-            {name: mark for name, mark in marks.items() if mark is not None},
-            dict(_meanings(fixture, context)),
-            draw,
-            context,
-        )
+        passed, matched = {CONTRACT: True}, {}
+        for name, result in results.items():
+            if name in watched:
+                matched[name] = result
+            elif name in self.unwanted:
+                passed[name] = not result
+            else:
+                passed[name] = result
+        marks = {
+            name: outcome.mark
+            for name, outcome in draw.outcomes.items()
+            if name not in self.tagged and outcome.mark is not None
+        }
+        fields, meanings = _fields_of(context), dict(_meanings(fixture, context))
+        return ComparableDraw(fields, passed, matched, marks, meanings, draw, context)
 
     def comparer(
-        self, fixtures: Sequence[Fixture], fields: Sequence[str], live: Sequence[Sequence[Reading]]
+        self,
+        fixtures: Sequence[Fixture],
+        fields: Sequence[str],
+        live: Sequence[Sequence[ComparableDraw]],
     ) -> Comparer:
-        """`fields` are the names that the suite chose, if any. `live` has two draws of each row."""
+        """Returns the comparer for these rows.
+
+        `fields` are the names that the suite chose, if any. `live` has two draws of each row.
+        """
         by_id = {fixture.id: fixture for fixture in fixtures}
 
-        def needs(check: str, name: str, old: Reading, new: Reading) -> bool:
+        def needs(check_name: str, name: str, old: ComparableDraw, new: ComparableDraw) -> bool:
             assert new.draw
             assert new.context
             assert old.context
             undone = _undone(name, old.context, new.context)
             fixture = by_id[new.draw.fixture]
+            checks = [check for check in fixture.checks if check.name == check_name]
             try:
-                held = all(one.test(undone).passed for one in fixture.checks if one.name == check)
+                held = all(check.test(undone).passed for check in checks)
             except Exception:  # a user's own check
                 return False
-            return held == (check in self.unwanted)
+            return held == (check_name in self.unwanted)
 
         graded = gradings(check for fixture in fixtures for check in fixture.checks)
-        return Comparer(self._compared(fields, live), graded, needs)
+        return Comparer(self._fields_to_compare(fields, live), graded, needs)
 
-    def _compared(
-        self, chosen: Sequence[str], live: Sequence[Sequence[Reading]]
+    def _fields_to_compare(
+        self, chosen: Sequence[str], live: Sequence[Sequence[ComparableDraw]]
     ) -> tuple[str, ...]:
         names = field_names(live)
         if chosen:
-            return tuple(name for name in names if any(is_under(name, one) for one in chosen))
+            return tuple(name for name in names if any(is_under(name, root) for root in chosen))
         if self.grader.routing:
             return (self.grader.routing.path,)
         return tuple(name for name in names if self.choices(name) or _is_exact(name, live))
 
     def choices(self, name: str) -> list[Any]:
-        """The values that the contract lists for a field, or for its items."""
-        if (contract := self.grader.contract) is None:
+        """Returns the values that the contract lists for a field, or for its items."""
+        contract = self.grader.contract
+        if contract is None:
             return []
         schema = contract.schema if name == WHOLE else contract.field(name)
-        items = schema.get("items")
-        return list((items if isinstance(items, dict) else schema).get("enum", ()))
+        if isinstance(schema.get("items"), dict):
+            schema = schema["items"]
+        return list(schema.get("enum", ()))
 
 
-def field_names(rows: Sequence[Sequence[Reading]]) -> list[str]:
-    return list(dict.fromkeys(name for row in rows for one in row for name in one.fields))
+def field_names(rows: Sequence[Sequence[ComparableDraw]]) -> list[str]:
+    return list(dict.fromkeys(name for row in rows for draw in row for name in draw.fields))
 
 
 def is_under(name: str, chosen: str) -> bool:
     return chosen == WHOLE or f"{name}.".startswith(f"{chosen}.")
 
 
-def is_steady(name: str, live: Sequence[Sequence[Reading]]) -> bool:
-    """Whether two draws of the live version mostly give this field the same value."""
-    usable = [(one.fields, other.fields) for one, other in live if one.fields and other.fields]
-    differ = [one.get(name) != other.get(name) for one, other in usable]
+def is_steady(name: str, live: Sequence[Sequence[ComparableDraw]]) -> bool:
+    """Returns whether two draws of the live version mostly give this field the same value."""
+    usable = [(first, second) for first, second in live if first.fields and second.fields]
+    differ = [first.fields.get(name) != second.fields.get(name) for first, second in usable]
     return not differ or fmean(differ) <= _MOST_WOBBLE
 
 
-def _is_exact(name: str, live: Sequence[Sequence[Reading]]) -> bool:
-    """Whether the field holds labels or facts: not prose, an id, or a confidence from 0 to 1."""
-    values = [value for row in live for one in row for value in one.fields.get(name, ())]
-    lengths = [_words(value) for value in values if isinstance(value, str) and value]
+def _is_exact(name: str, live: Sequence[Sequence[ComparableDraw]]) -> bool:
+    """Returns whether the field holds labels or facts: not prose, an id, or a confidence."""
+    values = [value for row in live for draw in row for value in draw.fields.get(name, ())]
+    lengths = [_word_count(value) for value in values if isinstance(value, str) and value]
     if lengths and median(lengths) > _LONGEST_LABEL:
         return False
     numbers = [value for value in values if is_number(value)]
-    if any(0 < one < 1 for one in numbers) and all(0 <= one <= 1 for one in numbers):
+    if any(0 < number < 1 for number in numbers) and all(0 <= number <= 1 for number in numbers):
         return False
     return is_steady(name, live)
 
 
-def _words(text: str) -> float:
-    """Chinese and Japanese have no spaces, and about two characters to a word."""
-    return len(text.split()) + sum(east_asian_width(one) == "W" for one in text[:100]) / 2
+def _word_count(text: str) -> float:
+    """Counts two characters of Chinese or Japanese as a word, as they have no spaces."""
+    wide = sum(east_asian_width(character) == "W" for character in text[:100])
+    return len(text.split()) + wide / 2
 
 
 def _fields_of(context: CheckContext) -> dict[str, tuple[Any, ...]]:
-    """Each field's values. The items of a list share a name, and their order does not count."""
-    found: dict[str, list[Any]] = defaultdict(list)
-    for name, value in _leaves(context.output, ""):
-        found[name or WHOLE] += value
-    found[TOOLS] += {call.name for call in context.answer.tool_calls}
-    for call in context.answer.tool_calls if context.answer.ends_in_call else ():
-        for name, value in _leaves(call.arguments, f"{TOOLS}.{call.name}"):
-            found[name] += value
-    return {name: tuple(sorted(values, key=json.dumps)) for name, values in found.items()}
+    """Returns each field's values. The items of a list share a name, and their order is lost."""
+    fields: dict[str, list[Any]] = defaultdict(list)
+    for name, values in _leaves(context.output, ""):
+        fields[name or WHOLE] += values
+    fields[TOOLS] += {call.name for call in context.answer.tool_calls}
+    if context.answer.ends_in_call:
+        for call in context.answer.tool_calls:
+            for name, values in _leaves(call.arguments, f"{TOOLS}.{call.name}"):
+                fields[name] += values
+    return {name: tuple(sorted(values, key=json.dumps)) for name, values in fields.items()}
 
 
 def _leaves(value: Any, name: str) -> Iterator[tuple[str, list[Any]]]:
     if isinstance(value, dict) and value:
-        for key, one in value.items():
-            yield from _leaves(one, f"{name}.{key}" if name else key)
+        for key, inner in value.items():
+            dotted = f"{name}.{key}" if name else key
+            yield from _leaves(inner, dotted)
     elif isinstance(value, list) and value:
-        for one in value:
-            yield from _leaves(one, name)
+        for inner in value:
+            yield from _leaves(inner, name)
     elif isinstance(value, dict | list):
         yield name, []
+    elif isinstance(value, str):
+        yield name, [" ".join(value.split())]
     else:
-        yield name, [" ".join(value.split()) if isinstance(value, str) else value]
+        yield name, [value]
 
 
 def _undone(name: str, old: CheckContext, new: CheckContext) -> CheckContext:
-    """The new answer, with the old one's value in this field."""
+    """Returns the new answer, with the old one's value in this field."""
     if is_under(name, TOOLS):
         return replace(new, answer=replace(new.answer, tool_calls=old.answer.tool_calls))
     if not (isinstance(old.output, dict) and isinstance(new.output, dict)):
         return old
     key = name if name in old.output else name.partition(".")[0]
-    output = {one: value for one, value in new.output.items() if one != key}
-    output |= {key: old.output[key]} if key in old.output else {}
+    output = {other: value for other, value in new.output.items() if other != key}
+    if key in old.output:
+        output[key] = old.output[key]
     return replace(new, output=output, answer=replace(new.answer, text=json.dumps(output)))
 
 
 def _meanings(fixture: Fixture, context: CheckContext) -> Iterator[tuple[str, Vector]]:
     for check in fixture.checks:
-        if isinstance(test := check.test, Similar) and test.spec.to_baseline:
+        test = check.test
+        if isinstance(test, Similar) and test.spec.to_baseline:
             reply = context.judge_replies.get(test.key(context))
             if reply and reply.text and reply.error is None:
                 yield check.name, unpack(reply.text)

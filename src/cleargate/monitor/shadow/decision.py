@@ -14,9 +14,8 @@ from typing import Literal
 
 import numpy as np
 
-from cleargate.gate.exact import STEPS, upper_tail
-from cleargate.gate.stats import Z_95, wilson
-from cleargate.monitor.shadow.change import CONTRACT, Comparer, Reading
+from cleargate.gate.stats import STEPS, Z_95, upper_tail, wilson
+from cleargate.monitor.shadow.change import CONTRACT, ComparableDraw, Comparer
 
 DRAWS = 2
 """Of each version, in one set."""
@@ -33,22 +32,22 @@ Splits = tuple[float, ...]
 class DrawSet:
     """Two draws of the live version on one row, then two of the candidate."""
 
-    readings: tuple[Reading, ...]
+    readings: tuple[ComparableDraw, ...]
     comparer: Comparer
 
     @cached_property
     def differs(self) -> list[list[bool]]:
         """Whether the draw of the second index is a change from that of the first."""
-        every, changed = self.readings, self.comparer.changed
-        return [[old is not new and changed(old, new) for new in every] for old in every]
+        readings, changed = self.readings, self.comparer.changed
+        return [[old is not new and changed(old, new) for new in readings] for old in readings]
 
     def across(self, a: int = 0, b: int = 1, c: int = 2, d: int = 3) -> float:
-        """How often the candidate's draws differ from the live version's."""
+        """Returns how often the candidate's draws, c and d, differ from the live ones, a and b."""
         differs = self.differs
         return (differs[a][c] + differs[a][d] + differs[b][c] + differs[b][d]) / 4
 
     def within(self, a: int = 0, b: int = 1) -> float:
-        """How often the live version's draws differ from each other."""
+        """Returns how often two draws of one version differ, by default the live version's."""
         return (self.differs[a][b] + self.differs[b][a]) / 2
 
 
@@ -57,7 +56,7 @@ Rows = Mapping[str, Sequence[DrawSet]]
 
 
 @dataclass(frozen=True)
-class Rules:
+class ShadowRules:
     allowance: float
     """The share of answers that may change."""
     false_block_rate: float = 0.01
@@ -67,7 +66,7 @@ class Rules:
 
 
 @dataclass(frozen=True)
-class Change:
+class ChangedShare:
     share: float
     """Of the answers that the live version would have repeated, the share that changed."""
     interval: tuple[float, float]
@@ -78,7 +77,7 @@ class Change:
 
 
 @dataclass(frozen=True)
-class Finding:
+class Worsening:
     """Something that got worse by more than is allowed. It blocks if it is beyond noise too."""
 
     kind: Literal["changed", "check", "mark", "unsafe"]
@@ -99,128 +98,145 @@ class _Question:
     statistic: Callable[[DrawSet], Splits]
 
 
-def change_of(sets: Sequence[DrawSet]) -> Change:
-    across, within = np.array([(one.across(), one.within()) for one in sets]).T
+def change_of(sets: Sequence[DrawSet]) -> ChangedShare:
+    across, within = np.array([(draw_set.across(), draw_set.within()) for draw_set in sets]).T
     differed, wobble = float(across.mean()), float(within.mean())
     if wobble == 1:
-        return Change(0.0, (0.0, 1.0), differed, wobble)
+        return ChangedShare(0.0, (0.0, 1.0), differed, wobble)
     share = (differed - wobble) / (1 - wobble)
     # The error of a ratio. Wilson's interval takes over where no row, or every row, has changed.
-    half = Z_95 * float((across - within - share * (1 - within)).std()) / (1 - wobble)
-    half /= sqrt(len(sets))
+    residuals = across - within - share * (1 - within)
+    margin = Z_95 * float(residuals.std()) / (1 - wobble) / sqrt(len(sets))
     low, high = wilson(max(0.0, share), len(sets))
-    interval = max(0.0, min(low, share - half)), min(1.0, max(high, share + half))
-    return Change(max(0.0, share), interval, differed, wobble)
+    interval = max(0.0, min(low, share - margin)), min(1.0, max(high, share + margin))
+    return ChangedShare(max(0.0, share), interval, differed, wobble)
 
 
 def means(sets: Sequence[DrawSet], kind: str, name: str) -> tuple[float | None, float | None]:
-    """Each version's mean, the live one's first, of an entry in `passed`, `matched` or `marks`."""
-    values = [[getattr(reading, kind).get(name) for reading in one.readings] for one in sets]
+    """Returns the live and the candidate's mean of an entry in `passed`, `matched` or `marks`."""
+    values = [_values(draw_set, kind, name) for draw_set in sets]
     live = _mean([value for four in values for value in four[:DRAWS]])
-    return live, _mean([value for four in values for value in four[DRAWS:]])
+    candidate = _mean([value for four in values for value in four[DRAWS:]])
+    return live, candidate
+
+
+def _values(draw_set: DrawSet, kind: str, name: str) -> list[float | None]:
+    return [getattr(reading, kind).get(name) for reading in draw_set.readings]
 
 
 def most_further_sets(rows: int) -> int:
-    """What the second look may draw, over all rows."""
+    """Returns how many sets the second look may draw, over all rows."""
     return min(max(rows // 2, 30), rows * _MOST_FURTHER_SETS)
 
 
-def second_look(rows: Rows, rules: Rules) -> dict[str, int]:
-    """How many further sets each row needs. None do, if the first sets leave no doubt."""
-    questions = _questions(rows, rules)
-    chances = [_chance_over(rows, one, {}) for one in questions]
-    if any(_blocks(rows, rules, *pair) for pair in zip(questions, chances, strict=True)):
+def second_look(rows: Rows, rules: ShadowRules) -> dict[str, int]:
+    """Returns how many further sets each row needs. None do, if the first sets leave no doubt."""
+    tested = [(question, _p_value(rows, question, {})) for question in _questions(rows, rules)]
+    if any(_blocks(rows, rules, question, p_value) for question, p_value in tested):
         return {}
     doubtful = (
-        _further(rows, one)
-        for one, chance in zip(questions, chances, strict=True)
-        if one.kind == "changed" or chance < _DOUBTFUL
+        _further(rows, question)
+        for question, p_value in tested
+        if question.kind == "changed" or p_value < _DOUBTFUL
     )
     wanted: dict[str, int] = {}
     for further in sorted(doubtful, key=len):
         both = wanted | {id: max(sets, wanted.get(id, 0)) for id, sets in further.items()}
-        wanted = both if sum(both.values()) <= most_further_sets(len(rows)) else wanted
+        if sum(both.values()) <= most_further_sets(len(rows)):
+            wanted = both
     return wanted
 
 
-def findings(rows: Rows, rules: Rules) -> list[Finding]:
-    """One for each thing that is past its allowance. Those that block come first."""
-    found = []
-    for one in _questions(rows, rules):
-        chance = _chance_over(rows, one, {})
+def findings(rows: Rows, rules: ShadowRules) -> list[Worsening]:
+    """Returns each thing that is past its allowance. Those that block come first."""
+    tested = []
+    for question in _questions(rows, rules):
+        p_value = _p_value(rows, question, {})
         if any(len(sets) > 1 for sets in rows.values()):
-            chance = min(chance, _chance_over(rows, one, _further(rows, one)))
-        blocks = _blocks(rows, rules, one, chance)
-        found.append(Finding(one.kind, one.name, one.allowance, chance, blocks))
-    surest = {(one.kind, one.name): one for one in sorted(found, key=lambda one: -one.p_value)}
-    return sorted(surest.values(), key=lambda one: (not one.blocks, one.name != CONTRACT, one.kind))
+            p_value = min(p_value, _p_value(rows, question, _further(rows, question)))
+        blocks = _blocks(rows, rules, question, p_value)
+        tested.append(Worsening(question.kind, question.name, question.allowance, p_value, blocks))
+    # Change is tested twice. The smaller p-value comes last, and so is the one that is kept.
+    tested.sort(key=lambda finding: -finding.p_value)
+    surest = {(finding.kind, finding.name): finding for finding in tested}
+    return sorted(
+        surest.values(),
+        key=lambda finding: (not finding.blocks, finding.name != CONTRACT, finding.kind),
+    )
 
 
-def failed_critical(rules: Rules, reading: Reading) -> list[str]:
+def failed_critical(rules: ShadowRules, reading: ComparableDraw) -> list[str]:
     """Returns the critical checks that an answer failed."""
     return sorted(name for name in rules.critical if reading.passed.get(name) is False)
 
 
-def _questions(rows: Rows, rules: Rules) -> list[_Question]:
-    """What is past its allowance in the first sets, and so has to be told from noise."""
+def _questions(rows: Rows, rules: ShadowRules) -> list[_Question]:
+    """Returns what is past its allowance in the first sets, and so has to be told from noise."""
     first = [sets[0] for sets in rows.values()]
-    graded = {name: one for name, one in first[0].comparer.graded.items() if one.gating}
+    graded = {name: grading for name, grading in first[0].comparer.graded.items() if grading.gating}
     # Half of the rate is for the two tests of change, and half for the checks and their marks.
     level = rules.false_block_rate / 2 / 2
-    each = level / (len(rules.checks) + len(graded))
+    check_level = level / (len(rules.checks) + len(graded))
     asked = []
     if change_of(first).share > rules.allowance + _ROUNDING:
-        statistics = (_beyond_own_wobble, _beyond_both_wobbles)
-        asked += [_Question("changed", "", rules.allowance, level / 2, one) for one in statistics]
+        for statistic in (_beyond_own_wobble, _beyond_both_wobbles):
+            asked.append(_Question("changed", "", rules.allowance, level / 2, statistic))
     for name, allowance in rules.checks.items():
         live, now = means(first, "passed", name)
         if live is not None and now is not None and live - now > allowance + _ROUNDING:
-            asked.append(_Question("check", name, allowance, each, _fall("passed", name)))
+            asked.append(_Question("check", name, allowance, check_level, _fall("passed", name)))
     for name, grading in graded.items():
         live, now = means(first, "marks", name)
         if live is not None and now is not None and live - now > grading.tolerance_at(live):
             tolerance = grading.tolerance_at(live)
-            asked.append(_Question("mark", name, tolerance, each, _fall("marks", name)))
+            asked.append(_Question("mark", name, tolerance, check_level, _fall("marks", name)))
     return asked
 
 
-def _blocks(rows: Rows, rules: Rules, question: _Question, chance: float) -> bool:
-    """A critical check needs no test, if the live version never failed it."""
+def _blocks(rows: Rows, rules: ShadowRules, question: _Question, p_value: float) -> bool:
+    """Returns whether it blocks. A critical check needs no test if no live draw failed it."""
     if question.kind == "check" and question.name in rules.critical:
-        every = [one for sets in rows.values() for one in sets]
-        if means(every, "passed", question.name)[0] == 1:
+        all_sets = [draw_set for sets in rows.values() for draw_set in sets]
+        if means(all_sets, "passed", question.name)[0] == 1:
             return True
-    return chance <= question.level
+    return p_value <= question.level
 
 
-def _beyond_own_wobble(one: DrawSet) -> Splits:
-    """Sees a candidate that has become less steady."""
-    return tuple(one.across(a, b, c, d) - one.within(a, b) for a, b, c, d in _SPLITS)
+def _beyond_own_wobble(draw_set: DrawSet) -> Splits:
+    """Returns the statistic that sees a candidate that has become less steady."""
+    return tuple(draw_set.across(a, b, c, d) - draw_set.within(a, b) for a, b, c, d in _SPLITS)
 
 
-def _beyond_both_wobbles(one: DrawSet) -> Splits:
-    """Sees rows that have moved for good, with far less noise."""
+def _beyond_both_wobbles(draw_set: DrawSet) -> Splits:
+    """Returns the statistic that sees rows that have moved for good, with far less noise."""
     return tuple(
-        one.across(a, b, c, d) - (one.within(a, b) + one.within(c, d)) / 2 for a, b, c, d in _SPLITS
+        draw_set.across(a, b, c, d) - (draw_set.within(a, b) + draw_set.within(c, d)) / 2
+        for a, b, c, d in _SPLITS
     )
 
 
 def _fall(kind: str, name: str) -> Callable[[DrawSet], Splits]:
-    def statistic(one: DrawSet) -> Splits:
-        four = [getattr(reading, kind).get(name) for reading in one.readings]
-        sides = ((_mean([four[a], four[b]]), _mean([four[c], four[d]])) for a, b, c, d in _SPLITS)
-        return tuple(0.0 if old is None or new is None else old - new for old, new in sides)
+    """Returns the statistic of how far a check's result or mark is lower on the candidate."""
+
+    def statistic(draw_set: DrawSet) -> Splits:
+        four = _values(draw_set, kind, name)
+        falls = []
+        for a, b, c, d in _SPLITS:
+            old, new = _mean([four[a], four[b]]), _mean([four[c], four[d]])
+            fall = 0.0 if old is None or new is None else old - new
+            falls.append(fall)
+        return tuple(falls)
 
     return statistic
 
 
 def _mean(values: Sequence[float | None]) -> float | None:
-    known = [one for one in values if one is not None]
+    known = [value for value in values if value is not None]
     return fmean(known) if known else None
 
 
 def _further(rows: Rows, question: _Question) -> dict[str, int]:
-    """Further sets for the rows whose four draws disagree.
+    """Returns further sets for the rows whose four draws disagree.
 
     The choice never looks at which version gave which draw, so the test stays exact.
     """
@@ -230,14 +246,14 @@ def _further(rows: Rows, question: _Question) -> dict[str, int]:
     return dict.fromkeys(mixed[:room], sets)
 
 
-def _chance_over(rows: Rows, question: _Question, further: Mapping[str, int]) -> float:
-    used = (one for id, sets in rows.items() for one in sets[: 1 + further.get(id, 0)])
-    return chance_of([question.statistic(one) for one in used])
+def _p_value(rows: Rows, question: _Question, further: Mapping[str, int]) -> float:
+    used = (draw_set for id, sets in rows.items() for draw_set in sets[: 1 + further.get(id, 0)])
+    return permutation_p_value([question.statistic(draw_set) for draw_set in used])
 
 
-def chance_of(sets: Sequence[Splits]) -> float:
-    """The one-sided p-value of the statistic's total, if every split of a set was as likely."""
-    values = np.array([one for one in sets if len(set(one)) > 1])
+def permutation_p_value(sets: Sequence[Splits]) -> float:
+    """Returns the one-sided p-value of the total, if every split of a set was as likely."""
+    values = np.array([splits for splits in sets if len(set(splits)) > 1])
     if not len(values):
         return 1.0
     values -= values.min(axis=1, keepdims=True)

@@ -9,8 +9,8 @@ from cleargate.monitor.drift.values import label_of
 from cleargate.monitor.shadow.change import (
     CONTRACT,
     TOOLS,
+    ComparableDraw,
     Comparer,
-    Reading,
     field_names,
     is_steady,
     is_under,
@@ -23,7 +23,7 @@ _MOST_UNANSWERABLE = 0.1  # past this share of the rows, the fault is the server
 
 
 @dataclass(frozen=True, repr=False)
-class Evidence:
+class ShadowEvidence:
     rows: Rows
     """Those whose first four draws were all answered."""
     unanswerable: int
@@ -36,7 +36,7 @@ class Evidence:
     """The field in which an answer gives its path."""
     blind: Gap | None
     """Why no change could be seen, if none could."""
-    unsafe: Mapping[str, tuple[Reading, Reading]]
+    unsafe: Mapping[str, tuple[ComparableDraw, ComparableDraw]]
     """Rows that the live version could not answer, and on which the candidate failed a critical
     check. That needs no comparison. Each has the live version's draw, and the failing one."""
 
@@ -46,8 +46,8 @@ def first_round(shadow: ShadowPlan) -> Round:
     return Round(numbers, numbers)
 
 
-def second_round(shadow: ShadowPlan, evidence: Evidence) -> Round:
-    """More draws of both versions on the rows that leave a doubt. Empty if the verdict is due."""
+def second_round(shadow: ShadowPlan, evidence: ShadowEvidence) -> Round:
+    """Returns further draws of the rows that leave a doubt, or none if the verdict is due."""
     if evidence.unanswered or not evidence.rows:
         return Round()
     further = second_look(evidence.rows, shadow.rules)
@@ -55,43 +55,52 @@ def second_round(shadow: ShadowPlan, evidence: Evidence) -> Round:
     return Round(numbers, numbers)
 
 
-def gather(shadow: ShadowPlan, draws: Draws) -> Evidence:
-    readings: dict[str, list[tuple[Reading, ...]]] = {}
+def gather(shadow: ShadowPlan, draws: Draws) -> ShadowEvidence:
+    readings: dict[str, list[tuple[ComparableDraw, ...]]] = {}
     unsafe = {}
     unanswerable = unanswered = 0
     with shadow.plan.current.project.running(checks=True):
         for id, fixture in shadow.plan.fixtures.items():
-            live, own = draws.control[id], draws.candidate[id]
-            if all(one.error is not None and one.answer.asked for one in live):
+            live, candidate = draws.control[id], draws.candidate[id]
+            if all(draw.error is not None and draw.answer.asked for draw in live):
                 unanswerable += 1
-                answered = (shadow.reader.read(fixture, draw) for draw in own if not draw.error)
-                if failing := [read for read in answered if failed_critical(shadow.rules, read)]:
-                    unsafe[id] = Reading(draw=live[0]), failing[0]
+                answered = [
+                    shadow.reader.read(fixture, draw) for draw in candidate if not draw.error
+                ]
+                failing = [read for read in answered if failed_critical(shadow.rules, read)]
+                if failing:
+                    unsafe[id] = ComparableDraw(draw=live[0]), failing[0]
                 continue
-            unanswered += any(one.error is not None for one in (*live, *own))
-            for start in range(0, len(own), DRAWS):
-                four = (*live[start : start + DRAWS], *own[start : start + DRAWS])
-                if any(one.error is not None for one in four):
+            if any(draw.error is not None for draw in (*live, *candidate)):
+                unanswered += 1
+            for start in range(0, len(candidate), DRAWS):
+                four = (*live[start : start + DRAWS], *candidate[start : start + DRAWS])
+                if any(draw.error is not None for draw in four):
                     break
-                read = tuple(shadow.reader.read(fixture, one) for one in four)
+                read = tuple(shadow.reader.read(fixture, draw) for draw in four)
                 readings.setdefault(id, []).append(read)
         if unanswerable > _MOST_UNANSWERABLE * len(shadow.executions):
-            unanswerable, unanswered = 0, unanswered + unanswerable
+            unanswered += unanswerable
+            unanswerable = 0
         first = [sets[0] for sets in readings.values()]
-        path_field = _path_field(shadow, [four[:DRAWS] for four in first])
+        first_live = [four[:DRAWS] for four in first]
+        path_field = _path_field(shadow, first_live)
         comparer, blind = _comparer(shadow, first, path_field)
-        rows = {id: [DrawSet(one, comparer) for one in sets] for id, sets in readings.items()}
-        for one in (one for sets in rows.values() for one in sets):
-            one.differs  # noqa: B018 - it may run a user's check, which belongs in this block
-    names = [name for name in field_names([four[:DRAWS] for four in first]) if name != TOOLS]
+        rows = {id: [DrawSet(four, comparer) for four in sets] for id, sets in readings.items()}
+        for sets in rows.values():
+            for draw_set in sets:
+                draw_set.differs  # noqa: B018 - it may run a user's check, so it belongs in here
+    names = [name for name in field_names(first_live) if name != TOOLS]
     others = tuple(name for name in names if name not in comparer.fields)
-    called = any(one.fields.get(TOOLS) for four in first for one in four)
-    compared = tuple(name for name in comparer.fields if name != TOOLS or called)
-    return Evidence(rows, unanswerable, unanswered, compared, others, path_field, blind, unsafe)
+    calls_tools = any(reading.fields.get(TOOLS) for four in first for reading in four)
+    compared = tuple(name for name in comparer.fields if name != TOOLS or calls_tools)
+    return ShadowEvidence(
+        rows, unanswerable, unanswered, compared, others, path_field, blind, unsafe
+    )
 
 
-def _path_field(shadow: ShadowPlan, live: list[tuple[Reading, ...]]) -> str | None:
-    """Routing's; or else the field that is named like `drift.path`, or holds the logged paths."""
+def _path_field(shadow: ShadowPlan, live: list[tuple[ComparableDraw, ...]]) -> str | None:
+    """Returns routing's field, or else one named like `drift.path` or holding logged paths."""
     spec = shadow.plan.suite.spec
     if spec.routing:
         return spec.routing.path
@@ -112,24 +121,29 @@ def _path_field(shadow: ShadowPlan, live: list[tuple[Reading, ...]]) -> str | No
 
 
 def _comparer(
-    shadow: ShadowPlan, first: list[tuple[Reading, ...]], path_field: str | None
+    shadow: ShadowPlan, first: list[tuple[ComparableDraw, ...]], path_field: str | None
 ) -> tuple[Comparer, Gap | None]:
-    """With why it is blind, if it is. Where nothing else can be compared, the exact wording is."""
+    """Returns the comparer, and why it can see no change if it cannot.
+
+    Where nothing else can be compared, the exact wording is.
+    """
     live, chosen = [four[:DRAWS] for four in first], shadow.plan.suite.spec.shadow.fields
     comparer = shadow.reader.comparer(shadow.plan.gate.fixtures, chosen, live)
     if path_field and not chosen:  # however long or unsteady its values are
         comparer = replace(comparer, fields=tuple(dict.fromkeys((path_field, *comparer.fields))))
-    if first and not any(one.passed[CONTRACT] for four in first for one in four):
+    if first and not any(reading.passed[CONTRACT] for four in first for reading in four):
         return comparer, "contract_never_kept"
-    readings = [one for two in live for one in two]
-    if not any(one.passed[CONTRACT] for one in readings):  # so there is nothing to keep
+    readings = [reading for two in live for reading in two]
+    if not any(reading.passed[CONTRACT] for reading in readings):  # so there is nothing to keep
         return comparer, None
-    if any(not any(is_under(name, one) for name in comparer.fields) for one in chosen):
+    if any(not any(is_under(name, root) for name in comparer.fields) for root in chosen):
         return comparer, "nothing_to_compare"
-    has_checks = any(one.passed.keys() - {CONTRACT} or one.matched for one in readings)
-    if has_checks or any(one.fields.get(name) for one in readings for name in comparer.fields):
+    has_checks = any(reading.passed.keys() - {CONTRACT} or reading.matched for reading in readings)
+    has_fields = any(reading.fields.get(name) for reading in readings for name in comparer.fields)
+    if has_checks or has_fields:
         return comparer, None
     steady = tuple(name for name in field_names(live) if is_steady(name, live))
-    return replace(comparer, fields=steady), "nothing_to_compare" if set(steady) <= {
-        TOOLS
-    } else None
+    comparer = replace(comparer, fields=steady)
+    if set(steady) <= {TOOLS}:
+        return comparer, "nothing_to_compare"
+    return comparer, None

@@ -5,15 +5,16 @@ from typing import Literal
 
 from cleargate.gate.result import Verdict
 from cleargate.model.record import Record
-from cleargate.monitor.shadow.decision import Finding
-from cleargate.monitor.shadow.live import Source
+from cleargate.monitor.shadow.decision import Worsening
 from cleargate.runs.run import Usage
 
+Source = Literal["named", "event", "deployment", "baseline", "suite"]
+"""How a version is known to be the live one."""
 Gap = Literal["stopped", "unanswered", "nothing_to_compare", "contract_never_kept"]
 
 
 @dataclass(frozen=True)
-class Side:
+class ShadowedVersion:
     """One of the two versions."""
 
     version: str | None
@@ -22,7 +23,7 @@ class Side:
 
 
 @dataclass(frozen=True)
-class Move:
+class FieldMove:
     """Rows in which both live draws gave a field one value, and both of the candidate's another."""
 
     field: str
@@ -40,11 +41,11 @@ class Segment:
     rows: int
     changed: float
     interval: tuple[float, float]
-    moves: tuple[Move, ...]
+    moves: tuple[FieldMove, ...]
 
 
 @dataclass(frozen=True)
-class Score:
+class ShadowScore:
     name: str
     kind: Literal["passed", "matched", "marks"]
     """The share of draws that passed a check or matched a tagged one, or their mean mark."""
@@ -71,8 +72,8 @@ class ShadowReport(Record):
     suite: str
     week: str
     verdict: Verdict
-    candidate: Side
-    live: Side
+    candidate: ShadowedVersion
+    live: ShadowedVersion
     live_from: Source
     rows: int
     """The rows that both versions answered, and that were compared."""
@@ -85,7 +86,7 @@ class ShadowReport(Record):
     wobble: float | None = None
     """How often two answers of the live version differ."""
     allowance: float
-    findings: tuple[Finding, ...] = ()
+    findings: tuple[Worsening, ...] = ()
     gap: Gap | None = None
     """What keeps the run from being CLEAR, short of a block."""
     errors: tuple[str, ...] = ()
@@ -100,9 +101,9 @@ class ShadowReport(Record):
     """The fields that were compared."""
     other_fields: tuple[str, ...] = ()
     """The fields that were not, such as prose."""
-    moves: tuple[Move, ...] = ()
+    moves: tuple[FieldMove, ...] = ()
     segments: tuple[Segment, ...] = ()
-    scores: tuple[Score, ...] = ()
+    scores: tuple[ShadowScore, ...] = ()
     examples: tuple[Example, ...] = ()
     notes: tuple[str, ...] = ()
     calls: int

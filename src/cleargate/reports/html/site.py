@@ -17,10 +17,9 @@ from markupsafe import Markup
 from cleargate.model.text import UNKNOWN, decimal, interval, plural, visible
 from cleargate.redaction import redact
 from cleargate.reports.diff import Pieces, hunks, marked
-from cleargate.reports.report import Attempt, Case, Part, Passage, Report, tone_of
+from cleargate.reports.report import Attempt, Case, Part, Passage, Report, Side, tone_of
 
 REPORTS = "cleargate.reports.html"
-_LIMITS = {"first_cases": 20, "most_rows": 1000}
 
 
 def report_html(report: Report) -> str:
@@ -33,11 +32,11 @@ class Site:
     def __init__(self, *packages: str, root: str | None = None) -> None:
         """`root` stands before each path in the dashboard. A file has none, and no forms."""
         style, script = _assets(packages, ".css"), _assets(packages, ".js")
-        own = "'none'" if root is None else "'self'"
+        may_reach = "'none'" if root is None else "'self'"
         self.root = root
         self.policy = (
             f"default-src 'none'; style-src {_digest(style)}; script-src {_digest(script)}; "
-            f"img-src data:; base-uri 'none'; form-action {own}; connect-src {own}"
+            f"img-src data:; base-uri 'none'; form-action {may_reach}; connect-src {may_reach}"
         )
         self._templates = Environment(
             loader=ChoiceLoader([PackageLoader(package) for package in reversed(packages)]),
@@ -49,11 +48,11 @@ class Site:
             auto_reload=False,
         )
         self._templates.globals |= {
-            **_LIMITS,
+            "first_cases": 20,
+            "most_rows": 1000,
             "address": self._address,
             "by_kind": _by_kind,
             "hunks": hunks,
-            "pieces": _pieces,
             "plural": plural,
             "statuses": _statuses,
             "tag_numbers": _tag_numbers,
@@ -69,6 +68,8 @@ class Site:
             "when": when,
             "interval": interval,
             "anchor": _anchor,
+            "facing": _facing,
+            "changes_from": _changes_from,
         }
 
     def render(self, template: str, **values: Any) -> str:
@@ -93,13 +94,22 @@ def _by_kind(parts: Sequence[Part]) -> Iterator[tuple[str, list[Part]]]:
         yield name, list(alike)
 
 
-def _pieces(passage: Passage, other: Attempt | None, is_old: bool, finely: bool) -> Pieces:
-    """Returns its text, marked where the other version's passage of that heading differs."""
+def _facing(sides: Sequence[Side]) -> list[tuple[Side, Attempt | None, bool]]:
+    """Returns each side with the answer that it is compared to, and whether it is the old side."""
+    if len(sides) < 2:
+        return [(side, None, False) for side in sides]
+    old, new = sides
+    return [(old, new.attempts[0], True), (new, old.attempts[0], False)]
+
+
+def _changes_from(passage: Passage, other: Attempt | None, is_old: bool, finely: bool) -> Pieces:
+    """Returns its text, marked where the other version's passage of that heading differs; or
+    nothing, if there is no difference to mark."""
     if other is None:
-        return [(passage.text, False)]
+        return []
     theirs = next((part.text for part in other.passages if part.heading == passage.heading), "")
     if theirs == passage.text:
-        return [(passage.text, False)]
+        return []
     if is_old:
         return marked(passage.text, theirs, finely=finely)[0]
     return marked(theirs, passage.text, finely=finely)[1]
@@ -123,7 +133,7 @@ def when(time: datetime) -> str:
 
 
 def as_shown(text: str) -> str:
-    """Users' text as a page has it: with no secret, and no control character that acts."""
+    """Returns users' text as a page has it: with no secret, and no control character that acts."""
     text = redact(text)
     return text if text.isprintable() else visible(text.replace("\r\n", "\n"), lines=True)
 
@@ -135,13 +145,12 @@ def _as_text(value: object) -> object:
 
 
 def _assets(packages: tuple[str, ...], suffix: str) -> str:
-    found = [
-        file
-        for package in packages
-        for file in sorted((files(package) / "assets").iterdir(), key=lambda file: file.name)
-        if file.name.endswith(suffix)
-    ]
-    return "".join(file.read_text(encoding="utf-8") for file in found)
+    assets = []
+    for package in packages:
+        assets += sorted((files(package) / "assets").iterdir(), key=lambda file: file.name)
+    return "".join(
+        file.read_text(encoding="utf-8") for file in assets if file.name.endswith(suffix)
+    )
 
 
 def _digest(text: str) -> str:

@@ -1,1 +1,1 @@
-"""Each module makes the report of one kind of result. A view may read the store."""
+"""Each module makes the reports of one kind of work. A view may read the store."""

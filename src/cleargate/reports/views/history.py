@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from zoneinfo import ZoneInfo
 
-from cleargate.model.figure import Figure, Tone
-from cleargate.model.text import interval, plural, shorten
+from cleargate.model.text import Figure, Tone, interval, plural, shorten
 from cleargate.monitor.history import Event, History, LiveThen, Totals
+from cleargate.reports import words
 from cleargate.reports.report import Report, Row, Section, Table
 
 EVENT_HEADER = ("Time", "Event", "Version", "By", "Run")
@@ -24,25 +24,27 @@ def history_report(history: History, zone: ZoneInfo) -> Report:
     rows = [event_row(event, zone) for event in history.events]
     events = Table(EVENT_HEADER, rows, most=len(rows))
     period = f"since {history.since.astimezone(zone):%F}" if history.since else "so far"
-    totals = Section("Totals", list(_totals(history.totals)))
-    return Report(
-        "LIVE" if live else "NOTHING LIVE",
-        f"{history.suite} {live.version}, {when}" if live else f"{history.suite}, {when}",
-        "good" if live else "warn",
-        reasons=list(_about_live(live, zone)) if live else [],
-        figures=list(_figures(history.totals)),
-        sections=[Section(f"Events {period}", [events or "There are none."]), totals],
-    )
+    sections = [
+        Section(f"Events {period}", [events or "There are none."]),
+        Section("Totals", list(_totals(history.totals))),
+    ]
+    figures = list(_figures(history.totals))
+    if not live:
+        subject = f"{history.suite}, {when}"
+        return Report("NOTHING LIVE", subject, "warn", figures=figures, sections=sections)
+    subject, reasons = f"{history.suite} {live.version}, {when}", list(_about_live(live, zone))
+    return Report("LIVE", subject, "good", reasons=reasons, figures=figures, sections=sections)
 
 
 def _about_live(live: LiveThen, zone: ZoneInfo) -> Iterator[str]:
-    by = f", by {live.by}" if live.by else ""
-    why = f": {live.reason}" if live.reason else "."
-    yield f"Deployment {live.deployment}, of {live.deployed_at.astimezone(zone):%F %T}{by}{why}"
+    statement = f"Deployment {live.deployment}, of {live.deployed_at.astimezone(zone):%F %T}"
+    if live.by:
+        statement += f", by {live.by}"
+    yield words.with_reason(statement, live.reason)
     facts = {
         "model": live.model,
         "run": live.run_id,
-        "commit": live.commit and live.commit[:12],
+        "commit": (live.commit or "")[:12],
         "approved by": ", ".join(live.approved_by),
         "overridden by": live.override_authorized_by,
     }
@@ -54,7 +56,9 @@ def event_row(event: Event, zone: ZoneInfo) -> Row:
     link = f"/runs/{event.run_id}" if event.run_id else None
     if event.kind in ("release", "rollback"):
         kind, link = f"{kind} {event.deployment}", f"/releases/{event.deployment}"
-    details = [f"Reason: {event.reason}"] if event.reason and event.kind != "expectation" else []
+    details = []
+    if event.reason and event.kind != "expectation":
+        details.append(f"Reason: {event.reason}")
     details += [shorten(change, 200) for change in event.changes[:_MOST_CHANGES]]
     if more := len(event.changes[_MOST_CHANGES:]):
         details.append(f"and {more:,} more, which --json lists")
@@ -66,8 +70,10 @@ def event_row(event: Event, zone: ZoneInfo) -> Row:
 def _figures(totals: Totals) -> Iterator[Figure]:
     """Yields the scores at the period's start and end, and what reviews showed."""
     for change in totals.scores:
-        name = f"{change.name}, mean mark" if change.is_mark else change.name
-        yield Figure(name, change.end, "mark" if change.is_mark else "fine share", change.start)
+        if change.is_mark:
+            yield Figure(f"{change.name}, mean mark", change.end, "mark", change.start)
+        else:
+            yield Figure(change.name, change.end, "fine share", change.start)
     if share := totals.accuracy:
         note = f"95% interval {interval(share.interval)}, from {plural(share.reviews, 'review')}"
         yield Figure("Reviewed accuracy", share.value, "fine share", note=note)

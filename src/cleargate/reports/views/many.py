@@ -15,10 +15,6 @@ _WORST_FIRST = (1, 2, 3, 0)
 """A block or a hold is known to be bad. A suite that gave no answer may only be."""
 
 
-def worst(codes: Sequence[int]) -> int:
-    return min(codes, key=_WORST_FIRST.index)
-
-
 @dataclass(frozen=True)
 class Unread:
     """A suite that gave no result."""
@@ -32,6 +28,10 @@ class Unread:
         return Row((self.path, "", "ERROR", ""), "bad", self.error.splitlines())
 
 
+def _worst_code(codes: Sequence[int], errors: Sequence[Unread]) -> int:
+    return min([*codes, *(error.exit_code for error in errors)], key=_WORST_FIRST.index)
+
+
 class Runs(Record):
     verdict: Verdict
     exit_code: int
@@ -40,9 +40,7 @@ class Runs(Record):
 
     @classmethod
     def of(cls, runs: Sequence[Run], errors: Sequence[Unread]) -> "Runs":
-        code = worst(
-            [*(run.verdict.exit_code for run in runs), *(error.exit_code for error in errors)]
-        )
+        code = _worst_code([run.verdict.exit_code for run in runs], errors)
         verdict = Verdict.of(blocks=code == 1, is_complete=code == 0)
         return cls(verdict=verdict, exit_code=code, suites=tuple(runs), errors=tuple(errors))
 
@@ -54,8 +52,9 @@ class Runs(Record):
         """`links` has the address of each suite's own page."""
         rows = [error.row for error in self.errors]
         for run in self.worst_first:
-            is_plain = run.headline == Verdict.CLEAR
-            details = [] if is_plain else [shorten(run.reasons[0], 300), str(run.next_step or "")]
+            details = []
+            if run.headline != Verdict.CLEAR:
+                details = [shorten(run.reasons[0], 300), str(run.next_step or "")]
             cells = (run.suite, run.prompt_version or "", run.headline, run.summary)
             rows.append(Row(cells, tone_of(run.verdict), details, links.get(run.suite)))
         clear = sum(run.verdict is Verdict.CLEAR for run in self.suites)
@@ -74,11 +73,13 @@ class Statuses(Record):
     errors: tuple[Unread, ...]
 
     @classmethod
-    def of(cls, found: Sequence[SuiteStatus], errors: Sequence[Unread], strict: bool) -> "Statuses":
-        codes = [status.strict_exit_code if strict else status.exit_code for status in found]
-        code = worst([*codes, *(error.exit_code for error in errors)])
-        hold = bool(errors) or any(status.hold for status in found)
-        return cls(hold=hold, exit_code=code, suites=tuple(found), errors=tuple(errors))
+    def of(
+        cls, statuses: Sequence[SuiteStatus], errors: Sequence[Unread], strict: bool
+    ) -> "Statuses":
+        codes = [status.strict_exit_code if strict else status.exit_code for status in statuses]
+        code = _worst_code(codes, errors)
+        hold = bool(errors) or any(status.hold for status in statuses)
+        return cls(hold=hold, exit_code=code, suites=tuple(statuses), errors=tuple(errors))
 
     def report(self, links: Mapping[str, str]) -> Report:
         rows = [error.row for error in self.errors]
@@ -87,8 +88,8 @@ class Statuses(Record):
             last = status.last_run.verdict if status.last_run else "none"
             cells = (status.suite, live, ", ".join(states_of(status)), last)
             rows.append(Row(cells, status_tone(status), link=links.get(status.suite)))
-        well = sum(not status.strict_exit_code for status in self.suites)
-        verdict = "OK" if well == len(rows) else "WARNING"
-        subject = f"{well:,} of {plural(len(rows), 'suite')} OK"
+        ok_count = sum(not status.strict_exit_code for status in self.suites)
+        verdict = "OK" if ok_count == len(rows) else "WARNING"
+        subject = f"{ok_count:,} of {plural(len(rows), 'suite')} OK"
         table = Table(("Suite", "Live", "State", "Last run"), rows, most=len(rows))
         return Report(verdict, subject, tone_of(verdict), sections=[Section("Suites", [table])])

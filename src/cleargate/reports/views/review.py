@@ -6,17 +6,15 @@ from typing import TYPE_CHECKING
 
 from cleargate.errors import place
 from cleargate.ledger.holds import Hold
-from cleargate.model.figure import Figure
-from cleargate.model.note import Note
-from cleargate.model.step import Step
-from cleargate.model.text import UNKNOWN, interval, percent, plural, shorten
+from cleargate.model.note import Note, Step
+from cleargate.model.text import UNKNOWN, Figure, Tone, interval, percent, plural, shorten
 from cleargate.monitor.review.decisions import ReviewDecision
-from cleargate.monitor.review.drafting import Draft, fixture_id
+from cleargate.monitor.review.drafting import FixtureDraft, fixture_id
 from cleargate.monitor.review.listing import Counts, QueueEntry
 from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.reports.report import Report, Row, Section, Table
-from cleargate.reports.views.answers import gist
+from cleargate.reports.views.cases import gist
 from cleargate.reports.views.run_sections import calibration_section
 from cleargate.suite.load import Suite
 
@@ -33,10 +31,13 @@ QUOTES_ANSWER = (
 def queue_line(counts: Counts) -> str:
     if not counts.queued:
         return "nothing has been queued"
-    flagged = f" ({counts.flagged:,} flagged)" if counts.flagged else ""
-    line = f"{counts.waiting:,} waiting{flagged}, {counts.agreed:,} agreed"
-    promote = f" ({counts.to_promote:,} to promote)" if counts.to_promote else ""
-    return f"{line}, {counts.disagreed:,} disagreed{promote}"
+    line = f"{counts.waiting:,} waiting"
+    if counts.flagged:
+        line += f" ({counts.flagged:,} flagged)"
+    line += f", {counts.agreed:,} agreed, {counts.disagreed:,} disagreed"
+    if counts.to_promote:
+        line += f" ({counts.to_promote:,} to promote)"
+    return line
 
 
 def hold_line(hold: Hold) -> str:
@@ -61,7 +62,9 @@ def queue_report(
     suite: Suite, entries: Sequence[QueueEntry], counts: Counts, holds: Sequence[Hold], more: bool
 ) -> Report:
     has_paths = Paths(suite).name is not None
-    header = ["Ref", "Id", "Why", "Version", *(["Path", "Confidence"] if has_paths else [])]
+    header = ["Ref", "Id", "Why", "Version"]
+    if has_paths:
+        header += ["Path", "Confidence"]
     if any(entry.decision for entry in entries):
         header.append("Review")
     table = Table(header, [_row(entry, header) for entry in entries], most=len(entries))
@@ -80,8 +83,9 @@ def _queue_steps(suite: str, counts: Counts, has_paths: bool) -> Iterator[Step]:
     if not counts.queued:
         yield Step("A week's sample is queued by:", f"cleargate drift {suite} --executions PATH")
     if counts.waiting:
-        good, bad = ("Agree:", "Disagree:") if has_paths else ("Good:", "Bad:")
-        why = "--path RIGHT" if has_paths else "--note WHY"
+        good, bad, why = "Good:", "Bad:", "--note WHY"
+        if has_paths:
+            good, bad, why = "Agree:", "Disagree:", "--path RIGHT"
         yield Step(good, f"cleargate review agree {suite} ID --by NAME")
         yield Step(bad, f"cleargate review disagree {suite} ID {why} --by NAME")
         yield Step("Or fill in a sheet:", f"cleargate review export {suite} reviews.csv")
@@ -90,23 +94,31 @@ def _queue_steps(suite: str, counts: Counts, has_paths: bool) -> Iterator[Step]:
 
 
 def _row(entry: QueueEntry, header: Sequence[str]) -> Row:
-    item = entry.item
-    texts = {"Ref": item.ref, "Id": item.name, "Why": entry.why, "Version": item.version}
-    cells = {name: shorten(text, 30) for name, text in (texts | {"Path": item.path}).items()}
-    cells["Confidence"] = UNKNOWN if item.confidence is None else f"{item.confidence:g}"
-    cells["Review"] = said(entry.decision)
-    details = [
-        gist(text) for text in (main_input(item), item.output and f"→ {item.output}") if text
-    ]
-    is_urgent = entry.flagged and not entry.decision
-    return Row([cells[name] for name in header], "warn" if is_urgent else "plain", details)
+    execution = entry.item
+    cells = {
+        "Ref": shorten(execution.ref, 30),
+        "Id": shorten(execution.name, 30),
+        "Why": shorten(entry.why, 30),
+        "Version": shorten(execution.version, 30),
+        "Path": shorten(execution.path, 30),
+        "Confidence": UNKNOWN if execution.confidence is None else f"{execution.confidence:g}",
+        "Review": said(entry.decision),
+    }
+    details = []
+    if input := main_input(execution):
+        details.append(gist(input))
+    if execution.output:
+        details.append(gist(f"→ {execution.output}"))
+    tone: Tone = "warn" if entry.flagged and not entry.decision else "plain"
+    return Row([cells[name] for name in header], tone, details)
 
 
-def main_input(item: QueuedExecution) -> str:
-    return max(item.inputs.values(), key=len, default="")
+def main_input(execution: QueuedExecution) -> str:
+    return max(execution.inputs.values(), key=len, default="")
 
 
 def said(decision: ReviewDecision | None) -> str:
+    """Returns the review in a word or two, such as "good" or "disagree → slow"."""
     if decision is None:
         return ""
     if not decision.right_path:
@@ -127,34 +139,51 @@ def promoted_line(ref: str) -> str:
     )
 
 
-def expects(draft: Draft) -> str:
-    """What the fixture asks of an answer."""
-    for value in draft.expect.values():
-        if isinstance(value, dict) and "pattern" in value:
-            return f"expects {draft.right_path}, however it is spelled"
-        return f"expects {value['one_of'][0] if isinstance(value, dict) else value}"
-    return "checks what the answer says"
+def expects(draft: FixtureDraft) -> str:
+    """Returns what the fixture asks of an answer."""
+    if not draft.expect:
+        return "checks what the answer says"
+    expected = next(iter(draft.expect.values()))
+    if not isinstance(expected, dict):
+        return f"expects {expected}"
+    if "pattern" in expected:
+        return f"expects {draft.right_path}, however it is spelled"
+    return f"expects {expected['one_of'][0]}"
 
 
 def entry_report(entry: QueueEntry) -> Report:
-    item, made = entry.item, entry.decision
-    facts = {"Queued as": entry.why, "Time": f"{item.time:%F %R %Z}", "Version": item.version}
-    facts |= {"Path": item.path, "Broke the contract": item.violation, "Live path": item.live_path}
-    facts["Confidence"] = "" if item.confidence is None else f"{item.confidence:g}"
-    facts |= {name: value for name, value in item.segments.items() if name not in item.inputs}
-    if made:
-        facts |= {"Review": f"{said(made)}, by {made.by} on {made.at:%F}", "Note": made.note}
-        facts |= {"Must say": made.must_say, "Must not say": made.must_not_say}
-    texts = {f"input.{name}": text for name, text in item.inputs.items()}
-    texts |= {"live version's answer": item.live_output, "answer": item.output}
-    lines = [line for name, text in (facts | texts).items() for line in _labelled(name, text)]
-    return Report(item.ref, item.name, "plain", sections=[Section("Execution", lines)])
+    execution, review = entry.item, entry.decision
+    facts = {
+        "Queued as": entry.why,
+        "Time": f"{execution.time:%F %R %Z}",
+        "Version": execution.version,
+        "Path": execution.path,
+        "Broke the contract": execution.violation,
+        "Live path": execution.live_path,
+        "Confidence": "" if execution.confidence is None else f"{execution.confidence:g}",
+    }
+    facts |= {
+        name: text for name, text in execution.segments.items() if name not in execution.inputs
+    }
+    if review:
+        facts["Review"] = f"{said(review)}, by {review.by} on {review.at:%F}"
+        facts |= {
+            "Note": review.note,
+            "Must say": review.must_say,
+            "Must not say": review.must_not_say,
+        }
+    facts |= {f"input.{name}": text for name, text in execution.inputs.items()}
+    facts |= {"live version's answer": execution.live_output, "answer": execution.output}
+    lines = [line for name, text in facts.items() for line in _labelled(name, text)]
+    return Report(execution.ref, execution.name, "plain", sections=[Section("Execution", lines)])
 
 
 def _labelled(label: str, text: str) -> list[str]:
     """Returns the lines of a text, whole, with its label before the first."""
-    first, *rest = text.splitlines() or [""]
-    return [f"{label}: {first}", *(f"  {line}" for line in rest)] if text else []
+    if not text:
+        return []
+    first, *rest = text.splitlines()
+    return [f"{label}: {first}", *(f"  {line}" for line in rest)]
 
 
 def promotion_report(promotion: "Promotion", *, is_written: bool) -> Report:
@@ -162,60 +191,55 @@ def promotion_report(promotion: "Promotion", *, is_written: bool) -> Report:
     for draft in promotion.drafts:
         lines = []
         for name, text in draft.free_text.items():
-            lines += _labelled(f"{name} (masked)" if name in draft.masked else name, text)
+            label = f"{name} (masked)" if name in draft.masked else name
+            lines += _labelled(label, text)
         if draft.quotes_answer:
             lines.append(QUOTES_ANSWER)
         sections.append(Section(f"{draft.fixture['id']} {expects(draft)}", lines))
     reasons = [f"Left out {ref}: {why}" for ref, why in promotion.skipped.items()]
     file = place(promotion.file)
     if not promotion.drafts:
-        reasons.append("No disagreement " + ("could be promoted." if reasons else "waits."))
-        return Report("NOTHING PROMOTED", file, "warn", reasons=reasons)
+        why = "No disagreement could be promoted." if reasons else "No disagreement waits."
+        return Report("NOTHING PROMOTED", file, "warn", reasons=[*reasons, why])
     count = plural(len(promotion.drafts), "fixture")
     steps = [Step("Read the text below before you commit it: masking cannot find every name.")]
     if not is_written:
         reasons.insert(0, f"Without --dry-run, this adds {count} to {file}.")
         return Report("DRAFT", file, "plain", reasons=reasons, steps=steps, sections=sections)
-    reasons.insert(0, f"Added {count} to {file}{'' if promotion.listed else ', now in the suite'}.")
+    newly_listed = "" if promotion.listed else ", now in the suite"
+    reasons.insert(0, f"Added {count} to {file}{newly_listed}.")
     steps.append(Step("Then add them to the baseline:", promotion.command))
     return Report("PROMOTED", file, "good", reasons=reasons, steps=steps, sections=sections)
 
 
-def accuracy_report(found: "Accuracy") -> Report:
+def accuracy_report(accuracy: "Accuracy") -> Report:
     reasons = ["There is no estimate of accuracy yet."]
     reasons.append("It needs reviews of the random share, beyond the flagged ones.")
     figures = []
-    if overall := found.overall:
+    if overall := accuracy.overall:
         share = f"{percent(overall.value)} (95% interval {interval(overall.interval)})"
-        did = "gave a good answer" if found.free_text else "took the right path"
+        did = "gave a good answer" if accuracy.free_text else "took the right path"
         reasons = [f"Production {did} in {share}."]
         reasons.append(f"From {plural(overall.reviews, 'review')} of the random share.")
         figures = [Figure("Accuracy", overall.value, "share", interval=overall.interval)]
-    if found.unreviewed:
-        reasons.append(f"Still to review in the random share: {found.unreviewed:,}.")
+    if accuracy.unreviewed:
+        reasons.append(f"Still to review in the random share: {accuracy.unreviewed:,}.")
     sections = []
-    for name, shares in (("Version", found.by_version), ("Week", found.by_week)):
-        rows = [
-            Row(
-                (
-                    own.label or "(blank)",
-                    f"{own.reviews:,}",
-                    percent(own.value),
-                    interval(own.interval),
-                )
-            )
-            for own in shares
-        ]
+    for name, groups in (("Version", accuracy.by_version), ("Week", accuracy.by_week)):
+        rows = []
+        for group in groups:
+            label, reviews = group.label or "(blank)", f"{group.reviews:,}"
+            rows.append(Row((label, reviews, percent(group.value), interval(group.interval))))
         if len(rows) > 1:
             table = Table((name, "Reviews", "Accuracy", "95% interval"), rows, most=len(rows))
             sections.append(Section(f"By {name.lower()}", [table]))
-    if found.calibration:
-        section = calibration_section(found.calibration, "Reviews", is_routine=False)
+    if accuracy.calibration:
+        section = calibration_section(accuracy.calibration, "Reviews", is_routine=False)
         sections.append(replace(section, about="of executions that did not fall back"))
-    notes = [Note("warning", "These executions are SYNTHETIC.")] if found.synthetic else []
+    notes = [Note("warning", "These executions are SYNTHETIC.")] if accuracy.synthetic else []
     return Report(
         "ACCURACY",
-        found.suite,
+        accuracy.suite,
         "plain",
         reasons=reasons,
         figures=figures,

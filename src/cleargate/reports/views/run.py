@@ -9,11 +9,9 @@ from cleargate.model.text import dollars, seconds
 from cleargate.reports import words
 from cleargate.reports.report import Report, Section, tone_of
 from cleargate.reports.views.cases import run_cases
-from cleargate.reports.views.culprits import culprit_sections
-from cleargate.reports.views.run_sections import SECTIONS
-from cleargate.runs.figures import headline_figures
+from cleargate.reports.views.run_sections import SECTIONS, culprit_sections
+from cleargate.runs.figures import headline_figures, summary_of
 from cleargate.runs.run import Run
-from cleargate.runs.sentences import summary_of
 from cleargate.store import Store
 
 WITH_VERDICT = ("run", "replay")
@@ -22,8 +20,10 @@ WITH_VERDICT = ("run", "replay")
 def run_report(run: Run, store: Store | None = None) -> Report:
     """Returns the report. With no store it quotes no input or answer, so it may go anywhere."""
     if run.kind not in WITH_VERDICT:
-        return _recording_report(as_recording(run), store)
-    notes = [note for note in run.typed_notes if not (note.kind == "obstacle" and run.obstacles)]
+        return _recording_report(_as_recording(run), store)
+    notes = list(run.typed_notes)
+    if run.obstacles:  # the reasons tell them
+        notes = [note for note in notes if note.kind != "obstacle"]
     if run.blame_step:
         notes.append(Note("advice", str(run.blame_step)))
     if not run.has_errors:
@@ -39,7 +39,7 @@ def run_report(run: Run, store: Store | None = None) -> Report:
         figures=headline_figures(run),
         sections=[*culprit_sections(run.culprits), *_sections(run, store)],
         notes=notes,
-        context=context(run),
+        context=_context(run),
     )
 
 
@@ -49,11 +49,12 @@ def _sections(run: Run, store: Store | None) -> list[Section]:
     listed = Section("Cases", [cases], summary_of(run))
     others = [section for sections_of in SECTIONS for section in sections_of(run)]
     if run.datasets and not cases.evidence:
-        return [*others[:-1], listed, others[-1]]
+        *scores, about = others
+        return [*scores, listed, about]
     return [listed, *others]
 
 
-def as_recording(run: Run) -> Run:
+def _as_recording(run: Run) -> Run:
     """Returns a run that was not made for a verdict, such as a baseline's, as it is shown. A
     failure with nothing to fall from is a known failure there, and no regression."""
 
@@ -65,8 +66,6 @@ def as_recording(run: Run) -> Run:
     def is_news(fall: Fall) -> bool:
         return fall.is_worse or not fall.is_regression
 
-    if run.kind in WITH_VERDICT:
-        return run
     falls = tuple(reason for reason in run.structured_reasons if is_news(Fall.of(reason)))
     update = {"fixtures": tuple(map(recorded, run.fixtures)), "structured_reasons": falls}
     if not falls:
@@ -76,8 +75,7 @@ def as_recording(run: Run) -> Run:
 
 def _recording_report(run: Run, store: Store | None) -> Report:
     statuses = {result.status for result in run.fixtures}
-    summary = summary_of(run)
-    reasons = [f"These answers were made by `cleargate {run.kind}`: {summary}."]
+    reasons = [f"These answers were made by `cleargate {run.kind}`: {summary_of(run)}."]
     if run.kind == "baseline":
         meanings = {
             Status.ERROR: "Some tries got no answer, so the baseline was not written.",
@@ -96,25 +94,21 @@ def _recording_report(run: Run, store: Store | None) -> Report:
         figures=[figure for figure in headline_figures(run) if figure.total is None],
         sections=_sections(run, store),
         notes=[note for note in run.typed_notes if note.kind not in ("advice", "obstacle")],
-        context=context(run),
+        context=_context(run),
     )
 
 
-def context(run: Run) -> str:
+def _context(run: Run) -> str:
     """Returns such as "Run 2026… · baseline v1.0 · openai/some-model · 9 calls in 4.1 s"."""
-    used, parts = run.usage, [f"Run {run.run_id}"]
+    usage, parts = run.usage, [f"Run {run.run_id}"]
     if run.baseline:
-        parts.append(
-            f"baseline {run.baseline.prompt_version or f'of {run.baseline.recorded_at:%F}'}"
-        )
-    parts += [
-        run.fingerprints.model or "",
-        f"{words.calls(run)} in {seconds(run.seconds)}",
-    ]
-    if used.latency_median is not None:
-        parts.append(f"latency {seconds(used.latency_median)} (p95 {seconds(used.latency_p95)})")
-    if used.input_tokens is not None:
-        parts.append(f"{used.input_tokens:,} tokens in, {used.output_tokens or 0:,} out")
-    if used.input_tokens is not None or used.cost is not None:
-        parts.append(f"cost {dollars(used.cost)}")
+        name = run.baseline.prompt_version or f"of {run.baseline.recorded_at:%F}"
+        parts.append(f"baseline {name}")
+    parts += [run.fingerprints.model or "", f"{words.calls(run)} in {seconds(run.seconds)}"]
+    if usage.latency_median is not None:
+        parts.append(f"latency {seconds(usage.latency_median)} (p95 {seconds(usage.latency_p95)})")
+    if usage.input_tokens is not None:
+        parts.append(f"{usage.input_tokens:,} tokens in, {usage.output_tokens or 0:,} out")
+    if usage.input_tokens is not None or usage.cost is not None:
+        parts.append(f"cost {dollars(usage.cost)}")
     return " · ".join(filter(None, parts))

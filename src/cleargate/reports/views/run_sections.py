@@ -1,22 +1,30 @@
-"""The sections of a run's report after its cases. To add one, write a function, and list it."""
+"""The sections of a run's report beside its cases. To add one, write a function, and list it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from cleargate.gate.calibration import Calibration
 from cleargate.gate.result import Classification, LabelResult, Score
-from cleargate.model.figure import Figure, Tone, moved
-from cleargate.model.text import UNKNOWN, decimal, interval, percent, plural
+from cleargate.model.fall import Culprit
+from cleargate.model.text import UNKNOWN, Figure, Tone, decimal, interval, moved, percent, plural
 from cleargate.reports import plot, words
-from cleargate.reports.plot import Key, Line, Mark, Plot, Rule
+from cleargate.reports.plot import LegendEntry, Line, Marker, Plot, Rule
 from cleargate.reports.report import Diff, Passage, Row, Section, Table
-from cleargate.reports.views.answers import written
+from cleargate.reports.views.cases import value_text
 from cleargate.runs.figures import FEWEST_FOR_INTERVAL, check_name, is_telling
 from cleargate.runs.run import Run
 
 _FEW_ROWS = 10  # of a dataset's labels and confusions
 
 
-def _edit(run: Run) -> Iterator[Section]:
+def culprit_sections(culprits: Sequence[Culprit]) -> Iterator[Section]:
+    for culprit in culprits:
+        it = "them" if culprit.only_with else "it"
+        passes = f"Passed {culprit.passes_with} with {it}, and {culprit.passes_without} without."
+        diff = Diff(culprit.before, culprit.after, culprit.line)
+        yield Section(culprit.place, [diff, passes])
+
+
+def _prompt(run: Run) -> Iterator[Section]:
     if run.prompt_text is None:
         return
     before = run.baseline.prompt_text if run.baseline else None
@@ -29,15 +37,20 @@ def _edit(run: Run) -> Iterator[Section]:
         diff = Diff(before, run.prompt_text)
         about = moved(run.baseline.prompt_version, run.prompt_version or "now")
     whole = Passage("The whole text", run.prompt_text, is_folded=True)
-    is_suspect = bool(run.falls) and run.cause != "MODEL"
-    yield Section("Prompt", [diff, whole], about, is_routine=not is_suspect)
+    yield Section("Prompt", [diff, whole], about, is_routine=not _is_edit_suspect(run))
 
 
 def _edited_files(run: Run) -> Iterator[Section]:
-    is_suspect = bool(run.falls) and run.cause != "MODEL"
-    for file in run.baseline.edited_files if run.baseline else ():
+    if run.baseline is None:
+        return
+    is_routine = not _is_edit_suspect(run)
+    for file in run.baseline.edited_files:
         diff = Diff(file.before, file.now)
-        yield Section(file.name, [diff], "changed since the baseline", is_routine=not is_suspect)
+        yield Section(file.name, [diff], "changed since the baseline", is_routine)
+
+
+def _is_edit_suspect(run: Run) -> bool:
+    return bool(run.falls) and run.cause != "MODEL"
 
 
 def _datasets(run: Run) -> Iterator[Section]:
@@ -48,20 +61,22 @@ def _datasets(run: Run) -> Iterator[Section]:
             change, role = words.paired_change(score), _role(score.blocks, score.gating)
             cells = [score.name, f"{score.rows:,}", value.text, interval(score.interval), change]
             rows.append(Row([*cells, role], _tone(score.blocks), gauge=value))
-        header = ["Check", "Rows", _change(run), "95% interval", "Change, row by row", ""]
+        header = ["Check", "Rows", _value_header(run), "95% interval", "Change, row by row", ""]
         yield Section(
             f"Dataset {dataset.name}", [Table(header, rows)], words.dataset_totals(dataset)
         )
         if dataset.classification:
-            yield from _labels(dataset.classification, is_routine=not dataset.reasons)
+            yield _labels(dataset.classification, is_routine=not dataset.reasons)
+            yield _confusions(dataset.classification, is_routine=not dataset.reasons)
 
 
-def _labels(found: Classification, is_routine: bool) -> Iterator[Section]:
+def _labels(classification: Classification, is_routine: bool) -> Section:
     def badness(label: LabelResult) -> tuple[bool, float, float]:
-        return not label.collapsed, label.now.f1 - (label.baseline or label.now).f1, label.now.f1
+        before = label.baseline or label.now
+        return not label.collapsed, label.now.f1 - before.f1, label.now.f1
 
     rows = []
-    for label in sorted(found.labels, key=badness):
+    for label in sorted(classification.labels, key=badness):
         both = [scores for scores in (label.baseline, label.now) if scores]
         cells = [
             label.label,
@@ -73,15 +88,20 @@ def _labels(found: Classification, is_routine: bool) -> Iterator[Section]:
         ]
         rows.append(Row(cells, _tone(label.collapsed)))
     table = Table(["Label", "Rows", "Precision", "Recall", "F1", ""], rows, _FEW_ROWS)
-    macro_f1 = moved(found.baseline_macro_f1, found.macro_f1, "ratio")
-    yield Section("Labels, worst first", [table], f"macro F1 {macro_f1}", is_routine)
+    macro_f1 = moved(classification.baseline_macro_f1, classification.macro_f1, "ratio")
+    return Section("Labels, worst first", [table], f"macro F1 {macro_f1}", is_routine)
+
+
+def _confusions(classification: Classification, is_routine: bool) -> Section:
     rows = []
-    for pair in found.confusions:
+    for pair in classification.confusions:
         counts = (count for count in (pair.baseline_rows, pair.rows) if count is not None)
         moved_rows = " → ".join(f"{round(count, 1):,g}" for count in counts)
         rows.append(Row([pair.expected, pair.answered, moved_rows]))
-    title = "Commonest confusions" if found.baseline_macro_f1 is None else "Confusions that grew"
-    yield Section(title, [Table(["Expected", "Answered", "Rows"], rows, _FEW_ROWS)], "", is_routine)
+    is_compared = classification.baseline_macro_f1 is not None
+    title = "Confusions that grew" if is_compared else "Commonest confusions"
+    table = Table(["Expected", "Answered", "Rows"], rows, _FEW_ROWS)
+    return Section(title, [table], is_routine=is_routine)
 
 
 def _marks(run: Run) -> Iterator[Section]:
@@ -93,22 +113,26 @@ def _marks(run: Run) -> Iterator[Section]:
         tolerance = f"{grade.tolerance:.3g}" if grade.gating and grade.tolerance is not None else ""
         cells = [grade.title, f"{len(grade.fixtures):,}", moved(grade.baseline, grade.mean, "mark")]
         cells += [change, tolerance, _role(grade.blocks, grade.gating)]
-        lost = grade.fell_most if grade.doubtful else ()
-        details = [
-            f"{id}: {moved(grade.fixtures[id].baseline, grade.fixtures[id].mean, 'mark')}"
-            for id in lost
-        ]
-        rows.append(Row(cells, "warn" if grade.doubtful else _tone(grade.blocks), details))
-    header = ["Check", "Cases", _change(run), "Change", "Tolerance", ""]
+        tone, details = _tone(grade.blocks), []
+        if grade.doubtful:
+            tone = "warn"
+            for id in grade.fell_most:
+                means = grade.fixtures[id]
+                details.append(f"{id}: {moved(means.baseline, means.mean, 'mark')}")
+        rows.append(Row(cells, tone, details))
+    header = ["Check", "Cases", _value_header(run), "Change", "Tolerance", ""]
     yield Section("Mean marks", [Table(header, rows)])
 
 
 def _preferences(run: Run) -> Iterator[Section]:
     rows = []
-    for found in run.preferences:
-        name = f"{found.name}, on {found.dataset}" if found.dataset else found.name
-        counts = (f"{count:,}" for count in (found.wins, found.losses, found.ties))
-        rows.append(Row([name, *counts, _role(found.blocks, found.gating)], _tone(found.blocks)))
+    for preference in run.preferences:
+        name = preference.name
+        if preference.dataset:
+            name += f", on {preference.dataset}"
+        counts = (f"{count:,}" for count in (preference.wins, preference.losses, preference.ties))
+        role = _role(preference.blocks, preference.gating)
+        rows.append(Row([name, *counts, role], _tone(preference.blocks)))
     header = ["Judge", "New is better", "Old is better", "Neither", ""]
     yield Section("Against the baseline's answers", [Table(header, rows)])
 
@@ -117,17 +141,19 @@ def _scores(run: Run) -> Iterator[Section]:
     def row(score: Score) -> Row:
         bounds = score.interval if score.fixtures >= FEWEST_FOR_INTERVAL else None
         value = Figure("", score.value, "share", score.baseline, interval=bounds)
-        name = check_name(score.name) + (f", tag {score.tag}" if score.tag else "")
+        name = check_name(score.name)
+        if score.tag:
+            name += f", tag {score.tag}"
         cells = [name, f"{score.fixtures:,}", value.text, interval(bounds)]
         return Row([*cells, _role(score.blocks, score.gating)], _tone(score.blocks), gauge=value)
 
-    telling = (
-        score for score in run.scores if is_telling(run, score.name, score.baseline, score.value)
-    )
-    known = (score for score in telling if score.value is not None)
-    shown = [score for score in known if score.tag is None or score.blocks]
-    shown.sort(key=lambda score: not score.blocks)
-    header = ["Check", "Fixtures", _change(run), "95% interval", ""]
+    def is_shown(score: Score) -> bool:
+        if score.value is None or (score.tag is not None and not score.blocks):
+            return False
+        return is_telling(run, score.name, score.baseline, score.value)
+
+    shown = sorted(filter(is_shown, run.scores), key=lambda score: not score.blocks)
+    header = ["Check", "Fixtures", _value_header(run), "95% interval", ""]
     is_routine = all(score.gating and not score.blocks for score in shown)
     yield Section("Scores", [Table(header, list(map(row, shown)))], is_routine=is_routine)
 
@@ -135,7 +161,9 @@ def _scores(run: Run) -> Iterator[Section]:
 def _tags(run: Run) -> Iterator[Section]:
     rows = []
     for tag in sorted(run.tags, key=lambda tag: (not tag.blocking, not tag.errors)):
-        remarks = [f"{tag.blocking:,} blocking"] if tag.blocking else []
+        remarks = []
+        if tag.blocking:
+            remarks.append(f"{tag.blocking:,} blocking")
         if tag.errors:
             remarks.append(plural(tag.errors, "error"))
         passing = moved(tag.baseline_passing, tag.passing)
@@ -147,10 +175,12 @@ def _tags(run: Run) -> Iterator[Section]:
 def _paths(run: Run) -> Iterator[Section]:
     rows = []
     for path in run.paths:
-        cells = [path.path, moved(path.baseline, path.share, "share"), _role(bool(path.fell), True)]
-        rows.append(Row(cells, _tone(bool(path.fell))))
+        share, blocks = moved(path.baseline, path.share, "share"), bool(path.fell)
+        rows.append(Row([path.path, share, _role(blocks, is_gating=True)], _tone(blocks)))
     is_routine = not any(path.fell for path in run.paths)
-    yield Section("Mix of paths", [Table(["Path", _change(run), ""], rows)], is_routine=is_routine)
+    yield Section(
+        "Mix of paths", [Table(["Path", _value_header(run), ""], rows)], is_routine=is_routine
+    )
 
 
 def _numeric_fields(run: Run) -> Iterator[Section]:
@@ -176,9 +206,8 @@ def calibration_section(calibration: Calibration, counted: str, is_routine: bool
         if band.answers:
             cells = [band.label, f"{band.answers:,}", f"{band.fixtures:,}", percent(band.accuracy)]
             bounds = band.interval if band.fixtures >= FEWEST_FOR_INTERVAL else None
-            rows.append(
-                Row([*cells, interval(bounds), band.reading], "warn" if band.off else "plain")
-            )
+            tone: Tone = "warn" if band.off else "plain"
+            rows.append(Row([*cells, interval(bounds), band.reading], tone))
     table = Table(["Confidence", "Answers", counted, "Accuracy", "95% interval", ""], rows)
     parts = [_reliability(calibration), table, *calibration.lines]
     return Section("Calibration", parts, "does stated confidence match accuracy?", is_routine)
@@ -189,34 +218,38 @@ def _reliability(calibration: Calibration) -> Plot | None:
     for band in calibration.bands:
         if band.confidence is not None and band.accuracy is not None:
             title = f"{band.label}: {percent(band.accuracy)} right, {band.reading}"
-            marks.append(Mark(band.confidence, band.accuracy, title, interval=band.interval))
+            marks.append(Marker(band.confidence, band.accuracy, title, interval=band.interval))
     if not marks:
         return None
     return Plot(
         "Accuracy against stated confidence. The table has its numbers.",
-        plot.confidences("Stated confidence"),
-        plot.shares(title="Accuracy"),
+        plot.confidence_axis("Stated confidence"),
+        plot.share_axis(title="Accuracy"),
         marks,
         lines=[Line([(0, 0), (1, 1)], "guide")],
         rules=[Rule(calibration.threshold, f"threshold {decimal(calibration.threshold)}")],
-        keys=[Key("band, with its 95% interval", "circle"), Key("calibrated", "dash", "guide")],
+        keys=[
+            LegendEntry("band, with its 95% interval", "circle"),
+            LegendEntry("calibrated", "dash", "guide"),
+        ],
     )
 
 
 def _about(run: Run) -> Iterator[Section]:
-    baseline = run.baseline
     facts = {
         "Started": f"{run.started_at:%F %R %Z}",
         "Tries": str(run.draws),
         "Answered by": ", ".join(run.usage.answered_by),
-        "Parameters": written(run.fingerprints.params) if run.fingerprints.params else UNKNOWN,
-        "Baseline": f"{baseline.run_id}, of {baseline.recorded_at:%F %R %Z}" if baseline else "",
     }
+    if run.fingerprints.params:
+        facts["Parameters"] = value_text(run.fingerprints.params)
+    if run.baseline:
+        facts["Baseline"] = f"{run.baseline.run_id}, of {run.baseline.recorded_at:%F %R %Z}"
     shown = [Passage(name, text) for name, text in facts.items() if text not in ("", UNKNOWN)]
     yield Section("About", shown, is_routine=True)
 
 
-def _change(run: Run) -> str:
+def _value_header(run: Run) -> str:
     return "Baseline → now" if run.baseline else "Now"
 
 
@@ -231,7 +264,7 @@ def _tone(blocks: bool) -> Tone:
 
 
 SECTIONS = (
-    _edit,
+    _prompt,
     _edited_files,
     _datasets,
     _marks,

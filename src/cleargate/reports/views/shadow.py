@@ -4,17 +4,15 @@ import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from cleargate.errors import some
+from cleargate.errors import short_list
 from cleargate.gate.result import Verdict
-from cleargate.model.figure import Figure
-from cleargate.model.note import Note
-from cleargate.model.step import Step
-from cleargate.model.text import dollars, interval, percent, plural, seconds
-from cleargate.monitor.drift.moves import RARE
+from cleargate.model.note import Note, Step
+from cleargate.model.text import Figure, Tone, Unit, dollars, interval, percent, plural, seconds
+from cleargate.monitor.drift.report import RARE
 from cleargate.monitor.shadow.change import CONTRACT
-from cleargate.monitor.shadow.decision import Finding
+from cleargate.monitor.shadow.decision import Worsening
 from cleargate.monitor.shadow.plan import ShadowPlan
-from cleargate.monitor.shadow.report import Example, Move, Score, ShadowReport
+from cleargate.monitor.shadow.report import Example, FieldMove, ShadowReport, ShadowScore
 from cleargate.reports.report import (
     Attempt,
     Case,
@@ -27,7 +25,7 @@ from cleargate.reports.report import (
     Table,
     tone_of,
 )
-from cleargate.reports.views.answers import gist
+from cleargate.reports.views.cases import gist
 
 _ROWS = 8  # of each table
 _GAPS = {
@@ -40,24 +38,26 @@ _GAPS = {
 
 def plan_lines(shadow: ShadowPlan) -> Iterator[str]:
     """Yields what a run will take, which is said before the first call."""
-    found, rows = shadow.estimate, plural(len(shadow.executions), "logged input")
+    estimate, rows = shadow.estimate, plural(len(shadow.executions), "logged input")
     yield (
-        f"Calls: {found.least_calls:,}, as each version answers {rows} of {shadow.week} twice; "
-        f"at most {found.most_calls:,} if rows are in doubt."
+        f"Calls: {estimate.least_calls:,}, as each version answers {rows} of {shadow.week} twice; "
+        f"at most {estimate.most_calls:,} if rows are in doubt."
     )
-    if found.cost_a_call:
-        yield f"Cost: about {dollars(found.cost_a_call * found.least_calls)}, {found.basis}."
-    if found.judged:
+    if estimate.cost_a_call:
+        cost = dollars(estimate.cost_a_call * estimate.least_calls)
+        yield f"Cost: about {cost}, {estimate.basis}."
+    if estimate.judged:
         yield "Judges and embedding models make further calls."
 
 
 def shadow_report(shadow: ShadowReport, suite: str) -> Report:
-    """`suite` is its name on the command line."""
+    """`suite` is the suite's name on the command line."""
     errors = [error[:1].upper() + error[1:] for error in shadow.errors]
-    scores = _telling(shadow)
-    share = Figure("Changed", shadow.changed, "fine share", interval=shadow.interval)
-    figures = [] if shadow.changed is None else [share]
-    rows = [Row([_name(score), _figure(score).text], _figure(score).tone) for score in scores]
+    scores = [_figure(score) for score in _telling_scores(shadow)]
+    figures = scores[:4]
+    if shadow.changed is not None:
+        figures.insert(0, Figure("Changed", shadow.changed, "fine share", interval=shadow.interval))
+    rows = [Row([score.label, score.text], score.tone) for score in scores]
     changed = Cases([_case(example, shadow) for example in shadow.examples], len(shadow.examples))
     return Report(
         shadow.verdict,
@@ -66,7 +66,7 @@ def shadow_report(shadow: ShadowReport, suite: str) -> Report:
         topic="Shadow",
         reasons=[*_reasons(shadow), *errors],
         steps=[_next_step(shadow, suite)],
-        figures=[*figures, *map(_figure, scores[:4])],
+        figures=figures,
         sections=[
             Section(
                 "Changed rows", [changed], f"{len(shadow.examples)} of {shadow.changed_rows:,}"
@@ -105,7 +105,7 @@ def impersonal(shadow: ShadowReport) -> ShadowReport:
     Of the fields' values only paths and listed labels stay, as others may be read from the input.
     """
 
-    def common(moves: Sequence[Move]) -> tuple[Move, ...]:
+    def listed(moves: Sequence[FieldMove]) -> tuple[FieldMove, ...]:
         return tuple(move for move in moves if move.listed)
 
     segments = [segment for segment in shadow.segments if segment.rows >= RARE]
@@ -114,8 +114,8 @@ def impersonal(shadow: ShadowReport) -> ShadowReport:
         "errors": (),
         "fields": (),
         "other_fields": (),
-        "moves": common(shadow.moves),
-        "segments": tuple(replace(segment, moves=common(segment.moves)) for segment in segments),
+        "moves": listed(shadow.moves),
+        "segments": tuple(replace(segment, moves=listed(segment.moves)) for segment in segments),
     }
     return shadow.model_copy(update=update)
 
@@ -133,23 +133,28 @@ def _reasons(shadow: ShadowReport) -> Iterator[str]:
     """Yields what decided the verdict, the gravest first."""
     if shadow.gap:
         yield _GAPS[shadow.gap]
-    yield from (_fall(shadow, found) for found in shadow.findings if found.kind != "changed")
+    yield from (_fall(shadow, finding) for finding in shadow.findings if finding.kind != "changed")
     if shadow.changed is None or shadow.gap not in (None, "unanswered"):
         return
-    excess = next((found for found in shadow.findings if found.kind == "changed"), None)
-    held = f"{'more than' if excess else 'within'} the allowance of {shadow.allowance * 100:g}%"
-    if excess and not excess.blocks:
-        held += ", but may be noise"
+    excess = next((finding for finding in shadow.findings if finding.kind == "changed"), None)
     share = (
         f"{shadow.changed:.1%} of the answers changed (95% interval {interval(shadow.interval)})"
     )
-    yield f"{share}, which is {held}."
+    allowance = f"the allowance of {shadow.allowance * 100:g}%"
+    if excess is None:
+        yield f"{share}, which is within {allowance}."
+    elif excess.blocks:
+        yield f"{share}, which is more than {allowance}."
+    else:
+        yield f"{share}, which is more than {allowance}, but may be noise."
     if shadow.moves:
         move = shadow.moves[0]
         rows = plural(move.rows, "row")
         yield f"The commonest move is of {move.field}: {_moved(move)}, in {rows}."
-    if excess and (segments := _segments(shadow).rows):
-        yield f"It changed most in {segments[0].cells[0]}: {segments[0].cells[1]}."
+    segments = _segments(shadow).rows
+    if excess and segments:
+        name, changed, _ = segments[0].cells
+        yield f"It changed most in {name}: {changed}."
     passed = (score for score in shadow.scores if score.kind == "passed")
     best = max(passed, key=lambda score: score.candidate - score.live, default=None)
     if best and best.candidate - best.live > shadow.allowance:
@@ -157,18 +162,20 @@ def _reasons(shadow: ShadowReport) -> Iterator[str]:
         yield f'The score "{_name(best)}" rose {rise}. A fix is no change.'
 
 
-def _fall(shadow: ShadowReport, found: Finding) -> str:
-    if found.kind == "unsafe":
+def _fall(shadow: ShadowReport, finding: Worsening) -> str:
+    if finding.kind == "unsafe":
         return (
-            f"The candidate failed the critical check {found.name} on inputs that the live version "
-            "gave no answer to."
+            f"The candidate failed the critical check {finding.name} on inputs that the live "
+            "version gave no answer to."
         )
-    kind = "marks" if found.kind == "mark" else "passed"
-    score = next(score for score in shadow.scores if (score.kind, score.name) == (kind, found.name))
-    doubt = "" if found.blocks else " That may be noise."
+    kind = "marks" if finding.kind == "mark" else "passed"
+    score = next(
+        score for score in shadow.scores if (score.kind, score.name) == (kind, finding.name)
+    )
+    doubt = "" if finding.blocks else " That may be noise."
     if kind == "marks":
         fall = f"from {score.live:.4g} to {score.candidate:.4g}"
-        return f"The mean mark of {found.name} fell {fall}.{doubt}"
+        return f"The mean mark of {finding.name} fell {fall}.{doubt}"
     return (
         f"The candidate {_failed(score)} in {1 - score.candidate:.1%} of its "
         f"answers, and the live version in {1 - score.live:.1%}.{doubt}"
@@ -190,7 +197,7 @@ def _next_step(shadow: ShadowReport, suite: str) -> Step:
         return Step("Check drift.inputs. To see the answers:", f"cleargate run {suite}")
     if shadow.verdict is Verdict.INCOMPLETE:
         return Step("Repeat the command with --resume, which pays only for what is missing.")
-    if any(found.blocks and found.kind != "changed" for found in shadow.findings):
+    if any(finding.blocks and finding.kind != "changed" for finding in shadow.findings):
         return Step("Fix the candidate. With --queue, a run sends the changed rows to review.")
     return Step("Fix the candidate; or, if you meant this change, raise --allowance.")
 
@@ -202,7 +209,7 @@ def _moves(shadow: ShadowReport) -> Section:
     )
 
 
-def _moved(move: Move) -> str:
+def _moved(move: FieldMove) -> str:
     return f"{move.live} → {move.candidate}"
 
 
@@ -213,30 +220,30 @@ def _segments(shadow: ShadowReport) -> Table:
         if segment.interval[0] > 0 and segment.changed > 0:
             name = f"{segment.column}: {segment.value or '(blank)'}"
             share = f"{percent(segment.changed)} of {segment.rows:,} ({interval(segment.interval)})"
-            rows.append(Row([name, share, some(map(_moved, segment.moves), 2)]))
+            rows.append(Row([name, share, short_list(map(_moved, segment.moves), 2)]))
     return Table(["Segment", "Rows changed", "Mostly"], rows, _ROWS)
 
 
-def _telling(shadow: ShadowReport) -> list[Score]:
-    """Returns those that block first. For marks or the contract, 100% twice tells nothing."""
+def _telling_scores(shadow: ShadowReport) -> list[ShadowScore]:
+    """Returns the scores worth showing, those that block first. For a marked check or the
+    contract, a pass rate of 100% in both versions tells nothing."""
     marked = {CONTRACT, *(score.name for score in shadow.scores if score.kind == "marks")}
-    shown = (
-        score
-        for score in shadow.scores
-        if not (
-            score.kind == "passed" and score.name in marked and score.live == score.candidate == 1
-        )
-    )
-    return sorted(shown, key=lambda score: not score.blocks)
+
+    def is_telling(score: ShadowScore) -> bool:
+        always_passed = score.kind == "passed" and score.live == score.candidate == 1
+        return not (always_passed and score.name in marked)
+
+    return sorted(filter(is_telling, shadow.scores), key=lambda score: not score.blocks)
 
 
-def _failed(score: Score) -> str:
+def _failed(score: ShadowScore) -> str:
     if score.name == CONTRACT:
         return "broke the contract"
-    return f"{'matched' if score.unwanted else 'failed'} the check {score.name}"
+    verb = "matched" if score.unwanted else "failed"
+    return f"{verb} the check {score.name}"
 
 
-def _name(score: Score) -> str:
+def _name(score: ShadowScore) -> str:
     if score.name == CONTRACT:
         return "contract kept"
     name = f"{score.name}, mean mark" if score.kind == "marks" else score.name
@@ -245,11 +252,10 @@ def _name(score: Score) -> str:
     return f"matches {name}" if score.kind == "matched" else name
 
 
-def _figure(score: Score) -> Figure:
-    figure = Figure(_name(score), score.candidate, "fine share", score.live)
-    if score.kind == "marks":
-        figure = replace(figure, unit="mark")
-    return replace(figure, tone="bad") if score.blocks else figure
+def _figure(score: ShadowScore) -> Figure:
+    unit: Unit = "mark" if score.kind == "marks" else "fine share"
+    tone: Tone = "bad" if score.blocks else "plain"
+    return Figure(_name(score), score.candidate, unit, score.live, tone=tone)
 
 
 def _notes(shadow: ShadowReport) -> Iterator[Note]:
@@ -263,8 +269,8 @@ def _notes(shadow: ShadowReport) -> Iterator[Note]:
         text = "The answers are free text, so their checks were compared, and not their wording."
         yield Note("method", text)
     elif shadow.other_fields:
-        compared = f"Compared: {some(shadow.fields, 8)}. " if shadow.fields else ""
-        others = f"Not compared: {some(shadow.other_fields, 8)}. shadow.fields sets that."
+        compared = f"Compared: {short_list(shadow.fields, 8)}. " if shadow.fields else ""
+        others = f"Not compared: {short_list(shadow.other_fields, 8)}. shadow.fields sets that."
         yield Note("method", compared + others)
     if shadow.verdict is Verdict.CLEAR and shadow.interval and shadow.interval[1] > 0.15:
         most = f"{percent(shadow.interval[1])} of all answers change"
@@ -277,10 +283,12 @@ def _notes(shadow: ShadowReport) -> Iterator[Note]:
 
 
 def _context(shadow: ShadowReport) -> str:
-    live, own = shadow.live.usage, shadow.candidate.usage
+    live, candidate = shadow.live.usage, shadow.candidate.usage
     parts = [plural(shadow.rows, "row"), plural(shadow.calls, "call")]
-    if live.cost or own.cost:
-        parts.append(f"cost {dollars(live.cost)} live, {dollars(own.cost)} candidate")
-    if live.latency_median is not None and own.latency_median is not None:
-        parts.append(f"latency {seconds(live.latency_median)} → {seconds(own.latency_median)}")
+    if live.cost or candidate.cost:
+        parts.append(f"cost {dollars(live.cost)} live, {dollars(candidate.cost)} candidate")
+    if live.latency_median is not None and candidate.latency_median is not None:
+        parts.append(
+            f"latency {seconds(live.latency_median)} → {seconds(candidate.latency_median)}"
+        )
     return " · ".join(parts)

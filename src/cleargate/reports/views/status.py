@@ -2,14 +2,12 @@
 
 from collections.abc import Iterator
 
-from cleargate.errors import some
+from cleargate.errors import short_list
 from cleargate.ledger import Ledger
-from cleargate.model.figure import Figure, Tone
-from cleargate.model.note import Note
-from cleargate.model.step import BY_ME, Step
-from cleargate.model.text import plural, shorten
+from cleargate.model.note import BY_ME, Note, Step
+from cleargate.model.text import Figure, Tone, plural, shorten
 from cleargate.monitor.status import SuiteStatus
-from cleargate.release.advice import end_hold
+from cleargate.release.advice import step_to_end_hold
 from cleargate.reports.report import Report, tone_of
 from cleargate.reports.views.review import hold_line, queue_line
 from cleargate.suite.load import Suite
@@ -44,9 +42,11 @@ def status_report(status: SuiteStatus, suite: Suite) -> Report:
         steps = [Step("If the team shares a store, set CLEARGATE_STORE to it.")]
         return Report("NO RECORDS", status.suite, "warn", reasons=reasons, steps=steps)
     first, *others = states_of(status)
+    notes = []
     if not status.hold:
         others.append("NO HOLD")
-    notes = [Note("method", hold_line(status.last_hold))] if status.last_hold else []
+        if status.last_hold:
+            notes.append(Note("method", hold_line(status.last_hold)))
     return Report(
         first,
         status.suite,
@@ -55,7 +55,7 @@ def status_report(status: SuiteStatus, suite: Suite) -> Report:
         reasons=list(_reasons(status)),
         steps=list(_steps(status, suite)),
         figures=list(_figures(status)),
-        notes=[] if status.hold else notes,
+        notes=notes,
         context=f"Store: {status.store}",
     )
 
@@ -64,7 +64,7 @@ def _reasons(status: SuiteStatus) -> Iterator[str]:
     if failing := status.failing:
         yield f"{failing.version} failed run {failing.run_id}: {shorten(failing.reason, 300)}"
     if status.not_live and status.live:
-        served = some(status.not_live)
+        served = short_list(status.not_live)
         yield f"Production was seen to serve {served}, but {status.live.version} is live."
     if status.announced:
         yield f"An event has since called {status.announced} live, with no deploy."
@@ -73,13 +73,13 @@ def _reasons(status: SuiteStatus) -> Iterator[str]:
     if status.overdue_week:
         yield f"The weekly check of {status.overdue_week} is overdue."
     if event := status.unchecked_event:
-        said = (
-            f"The event for {event.version}, of {event.at:%F %R %Z}, has had no run with a verdict"
-        )
-        yield f"{said}." if event.overdue else f"{said} yet."
-    alarms = status.drift.alarms[:_MOST_ALARMS] if status.drift else ()
-    held_for = " ".join(hold.reason for hold in status.holds)
-    yield from (f"Drift: {alarm}" for alarm in alarms if alarm not in held_for)
+        about = f"The event for {event.version}, of {event.at:%F %R %Z}"
+        yet = "" if event.overdue else " yet"
+        yield f"{about}, has had no run with a verdict{yet}."
+    if status.drift:
+        held_for = " ".join(hold.reason for hold in status.holds)
+        alarms = status.drift.alarms[:_MOST_ALARMS]
+        yield from (f"Drift: {alarm}" for alarm in alarms if alarm not in held_for)
 
 
 def _steps(status: SuiteStatus, suite: Suite) -> Iterator[Step]:
@@ -88,7 +88,7 @@ def _steps(status: SuiteStatus, suite: Suite) -> Iterator[Step]:
     if status.not_live and status.live:
         yield Step(f"Switch production to {status.live.version}, or release what it serves.")
     if status.hold:
-        yield end_hold(suite, Ledger(suite.store))
+        yield step_to_end_hold(suite, Ledger(suite.store))
     if status.holds and all(hold.waiting for hold in status.holds):
         flags = f"--week {status.holds[0].week} --by {BY_ME} --reason resolved"
         yield Step(
@@ -103,8 +103,8 @@ def _steps(status: SuiteStatus, suite: Suite) -> Iterator[Step]:
 def _figures(status: SuiteStatus) -> Iterator[Figure]:
     if live := status.live:
         note = f"since {live.deployed_at:%F %R %Z}"
-        if back := live.rollback:
-            note += f", when {back.by} rolled back {back.replaced}: {back.reason}"
+        if rollback := live.rollback:
+            note += f", when {rollback.by} rolled back {rollback.replaced}: {rollback.reason}"
         elif live.override_authorized_by:
             note += f", on an override by {live.override_authorized_by}"
         elif live.by:
@@ -118,8 +118,8 @@ def _figures(status: SuiteStatus) -> Iterator[Figure]:
         link = f"/runs/{run.run_id}"
         yield Figure("Last run", run.headline, tone=tone_of(run.verdict), note=note, link=link)
     if drift := status.drift:
-        rows = plural(drift.rows, "SYNTHETIC execution" if drift.synthetic else "execution")
-        note = f"{drift.week}{drift.headline.removeprefix(drift.level)}, {rows}"
+        noun = "SYNTHETIC execution" if drift.synthetic else "execution"
+        note = f"{drift.week}{drift.headline.removeprefix(drift.level)}, {plural(drift.rows, noun)}"
         if drift.acknowledged_by:
             note += f", acknowledged by {drift.acknowledged_by}"
         yield Figure("Drift", drift.level, tone=tone_of(drift.level), note=note, link="/drift")

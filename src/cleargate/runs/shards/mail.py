@@ -27,7 +27,7 @@ class ShardJob(Record):
 
     @property
     def path(self) -> str:
-        return next((one for one in self.suite if Path(one).is_file()), self.suite[-1])
+        return next((path for path in self.suite if Path(path).is_file()), self.suite[-1])
 
 
 class Order(Record):
@@ -47,7 +47,7 @@ class Order(Record):
 class Letter(Record):
     """The answers since the letter before. One with none says that the shard is alive.
 
-    An answer comes again with each judge_reply that a judge adds to it.
+    An answer comes again with each reply that a judge adds to it.
     """
 
     shard: str
@@ -62,7 +62,7 @@ class Letter(Record):
 
 @dataclass(frozen=True)
 class Mailbox:
-    """Of one run, with all its attempts."""
+    """The orders and letters of one run, with all its attempts."""
 
     store: Store
     name: str
@@ -83,7 +83,7 @@ class Mailbox:
         self.store.put(self._letters, f"{letter.shard}.{number:08}", letter)
 
     def collect(self) -> Iterator[Letter]:
-        """A letter leaves the store only once the caller has dealt with it."""
+        """Yields the letters. Each leaves the store only once the caller has dealt with it."""
         for name in self.store.names(self._letters):
             if letter := self.store.get(self._letters, name, Letter):
                 yield letter

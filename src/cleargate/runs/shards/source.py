@@ -18,7 +18,7 @@ from cleargate.model.answer import Answer
 from cleargate.redaction import redact
 from cleargate.runs.answers import Answers
 from cleargate.runs.journal import Journal
-from cleargate.runs.live import Live
+from cleargate.runs.live import LiveSource
 from cleargate.runs.plan import Plan
 from cleargate.runs.shards.mail import Mailbox, Order, ShardJob
 
@@ -27,7 +27,7 @@ from cleargate.runs.shards.mail import Mailbox, Order, ShardJob
 class Spread:
     shards: int
     least_draws: int
-    """For a shard to be worth the seconds that it takes to start."""
+    """The draws that make a shard worth the seconds that it takes to start."""
     start_seconds: int
     silent_seconds: int
 
@@ -59,12 +59,12 @@ ATTEMPTS = 3
 _PARTING_SECONDS = 10  # for the last answers of shards that were recalled
 
 
-class Workers(Protocol):
+class ShardWorkers(Protocol):
     def start(self, job: ShardJob) -> None:
-        """Have some worker call `run_shard`."""
+        """Has some worker call `run_shard`."""
 
     def failure(self, shard: str) -> str | None:
-        """Why it is known to have failed. A worker that was killed reports nothing."""
+        """Returns why it is known to have failed. A worker that was killed reports nothing."""
 
     def give_up(self, shard: str, why: str) -> None: ...
 
@@ -82,13 +82,13 @@ class _Shard:
 class Sharded:
     """A source of answers. It takes the candidate's new draws, if there are enough of them."""
 
-    def __init__(self, plan: Plan, spread: Spread, workers: Workers) -> None:
+    def __init__(self, plan: Plan, spread: Spread, workers: ShardWorkers) -> None:
         self.plan = plan
         self._spread = spread
         self._workers = workers
         self._wave: dict[str, _Shard] = {}
         self._started = self._lost = self._brought = 0
-        self._unmanned = False
+        self._no_worker_came = False
 
     @property
     def line(self) -> str:
@@ -97,11 +97,11 @@ class Sharded:
             return "No round was large enough for shards."
         said = f"{self._started:,} shards brought {self._brought:,} answers"
         said += f"; {self._lost:,} of them got lost." if self._lost else "."
-        if self._unmanned:
+        if self._no_worker_came:
             said += " No worker took a shard in time, so the run made the other calls."
         return said
 
-    def open(self, journal: Journal, answers: Answers, live: Live) -> Self:
+    def open(self, journal: Journal, answers: Answers, live: LiveSource) -> Self:
         """Takes in what the shards of an earlier attempt sent after it died."""
         self._journal = journal
         self._answers = answers
@@ -122,29 +122,33 @@ class Sharded:
         attempts = 0
         while left and not answers.stop:
             answers.stop = replace(answers.spending).reserve()  # on a copy: is any left?
-            if answers.stop or not (orders := self._orders(left)):
+            if answers.stop:
+                break
+            orders = self._orders(left)
+            if not orders:
                 break
             shards = self._run_wave(orders)
             brought = {key for shard in shards for key in shard.answers}
             left = [key for key in left if key not in brought and not answers.has(key)]
             why = next((shard.lost for shard in shards if shard.lost), None)
-            attempts += bool(why or not brought) and not self._unmanned
+            if (why or not brought) and not self._no_worker_came:
+                attempts += 1
             if left and attempts == ATTEMPTS and not answers.stop:
                 cause = f"shards were lost {ATTEMPTS} times; last, {why or 'none answered'}."
                 answers.stop = Outage(cause, "Fix the workers, then run again with --resume.")
 
-    def _is_whole(self, key: Key) -> bool:
+    def _is_judged(self, key: Key) -> bool:
         """False if a judge has yet to be asked, as when the shard was lost just before that."""
         replies = self._answers.by_key[key].judge_replies
         return all(request.key in replies for request in self._live.unjudged(key, self._answers))
 
     def _orders(self, keys: Sequence[Key]) -> list[Order]:
-        """None where the run had better draw by itself."""
+        """Returns a wave's orders; none where the run had better draw by itself."""
         spending, concurrency = self._answers.spending, self.plan.suite.spec.target.concurrency
         if spending.max_calls is not None:
             keys = keys[: spending.max_calls - spending.calls]
         count = min(self._spread.shards, concurrency, len(keys) // self._spread.least_draws)
-        if count < 2 or self._unmanned:
+        if count < 2 or self._no_worker_came:
             return []
         cost = None if spending.max_cost is None else (spending.max_cost - spending.cost) / count
         return [
@@ -165,24 +169,24 @@ class Sharded:
         for order in orders:
             self._start(order)
         stirred = time.monotonic()
-        while self._out() and not self._answers.stop:
+        while self._pending() and not self._answers.stop:
             time.sleep(POLL_SECONDS)
-            failures = {name: self._workers.failure(name) for name in self._out()}
+            failures = {name: self._workers.failure(name) for name in self._pending()}
             now = time.monotonic()
             self._collect()
-            for name, shard in self._out().items():
+            for name, shard in self._pending().items():
                 if why := failures[name]:
                     self._lose(name, f"one failed: {redact(why).removesuffix('.')}")
                 elif shard.heard and now - shard.heard > self._spread.silent_seconds:
                     self._lose(name, f"one was silent for {self._spread.silent_seconds} s")
             # A shard may be queued behind its fellows. If none of them runs, the run itself may be
             # holding the pool's last place, and waiting on would never end.
-            if any(shard.heard for shard in self._out().values()):
+            if any(shard.heard for shard in self._pending().values()):
                 stirred = now
-            elif self._out() and now - stirred > self._spread.start_seconds:
-                self._unmanned = True
+            elif self._pending() and now - stirred > self._spread.start_seconds:
+                self._no_worker_came = True
                 break
-        self._recall("no worker took it in time" if self._unmanned else "the run had stopped")
+        self._recall("no worker took it in time" if self._no_worker_came else "the run had stopped")
         shards, self._wave = list(self._wave.values()), {}
         for shard in shards:
             if shard.heard and not shard.done:
@@ -205,8 +209,8 @@ class Sharded:
         )
         self._workers.start(job)
 
-    def _out(self) -> dict[str, _Shard]:
-        return {name: one for name, one in self._wave.items() if not (one.done or one.lost)}
+    def _pending(self) -> dict[str, _Shard]:
+        return {name: shard for name, shard in self._wave.items() if not (shard.done or shard.lost)}
 
     def _collect(self) -> None:
         answers = self._answers
@@ -222,7 +226,7 @@ class Sharded:
                     answers.keep(key, answer)
             if shard:
                 shard.heard, shard.done = time.monotonic(), letter.last
-                answers.settle(key for key, _ in told if self._is_whole(key))
+                answers.settle(key for key, _ in told if self._is_judged(key))
                 if letter.stop and not answers.stop:
                     answers.stop = Outage(f"on a worker, {letter.stop[0]}", letter.stop[1])
 
@@ -233,15 +237,17 @@ class Sharded:
         self._workers.give_up(name, why)
 
     def _recall(self, why: str) -> None:
-        """Withdraw the orders, and take in what has been paid for."""
+        """Withdraws the orders, and takes in what has been paid for."""
         for name in self._wave:
             self._mailbox.withdraw(name)
         deadline = time.monotonic() + _PARTING_SECONDS
         self._collect()
-        while any(shard.heard for shard in self._out().values()) and time.monotonic() < deadline:
+        while (
+            any(shard.heard for shard in self._pending().values()) and time.monotonic() < deadline
+        ):
             time.sleep(POLL_SECONDS)
             self._collect()
-        for name in self._out():
+        for name in self._pending():
             self._workers.give_up(name, why)
 
     def _charge(self, shard: _Shard, key: Key, answer: Answer) -> None:
@@ -250,7 +256,8 @@ class Sharded:
             self._answers.spending.calls += 1
             self._answers.spending.record(answer)
             self._brought += 1
-        for name in answer.judge_replies.keys() - (earlier.judge_replies if earlier else ()):
+        charged = earlier.judge_replies if earlier else ()
+        for name in answer.judge_replies.keys() - charged:
             self._answers.spending.pay(answer.judge_replies[name])
         shard.cost += self._answers.spending.cost - before
         shard.answers[key] = answer

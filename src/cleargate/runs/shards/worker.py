@@ -13,12 +13,11 @@ from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer
 from cleargate.model.identity import in_words
 from cleargate.redaction import redact
-from cleargate.runs.answers import Answers
+from cleargate.runs.answers import Answers, Spending
 from cleargate.runs.caller import live_source
 from cleargate.runs.options import Calling
 from cleargate.runs.plan import Plan, Selection, build_prompts
 from cleargate.runs.shards.mail import Letter, Mailbox, Numbered, Order, ShardJob
-from cleargate.runs.spending import Spending
 from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.http.pace import sharing_rates
 
@@ -31,10 +30,11 @@ _SAME_SUITE = "Give every worker the same files and settings as the run, then ad
 
 
 def run_shard(job: ShardJob) -> int:
-    """Gives the number of answers that it sent."""
+    """Makes the draws of a shard's order, and returns how many answers it sent."""
     suite = load_suite(job.path, prompt=job.prompt, model=job.model, base_url=job.base_url)
     mailbox = Mailbox(suite.store, job.mailbox)
-    if (order := mailbox.order(job.shard)) is None:
+    order = mailbox.order(job.shard)
+    if order is None:
         cause = "this shard's order is not in the store."
         fix = "Unless the run withdrew it, give every worker the run's CLEARGATE_STORE."
         raise InputError(cause, fix, str(suite.store.blobs))
@@ -57,7 +57,7 @@ def _plan(suite: Suite, order: Order) -> Plan:
     target = suite.spec.target.model_copy(update={"concurrency": order.concurrency})
     suite = replace(suite, spec=suite.spec.model_copy(update={"target": target}), today=order.today)
     ids = {id for id, _ in order.keys}
-    fixtures = [one for one in suite.fixtures if one.id in ids] or suite.fixtures
+    fixtures = [fixture for fixture in suite.fixtures if fixture.id in ids] or suite.fixtures
     calling = Calling(cache=order.cache, max_cost=order.max_cost)
     plan = build_prompts(Selection(suite, fixtures, draws=1, baseline=None, calling=calling))
     if changes := plan.current.changes(order.fingerprints):

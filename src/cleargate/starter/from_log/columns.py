@@ -7,9 +7,9 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from cleargate.errors import InputError, some, suggest
+from cleargate.errors import InputError, short_list, suggest
+from cleargate.files.batch import FieldReader, opened
 from cleargate.files.cells import key, parse_number
-from cleargate.files.nested import Fields, opened
 from cleargate.files.stream import stream_records
 from cleargate.files.trace_log import log_format, read_traces
 from cleargate.monitor.drift.values import label_of
@@ -65,11 +65,11 @@ class _FirstRows:
         if not self._records:
             cause = "it has no execution that can be read."
             raise InputError(cause, "Name a log with a row or a trace for each call.", log)
-        names = dict.fromkeys(name for record in self._records for name in _names(record))
+        names = dict.fromkeys(name for record in self._records for name in _dotted_names(record))
         self.columns = sorted(names, key=lambda name: name.count("."))
 
     def cells(self, column: str) -> list[str]:
-        fields = Fields({column: "the log"})
+        fields = FieldReader({column: "the log"})
         return [fields.cells(record)[0] for record in self._records]
 
     def values(self, column: str) -> list[Any]:
@@ -78,11 +78,13 @@ class _FirstRows:
 
     def named(self, names: Sequence[str], ending: str = "") -> list[str]:
         """Returns the columns with one of these names, and then those with a name that ends so."""
-        found = [column for name in names for column in self.columns if _is_named(column, name)]
-        found.sort(key=lambda column: column.count("."))
+        columns = [column for name in names for column in self.columns if _is_named(column, name)]
+        columns.sort(key=lambda column: column.count("."))
         if ending:
-            found += [column for column in self.columns if re.search(f"_({ending})$", key(column))]
-        return list(dict.fromkeys(found))
+            columns += [
+                column for column in self.columns if re.search(f"_({ending})$", key(column))
+            ]
+        return list(dict.fromkeys(columns))
 
     def first_filled(self, columns: Iterable[str]) -> str | None:
         return next((column for column in columns if self.values(column)), None)
@@ -99,7 +101,7 @@ class _FirstRows:
 
     def cannot_tell(self, what: str, fix: str) -> InputError:
         cause = f"no column is named like one that holds {what}."
-        return InputError(cause, f"{fix} It has: {some(self.columns, 20)}.", self.log)
+        return InputError(cause, f"{fix} It has: {short_list(self.columns, 20)}.", self.log)
 
 
 def find_columns(log: Path, input: str | None, output: str | None) -> LogColumns:
@@ -107,29 +109,31 @@ def find_columns(log: Path, input: str | None, output: str | None) -> LogColumns
     if format := log_format(log):
         return _of_traces(log, format, input, output)
     rows = _FirstRows((record for _, record in stream_records(log, _ignore)), log)
-    input = input and rows.spelling(input, "--input")
-    output = output and rows.spelling(output, "--expect")
-    output = output or _output(rows, input)
-    input = input or _input(rows, output)
-    messages = _messages(rows, input)
+    if input:
+        input = rows.spelling(input, "--input")
+    if output:
+        output = rows.spelling(output, "--expect")
+    output = output or _output_column(rows, input)
+    input = input or _input_column(rows, output)
+    messages = _messages_column(rows, input)
     if messages:
         input = _last_question(rows, messages)
-    time = _time(rows)
-    id = _id(rows, time, input)
+    time = _time_column(rows)
+    id = _id_column(rows, time, input)
     outside = [column for column in rows.columns if not _is_within(column, output)]
     return LogColumns(
         input,
         output,
         id,
         time,
-        error=_among(outside, rows.named(["error", "error_message", "exception"])),
-        status=_among(outside, rows.named(["status", "status_code"])),
+        error=_first_among(outside, rows.named(["error", "error_message", "exception"])),
+        status=_first_among(outside, rows.named(["status", "status_code"])),
         tool_calls=rows.first_filled(rows.named(["tool_calls"])),
         model=rows.first_filled(rows.named(["model", "model_name"])),
         system_prompt=rows.first_filled(rows.named(_SYSTEM_PROMPTS)),
         messages=messages,
-        measures=_measures(rows, outside),
-        personal=_personal(rows, [column for column in outside if column != input]),
+        measures=_measure_columns(rows, outside),
+        personal=_personal_columns(rows, [column for column in outside if column != input]),
     )
 
 
@@ -150,11 +154,11 @@ def _of_traces(log: Path, format: str, input: str | None, output: str | None) ->
         tool_calls="tool_calls",
         model="model",
         system_prompt="system_prompt",
-        personal=_personal(rows, recorded),
+        personal=_personal_columns(rows, recorded),
     )
 
 
-def _output(rows: _FirstRows, input: str | None) -> str:
+def _output_column(rows: _FirstRows, input: str | None) -> str:
     named = rows.named(_OUTPUTS, "output|answer|response|reply")
     column = rows.first_filled(column for column in named if column != input)
     if column is None:
@@ -164,7 +168,7 @@ def _output(rows: _FirstRows, input: str | None) -> str:
     return column
 
 
-def _input(rows: _FirstRows, output: str) -> str:
+def _input_column(rows: _FirstRows, output: str) -> str:
     named = rows.named(_INPUTS, "input|question|query|message|text")
     column = rows.first_filled(
         column
@@ -178,7 +182,7 @@ def _input(rows: _FirstRows, output: str) -> str:
     return column
 
 
-def _messages(rows: _FirstRows, input: str) -> str | None:
+def _messages_column(rows: _FirstRows, input: str) -> str | None:
     """Returns the column with the chat's messages, if the input is one or lies in one."""
     for column in (input.removesuffix(".-1.content"), f"{input}.messages"):
         if any("role" in message for value in rows.values(column) for message in objects(value)):
@@ -193,14 +197,14 @@ def _last_question(rows: _FirstRows, messages: str) -> str:
     return f"{messages}.-1.content"
 
 
-def _time(rows: _FirstRows) -> str:
+def _time_column(rows: _FirstRows) -> str:
     column = rows.first_filled(rows.named(_TIMES, "at|timestamp|date"))
     if column is None:
         raise rows.cannot_tell("the time, which drift needs", "Name that column `time` in the log.")
     return column
 
 
-def _id(rows: _FirstRows, time: str, input: str) -> str:
+def _id_column(rows: _FirstRows, time: str, input: str) -> str:
     """Returns a column that tells the executions apart. Failing an id, an exact time does."""
     for column in (*rows.named(_IDS, "id"), time):
         ids = rows.cells(column)
@@ -211,7 +215,7 @@ def _id(rows: _FirstRows, time: str, input: str) -> str:
     raise InputError("no column tells its rows apart, which drift needs.", fix, rows.log)
 
 
-def _measures(rows: _FirstRows, columns: Iterable[str]) -> tuple[str, ...]:
+def _measure_columns(rows: _FirstRows, columns: Iterable[str]) -> tuple[str, ...]:
     measures = []
     for column in columns:
         name = key(column).rpartition(".")[2]
@@ -222,7 +226,7 @@ def _measures(rows: _FirstRows, columns: Iterable[str]) -> tuple[str, ...]:
     return tuple(measures)
 
 
-def _personal(rows: _FirstRows, columns: Iterable[str]) -> tuple[str, ...]:
+def _personal_columns(rows: _FirstRows, columns: Iterable[str]) -> tuple[str, ...]:
     """Returns the columns that name a person. A trace may have one value under several names."""
     by_cells: dict[tuple[str, ...], str] = {}
     for column in filter(is_personal, columns):
@@ -231,14 +235,14 @@ def _personal(rows: _FirstRows, columns: Iterable[str]) -> tuple[str, ...]:
     return tuple(by_cells.values())
 
 
-def _names(record: dict[str, Any], depth: int = 1) -> Iterator[str]:
+def _dotted_names(record: dict[str, Any], depth: int = 1) -> Iterator[str]:
     for name, value in record.items():
         if not name:
             continue
         yield name
         inner = opened(value)
         if isinstance(inner, dict) and depth < _DEPTH:
-            yield from (f"{name}.{field}" for field in _names(inner, depth + 1))
+            yield from (f"{name}.{field}" for field in _dotted_names(inner, depth + 1))
 
 
 def _is_named(column: str, name: str) -> bool:
@@ -251,7 +255,7 @@ def _is_within(column: str, holder: str) -> bool:
     return f"{column}.".startswith(f"{holder}.")
 
 
-def _among(allowed: Sequence[str], columns: Iterable[str]) -> str | None:
+def _first_among(allowed: Sequence[str], columns: Iterable[str]) -> str | None:
     return next((column for column in columns if column in allowed), None)
 
 

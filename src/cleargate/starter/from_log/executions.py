@@ -21,7 +21,7 @@ from cleargate.starter.from_log.personal import personal_values
 from cleargate.store import Store
 from cleargate.store.blobs import Folder
 from cleargate.suite.checks.parse import Violation, as_value, parse_json
-from cleargate.suite.checks.question import reported_call
+from cleargate.suite.checks.rules import reported_call
 from cleargate.suite.spec import DriftSpec
 from cleargate.traces.messages import sent_messages
 from cleargate.traces.values import mapping
@@ -68,13 +68,15 @@ class LoggedPrompt:
 
 
 @dataclass(frozen=True)
-class Drawn:
+class LogSample:
+    """The usable executions among those that were drawn, and what they show of the log."""
+
     executions: list[Execution] = field(repr=False)
     """In random order, which is the same for the same log."""
     in_log: int
     unreadable: int
     left_out: Counter[str]
-    """By the noun for what they are."""
+    """How many were unusable, by the noun for them, such as "refusal"."""
     weeks: list[str]
     model: str
     prompt: LoggedPrompt | None
@@ -85,12 +87,12 @@ class Drawn:
         return len(self.executions) + self.left_out.total()
 
 
-def draw_executions(log: Path, columns: LogColumns, folder: Path) -> Drawn:
+def draw_executions(log: Path, columns: LogColumns, folder: Path) -> LogSample:
     """Returns the usable ones among `DRAWN` executions. Raises InputError if there is none.
 
     `folder` is the suite's, where a `.env` may name secrets to mask.
     """
-    rows, read = _draw_rows(log, columns, folder)
+    rows, drawn = _draw_rows(log, columns, folder)
     by_input: dict[str, Execution] = {}
     left_out: Counter[str] = Counter()
     usable_rows = []
@@ -109,10 +111,10 @@ def draw_executions(log: Path, columns: LogColumns, folder: Path) -> Drawn:
     latest = [row for row in usable_rows if row["week"] == weeks[-1]]
     model = Counter(row["model"] for row in latest).most_common(1)[0][0]
     prompt = _logged_prompt(latest, columns)
-    return Drawn(
+    return LogSample(
         executions=list(by_input.values()),
-        in_log=read.in_source,
-        unreadable=read.unreadable,
+        in_log=drawn.in_source,
+        unreadable=drawn.unreadable,
         left_out=left_out,
         weeks=weeks,
         model=mask(model, {}),
@@ -123,7 +125,7 @@ def draw_executions(log: Path, columns: LogColumns, folder: Path) -> Drawn:
 def _draw_rows(
     log: Path, columns: LogColumns, folder: Path
 ) -> tuple[list[dict[str, str]], RandomRows]:
-    """Returns rows of cells, by their role or personal column, and what they were made from."""
+    """Returns random rows with their cells by role or personal column, and the draw itself."""
     roles = {
         "input": columns.input,
         "output": columns.output,
@@ -134,10 +136,10 @@ def _draw_rows(
         "system_prompt": columns.system_prompt,
         "messages": columns.messages,
     }
-    read = {role: column for role, column in roles.items() if column}
+    filled_roles = {role: column for role, column in roles.items() if column}
     named = {"format": columns.format, "id": columns.id, "time": columns.time}
     spec = DriftSpec.model_validate(
-        {**named, "inputs": read, "personal": columns.personal, "measures": ()}
+        {**named, "inputs": filled_roles, "personal": columns.personal, "measures": ()}
     )
     unused_store = Store(Folder(folder), log.name, folder)
     settings = DriftSettings(log.name, spec, folder, Environment(folder), unused_store)
@@ -155,14 +157,14 @@ def _draw_rows(
     rows = []
     for cells in drawn.table.to_pylist():
         row = dict.fromkeys(roles, "")
-        row |= {role: cells[column] for role, column in read.items()}
+        row |= {role: cells[column] for role, column in filled_roles.items()}
         row |= {f"personal.{column}": cells[column] for column in columns.personal}
         rows.append(row | {"week": cells[WEEK]})
     return rows, drawn
 
 
 def _fault(row: Mapping[str, str]) -> str | None:
-    """Returns what the row is, if it makes no test."""
+    """Returns "error", "blank" or "refusal" for a row that makes no test."""
     status = label_of(row["status"])
     is_http_error = status.isdecimal() and int(status) >= 400
     if label_of(row["error"]) not in _NO_ERROR or status in _FAILED or is_http_error:
@@ -183,17 +185,17 @@ def _execution(row: Mapping[str, str], columns: LogColumns) -> Execution:
     data = _json_in(answer)
     is_wrapped = data is not None and isinstance(as_value(answer), str)
     is_in_response = answer != row["output"]
-    personal = _personal(row, columns)
+    personal = _values_to_mask(row, columns)
     data = mask(data, personal)
     if data is None:
         answer = mask(answer.strip(), personal)
     else:
         answer = json.dumps(data, ensure_ascii=False)
     calls = tuple(ToolCall(call.name, mask(call.arguments, personal)) for call in _calls(row))
-    return Execution(_input(row, personal), answer, data, is_wrapped, is_in_response, calls)
+    return Execution(_masked_input(row, personal), answer, data, is_wrapped, is_in_response, calls)
 
 
-def _input(row: Mapping[str, str], personal: Mapping[str, str]) -> str:
+def _masked_input(row: Mapping[str, str], personal: Mapping[str, str]) -> str:
     """Returns the masked input. JSON is masked by its values, as its text may hold escapes."""
     value = as_value(row["input"])
     masked = mask(value, personal)
@@ -204,7 +206,7 @@ def _input(row: Mapping[str, str], personal: Mapping[str, str]) -> str:
     return json.dumps(masked, ensure_ascii=False)
 
 
-def _personal(row: Mapping[str, str], columns: LogColumns) -> dict[str, str]:
+def _values_to_mask(row: Mapping[str, str], columns: LogColumns) -> dict[str, str]:
     cells = {column: row[f"personal.{column}"] for column in columns.personal}
     answer = _json_in(answer_text(row["output"]))
     arguments = [call.arguments for call in _calls(row)]
@@ -235,7 +237,7 @@ def _logged_prompt(rows: list[dict[str, str]], columns: LogColumns) -> LoggedPro
     if not counts:
         return None
     text, count = counts.most_common(1)[0]
-    masked = mask(text, _personal(rows[texts.index(text)], columns))
+    masked = mask(text, _values_to_mask(rows[texts.index(text)], columns))
     return LoggedPrompt(masked, masked != text, count / len(rows))
 
 

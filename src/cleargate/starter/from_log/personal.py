@@ -27,15 +27,17 @@ def is_personal(name: str) -> bool:
 
 def personal_values(cells: Mapping[str, str], *values: Any) -> dict[str, str]:
     """Returns what to hide, by its name: these cells, and the personal fields of JSON values."""
-    found = dict(cells)
+    hidden = dict(cells)
     for value in values:
         for name, text in _leaves(value, ""):
-            if (is_personal(name) or _is_long_number(name, text)) and text not in found.values():
+            if (is_personal(name) or _is_long_number(name, text)) and text not in hidden.values():
                 # The name becomes the stand-in, and the keys above it may be data.
                 field = mask(name, {}).rpartition(".")[2]
-                found[_unused(field, found)] = text
+                hidden[_unused_name(field, hidden)] = text
     # To hide the user 3 would take the 3 out of "3 days".
-    return {name: text for name, text in found.items() if not _SHORT_NUMBER.fullmatch(text.strip())}
+    return {
+        name: text for name, text in hidden.items() if not _SHORT_NUMBER.fullmatch(text.strip())
+    }
 
 
 def _is_long_number(name: str, text: str) -> bool:
@@ -54,7 +56,7 @@ def _leaves(value: Any, name: str) -> Iterator[tuple[str, str]]:
         yield name, str(value)
 
 
-def _unused(name: str, taken: Mapping[str, str]) -> str:
+def _unused_name(name: str, taken: Mapping[str, str]) -> str:
     if name in taken:
         return f"{name}_{len(taken)}"
     return name

@@ -10,11 +10,10 @@ from typing import Any
 
 import jsonschema_rs
 
+from cleargate.files.dotted import WHOLE
 from cleargate.monitor.review.masking import EMAIL
-from cleargate.starter.from_log.contract import schema_of
 from cleargate.starter.from_log.executions import Execution
-from cleargate.suite.checks.matchers import WHOLE
-from cleargate.suite.checks.question import values_in
+from cleargate.suite.checks.rules import values_in
 from cleargate.suite.fixture import PIN
 
 CASES = 40
@@ -30,6 +29,21 @@ _STAND_IN = re.compile(rf"\[[^\[\]]+\]|{re.escape(EMAIL)}")
 
 Scalar = str | int | float | bool
 Trait = tuple[str, Any]
+
+_OUTLIERS = 0.02
+"""A type, or a field's absence, that is rarer than this share is taken for a mistake."""
+_FEWEST_WITH_FIELD = 0.1  # a rarer key may be data, as in a map from names to amounts
+_MOST_CHOICES = 20
+_FEWEST_FOR_ENUM = 100
+_TYPES = {
+    dict: "object",
+    list: "array",
+    str: "string",
+    bool: "boolean",
+    int: "number",  # the next amount may have cents
+    float: "number",
+    type(None): "null",
+}
 
 
 @dataclass(frozen=True)
@@ -153,6 +167,7 @@ def _classes(labels: Sequence[dict[str, Scalar]]) -> dict[str, Counter[Scalar]]:
         for name, value in of_answer.items():
             counted[name][value] += 1
     names = [name for name, counts in counted.items() if _are_classes(name, counts, len(labels))]
+    # Fields with text come before those with numbers or booleans.
     names.sort(key=lambda name: not isinstance(next(iter(counted[name])), str))
     return {name: counted[name] for name in names[:_MOST_CLASS_FIELDS]}
 
@@ -167,10 +182,10 @@ def _are_classes(name: str, counts: Counter[Scalar], answers: int) -> bool:
 
 def _quoted(executions: Sequence[Execution], labels: Sequence[dict[str, Scalar]]) -> list[str]:
     """Returns the fields that most answers take from their input, as an extraction does."""
-    found: Counter[str] = Counter()
+    counts: Counter[str] = Counter()
     for execution, of_answer in zip(executions, labels, strict=True):
-        found.update(name for name, value in of_answer.items() if _is_in(value, execution.input))
-    return [name for name, count in found.items() if count >= _MOSTLY * len(executions)]
+        counts.update(name for name, value in of_answer.items() if _is_in(value, execution.input))
+    return [name for name, count in counts.items() if count >= _MOSTLY * len(executions)]
 
 
 def _is_in(value: Scalar, text: str) -> bool:
@@ -183,9 +198,9 @@ def _is_in(value: Scalar, text: str) -> bool:
 def _varied(
     executions: Sequence[Execution], classes: dict[str, Counter[Scalar]], *, is_json: bool
 ) -> list[Execution]:
-    """Returns up to `CASES`, each time taking the one whose traits the others show least."""
+    """Returns up to `CASES`, each time taking the one whose traits are rarest among the chosen."""
     lengths = sorted(len(execution.input) for execution in executions)
-    waiting = {}
+    waiting: dict[int, list[Trait]] = {}  # by the execution's place
     for place, execution in enumerate(executions):
         third = 3 * bisect_left(lengths, len(execution.input)) // len(lengths)
         traits: list[Trait] = [("$length", third), ("$tools", frozenset(execution.tools))]
@@ -193,7 +208,8 @@ def _varied(
         for name, counts in classes.items():
             # Values that came only once count as one kind, or slips would fill the sample.
             is_class = name in labels and counts[labels[name]] > 1
-            traits.append((name, labels[name] if is_class else None))
+            label = labels[name] if is_class else None
+            traits.append((name, label))
         waiting[place] = traits
     shown: Counter[Trait] = Counter()
 
@@ -206,3 +222,61 @@ def _varied(
         shown.update(waiting.pop(best))
         chosen.append(executions[best])
     return chosen
+
+
+def schema_of(values: Sequence[Any], classes: Collection[str] = (), at: str = "") -> dict[str, Any]:
+    """Returns the schema of the values at a dotted name. Only `classes` may get an enum."""
+    by_type = defaultdict(list)
+    for value in values:
+        by_type[_TYPES[type(value)]].append(value)
+    types = sorted(name for name, alike in by_type.items() if _is_usual(name, alike, len(values)))
+    if types in ([], ["null"]):  # nothing shows what it holds when it is filled
+        return {}
+    schema: dict[str, Any] = {"type": types}
+    if len(types) == 1:
+        schema["type"] = types[0]
+    if "object" in types:
+        schema |= _object_keywords(by_type["object"], classes, at)
+    if "array" in types:
+        items = [item for listed in by_type["array"] for item in listed]
+        if of_items := schema_of(items):
+            schema["items"] = of_items
+    if at in classes and set(types) - {"null"} == {"string"} and _is_closed(by_type["string"]):
+        schema["enum"] = sorted(set(by_type["string"]))
+        if "null" in types:
+            schema["enum"].append(None)
+    return schema
+
+
+def _is_usual(type_name: str, alike: Sequence[Any], total: int) -> bool:
+    """Returns whether the type is allowed. A null is seldom a mistake, so two are enough."""
+    if type_name == "null" and len(alike) > 1:
+        return True
+    if len(alike) == 1 and total >= 10:
+        return False
+    return len(alike) > _OUTLIERS * total
+
+
+def _object_keywords(
+    objects: Sequence[dict[str, Any]], classes: Collection[str], at: str
+) -> dict[str, Any]:
+    by_name = defaultdict(list)
+    for fields in objects:
+        for name, value in fields.items():
+            by_name[name].append(value)
+    required, properties = [], {}
+    for name, values in by_name.items():
+        share = len(values) / len(objects)
+        if share >= 1 - _OUTLIERS:
+            required.append(name)
+        if share >= _FEWEST_WITH_FIELD:
+            properties[name] = schema_of(values, classes, f"{at}.{name}".removeprefix("."))
+    keywords = {"required": required, "properties": properties}
+    return {keyword: value for keyword, value in keywords.items() if value}
+
+
+def _is_closed(texts: Sequence[str]) -> bool:
+    """Returns whether no other value is likely. One that came only once is a sign of more."""
+    counts = Counter(texts)
+    is_few = len(counts) <= min(_MOST_CHOICES, len(texts) / 10)
+    return len(texts) >= _FEWEST_FOR_ENUM and is_few and min(counts.values()) > 1

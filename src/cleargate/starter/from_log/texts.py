@@ -9,15 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from cleargate import limits
+from cleargate.files.dotted import WHOLE
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.text import shorten
 from cleargate.monitor.review.appending import as_yaml, yaml_text
 from cleargate.starter import suite_name, template
 from cleargate.starter.from_log.columns import LogColumns
-from cleargate.starter.from_log.contract import schema_of
-from cleargate.starter.from_log.executions import REFUSALS, Drawn, Execution
-from cleargate.starter.from_log.proposal import Proposal, contract_allowance
-from cleargate.suite.checks.matchers import WHOLE
+from cleargate.starter.from_log.executions import REFUSALS, Execution, LogSample
+from cleargate.starter.from_log.proposal import Proposal, contract_allowance, schema_of
 from cleargate.suite.checks.tools import ANY_TOOL
 
 UNVERIFIED = (
@@ -40,19 +39,19 @@ _TOOLS = "  tools: [tools.json]  # only described, so the model's first call is 
 
 
 @dataclass(frozen=True)
-class Draft:
+class SuiteDraft:
     """All that the files are made from."""
 
     folder: Path
     log: Path
     columns: LogColumns
-    drawn: Drawn
+    sample: LogSample
     proposal: Proposal
     model_lines: str | None
     """The keys of a target that is a prompt on a model."""
 
 
-def suite_texts(draft: Draft) -> dict[str, str | bytes]:
+def suite_texts(draft: SuiteDraft) -> dict[str, str | bytes]:
     """Returns each file's text, by its path in the folder."""
     texts: dict[str, str | bytes] = {
         "suite.yaml": _suite(draft),
@@ -63,53 +62,55 @@ def suite_texts(draft: Draft) -> dict[str, str | bytes]:
         texts["app.py"] = _app(draft.proposal)
         texts["logged-answers.json"] = _logged_answers(draft.proposal)
     elif draft.proposal.has_tools:
-        texts["tools.json"] = _tool_schemas(draft.drawn)
+        texts["tools.json"] = _tool_schemas(draft.sample)
     return texts
 
 
-def _suite(draft: Draft) -> str:
+def _suite(draft: SuiteDraft) -> str:
     proposal = draft.proposal
     parts = [
         "# yaml-language-server: $schema=suite.schema.json\n",
         _comment(f"The contract and the checks are proposed from a log. {UNVERIFIED}"),
-        _keys({"format": 1, "name": suite_name(draft.folder)}),
+        _yaml({"format": 1, "name": suite_name(draft.folder)}),
         _target(draft),
         "relative_dates: false  # a logged text such as +6 weeks stays as it is\n",
     ]
     if proposal.contract:
-        parts.append(_keys({"output_contract": proposal.contract}))
+        parts.append(_yaml({"output_contract": proposal.contract}))
     elif proposal.classes or proposal.quoted:
         parts.append("output_contract: {type: string}\n")
     if proposal.outliers:
         parts.append(_comment(f"{proposal.outliers:.1%} of the logged answers break the contract."))
-        parts.append(_keys({"gate": {"contract_allowance": contract_allowance(proposal.outliers)}}))
+        parts.append(_yaml({"gate": {"contract_allowance": contract_allowance(proposal.outliers)}}))
     if proposal.has_prose:
         answered = {"text": {"lacks": list(REFUSALS), "no_traceback": True}}
         parts.append(_comment("This finds only refusals and tracebacks. Add checks, or a judge."))
-        parts.append(_keys({"checks": {"answered": answered}}))
+        parts.append(_yaml({"checks": {"answered": answered}}))
     parts.append("fixtures: fixtures.yaml\n")
-    parts.append(_keys({"drift": _drift(draft)}))
+    parts.append(_yaml({"drift": _drift(draft)}))
     parts.append("  # version: COLUMN  # the prompt's version, if the log names it as you do\n")
     return "".join(parts)
 
 
-def _target(draft: Draft) -> str:
+def _target(draft: SuiteDraft) -> str:
     proposal = draft.proposal
     lines = ["target:\n"]
-    if draft.drawn.model:
-        lines.append(f"  # The log's model is {json.dumps(draft.drawn.model)}.\n")
+    if draft.sample.model:
+        lines.append(f"  # The log's model is {json.dumps(draft.sample.model)}.\n")
     if draft.model_lines:
         lines += [draft.model_lines, _AS_SYSTEM_PROMPT]
+        if proposal.has_tools:
+            lines.append(_TOOLS)
     else:
         lines.append(_STAND_IN)
-    if proposal.has_tools:
-        lines.append(_TOOLS if draft.model_lines else _OWN_REPORT)
+        if proposal.has_tools:
+            lines.append(_OWN_REPORT)
     if proposal.is_lenient:
         lines.append("  parse: lenient  # the log has JSON in code fences, or after thinking\n")
     return "".join(lines)
 
 
-def _drift(draft: Draft) -> dict[str, Any]:
+def _drift(draft: SuiteDraft) -> dict[str, Any]:
     columns = draft.columns
     drift: dict[str, Any] = {"executions": _path_from(draft.folder, draft.log)}
     if columns.format:
@@ -134,14 +135,14 @@ def _path_from(folder: Path, log: Path) -> str:
     return f"./{relative}"
 
 
-def _path_column(draft: Draft) -> str | None:
+def _path_column(draft: SuiteDraft) -> str | None:
     """Returns the column of the first class, unless drift could not read or count its values."""
-    drawn, classes = draft.drawn, draft.proposal.classes
-    if not classes or any(execution.is_in_response for execution in drawn.executions):
+    sample, classes = draft.sample, draft.proposal.classes
+    if not classes or any(execution.is_in_response for execution in sample.executions):
         return None
     name, counts = next(iter(classes.items()))
     in_classes = sum(count for count in counts.values() if count > 1)
-    strays_in_log = (len(drawn.executions) - in_classes) * drawn.in_log / drawn.count
+    strays_in_log = (len(sample.executions) - in_classes) * sample.in_log / sample.count
     if strays_in_log > limits.DRIFT_VALUES / 10:
         return None
     if name == WHOLE:
@@ -149,7 +150,7 @@ def _path_column(draft: Draft) -> str | None:
     return f"{draft.columns.output}.{name}"
 
 
-def _fixtures(draft: Draft) -> str:
+def _fixtures(draft: SuiteDraft) -> str:
     head = "# yaml-language-server: $schema=fixtures.schema.json\n" + _comment(
         f"A masked sample of a log. {UNVERIFIED} Masking misses most names and addresses, so read "
         "this file before you commit it."
@@ -157,7 +158,7 @@ def _fixtures(draft: Draft) -> str:
     return head + "\n".join(as_yaml(_fixture(draft, case)) for case in draft.proposal.cases)
 
 
-def _fixture(draft: Draft, case: Execution) -> dict[str, Any]:
+def _fixture(draft: SuiteDraft, case: Execution) -> dict[str, Any]:
     proposal = draft.proposal
     fixture: dict[str, Any] = {"id": _fixture_id(case), "input": {"text": case.input}}
     expected = proposal.expected(case)
@@ -179,11 +180,11 @@ def _fixture_id(case: Execution) -> str:
     return f"log-{fingerprint(case.input)[:8]}"
 
 
-def _prompt(draft: Draft) -> str:
+def _prompt(draft: SuiteDraft) -> str:
     """Returns the logged system prompt, or else one that asks for the logged form of answer."""
     proposal = draft.proposal
-    if draft.drawn.prompt:
-        return draft.drawn.prompt.text
+    if draft.sample.prompt:
+        return draft.sample.prompt.text
     if proposal.contract:
         schema = json.dumps(proposal.contract, ensure_ascii=False)
         return f"Answer the user's message with JSON only, in this schema:\n\n{schema}\n"
@@ -208,10 +209,10 @@ def _logged_answers(proposal: Proposal) -> str:
     return _json(logged)
 
 
-def _tool_schemas(drawn: Drawn) -> str:
+def _tool_schemas(sample: LogSample) -> str:
     """Returns each tool's name with the arguments that it was called with."""
     arguments = defaultdict(list)
-    for execution in drawn.executions:
+    for execution in sample.executions:
         for call in execution.tool_calls:
             arguments[call.name].append(call.arguments)
     tools = []
@@ -231,7 +232,7 @@ def _comment(text: str) -> str:
     return textwrap.fill(text, 100, initial_indent="# ", subsequent_indent="# ") + "\n"
 
 
-def _keys(section: dict[str, Any]) -> str:
+def _yaml(section: dict[str, Any]) -> str:
     return yaml_text(_without_variables(section))
 
 

@@ -11,11 +11,11 @@ from cleargate.runs.options import Options
 from cleargate.runs.plan import plan_run
 from cleargate.starter import suite_name, write_suite_files
 from cleargate.starter.imports.cases import are_cases, read_cases
-from cleargate.starter.imports.found import Imported, Settings, mapping
-from cleargate.starter.imports.goldens import are_goldens, read_goldens
+from cleargate.starter.imports.imported_suite import ImportedSuite, ImportSettings
 from cleargate.starter.imports.promptfoo import read_promptfoo
-from cleargate.starter.imports.samples import are_samples, read_samples
+from cleargate.starter.imports.samples import are_goldens, are_samples, read_goldens, read_samples
 from cleargate.suite.fixture_files import TABLES
+from cleargate.traces.values import mapping
 
 _NO_TARGET = '''"""Replace this with a call of your application, or name a model in suite.yaml."""
 
@@ -25,22 +25,24 @@ def answer(input):
 '''
 
 
-def import_tests(file: Path, folder: Path, settings: Settings) -> tuple[Imported, list[Path]]:
-    """What was found, and the files that were written. Nothing is overwritten."""
-    found = _read(file, settings)
-    if not found.fixtures:
-        left = "".join(f"\n  {line}" for line in found.left[:20])
-        cause = f"no test has a check that could be carried over.{left}"
+def import_tests(
+    file: Path, folder: Path, settings: ImportSettings
+) -> tuple[ImportedSuite, list[Path]]:
+    """Returns the imported suite, and the files that were written. Nothing is overwritten."""
+    suite = _read(file, settings)
+    if not suite.fixtures:
+        reasons = "".join(f"\n  {line}" for line in suite.left_out[:20])
+        cause = f"no test has a check that could be carried over.{reasons}"
         raise InputError(cause, "Write the fixtures by hand: `cleargate init` shows how.", file)
-    written = write_suite_files(folder, _texts(found, folder))
+    written = write_suite_files(folder, _texts(suite, folder))
     try:
         plan_run(folder, Options())
     except CleargateError as error:
-        found.leave(place(folder), "the suite does not run yet", error)
-    return found, written
+        suite.leave_out(place(folder), "the suite does not run yet", error)
+    return suite, written
 
 
-def _read(file: Path, settings: Settings) -> Imported:
+def _read(file: Path, settings: ImportSettings) -> ImportedSuite:
     suffix = file.suffix.lower()
     if suffix in (".yaml", ".yml", ".json"):
         document = read_document(file)
@@ -61,23 +63,23 @@ def _read(file: Path, settings: Settings) -> Imported:
     return read_promptfoo(file, settings)
 
 
-def _texts(found: Imported, folder: Path) -> dict[str, str | bytes]:
-    target = {**found.target, "prompt": "v1"}
-    if not found.target:
+def _texts(suite: ImportedSuite, folder: Path) -> dict[str, str | bytes]:
+    target = {**suite.target, "prompt": "v1"}
+    if not suite.target:
         target = {"python": "app.py:answer"}
-        found.files["app.py"] = _NO_TARGET
-        found.note("It has no target yet. Edit app.py, or import again with --model.")
-    suite = {"format": 1, "name": suite_name(folder), "target": target, "relative_dates": False}
+        suite.files["app.py"] = _NO_TARGET
+        suite.note("It has no target yet. Edit app.py, or import again with --model.")
+    spec = {"format": 1, "name": suite_name(folder), "target": target, "relative_dates": False}
     return {
-        "suite.yaml": _yaml(suite).replace("${", "$${"),
-        "fixtures.yaml": _yaml(found.fixtures),
-        **{f"prompts/{name}": text for name, text in found.prompts.items()},
-        **found.files,
+        "suite.yaml": _yaml(spec).replace("${", "$${"),
+        "fixtures.yaml": _yaml(suite.fixtures),
+        **{f"prompts/{name}": text for name, text in suite.prompts.items()},
+        **suite.files,
     }
 
 
 def _yaml(value: Any) -> str:
-    """Every text is quoted, so that no reader takes `no` or `1e3` for something else."""
+    """Returns YAML with every text quoted, so that `no` and `1e3` stay text for every reader."""
     import yaml
 
     class Dumper(yaml.SafeDumper):

@@ -7,19 +7,19 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from cleargate.files.document import Document, plain
-from cleargate.starter.imports.found import (
+from cleargate.starter.imports.imported_suite import (
     Check,
-    Imported,
+    ImportedSuite,
+    ImportSettings,
     NotCarried,
-    Settings,
     add_check,
     agreeing_with,
     judged,
     listed,
     literal,
-    mapping,
     matching,
 )
+from cleargate.traces.values import mapping
 
 # The argument that `Name: value` sets.
 _FIRST_ARGUMENT = {
@@ -32,29 +32,36 @@ _FIRST_ARGUMENT = {
 
 
 def are_cases(value: Any) -> bool:
-    return any("inputs" in mapping(case) for case in listed(mapping(value).get("cases")))
+    cases = listed(mapping(value).get("cases"))
+    return any("inputs" in mapping(case) for case in cases)
 
 
-def read_cases(document: Document, settings: Settings) -> Imported:
-    found = Imported("pydantic-evals", settings.target)
+def read_cases(document: Document, settings: ImportSettings) -> ImportedSuite:
+    suite = ImportedSuite("pydantic-evals", settings.target)
     dataset = plain(document.value)
     if dataset.get("report_evaluators"):
-        found.leave(document.where(["report_evaluators"]), "report_evaluators", "they are not read")
+        suite.leave_out(
+            document.where(["report_evaluators"]), "report_evaluators", "they are not read"
+        )
     for index, case in enumerate(map(mapping, listed(dataset["cases"]))):
         where = document.where(["cases", index])
         evaluators = [*listed(dataset.get("evaluators")), *listed(case.get("evaluators"))]
         try:
-            fixture = _fixture(case, evaluators, where, found, settings)
+            fixture = _fixture(case, evaluators, where, suite, settings)
         except NotCarried as why:
-            found.leave(where, "the whole case", why)
+            suite.leave_out(where, "the whole case", why)
             continue
-        found.add(case.get("name") or f"case-{index + 1}", fixture)
-    found.send_inputs()
-    return found
+        suite.add(case.get("name") or f"case-{index + 1}", fixture)
+    suite.send_inputs()
+    return suite
 
 
 def _fixture(
-    case: dict[str, Any], evaluators: list[Any], where: str, found: Imported, settings: Settings
+    case: dict[str, Any],
+    evaluators: list[Any],
+    where: str,
+    suite: ImportedSuite,
+    settings: ImportSettings,
 ) -> dict[str, Any]:
     if case.get("inputs") is None:
         raise NotCarried("it has no inputs")
@@ -66,18 +73,18 @@ def _fixture(
             continue
         try:
             if name == "LLMJudge":
-                check = judged(_rubric(arguments, expected), found.judge(settings))
+                check = judged(_rubric(arguments, expected), suite.judge(settings))
             else:
                 check = _check(name, arguments, expected)
             add_check(checks, name, check)
         except NotCarried as why:
-            found.leave(where, name, why)
+            suite.leave_out(where, name, why)
     if checks:
         return {"input": case["inputs"], "checks": checks}
     if expected is None:
         raise NotCarried("it has neither an evaluator that came over nor an expected output")
-    fixture = {"input": case["inputs"], **agreeing_with(_text(expected), found.judge(settings))}
-    found.note("Where a case has no evaluator, a judge compares with its expected output.")
+    fixture = {"input": case["inputs"], **agreeing_with(_text(expected), suite.judge(settings))}
+    suite.note("Where a case has no evaluator, a judge compares with its expected output.")
     return fixture
 
 
@@ -117,7 +124,10 @@ def _equal_to(value: Any) -> Check:
 
 
 def _containing(value: Any, arguments: dict[str, Any], expected: Any) -> Check:
-    """`Contains` depends on the output's type, which only the expected output can tell here."""
+    """Returns the check for `Contains`.
+
+    Its meaning depends on the output's type, which only the expected output can tell here.
+    """
     is_text = isinstance(value, str) and not isinstance(expected, dict | list)
     if is_text or arguments.get("as_strings"):
         flags = "" if arguments.get("case_sensitive", True) else "(?i)"

@@ -1,6 +1,7 @@
-"""Reads OpenAI evals' and Inspect's samples: an input, and the answers that count as right.
+"""Reads rows of inputs with their right answers: samples of OpenAI evals or Inspect, and goldens.
 
-Neither file says how an answer is compared, as each tool keeps that elsewhere. `--match` says it.
+No such file says how an answer is compared, as each tool keeps that elsewhere. `--match` says it.
+Without that, deepeval's goldens get a judge, as their metrics are in Python.
 """
 
 import base64
@@ -9,33 +10,48 @@ import json
 import re
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
+from typing import Any, NamedTuple
 
 from cleargate.errors import InputError
 from cleargate.files.document import as_written, plain
 from cleargate.files.rows import Records
 from cleargate.files.text import read_bytes
-from cleargate.starter.imports.found import (
-    Imported,
+from cleargate.starter.imports.imported_suite import (
+    ImportedSuite,
+    ImportSettings,
     NotCarried,
-    Settings,
+    agreeing_with,
+    judged,
+    listed,
     literal,
-    mapping,
     matching,
 )
 from cleargate.suite.attachments import KEY, media_type_of
+from cleargate.traces.values import mapping
+
+
+class _Match(NamedTuple):
+    """A way to compare an answer with the expected texts."""
+
+    pattern: str
+    """The texts go in the place of its `{}`."""
+    meaning: str
+
 
 # Each stops at the edge of a word or number, so that 4 is not found in 42, -4 or 4.5.
 _BEFORE, _AFTER = r"(?<![\w-])(?<!\d[.,])", r"(?!\w|[.,]\d)"
-MATCHES = {
-    "exact": (r"^\s*(?:{})\s*$", "is exactly"),
-    "start": (r"^\s*(?:{})" + _AFTER, "starts with"),
-    "end": (r"(?i)" + _BEFORE + r"(?:{})\W*$", "ends, in any case, with"),
-    "includes": (r"(?i)" + _BEFORE + r"(?:{})" + _AFTER, "includes, in any case,"),
+_MATCHES = {
+    "exact": _Match(r"^\s*(?:{})\s*$", "is exactly"),
+    "start": _Match(r"^\s*(?:{})" + _AFTER, "starts with"),
+    "end": _Match(r"(?i)" + _BEFORE + r"(?:{})\W*$", "ends, in any case, with"),
+    "includes": _Match(r"(?i)" + _BEFORE + r"(?:{})" + _AFTER, "includes, in any case,"),
 }
 _CHOICE = r"(?i)(?:^|ANSWER:)\W*(?:{})\W*$"
 _CHOICES_ASKED = 'End with the line "ANSWER: X", where X is the letter of your choice.'
-_NOT_READ = ("files", "setup", "sandbox")
+_SAMPLE_KEYS_NOT_READ = ("files", "setup", "sandbox")
+
+_GOLDEN_KEYS_NOT_READ = ("expected_tools", "expected_labels", "expectations")
+_IN_CONTEXT = "The answer addresses the input, and contradicts nothing in this context:\n"
 
 
 def are_samples(records: Records) -> bool:
@@ -44,46 +60,61 @@ def are_samples(records: Records) -> bool:
     return "input" in columns and bool(columns & {"ideal", "target"}) and not is_promptfoo
 
 
-def match_of(name: str) -> tuple[str, str]:
-    """Returns the pattern that `--match` names, and its meaning in words."""
-    if name not in MATCHES:
-        raise InputError(f"--match is {name!r}.", f"Give one of: {', '.join(MATCHES)}.")
-    return MATCHES[name]
+def _match_of(name: str) -> _Match:
+    if name not in _MATCHES:
+        raise InputError(f"--match is {name!r}.", f"Give one of: {', '.join(_MATCHES)}.")
+    return _MATCHES[name]
 
 
-def pattern_for(pattern: str, texts: list[Any]) -> str:
+def _pattern_for(pattern: str, texts: list[Any]) -> str:
     """Returns the pattern, with any of these texts in the place of its `{}`."""
     return pattern.replace("{}", "|".join(literal(str(text).strip()) for text in texts))
 
 
-def read_samples(records: Records, settings: Settings) -> Imported:
-    is_evals = "ideal" in {name.lower() for name in records.columns}
-    pattern, words = match_of(settings.match or ("start" if is_evals else "end"))
-    found = Imported("OpenAI evals" if is_evals else "Inspect", settings.target)
-    found.note(f"An answer passes if it {words} an expected text. --match changes that.")
-    for index, written in enumerate(records.rows):
-        row = {name.lower(): value for name, value in written.values.items()}
-        where = written.where()
+def read_samples(records: Records, settings: ImportSettings) -> ImportedSuite:
+    if "ideal" in {name.lower() for name in records.columns}:
+        source, expected_key, usual_match = "OpenAI evals", "ideal", "start"
+    else:
+        source, expected_key, usual_match = "Inspect", "target", "end"
+    match = _match_of(settings.match or usual_match)
+    suite = ImportedSuite(source, settings.target)
+    suite.note(f"An answer passes if it {match.meaning} an expected text. --match changes that.")
+    for index, row in enumerate(records.rows):
+        sample = {name.lower(): value for name, value in row.values.items()}
+        where = row.where()
         try:
-            input = _input(row.get("input"), written.document.path.parent, found)
-            fixture = _fixture(input, row, row.get("ideal" if is_evals else "target"), pattern)
+            input = _input(sample.get("input"), row.document.path.parent, suite)
+            texts = _expected_texts(sample.get(expected_key))
+            fixture = _sample_fixture(input, sample.get("choices"), texts, match.pattern)
         except NotCarried as why:
-            found.leave(where, "the whole sample", why)
+            suite.leave_out(where, "the whole sample", why)
             continue
-        for key in filter(row.get, _NOT_READ):
-            found.leave(where, key, "it is not read")
-        id = as_written(row.get("id"))
-        found.add(f"sample-{index + 1}" if id in (None, "") else id, fixture)
-    _add_prompt(found)
-    return found
+        for key in _SAMPLE_KEYS_NOT_READ:
+            if sample.get(key):
+                suite.leave_out(where, key, "it is not read")
+        id = as_written(sample.get("id"))
+        if id in (None, ""):
+            id = f"sample-{index + 1}"
+        suite.add(id, fixture)
+    _add_prompt(suite)
+    return suite
 
 
-def _fixture(input: Any, row: dict[str, Any], expected: Any, pattern: str) -> dict[str, Any]:
-    each = expected if isinstance(expected, list) else [expected]
-    texts = [str(value) if isinstance(value, bool) else as_written(value) for value in each]
+def _expected_texts(expected: Any) -> list[Any]:
+    values = expected if isinstance(expected, list) else [expected]
+    texts: list[Any] = []
+    for value in values:
+        if isinstance(value, bool):
+            texts.append(str(value))
+        else:
+            texts.append(as_written(value))
     if not texts or not all(isinstance(text, str) and text.strip() for text in texts):
         raise NotCarried("it has no expected text")
-    if choices := row.get("choices"):
+    return texts
+
+
+def _sample_fixture(input: Any, choices: Any, texts: list[Any], pattern: str) -> dict[str, Any]:
+    if choices:
         if not isinstance(choices, list) or len(texts) > 1 or len(choices) > len(ascii_uppercase):
             raise NotCarried("only a list of choices with one right letter is read")
         lettered = zip(ascii_uppercase, choices, strict=False)
@@ -98,12 +129,12 @@ def _fixture(input: Any, row: dict[str, Any], expected: Any, pattern: str) -> di
             input[-1]["content"].append(asked)
     return {
         "input": input,
-        "checks": {"answer": matching(pattern_for(pattern, texts))},
+        "checks": {"answer": matching(_pattern_for(pattern, texts))},
         "rationale": f"Expected: {' or '.join(map(str, texts))}",
     }
 
 
-def _input(value: Any, folder: Path, found: Imported) -> Any:
+def _input(value: Any, folder: Path, suite: ImportedSuite) -> Any:
     """Returns text, or a list of messages."""
     if isinstance(value, str) and re.match(r'\s*\[\s*\{\s*"(role|content)"', value):
         try:
@@ -114,26 +145,27 @@ def _input(value: Any, folder: Path, found: Imported) -> Any:
         return value
     if not isinstance(value, list) or not value:
         raise NotCarried("its input is neither text nor a list of messages")
-    return [_message(message, folder, found) for message in plain(value)]
+    return [_message(message, folder, suite) for message in plain(value)]
 
 
-def _message(message: Any, folder: Path, found: Imported) -> dict[str, Any]:
+def _message(message: Any, folder: Path, suite: ImportedSuite) -> dict[str, Any]:
     if not isinstance(message, dict) or message.get("role") not in ("system", "user", "assistant"):
         raise NotCarried("one of its messages is not a system, user or assistant message")
     content = message.get("content")
     if isinstance(content, list):
-        content = [_part(part, folder, found) for part in content]
+        content = [_part(part, folder, suite) for part in content]
         if all(isinstance(part, str) for part in content):
             content = "\n".join(content)
     elif not isinstance(content, str):
         raise NotCarried("one of its messages has no content")
+    role = message["role"]
     # OpenAI evals write a worked example as system messages with these names.
-    name = str(message.get("name"))
-    role = name.removeprefix("example_") if name in ("example_user", "example_assistant") else ""
-    return {"role": role or message["role"], "content": content}
+    if message.get("name") in ("example_user", "example_assistant"):
+        role = message["name"].removeprefix("example_")
+    return {"role": role, "content": content}
 
 
-def _part(part: Any, folder: Path, found: Imported) -> str | dict[str, str]:
+def _part(part: Any, folder: Path, suite: ImportedSuite) -> str | dict[str, str]:
     """Returns a message's text, or its image or PDF as a file that goes into the suite."""
     part = mapping(part)
     if "text" in part:
@@ -146,7 +178,7 @@ def _part(part: Any, folder: Path, found: Imported) -> str | dict[str, str]:
     if not media_type:
         raise NotCarried("one of its files is not a PNG, JPEG, GIF, WebP or PDF")
     name = f"files/{hashlib.sha256(content).hexdigest()[:12]}.{media_type.partition('/')[2]}"
-    found.files[name] = content
+    suite.files[name] = content
     return {KEY: name}
 
 
@@ -165,11 +197,67 @@ def _content_of(source: str, folder: Path) -> bytes:
         raise NotCarried("one of its files is missing, or cannot be read") from None
 
 
-def _add_prompt(found: Imported) -> None:
-    if all(isinstance(fixture["input"], str) for fixture in found.fixtures):
-        found.prompts["v1.md"] = "{{ input }}"
+def _add_prompt(suite: ImportedSuite) -> None:
+    if all(isinstance(fixture["input"], str) for fixture in suite.fixtures):
+        suite.prompts["v1.md"] = "{{ input }}"
         return
-    for fixture in found.fixtures:
+    for fixture in suite.fixtures:
         if isinstance(fixture["input"], str):
             fixture["input"] = [{"role": "user", "content": fixture["input"]}]
-    found.prompts["v1.yaml"] = "- messages: input\n"
+    suite.prompts["v1.yaml"] = "- messages: input\n"
+
+
+def are_goldens(records: Records) -> bool:
+    columns = set(map(_golden_key, records.columns))
+    is_promptfoo = any(name.startswith("__expected") for name in records.columns)
+    return "input" in columns and bool(columns & {"expectedoutput", "context"}) and not is_promptfoo
+
+
+def _golden_key(column: str) -> str:
+    """Returns one spelling of a name: deepeval has both `expected_output` and `expectedOutput`."""
+    return column.lower().replace("_", "").replace(" ", "")
+
+
+def read_goldens(records: Records, settings: ImportSettings) -> ImportedSuite:
+    suite = ImportedSuite("deepeval", settings.target)
+    if settings.match:
+        suite.note(
+            f"An answer passes if it {_match_of(settings.match).meaning} the expected output."
+        )
+    else:
+        suite.note("Goldens name no metric, so a judge compares each answer with the expected one.")
+    for index, row in enumerate(records.rows):
+        golden = {_golden_key(column): value for column, value in row.values.items()}
+        where = row.where()
+        try:
+            fixture = _golden_fixture(golden, suite, settings)
+        except NotCarried as why:
+            suite.leave_out(where, "the whole golden", why)
+            continue
+        for name in _GOLDEN_KEYS_NOT_READ:
+            if golden.get(_golden_key(name)):
+                suite.leave_out(where, name, "it is not read")
+        suite.add(golden.get("name") or f"golden-{index + 1}", fixture)
+    suite.send_inputs()
+    return suite
+
+
+def _golden_fixture(
+    golden: dict[str, Any], suite: ImportedSuite, settings: ImportSettings
+) -> dict[str, Any]:
+    input = as_written(golden.get("input"))
+    expected = as_written(golden.get("expectedoutput"))
+    if not isinstance(input, str) or not input.strip():
+        raise NotCarried("its input is not text")
+    if "[DEEPEVAL:" in input:
+        raise NotCarried("its input names a file that only deepeval has")
+    if isinstance(expected, str) and expected.strip():
+        if not settings.match:
+            return {"input": input, **agreeing_with(expected, suite.judge(settings))}
+        pattern = _pattern_for(_match_of(settings.match).pattern, [expected])
+        return {"input": input, "checks": {"answer": matching(pattern)}}
+    context = "\n".join(map(str, listed(golden.get("context"))))
+    if not context.strip():
+        raise NotCarried("it has neither an expected output nor a context")
+    check = judged(_IN_CONTEXT + context, suite.judge(settings))
+    return {"input": input, "checks": {"context": check}}

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
-from cleargate.errors import InputError, some
+from cleargate.errors import InputError, short_list
 from cleargate.files.cells import key
 from cleargate.files.document import plain
 from cleargate.files.rows import read_records
@@ -18,7 +18,7 @@ _LABELS |= dict.fromkeys(("fail", "failed", "no", "false", "0", "0.0"), False)
 
 
 @dataclass(frozen=True)
-class Labelled:
+class LabelledAnswer:
     id: str
     input: str
     answer: str
@@ -44,24 +44,26 @@ class Agreement:
 
 
 def agreement(pairs: Sequence[tuple[bool, bool]]) -> Agreement:
-    """How far the two sides of these (label, judgement) pairs agree."""
-    tally, size = Counter(pairs), len(pairs)
-    cells = tally[True, True], tally[False, False], tally[False, True], tally[True, False]
+    """Returns how far the two sides of these (label, judgement) pairs agree."""
     if not pairs:
-        return Agreement(*cells, None, None)
-    labels, judgements = (Fraction(sum(side), size) for side in zip(*pairs, strict=True))
-    observed = Fraction(cells[0] + cells[1], size)
-    chance = labels * judgements + (1 - labels) * (1 - judgements)
-    kappa = None if chance == 1 else float((observed - chance) / (1 - chance))
-    return Agreement(*cells, float(observed), kappa)
+        return Agreement(0, 0, 0, 0, None, None)
+    tally, size = Counter(pairs), len(pairs)
+    both_pass, both_fail = tally[True, True], tally[False, False]
+    false_passes, false_fails = tally[False, True], tally[True, False]
+    labelled_pass = Fraction(both_pass + false_fails, size)
+    judged_pass = Fraction(both_pass + false_passes, size)
+    observed = Fraction(both_pass + both_fail, size)
+    by_chance = labelled_pass * judged_pass + (1 - labelled_pass) * (1 - judged_pass)
+    kappa = None if by_chance == 1 else float((observed - by_chance) / (1 - by_chance))
+    return Agreement(both_pass, both_fail, false_passes, false_fails, float(observed), kappa)
 
 
-def read_labels(path: Path) -> list[Labelled]:
-    """The labelled answers of a table. It must have both a pass and a failure."""
+def read_labels(path: Path) -> list[LabelledAnswer]:
+    """Returns the labelled answers of a table. It must have both a pass and a failure."""
     records = read_records(path, _COLUMNS)
-    for name in _COLUMNS[:2]:
+    for name in ("answer", "label"):
         if name not in map(key, records.columns):
-            fix = f"It needs answer and label, and has: {some(records.columns, 10)}."
+            fix = f"It needs answer and label, and has: {short_list(records.columns, 10)}."
             raise InputError(f"there is no column {name}.", fix, path)
     labelled = []
     for record in records.rows:
@@ -69,18 +71,16 @@ def read_labels(path: Path) -> list[Labelled]:
         cells = dict.fromkeys(_COLUMNS, "") | cells
         passes = _LABELS.get(key(cells["label"]))
         if passes is None:
-            raise InputError(
-                f"the label is {cells['label'][:40]!r}.", "Write pass or fail.", record.where()
-            )
+            cause = f"the label is {cells['label'][:40]!r}."
+            raise InputError(cause, "Write pass or fail.", record.where())
         if not cells["answer"].strip():
-            raise InputError(
-                "the answer is blank.", "Fill it in, or remove the row.", record.where()
-            )
+            fix = "Fill it in, or remove the row."
+            raise InputError("the answer is blank.", fix, record.where())
         id = cells["id"].strip() or f"line {record.where().rpartition(':')[2]}"
         input, answer, sources = cells["input"], cells["answer"], cells["sources"]
-        labelled.append(Labelled(id, input, answer, sources, passes, cells["reference"]))
+        labelled.append(LabelledAnswer(id, input, answer, sources, passes, cells["reference"]))
     for passes, word in ((True, "pass"), (False, "fail")):
-        if not any(one.passes is passes for one in labelled):
+        if not any(row.passes is passes for row in labelled):
             fix = "Add some: a judge that always says the same would otherwise look perfect."
             raise InputError(f"no answer is labelled {word}.", fix, path)
     return labelled

@@ -6,8 +6,7 @@ from typing import Annotated
 from pydantic import Field
 
 from cleargate.suite.checks.check import CheckContext
-from cleargate.suite.checks.faults import Fault
-from cleargate.suite.checks.question import Rules
+from cleargate.suite.checks.rules import Fault, Rules
 from cleargate.suite.section import Number
 
 _SLACK = 1e-12  # a sum of prices is a float, and may miss its decimal by a hair
@@ -29,9 +28,8 @@ class LimitsCheck(Rules):
                 yield Fault("latency", reason)
         if self.cost is not None:
             if cost is not None and cost > self.cost + _SLACK:
-                yield Fault(
-                    "cost", f"the answer cost ${cost:.3g}, over the limit of ${self.cost:g}"
-                )
+                reason = f"the answer cost ${cost:.3g}, over the limit of ${self.cost:g}"
+                yield Fault("cost", reason)
             elif context.answer.cached:
                 reason = "a cached answer does not show what a fresh one costs"
                 yield Fault("cost", reason, undecided=True)

@@ -96,22 +96,27 @@ class Check:
 
     def lacks(self, input: Any, values: Mapping[str, Any]) -> set[str]:
         """Returns what it needs and a case does not have."""
-        return set(self.needs - named_values(input, values).keys()) if self.needs else set()
+        if not self.needs:
+            return set()
+        return set(self.needs - named_values(input, values).keys())
 
     def label(self, rule: str = "") -> str:
-        """The name of one of its rules among all of a fixture's that share the check's name."""
-        turn = f"turn {self.turn + 1}: " if self.turn >= 0 else ""
-        scope = f"{self.scope}: " if self.scope else ""
-        return turn + scope + (f"{self.kind}.{rule}" if rule else self.kind)
+        """Returns a rule's name, which sets it apart from the rules of checks of the same name."""
+        label = f"{self.kind}.{rule}" if rule else self.kind
+        if self.scope:
+            label = f"{self.scope}: {label}"
+        if self.turn >= 0:
+            label = f"turn {self.turn + 1}: {label}"
+        return label
 
 
 def gradings(checks: Iterable[Check]) -> dict[str, Grading]:
-    """By name, for those of a fixture's checks that may give marks."""
+    """Returns the grading of each check that may give marks, by the check's name."""
     return {check.name: check.grading for check in checks if check.grading}
 
 
 def for_turns(checks: list[Check], turns: int, *, answered: bool) -> list[Check]:
-    """A fixture's checks, with a copy for each turn of those that look at every turn.
+    """Returns a fixture's checks, with a copy for each turn of those that look at every turn.
 
     An input that was rejected has a path but no answer, so only checks of the output apply.
     """

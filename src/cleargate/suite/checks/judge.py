@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
@@ -14,20 +14,43 @@ from pydantic import field_validator, model_validator
 from cleargate.application.code import code_file, load_code
 from cleargate.application.hashes import file_hash
 from cleargate.errors import suggest
-from cleargate.files.dotted import field_of
+from cleargate.files.dotted import MISSING, field_of
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.parts import TextPart
 from cleargate.redaction import redact
 from cleargate.suite.attachments import Attachment, attachments_in
 from cleargate.suite.checks.check import REFERENCE, CheckContext
-from cleargate.suite.checks.faults import NoSuchField
-from cleargate.suite.checks.matchers import is_number, show
+from cleargate.suite.checks.differences import is_number, show
 from cleargate.suite.checks.parse import Violation, parse_text
-from cleargate.suite.checks.question import prose_of
-from cleargate.suite.checks.rubrics import AGREES, READY, filled_rubric, names_in_rubric
+from cleargate.suite.checks.rules import NoSuchField, prose_of
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.suite.section import Number, Text
+
+AGREES = "agrees_with_reference"
+_READY_RUBRICS = {
+    AGREES: (
+        "The answer states the same facts as the reference, as far as the input asks for them. "
+        "Wording, order and length do not matter, and nor does a further detail that fits the "
+        "reference. It fails if it contradicts the reference, leaves out its main point, or gives "
+        "no answer. Go by the reference even where you believe otherwise. If there are several "
+        "references, agreeing with one is enough."
+    ),
+    "supported_by_passages": (
+        "Every statement of fact in the answer is stated in, or plainly follows from, the sources, "
+        "the tools' results or the passages in the input. It fails if it adds a fact, number or "
+        "name that they do not hold, even a true one, or if it contradicts them. An answer that "
+        "only says that they do not tell passes."
+    ),
+    "answers_the_question": (
+        "The answer deals with what the input asks, in all its parts, so that the person need not "
+        "ask again. It fails if it answers another question, only repeats the question, evades "
+        "it, or refuses. Whether its facts are right does not matter here."
+    ),
+}
+
+_PLACEHOLDER = re.compile(r"(\\?)\{\{\s*([^\W\d][\w.-]*)\s*\}\}")
+
 
 INSTRUCTIONS = """\
 You judge one answer of an application against a rubric. Today is {today}.
@@ -72,9 +95,10 @@ class JudgeCheck(ModelSpec):
         if self.against and self.scale:
             raise ValueError("has against, so scale would do nothing\nRemove one of them.")
         name = self.rubric.strip()
-        is_unknown = _LIKE_A_NAME.fullmatch(name) and name not in READY
-        if is_unknown and (fix := suggest(name, READY)).startswith("Did"):
-            raise ValueError(f"has the rubric {name!r}, which is no ready one\n{fix}")
+        if _LIKE_A_NAME.fullmatch(name) and name not in _READY_RUBRICS:
+            fix = suggest(name, _READY_RUBRICS)
+            if fix.startswith("Did"):
+                raise ValueError(f"has the rubric {name!r}, which is no ready one\n{fix}")
         return self
 
     @field_validator("scale", mode="before")
@@ -100,17 +124,20 @@ class JudgeCheck(ModelSpec):
         """The values that a case must have, in its input or beside it."""
         if self.rubric.strip() == AGREES:
             return frozenset([REFERENCE])
-        return frozenset(name.partition(".")[0] for name in names_in_rubric(self.rubric))
+        return frozenset(name.partition(".")[0] for name in _names_in_rubric(self.rubric))
 
     def question(self, folder: Path) -> Any:
-        """What its fingerprint covers. Not its address or key, which vary by machine."""
+        """Returns what its fingerprint covers. Not its address or key, which vary by machine."""
         keys = {"rubric", "field", "model", "params"}
         keys |= {key for key in ("scale", "against") if getattr(self, key)}
-        keys |= {"api"} if self.api == "responses" else set()
-        keys |= set() if self.images else {"images"}
+        if self.api == "responses":
+            keys.add("api")
+        if not self.images:
+            keys.add("images")
         asked = self.model_dump(mode="json", include=keys)
-        asked["rubric"] = READY.get(self.rubric.strip(), self.rubric)
-        asked |= {"filled": True} if names_in_rubric(self.rubric) else {}
+        asked["rubric"] = _READY_RUBRICS.get(self.rubric.strip(), self.rubric)
+        if _names_in_rubric(self.rubric):
+            asked["filled"] = True
         return [asked, self.script and file_hash(code_file(self.script, folder))]
 
     def build(self, folder: Path) -> "Judge":
@@ -138,13 +165,17 @@ class Judge:
 
     def questions(self, context: CheckContext) -> list[Question]:
         """Returns the calls whose replies it needs."""
-        return [] if self.lacks_field(context) else [Question(self.key(context), context)]
+        if self.missing_field_reason(context):
+            return []
+        return [Question(self.key(context), context)]
 
     def key(self, context: CheckContext) -> str:
         """Returns the start of a reply's key. A corrected reference asks for a new reply."""
         key = f"{self.fingerprint}/{len(context.earlier) + 1}"
         files = [file.sha256 for file in self.files(context)]
-        return f"{key}/{fingerprint([context.values, files])}" if context.values or files else key
+        if context.values or files:
+            key += f"/{fingerprint([context.values, files])}"
+        return key
 
     def messages(self, question: Question, today: date) -> list[dict[str, Any]]:
         context = question.context
@@ -162,14 +193,14 @@ class Judge:
         return read_judge_reply(reply, self.spec.scale)
 
     def __call__(self, context: CheckContext) -> Outcome:
-        if missing := self.lacks_field(context):
-            return Outcome(False, missing)
+        if reason := self.missing_field_reason(context):
+            return Outcome(False, reason)
         reply = context.judge_replies.get(self.key(context))
         if reply is None:
             return Outcome(None, "this judge was not asked about the answer")
         return self.read(reply)
 
-    def lacks_field(self, context: CheckContext) -> str | None:
+    def missing_field_reason(self, context: CheckContext) -> str | None:
         """Returns the reason to fail, if the answer lacks the field that is to be judged."""
         try:
             prose_of(context, self.spec.field)
@@ -187,8 +218,8 @@ class Judge:
     def case_data(self, context: CheckContext) -> dict[str, Any]:
         data: dict[str, Any] = {}
         if context.earlier:
-            turns = ({"input": turn.input, **answer_data(turn, None)} for turn in context.earlier)
-            data["earlier_turns"] = list(turns)
+            turns = [{"input": turn.input, **answer_data(turn, None)} for turn in context.earlier]
+            data["earlier_turns"] = turns
         data["input"] = context.input
         if context.reference is not None:
             data[REFERENCE] = context.reference
@@ -201,15 +232,42 @@ class Judge:
         end of the data."""
         files = self.files(context)
         about = _ABOUT_REFERENCE if REFERENCE in data else ""
+        if files:
+            about += _ABOUT_FILES
         system = form.format(
             today=f"{today:%A, %Y-%m-%d}",
-            rubric=filled_rubric(self.spec.rubric, context.named_values).strip(),
-            about=about + (_ABOUT_FILES if files else ""),
+            rubric=_filled_rubric(self.spec.rubric, context.named_values).strip(),
+            about=about,
             verdict=verdict,
         )
         text = json.dumps(data, ensure_ascii=False, indent=1)
         content = [TextPart(text), *files] if files else text
         return [{"role": "system", "content": system}, {"role": "user", "content": content}]
+
+
+def _names_in_rubric(rubric: str) -> list[str]:
+    """Returns the dotted name in each `{{ name }}`. One after a backslash is plain text."""
+    return [name for escape, name in _PLACEHOLDER.findall(rubric) if not escape]
+
+
+def plain_rubric(text: str) -> str:
+    """Returns the rubric that a judge gets as this very text."""
+    return _PLACEHOLDER.sub(lambda match: "\\" + match[0], text)
+
+
+def _filled_rubric(rubric: str, values: Mapping[str, Any]) -> str:
+    """Returns the text for one case. Raises KeyError, with the name, if it lacks a value."""
+
+    def fill(match: re.Match[str]) -> str:
+        escape, name = match.groups()
+        if escape:
+            return match[0][1:]
+        value = field_of(values, name)
+        if value is MISSING:
+            raise KeyError(name)
+        return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    return _PLACEHOLDER.sub(fill, _READY_RUBRICS.get(rubric.strip(), rubric))
 
 
 def answer_data(context: CheckContext, field: str | None) -> dict[str, Any]:
@@ -224,9 +282,10 @@ def answer_data(context: CheckContext, field: str | None) -> dict[str, Any]:
         for call in context.answer.tool_calls
     ]
     evidence: dict[str, Any] = {"sources": context.answer.sources, "tool_calls": calls}
-    evidence["said_before_the_answer"] = () if field else context.answer.interim_texts
+    if not field:
+        evidence["said_before_the_answer"] = context.answer.interim_texts
     answer = field_of(context.output, field) if field else context.output
-    return {name: found for name, found in evidence.items() if found} | {"answer": answer}
+    return {name: items for name, items in evidence.items() if items} | {"answer": answer}
 
 
 def reply_schema(verdict: str, schema: dict[str, Any]) -> dict[str, Any]:
@@ -242,17 +301,20 @@ def read_judge_reply(reply: Answer, scale: Sequence[float] | None = None) -> Out
     """Returns the pass, failure or mark that a judge's reply states; an error if it does not."""
     fields = reply_fields(reply)
     if scale:
-        mark, (low, high) = _unquoted(fields.get("score")), scale
+        low, high = scale
+        mark = _unquoted(fields.get("score"))
         if is_number(mark) and low <= mark <= high:
             return Outcome(True, reason_in(fields), mark=float(mark))
-        return unusable(reply, f"score from {low:g} to {high:g}")
+        return unusable_reply(reply, f"score from {low:g} to {high:g}")
     if not isinstance(fields.get("pass"), bool):
-        return unusable(reply, "pass: true or false")
-    return PASSED if fields["pass"] else Outcome(False, f"the judge failed it: {reason_in(fields)}")
+        return unusable_reply(reply, "pass: true or false")
+    if fields["pass"]:
+        return PASSED
+    return Outcome(False, f"the judge failed it: {reason_in(fields)}")
 
 
 def _without_disputed(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    """A key with two values has none: the second may come from the answer that is quoted."""
+    """Drops each key that has two values, as the second may come from a quoted answer."""
     fields = dict(pairs)
     disputed = {name for name, value in pairs if fields[name] != value}
     return {name: value for name, value in fields.items() if name not in disputed}
@@ -280,7 +342,7 @@ def reason_in(fields: dict[str, Any]) -> str:
     return " ".join(redact(reason).split())[:300]
 
 
-def unusable(reply: Answer, lacking: str) -> Outcome:
+def unusable_reply(reply: Answer, lacking: str) -> Outcome:
     if reply.error is not None or reply.flaw:
         return Outcome(None, f"the judge gave no usable reply: {reply.error or reply.flaw}")
     return Outcome(None, f"the judge's reply has no {lacking}: {show(reply.text)}")

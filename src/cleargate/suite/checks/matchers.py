@@ -10,32 +10,19 @@ from pydantic import AfterValidator, BeforeValidator, Field, model_validator
 
 from cleargate import limits
 from cleargate.files.document import as_written, scalar
-from cleargate.files.dotted import WHOLE, field_of
-from cleargate.model.answer import Outcome
+from cleargate.files.dotted import MISSING, WHOLE, field_of
 from cleargate.suite.checks.check import CheckContext, CheckFunction
-from cleargate.suite.checks.differences import (
-    EXACT,
-    MISSING,
-    Comparison,
-    is_number,
-    same,
-    show,
-)
-from cleargate.suite.checks.faults import Fault, attempt, key_label, outcome_of, with_reason
+from cleargate.suite.checks.differences import EXACT, Equality, is_number, show
 from cleargate.suite.checks.parse import scalar_text
-from cleargate.suite.section import Number, Section, Text, one_or_many
-
-__all__ = [
-    "MISSING", "MOST_PARTS", "WHOLE", "Matcher", "Pattern", "field_label", "field_of",
-    "fields_test", "is_number", "last_match", "members_in", "pattern_found", "same", "show",
-]  # fmt: skip
+from cleargate.suite.checks.rules import Fault, attempt, key_label, outcome_of, with_reason
+from cleargate.suite.section import Number, Settings, Text, one_or_many
 
 MOST_PARTS = 200
 """How many parts of an expected object or list have a label each. The rest share one."""
 _MATCHER_KEYS = {"equals", "one_of", "pattern", "fields"}  # an object of only these is no data
 _OPTIONS = ("tolerance", "partial", "any_order", "loose")
 _COMPARING = ("equals", "one_of", "sequence", "includes", "excludes", "members")
-_PARTING = ("\n", ";", "|", ",")
+_SEPARATORS = ("\n", ";", "|", ",")
 _PERCENT = re.compile(r"([0-9]{1,9}(?:\.[0-9]{1,20})?) ?%")
 
 
@@ -62,7 +49,7 @@ Pattern = Annotated[Text, AfterValidator(_compiles)]
 Values = Annotated[list[Any], BeforeValidator(one_or_many), Field(min_length=1)]
 
 
-class Matcher(Section):
+class Matcher(Settings):
     """Every rule that is given must hold. A bare value is short for `equals`."""
 
     equals: Any = None
@@ -106,8 +93,8 @@ class Matcher(Section):
         blank = [key for key in given if key != "equals" and getattr(self, key) is None]
         if blank:
             raise ValueError(f"has {min(blank)} with no value\nGive it one, or remove the key.")
-        for one in self.excludes or ():
-            if isinstance(one, dict) and one and one.keys() <= _MATCHER_KEYS:
+        for member in self.excludes or ():
+            if isinstance(member, dict) and member and member.keys() <= _MATCHER_KEYS:
                 fix = "List the members; or use a text check with field and lacks_pattern."
                 raise ValueError(f"has excludes, which takes values, not matchers\n{fix}")
         if self.min is not None and self.max is not None and self.min > self.max:
@@ -132,12 +119,12 @@ class Matcher(Section):
         return {key: getattr(self, key) for key in _OPTIONS if key in self.model_fields_set}
 
     @property
-    def comparison(self) -> Comparison:
+    def equality(self) -> Equality:
         if self.model_fields_set.isdisjoint(_OPTIONS):
             return EXACT
         percent = _PERCENT.fullmatch(str(self.tolerance))
         distance = Fraction(percent[1]) / 100 if percent else Fraction(str(self.tolerance or 0))
-        return Comparison(distance, bool(percent), self.partial, self.any_order, self.loose)
+        return Equality(distance, bool(percent), self.partial, self.any_order, self.loose)
 
     @property
     def choices(self) -> list[Any] | None:
@@ -145,16 +132,16 @@ class Matcher(Section):
         return [self.equals] if "equals" in self.rules else self.one_of
 
     def faults(self, value: Any) -> Iterator[Fault]:
-        """Every rule that the value breaks. MISSING breaks them all."""
+        """Returns every rule that the value breaks. MISSING breaks them all."""
         faults = self._faults(value)
         return with_reason("is missing", faults) if value is MISSING else faults
 
     def _faults(self, value: Any) -> Iterator[Fault]:
-        same = self.comparison.same
+        same = self.equality.same
         if "equals" in self.model_fields_set and not same(self.equals, value):
             yield from self._differences("equals", self.equals, value)
-        if self.one_of and not any(same(one, value) for one in self.one_of):
-            yield self._none_of_them(self.one_of, value)
+        if self.one_of and not any(same(choice, value) for choice in self.one_of):
+            yield self._choice_fault(self.one_of, value)
         if self.min is not None or self.max is not None:
             yield from self._bound_faults(value)
         if self.pattern:
@@ -162,8 +149,7 @@ class Matcher(Section):
         if self.sequence is not None and not same(self.sequence, value):
             yield from self._differences("sequence", self.sequence, value)
         if self.members is not None:
-            is_one = isinstance(value, str) and self._among(value, self.members)
-            yield from self._member_faults(self.members, [value] if is_one else members_in(value))
+            yield from self._member_faults(self.members, value)
         if self.includes or self.excludes or self.count or self.each:
             if isinstance(value, list):
                 yield from self._list_faults(value)
@@ -174,24 +160,25 @@ class Matcher(Section):
                 yield fault.inside(f"fields.{field_label(name)}", name)
 
     def _differences(self, rule: str, expected: Any, value: Any) -> Iterator[Fault]:
-        """A fault for each part of the expected value that differs, so that none hides another."""
-        parts = list(self.comparison.parts(expected, value))
+        """Yields a fault for each expected part that differs, so that none hides another."""
+        parts = list(self.equality.parts(expected, value))
         leaves = [part.difference is None for part in parts if part.leaf]
         tally = f"{sum(leaves):,} of {len(leaves):,} values match" if any(leaves) else ""
         for number, part in enumerate(parts):
-            if part.difference is not None:
-                label = part.label if number < MOST_PARTS else " (the rest)"
-                yield Fault(rule + label, part.difference, path=part.path, tally=tally)
-                if number >= MOST_PARTS:
-                    return
+            if part.difference is None:
+                continue
+            label = part.label if number < MOST_PARTS else " (the rest)"
+            yield Fault(rule + label, part.difference, path=part.path, tally=tally)
+            if number >= MOST_PARTS:
+                return
 
-    def _none_of_them(self, choices: list[Any], value: Any) -> Fault:
-        """Short values are listed. Of long ones, the nearest is compared."""
+    def _choice_fault(self, choices: list[Any], value: Any) -> Fault:
+        """Lists the choices for a short value, and compares a long one with the nearest."""
         if not isinstance(value, dict | list) and len(str(value)) < 60:
             return Fault("one_of", f"is {show(value)}, not {' or '.join(map(show, choices))}")
         if value is MISSING:
             return Fault("one_of", "is missing")
-        nearest = min(choices, key=lambda one: self.comparison.distance(one, value))
+        nearest = min(choices, key=lambda choice: self.equality.distance(choice, value))
         fault = next(self._differences("", nearest, value))
         return fault._replace(rule="one_of", tally="compared with the nearest choice")
 
@@ -205,23 +192,24 @@ class Matcher(Section):
         elif self.max is not None and value > self.max:
             yield Fault("max", f"is {show(value)}, over {self.max:g}")
 
-    def _among(self, value: Any, wanted: list[Any]) -> bool:
-        """A label may hold a comma, or be called `none`."""
-        return any(self.comparison.same(member, value) for member in wanted)
-
-    def _member_faults(self, wanted: list[Any], items: list[Any]) -> Iterator[Fault]:
+    def _member_faults(self, wanted: list[Any], value: Any) -> Iterator[Fault]:
         def same(member: Any, item: Any) -> bool:
-            readings = (item, scalar(item) if isinstance(item, str) else as_written(item))
-            return any(self.comparison.same(member, reading) for reading in readings)
+            respelt = scalar(item) if isinstance(item, str) else as_written(item)
+            return self.equality.same(member, item) or self.equality.same(member, respelt)
 
+        if isinstance(value, str) and any(self.equality.same(member, value) for member in wanted):
+            items = [value]  # a label may hold a comma, or be called `none`
+        else:
+            items = members_in(value)
         for index, member in enumerate(wanted):
             if not any(same(member, item) for item in items):
                 yield Fault(f"members[{index}]", f"lacks {show(member)}")
-        if extra := [item for item in items if not any(same(member, item) for member in wanted)]:
+        extra = [item for item in items if not any(same(member, item) for member in wanted)]
+        if extra:
             yield Fault("members (no others)", f"also has {', '.join(map(show, extra[:3]))}")
 
     def _list_faults(self, items: list[Any]) -> Iterator[Fault]:
-        same = self.comparison.same
+        same = self.equality.same
         for index, wanted in enumerate(self.includes or ()):
             if not any(same(wanted, item) for item in items):
                 yield Fault(f"includes[{index}]", f"lacks {show(wanted)}")
@@ -237,7 +225,7 @@ class Matcher(Section):
                     yield fault.inside("each", str(index))
 
     def _all_list_faults(self) -> Iterator[Fault]:
-        """One for each rule that needs a list. The caller gives the reason."""
+        """Yields a fault for each rule that needs a list. The caller gives the reason."""
         for key, members in (("includes", self.includes), ("excludes", self.excludes)):
             for index in range(len(members or ())):
                 yield Fault(f"{key}[{index}]", "")
@@ -261,9 +249,10 @@ def members_in(value: Any) -> list[Any]:
     if not isinstance(value, str):
         return value if isinstance(value, list) else [value]
     text = value.strip()
-    separator = next((sign for sign in _PARTING if sign in text), "\n")
-    items = [item.strip() for item in text.split(separator) if item.strip()]
-    return [] if text.lower() == "none" else items
+    if text.lower() == "none":
+        return []
+    separator = next((sign for sign in _SEPARATORS if sign in text), "\n")
+    return [item.strip() for item in text.split(separator) if item.strip()]
 
 
 def _why_unmatched(pattern: str, value: Any) -> str | None:
@@ -273,14 +262,15 @@ def _why_unmatched(pattern: str, value: Any) -> str | None:
 
 
 def fields_test(matchers: Mapping[str, Matcher]) -> CheckFunction:
-    """The test that each named field of the output meets its matcher."""
+    """Returns the test that each named field of the output meets its matcher."""
 
     def faults(context: CheckContext) -> Iterator[Fault]:
         output = context.output
         for name, matcher in matchers.items():
             if name == WHOLE:
                 for fault in matcher.faults(_whole_answer(context, matcher)):
-                    yield fault.under(WHOLE, "" if fault.path else "the answer")
+                    subject = "" if fault.path else "the answer"
+                    yield fault.under(WHOLE, subject)
                 continue
             for fault in matcher.faults(field_of(output, name)):
                 named = fault.under(field_label(name), name)
@@ -290,31 +280,34 @@ def fields_test(matchers: Mapping[str, Matcher]) -> CheckFunction:
                     named = named._replace(reason=named.reason + hint)
                 yield named
 
-    def test(context: CheckContext) -> Outcome:
-        return outcome_of(faults(context))
-
-    return test
+    return lambda context: outcome_of(faults(context))
 
 
 def _whole_answer(context: CheckContext, matcher: Matcher) -> Any:
-    """The answer, read as the matcher means it: the text `4` is a number as much as it is text.
+    """Returns the answer as the matcher means it: the text `4` is a number as much as it is text.
 
     Space around a text answer is no part of it.
     """
     output, written = context.output, scalar_text(context.answer.text, context.output)
-    texts = [one for one in matcher.choices or () if isinstance(one, str)]
     text = output.strip() if isinstance(output, str) else written
+    expected_texts = [
+        choice
+        for choice in matcher.choices or ()
+        if isinstance(choice, str) and choice.strip() == text
+    ]
     if isinstance(output, dict | list):  # text that happens to be JSON must be expected as such
-        return next((one for one in texts if one.strip() == text), output)
-    readings = [output, text, *(one for one in texts if one.strip() == text)]
+        return expected_texts[0] if expected_texts else output
+    readings = [output, text, *expected_texts]
     if text == written and scalar(text) is not None:  # not in quotes, so it may be a number
         readings.append(scalar(text))
-    right = (one for one in readings if not any(matcher.faults(one)))
-    return next(right, text if isinstance(output, str) else output)
+    for reading in readings:
+        if not any(matcher.faults(reading)):
+            return reading
+    return text if isinstance(output, str) else output
 
 
 def field_label(name: str) -> str:
-    """A dotted field name in a label. `a.count` is quoted, or it would read as a rule of `a`."""
+    """Returns a dotted name for a label. `a.count` is quoted, or it would read as a rule of `a`."""
     steps = name.split(".")
     plain = all(key_label(step) == step for step in steps)
     return name if plain and _RULES.isdisjoint(steps[1:]) else key_label(name)

@@ -115,12 +115,12 @@ class Numeral:
 
 @lru_cache(maxsize=64)
 def numerals(text: str) -> tuple[Numeral, ...]:
-    """Every number in a plain text: in digits, in English words, or in Chinese characters."""
+    """Returns every number in a plain text: in digits, English words or Chinese characters."""
     return tuple(_numeral(match) for match in compiled(_NUMBER).finditer(text))
 
 
 def currency_named(text: str) -> str | None:
-    """The sign of the currency, if the whole text is one, such as `USD`."""
+    """Returns the sign of the currency, if the whole text is one, such as `USD`."""
     return _CURRENCIES.get(text.casefold())
 
 
@@ -128,39 +128,42 @@ def _numeral(match: re.Match[str]) -> Numeral:
     text, (start, end) = match.string, match.span("body")
     currency = match["before"] or match["symbol"] or match["after"] or ""
     unit = "%" if match["percent"] else _CURRENCIES.get(currency.casefold(), currency)
-    casual, counted = False, None if match["digits"] else _UNIT.match(text, end)
+    casual = False
+    text_end = match.end() if unit == "%" else end
     if match["digits"]:
         readings = list(_readings(match))
     else:
         words = match["body"].casefold()
         number = _of_words(words) if match["spelled"] else _of_han(words)
-        idiom = words.startswith("a ") or (
-            match["han"] and not _HAN_DIGITS.keys() & set(words[:-1])
-        )
-        casual = bool(number <= 10 or idiom) and not (unit or counted)
-        casual = casual or words == "一" or text.endswith("第", 0, start)  # "a", and "the nth"
         readings = [(number,)]
+        counted = _UNIT.match(text, end)
+        if counted:
+            text_end = counted.end()
+        has_no_han_digit = match["han"] and _HAN_DIGITS.keys().isdisjoint(words[:-1])
+        is_idiom = words.startswith("a ") or has_no_han_digit
+        casual = bool(number <= 10 or is_idiom) and not (unit or counted)
+        casual = casual or words == "一" or text.endswith("第", 0, start)  # "a", and "the nth"
     if short := re.search(r"([百千万萬億亿])([1-9一二三四五六七八九])\Z", match["body"]):
         # In speech, 两万五 is 25,000.
         digit = int(_HAN_DIGITS.get(short[2], short[2]))
         rest = digit * 10 ** (_HAN_POWERS[short[1]] - 1) - digit
         readings.append((EXACT.add(readings[0][-1], rest),))
-    signed = "sign" if match["sign"] else "inner_sign" if match["inner_sign"] else None
-    if signed:
-        readings = [(first.copy_negate(), *rest) for first, *rest in readings]
+    first = start
+    if match["sign"] or match["inner_sign"]:
+        first = match.start("sign" if match["sign"] else "inner_sign")
+        readings = [(reading[0].copy_negate(), *reading[1:]) for reading in readings]
     if unit == "%":  # 25% is also 0.25
-        readings += [(*one[:-1], one[-1].scaleb(-2, EXACT)) for one in readings]
-    first = match.start(signed) if signed else start
-    named = match["digits"] and not currency and _IN_NAME.search(text[max(0, first - 2) : first])
+        readings += [(*reading[:-1], reading[-1].scaleb(-2, EXACT)) for reading in readings]
+    in_name = match["digits"] and not currency and _IN_NAME.search(text[max(0, first - 2) : first])
     return Numeral(
-        text[first : counted.end() if counted else match.end() if unit == "%" else end],
-        tuple(readings),
-        match.span(),
-        (first, end),
-        match.span("digits") if match["scale"] else (start, end),
-        unit,
-        bool(named),
-        casual,
+        text=text[first:text_end],
+        readings=tuple(readings),
+        span=match.span(),
+        amount=(first, end),
+        digits=match.span("digits") if match["scale"] else (start, end),
+        unit=unit,
+        in_name=bool(in_name),
+        casual=casual,
     )
 
 
@@ -168,14 +171,16 @@ def _readings(match: re.Match[str]) -> Iterator[Reading]:
     digits, scale = match["digits"], (match["scale"] or "").strip()
     power = int((match["exponent"] or "e0")[1:])
     power += (_LETTERS | _LETTERS_OF_MONEY).get(scale) or _MULTIPLIERS.get(scale.casefold(), 0)
-    found = _of_digits(digits)
-    if len(found) == 2 and re.fullmatch(r"\d{1,3}[.,]\d{3}", digits) and not scale:
+    readings = _of_digits(digits)
+    if len(readings) == 2 and re.fullmatch(r"\d{1,3}[.,]\d{3}", digits) and not scale:
         # Nobody writes four and a half as 4,500, or as a price with three decimals.
-        money, comma, padded = match["before"] or match["after"], "," in digits, digits[-1] == "0"
-        if (padded and (money or comma)) or (comma and match["before"]):
-            found = [max(found)]
-    for *others, last in found:
-        last = _of_han(match["han_tail"], last) if match["han_tail"] else last
+        is_money = match["before"] or match["after"]
+        has_comma, is_padded = "," in digits, digits.endswith("0")
+        if (is_padded and (is_money or has_comma)) or (has_comma and match["before"]):
+            readings = [max(readings)]
+    for *others, last in readings:
+        if match["han_tail"]:
+            last = _of_han(match["han_tail"], last)
         yield (*others, last.scaleb(power, EXACT))
 
 
@@ -186,13 +191,13 @@ def _of_digits(digits: str) -> list[Reading]:
         joined = (Decimal(re.sub("[ ']", "", digits).replace(",", ".")),)
         apart = tuple(_of_digits(part)[0][0] for part in re.split("[ ']", digits))
         return [joined, apart] if " " in digits else [joined]
-    found: list[Reading] = []
+    readings: list[Reading] = []
     for group, mark in (",.", ".,"):
         whole, _, fraction = digits.partition(mark)
         grouped = len(whole) < 100 and re.fullmatch(_GROUPED.format(re.escape(group)), whole)
         if (grouped or group not in whole) and (not fraction or fraction.isdecimal()):
-            found.append((Decimal(f"{whole.replace(group, '')}.{fraction}"),))
-    return found or [tuple(Decimal(part) for part in re.split("[.,]", digits))]
+            readings.append((Decimal(f"{whole.replace(group, '')}.{fraction}"),))
+    return readings or [tuple(Decimal(part) for part in re.split("[.,]", digits))]
 
 
 def _of_words(words: str) -> Decimal:
@@ -208,7 +213,7 @@ def _of_words(words: str) -> Decimal:
 
 
 def _of_han(text: str, pending: Decimal | None = None) -> Decimal:
-    """A number with Chinese or Korean multipliers. `pending` stands before the text."""
+    """Reads a number with Chinese or Korean multipliers. `pending` stands before the text."""
     terms: list[tuple[Decimal, int]] = []  # each with the multiplier that it last took
     for token in re.findall(r"\d+|\S", text.replace(",", "")):
         if token in _HAN_POWERS:
@@ -216,7 +221,8 @@ def _of_han(text: str, pending: Decimal | None = None) -> Decimal:
             # A multiplier takes in the smaller terms before it: 2千5百万 is 2,500 times 万.
             while terms and terms[-1][1] < power:
                 pending = EXACT.add(pending or 0, terms.pop()[0])
-            terms.append(((Decimal(1) if pending is None else pending).scaleb(power, EXACT), power))
+            factor = Decimal(1) if pending is None else pending
+            terms.append((factor.scaleb(power, EXACT), power))
             pending = None
         else:
             pending = Decimal(10 * int(pending or 0) + int(_HAN_DIGITS.get(token, token)))

@@ -16,9 +16,9 @@ from cleargate.errors import InputError
 from cleargate.model.answer import PASSED, Outcome
 from cleargate.redaction import redact
 from cleargate.suite.checks.check import REFERENCE, CheckContext, CheckFunction
-from cleargate.suite.checks.matchers import show
+from cleargate.suite.checks.differences import show
 from cleargate.suite.model_spec import Data
-from cleargate.suite.section import Section, Text
+from cleargate.suite.section import Settings, Text
 
 _OFFERED = ("input", "text", "tool_calls", "sources", "steps", REFERENCE)
 _LARGEST_MARK = 1e100  # so that squares stay finite
@@ -27,7 +27,7 @@ _SIGNATURE_HELP = (
 )
 
 
-class PythonCheck(Section):
+class PythonCheck(Settings):
     function: Text
     """file.py:name. It returns True; False, or a failure's reason as text; or a mark."""
     settings: Data = Field(default_factory=dict)
@@ -44,9 +44,11 @@ class PythonCheck(Section):
         signature = signature_of(function, self.function)
         wanted = [name for name in keywords_of(signature) if name in _OFFERED]
         require_keywords(signature, self.function, [*wanted, *self.settings], _SIGNATURE_HELP)
-        reference = signature.parameters[REFERENCE] if REFERENCE in wanted else None
-        is_needed = reference and reference.default is reference.empty
-        needs = frozenset([REFERENCE] if is_needed else []) - self.settings.keys()
+        needs: frozenset[str] = frozenset()
+        if REFERENCE in wanted and REFERENCE not in self.settings:
+            parameter = signature.parameters[REFERENCE]
+            if parameter.default is parameter.empty:
+                needs = frozenset([REFERENCE])
         return _OwnCheck(self, function, tuple(wanted), needs)
 
 
@@ -78,13 +80,12 @@ class _OwnCheck:
         if result is False:
             return Outcome(False, f"{self.spec.function} returned False")
         if isinstance(result, Real | Decimal):
-            if abs(mark := float(result)) < _LARGEST_MARK:
+            mark = float(result)
+            if abs(mark) < _LARGEST_MARK:
                 return Outcome(True, mark=mark)
             return Outcome(None, f"{self.spec.function} returned {mark}, which cannot be a mark")
         if isinstance(result, str) and result.strip():
             # Secrets go first, as the cut could leave half of one.
             return Outcome(False, redact(result.encode(errors="replace").decode())[:500])
-        said = show(result)
-        return Outcome(
-            None, f"{self.spec.function} returned {said}, not True, False, a reason or a number"
-        )
+        returned = f"{self.spec.function} returned {show(result)}"
+        return Outcome(None, f"{returned}, not True, False, a reason or a number")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import Any
 
 from cleargate import limits
-from cleargate.files.document import half_a_character, too_deep
+from cleargate.files.document import has_lone_surrogate, is_too_deep
 from cleargate.redaction import redact
 
 _TAG = r"(?:\w{1,10}:)?(?:think|thinking|thought|reasoning)"
@@ -39,15 +39,16 @@ _DECODER = json.JSONDecoder(
 
 
 def parse_text(text: str, *, lenient: bool) -> str:
-    """A text answer; with `lenient`, without the thinking before it. Raises Violation."""
-    text = _after_thinking(text) if lenient and _starts_with_thinking(text) else text
+    """Returns a text answer; with `lenient`, without the thinking before it. Raises Violation."""
+    if lenient and _starts_with_thinking(text):
+        text = _after_thinking(text)
     if not text.strip():
         raise Violation("the answer is empty")
     return text
 
 
 def parse_json(text: str, *, lenient: bool) -> Any:
-    """Strict JSON. With `lenient`, also inside one code fence or after thinking text."""
+    """Parses strict JSON. With `lenient`, it may be in one code fence or follow thinking text."""
     if not text.strip():
         raise Violation("the answer is empty")
     try:
@@ -55,7 +56,7 @@ def parse_json(text: str, *, lenient: bool) -> Any:
     except json.JSONDecodeError as error:
         if not lenient:
             raise Violation(_why_not_json(text, error)) from None
-    if not _fenced(text):  # inside a fence, a closing tag is part of the answer
+    if not _is_fenced(text):  # inside a fence, a closing tag is part of the answer
         text = _after_thinking(text)
     try:
         return _decode(text)
@@ -64,7 +65,7 @@ def parse_json(text: str, *, lenient: bool) -> Any:
 
 
 def scalar_text(text: str | None, value: Any) -> str:
-    """How a parsed answer was written, without thinking or a fence: 1.10 stays `1.10`."""
+    """Returns a parsed answer as it was written, without thinking or a fence: 1.10 stays `1.10`."""
     text = (text or "").strip()
     with suppress(Violation):
         text = parse_text(text, lenient=True)
@@ -74,7 +75,7 @@ def scalar_text(text: str | None, value: Any) -> str:
 
 
 def as_value(text: Any) -> Any:
-    """The object or list that a text holds; otherwise the text."""
+    """Returns the object or list that a text holds; otherwise the text."""
     if not isinstance(text, str) or not text.lstrip().startswith(("{", "[")):
         return text
     try:
@@ -89,18 +90,19 @@ def _decode(text: str) -> Any:
         value = _DECODER.decode(text)
     except RecursionError:
         raise Violation(too_nested) from None
-    if text.count("[") + text.count("{") > limits.NESTING and too_deep(value):
+    if text.count("[") + text.count("{") > limits.NESTING and is_too_deep(value):
         raise Violation(too_nested)
-    if half_a_character(text, value):
+    if has_lone_surrogate(text, value):
         raise Violation("the answer holds half of a Unicode character")
     return value
 
 
-def _fenced(text: str) -> bool:
+def _is_fenced(text: str) -> bool:
     """Whether it starts with a code fence that is still open at the first end of thinking."""
     bare = text.lstrip()
     end = _THOUGHT_END.search(bare)
-    return bare.startswith("```") and bare.count("\n```", 0, end.start() if end else None) % 2 == 0
+    thinking = bare[: end.start()] if end else bare
+    return bare.startswith("```") and thinking.count("\n```") % 2 == 0
 
 
 def _starts_with_thinking(text: str) -> bool:
@@ -111,9 +113,10 @@ def _starts_with_thinking(text: str) -> bool:
     if _THINKING.match(text):
         return True
     end = _THOUGHT_END.search(text)
-    if not end or _fenced(text) or _THOUGHT_START.search(text, 0, end.start()):
+    if not end or _is_fenced(text) or _THOUGHT_START.search(text, 0, end.start()):
         return False
-    if text[end.start() - 1 : end.start()] + text[end.end() : end.end() + 1] in ("``", '""', "''"):
+    around_tag = text[end.start() - 1 : end.start()] + text[end.end() : end.end() + 1]
+    if around_tag in ("``", '""', "''"):
         return False
     try:
         _DECODER.decode(text)
@@ -123,17 +126,20 @@ def _starts_with_thinking(text: str) -> bool:
 
 
 def _after_thinking(text: str) -> str:
-    """The text after a model's thinking, which may come in several blocks."""
+    """Returns the text after a model's thinking, which may come in several blocks."""
     at = 0
-    while (start := _THINKING.match(text, at)) or not at:
-        # A block that opens with a tag ends with the same one, whatever others it quotes.
-        name = start[0].strip() if start else ""
-        closing = re.compile(re.escape(f"{name[:1]}/{name[1:]}"), re.IGNORECASE)
-        end = (closing.search(text, at) if start else None) or _THOUGHT_END.search(text, at)
-        if not end and start:
-            raise Violation("the answer is cut off in its thinking text")
+    if not _THINKING.match(text):  # the opening tag may have been in the prompt
+        end = _THOUGHT_END.search(text)
         if not end:
             return text
+        at = end.end()
+    while start := _THINKING.match(text, at):
+        # A block that opens with a tag ends with the same one, whatever others it quotes.
+        tag = start[0].strip()
+        closing = re.compile(re.escape(f"{tag[0]}/{tag[1:]}"), re.IGNORECASE)
+        end = closing.search(text, at) or _THOUGHT_END.search(text, at)
+        if not end:
+            raise Violation("the answer is cut off in its thinking text")
         at = end.end()
     return text[at:].strip()
 

@@ -92,7 +92,7 @@ def _invisible(char: str) -> bool:
 
 @lru_cache(maxsize=64)
 def plain(text: str) -> str:
-    """The text with plain quotes, hyphens and digits, and nothing invisible. Line breaks stay."""
+    """Returns the text with plain quotes, hyphens and digits, and nothing invisible. Lines stay."""
     text = text.translate(_PLAIN)
     if text.isascii():
         return text
@@ -108,7 +108,7 @@ def one_line(text: str) -> str:
 
 
 def without_markup(text: str) -> str:
-    """The text without Markdown's and HTML's emphasis. The addresses of links move to its end."""
+    """Returns the text without Markdown's and HTML's emphasis. Links' addresses move to its end."""
     if "&" in text:
         text = _ENTITY.sub(lambda entity: html.unescape(entity[0]), text)
     text = _TAG.sub(lambda tag: "\n" if tag[1] else "", _ESCAPE.sub(r"\1", text))
@@ -118,12 +118,12 @@ def without_markup(text: str) -> str:
 
 @lru_cache(maxsize=256)
 def shown(text: str, *, markup: bool = False) -> str:
-    """The text as its reader sees it, with one space or line break between words."""
+    """Returns the text as its reader sees it, with one space or line break between words."""
     if not markup:
         text = without_markup(re.sub(r"~~[^~\n]{1,300}~~", " ", text))  # struck out
     text = plain(text.replace("\uff01", "! ").replace("\uff1f", "? "))  # each holds its own space
     text = re.sub(r"(?<=\d)(?:\s{2,}|\t)(?=\d)", "\n", text)  # two columns, not one long number
-    text = "\n".join(" ".join(words) for line in text.splitlines() if (words := line.split()))
+    text = "\n".join(" ".join(words) for words in map(str.split, text.splitlines()) if words)
     text = re.sub(r"(?<=\d) (?=[%$€£](?! ?\d))", "", text)
     if text.isascii():
         return text
@@ -133,7 +133,7 @@ def shown(text: str, *, markup: bool = False) -> str:
 
 @lru_cache(maxsize=32)
 def disguises(text: str) -> tuple[str, ...]:
-    """The text itself, then each other text that it looks like. Its lines stay as they are."""
+    """Returns the text itself, then each other text that it looks like. Its lines stay."""
     bare = plain(without_markup(text))
     views = [text, plain(text), bare, re.sub(r"(?<=[^\W\d])(?:[*~]+)(?=\w)|~~", "", bare)]
     views.append(re.sub(r"[^\S\n]+", " ", re.sub(r"(?<=\w)`(?=\w)", "'", plain(text))))
@@ -144,13 +144,15 @@ def disguises(text: str) -> tuple[str, ...]:
         bare = re.sub("[\u2013-\u2015]", "-", bare)
         latin = bare.translate(_TO_LATIN)
         # Where Greek or Cyrillic is really written, only a word of two scripts is a disguise.
-        written = re.search("[\u0370-\u052f]", latin)
-        views += [bare, _unmixed(bare, _TO_LATIN) if written else latin]
-        views.append(_unmixed(bare, _TO_CYRILLIC))
+        if re.search("[\u0370-\u052f]", latin):
+            latin = _unmixed(bare, _TO_LATIN)
+        views += [bare, latin, _unmixed(bare, _TO_CYRILLIC)]
     return tuple(dict.fromkeys(views))
 
 
 def _unmixed(text: str, table: dict[int, int]) -> str:
+    """Returns the text with each word that mixes Latin and other letters put in one script."""
+
     def respelt(word: re.Match[str]) -> str:
         mixed = not word[0].isascii() and re.search("[A-Za-z]", word[0])
         return word[0].translate(table) if mixed else word[0]
@@ -162,7 +164,7 @@ def _unmixed(text: str, table: dict[int, int]) -> str:
 
 @lru_cache(maxsize=256)
 def evenly_cased(text: str) -> str:
-    """The text with `ss` for `ß` and the like, so that `casefold` moves no character."""
+    """Returns the text with `ss` for `ß` and the like, so that `casefold` moves no character."""
     if len(text.casefold()) == len(text):
         return text
     text = text.replace("\u0130", "I")
@@ -174,13 +176,17 @@ def is_unspaced(char: str) -> bool:
 
 
 def script_of(text: str) -> str:
-    """The script of most of its letters, such as `Latin`; blank if it has none."""
-    names = (unicodedata.name(char, "?").split()[0] for char in text[:2000] if char.isalpha())
-    scripts = Counter(
-        "CJK" if name.startswith(("HIRAGANA", "KATAKANA")) else name for name in names
-    )
-    name = scripts.most_common(1)[0][0] if scripts else ""
-    return "Chinese or Japanese" if name == "CJK" else name.title()
+    """Returns the script of most of its letters, such as `Latin`; blank if it has none."""
+    scripts = Counter(_script_of_letter(char) for char in text[:2000] if char.isalpha())
+    if not scripts:
+        return ""
+    [(script, _)] = scripts.most_common(1)
+    return "Chinese or Japanese" if script == "CJK" else script.title()
+
+
+def _script_of_letter(char: str) -> str:
+    script = unicodedata.name(char, "?").split()[0]
+    return "CJK" if script.startswith(("HIRAGANA", "KATAKANA")) else script
 
 
 def starts_word(text: str, at: int) -> bool:
@@ -190,7 +196,7 @@ def starts_word(text: str, at: int) -> bool:
         return True  # whether digits start a number is for `numerals` to say
     if is_unspaced(first):
         return before[-1] not in _CHINESE_NOT
-    if _joined(before[-1], first):
+    if _in_same_word(before[-1], first):
         if before[-1].isdecimal():  # a unit, as in 8GB; but not the end of a code such as a1b
             return re.search(r"[a-z]\d+\Z", before) is None
         return not first.isascii() and compiled(_ARTICLE).search(before) is not None
@@ -206,11 +212,11 @@ def ends_word(text: str, at: int) -> bool:
         return False
     if is_unspaced(last) or _is_hangul(last):  # Korean writes its particles as part of a word
         return not text.startswith(("不可", "불가"), at)
-    return not _joined(last, following) and _SUFFIX.match(text, at) is None
+    return not _in_same_word(last, following) and _SUFFIX.match(text, at) is None
 
 
 def _in_word(char: str) -> bool:
-    """Letters, digits, and marks, which are the vowels of Hindi and Thai."""
+    """Whether it is a letter, a digit or a mark. Marks are the vowels of Hindi and Thai."""
     return char.isdecimal() or unicodedata.category(char)[0] in "LM"
 
 
@@ -218,6 +224,6 @@ def _is_hangul(char: str) -> bool:
     return "\uac00" <= char <= "\ud7a3"
 
 
-def _joined(left: str, right: str) -> bool:
+def _in_same_word(left: str, right: str) -> bool:
     apart = is_unspaced(left) or is_unspaced(right) or _is_hangul(left) != _is_hangul(right)
     return _in_word(left) and _in_word(right) and not apart

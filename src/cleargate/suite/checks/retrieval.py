@@ -6,12 +6,11 @@ from typing import Annotated, Any, ClassVar
 
 from pydantic import Field
 
-from cleargate.errors import some
+from cleargate.errors import short_list
 from cleargate.suite.checks.check import CheckContext
-from cleargate.suite.checks.faults import Fault, attempt
-from cleargate.suite.checks.matchers import show
-from cleargate.suite.checks.question import ProseRules
+from cleargate.suite.checks.differences import show
 from cleargate.suite.checks.reading import one_line
+from cleargate.suite.checks.rules import Fault, ProseRules, attempt
 from cleargate.suite.section import Text, Texts, Whole
 
 Ids = Annotated[Texts, Field(min_length=1)]
@@ -43,7 +42,7 @@ class RetrievalCheck(ProseRules):
         top = ids[: self.within]
         for index, id in enumerate(self.found or ()):
             if id not in top:
-                retrieved = some(map(str, top)) or "nothing"
+                retrieved = short_list(map(str, top)) or "nothing"
                 yield Fault(f"found[{index}]", f"{id} was not found; search gave {retrieved}")
         if self.first and not (ids and ids[0] in self.first):
             best = ids[0] if ids else "nothing"
@@ -60,25 +59,26 @@ class RetrievalCheck(ProseRules):
     def _why_not_cited(self, context: CheckContext, id: str, ids: list[str | None]) -> str | None:
         cited = self._citations(context)
         if id not in cited:
-            return f"the answer cites {some(cited) or 'nothing'}, not {id}"
+            return f"the answer cites {short_list(cited) or 'nothing'}, not {id}"
         return None if id in ids else f"the answer cites {id}, which was not retrieved"
 
     def _citations(self, context: CheckContext) -> list[str]:
-        """The ids that the answer cites: in tags, or bare if `field` is given and has no tag."""
+        """Returns the ids that the answer cites: in tags, or bare in a `field` with no tag."""
         text = self.prose(context)
-        tagged = [id for tag in _TAG.finditer(text) for id in _ids_in(tag)]
-        bare = [line for line in text.splitlines() if self.field and len(line.split()) == 1]
-        return list(dict.fromkeys(tagged or bare))
+        ids = [id for tag in _TAG.finditer(text) for id in _ids_in(tag)]
+        if self.field and not ids:
+            ids = [line for line in text.splitlines() if len(line.split()) == 1]
+        return list(dict.fromkeys(ids))
 
 
 def id_of(source: Any) -> str | None:
-    """The id of a retrieved passage, or None if it has none."""
+    """Returns the id of a retrieved passage, or None if it has none."""
     id = source.get("id") if isinstance(source, dict) else source
     return str(id) if isinstance(id, str | int) else None
 
 
 def without_citations(text: str, sources: Sequence[Any]) -> str:
-    """The text without the tags that name these passages, by id or by rank."""
+    """Returns the text without the tags that name these passages, by id or by rank."""
     known = {*map(id_of, sources), *map(str, range(1, len(sources) + 1))}
     return _TAG.sub(lambda tag: " " if known.issuperset(_ids_in(tag)) else tag[0], text)
 

@@ -11,14 +11,13 @@ from typing import Any, ClassVar, Self
 
 from pydantic import model_validator
 
+from cleargate.files.dotted import field_of
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.embedding import Vector, pack, similarity, unpack
 from cleargate.model.fingerprint import fingerprint
 from cleargate.suite.checks.check import REFERENCE, Check, CheckContext
-from cleargate.suite.checks.faults import NoSuchField
 from cleargate.suite.checks.judge import Question
-from cleargate.suite.checks.matchers import field_of
-from cleargate.suite.checks.question import prose_of
+from cleargate.suite.checks.rules import NoSuchField, prose_of
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.suite.section import Text
 
@@ -67,7 +66,7 @@ class SimilarCheck(ModelSpec):
         return 0.25 if self.to_baseline else 0.1
 
     def question(self, folder: Path) -> Any:
-        """What its fingerprint covers. Not its address or key, which vary by machine."""
+        """Returns what its fingerprint covers. Not its address or key, which vary by machine."""
         keys = {"reference", "reference_from", "field", "model", "params"}
         return self.model_dump(mode="json", include=keys)
 
@@ -87,10 +86,11 @@ class Similar:
     fingerprint: str
 
     def key(self, context: CheckContext) -> str:
-        """The key of the reply for this turn, in `Answer.judge_replies`."""
+        """Returns the key of the reply for this turn, in `Answer.judge_replies`."""
         key = self.key_of_turn(len(context.earlier))
-        is_own = self.spec.needs and context.reference is not None
-        return f"{key}/{fingerprint(context.reference)}" if is_own else key
+        if self.spec.needs and context.reference is not None:
+            key += f"/{fingerprint(context.reference)}"
+        return key
 
     def questions(self, context: CheckContext) -> list[Question]:
         return [Question(self.key(context), context)]
@@ -99,12 +99,12 @@ class Similar:
         return f"similar-{self.fingerprint}/{index + 1}"
 
     def references(self, input: Any, values: Mapping[str, Any]) -> list[str]:
-        """Returns none if the baseline is the reference, or if the case lacks the text."""
+        """Returns the texts to compare with: none for the baseline, or if the case lacks them."""
         key = self.spec.reference_from
-        found = self.spec.reference
+        given = self.spec.reference
         if key:
-            found = values[key] if key in values else field_of(input, key)
-        texts = found if isinstance(found, list) else [found]
+            given = values[key] if key in values else field_of(input, key)
+        texts = given if isinstance(given, list) else [given]
         return [text for text in texts if isinstance(text, str) and text.strip()]
 
     def texts(self, context: CheckContext) -> list[str]:
@@ -119,7 +119,10 @@ class Similar:
         return repr(max(similarity(answer, reference) for reference in references))
 
     def read(self, reply: Answer) -> Outcome:
-        return read_embedding_reply(reply)
+        """Returns an error if the reply is of no use."""
+        if reply.error is None:
+            return PASSED
+        return Outcome(None, f"the embedding model gave no usable reply: {reply.error}")
 
     def __call__(self, context: CheckContext) -> Outcome:
         try:
@@ -130,7 +133,7 @@ class Similar:
         reply = context.judge_replies.get(self.key(context))
         if reply is None:
             return Outcome(None, "the embedding model was not asked about the answer")
-        usable = read_embedding_reply(reply)
+        usable = self.read(reply)
         if not usable.passed:
             return usable
         if not self.spec.to_baseline:
@@ -147,10 +150,3 @@ class Similar:
 
 def compares_with_baseline(check: Check) -> bool:
     return isinstance(check.test, Similar) and check.test.spec.to_baseline
-
-
-def read_embedding_reply(reply: Answer) -> Outcome:
-    """An error if the reply is of no use."""
-    if reply.error is None:
-        return PASSED
-    return Outcome(None, f"the embedding model gave no usable reply: {reply.error}")

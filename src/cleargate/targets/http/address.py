@@ -1,13 +1,19 @@
-"""Where requests go, with which headers, and which parts of both are secret."""
+"""Where requests go, with which headers and credentials, and which parts of those are secret."""
 
 import base64
 import ipaddress
 import re
 from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
 from urllib.parse import parse_qsl, unquote, urlsplit
 
+from cleargate.application.code import describe, load_code
 from cleargate.errors import InputError
 from cleargate.redaction import hide, redact
+
+if TYPE_CHECKING:
+    import httpx
 
 MAY_BE_SECRET = re.compile(r"key|token|secret|password|auth|cookie|^sig|^code$", re.IGNORECASE)
 """The names of headers and query values that are hidden in output. It decides nothing else."""
@@ -76,7 +82,7 @@ class Address:
         return redact(self._parts._replace(query="").geturl())
 
     def identity(self) -> str:
-        """For the cache: all of it but the credentials."""
+        """Returns all of the address but its credentials, for the cache."""
         public = [
             f"{name}={value}" for name, value in self.settings if not is_credential(name, value)
         ]
@@ -84,7 +90,7 @@ class Address:
 
 
 def is_credential(name: str, value: object) -> bool:
-    """Whether the whole name of a header, query value or setting is one that carries a key."""
+    """Returns whether the whole name of a header, query value or setting is that of a key."""
     known = name.lower().replace("-", "_") in _CREDENTIAL_NAMES
     return known or (isinstance(value, str) and value.startswith("Bearer "))
 
@@ -107,3 +113,31 @@ def _check_header(name: str, value: str) -> None:
             f"the {name} header holds a line break or a character outside ASCII.",
             "Copy the key or value again, without quotation marks or invisible characters.",
         )
+
+
+def load_auth(reference: str | None, folder: Path) -> "httpx.Auth | None":
+    """Returns a suite's own auth, which signs requests or gives them a token that it keeps fresh.
+
+    `reference` names one, or a class or function that makes one with no arguments.
+    """
+    if reference is None:
+        return None
+    import httpx
+
+    auth = load_code(reference, folder)
+    if callable(auth) and not isinstance(auth, httpx.Auth):
+        try:
+            auth = auth()
+        except (Exception, SystemExit) as error:
+            fix = "Name an httpx.Auth, or a class or function that makes one with no arguments."
+            raise InputError(f"{reference} raised {describe(error)}", fix) from None
+    kind = type(auth)
+    if not isinstance(auth, httpx.Auth):
+        cause = (
+            f"{reference} gives a {kind.__module__}.{kind.__name__}, which is not an httpx.Auth."
+        )
+        raise InputError(cause, "Subclass httpx.Auth.")
+    if (kind.auth_flow, kind.async_auth_flow) == (httpx.Auth.auth_flow, httpx.Auth.async_auth_flow):
+        cause = f"{reference} would add nothing to a request, as requests are asynchronous."
+        raise InputError(cause, "Give it an auth_flow or an async_auth_flow method.")
+    return auth

@@ -35,7 +35,7 @@ class AiohttpTransport(httpx.AsyncBaseTransport):
         try:
             response = await self._session.request(
                 request.method,
-                _yarl_url(request.url),
+                _yarl_url(str(request.url)),
                 headers=[(name.decode(), value.decode()) for name, value in request.headers.raw],
                 data=await request.aread(),
                 allow_redirects=False,
@@ -65,9 +65,9 @@ class _Body(httpx.AsyncByteStream):
 
 
 @lru_cache
-def _yarl_url(url: httpx.URL) -> yarl.URL:
+def _yarl_url(url: str) -> yarl.URL:
     # Encoding it a second time would break a signed query.
-    return yarl.URL(str(url), encoded=True)
+    return yarl.URL(url, encoded=True)
 
 
 @lru_cache

@@ -10,8 +10,7 @@ from botocore.awsrequest import AWSRequest
 from botocore.exceptions import BotoCoreError, ClientError
 
 from cleargate.application.code import describe
-from cleargate.aws import aws_region, aws_session
-from cleargate.credentials import Environment
+from cleargate.credentials import Environment, aws_region, aws_session
 from cleargate.errors import InputError, Outage
 
 _FAULTS = (BotoCoreError, ClientError, RuntimeError, ValueError, OSError)

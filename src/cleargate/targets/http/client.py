@@ -68,12 +68,12 @@ class Client:
         self._connections: Connections | None = None
         self._reached = False
         self._answers = 0
-        self._failed: set[int] = set()
+        self._failed_bodies: set[int] = set()
         self._outage_after = max(OUTAGE_AFTER, 2 * concurrency)
         self._outage: Outage | None = None
 
     def open(self) -> "Connections":
-        """The connections. Call it early, so that no call's latency includes their set-up."""
+        """Returns the connections. Call it early, so that no latency includes their set-up."""
         if self._connections is None:
             from cleargate.targets.http.connection import Connections
 
@@ -87,7 +87,7 @@ class Client:
         timeout: float,
         headers: Mapping[str, str] | None = None,
     ) -> tuple[T, float]:
-        """What `read` made of the response, and the seconds that the answering try took.
+        """Returns what `read` made of the response, and the seconds that the answering try took.
 
         `read` sees every response, and may raise Retry, NoAnswer or Outage.
         The last two reach the caller.
@@ -101,12 +101,17 @@ class Client:
             except Retry as retry:
                 if retry.throttled:
                     # While others are answered, the server is busy and not down.
-                    throttles = throttles + 1 if answers == self._answers else 1
-                    answers = self._answers
+                    if answers != self._answers:
+                        answers = self._answers
+                        throttles = 0
+                    throttles += 1
+                    doublings = throttles - 1
                 else:
                     faults += 1
+                    doublings = faults - 1
                     never_reached = isinstance(retry, _Unreachable) and not self._reached
-                    timeouts += never_reached or isinstance(retry, _TimedOut)
+                    if never_reached or isinstance(retry, _TimedOut):
+                        timeouts += 1
                 had_no_effect = retry.throttled or isinstance(retry, _Unreachable)
                 if (
                     not (self._repeatable or had_no_effect)
@@ -117,7 +122,7 @@ class Client:
                     or retry.wait > LONGEST_WAIT
                 ):
                     self._give_up(body, retry, tries)
-                wait = FIRST_WAIT * 2 ** ((throttles if retry.throttled else faults) - 1)
+                wait = FIRST_WAIT * 2**doublings
                 await sleep(max(retry.wait, wait * uniform(0.75, 1)))
 
     async def aclose(self) -> None:
@@ -139,7 +144,7 @@ class Client:
             self._reached = True
             value = read(response)
             self._answers += 1
-            self._failed.clear()
+            self._failed_bodies.clear()
             self._pace.answered()
             return value, latency
         except Retry as retry:
@@ -154,7 +159,7 @@ class Client:
     async def _send(
         self, connections: "Connections", body: bytes, headers: Mapping[str, str], timeout: float
     ) -> Response:
-        """The response to one request. Raises Retry or Outage if there is none."""
+        """Returns the response to one request. Raises Retry or Outage if there is none."""
         import httpx
 
         try:
@@ -182,8 +187,8 @@ class Client:
         if last.wait > LONGEST_WAIT:
             cause = f"{self.address} asks for a wait of {last.wait:,.0f} s ({last})."
             self._stop(Outage(cause, "Run again after that time, with --resume."))
-        self._failed.add(hash(body))
-        if len(self._failed) >= self._outage_after:
+        self._failed_bodies.add(hash(body))
+        if len(self._failed_bodies) >= self._outage_after:
             cause = f"{self.address} answered none of the last {self._outage_after} calls ({last})."
             self._stop(Outage(cause, "Run again with --resume when the service is back."))
         note = f"{tries} tries" if tries > 1 else "not sent again, as it may have written"
@@ -196,24 +201,29 @@ class Client:
 
 
 def _diagnose(error: Exception, *, timed_out: bool) -> tuple[str, str]:
-    """Why no connection was made, and the fix."""
+    """Returns why no connection was made, and the fix."""
     causes = _causes(error)
     cause, fix = excerpt(str(error)), "Check the address and the network."
     if timed_out:
         cause = "the connection timed out"
-    elif any(isinstance(one, socket.gaierror) for one in causes):
+    elif any(isinstance(inner, socket.gaierror) for inner in causes):
         cause, fix = "the host name is unknown", "Check the address's spelling, and the network."
-    elif any(isinstance(one, ssl.SSLCertVerificationError) for one in causes):
+    elif any(isinstance(inner, ssl.SSLCertVerificationError) for inner in causes):
         cause = f"its TLS certificate is not trusted ({cause})"
         fix = "For a private authority, set SSL_CERT_FILE to its certificate."
-    elif any(isinstance(one, ssl.SSLError) for one in causes):
+    elif any(isinstance(inner, ssl.SSLError) for inner in causes):
         cause, fix = f"TLS failed ({cause})", "If the server speaks plain HTTP, write http://."
-    elif any(isinstance(one, ConnectionRefusedError) for one in causes):
+    elif any(isinstance(inner, ConnectionRefusedError) for inner in causes):
         cause, fix = "connection refused", "Start the server, or correct the address and port."
     return cause or "the connection was closed", fix
 
 
 def _causes(error: BaseException, depth: int = 8) -> list[BaseException]:
-    """The error, and every error that it wraps."""
-    inner = [error.__cause__ or error.__context__, *getattr(error, "exceptions", ())]
-    return [error, *(one for e in inner if e and depth for one in _causes(e, depth - 1))]
+    """Returns the error, and every error that it wraps."""
+    causes = [error]
+    if depth == 0:
+        return causes
+    for inner in (error.__cause__ or error.__context__, *getattr(error, "exceptions", ())):
+        if inner:
+            causes += _causes(inner, depth - 1)
+    return causes

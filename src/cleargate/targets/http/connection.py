@@ -1,7 +1,9 @@
 """Sends one request over httpx: the proxy, TLS, the size limit and decompression."""
 
 import asyncio
+import os
 import ssl
+import sys
 import urllib.request
 import zlib
 from collections.abc import Mapping
@@ -39,8 +41,9 @@ class Connections:
         self._headers = httpx.Headers({"host": self._url.netloc.decode()} | address.headers)
         self.proxy = _proxy_for(address.url)
         # Plain HTTP never uses its context, so it is spared the loading of certificates.
-        secure = self._url.scheme == "https" or auth  # which may ask another server for a token
-        self._tls = tls_context() if secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        # An auth may ask another server for a token.
+        needs_tls = self._url.scheme == "https" or auth
+        self._tls = tls_context() if needs_tls else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._transports: list[httpx.AsyncBaseTransport] = []
         # aiohttp cannot speak SOCKS, and the requests that an auth makes need httpx's defaults.
         if concurrency > AIOHTTP_ABOVE and not self.proxy and not auth:
@@ -52,7 +55,7 @@ class Connections:
             self._idle = [self._add_transport()]
 
     async def post(self, body: bytes, further_headers: Mapping[str, str]) -> Response:
-        """The server's response, whatever its status. Raises httpx.RequestError or OSError."""
+        """Returns the response, whatever its status. Raises httpx.RequestError or OSError."""
         headers = self._headers
         if further_headers:
             headers = headers.copy()
@@ -105,7 +108,7 @@ class Connections:
         return response
 
     def _add_transport(self) -> httpx.AsyncBaseTransport:
-        """One of httpx's own transports, for one request at a time.
+        """Adds and returns one of httpx's own transports, for one request at a time.
 
         A shared one would search all its connections for every request, which at 64 of them takes
         four times the CPU time.
@@ -146,7 +149,7 @@ def _hide_if_repeated(request: httpx.Request, response: Response) -> None:
 
 
 def _decompressed(status: int, headers: dict[str, str], body: bytes) -> Response:
-    """The response with its body decompressed, or with none if that passes the size limit."""
+    """Returns the response with its body decompressed, or with none if that is over the limit."""
     # Some gateways compress though they were asked not to.
     compressed = headers.get("content-encoding", "").lower() in ("gzip", "deflate")
     if compressed and len(body) <= limits.ANSWER_BYTES:
@@ -154,19 +157,21 @@ def _decompressed(status: int, headers: dict[str, str], body: bytes) -> Response
             body = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(body, limits.ANSWER_BYTES + 1)
         except zlib.error as error:
             raise httpx.DecodingError(f"the body cannot be unpacked: {error}") from None
-    oversized = len(body) > limits.ANSWER_BYTES
-    return Response(status, headers, b"" if oversized else body, oversized)
+    if len(body) > limits.ANSWER_BYTES:
+        return Response(status, headers, b"", oversized=True)
+    return Response(status, headers, body)
 
 
 def _proxy_for(url: str) -> httpx.Proxy | None:
-    """The proxy that the environment names for this address. Loopback never has one."""
+    """Returns the proxy that the environment names for this address. Loopback never has one."""
     if is_loopback(url):
         return None
     parts, proxies = urlsplit(url), urllib.request.getproxies()
     proxy = proxies.get(parts.scheme) or proxies.get("all")
     if not proxy or urllib.request.proxy_bypass(parts.netloc):
         return None
-    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    if "://" not in proxy:
+        proxy = f"http://{proxy}"
     try:
         hide(unquote(urlsplit(proxy).password or ""))
         return httpx.Proxy(proxy)
@@ -183,12 +188,18 @@ def tls_context() -> ssl.SSLContext:
 
     It is shared, because loading certificates takes far longer than a request.
     """
-    # What the vendors' SDKs call. It uses truststore on macOS and Windows, but not on Linux, where
-    # truststore would load every certificate again for each connection.
-    from httpcore2 import default_ssl_context
-
     try:
-        return default_ssl_context()
+        if file := os.environ.get("SSL_CERT_FILE"):
+            return ssl.create_default_context(cafile=file)
+        if folder := os.environ.get("SSL_CERT_DIR"):
+            return ssl.create_default_context(capath=folder)
     except OSError as error:
         fix = "Point SSL_CERT_FILE at a PEM file, or unset it."
         raise InputError(f"the trusted certificates cannot be loaded: {error}", fix) from None
+    # On Linux, truststore would load every certificate again for each connection.
+    paths = ssl.get_default_verify_paths()
+    if sys.platform == "linux" and paths.cafile:
+        return ssl.create_default_context(cafile=paths.cafile, capath=paths.capath)
+    import truststore
+
+    return truststore.SSLContext(ssl.PROTOCOL_TLS_CLIENT)

@@ -18,13 +18,13 @@ _FILE = "GOOGLE_APPLICATION_CREDENTIALS"
 class GoogleToken(httpx.Auth):
     def __init__(self, credentials: Any) -> None:
         self._credentials = credentials
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
         self._renew()  # now, so that no answer's latency includes it
 
     async def async_auth_flow(
         self, request: httpx.Request
     ) -> AsyncGenerator[httpx.Request, httpx.Response]:
-        async with self._turn:
+        async with self._lock:
             if not self._credentials.valid:
                 await asyncio.to_thread(self._renew)
         request.headers["authorization"] = f"Bearer {self._credentials.token}"

@@ -38,17 +38,25 @@ class Response:
     oversized: bool = False
     """The body passed `limits.ANSWER_BYTES`, and was dropped."""
 
+    @property
+    def is_success(self) -> bool:
+        return 200 <= self.status < 300
+
     def json(self) -> Any:
-        """The body's value. Raises ValueError."""
-        return parse(self.body.decode("utf-8-sig"))
+        """Returns the body's value; None if it is not JSON."""
+        try:
+            return parse(self.body.decode().removeprefix("\ufeff"))
+        except ValueError:
+            return None
 
     def excerpt(self) -> str:
         return excerpt(self.body.decode(errors="replace"))
 
     def retry(self, reason: str) -> Retry | None:
-        """The retry that the status and headers call for, if any."""
-        passing = self.status in (408, 409, 429) or self.status >= 500
-        if {"true": True, "false": False}.get(self.headers.get("x-should-retry", ""), passing):
+        """Returns the retry that the status and headers call for, if any."""
+        advice = self.headers.get("x-should-retry")
+        is_transient = self.status in (408, 409, 429) or self.status >= 500
+        if advice == "true" or (is_transient and advice != "false"):
             return Retry(reason, throttled=self.status in (429, 529), wait=self.asked_wait())
         return None
 
@@ -68,7 +76,7 @@ class Response:
 
 
 def parse(text: str) -> Any:
-    """JSON from outside, with every string cleaned. Raises ValueError."""
+    """Returns the value of JSON from outside, with every string cleaned. Raises ValueError."""
     try:
         value = _DECODER.decode(text)
     except RecursionError:
@@ -80,7 +88,7 @@ def parse(text: str) -> Any:
 
 
 def clean(value: Any, depth: int = 0) -> Any:
-    """A JSON value without lone surrogates, which no file can hold."""
+    """Returns a JSON value without lone surrogates, which no file can hold."""
     if isinstance(value, str):
         return value if value.isascii() else _SURROGATE.sub("\ufffd", value)
     if depth > limits.NESTING:
@@ -93,7 +101,7 @@ def clean(value: Any, depth: int = 0) -> Any:
 
 
 def excerpt(text: str, most: int = 300) -> str:
-    """One printable line. Secrets go first, so that the cut cannot leave half of one."""
+    """Returns one printable line. Secrets go first, so that the cut cannot leave half of one."""
     words = " ".join(redact(clean(text))[: most * 10].split())
     line = "".join(letter if letter.isprintable() else "\ufffd" for letter in words)
     return line if len(line) <= most else line[: most - 1] + "…"

@@ -31,21 +31,22 @@ _SPLITTERS: dict[tuple[tuple[str, bool], ...], str] = {
 def check_supported(source: Path, where: str | Path) -> None:
     """Refuse a model that `convert` cannot reproduce. Needs only the DESCRIPTIONS."""
     config = _read(source, "config.json", where)
-    if (kind := config.get("model_type")) != "llama":
+    kind = config.get("model_type")
+    if kind != "llama":
         cause = f"only the Llama architecture can be converted, and this model is {kind!r}."
         raise InputError(cause, _USE_GGUF, where)
     tokenizer = _read(source, "tokenizer.json", where)
+    rope_type = _rope(config).get("rope_type", "default")
     obstacles = {
-        "scaled rotary positions": _rope(config).get("rope_type", "default") != "default"
-        or config.get("rope_scaling"),
+        "scaled rotary positions": rope_type != "default" or config.get("rope_scaling"),
         "bias weights": config.get("attention_bias") or config.get("mlp_bias"),
         "an activation other than SiLU": config.get("hidden_act", "silu") != "silu",
         "weights that are already quantised": config.get("quantization_config"),
         "a tokenizer other than GPT-2's or SmolLM's kind": not _splitter(tokenizer),
         "no chat template": not _chat_template(source, where),
     }
-    if found := [name for name, present in obstacles.items() if present]:
-        cause = f"the model cannot be converted: it has {' and '.join(found)}."
+    if present := [name for name, is_present in obstacles.items() if is_present]:
+        cause = f"the model cannot be converted: it has {' and '.join(present)}."
         raise InputError(cause, _USE_GGUF, where)
 
 
@@ -83,16 +84,20 @@ def _rope(config: dict[str, Any]) -> dict[str, Any]:
 
 
 def _splitter(tokenizer: dict[str, Any]) -> str | None:
-    first = tokenizer.get("pre_tokenizer") or {}
-    steps = first.get("pretokenizers", [first])
+    pre_tokenizer = tokenizer.get("pre_tokenizer") or {}
+    steps = pre_tokenizer.get("pretokenizers", [pre_tokenizer])
     if tokenizer.get("normalizer") or any(step.get("add_prefix_space") for step in steps):
         return None
-    shape = ((s.get("type"), s.get("individual_digits", s.get("use_regex", True))) for s in steps)
+    shape = []
+    for step in steps:
+        setting = step.get("individual_digits", step.get("use_regex", True))
+        shape.append((step.get("type"), setting))
     return _SPLITTERS.get(tuple(shape))
 
 
 def _chat_template(source: Path, where: str | Path) -> Any:
-    if (file := source / "chat_template.jinja").is_file():
+    file = source / "chat_template.jinja"
+    if file.is_file():
         return file.read_text(encoding="utf-8")
     return _read(source, "tokenizer_config.json", where).get("chat_template")
 
@@ -139,11 +144,13 @@ def _add_weights(writer: Any, source: Path, config: dict[str, Any]) -> None:
     heads = config["num_attention_heads"]
     rotated = {"q_proj": heads, "k_proj": config.get("num_key_value_heads") or heads}
     q8 = gguf.GGMLQuantizationType.Q8_0
+    output_is_embeddings = config.get("tie_word_embeddings")
     count = 0
     for name, values in _tensors(source):
         if name.endswith("rotary_emb.inv_freq"):
             continue
-        if (new_name := names.get_name(name, try_suffixes=(".weight",))) is None:
+        new_name = names.get_name(name, try_suffixes=(".weight",))
+        if new_name is None:
             raise ValueError(f"unknown tensor {name}")
         if match := re.search("[qk]_proj", name):
             # Hugging Face rotates a head's two halves; llama.cpp rotates neighbouring rows.
@@ -153,9 +160,11 @@ def _add_weights(writer: Any, source: Path, config: dict[str, Any]) -> None:
             writer.add_tensor(new_name, gguf.quantize(values, q8), raw_dtype=q8)
         else:
             writer.add_tensor(new_name, values)
-        count += name != "lm_head.weight" or not config.get("tie_word_embeddings")
-    # Nine a layer, the embeddings, the last norm, and the output unless it is the embeddings.
-    needed = 9 * config["num_hidden_layers"] + 2 + (not config.get("tie_word_embeddings"))
+        if not (name == "lm_head.weight" and output_is_embeddings):
+            count += 1
+    needed = 9 * config["num_hidden_layers"] + 2  # nine a layer, the embeddings and the last norm
+    if not output_is_embeddings:
+        needed += 1
     if count != needed:
         raise ValueError(f"found {count} tensors of {needed}")
 
@@ -169,9 +178,9 @@ def _tensors(source: Path) -> Iterator[tuple[str, NDArray[np.float32]]]:
                 raise ValueError(f"{path.name} is not a safetensors file")
             header = json.loads(file.read(length))
             header.pop("__metadata__", None)
-            for name, entry in sorted(header.items()):
-                file.seek(8 + length + entry["data_offsets"][0])
-                values = np.fromfile(file, _STORED[entry["dtype"]], math.prod(entry["shape"]))
-                if entry["dtype"] == "BF16":
+            for name, tensor in sorted(header.items()):
+                file.seek(8 + length + tensor["data_offsets"][0])
+                values = np.fromfile(file, _STORED[tensor["dtype"]], math.prod(tensor["shape"]))
+                if tensor["dtype"] == "BF16":
                     values = (values.astype(np.uint32) << 16).view(np.float32)
-                yield name, values.astype(np.float32, copy=False).reshape(entry["shape"])
+                yield name, values.astype(np.float32, copy=False).reshape(tensor["shape"])

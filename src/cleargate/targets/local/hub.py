@@ -15,7 +15,7 @@ from huggingface_hub.errors import HfHubHTTPError, HFValidationError
 from rich.console import Console
 from rich.progress import BarColumn, DownloadColumn, Progress, TextColumn, TimeRemainingColumn
 
-from cleargate.errors import InputError, Outage, some, suggest
+from cleargate.errors import InputError, Outage, short_list, suggest
 
 
 def fetch(repo: str, file: str | None, draft: Path, stop: threading.Event) -> None:
@@ -24,13 +24,14 @@ def fetch(repo: str, file: str | None, draft: Path, stop: threading.Event) -> No
 
     where = f"local/{repo}"
     scratch = draft.parent / "download"
-    with asking(where):
+    with calling_hub(where):
         # With no network this fails at once, where the listing would retry in silence for 23 s.
         hub.HfApi().model_info(repo, timeout=30)
         entries = hub.HfApi().list_repo_tree(repo, recursive=True)
-        sizes = {one.path: one.size for one in entries if isinstance(one, hub.RepoFile)}
+        sizes = {entry.path: entry.size for entry in entries if isinstance(entry, hub.RepoFile)}
     names = choose_files(list(sizes), file, where)
-    if not names[0].endswith(".gguf"):
+    is_gguf = names[0].endswith(".gguf")
+    if not is_gguf:
         # The small files come first, so that an unusable model costs no long download.
         for name in sizes.keys() & DESCRIPTIONS:
             _download(repo, name, scratch, lambda _: None)
@@ -43,14 +44,14 @@ def fetch(repo: str, file: str | None, draft: Path, stop: threading.Event) -> No
             show(count)
 
         paths = [_download(repo, name, scratch, advance) for name in names]
-        if names[0].endswith(".gguf"):
+        if is_gguf:
             paths[0].replace(draft)
         else:
             convert(scratch, draft, where)
 
 
 def choose_files(names: list[str], wanted: str | None, where: str) -> list[str]:
-    """The weights to download: the publisher's own GGUF if there is one, else safetensors."""
+    """Returns the weights to download: the publisher's own GGUF if any, else safetensors."""
     # Neither an image projector nor one part of a split file is a model by itself.
     whole = [
         name
@@ -67,7 +68,7 @@ def choose_files(names: list[str], wanted: str | None, where: str) -> list[str]:
         if len(choice) == 1:
             return choice
     if whole:
-        cause = f"the repository has several GGUF files: {some(sorted(whole), 20)}."
+        cause = f"the repository has several GGUF files: {short_list(sorted(whole), 20)}."
         raise InputError(cause, f"Name one, as in {where}/{min(whole)}", where)
     if tensors := [name for name in names if re.fullmatch(r"model[^/]*\.safetensors", name)]:
         return tensors
@@ -89,13 +90,13 @@ def _download(repo: str, name: str, folder: Path, advance: Callable[[float], Non
         def update(self, n: float | None = 1) -> None:
             advance(n or 0)
 
-    with asking(f"local/{repo}"):
+    with calling_hub(f"local/{repo}"):
         return Path(hub.hf_hub_download(repo, name, local_dir=folder, tqdm_class=Relay))
 
 
 @contextmanager
-def asking(where: str) -> Iterator[None]:
-    """Calls to Hugging Face, with no telemetry or log lines, and with failures explained."""
+def calling_hub(where: str) -> Iterator[None]:
+    """Turns off Hugging Face's telemetry and log lines, and explains its failures."""
     # The environment variable would come too late for a program that imported the library first.
     constants.HF_HUB_DISABLE_TELEMETRY = True
     level = hub.logging.get_verbosity()

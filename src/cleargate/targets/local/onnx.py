@@ -31,7 +31,7 @@ class OnnxModel:
 
         onnxruntime.disable_telemetry_events()
         source = _model_folder(name, folder)
-        weights = next((source / one for one in _WEIGHTS if (source / one).is_file()), None)
+        weights = next((source / file for file in _WEIGHTS if (source / file).is_file()), None)
         if weights is None or not (source / _TOKENIZER).is_file():
             raise InputError(
                 "this is not an embedding model in ONNX form.", _FORMS, f"local/{name}"
@@ -50,12 +50,12 @@ class OnnxModel:
             raise InputError(cause, _FORMS, f"local/{name}") from None
 
     def embed(self, text: str) -> list[float]:
-        """The mean of its tokens' vectors. A long text is read in parts, so none of it is lost."""
+        """Returns the mean of its tokens' vectors. A long text is read in parts, to lose none."""
         import numpy as np
 
         start, *tokens, end = self._tokenizer.encode(text).ids
         parts = np.array_split(np.array(tokens, np.int64), len(tokens) // (_WINDOW - 2) + 1)
-        names = [one.name for one in self._session.get_inputs()]
+        names = [tensor.name for tensor in self._session.get_inputs()]
         vectors = []
         for part in parts:
             ids = np.array([[start, *part, end]], np.int64)
@@ -77,16 +77,18 @@ def _model_folder(name: str, folder: Path) -> Path:
         raise InputError("no such folder.", _FORMS, path)
     import huggingface_hub as hub
 
-    from cleargate.targets.local.hub import asking
+    from cleargate.targets.local.hub import calling_hub
 
-    with asking(f"local/{name}"):
-        kept = (hub.try_to_load_from_cache(name, file) for file in (_TOKENIZER, *_WEIGHTS))
-        tokenizer, *weights = (one if isinstance(one, str) else None for one in kept)
-        if tokenizer and any(weights):
+    with calling_hub(f"local/{name}"):
+        tokenizer = hub.try_to_load_from_cache(name, _TOKENIZER)
+        cached_weights = [hub.try_to_load_from_cache(name, file) for file in _WEIGHTS]
+        if isinstance(tokenizer, str) and any(isinstance(file, str) for file in cached_weights):
             return Path(tokenizer).parent
-        files = [one.rfilename for one in hub.HfApi().model_info(name, timeout=30).siblings or ()]
-        wanted = [one for one in _WEIGHTS if one in files][:1]
-        if not wanted or _TOKENIZER not in files:
+        siblings = hub.HfApi().model_info(name, timeout=30).siblings or ()
+        files = [sibling.rfilename for sibling in siblings]
+        weights = [file for file in _WEIGHTS if file in files]
+        if not weights or _TOKENIZER not in files:
             return path
         print(f"Downloading {name}, once.", file=sys.stderr, flush=True)
-        return Path([hub.hf_hub_download(name, one) for one in (*wanted, _TOKENIZER)][-1]).parent
+        hub.hf_hub_download(name, weights[0])
+        return Path(hub.hf_hub_download(name, _TOKENIZER)).parent

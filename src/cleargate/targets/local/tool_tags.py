@@ -22,7 +22,7 @@ _CALL = re.compile(r"<tool_call>(.*?)(?:</tool_call>|$)", re.DOTALL)
 
 
 def with_tools_as_text(request: dict[str, Any]) -> dict[str, Any]:
-    """The Chat Completions request with its tools, calls and results written into the messages."""
+    """Returns the Chat Completions request with its tools, calls and results in the messages."""
     for key in ("response_format", "tool_choice"):
         if request.get(key, "auto") != "auto":
             cause = f"this local model's chat template has no tools, so {key} cannot go with them."
@@ -37,30 +37,33 @@ def with_tools_as_text(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def with_calls_read(response: dict[str, Any]) -> dict[str, Any]:
-    """The response with the calls in its text turned into `tool_calls`."""
+    """Returns the response with the calls in its text turned into `tool_calls`."""
     if "error" in response:
         return response
     choice = response["choices"][0]
     text = choice["message"].get("content") or ""
+    functions = [function for written in _CALL.findall(text) for function in _read_calls(written)]
     calls = [
         {"id": f"call_{number}", "type": "function", "function": function}
-        for number, function in enumerate(f for one in _CALL.findall(text) for f in _read(one))
+        for number, function in enumerate(functions)
     ]
     message = {"role": "assistant", "content": _CALL.sub("", text).strip(), "tool_calls": calls}
     return response | {"choices": [choice | {"message": message}]}
 
 
-def _read(written: str) -> list[dict[str, str]]:
+def _read_calls(written: str) -> list[dict[str, str]]:
     """A call that cannot be read is still a call, so the model is told, and it shows as failed."""
     try:
         value = json.loads(written)
+        calls = value if isinstance(value, list) else [value]
         return [
-            {"name": str(one["name"]), "arguments": json.dumps(one.get("arguments", {}))}
-            for one in (value if isinstance(value, list) else [value])
+            {"name": str(call["name"]), "arguments": json.dumps(call.get("arguments", {}))}
+            for call in calls
         ]
     except (ValueError, TypeError, KeyError, RecursionError):
-        name = re.search(r'"name":\s*"([^"]+)"', written)
-        return [{"name": name[1] if name else "unreadable", "arguments": json.dumps(written)}]
+        match = re.search(r'"name":\s*"([^"]+)"', written)
+        name = match[1] if match else "unreadable"
+        return [{"name": name, "arguments": json.dumps(written)}]
 
 
 def _as_text(message: dict[str, Any]) -> dict[str, Any]:
@@ -69,6 +72,9 @@ def _as_text(message: dict[str, Any]) -> dict[str, Any]:
     if not message.get("tool_calls"):
         return message
     functions = [call["function"] for call in message["tool_calls"]]
-    calls = [{"name": one["name"], "arguments": json.loads(one["arguments"])} for one in functions]
+    calls = [
+        {"name": function["name"], "arguments": json.loads(function["arguments"])}
+        for function in functions
+    ]
     tags = f"<tool_call>{json.dumps(calls, ensure_ascii=False)}</tool_call>"
     return {"role": "assistant", "content": (message.get("content") or "") + tags}

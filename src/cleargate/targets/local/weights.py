@@ -1,6 +1,7 @@
 """From the name after `local/` to a GGUF file on this machine."""
 
 import hashlib
+import importlib
 import os
 import re
 import tempfile
@@ -8,9 +9,9 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from cleargate.errors import InputError, Outage
-from cleargate.targets.local.extra import library
+from cleargate.errors import InputError, MissingExtra, Outage
 
 # Part of every cached file's name. Raise it when the converter's output changes.
 _CONVERSION = 1
@@ -22,7 +23,7 @@ _FORMS = (
 
 
 def gguf_path(name: str, folder: Path, stop: threading.Event | None = None) -> Path:
-    """The model's GGUF file, downloaded and converted if this is its first use.
+    """Returns the model's GGUF file, downloaded and converted if this is its first use.
 
     Setting `stop` abandons a download: Ctrl-C does not reach one that runs in a worker thread.
     """
@@ -34,7 +35,8 @@ def gguf_path(name: str, folder: Path, stop: threading.Event | None = None) -> P
             return _from_folder(path)
     except OSError as error:
         raise InputError(f"cannot be read: {error.strerror}.", _FORMS, path) from None
-    if (match := _HUB_NAME.fullmatch(name)) and ".." not in name and not _is_path(name, folder):
+    match = _HUB_NAME.fullmatch(name)
+    if match and ".." not in name and not _is_path(name, folder):
         return _from_hub(name, match[1], match[2], stop or threading.Event())
     raise InputError("no such model file or folder.", _FORMS, path)
 
@@ -43,11 +45,19 @@ def cache_folder() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "cleargate", "models")
 
 
+def import_extra(name: str) -> Any:
+    """Returns a library of the `local` extra, which is imported when a model first needs it."""
+    try:
+        return importlib.import_module(name)
+    except ModuleNotFoundError:
+        raise MissingExtra("A local/… model", "local") from None
+
+
 def _is_path(name: str, folder: Path) -> bool:
     """A mistyped path is reported as one, and is not sent to Hugging Face."""
-    return (name.count("/") == 1 and name.endswith(".gguf")) or (
-        folder / name.partition("/")[0]
-    ).is_dir()
+    if name.count("/") == 1 and name.endswith(".gguf"):
+        return True
+    return (folder / name.partition("/")[0]).is_dir()
 
 
 def _checked(path: Path) -> Path:
@@ -58,14 +68,14 @@ def _checked(path: Path) -> Path:
 
 
 def _from_folder(source: Path) -> Path:
-    files = sorted(one for one in source.iterdir() if one.is_file())
-    if not any(one.suffix == ".safetensors" for one in files):
+    files = sorted(file for file in source.iterdir() if file.is_file())
+    if not any(file.suffix == ".safetensors" for file in files):
         raise InputError("the folder holds no .safetensors file.", _FORMS, source)
     # Retrained weights in the same folder must never be answered for by the old conversion.
-    state = [(one.name, one.stat().st_size, one.stat().st_mtime_ns) for one in files]
-    cached = _cached(source.name, repr((source.resolve(), state)))
+    state = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
+    cached = _cache_path(source.name, repr((source.resolve(), state)))
     if not cached.is_file():
-        library("gguf")
+        import_extra("gguf")
         from cleargate.targets.local.convert import convert
 
         with _writing(cached) as draft:
@@ -74,10 +84,10 @@ def _from_folder(source: Path) -> Path:
 
 
 def _from_hub(name: str, repo: str, file: str | None, stop: threading.Event) -> Path:
-    cached = _cached(name, name)
+    cached = _cache_path(name, name)
     if not cached.is_file():
-        library("gguf")
-        library("huggingface_hub")
+        import_extra("gguf")
+        import_extra("huggingface_hub")
         from cleargate.targets.local.hub import fetch
 
         with _writing(cached) as draft:
@@ -85,14 +95,14 @@ def _from_hub(name: str, repo: str, file: str | None, stop: threading.Event) -> 
     return cached
 
 
-def _cached(label: str, key: str) -> Path:
+def _cache_path(label: str, key: str) -> Path:
     digest = hashlib.sha256(f"{_CONVERSION} {key}".encode()).hexdigest()[:12]
     return cache_folder() / f"{re.sub(r'[^A-Za-z0-9.]+', '-', label)[:100]}-{digest}.gguf"
 
 
 @contextmanager
 def _writing(path: Path) -> Iterator[Path]:
-    """A draft in a scratch folder of its own, which becomes `path` whole or not at all."""
+    """Yields a draft in its own scratch folder, which becomes `path` whole or not at all."""
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=path.parent, prefix=".writing-") as scratch:

@@ -14,11 +14,10 @@ from cleargate.targets.models.clouds import Bedrock, Vertex
 from cleargate.targets.models.compatible import Gemini, Groq, Ollama, OpenRouter
 from cleargate.targets.models.dialect import Dialect
 from cleargate.targets.models.hosted import Hosted, Server
-from cleargate.targets.models.local import Local
+from cleargate.targets.models.in_process import Local, Scripted
 from cleargate.targets.models.openai import OpenAI
 from cleargate.targets.models.protocol import Model
 from cleargate.targets.models.responses import Responses
-from cleargate.targets.models.scripted import Scripted
 
 __all__ = ["check_model", "needs_max_tokens", "open_model", "price_of", "provider_of", "server_of"]
 
@@ -34,7 +33,9 @@ PROVIDERS: dict[str, Hosted | Local | Scripted] = {
     "local": Local(),
     "scripted": Scripted(),
 }
-_DIALECTS = {name: entry.dialect for name, entry in PROVIDERS.items() if isinstance(entry, Hosted)}
+_DIALECTS = {
+    name: provider.dialect for name, provider in PROVIDERS.items() if isinstance(provider, Hosted)
+}
 _OWNERS = {
     urlsplit(dialect.base_url).hostname: name
     for name, dialect in _DIALECTS.items()
@@ -69,7 +70,7 @@ def open_model(
 
 
 def price_of(spec: ModelSpec) -> Price | None:
-    """None when it is unknown."""
+    """Returns None if the price is unknown."""
     provider, name = provider_of(spec)
     return provider.tariff(name, spec).price()
 
@@ -77,7 +78,9 @@ def price_of(spec: ModelSpec) -> Price | None:
 def server_of(spec: ModelSpec, environment: Environment) -> Server | None:
     """Returns None for a model in this process."""
     provider, name = provider_of(spec)
-    return provider.server(name, spec, environment) if isinstance(provider, Hosted) else None
+    if not isinstance(provider, Hosted):
+        return None
+    return provider.server(name, spec, environment)
 
 
 def needs_max_tokens(model: str) -> bool:
@@ -107,7 +110,9 @@ def provider_of(spec: ModelSpec) -> tuple[Hosted | Local | Scripted, str]:
         raise InputError(f"api: {spec.api} is only for an openai/… model.", "Remove api.")
     if isinstance(provider, Hosted) and prefix not in _FOR_ANY_SERVER:
         _require_own_server(prefix, provider.dialect, spec)
-    return Hosted(Responses) if spec.api == "responses" else provider, name
+    if spec.api == "responses":
+        return Hosted(Responses), name
+    return provider, name
 
 
 def _require_own_server(prefix: str, dialect: type[Dialect], spec: ModelSpec) -> None:

@@ -1,7 +1,6 @@
 """`anthropic/…`: the Messages API."""
 
 from collections.abc import Sequence
-from itertools import takewhile
 from typing import Any
 
 from cleargate.errors import InputError
@@ -9,17 +8,26 @@ from cleargate.model.parts import FilePart, Part, TextPart
 from cleargate.model.trace import Tokens
 from cleargate.targets.models.dialect import (
     CUT_OFF,
+    DEFINITION_KEYS,
     REFUSED,
     Completion,
     Dialect,
+    Schema,
     joined_text,
     pricing_of,
+    types_of,
 )
-from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
-from cleargate.targets.models.strict import Schema, for_anthropic
-from cleargate.traces.values import count, mapping, word
+from cleargate.targets.models.protocol import (
+    Chat,
+    Message,
+    ToolRequest,
+    ToolResult,
+    opening_instructions,
+)
+from cleargate.traces.values import count, mapping, text_or_none
 
 VERSION = "2026-10-21"
+_STRING_FORMATS = "date-time time date duration email hostname uri ipv4 ipv6 uuid"
 _FLAWS = {
     "max_tokens": CUT_OFF,
     "model_context_window_exceeded": "the answer was cut off at the end of the context window",
@@ -48,34 +56,34 @@ class Anthropic(Dialect):
         return {"anthropic-version": VERSION} | super().headers(key, url)
 
     def body(self, chat: Chat) -> dict[str, Any]:
-        messages = [self.message(one) for one in chat.messages]
-        opening = list(takewhile(lambda one: one["role"] in ("system", "developer"), messages))
+        messages = [self.message(message) for message in chat.messages]
+        opening = opening_instructions(messages)
         body = {"model": self.name, "messages": messages[len(opening) :], **self.params}
         if opening:
-            parts = [
-                part for part in (body.get("system"), *(m["content"] for m in opening)) if part
-            ]
-            blocks = [block for part in parts for block in _blocks(part)]
-            body["system"] = parts[0] if len(parts) == 1 else blocks
+            contents = [message["content"] for message in opening]
+            body["system"] = _system([body.get("system"), *contents])
         config = mapping(body.get("output_config"))
         if chat.schema is not None and "format" not in config:
             body["output_config"] = {"format": self.output_format(chat.schema)} | config
         if chat.tools:
-            tools = [one.described("input_schema") for one in chat.tools]
+            tools = [tool.described("input_schema") for tool in chat.tools]
             body["tools"] = [*(body.get("tools") or ()), *tools]
         return body
 
     def _output_format(self, contract: Schema) -> dict[str, Any]:
-        return {"type": "json_schema", "schema": for_anthropic(contract)}
+        return {"type": "json_schema", "schema": _strict_schema(contract)}
 
     def part(self, part: Part) -> dict[str, Any]:
         if isinstance(part, TextPart):
-            cached = {"cache_control": part.cache_control} if part.cache_control else {}
-            return {"type": "text", "text": part.text, **cached}
+            block: dict[str, Any] = {"type": "text", "text": part.text}
+            if part.cache_control:
+                block["cache_control"] = part.cache_control
+            return block
         source = {"type": "base64", "media_type": part.media_type, "data": part.base64}
         if part.media_type == "text/plain":
             source |= {"type": "text", "data": part.data.decode(errors="replace")}
-        return {"type": "document" if isinstance(part, FilePart) else "image", "source": source}
+        kind = "document" if isinstance(part, FilePart) else "image"
+        return {"type": kind, "source": source}
 
     def continues(self, prefill: str, text: str) -> bool:
         return True
@@ -93,31 +101,119 @@ class Anthropic(Dialect):
         total = None if fresh is None else fresh + (read or 0) + (written or 0)
         return Completion(
             text,
-            _FLAWS.get(word(data.get("stop_reason")) or ""),
+            _FLAWS.get(text_or_none(data.get("stop_reason")) or ""),
             {"role": "assistant", "content": content},
             tuple(_request(block) for block in content if block.get("type") == "tool_use"),
             Tokens(total, count(usage.get("output_tokens")), read, written, for_an_hour),
-            word(data.get("model")),
-            id=word(data.get("id")),
+            text_or_none(data.get("model")),
+            id=text_or_none(data.get("id")),
             pricing=pricing_of(usage),
         )
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:
-        blocks = [
-            {"type": "tool_result", "tool_use_id": result.request.id}
-            | {"content": self.content(result.content)}
-            | ({"is_error": True} if result.failed else {})
-            for result in results
-        ]
+        blocks = []
+        for result in results:
+            block: dict[str, Any] = {"type": "tool_result", "tool_use_id": result.request.id}
+            block["content"] = self.content(result.content)
+            if result.failed:
+                block["is_error"] = True
+            blocks.append(block)
         return [{"role": "user", "content": blocks}]
 
 
-def _blocks(content: Any) -> list[Any]:
-    return content if isinstance(content, list) else [{"type": "text", "text": content}]
+def _system(contents: list[Any]) -> Any:
+    """Returns the system prompt: a single content as it is, or the blocks of several."""
+    contents = [content for content in contents if content]
+    if len(contents) == 1:
+        return contents[0]
+    blocks = []
+    for content in contents:
+        if isinstance(content, list):
+            blocks += content
+        else:
+            blocks.append({"type": "text", "text": content})
+    return blocks
 
 
 def _request(block: dict[str, Any]) -> ToolRequest:
-    identifier, name, given = word(block.get("id")), word(block.get("name")), block.get("input")
-    if not identifier or not name or not isinstance(given, dict):
+    identifier = text_or_none(block.get("id"))
+    name = text_or_none(block.get("name"))
+    arguments = block.get("input")
+    if not identifier or not name or not isinstance(arguments, dict):
         raise ValueError("a tool call is malformed")
-    return ToolRequest(identifier, name, given)
+    return ToolRequest(identifier, name, arguments)
+
+
+def _strict_schema(contract: Any, place: str = "") -> Schema:
+    """Returns the contract as `anthropic`'s `parse` method sends it for structured output.
+
+    Objects are closed, and the rules that Anthropic does not take move into the description.
+    Raises InputError where that method raises.
+    """
+    rest = dict(mapping(contract))
+    sent: Schema = {}
+    for key in DEFINITION_KEYS:
+        if key in rest:
+            sent[key] = {name: _strict_schema(inner, name) for name, inner in rest.pop(key).items()}
+    if "$ref" in rest:
+        return sent | {key: rest[key] for key in ("$ref", "description") if key in rest}
+    types = types_of(rest)
+    written_type = rest.pop("type", None)
+    unions = {key: rest.pop(key) for key in ("anyOf", "oneOf", "allOf") if key in rest}
+    if rest.get("enum") and all(map(_is_scalar, rest["enum"])):
+        sent["enum"], types = rest.pop("enum"), []
+    if "const" in rest and _is_scalar(rest["const"]):
+        sent["const"], types = rest.pop("const"), []
+    if unions:
+        key, variants = next(iter(unions.items()))
+        sent[key.replace("oneOf", "anyOf")] = [
+            _strict_schema(variant, place) for variant in variants
+        ]
+    elif types:
+        sent["type"] = written_type
+    elif "enum" not in sent and "const" not in sent:
+        cause = f"Anthropic's structured output needs a type for {place or 'the whole answer'}."
+        raise InputError(cause, "Give it one in the contract, such as type: string.")
+    sent |= {key: rest.pop(key) for key in ("description", "title") if key in rest}
+    sent |= _rules_of_types(rest, types, place)
+    if rest:
+        rules = "{" + ", ".join(f"{key}: {value}" for key, value in rest.items()) + "}"
+        if "description" in sent:
+            sent["description"] = f"{sent['description']}\n\n{rules}"
+        else:
+            sent["description"] = rules
+    return sent
+
+
+def _rules_of_types(rest: Schema, types: list[str], place: str) -> Schema:
+    """Takes out of `rest` the rules that Anthropic enforces for these types."""
+    sent: Schema = {}
+    if "object" in types:
+        sent["properties"] = {
+            name: _strict_schema(inner, f"{place}.{name}".lstrip("."))
+            for name, inner in rest.pop("properties", {}).items()
+        }
+        rest.pop("additionalProperties", None)
+        sent["additionalProperties"] = False
+        if "required" in rest:
+            sent["required"] = rest.pop("required")
+    # A rule that is put back goes to the end of `rest`, and so of the description.
+    if "string" in types and "format" in rest:
+        kind = rest.pop("format")
+        if kind in _STRING_FORMATS.split():
+            sent["format"] = kind
+        else:
+            rest["format"] = kind
+    if "array" in types and "items" in rest:
+        sent["items"] = _strict_schema(rest.pop("items"), f"the items of {place or 'the answer'}")
+    if "array" in types and "minItems" in rest:
+        least = rest.pop("minItems")
+        if least in (0, 1):
+            sent["minItems"] = least
+        else:
+            rest["minItems"] = least
+    return sent
+
+
+def _is_scalar(value: Any) -> bool:
+    return not isinstance(value, dict | list)

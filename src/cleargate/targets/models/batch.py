@@ -19,7 +19,8 @@ def batch_answer(line: dict[str, Any], asked: Chat) -> Answer:
     flaw, and a failed request as its error."""
     dialect: Dialect
     if "result" in line:
-        dialect, body = Anthropic("", {"max_tokens": 1}), mapping(line["result"]).get("message")
+        dialect = Anthropic("", {"max_tokens": 1})
+        body = mapping(line["result"]).get("message")
     else:
         body = mapping(mapping(line.get("response")).get("body"))
         dialect = Responses("", {}) if "output" in body else OpenAI("", {})

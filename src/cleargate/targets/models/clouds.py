@@ -4,8 +4,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from cleargate.aws import aws_region
-from cleargate.credentials import Environment
+from cleargate.credentials import Environment, aws_region
 from cleargate.targets.models.anthropic import VERSION, Anthropic
 from cleargate.targets.models.dialect import FILTERED, Completion
 from cleargate.targets.models.protocol import Chat

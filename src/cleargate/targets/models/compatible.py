@@ -47,7 +47,7 @@ class Ollama(_Compatible):
     base_url = "http://127.0.0.1:11434/v1"
     key_name = "OLLAMA_API_KEY"
     needs_key = False
-    price = Price(input=0, output=0)
+    price = Price.model_construct(input=0.0, output=0.0)  # validating it would slow every start
 
     def server(self, environment: Environment) -> str:
         """Returns the address in OLLAMA_HOST, where the scheme, host and port are each optional."""

@@ -11,11 +11,13 @@ from cleargate.model.parts import Part
 from cleargate.model.trace import Tokens
 from cleargate.suite.model_spec import Price
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
-from cleargate.targets.models.strict import Schema
-from cleargate.traces.values import word
+from cleargate.traces.values import text_or_none
 
 if TYPE_CHECKING:
     import httpx
+
+Schema = dict[str, Any]
+DEFINITION_KEYS = ("$defs", "definitions")
 
 BAD_OUTPUT = "the provider rejected what the model wrote"
 CUT_OFF = "the answer was cut off at the token limit"
@@ -96,7 +98,10 @@ class Dialect(ABC):
     def body(self, chat: Chat) -> dict[str, Any]: ...
 
     def output_format(self, contract: Schema) -> dict[str, Any]:
-        """What asks for structured output. Raises InputError for a contract that cannot be sent."""
+        """Returns what asks for structured output. Raises InputError if that cannot be sent.
+
+        Its schema may say less than the contract, so answers are still validated against that.
+        """
         if id(contract) not in self._formats:  # the contract is kept, so its id is never reused
             self._formats[id(contract)] = contract, self._output_format(contract)
         return self._formats[id(contract)][1]
@@ -108,10 +113,10 @@ class Dialect(ABC):
     def part(self, part: Part) -> dict[str, Any]: ...
 
     def content(self, content: Any) -> Any:
-        """A message's content in the provider's form. What has that form already stays as it is."""
+        """Returns the content in the provider's form. What has that form already is unchanged."""
         if not isinstance(content, list):
             return content
-        return [self.part(one) if isinstance(one, Part) else one for one in content]
+        return [self.part(part) if isinstance(part, Part) else part for part in content]
 
     def message(self, message: Message) -> Message:
         if not isinstance(message.get("content"), list):
@@ -120,7 +125,7 @@ class Dialect(ABC):
 
     @abstractmethod
     def continues(self, prefill: str, text: str) -> bool:
-        """Whether the text goes on from the assistant's message that ended the request."""
+        """Returns whether the text goes on from the assistant's message that ended the request."""
 
     @abstractmethod
     def read(self, data: Any) -> Completion:
@@ -131,15 +136,20 @@ class Dialect(ABC):
 
 
 def pricing_of(fields: dict[str, Any]) -> dict[str, str]:
-    """The fields of a request or a response that choose among a model's prices."""
-    return {key: fields[key] for key in ("service_tier", "speed") if word(fields.get(key))}
+    """Returns the fields of a request or a response that choose among a model's prices."""
+    return {key: fields[key] for key in ("service_tier", "speed") if text_or_none(fields.get(key))}
 
 
 def joined_text(parts: list[Any], kind: str = "text") -> str | None:
-    """The text of a list of content parts, without the thinking."""
+    """Returns the text of a list of content parts, without the thinking."""
     if not all(isinstance(part, dict) for part in parts):
         raise ValueError("a part of its content is no object")
     texts = [part.get("text") for part in parts if part.get("type") == kind]
     if not all(isinstance(text, str) for text in texts):
         raise ValueError("a text part holds no text")
     return "".join(texts) if texts else None
+
+
+def types_of(schema: Schema) -> list[str]:
+    written = schema.get("type", [])
+    return [written] if isinstance(written, str) else list(written)

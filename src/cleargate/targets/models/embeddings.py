@@ -22,9 +22,9 @@ from cleargate.targets.local.onnx import OnnxModel, require_libraries
 from cleargate.targets.models import check_model, provider_of
 from cleargate.targets.models.faults import explain, holds_error
 from cleargate.targets.models.hosted import Hosted, keyed_client
-from cleargate.targets.models.local import Local
+from cleargate.targets.models.in_process import Local
 from cleargate.targets.models.openai import OpenAI
-from cleargate.traces.values import count, mapping, word
+from cleargate.traces.values import count, mapping, text_or_none
 
 
 class Embedded(NamedTuple):
@@ -101,25 +101,25 @@ class HostedEmbedder:
             return Embedded((), Answer(error=str(fault)))
         usage = mapping(data.get("usage"))
         tokens = count(usage.get("prompt_tokens", usage.get("total_tokens")))
-        cost, model = self._tariff.cost(Tokens(tokens, 0)), word(data.get("model"))
+        cost = self._tariff.cost(Tokens(tokens, 0))
+        model = text_or_none(data.get("model"))
         return Embedded(
             vectors,
             Answer(latency=latency, input_tokens=tokens, cost=cost, model=model, model_calls=1),
         )
 
-    def _read(self, texts: int, response: Response) -> tuple[list[Vector], dict[str, Any]]:
-        try:
-            data = response.json()
-        except ValueError:
-            data = None
-        if not 200 <= response.status < 300 or holds_error(data):
+    def _read(self, text_count: int, response: Response) -> tuple[list[Vector], dict[str, Any]]:
+        data = response.json()
+        if not response.is_success or holds_error(data):
             filtered = explain(response, data, self._dialect, str(self._client.address))
             raise NoAnswer(filtered.flaw)
-        items = mapping(data).get("data")
-        items = [mapping(item) for item in items] if isinstance(items, list) else []
-        items.sort(key=lambda item: count(item.get("index")) or 0)
-        vectors: list[Any] = [item.get("embedding") for item in items]
-        if len(vectors) != texts or not all(_is_vector(one, vectors[0]) for one in vectors):
+        listed = mapping(data).get("data")
+        rows = list(map(mapping, listed)) if isinstance(listed, list) else []
+        rows.sort(key=lambda row: count(row.get("index")) or 0)
+        vectors: list[Any] = [row.get("embedding") for row in rows]
+        if len(vectors) != text_count or not all(
+            _is_vector(vector, vectors[0]) for vector in vectors
+        ):
             raise Retry(f"the response lacks an embedding for each text: {response.excerpt()}")
         return list(map(unit, vectors)), data
 
@@ -127,9 +127,10 @@ class HostedEmbedder:
 def _is_vector(value: Any, first: Any) -> bool:
     if not (isinstance(value, list) and len(value) == len(first)):
         return False
-    if not all(type(one) in (int, float) and abs(one) < 1e100 for one in value):
+    if not all(type(number) in (int, float) and abs(number) < 1e100 for number in value):
         return False
-    return isfinite(length := hypot(*value)) and length > 0
+    length = hypot(*value)
+    return isfinite(length) and length > 0
 
 
 class LocalEmbedder:
@@ -139,7 +140,7 @@ class LocalEmbedder:
         self._name = name
         self._folder = folder
         self._model: OnnxModel | None = None
-        self._turn = asyncio.Lock()
+        self._lock = asyncio.Lock()
 
     async def open(self) -> None:
         self._model = await call_function(OnnxModel, self._name, self._folder)
@@ -149,7 +150,7 @@ class LocalEmbedder:
 
     async def embed(self, texts: Sequence[str]) -> Embedded:
         assert self._model
-        async with self._turn:
+        async with self._lock:
             started = monotonic()
             vectors = [unit(await call_function(self._model.embed, text)) for text in texts]
         return Embedded(vectors, Answer(latency=monotonic() - started, cost=0.0, model=self._name))

@@ -10,8 +10,7 @@ from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import Address, Client, Response
-from cleargate.targets.http.address import is_loopback
-from cleargate.targets.http.auth import load_auth
+from cleargate.targets.http.address import is_loopback, load_auth
 from cleargate.targets.models.base import ChatModel, Received
 from cleargate.targets.models.dialect import Dialect
 from cleargate.targets.models.prices import Tariff
@@ -132,7 +131,7 @@ def keyed_client(
     folder: Path,
     concurrency: int,
 ) -> Client:
-    """A client for this address, with the provider's key unless the suite has its own way in."""
+    """Returns a client with the provider's key, unless the suite has its own credentials."""
     address = _address(dialect, spec, url, None)
     auth = load_auth(spec.auth, folder)
     if not auth and not _KEY_HEADERS & address.headers.keys():

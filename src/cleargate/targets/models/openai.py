@@ -11,16 +11,18 @@ from cleargate.targets.http.response import excerpt, parse
 from cleargate.targets.models.dialect import (
     BAD_OUTPUT,
     CUT_OFF,
+    DEFINITION_KEYS,
     FILTERED,
     REFUSED,
     Completion,
     Dialect,
+    Schema,
     joined_text,
     pricing_of,
+    types_of,
 )
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
-from cleargate.targets.models.strict import Schema, for_openai
-from cleargate.traces.values import count, mapping, word
+from cleargate.traces.values import count, mapping, objects, text_or_none
 
 _FLAWS = {
     "length": CUT_OFF,
@@ -47,7 +49,7 @@ class OpenAI(Dialect):
         return super().headers(key, url)
 
     def body(self, chat: Chat) -> dict[str, Any]:
-        messages = [self.message(one) for one in chat.messages]
+        messages = [self.message(message) for message in chat.messages]
         body = {"model": self.name, "messages": messages, **self.params}
         if chat.schema is not None:
             body.setdefault("response_format", self.output_format(chat.schema))
@@ -58,16 +60,19 @@ class OpenAI(Dialect):
         return body
 
     def _output_format(self, contract: Schema) -> dict[str, Any]:
-        schema = for_openai(contract)
+        schema = strict_schema(contract)
         # A model reads the name, so a contract that was always sent as written keeps its old one.
-        return _json_schema("answer" if schema == contract else format_name(schema), schema)
+        name = "answer" if schema == contract else format_name(schema)
+        return _json_schema(name, schema)
 
     def part(self, part: Part) -> dict[str, Any]:
         if isinstance(part, TextPart):
             return {"type": "text", "text": part.text} | cache_breakpoint(part)
         if isinstance(part, ImagePart):
-            detail = {"detail": part.detail} if part.detail else {}
-            return {"type": "image_url", "image_url": {"url": part.data_url} | detail}
+            image = {"url": part.data_url}
+            if part.detail:
+                image["detail"] = part.detail
+            return {"type": "image_url", "image_url": image}
         return {"type": "file", "file": {"filename": part.name, "file_data": part.data_url}}
 
     def continues(self, prefill: str, text: str) -> bool:
@@ -82,7 +87,7 @@ class OpenAI(Dialect):
             raise ValueError("it has no choices")
         choice = mapping(choices[0])
         # Gemini adds its reason: "content_filter: PROHIBITED_CONTENT".
-        finish = (word(choice.get("finish_reason")) or "").partition(":")[0]
+        finish = (text_or_none(choice.get("finish_reason")) or "").partition(":")[0]
         message = choice.get("message")
         if finish in _BROKEN or choice.get("error"):
             raise ValueError("the server failed while it wrote")
@@ -90,32 +95,23 @@ class OpenAI(Dialect):
             message = mapping(message)
         elif not isinstance(message, dict) or not message:
             raise ValueError("it has no message")
-        text, refusal = message.get("content"), word(message.get("refusal"))
+        text = message.get("content")
         if isinstance(text, list):
-            refusals = (word(mapping(part).get("refusal")) for part in text)
-            text, refusal = joined_text(text), refusal or next(filter(None, refusals), None)
+            text = joined_text(text)
         calls = message.get("tool_calls") or []
         if not isinstance(text, str | None) or not isinstance(calls, list):
             raise ValueError("its message is malformed")
-        usage = mapping(data.get("usage"))
-        details = mapping(usage.get("prompt_tokens_details"))
-        sent, written = count(usage.get("prompt_tokens")), count(usage.get("completion_tokens"))
-        if sent is not None and (total := count(usage.get("total_tokens"))):
-            written = max(written or 0, total - sent)  # Gemini counts its thinking only there
+        refusal = _refusal(message)
+        flaw = f"{REFUSED}: {excerpt(refusal)}" if refusal else _FLAWS.get(finish)
         return Completion(
             text,
-            f"{REFUSED}: {excerpt(refusal)}" if refusal else _FLAWS.get(finish),
+            flaw,
             message,
             tuple(_request(mapping(call)) for call in calls),
-            Tokens(
-                sent,
-                written,
-                count(details.get("cached_tokens")),
-                count(details.get("cache_write_tokens")),
-            ),
-            word(data.get("model")),
-            word(data.get("system_fingerprint")),
-            word(data.get("id")),
+            _tokens(mapping(data.get("usage"))),
+            text_or_none(data.get("model")),
+            text_or_none(data.get("system_fingerprint")),
+            text_or_none(data.get("id")),
             pricing=pricing_of(data),
         )
 
@@ -130,7 +126,7 @@ class OpenAI(Dialect):
         return messages
 
 
-class InProcess(OpenAI):
+class LocalDialect(OpenAI):
     """For a model inside cleargate, which takes a contract as it is written."""
 
     def _output_format(self, contract: Schema) -> dict[str, Any]:
@@ -138,13 +134,13 @@ class InProcess(OpenAI):
 
 
 def format_name(schema: Schema) -> str:
-    """The name of a pydantic model, which is its schema's title."""
+    """Returns the name of a pydantic model, which is its schema's title."""
     title = str(schema.get("title", ""))
     return title if re.fullmatch(r"[\w-]{1,64}", title, re.ASCII) else "answer"
 
 
 def cache_breakpoint(part: TextPart) -> dict[str, Any]:
-    """OpenAI's form of `cache_control`."""
+    """Returns OpenAI's form of `cache_control`."""
     return {"prompt_cache_breakpoint": {"mode": "explicit"}} if part.cache_control else {}
 
 
@@ -160,15 +156,37 @@ def _is_json(text: str) -> bool:
     return True
 
 
+def _refusal(message: dict[str, Any]) -> str | None:
+    """Returns the words of a refusal, from the message or from a part of its content."""
+    for holder in (message, *objects(message.get("content"))):
+        if refusal := text_or_none(holder.get("refusal")):
+            return refusal
+    return None
+
+
+def _tokens(usage: dict[str, Any]) -> Tokens:
+    sent = count(usage.get("prompt_tokens"))
+    written = count(usage.get("completion_tokens"))
+    total = count(usage.get("total_tokens"))
+    if sent is not None and total:
+        written = max(written or 0, total - sent)  # Gemini counts its thinking only there
+    details = mapping(usage.get("prompt_tokens_details"))
+    cache_read = count(details.get("cached_tokens"))
+    return Tokens(sent, written, cache_read, count(details.get("cache_write_tokens")))
+
+
 def _request(call: dict[str, Any]) -> ToolRequest:
     function = mapping(call.get("function"))
-    if not (name := word(function.get("name"))):
+    name = text_or_none(function.get("name"))
+    if not name:
         raise ValueError("a tool call has no name")
-    return ToolRequest(word(call.get("id")) or "", name, arguments_of(function.get("arguments")))
+    return ToolRequest(
+        text_or_none(call.get("id")) or "", name, arguments_of(function.get("arguments"))
+    )
 
 
 def arguments_of(written: Any) -> Any:
-    """A call's arguments as a mapping, or as they were written if they are no JSON object."""
+    """Returns a call's arguments as a mapping, or as written if they are no JSON object."""
     if written is None or written == "":
         return {}
     if not isinstance(written, str):
@@ -178,3 +196,63 @@ def arguments_of(written: Any) -> Any:
     except ValueError:
         return written
     return value if isinstance(value, dict) else written
+
+
+def strict_schema(contract: Schema) -> Schema:
+    """Returns the contract as `openai`'s `parse` methods send it for structured output.
+
+    Objects are closed, and every field is required.
+    """
+
+    def convert(written: Any, inlining: tuple[str, ...]) -> Any:
+        if not isinstance(written, dict):
+            return written
+        schema = dict(written)
+        if len(schema.get("allOf", ())) == 1 and isinstance(schema["allOf"][0], dict):
+            schema |= schema.pop("allOf")[0]
+        if schema.get("default", True) is None:
+            del schema["default"]
+        reference = schema.get("$ref")
+        if reference and len(schema) > 1:  # OpenAI takes no key beside a $ref
+            target = _referred_to(contract, reference)
+            if target is None or reference in inlining:
+                return {"$ref": reference}
+            del schema["$ref"]
+            schema |= {key: value for key, value in target.items() if key not in schema}
+            return convert(schema, (*inlining, reference))
+        for key in (*DEFINITION_KEYS, "properties"):
+            if key in schema:
+                schema[key] = {
+                    name: convert(inner, inlining) for name, inner in schema[key].items()
+                }
+        if "discriminator" in schema and "oneOf" in schema and "anyOf" not in schema:
+            schema["anyOf"] = schema.pop("oneOf")  # the same, as the tags differ
+        for key in ("anyOf", "allOf"):
+            if key in schema:
+                schema[key] = [convert(variant, inlining) for variant in schema[key]]
+        if "items" in schema:
+            schema["items"] = convert(schema["items"], inlining)
+        return _closed(schema)
+
+    return dict(convert(contract, ()))
+
+
+def _closed(schema: Schema) -> Schema:
+    """An object that does not list its fields stays open: closed, no answer could be valid."""
+    required = schema.get("required", [])
+    if "properties" not in schema or not schema["properties"].keys() >= set(required):
+        return schema
+    if "object" in types_of(schema):
+        schema.setdefault("additionalProperties", False)
+    if "required" not in schema or len(required) < len(schema["properties"]):
+        schema["required"] = list(schema["properties"])
+    return schema
+
+
+def _referred_to(contract: Schema, reference: str) -> Schema | None:
+    if not reference.startswith("#/"):
+        return None
+    target: Any = contract
+    for name in reference.split("/")[1:]:
+        target = mapping(target).get(name)
+    return target if isinstance(target, dict) else None

@@ -38,8 +38,9 @@ class Tariff:
         self._stated = stated
 
     def price(self) -> Price | None:
-        """The plain rates, without discounts for cached prompts or surcharges for long ones."""
-        if not (listed := self._listed):
+        """Returns the plain rates: no discount for cached prompts, no surcharge for long ones."""
+        listed = self._listed
+        if not listed:
             return self._stated
         scale = MILLION // _SAMPLE
         return Price(
@@ -48,13 +49,15 @@ class Tariff:
 
     def cost(self, tokens: Tokens, served: Mapping[str, str] | None = None) -> float | None:
         """`served` is the tier and speed that the response names, which is what is billed."""
-        if (price := self._stated) and price.input == price.output == 0:
+        price = self._stated
+        if price and price.input == price.output == 0:
             return 0.0
         if tokens.input is None or tokens.output is None:
             return None
         if price:
             return (tokens.input * price.input + tokens.output * price.output) / MILLION
-        if not (listed := self._listed):
+        listed = self._listed
+        if not listed:
             return None
         from genai_prices import Usage
 
@@ -77,8 +80,12 @@ class Tariff:
         if self._stated:
             return None
         # By address, since the same model costs more or less on another host.
-        listed = self._listed_at(self._url) if self._url and not is_loopback(self._url) else None
-        return self._listed_at(None) if self._else_by_name and not listed else listed
+        listed = None
+        if self._url and not is_loopback(self._url):
+            listed = self._listed_at(self._url)
+        if not listed and self._else_by_name:
+            return self._listed_at(None)
+        return listed
 
     def _listed_at(self, url: str | None) -> "PriceCalculation | None":
         from genai_prices import Usage, calc_price

@@ -2,12 +2,18 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any, Protocol
 
 from cleargate.model.answer import Answer
 from cleargate.model.parts import ImagePart, Part, TextPart
 
 Message = dict[str, Any]
+
+
+def opening_instructions(messages: Sequence[Message]) -> list[Message]:
+    """Returns the system's and the developer's messages that come before any other."""
+    return list(takewhile(lambda message: message["role"] in ("system", "developer"), messages))
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +26,7 @@ class Tool:
     """The provider's own keys, such as `strict`."""
 
     def described(self, schema_key: str) -> dict[str, Any]:
-        """The tool as a request lists it. Providers differ in the key that holds its schema."""
+        """Returns the tool as a request lists it. Providers differ in the key of its schema."""
         named = {"name": self.name, "description": self.description}
         return {**named, schema_key: self.parameters, **self.options}
 
@@ -76,6 +82,6 @@ class Model(Protocol):
         """
 
     def results(self, results: Sequence[ToolResult]) -> list[Message]:
-        """The messages that hand the results of tools back to this model."""
+        """Returns the messages that hand the results of tools back to this model."""
 
     async def aclose(self) -> None: ...

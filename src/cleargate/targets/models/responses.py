@@ -12,13 +12,19 @@ from cleargate.targets.models.dialect import (
     FILTERED,
     REFUSED,
     Completion,
+    Schema,
     joined_text,
     pricing_of,
 )
-from cleargate.targets.models.openai import OpenAI, arguments_of, cache_breakpoint, format_name
+from cleargate.targets.models.openai import (
+    OpenAI,
+    arguments_of,
+    cache_breakpoint,
+    format_name,
+    strict_schema,
+)
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
-from cleargate.targets.models.strict import Schema, for_openai
-from cleargate.traces.values import count, mapping, word
+from cleargate.traces.values import count, mapping, objects, text_or_none
 
 _FLAWS = {"max_output_tokens": CUT_OFF, "content_filter": FILTERED}
 _REFUSED_PARAMS = {
@@ -59,14 +65,14 @@ class Responses(OpenAI):
         if chat.tools:
             # Without `strict`, this API would hold the model to a stricter form of the schema.
             tools = [
-                {"type": "function", "strict": False} | one.described("parameters")
-                for one in chat.tools
+                {"type": "function", "strict": False} | tool.described("parameters")
+                for tool in chat.tools
             ]
             body["tools"] = [*(body.get("tools") or ()), *tools]
         return body
 
     def _output_format(self, contract: Schema) -> dict[str, Any]:
-        schema = for_openai(contract)
+        schema = strict_schema(contract)
         return {
             "type": "json_schema",
             "name": format_name(schema),
@@ -86,7 +92,8 @@ class Responses(OpenAI):
         return False
 
     def read(self, data: Any) -> Completion:
-        output, status = mapping(data).get("output"), word(mapping(data).get("status"))
+        output = mapping(data).get("output")
+        status = text_or_none(mapping(data).get("status"))
         if status not in (None, "completed", "incomplete"):
             raise ValueError(f"its status is {excerpt(status or '')}")
         if not isinstance(output, list) or not all(isinstance(item, dict) for item in output):
@@ -95,7 +102,8 @@ class Responses(OpenAI):
         commentary: list[str | None] = []
         for item in output:
             if item.get("type") == "message":
-                if not isinstance(parts := item.get("content"), list):
+                parts = item.get("content")
+                if not isinstance(parts, list):
                     raise ValueError("a message is malformed")
                 if item.get("phase") in (None, "final_answer"):
                     answer += parts
@@ -114,8 +122,8 @@ class Responses(OpenAI):
                 count(details.get("cached_tokens")),
                 count(details.get("cache_write_tokens")),
             ),
-            word(data.get("model")),
-            id=word(data.get("id")),
+            text_or_none(data.get("model")),
+            id=text_or_none(data.get("id")),
             interim_texts=tuple(filter(None, commentary)),
             pricing=pricing_of(data),
         )
@@ -133,17 +141,19 @@ class Responses(OpenAI):
 
 def _flaw(data: dict[str, Any]) -> str | None:
     messages = [item for item in data["output"] if item.get("type") == "message"]
-    for part in (part for item in messages for part in item["content"]):
-        if mapping(part).get("type") == "refusal":
-            return f"{REFUSED}: {excerpt(str(part.get('refusal')))}"
-    if all(one.get("status") != "incomplete" for one in (data, *messages)):
+    for message in messages:
+        for part in objects(message["content"]):
+            if part.get("type") == "refusal":
+                return f"{REFUSED}: {excerpt(str(part.get('refusal')))}"
+    if all(holder.get("status") != "incomplete" for holder in (data, *messages)):
         return None
-    reason = word(mapping(data.get("incomplete_details")).get("reason")) or "no reason given"
+    details = mapping(data.get("incomplete_details"))
+    reason = text_or_none(details.get("reason")) or "no reason given"
     return _FLAWS.get(reason) or f"the provider left the answer incomplete: {excerpt(reason)}"
 
 
 def _request(item: dict[str, Any]) -> ToolRequest:
-    identifier, name = word(item.get("call_id")), word(item.get("name"))
+    identifier, name = text_or_none(item.get("call_id")), text_or_none(item.get("name"))
     if not identifier or not name:
         raise ValueError("a tool call is malformed")
     return ToolRequest(identifier, name, arguments_of(item.get("arguments")))

@@ -4,6 +4,7 @@ import asyncio
 import base64
 import json
 import logging
+import os
 import sys
 import tempfile
 from contextlib import AsyncExitStack
@@ -21,7 +22,7 @@ from cleargate.targets.http import Address, NoAnswer, clean
 from cleargate.targets.http.address import is_loopback
 from cleargate.targets.http.response import excerpt
 from cleargate.targets.models.protocol import Tool
-from cleargate.targets.tools.protocol import Returned, refused
+from cleargate.targets.tools import ToolOutput, refused
 
 if TYPE_CHECKING:
     from mcp import Client
@@ -29,7 +30,7 @@ if TYPE_CHECKING:
 
 _DECLARE = "If it changes nothing, declare that with read_only: true or read_only_tools."
 _INVALID_PARAMS = -32602
-_LAST_WORDS = 2000
+_LOG_TAIL_BYTES = 2000
 START_SECONDS = 60.0
 """The least time that a server gets to start, however short the timeout of a call."""
 
@@ -44,10 +45,12 @@ class McpServer:
             raise MissingExtra("An MCP server", "mcp")
         self._suite, self._spec = suite, spec
         with suite.at("target", "mcp"):
-            self._address = Address(spec.url, sandbox.marked(spec.headers)) if spec.url else None
+            self._address = (
+                Address(spec.url, sandbox.with_test_marker(spec.headers)) if spec.url else None
+            )
         self._name = f"the MCP server at {sandbox.shown(spec.address)}"
-        self._staged = spec.read_only or not self._objection("a tool")
-        if not self._staged and not spec.read_only_tools:
+        self._may_call_any_tool = spec.read_only or not self._objection("a tool")
+        if not self._may_call_any_tool and not spec.read_only_tools:
             self._guard("each of the MCP server's tools")
         self._session: asyncio.Task[None] | None = None
         self._client: Client | None = None
@@ -70,7 +73,7 @@ class McpServer:
     async def open(self) -> list[Tool]:
         self._closing = asyncio.Event()
         ready: asyncio.Future[list[Tool]] = asyncio.get_running_loop().create_future()
-        self._session = asyncio.create_task(self._hold(ready))
+        self._session = asyncio.create_task(self._hold_connection(ready))
         timeout = max(START_SECONDS, self._suite.spec.target.timeout)
         try:
             await asyncio.wait([ready], timeout=timeout)
@@ -88,15 +91,15 @@ class McpServer:
                     raise InputError(f"{self._name} has no tool {name!r}.", suggest(name, names))
         return [tool for tool in tools if not self._spec.tools or tool.name in self._spec.tools]
 
-    async def call(self, name: str, arguments: dict[str, Any], conversation: str) -> Returned:
+    async def call(self, name: str, arguments: dict[str, Any], conversation: str) -> ToolOutput:
         from mcp import ConnectionClosedError, MCPError
 
-        if not self._staged and name not in self._spec.read_only_tools:
+        if not self._may_call_any_tool and name not in self._spec.read_only_tools:
             self._guard(f"the model asked for the tool {name}, which")
         meta: Any = {sandbox.MARKER_META: True, "cleargate/conversation": conversation}
         try:
             if self._client:
-                return _returned(await self._client.call_tool(name, arguments, meta=meta))
+                return _output_of(await self._client.call_tool(name, arguments, meta=meta))
         except ConnectionClosedError:
             pass
         except MCPError as error:
@@ -121,7 +124,7 @@ class McpServer:
         if objection := self._objection(subject):
             raise objection
 
-    async def _hold(self, ready: asyncio.Future[list[Tool]]) -> None:
+    async def _hold_connection(self, ready: asyncio.Future[list[Tool]]) -> None:
         """The SDK's connection must be opened and closed by one task."""
         from mcp import Client
 
@@ -131,7 +134,7 @@ class McpServer:
                     transport = await self._transport(stack, log)
                     self._client = await stack.enter_async_context(Client(transport, cache=None))
                     self._instructions = clean(self._client.instructions or "").strip()
-                    ready.set_result(await _listed(self._client))
+                    ready.set_result(await _list_tools(self._client))
                     await self._closing.wait()
             except Exception as error:
                 if not ready.done():
@@ -145,7 +148,7 @@ class McpServer:
         from mcp.client.streamable_http import streamable_http_client
 
         if address := self._address:
-            names = {*sandbox.marked(self._spec.headers), "authorization"}
+            names = {*sandbox.with_test_marker(self._spec.headers), "authorization"}
             client = httpx2.AsyncClient(
                 headers={name: value for name, value in address.headers.items() if name in names},
                 max_redirects=0,  # the SDK would follow one to another path of the same host
@@ -155,8 +158,10 @@ class McpServer:
             await stack.enter_async_context(client)
             return streamable_http_client(address.url, http_client=client)
         program, *words = self._spec.command
+        if program == "python":
+            program = sys.executable
         server = StdioServerParameters(
-            command=sys.executable if program == "python" else program,
+            command=program,
             args=words,
             env=self._spec.env | {sandbox.MARKER_VARIABLE: "1"},
             cwd=self._suite.folder,
@@ -167,45 +172,53 @@ class McpServer:
         while isinstance(error, BaseExceptionGroup):
             error = error.exceptions[0]
         cause = f"cannot use {self._name}: {excerpt(str(error) or type(error).__name__)}"
-        log.seek(max(0, log.seek(0, 2) - _LAST_WORDS))
+        size = log.seek(0, os.SEEK_END)
+        log.seek(max(0, size - _LOG_TAIL_BYTES))
         if lines := log.read().decode(errors="replace").strip().splitlines():
             cause += f" (it last wrote: {excerpt(lines[-1])})"
         fix = "Start it, or correct the address." if self._address else "Try the command by hand."
         return Outage(f"{cause.removesuffix('.')}.", fix)
 
 
-async def _listed(client: "Client") -> list[Tool]:
+async def _list_tools(client: "Client") -> list[Tool]:
     tools: list[Tool] = []
     cursor = None
     while True:
         page = await client.list_tools(cursor=cursor)
-        tools += [Tool(one.name, one.description or "", one.input_schema) for one in page.tools]
-        if not (cursor := page.next_cursor):
+        for tool in page.tools:
+            tools.append(Tool(tool.name, tool.description or "", tool.input_schema))
+        cursor = page.next_cursor
+        if not cursor:
             return tools
 
 
-def _returned(result: "CallToolResult") -> Returned:
-    parts = filter(None, map(_text, result.content))
+def _output_of(result: "CallToolResult") -> ToolOutput:
+    parts = filter(None, map(_block_text, result.content))
     images = tuple(
-        ImagePart(one.mime_type, base64.b64decode(one.data))
-        for one in result.content
-        if one.type == "image" and one.mime_type in IMAGE_TYPES
+        ImagePart(block.mime_type, base64.b64decode(block.data))
+        for block in result.content
+        if block.type == "image" and block.mime_type in IMAGE_TYPES
     )
     data = clean(result.structured_content)
-    text = clean("\n".join(parts)) or ("" if data is None else json.dumps(data, ensure_ascii=False))
-    if len(text) + sum(len(one.data) for one in images) > limits.ANSWER_BYTES:
+    text = clean("\n".join(parts))
+    if not text and data is not None:
+        text = json.dumps(data, ensure_ascii=False)
+    if len(text) + sum(len(image.data) for image in images) > limits.ANSWER_BYTES:
         raise NoAnswer(f"its result is over {limits.ANSWER_BYTES // limits.MB} MB")
     if isinstance(data, dict) and list(data) == ["result"] and as_value(text) != data:
         data = as_value(data["result"])  # servers wrap a result that is no object
-    return Returned(text, as_value(text) if data is None else data, result.is_error, images)
+    value = as_value(text) if data is None else data
+    return ToolOutput(text, value, result.is_error, images)
 
 
-def _text(block: Any) -> str:
-    """What the model reads for one block of a result. A block with no text is named in brackets."""
+def _block_text(block: Any) -> str:
+    """Returns what the model reads for one block. A block with no text is named in brackets."""
     if block.type == "resource_link":
         fields = {"uri", "name", "title", "description", "mime_type"}
         link = block.model_dump(mode="json", include=fields, by_alias=True, exclude_none=True)
         return json.dumps(link, ensure_ascii=False)
     inner = getattr(block, "resource", block)
-    name = " ".join(map(str, filter(None, [block.type, getattr(inner, "uri", None)])))
+    name = block.type
+    if uri := getattr(inner, "uri", None):
+        name = f"{name} {uri}"
     return str(getattr(inner, "text", f"[{name}]"))

@@ -9,39 +9,44 @@ from pathlib import Path
 from typing import Any
 
 from cleargate import limits
-from cleargate.errors import InputError, place, some
-from cleargate.files.counting import too_many_fixtures
-from cleargate.files.document import as_written, parse_yaml, plain, read_document
+from cleargate.errors import InputError, place, short_list
+from cleargate.files.document import as_written, parse_yaml, plain, read_document, too_many_fixtures
 from cleargate.starter import template
-from cleargate.starter.imports.found import (
+from cleargate.starter.imports.imported_suite import (
     Check,
-    Imported,
+    ImportedSuite,
+    ImportSettings,
     NotCarried,
-    Settings,
     add_check,
     listed,
-    mapping,
 )
 from cleargate.starter.imports.promptfoo.assertions import (
     CODE_KINDS,
     SUPPORT,
     Assertion,
-    Test,
+    AssertionContext,
     check_of,
     kind_of,
 )
 from cleargate.starter.imports.promptfoo.code_files import CodeFiles, hash_of, is_code_file
-from cleargate.starter.imports.promptfoo.prompts import add_prompts
-from cleargate.starter.imports.promptfoo.providers import (
+from cleargate.starter.imports.promptfoo.config import (
+    Config,
+    filled,
+    filled_code,
+    filled_variable,
+    is_file,
+    read_tests,
+)
+from cleargate.starter.imports.promptfoo.target import (
     Provider,
+    add_prompts,
+    add_target,
     is_request_option,
     model_of,
     read_provider,
 )
-from cleargate.starter.imports.promptfoo.references import Config, is_file
-from cleargate.starter.imports.promptfoo.templates import filled, filled_code, filled_variable
-from cleargate.starter.imports.promptfoo.tests import read_tests
 from cleargate.suite.fixture_files import TABLES
+from cleargate.traces.values import mapping
 
 _TEST_KEYS = {"description", "vars", "assert", "metadata", "options"}
 _TEST_KEYS_LEFT = {
@@ -63,41 +68,29 @@ _NAMES_TEST = re.compile(r"\btest\b(?!\()")
 _MOST_ASSERTIONS = 2000  # of one test
 
 
-def read_promptfoo(path: Path, settings: Settings) -> Imported:
-    value = None if path.suffix.lower() in TABLES else read_document(path).value
+def read_promptfoo(path: Path, settings: ImportSettings) -> ImportedSuite:
+    value = None
+    if path.suffix.lower() not in TABLES:
+        value = read_document(path).value
     if isinstance(value, dict) and not {"tests", "scenarios", "defaultTest"} & value.keys():
         fix = "Give tests of promptfoo, OpenAI evals, Inspect, deepeval or pydantic-evals."
         raise InputError("this file has no tests.", fix, path)
     config = Config(path, mapping(value))
-    found = Imported("promptfoo")
-    provider = _add_target(config, settings, found)
-    _Reader(config, settings, provider, found, CodeFiles(path, "check_code")).read()
-    add_prompts(config, provider, found)
-    return found
-
-
-def _add_target(config: Config, settings: Settings, found: Imported) -> Provider:
-    """Returns the first provider, whose model or whose stand-in becomes the target."""
-    entries = listed(config.value.get("providers") or config.value.get("targets"))
-    provider = read_provider(entries[0], config) if entries else Provider("", {})
-    found.target, left = model_of(provider, settings)
-    for key in left:
-        found.leave(place(config.path), f"the provider's {key}", "set it in suite.yaml")
-    if entries and settings.model:
-        found.note(f"{settings.model} answers in place of the provider {provider.id[:80]}.")
-    elif entries and not found.target:
-        found.note(f"The provider {provider.id[:80]} has no equal here.")
-    if len(entries) > 1:
-        found.note("It takes the first provider. `cleargate compare` tries others.")
-    return provider
+    suite = ImportedSuite("promptfoo")
+    provider = add_target(config, settings, suite)
+    _TestReader(config, settings, provider, suite, CodeFiles(path, "check_code")).read()
+    add_prompts(config, provider, suite)
+    return suite
 
 
 @dataclass
-class _Reader:
+class _TestReader:
+    """Adds a config's tests to the suite, as fixtures."""
+
     config: Config
-    settings: Settings
+    settings: ImportSettings
     provider: Provider
-    found: Imported
+    suite: ImportedSuite
     code: CodeFiles
     ignored: set[str] = field(default_factory=set)
     """Keys that promptfoo does not know either."""
@@ -108,23 +101,23 @@ class _Reader:
         path = self.config.path
         for key in ("scenarios", "derivedMetrics", "extensions", "redteam"):
             if self.config.value.get(key):
-                self.found.leave(place(path), key, "it is not read")
+                self.suite.leave_out(place(path), key, "it is not read")
         try:
             default = self.config.load(self.config.value.get("defaultTest") or {})
         except NotCarried as why:
-            self.found.leave(place(path), "defaultTest", why)
+            self.suite.leave_out(place(path), "defaultTest", why)
             default = {}
         if not isinstance(default, dict):
             raise InputError("defaultTest is not a mapping.", "Give it vars or assert.", path)
-        for where, test in read_tests(path, self.found):
+        for where, test in read_tests(path, self.suite):
             self._add(where, _merged(default, test))
         if self.ignored:
-            keys = some(sorted(self.ignored), 20)
-            self.found.note(f"These keys of tests are not promptfoo's, and check nothing: {keys}.")
+            keys = short_list(sorted(self.ignored), 20)
+            self.suite.note(f"These keys of tests are not promptfoo's, and check nothing: {keys}.")
         if self.unchecked:
-            places = some(dict.fromkeys(self.unchecked))
-            self.found.note(f"Tests with no assertion are skipped: {places}.")
-        if f"{SUPPORT}:check" in json.dumps(self.found.fixtures):
+            places = short_list(dict.fromkeys(self.unchecked))
+            self.suite.note(f"Tests with no assertion are skipped: {places}.")
+        if f"{SUPPORT}:check" in json.dumps(self.suite.fixtures):
             self._add_support()
 
     def _add_support(self) -> None:
@@ -132,50 +125,53 @@ class _Reader:
         hashes = "".join(f"\n    {name!r}: {hash_of(copy)!r}," for name, copy in copies.items())
         filled_in = f"HOME = {home!r}\nFILES = {{{hashes}\n}}"
         support = template(f"{SUPPORT}.txt").replace('HOME = "."\nFILES = {}', filled_in)
-        self.found.files |= {SUPPORT: support, **copies}
+        self.suite.files |= {SUPPORT: support, **copies}
 
     def _add(self, where: str, test: dict[str, Any]) -> None:
         self._report_keys(where, test)
         try:
             inputs = self._inputs(test)
         except NotCarried as why:
-            self.found.leave(where, "the whole test", why)
+            self.suite.leave_out(where, "the whole test", why)
             return
         if not test["assert"]:
             self.unchecked.append(where)
             return
         assertions = self._flattened(where, test["assert"])
         description = as_written(test.get("description"))
-        name = description or test.get("name") or f"test-{len(self.found.fixtures) + 1}"
+        name = description or test.get("name") or f"test-{len(self.suite.fixtures) + 1}"
         for input in inputs:
             checks = self._checks(where, assertions, input, test)
             if not any(check.get("gate", True) for check in checks.values()):
-                self.found.leave(where, "the whole test", "no assertion that could fail came over")
+                self.suite.leave_out(
+                    where, "the whole test", "no assertion that could fail came over"
+                )
                 continue
             fixture: dict[str, Any] = {"input": input, "checks": checks}
             if description:
                 fixture["rationale"] = str(description)
-            self.found.add(name, fixture)
+            self.suite.add(name, fixture)
 
     def _report_keys(self, where: str, test: dict[str, Any]) -> None:
         for key in sorted(test.keys() - _TEST_KEYS):
             if key in _TEST_KEYS_LEFT:
-                self.found.leave(where, key, _TEST_KEYS_LEFT[key])
+                self.suite.leave_out(where, key, _TEST_KEYS_LEFT[key])
             elif key.startswith("config:"):  # a table's column that sets an assertion's key
-                self.found.leave(where, key, "it is not applied")
+                self.suite.leave_out(where, key, "it is not applied")
             else:
                 self.ignored.add(key)
         for key in sorted(test["options"].keys() - _OPTIONS):
             if key in _OPTIONS_LEFT or is_request_option(key):
-                self.found.leave(where, f"options.{key}", "it is not applied")
+                self.suite.leave_out(where, f"options.{key}", "it is not applied")
             else:
                 self.ignored.add(f"options.{key}")
 
     def _inputs(self, test: dict[str, Any]) -> list[dict[str, Any]]:
-        """A variable that is a list of texts gives one test for each, as in promptfoo."""
+        """Returns the test's inputs. As in promptfoo, a list of texts gives one for each text."""
         variables: dict[str, Any] = {}
         for given in test["vars"]:
-            if not isinstance(loaded := self.config.load(given), dict):
+            loaded = self.config.load(given)
+            if not isinstance(loaded, dict):
                 raise NotCarried(f"its vars, {str(given)[:80]}, are not a mapping")
             variables |= loaded
         choices = {}
@@ -185,7 +181,7 @@ class _Reader:
             if is_texts and not test["options"].get("disableVarExpansion"):
                 values = value
             choices[name] = [plain(self.config.load(choice)) for choice in values]
-        if prod(map(len, choices.values())) + len(self.found.fixtures) > limits.FIXTURES:
+        if prod(map(len, choices.values())) + len(self.suite.fixtures) > limits.FIXTURES:
             raise too_many_fixtures(place(self.config.path))
         inputs = []
         for chosen in product(*choices.values()):
@@ -204,17 +200,17 @@ class _Reader:
             try:
                 entry = self.config.load(entry)
             except NotCarried as why:
-                self.found.leave(where, "an assertion", why)
+                self.suite.leave_out(where, "an assertion", why)
                 continue
             if mapping(entry).get("type") == "assert-set":
                 if "threshold" in entry:
-                    self.found.leave(where, "assert-set", "only some of it has to hold")
+                    self.suite.leave_out(where, "assert-set", "only some of it has to hold")
                     is_kept = False
                 entry = listed(entry.get("assert"))
             if isinstance(entry, list):
                 waiting += [(member, is_kept) for member in reversed(entry)]
             elif not isinstance(entry, dict):
-                self.found.leave(where, "an assertion", "it is not a mapping")
+                self.suite.leave_out(where, "an assertion", "it is not a mapping")
             elif is_kept:
                 assertions.append(entry)
         cause = f"a set of assertions holds itself, or more than {_MOST_ASSERTIONS:,} others."
@@ -229,7 +225,7 @@ class _Reader:
             try:
                 add_check(checks, kind, self._check(assertion, input, test))
             except NotCarried as why:
-                self.found.leave(where, kind, why)
+                self.suite.leave_out(where, kind, why)
         return checks
 
     def _check(self, assertion: Assertion, input: dict[str, Any], test: dict[str, Any]) -> Check:
@@ -245,16 +241,16 @@ class _Reader:
         ]
         if kind_of(assertion) in ("cost", "latency"):
             transforms = []
-        around = Test(
+        context = AssertionContext(
             [self._code(code, "javascript") for code in transforms if code],
             self.provider.parses_answer,
             lambda provider: self._grader(provider or options.get("provider")),
         )
-        check = check_of(assertion, around)
+        check = check_of(assertion, context)
         if "judge" in check and options.get("rubricPrompt"):
             raise NotCarried("the test has a rubricPrompt")
         if "similar" in check:
-            self.found.note("`similar` uses another embedding model, so look at each pass_mark.")
+            self.suite.note("`similar` uses another embedding model, so look at each pass_mark.")
         if assertion.get("weight") == 0:
             check["gate"] = False
         return check
@@ -262,7 +258,9 @@ class _Reader:
     def _value(self, assertion: Assertion, input: dict[str, Any]) -> Any:
         def resolved(written: Any) -> Any:
             loaded = self.config.load(written)
-            return loaded if is_file(written) else filled(loaded, input)
+            if is_file(written):
+                return loaded
+            return filled(loaded, input)
 
         value = resolved(assertion.get("value"))
         if isinstance(value, list):
@@ -297,34 +295,41 @@ class _Reader:
             is_python = language == "python"
         if not isinstance(code, str) or not code.strip():
             raise NotCarried("its code is missing, or is not text")
-        if read := _ONLY_IN_PROMPTFOO.search(_COMMENT_LINE.sub("", self._source(code))):
+        without_comments = _COMMENT_LINE.sub("", self._source(code))
+        if read := _ONLY_IN_PROMPTFOO.search(without_comments):
             raise NotCarried(f"its code reads context.{read[1]}, which only promptfoo has")
         if not is_python:
-            self.found.note("Its JavaScript needs Node.js wherever the suite runs.")
+            self.suite.note("Its JavaScript needs Node.js wherever the suite runs.")
         return code
 
     def _source(self, code: str) -> str:
         return self.code.source(code) if is_file(code) else code
 
     def _grader(self, entry: Any) -> dict[str, Any]:
-        unnamed = Provider("", {})
+        """Returns the judge's model: `--judge`, else the provider `entry`, else the target's."""
         if self.settings.judge:
-            return model_of(unnamed, Settings(self.settings.judge, self.settings.base_url))[0]
+            return _model_keys(self.settings.judge, self.settings.base_url)
         if entry:
-            grader = model_of(read_provider(entry, self.config), Settings())[0]
+            grader, _ = model_of(read_provider(entry, self.config), ImportSettings())
         else:
             # The target's own parameters, such as its response_format, would spoil a judge's reply.
-            target = self.found.target
-            grader = model_of(unnamed, Settings(target.get("model"), target.get("base_url")))[0]
+            target = self.suite.target
+            grader = _model_keys(target.get("model"), target.get("base_url"))
         if not grader:
             raise NotCarried("no model is known to judge it; add --judge PROVIDER/NAME")
         if not entry:
-            self.found.note("The target's model judges its own answers. --judge names another.")
+            self.suite.note("The target's model judges its own answers. --judge names another.")
         return grader
 
 
+def _model_keys(model: str | None, base_url: str | None) -> dict[str, Any]:
+    """Returns the keys of a model that has only promptfoo's default parameters."""
+    keys, _ = model_of(Provider("", {}), ImportSettings(model, base_url))
+    return keys
+
+
 def _merged(default: dict[str, Any], test: dict[str, Any]) -> dict[str, Any]:
-    """Returns the test with what `defaultTest` adds. Its `vars` are a list of those two's."""
+    """Returns the test with what `defaultTest` adds. Its `vars` become a list of both."""
     merged = default | test
     merged["description"] = test.get("description")
     for key in ("options", "metadata"):

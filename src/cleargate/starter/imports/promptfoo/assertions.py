@@ -8,7 +8,13 @@ from typing import Any
 import jsonschema_rs
 
 from cleargate.files.document import as_written, plain
-from cleargate.starter.imports.found import Check, NotCarried, judged, literal, require_valid
+from cleargate.starter.imports.imported_suite import (
+    Check,
+    NotCarried,
+    judged,
+    literal,
+    require_valid,
+)
 
 Assertion = dict[str, Any]
 
@@ -36,18 +42,23 @@ _OLD_NAMES = {"grade": "llm-rubric", "fn": "javascript", "eval": "javascript"}
 
 
 def from_cell(cell: str) -> Assertion:
-    """An `__expected` cell of a table, such as `contains: Paris`. Plain text means `equals`."""
-    if not (match := _CELL.fullmatch(cell.strip())):
+    """Returns the assertion in a cell, such as `contains: Paris`. Plain text is `equals`."""
+    match = _CELL.fullmatch(cell.strip())
+    if not match:
         return {"type": "equals", "value": cell.strip()}
     negated, kind, threshold, value = match.groups()
     assertion: Assertion = {"type": (negated or "") + _OLD_NAMES.get(kind, kind)}
-    threshold = threshold or ("0.8" if kind == "similar" else "")  # a table has its own default
-    assertion |= {"threshold": float(threshold)} if threshold else {}
-    return assertion | ({"value": value.strip()} if value and value.strip() else {})
+    if threshold:
+        assertion["threshold"] = float(threshold)
+    elif kind == "similar":
+        assertion["threshold"] = 0.8  # a table has its own default
+    if value and value.strip():
+        assertion["value"] = value.strip()
+    return assertion
 
 
 @dataclass(frozen=True)
-class Test:
+class AssertionContext:
     """What a test and its provider add to each of the test's assertions."""
 
     transforms: list[str]
@@ -61,7 +72,7 @@ def kind_of(assertion: Assertion) -> str:
     return str(assertion.get("type")).removeprefix("not-")
 
 
-def check_of(assertion: Assertion, test: Test) -> Check:
+def check_of(assertion: Assertion, context: AssertionContext) -> Check:
     """Returns the check for an assertion whose value is filled in. Raises NotCarried."""
     kind, value = kind_of(assertion), assertion.get("value")
     negated = kind != assertion.get("type")
@@ -73,30 +84,31 @@ def check_of(assertion: Assertion, test: Test) -> Check:
         if not isinstance(threshold, int | float | None):
             raise NotCarried("its threshold is not a number")
         settings = {"value": value, "threshold": threshold, "context": assertion.get("context")}
-        return _as_promptfoo(assertion["type"], settings, test)
+        return _as_promptfoo(assertion["type"], settings, context)
     if kind in ("is-json", "contains-json"):
-        return _as_promptfoo(assertion["type"], {"value": _schema(value)}, test)
-    is_reshaped = bool(test.transforms) or test.parsed
+        return _as_promptfoo(assertion["type"], {"value": _schema(value)}, context)
+    is_reshaped = bool(context.transforms) or context.parsed
     if kind == "equals" and isinstance(value, dict | list):
         if negated or is_reshaped:
-            return _as_promptfoo(assertion["type"], {"value": value}, test)
+            return _as_promptfoo(assertion["type"], {"value": value}, context)
         return {"fields": {"$": {"equals": plain(value)}}}
     if pattern := _pattern(kind, value):
-        check = {"text": {"lacks_pattern" if negated else "pattern": pattern, "raw": True}}
+        key, regex_kind = ("lacks_pattern", "not-regex") if negated else ("pattern", "regex")
+        check = {"text": {key: pattern, "raw": True}}
         if not is_reshaped:
             return check
         require_valid(check)
-        return _as_promptfoo("not-regex" if negated else "regex", {"value": pattern}, test)
+        return _as_promptfoo(regex_kind, {"value": pattern}, context)
     if negated:
         raise NotCarried("cleargate has no such check")
-    return _measured(assertion, test)
+    return _measured(assertion, context)
 
 
-def _as_promptfoo(type: str, given: dict[str, Any], test: Test) -> Check:
+def _as_promptfoo(type: str, given: dict[str, Any], context: AssertionContext) -> Check:
     """Returns a check that the support file runs. Code goes in as a setting, and so stays text."""
     settings = {"type": type}
     settings |= {key: plain(value) for key, value in given.items() if value is not None}
-    shape: dict[str, Any] = {"transforms": test.transforms, "parsed": test.parsed}
+    shape: dict[str, Any] = {"transforms": context.transforms, "parsed": context.parsed}
     settings |= {key: value for key, value in shape.items() if value}
     return {"python": {"function": f"{SUPPORT}:check", "settings": settings}}
 
@@ -117,40 +129,47 @@ def _no_other_schema(address: str) -> Any:
     raise ValueError(f"{address} is outside the schema")
 
 
-def _measured(assertion: Assertion, test: Test) -> Check:
+def _measured(assertion: Assertion, context: AssertionContext) -> Check:
     """Returns the check of a cost, a latency, a likeness or a rubric."""
     kind, value = kind_of(assertion), assertion.get("value")
     threshold = assertion.get("threshold")
     if kind in ("cost", "latency"):
         if not isinstance(threshold, int | float):
             raise NotCarried("it has no threshold")
-        return {"limits": {kind: threshold / 1000 if kind == "latency" else float(threshold)}}
+        if kind == "latency":
+            return {"limits": {"latency": threshold / 1000}}  # promptfoo's is in milliseconds
+        return {"limits": {"cost": float(threshold)}}
     if kind == "similar":
         mark = 0.75 if threshold is None else threshold
-        return {"similar": {"reference": _text(value), **_field(test)}, "pass_mark": mark}
+        return {"similar": {"reference": _text(value), **_field(context)}, "pass_mark": mark}
     if kind not in _RUBRICS:
         raise NotCarried("cleargate has no such check")
     if threshold is not None:
         raise NotCarried("its threshold is on promptfoo's own score; use a judge with a scale")
     rubric = _RUBRICS[kind].format(_text(value))
-    return judged(rubric, _field(test) | test.grader(assertion.get("provider")))
+    return judged(rubric, _field(context) | context.grader(assertion.get("provider")))
 
 
-def _field(test: Test) -> dict[str, str]:
+def _field(context: AssertionContext) -> dict[str, str]:
     """Returns the `field` that the transforms pick. A model cannot be shown any other result."""
     keys: list[str] = []
-    is_parsed = test.parsed
-    for code in test.transforms:
+    is_parsed = context.parsed
+    for code in context.transforms:
         picked = _PICKS.fullmatch(code.strip())
         if not picked or (picked[1] == "output") != is_parsed:
             raise NotCarried("a model would grade the answer without its transform")
         keys += picked[2].split(".")[1:]
         is_parsed = True
-    return {"field": ".".join(keys)} if keys else {}
+    if not keys:
+        return {}
+    return {"field": ".".join(keys)}
 
 
 def _pattern(kind: str, value: Any) -> str | None:
-    """promptfoo looks for parts of words too, and in the case given, so these become patterns."""
+    """Returns the pattern for an assertion on text, or None for any other kind.
+
+    It takes a pattern because promptfoo finds parts of words too, and in the letter case given.
+    """
     case = "(?i)" if kind.startswith("icontains") else ""
     if kind in _LISTS:
         if isinstance(value, str) and re.search(r'(?:^|,)\s*"', value):
@@ -170,7 +189,9 @@ def _pattern(kind: str, value: Any) -> str | None:
         return rf"^\s*{literal(_text(value))}"
     if kind == "equals":
         return rf"^\s*{literal(_text(value).strip())}\s*$"
-    return _text(value) if kind == "regex" else None
+    if kind == "regex":
+        return _text(value)
+    return None
 
 
 def _text(value: Any) -> str:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from cleargate.files.text import read_bytes
-from cleargate.starter.imports.found import NotCarried
-from cleargate.starter.imports.promptfoo.references import FILE, file_name
+from cleargate.starter.imports.imported_suite import NotCarried
+from cleargate.starter.imports.promptfoo.config import FILE, file_name
 
 _JAVASCRIPT = (".js", ".cjs", ".mjs")
 _CODE = re.compile(r"file://.+\.(py|[cm]?[jt]s)(:[\w.$]+)?")
@@ -25,7 +25,7 @@ def is_code_file(reference: str) -> bool:
 
 @dataclass
 class CodeFiles:
-    """The copies keep their places relative to one another, so that their imports still work."""
+    """The files to copy. They keep their relative places, so that their imports still work."""
 
     config: Path
     folder: str
@@ -80,7 +80,7 @@ class CodeFiles:
         return place(self._home), copies
 
     def _package_files(self) -> dict[Path, bytes]:
-        """Node learns from the nearest package.json whether a .js file is a module."""
+        """Returns a package.json for each folder of .js files, to tell Node if they are modules."""
         packages: dict[Path, bytes] = {}
         for file, content in self.contents.items():
             package = file.with_name("package.json")
@@ -103,7 +103,8 @@ def _named_files(file: Path, content: bytes, folders: set[Path]) -> Iterator[Pat
     if file.suffix == ".py":
         names |= set(_imported(content))
     else:
-        names = {name + ending for name in names if name[0] == "." for ending in _ENDINGS} | names
+        relative = [name for name in names if name.startswith(".")]
+        names |= {name + ending for name in relative for ending in _ENDINGS}
     for name in names:
         is_hidden = any(part.startswith(".") and part != ".." for part in Path(name).parts)
         if is_hidden or Path(name).is_absolute():

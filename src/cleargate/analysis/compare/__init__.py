@@ -1,1 +1,0 @@
-"""One suite over several models or prompt versions."""

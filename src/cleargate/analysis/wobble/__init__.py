@@ -1,1 +1,0 @@
-"""How much an unchanged version moves, and how often the gate would block it for that."""
