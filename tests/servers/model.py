@@ -19,9 +19,10 @@ import time
 from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
-import httpx
-
+from cleargate.targets.http import Response
+from cleargate.targets.http.connection import Connections
 from tests.servers import model_rules
 from tests.servers.loopback import Incoming, LoopbackServer, Raw, Reset, Stall, Torn
 from tests.servers.model_streams import streamed
@@ -132,19 +133,18 @@ class ModelServer(LoopbackServer):
         For tests of the gate's rules, which draw thousands of answers, and would spend half their
         time on HTTP. Each reply must come at once, and be whole.
         """
-        send = httpx.AsyncHTTPTransport.handle_async_request
+        send = Connections.post
 
-        async def hand_over(transport, request):
-            if request.url.port != self.port:
-                return await send(transport, request)
-            content = await request.aread()
-            incoming = Incoming(
-                request.method, request.url.path, "", dict(request.headers), content
-            )
-            response = self.handle(incoming)
-            return httpx.Response(response.status, headers=response.headers, json=response.body)
+        async def hand_over(connections, body, further_headers):
+            address = connections._address
+            url = urlsplit(address.url)
+            if url.port != self.port:
+                return await send(connections, body, further_headers)
+            headers = address.headers | further_headers
+            reply = self.handle(Incoming("POST", url.path, "", headers, body))
+            return Response(reply.status, dict(reply.headers), json.dumps(reply.body).encode())
 
-        return patch.object(httpx.AsyncHTTPTransport, "handle_async_request", hand_over)
+        return patch.object(Connections, "post", hand_over)
 
     def handle(self, incoming):
         provider = "anthropic" if incoming.path.endswith("/v1/messages") else "openai"

@@ -31,7 +31,7 @@ from cleargate.runs.options import Options
 from cleargate.runs.plan import plan_run
 from cleargate.store import Store
 from cleargate.suite.load import Suite, load_suite
-from cleargate.targets.http.connection import tls_context
+from cleargate.targets.http.tls import tls_context
 
 EVENT = "cleargate.prompt-version.deployed"
 _SECONDS = 15

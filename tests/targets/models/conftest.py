@@ -41,9 +41,13 @@ def server():
         yield server
 
 
-@pytest.fixture(params=["httpx", "aiohttp"])
+@pytest.fixture(params=["pyqwest", "httpx"])
 def transport(request, monkeypatch):
-    monkeypatch.setattr(connection, "AIOHTTP_ABOVE", 0 if request.param == "aiohttp" else 1000)
+    for name in ("SSL_CERT_FILE", "SSL_CERT_DIR"):
+        monkeypatch.delenv(name, raising=False)
+    if request.param == "httpx":
+        monkeypatch.setattr(connection, "is_plain", lambda address: False)
+    return request.param
 
 
 @pytest.fixture(params=["openai", "anthropic", "responses"])

@@ -1,3 +1,4 @@
+import multiprocessing
 import socket
 import ssl
 import sys
@@ -6,8 +7,11 @@ import pytest
 
 from cleargate.errors import InputError, Outage
 from cleargate.targets.http import client, connection
+from cleargate.targets.http.over_httpx import HttpxTransport
+from cleargate.targets.http.over_pyqwest import PyqwestTransport
+from cleargate.targets.http.tls import tls_context
 from cleargate.targets.models.protocol import Chat
-from tests.servers.loopback import LoopbackServer, Raw
+from tests.servers.loopback import LoopbackServer, Raw, Reset, Torn
 from tests.servers.model import ModelServer
 from tests.servers.tls import self_signed
 
@@ -17,10 +21,10 @@ pytestmark = pytest.mark.usefixtures("offline", "transport")
 
 @pytest.fixture
 def tls_server(tmp_path):
-    connection.tls_context.cache_clear()
+    tls_context.cache_clear()
     with ModelServer(tls=self_signed(tmp_path / "own.pem")) as server:
         yield server
-    connection.tls_context.cache_clear()
+    tls_context.cache_clear()
 
 
 def test_connections_are_reused(server, ask_many):
@@ -92,8 +96,16 @@ def test_without_a_setting_the_trust_store_of_the_system_decides(
     if sys.platform == "linux":  # elsewhere, the store is no file that a test can stand in for
         paths = ssl.get_default_verify_paths()._replace(cafile=str(tmp_path / "own.pem"))
         monkeypatch.setattr(ssl, "get_default_verify_paths", lambda: paths)
-        connection.tls_context.cache_clear()
+        tls_context.cache_clear()
         assert ask(base_url=tls_server.url).text == "ok"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, the system's store is no file")
+def test_pyqwest_speaks_tls(tls_server, ask, monkeypatch, tmp_path):
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "own.pem"))
+    monkeypatch.setattr(connection, "is_plain", lambda address: True)
+    monkeypatch.delattr(HttpxTransport, "post")
+    assert ask(base_url=tls_server.url).text == "ok"
 
 
 def test_a_certificate_file_that_is_missing_is_named(tls_server, ask, monkeypatch):
@@ -108,13 +120,14 @@ def test_a_long_response_header_is_read(server, ask):
     assert ask().text == "read"
 
 
-def test_a_signed_query_is_sent_as_it_was_written(ask):
-    class Recording(LoopbackServer):
-        def handle(self, incoming):
-            choice = {"message": {"content": incoming.query}, "finish_reason": "stop"}
-            return Raw({"choices": [choice]})
+class EchoesQuery(LoopbackServer):
+    def handle(self, incoming):
+        choice = {"message": {"content": incoming.query}, "finish_reason": "stop"}
+        return Raw({"choices": [choice]})
 
-    with Recording() as server:
+
+def test_a_signed_query_is_sent_as_it_was_written(ask):
+    with EchoesQuery() as server:
         assert ask(base_url=f"{server.origin}/v1?a=%2f%7E+b&c=d/e").text == "a=%2f%7E+b&c=d/e"
 
 
@@ -133,3 +146,37 @@ def test_a_proxy_serves_other_hosts_but_never_loopback(server, ask, monkeypatch)
         monkeypatch.setenv("NO_PROXY", "other.invalid,.model.invalid")
         with pytest.raises(Outage, match="the host name is unknown"):
             ask(**remote)
+
+
+def test_a_query_that_pyqwest_would_spell_otherwise_is_sent_as_it_was_written(ask):
+    with EchoesQuery() as server:
+        assert ask(base_url=f"{server.origin}/v1?name=o'hara").text == "name=o'hara"
+
+
+def test_a_response_header_outside_ascii_is_read(server, ask):
+    choice = {"message": {"content": "read"}, "finish_reason": "stop"}
+    server.reply = Raw({"choices": [choice]}, 200, {"x-region": "Zürich"})
+    assert ask().text == "read"
+
+
+@pytest.mark.parametrize("fault", [Reset(), Torn()])
+def test_a_broken_connection_does_not_quote_the_address(server, ask, fault):
+    server.reply = fault
+    error = ask(base_url=f"{server.url}?customer=acme").error
+    assert error.startswith("the connection broke: ")
+    assert "acme" not in error
+
+
+def test_only_the_chosen_library_carries_a_plain_request(server, ask, transport, monkeypatch):
+    unused = HttpxTransport if transport == "pyqwest" else PyqwestTransport
+    monkeypatch.delattr(unused, "post")
+    assert ask().text == "ok"
+
+
+@pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")
+def test_a_forked_child_can_call_after_its_parent_has(server, ask):
+    assert ask().text == "ok"
+    child = multiprocessing.get_context("fork").Process(target=ask, kwargs={"timeout": 5})
+    child.start()
+    child.join()
+    assert len(server.requests) == 2

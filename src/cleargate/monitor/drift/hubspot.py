@@ -14,7 +14,7 @@ from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.values import label_of
 from cleargate.redaction import redact
-from cleargate.targets.http.connection import tls_context
+from cleargate.targets.http.tls import tls_context
 
 if TYPE_CHECKING:
     import httpx

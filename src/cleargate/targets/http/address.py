@@ -70,6 +70,7 @@ class Address:
             hide(unquote(parts.password or parts.username))
         self._parts = parts._replace(netloc=parts.netloc.rpartition("@")[2], fragment="")
         self.url = self._parts.geturl()
+        self.uses_tls = parts.scheme == "https"
         self.settings = sorted([*self.headers.items(), *parse_qsl(parts.query)])
         for name, value in self.settings:
             if MAY_BE_SECRET.search(name):

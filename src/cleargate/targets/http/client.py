@@ -1,8 +1,6 @@
 """Makes one call: a deadline on each try, retries, and when a failure stops the whole run."""
 
 import asyncio
-import socket
-import ssl
 import time
 from asyncio import sleep
 from collections.abc import Callable, Mapping
@@ -12,9 +10,9 @@ from typing import TYPE_CHECKING, NoReturn, TypeVar
 from cleargate.errors import Outage
 from cleargate.targets.http.address import Address
 from cleargate.targets.http.pace import Pace
-from cleargate.targets.http.response import NoAnswer, Response, Retry, excerpt
+from cleargate.targets.http.response import NoAnswer, NotConnected, Response, Retry
 
-if TYPE_CHECKING:  # httpx is slow to import, and a Python target has no use for it
+if TYPE_CHECKING:  # a Python target has no use for these
     import httpx
 
     from cleargate.targets.http.connection import Connections
@@ -29,7 +27,6 @@ TIMEOUT_TRIES = 2
 MOST_TRIES = 40
 LONGEST_WAIT = 120.0
 OUTAGE_AFTER = 50  # different requests that used up their tries, with no answer in between
-_THROUGH_PROXY = " The request went through a proxy: check HTTPS_PROXY, HTTP_PROXY and NO_PROXY."
 
 
 class _TimedOut(Retry):
@@ -160,25 +157,17 @@ class Client:
         self, connections: "Connections", body: bytes, headers: Mapping[str, str], timeout: float
     ) -> Response:
         """Returns the response to one request. Raises Retry or Outage if there is none."""
-        import httpx
-
         try:
             async with asyncio.timeout(timeout):
                 return await connections.post(body, headers)
         except TimeoutError:
             raise _TimedOut(f"timed out: no whole answer within {timeout:g} s") from None
-        except (httpx.ConnectTimeout, httpx.ConnectError, httpx.ProxyError) as error:
-            timed_out = isinstance(error, httpx.ConnectTimeout)
-            cause, fix = _diagnose(error, timed_out=timed_out)
-            if connections.proxy:
-                fix += _THROUGH_PROXY
-            outage = Outage(f"cannot connect to {self.address}: {cause}.", fix)
-            if self._reached or timed_out:  # a restart or a lost packet should not end a run
+        except NotConnected as failure:
+            outage = Outage(f"cannot connect to {self.address}: {failure.cause}.", failure.fix)
+            # A restart or a lost packet should not end a run.
+            if self._reached or failure.timed_out:
                 raise _Unreachable(outage) from None
             raise outage from None
-        except (httpx.RequestError, OSError) as error:  # httpx lets mid-stream TLS errors through
-            cause = excerpt(str(error)) or "reset by the server"
-            raise Retry(f"the connection broke: {cause}") from None
 
     def _give_up(self, body: bytes, last: Retry, tries: int) -> NoReturn:
         """Raise NoAnswer if only this call has failed, or Outage if the service is down."""
@@ -198,32 +187,3 @@ class Client:
         """Raise the outage. Calls that are still waiting raise it too, and send nothing."""
         self._outage = self._outage or outage
         raise outage from None
-
-
-def _diagnose(error: Exception, *, timed_out: bool) -> tuple[str, str]:
-    """Returns why no connection was made, and the fix."""
-    causes = _causes(error)
-    cause, fix = excerpt(str(error)), "Check the address and the network."
-    if timed_out:
-        cause = "the connection timed out"
-    elif any(isinstance(inner, socket.gaierror) for inner in causes):
-        cause, fix = "the host name is unknown", "Check the address's spelling, and the network."
-    elif any(isinstance(inner, ssl.SSLCertVerificationError) for inner in causes):
-        cause = f"its TLS certificate is not trusted ({cause})"
-        fix = "For a private authority, set SSL_CERT_FILE to its certificate."
-    elif any(isinstance(inner, ssl.SSLError) for inner in causes):
-        cause, fix = f"TLS failed ({cause})", "If the server speaks plain HTTP, write http://."
-    elif any(isinstance(inner, ConnectionRefusedError) for inner in causes):
-        cause, fix = "connection refused", "Start the server, or correct the address and port."
-    return cause or "the connection was closed", fix
-
-
-def _causes(error: BaseException, depth: int = 8) -> list[BaseException]:
-    """Returns the error, and every error that it wraps."""
-    causes = [error]
-    if depth == 0:
-        return causes
-    for inner in (error.__cause__ or error.__context__, *getattr(error, "exceptions", ())):
-        if inner:
-            causes += _causes(inner, depth - 1)
-    return causes

@@ -4,6 +4,7 @@ import json
 import math
 import re
 import time
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import UTC
@@ -27,6 +28,31 @@ class Retry(Exception):
         super().__init__(reason)
         self.throttled = throttled
         self.wait = wait
+
+
+class NotConnected(Exception):
+    """No connection was made, so nothing was sent."""
+
+    def __init__(
+        self,
+        cause: str,
+        fix: str = "Check the address and the network.",
+        *,
+        timed_out: bool = False,
+    ) -> None:
+        super().__init__(cause)
+        self.cause = cause
+        self.fix = fix
+        self.timed_out = timed_out
+
+    @classmethod
+    def in_time(cls) -> "NotConnected":
+        return cls("the connection timed out", timed_out=True)
+
+
+def broken(cause: str) -> Retry:
+    """Returns the retry for a connection that failed after it was made."""
+    return Retry(f"the connection broke: {excerpt(cause) or 'reset by the server'}")
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +99,20 @@ class Response:
         except (ValueError, OverflowError):
             return 0
         return max(moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() - time.time(), 0)
+
+
+def decompressed(status: int, headers: dict[str, str], body: bytes) -> Response:
+    """Returns the response with its body decompressed, or with none if that is over the limit."""
+    # Some gateways compress though they were asked not to.
+    compressed = headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+    if compressed and len(body) <= limits.ANSWER_BYTES:
+        try:
+            body = zlib.decompressobj(32 + zlib.MAX_WBITS).decompress(body, limits.ANSWER_BYTES + 1)
+        except zlib.error as error:
+            raise broken(f"the body cannot be unpacked: {error}") from None
+    if len(body) > limits.ANSWER_BYTES:
+        return Response(status, headers, b"", oversized=True)
+    return Response(status, headers, body)
 
 
 def parse(text: str) -> Any:

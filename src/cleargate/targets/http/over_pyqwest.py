@@ -1,0 +1,81 @@
+"""Sends plain requests over pyqwest, whose own threads do the work on the sockets."""
+
+from collections.abc import Mapping
+
+import pyqwest
+
+from cleargate import limits
+from cleargate.targets.http.address import Address
+from cleargate.targets.http.response import NotConnected, Response, broken, decompressed
+
+_KEEPALIVE_SECONDS = 5  # httpx's own value, so that both treat a server alike
+_BREAKS = (pyqwest.ReadError, pyqwest.WriteError, pyqwest.RemoteProtocolError, RuntimeError)
+
+
+class Unsent(Exception):
+    """pyqwest made no connection, so the server has seen nothing of the request."""
+
+
+class PyqwestTransport:
+    def __init__(self, address: Address, concurrency: int, connect_seconds: float) -> None:
+        self._address = address
+        self._headers = pyqwest.Headers(address.headers.items())
+        self._transport = pyqwest.HTTPTransport(
+            tls_include_system_certs=address.uses_tls,
+            http_version=pyqwest.HTTPVersion.HTTP1,
+            connect_timeout=connect_seconds,
+            pool_idle_timeout=_KEEPALIVE_SECONDS,
+            pool_max_idle_per_host=concurrency,
+            enable_gzip=False,
+            enable_brotli=False,
+            enable_zstd=False,
+            use_system_dns=True,
+            follow_redirects=False,
+            enable_otel=False,
+        )
+
+    @classmethod
+    def to(
+        cls, address: Address, concurrency: int, connect_seconds: float
+    ) -> "PyqwestTransport | None":
+        """Returns None if pyqwest cannot send to the address as it is written.
+
+        A signed query breaks if one character of it is spelled in another way.
+        """
+        try:
+            if pyqwest.Request("POST", address.url).url != address.url:
+                return None
+            return cls(address, concurrency, connect_seconds)
+        except (ValueError, RuntimeError):  # an invalid address, or a system with no certificates
+            return None
+
+    async def post(self, body: bytes, further_headers: Mapping[str, str]) -> Response:
+        """Returns the response, whatever its status. Raises Unsent, NotConnected or Retry."""
+        headers = self._headers
+        if further_headers:
+            merged = {**self._address.headers, **further_headers}
+            headers = pyqwest.Headers(merged.items())
+        request = pyqwest.Request("POST", self._address.url, headers, body)
+        try:
+            return await _read(await self._transport.execute(request))
+        except pyqwest.ConnectTimeout:
+            raise NotConnected.in_time() from None
+        except ConnectionError:
+            raise Unsent from None
+        except _BREAKS as error:
+            # The whole text quotes the address, whose query may hold a key.
+            innermost_cause = str(error).rpartition(": ")[2]
+            raise broken(innermost_cause) from None
+
+    async def aclose(self) -> None:
+        await self._transport.aclose()
+
+
+async def _read(response: pyqwest.Response) -> Response:
+    content = bytearray()
+    async for chunk in response.content:
+        content += chunk
+        if len(content) > limits.ANSWER_BYTES:
+            await response.aclose()
+            break
+    return decompressed(response.status, dict(response.headers.items()), bytes(content))
