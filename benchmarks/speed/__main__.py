@@ -23,7 +23,12 @@ from pathlib import Path
 HERE = Path(__file__).parent
 CLEARGATE = Path(sys.executable).with_name("cleargate")
 PEERS = {
-    "pydantic-evals": ["pydantic-evals==2.82.0", "httpx==0.29.0", "aiohttp==3.14.5"],
+    "pydantic-evals": [
+        "pydantic-evals==2.82.0",
+        "httpx==0.29.0",
+        "aiohttp==3.14.5",
+        "pyqwest==0.16.0",
+    ],
     "inspect": ["inspect-ai==0.3.298", "openai==3.76.1"],
 }
 WORK = [(10, 8, 0.0), (5000, 64, 0.0), (2000, 64, 0.2)]  # cases, at once, seconds each
@@ -133,14 +138,10 @@ def peers(repeat):
             commands = {
                 "cleargate": [CLEARGATE, "run", folder],
                 "bare httpx loop": [sys.executable, HERE / "with_httpx.py", *given],
-                "pydantic-evals, httpx": [evals, HERE / "with_pydantic_evals.py", *given, "httpx"],
-                "pydantic-evals, aiohttp": [
-                    evals,
-                    HERE / "with_pydantic_evals.py",
-                    *given,
-                    "aiohttp",
-                ],
             }
+            for client in ("httpx", "aiohttp", "pyqwest"):
+                command = [evals, HERE / "with_pydantic_evals.py", *given, client]
+                commands[f"pydantic-evals, {client}"] = command
             times = [seconds for seconds, _ in race(commands, repeat, url, cases).values()]
         if not number:
             row("Work", *commands)

@@ -1,7 +1,7 @@
 """pydantic-evals at its fastest: no progress bar, no agent, no tracing and nothing stored.
 
 It leaves the calling to its user. The last argument chooses the client: "httpx", one for each
-worker as in the bare loop, or "aiohttp", which is faster still.
+worker as in the bare loop; "aiohttp", which is faster; or "pyqwest", which cleargate uses.
 """
 
 import asyncio
@@ -60,6 +60,22 @@ async def over_aiohttp():
         yield post
 
 
+@asynccontextmanager
+async def over_pyqwest():
+    import pyqwest
+
+    async def post(body):
+        reply = await session.post(f"{url}/chat/completions", content=body)
+        return reply.json()
+
+    async with pyqwest.HTTPTransport(pool_max_idle_per_host=at_once, enable_otel=False) as pool:
+        session = pyqwest.Client(pool)
+        yield post
+
+
+CLIENTS = {"httpx": over_httpx, "aiohttp": over_aiohttp, "pyqwest": over_pyqwest}
+
+
 async def main():
     async def route(input):
         content = prompt.replace("{{ text }}", input["text"])
@@ -70,7 +86,7 @@ async def main():
         Case(name=c["id"], inputs=c["input"], expected_output=c["expect"]["path"]) for c in cases
     ]
     dataset = Dataset(name="bench", cases=rows, evaluators=[RightPath()])
-    async with {"httpx": over_httpx, "aiohttp": over_aiohttp}[client]() as post:
+    async with CLIENTS[client]() as post:
         report = await dataset.evaluate(route, max_concurrency=at_once, progress=False)
     passed = report.averages().assertions
     print(passed)

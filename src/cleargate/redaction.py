@@ -141,7 +141,8 @@ def _spellings(secrets: tuple[str, ...], as_json: bool) -> set[str]:
     """Returns the forms in which these secrets can stand in a text."""
     spellings = set(secrets)
     if as_json:
-        spellings |= {json.dumps(secret)[1:-1] for secret in secrets}
+        for ascii_only in (True, False):
+            spellings |= {json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for secret in secrets}
     return spellings
 
 

@@ -10,6 +10,7 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any
@@ -72,6 +73,10 @@ class Document:
     text: str = ""
     lines: Sequence[int] = ()
     """For a file with one item on each line or row: the line of each."""
+
+    @cached_property
+    def folder(self) -> Path:
+        return self.path.parent
 
     def where(self, location: Location) -> str:
         """Returns `file:line` of the value at a location, or of the nearest one around it."""

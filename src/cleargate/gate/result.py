@@ -7,6 +7,7 @@ from typing import Annotated
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Cause, Reason
 from cleargate.model.record import IF_SET
+from cleargate.model.value import value_class
 
 
 class Verdict(StrEnum):
@@ -56,7 +57,7 @@ class Status(StrEnum):
         return repr(self.value)
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class CheckResult:
     now: Count
     baseline: Count | None = None
@@ -65,7 +66,7 @@ class CheckResult:
     """If the check fails: how many draws broke each of its rules."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class FixtureResult:
     id: str
     status: Status

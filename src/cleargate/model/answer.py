@@ -7,9 +7,10 @@ from pydantic import ConfigDict, Field
 
 from cleargate.model.record import IF_SET
 from cleargate.model.trace import ModelCall, ToolCall
+from cleargate.model.value import value_class
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Answer:
     """All that one try of a target gave. It is journalled whole, so it can be judged again."""
 
@@ -75,7 +76,7 @@ class Outcome:
 PASSED = Outcome(True)
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Draw:
     fixture: str
     number: int

@@ -13,6 +13,7 @@ from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Application, Identity
 from cleargate.model.record import IF_NOT_NONE, IF_SET, Record
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 
 MOST_FOLLOWED = 30
 """How many earlier runs a baseline names."""
@@ -23,7 +24,7 @@ def exact(number: float) -> Fraction:
     return Fraction(repr(number))
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Count:
     passes: int
     draws: int
@@ -58,7 +59,7 @@ class Count:
         return f"{self.passes} of {self.draws}"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Level:
     """How one case did, by check."""
 
@@ -73,7 +74,7 @@ class Level:
         return bool(self.checks or self.marks)
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class BaselineEntry:
     """One fixture in the baseline."""
 

@@ -1,6 +1,7 @@
 """The base of everything that is stored as JSON, and the ids that name it."""
 
 import json
+import operator
 import secrets
 from datetime import UTC, datetime
 from pathlib import Path
@@ -12,7 +13,7 @@ from cleargate.errors import InputError
 
 FORMAT = 1
 _RESTORE = "Restore the file from git or a backup, or remove it."
-IF_SET = Field(exclude_if=lambda value: not value)
+IF_SET = Field(exclude_if=operator.not_)
 """Marks a field that is written only when it has a value, so older records keep their digests."""
 IF_NOT_NONE = Field(exclude_if=lambda value: value is None)
 """The same for a number, of which 0 is a value."""

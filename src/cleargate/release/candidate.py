@@ -117,7 +117,7 @@ class Candidate:
         newest = next(self.named_runs(), None)
         if not (newest and newest.cannot_ship and newest.baseline):
             return None
-        if newest.baseline.digest != self._baseline_digest:
+        if newest.baseline.digest != self.plan.selection.baseline_digest:
             return None
         if self.plan.current.changes(newest.fingerprints):
             return None
@@ -139,13 +139,10 @@ class Candidate:
             return "it is INCOMPLETE"
         if run.baseline is None:
             return "it was made with no baseline"
-        if run.baseline.digest == self._baseline_digest or self._was_baselined_after(run):
+        is_todays = run.baseline.digest == self.plan.selection.baseline_digest
+        if is_todays or self._was_baselined_after(run):
             return None
         return "the baseline changed since"
-
-    @cached_property
-    def _baseline_digest(self) -> str:
-        return self.plan.baseline.digest() if self.plan.baseline else ""
 
     def _was_baselined_after(self, run: RunOutline) -> bool:
         """Whether the candidate got its own baseline after a run against the live version. It may

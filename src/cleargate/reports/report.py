@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 
 from cleargate.model.note import Note, NoteKind, Step
 from cleargate.model.text import Figure, Tone
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 from cleargate.reports.plot import Plot
 
@@ -126,7 +127,7 @@ class Side:
     attempts: Sequence[Attempt]
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Case:
     id: str
     status: str

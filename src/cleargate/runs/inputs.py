@@ -77,7 +77,7 @@ def _unused(setup: TargetSetup, fixtures: Sequence[Fixture]) -> list[str]:
             if name in setup.variables or name in unused:
                 continue
             # A lone prompt sends files without naming them.
-            if not (len(setup.prompts) == 1 and any(attachments_in(keyed[name]))):
+            if not (len(setup.prompts) == 1 and attachments_in(keyed[name])):
                 unused[name] = None
     return list(unused)
 

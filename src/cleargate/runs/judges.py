@@ -95,7 +95,7 @@ def _require_references(fixture: Fixture) -> None:
 def _require_sight(suite: Suite, fixture: Fixture) -> None:
     for check, judge in paid_checks([fixture]):
         is_blind = isinstance(judge, Judge) and judge.spec.images and judge.spec.is_local
-        if is_blind and _decides(suite, check) and any(attachments_in(fixture.inputs)):
+        if is_blind and _decides(suite, check) and attachments_in(fixture.inputs):
             with fixture.blamed():
                 cause = f"its input has a file, which the local judge {check.name} cannot see."
                 raise InputError(cause, "Use a hosted judge; or give it images: false.")

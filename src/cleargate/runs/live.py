@@ -19,6 +19,7 @@ from cleargate.targets.event_loop import Loop
 from cleargate.targets.protocol import Target
 
 _IN_FLIGHT_SECONDS = 3  # after a fault that cannot recover, for answers that are already paid for
+_UNANSWERED = Answer(error="no answer before the run stopped")
 
 
 class Respondent(Protocol):
@@ -168,7 +169,7 @@ class LiveSource:
         assert self._candidate
         if self._needs_control and answers.control_stop:
             raise answers.control_stop
-        answers.by_key[key] = Answer(error="no answer before the run stopped")
+        answers.by_key[key] = _UNANSWERED
         try:
             answer = await self._candidate.answer(key)
         except Outage as outage:

@@ -62,6 +62,11 @@ class Selection:
     """With `--base-ref`. Its baseline is then the one above, unless it has none."""
     started_at: datetime = field(default_factory=lambda: datetime.now(UTC))
 
+    @cached_property
+    def baseline_digest(self) -> str:
+        """Blank if there is no baseline."""
+        return self.baseline.digest() if self.baseline else ""
+
 
 @dataclass(frozen=True, repr=False)
 class Plan:

@@ -9,6 +9,7 @@ from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cache
+from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
 from arro3.core import Array, DataType, Field, RecordBatch, RecordBatchReader, Schema
@@ -55,6 +56,10 @@ _OF_ANSWER = {
     "system_fingerprint": "string",
 }
 AS_JSON = ("input", "checks", "values", "details", "sealed")
+_cells_of_draw = attrgetter(*_OF_DRAW)
+_cells_of_answer = attrgetter(*_OF_ANSWER)
+_IN_COLUMNS = set(_OF_ANSWER)
+_MAY_BE_LONG = ("input", "text", "checks", "details")
 _BATCH_BYTES = 4 * limits.MB
 
 
@@ -112,37 +117,56 @@ def _record_batch(rows: list[dict[str, Any]], schema: Schema) -> RecordBatch:
 def _batches(
     fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
 ) -> Iterator[list[dict[str, Any]]]:
-    """Yields the rows, a few MB at a time. Only a fixture's first row has its input."""
+    """Yields the redacted rows, a few MB at a time. Only a fixture's first row has its input."""
     rows: list[dict[str, Any]] = []
+    answers: list[Answer] = []
     size = 0
     for id, draws in drawn.items():
-        input = {"input": redact_json(to_json(inputs_of(fixtures[id])).decode())}
+        input: str | None = redact_json(to_json(inputs_of(fixtures[id])).decode())
         for draw in draws:
-            rows.append(_row(draw) | input)
-            input = {}
-            size += sum(len(cell) for cell in rows[-1].values() if isinstance(cell, str))
+            row = _row(draw, input)
+            input = None
+            rows.append(row)
+            answers.append(draw.answer)
+            size += sum(len(row[name] or "") for name in _MAY_BE_LONG)
             if size > _BATCH_BYTES:
-                yield rows
-                rows, size = [], 0
+                yield _redacted(rows, answers)
+                rows, answers, size = [], [], 0
     if rows:
-        yield rows
+        yield _redacted(rows, answers)
 
 
-def _row(draw: Draw) -> dict[str, Any]:
-    """Returns the redacted row. If that hid anything, `sealed` has the answer to judge again."""
+def _row(draw: Draw, input: str | None) -> dict[str, Any]:
     answer = draw.answer
-    row = {name: getattr(draw, name) for name in _OF_DRAW}
-    row |= {name: getattr(answer, name) for name in _OF_ANSWER}
-    details = _answer().dump_json(answer, exclude=set(_OF_ANSWER), exclude_defaults=True)
-    checks = _outcomes().dump_json(draw.outcomes, exclude_defaults=True)
-    row |= {"checks": checks.decode(), "details": details.decode()}
+    row = dict(zip(_OF_DRAW, _cells_of_draw(draw), strict=True))
+    row.update(zip(_OF_ANSWER, _cells_of_answer(answer), strict=True))
+    details = _answer().dump_json(answer, exclude=_IN_COLUMNS, exclude_defaults=True)
+    row["details"] = details.decode()
+    row["checks"] = _outcomes().dump_json(draw.outcomes, exclude_defaults=True).decode()
     row["values"] = to_json(draw.values).decode()
-    line = to_json(row).decode()
-    if redact_json(line) == line and MARK not in line:
-        return row
-    row |= {name: redact_json(row[name]) for name in ("checks", "details")}
-    row["sealed"] = seal_json(_answer().dump_json(answer).decode())
-    return dict(from_json(redact_json(to_json(row).decode(), keep=("fixture", *AS_JSON))))
+    row["input"] = input
+    return row
+
+
+def _redacted(rows: list[dict[str, Any]], answers: list[Answer]) -> list[dict[str, Any]]:
+    if not _hides_anything(rows):
+        return rows
+    return list(map(_redacted_row, rows, answers))
+
+
+def _hides_anything(value: Any) -> bool:
+    text = to_json(value).decode()
+    return MARK in text or redact_json(text) != text
+
+
+def _redacted_row(row: dict[str, Any], answer: Answer) -> dict[str, Any]:
+    """If a part of the draw is hidden, `sealed` gets the answer to judge again."""
+    input = row.pop("input")
+    if _hides_anything(row):
+        row |= {name: redact_json(row[name]) for name in ("checks", "details")}
+        row["sealed"] = seal_json(_answer().dump_json(answer).decode())
+        row = from_json(redact_json(to_json(row).decode(), keep=("fixture", *AS_JSON)))
+    return row | {"input": input}
 
 
 def inputs_of(fixture: Fixture) -> Any:

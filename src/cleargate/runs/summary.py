@@ -331,7 +331,7 @@ def _compared_with(plan: Plan) -> ComparedWith | None:
         baseline.run_id,
         baseline.recorded_at,
         baseline.fingerprints,
-        digest=baseline.digest(),
+        digest=plan.selection.baseline_digest,
         added_runs=baseline.added_runs,
         edited_files=edited_files(plan),
         prompt_text=_text_of_baseline(plan, baseline),

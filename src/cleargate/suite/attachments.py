@@ -1,7 +1,7 @@
 """Images and PDFs in a fixture's input."""
 
 import hashlib
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterable
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -122,21 +122,27 @@ def _read(path: Path) -> bytes:
     return data
 
 
-def attachments_in(value: Any) -> Iterator[Attachment]:
+def attachments_in(value: Any) -> list[Attachment]:
     if isinstance(value, Attachment):
-        yield value
-    elif isinstance(value, dict | list | tuple):
-        members = value.values() if isinstance(value, dict) else value
-        for member in members:
-            if not isinstance(member, str):
-                yield from attachments_in(member)
+        return [value]
+    if isinstance(value, dict):
+        members: Iterable[Any] = value.values()
+    elif isinstance(value, (list, tuple)):
+        members = value
+    else:
+        return []
+    attachments = []
+    for member in members:
+        if not isinstance(member, str):
+            attachments += attachments_in(member)
+    return attachments
 
 
 def with_attachments_as(value: Any, form: Callable[[Attachment], Any]) -> Any:
     """Returns the value with each attachment replaced; the very same object if it has none."""
     if isinstance(value, Attachment):
         return form(value)
-    if next(attachments_in(value), None) is None:
+    if not attachments_in(value):
         return value
     if isinstance(value, dict):
         return {name: with_attachments_as(inner, form) for name, inner in value.items()}

@@ -33,21 +33,23 @@ def today(environment: Environment) -> date:
 
 def dated(value: Any, today: date) -> Any:
     """Returns the value with its relative dates worked out; the very same object if it has none."""
-    if isinstance(value, str):
-        if _WHOLE.fullmatch(value):
-            return _moved(today, value).isoformat()
-        if "<today" not in value or not _INSIDE.search(value):
-            return value
-        return _INSIDE.sub(lambda match: _spelled(match, today), value)
+    if not _has_date(value):
+        return value
     if isinstance(value, dict):
-        fields = {key: dated(inner, today) for key, inner in value.items()}
-        is_same = all(fields[key] is inner for key, inner in value.items())
-        return value if is_same else fields
+        return {key: dated(inner, today) for key, inner in value.items()}
     if isinstance(value, list | tuple):
-        items = [dated(inner, today) for inner in value]
-        is_same = all(new is old for new, old in zip(items, value, strict=True))
-        return value if is_same else items
-    return value
+        return [dated(inner, today) for inner in value]
+    if _WHOLE.fullmatch(value):
+        return _moved(today, value).isoformat()
+    return _INSIDE.sub(lambda match: _spelled(match, today), value)
+
+
+def _has_date(value: Any) -> bool:
+    if isinstance(value, str):
+        return bool(_WHOLE.fullmatch(value) or _INSIDE.search(value))
+    if isinstance(value, dict):
+        return any(map(_has_date, value.values()))
+    return isinstance(value, list | tuple) and any(map(_has_date, value))
 
 
 def _spelled(match: re.Match[str], today: date) -> str:

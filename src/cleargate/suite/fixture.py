@@ -8,6 +8,7 @@ from typing import Any
 
 from cleargate.errors import InputError, located, suggest
 from cleargate.files.dotted import WHOLE, field_of
+from cleargate.model.value import value_class
 from cleargate.suite.checks.check import Check
 from cleargate.suite.checks.matchers import members_in
 
@@ -72,7 +73,7 @@ def label_text(value: Any) -> str | None:
     return value.strip() if isinstance(value, str) else None
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Fixture:
     """A promise that must hold; or, if it has a `dataset`, one row of that."""
 

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from datetime import date
 from difflib import get_close_matches
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -214,6 +214,19 @@ class FixtureSpec(TurnSpec):
         return self
 
 
+@dataclass(frozen=True)
+class _Judging:
+    """All that a fixture's answers are held to."""
+
+    checks: tuple[Check, ...]
+    expect: Expected
+    words: str
+    rules: list[dict[str, Any]]
+    """By turn, what it expects, for the fingerprint."""
+    questions: list[dict[str, Any]]
+    """By turn, its own checks, for the fingerprint."""
+
+
 _MAY_HOLD_DATES = ("input", "turns", "expect", "checks", REFERENCE)
 
 
@@ -226,6 +239,8 @@ class FixtureBuilder:
     today: date = field(default_factory=local_date)
     _expected: dict[str, Expected] = field(default_factory=dict)
     """By the text of `expect`. A large suite repeats a few, and each is worked out once."""
+    _judgings: dict[tuple[object, ...], _Judging] = field(default_factory=dict)
+    """Those of fixtures with no turns or checks of their own, which a large suite repeats too."""
 
     def build(self, written: Iterable[RawFixture]) -> list[Fixture]:
         fixtures: dict[str, Fixture] = {}
@@ -259,7 +274,7 @@ class FixtureBuilder:
         values = of_row or {}
         if spec.reference is not None:
             values = {REFERENCE: plain(as_written(spec.reference))}
-        fixture = self._fixture(spec, self._expected[text], raw, values)
+        fixture = self._fixture(spec, text, raw, values)
         if now is asked:
             return fixture
         # By the dates as written, so that tomorrow it is the same fixture.
@@ -296,38 +311,24 @@ class FixtureBuilder:
         return {name for check in checks for name in check.needs}
 
     def _fixture(
-        self, spec: FixtureSpec, expect: Expected, raw: RawFixture, values: Mapping[str, Any]
+        self, spec: FixtureSpec, expect_text: str, raw: RawFixture, values: Mapping[str, Any]
     ) -> Fixture:
         inputs = [self._typed(turn.input) for turn in spec.turns or [spec]]
-        checks, rules = [*expect.checks, *self._own_checks(spec, -1)], [expect.rules]
-        for number, turn in enumerate(spec.turns):
-            of_turn = expected(turn.expect, self.output, self.suite.routing, number)
-            checks += [*of_turn.checks, *self._own_checks(turn, number)]
-            rules.append(of_turn.rules)
-        for tags, shared in self.shared:
-            if not tags or tags.intersection(spec.tags):
-                checks += shared
-        rejected, bounds = self._rejection(inputs), expect.confidence
-        home = raw.home or raw.document.path.parent
+        rejected = self._rejection(inputs)
+        judging = self._judging(spec, expect_text, is_answered=not rejected)
+        home = raw.home or raw.document.folder
         inputs = [attach(input, home, self.suite.attachments) for input in inputs]
         contents = with_attachments_as(inputs, lambda file: {KEY: file.sha256})
-        checks = for_turns(checks, len(inputs), answered=not rejected)
-        self._require_judgeable(spec, checks, bounds)
-        _require_values(checks, inputs, values)
-        if values:
-            rules.append(dict(values))
-        questions = [
-            {name: check.question(self.folder, whole=True) for name, check in turn.checks.items()}
-            for turn in (spec, *spec.turns)
-        ]
-        gating = (check.name for check in checks if check.gating)
+        _require_values(judging.checks, inputs, values)
+        rules = [*judging.rules, dict(values)] if values else judging.rules
+        bounds = judging.expect.confidence
         return Fixture(
             id=spec.id,
             input=inputs[0],
             follow_ups=tuple(inputs[1:]),
-            checks=tuple(checks),
-            expected=expect.words or "; ".join(dict.fromkeys(gating)),
-            paths=expect.paths,
+            checks=judging.checks,
+            expected=judging.words,
+            paths=judging.expect.paths,
             min_confidence=bounds.min if bounds else None,
             max_confidence=bounds.max if bounds else None,
             pin=spec.pin,
@@ -338,12 +339,41 @@ class FixtureBuilder:
             models=spec.models,
             rejected=rejected,
             dated=bool(self._dated_checks),
-            fingerprint=fingerprint([contents, [rules, questions], spec.pin]),
+            fingerprint=fingerprint([contents, [rules, judging.questions], spec.pin]),
             input_hash=fingerprint(contents)[:10],
             values=values,
-            choices=expect.choices,
-            where=RawFixture({}, raw.document, raw.at).where,
+            choices=judging.expect.choices,
+            where=partial(raw.document.where, raw.at),
         )
+
+    def _judging(self, spec: FixtureSpec, expect_text: str, *, is_answered: bool) -> _Judging:
+        expect = self._expected[expect_text]
+        if spec.turns or spec.checks:
+            return self._new_judging(spec, expect, is_answered)
+        shape = (expect_text, spec.tags, spec.pin, is_answered)
+        if shape not in self._judgings:
+            self._judgings[shape] = self._new_judging(spec, expect, is_answered)
+        return self._judgings[shape]
+
+    def _new_judging(self, spec: FixtureSpec, expect: Expected, is_answered: bool) -> _Judging:
+        checks = [*expect.checks, *self._own_checks(spec, -1)]
+        rules = [expect.rules]
+        for number, turn in enumerate(spec.turns):
+            of_turn = expected(turn.expect, self.output, self.suite.routing, number)
+            checks += [*of_turn.checks, *self._own_checks(turn, number)]
+            rules.append(of_turn.rules)
+        for tags, shared in self.shared:
+            if not tags or tags.intersection(spec.tags):
+                checks += shared
+        checks = for_turns(checks, len(spec.turns) or 1, answered=is_answered)
+        self._require_judgeable(spec, checks, expect.confidence)
+        questions = [
+            {name: check.question(self.folder, whole=True) for name, check in turn.checks.items()}
+            for turn in (spec, *spec.turns)
+        ]
+        gating = (check.name for check in checks if check.gating)
+        words = expect.words or "; ".join(dict.fromkeys(gating))
+        return _Judging(tuple(checks), expect, words, rules, questions)
 
     def _typed(self, input: Any) -> Any:
         """Returns plain values, but `1.10` stays as written where the contract wants text."""
@@ -408,7 +438,7 @@ class FixtureBuilder:
             raise InputError("it has nothing to check, so it could never fail.", fix)
 
 
-def _require_values(checks: list[Check], inputs: list[Any], values: Mapping[str, Any]) -> None:
+def _require_values(checks: Iterable[Check], inputs: list[Any], values: Mapping[str, Any]) -> None:
     for check in checks:
         is_last = check.turn in (-1, len(inputs) - 1)
         given = values if is_last else {}

@@ -263,7 +263,7 @@ class Suite:
         inputs = [input for fixture in fixtures for input in fixture.inputs]
         keys = {key for input in inputs if isinstance(input, dict) for key in input}
         for key in self.spec.attachments:
-            if key not in keys and not (key == "input" and any(attachments_in(inputs))):
+            if key not in keys and not (key == "input" and attachments_in(inputs)):
                 with self.at("attachments"):
                     raise InputError(f"no input has the key {key!r}.", suggest(key, keys))
 

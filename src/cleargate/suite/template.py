@@ -138,7 +138,9 @@ def _jinja(source: str, included: tuple[tuple[str, str], ...]) -> Template:
     texts = dict(included)
     environment = JINJA.overlay(loader=DictLoader(texts)) if texts else JINJA
     names = frozenset().union(*map(names_in, (source, *texts.values())))
-    return Template(names, environment.from_string(source).generate)
+    template = environment.from_string(source)
+    template.globals = dict(template.globals)  # each rendering copies them, slowly from a ChainMap
+    return Template(names, template.generate)
 
 
 def names_in(source: str) -> set[str]:

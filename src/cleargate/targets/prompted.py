@@ -3,6 +3,7 @@
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -11,6 +12,7 @@ from cleargate.application.code import load_code
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
 from cleargate.model.parts import TextPart
+from cleargate.model.value import value_class
 from cleargate.suite.attachments import Attachment, attachments_in, with_attachments_as
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
@@ -23,7 +25,7 @@ from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Rendered:
     messages: list[Message]
     timeout: float | None
@@ -34,13 +36,16 @@ class Rendered:
         return transcript([*self.messages, *chain.from_iterable(self.follow_ups)])
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass
 class DrawContext:
     """What all the calls of one draw share."""
 
     number: int
     timeout: float | None
-    conversation: str
+
+    @cached_property
+    def conversation(self) -> str:
+        return conversation_id()
 
 
 class PromptedModel:
@@ -65,7 +70,7 @@ class PromptedModel:
 
     async def answer(self, request: Rendered, number: int) -> Answer:
         messages: list[Message] = list(request.messages)
-        draw = DrawContext(number, request.timeout, conversation_id())
+        draw = DrawContext(number, request.timeout)
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
             if earlier and earlier[-1].ends_in_call:
@@ -129,7 +134,7 @@ def with_files_read(messages: list[Message]) -> list[Message]:
 
 
 def require_model_sees_files(suite: Suite, fixture: Fixture) -> None:
-    if str(suite.spec.target.model).startswith("local/") and any(attachments_in(fixture.inputs)):
+    if str(suite.spec.target.model).startswith("local/") and attachments_in(fixture.inputs):
         cause = "its input has a file, but a local model reads only text."
         raise InputError(cause, "Use a hosted model, or skip the fixture with `models`.")
 

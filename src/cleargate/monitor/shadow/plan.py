@@ -119,7 +119,7 @@ def plan_shadow(
         with suite.at("drift"):
             cause = "drift.inputs is not set, so the logged inputs cannot be found."
             raise InputError(cause, "Map each input to its column: inputs: {message: ticket_text}")
-    if any(attachments_in([fixture.input for fixture in suite.cases_if_any])):
+    if attachments_in([fixture.input for fixture in suite.cases_if_any]):
         cause = "this suite's inputs hold files, and a log has only their names."
         raise InputError(cause, "Save those inputs as a dataset, and gate it by `cleargate run`.")
     selection, checks = load_fixtures(suite, replace(options, kind="shadow")), _checks(suite)

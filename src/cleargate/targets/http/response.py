@@ -6,12 +6,12 @@ import re
 import time
 import zlib
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from typing import Any, NoReturn
 
 from cleargate import limits
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -55,7 +55,7 @@ def broken(cause: str) -> Retry:
     return Retry(f"the connection broke: {excerpt(cause) or 'reset by the server'}")
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Response:
     status: int
     headers: Mapping[str, str]

@@ -2,13 +2,14 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.parts import Part
 from cleargate.model.trace import Tokens
+from cleargate.model.value import value_class
 from cleargate.suite.model_spec import Price
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
 from cleargate.traces.values import text_or_none
@@ -25,7 +26,7 @@ FILTERED = "the provider's content filter stopped the answer"
 REFUSED = "the model refused"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Completion:
     """A provider's response, in words that suit them all."""
 

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 
 from cleargate.model.answer import Answer
 from cleargate.model.parts import ImagePart, Part, TextPart
+from cleargate.model.value import value_class
 
 Message = dict[str, Any]
 
@@ -51,7 +52,7 @@ class ToolResult:
         return [TextPart(self.text), *self.images] if self.images else self.text
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Chat:
     messages: Sequence[Message]
     """`{role, content}`, whose content is text or a list of `Part`s; or a provider's own, from
@@ -63,7 +64,7 @@ class Chat:
     """In place of the suite's."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Reply:
     answer: Answer
     message: Message | None = None
