@@ -50,6 +50,8 @@ def as_written(value: object) -> object:
 
 def plain(value: Any) -> Any:
     """Returns the value in plain JSON types."""
+    if isinstance(value, str):
+        return value
     if isinstance(value, dict):
         return {key: plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):

@@ -31,6 +31,7 @@ from cleargate.files.json_values import json_values
 from cleargate.files.packed import Unpacked, each_file
 from cleargate.files.table import TableFile, table_in
 from cleargate.files.text import read_blocks, require_size
+from cleargate.model.value import value_class
 
 ReadNumber = Callable[[str], float | None]
 
@@ -40,7 +41,7 @@ _LONGEST_LITERAL = 1_000_000
 _NUMPY_ARRAY = re.compile(rf"array\((\[(?:{_QUOTED}|[^\]'\"])*\])(?:,\s*dtype=[^)]+)?\)")
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class FileRow:
     """One row, as a mapping of columns to values."""
 

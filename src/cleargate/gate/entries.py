@@ -33,6 +33,8 @@ def median_confidence(draws: Sequence[Draw]) -> float | None:
     stated = [draw.confidence for draw in draws if draw.confidence is not None]
     if not stated:
         return None
+    if len(set(stated)) == 1:
+        return stated[0]
     if len(stated) % 2:
         return median(stated)
     return float(median(map(exact, stated)))  # the mean of the middle two, with no rounding error
@@ -41,6 +43,8 @@ def median_confidence(draws: Sequence[Draw]) -> float | None:
 def commonest(texts: Iterable[str | None]) -> str | None:
     """Returns the commonest text. Ties go by the alphabet, so the draws' order changes nothing."""
     known = [text for text in texts if text is not None]
+    if len(known) == 1:
+        return known[0]
     return max(sorted(set(known)), key=known.count, default=None)
 
 

@@ -116,8 +116,9 @@ def _shares(cases: Iterable[Mapping[str, int]]) -> dict[str, float]:
     totals: dict[str, float] = defaultdict(float)
     answered = [paths for paths in cases if paths]
     for paths in answered:
+        draws = sum(paths.values())
         for path, count in paths.items():
-            totals[path] += count / sum(paths.values())
+            totals[path] += count / draws
     return {path: total / len(answered) for path, total in totals.items()}
 
 

@@ -161,10 +161,13 @@ def confidence_shift(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> Shi
     if now is None:
         return Shift()
     before = entry.reference_confidence if entry else None
+    shifts = list(_median_shifts(fixture, before, now))
+    if not shifts:
+        return Shift()
     stated = [draw.confidence for draw in draws if draw.confidence is not None]
     steady = len(set(stated)) == 1 and not gate.confidence_varies
     alpha = gate.spec.false_block_rate * _APPROVAL_SHARE / len(gate.fixtures)
-    for seen in _median_shifts(fixture, before, now):
+    for seen in shifts:
         shift = Shift(seen.remark, seen.is_new)
         if steady or not (entry and before is not None and gate.tested[fixture.id]):
             return shift
@@ -220,7 +223,9 @@ def _status_of(fall: Fall) -> Status:
 
 def gravest(falls: Sequence[Fall]) -> list[Fall]:
     """Returns those of one case's falls that give it its status. The others follow from them."""
-    status = min(map(_status_of, falls), key=_RANKS.__getitem__, default=None)
+    if not falls:
+        return []
+    status = min(map(_status_of, falls), key=_RANKS.__getitem__)
     return [fall for fall in falls if _status_of(fall) is status]
 
 

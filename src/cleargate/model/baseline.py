@@ -36,8 +36,12 @@ class Count:
     @classmethod
     def of(cls, outcomes: Iterable[bool | None]) -> "Count":
         """Counts the outcomes, without the errors."""
-        known = [outcome for outcome in outcomes if outcome is not None]
-        return cls(sum(known), len(known))
+        passes = draws = 0
+        for outcome in outcomes:
+            if outcome is not None:
+                passes += outcome
+                draws += 1
+        return cls(passes, draws)
 
     @property
     def passing(self) -> bool:

@@ -83,7 +83,7 @@ class Diff:
     first_line: int = 1
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Passage:
     """A text that may be long. As a part of a section, it is shown only in HTML."""
 
@@ -100,7 +100,7 @@ class EmbeddedFile:
     is_pdf: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Attempt:
     """One answer, which several tries may have given."""
 
@@ -119,7 +119,7 @@ class Attempt:
         return "\n".join(": ".join(filter(None, (part.heading, part.text))) for part in shown)
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Side:
     """The answers of one version to one case, the most telling first."""
 

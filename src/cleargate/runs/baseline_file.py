@@ -189,8 +189,7 @@ def lost_checks(baseline: Baseline | None, fixtures: Sequence[Fixture]) -> dict[
     entries = entries_by_content(baseline, fixtures)
     for fixture in fixtures:
         if entry := entries.get(fixture.id):
-            kept = {*fixture.gating, *(check.name for check in fixture.checks)}
-            for name in sorted(entry.checks.keys() - kept):
+            for name in sorted(entry.checks.keys() - fixture.check_names):
                 lost.setdefault(name, []).append(fixture.id)
     return lost
 

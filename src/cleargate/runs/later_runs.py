@@ -38,7 +38,7 @@ def with_later_runs(gate: Gate, store: Store, baseline: Baseline, now: Identity)
     """Returns the gate with the later counts, and with the entries that they have overtaken."""
     names = _names(store, baseline)
     raised = {}
-    if _can_rise(baseline) and len(names) > 1:
+    if len(names) > 1 and _can_rise(baseline):
         raised = raised_by_later_runs(gate, list(_levels(gate, store, names[-_RUNS:], now)))
     later: dict[str, dict[str, Count]] = {}
     is_independent = baseline.fingerprints.params.get("seed") is None
@@ -114,8 +114,10 @@ def _can_rise(baseline: Baseline) -> bool:
 
 def _names(store: Store, baseline: Baseline) -> list[str]:
     """Returns the names of the evidence on this baseline, if evidence can add anything to it."""
-    can_gain = _is_shallow(baseline) or _can_rise(baseline)
-    return _kept_on(store, baseline.run_id) if can_gain else []
+    names = _kept_on(store, baseline.run_id)
+    if names and (_is_shallow(baseline) or _can_rise(baseline)):
+        return names
+    return []
 
 
 def _kept_on(store: Store, baseline_run_id: str) -> list[str]:

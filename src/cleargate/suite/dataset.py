@@ -6,7 +6,6 @@ import shutil
 import tempfile
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -24,7 +23,7 @@ from cleargate.suite.checks.differences import show
 from cleargate.suite.checks.matchers import Matcher, last_match
 from cleargate.suite.dataset_cells import before_reply, chat_in, embedded_file, items_in
 from cleargate.suite.fixture import Dataset, Fixture, label_of_set, label_text
-from cleargate.suite.fixture_builder import FixtureBuilder, expected
+from cleargate.suite.fixture_builder import FixtureBuilder, RowFacts, expected
 from cleargate.suite.fixture_files import RawFixture, typed_cell
 from cleargate.suite.spec import Column, DatasetSpec, ExpectedColumn
 
@@ -42,10 +41,6 @@ class _DatasetRow(NamedTuple):
     """In the file's spelling. There is one, unless the dataset's label is a set or it has none."""
     rank: str
     """A hash of its input. A sample takes the lowest, so the file's order changes nothing."""
-
-    @property
-    def content(self) -> tuple[str, ...]:
-        return self.rank, fingerprint(plain(self.expect)), fingerprint(plain(self.values))
 
 
 def read_datasets(
@@ -83,6 +78,8 @@ class _DatasetReader:
         """The images that the file itself holds, by the names that inputs give them."""
         self._spellings: dict[str, list[str]] = {}
         """For each label as written, all the spellings of its class, with the usual one first."""
+        self._hashes: dict[str, tuple[str, str]] = {}
+        """By their text, the hashes of what rows expect and hold. Most rows repeat a few."""
 
     def rows(self, taken: set[str]) -> list[Fixture]:
         spec = self._spec
@@ -93,7 +90,7 @@ class _DatasetReader:
             raise InputError(cause, "Name the columns that hold them.")
         self._find_spellings(filled)
         # One input that is repeated would count as many rows, and so as more evidence than it is.
-        by_content = {row.content: row for row in map(self._respelled, reversed(filled))}
+        by_content = {self._content(row): row for row in map(self._respelled, reversed(filled))}
         distinct = [by_content[content] for content in sorted(by_content)]
         notes = _notes(len(every) - len(filled), len(filled) - len(distinct), distinct)
         dataset = Dataset(
@@ -108,6 +105,13 @@ class _DatasetReader:
         ids = self._published_ids(distinct, taken)
         built = (self._fixture(row, dataset, ids.get(row.place)) for row in chosen)
         return list({fixture.fingerprint: fixture for fixture in built}.values())
+
+    def _content(self, row: _DatasetRow) -> tuple[str, str, str]:
+        """Returns the hashes of its input, of what it expects, and of its other values."""
+        text = repr((row.expect, row.values))
+        if text not in self._hashes:
+            self._hashes[text] = fingerprint(plain(row.expect)), fingerprint(plain(row.values))
+        return (row.rank, *self._hashes[text])
 
     def _as_list(self, label: Any) -> list[Any]:
         """Returns the labels in the value that a row expects in the label's field."""
@@ -294,15 +298,11 @@ class _DatasetReader:
             "tags": [dataset.name, *self._spec.tags],
         }
         raw = RawFixture(written, record.document, record.at, self._with_files_written(row.input))
-        with located(raw.where):
-            fixture = self._builder.row(raw, plain(row.values))
         label = None
         if self._label is not None:
             label = label_of_set(row.labels) if dataset.is_multi_label else row.labels[0]
-        # Apart from any fixture's, since a row's entry in the baseline has few draws.
-        content = fingerprint(["row", fixture.fingerprint])
-        id = id or f"{dataset.name}-{content[:10]}"
-        return replace(fixture, id=id, fingerprint=content, dataset=dataset, label=label)
+        with located(raw.where):
+            return self._builder.row(raw, RowFacts(dataset, id, label, plain(row.values)))
 
     def _with_files_written(self, input: Any) -> Path | None:
         """Returns the folder that has the input's embedded images, if it has any."""

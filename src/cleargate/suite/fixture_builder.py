@@ -11,7 +11,7 @@ from datetime import date
 from difflib import get_close_matches
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, NamedTuple, Self
 
 from pydantic import BeforeValidator, Field, model_validator
 
@@ -28,7 +28,7 @@ from cleargate.suite.checks.differences import is_number, same, show
 from cleargate.suite.checks.matchers import Matcher, fields_test
 from cleargate.suite.contract import Contract
 from cleargate.suite.dates import dated, local_date
-from cleargate.suite.fixture import PIN, Fixture, check_name
+from cleargate.suite.fixture import PIN, Dataset, Fixture, check_name
 from cleargate.suite.fixture_files import RawFixture
 from cleargate.suite.model_spec import Positive
 from cleargate.suite.section import Settings, Texts
@@ -214,6 +214,16 @@ class FixtureSpec(TurnSpec):
         return self
 
 
+class RowFacts(NamedTuple):
+    """What a dataset's row has beside what is written as for a fixture."""
+
+    dataset: Dataset
+    id: str | None
+    """None if its file gives it none."""
+    label: str | None
+    values: Mapping[str, Any]
+
+
 @dataclass(frozen=True)
 class _Judging:
     """All that a fixture's answers are held to."""
@@ -255,15 +265,13 @@ class FixtureBuilder:
             fixtures[fixture.id] = fixture
         return list(fixtures.values())
 
-    def row(self, raw: RawFixture, values: Mapping[str, Any]) -> Fixture:
+    def row(self, raw: RawFixture, facts: RowFacts) -> Fixture:
         """Returns a dataset's row, in which a text such as `+6 weeks` is no relative date."""
-        return self._read(raw, "this row", values)
+        return self._read(raw, "this row", facts)
 
-    def _read(
-        self, raw: RawFixture, subject: str, of_row: Mapping[str, Any] | None = None
-    ) -> Fixture:
+    def _read(self, raw: RawFixture, subject: str, row: RowFacts | None = None) -> Fixture:
         asked = {name: raw.value[name] for name in _MAY_HOLD_DATES if name in raw.value}
-        now = self._dated(asked) if of_row is None else asked
+        now = self._dated(asked) if row is None else asked
         value = raw.value | now
         text = repr(value["expect"]) if "expect" in value else ""
         if text and text in self._expected:
@@ -271,10 +279,7 @@ class FixtureBuilder:
         spec = FixtureSpec.read(value, raw.document, raw.at, subject)
         if text not in self._expected:
             self._expected[text] = expected(spec.expect, self.output, self.suite.routing)
-        values = of_row or {}
-        if spec.reference is not None:
-            values = {REFERENCE: plain(as_written(spec.reference))}
-        fixture = self._fixture(spec, text, raw, values)
+        fixture = self._fixture(spec, text, raw, row)
         if now is asked:
             return fixture
         # By the dates as written, so that tomorrow it is the same fixture.
@@ -311,8 +316,11 @@ class FixtureBuilder:
         return {name for check in checks for name in check.needs}
 
     def _fixture(
-        self, spec: FixtureSpec, expect_text: str, raw: RawFixture, values: Mapping[str, Any]
+        self, spec: FixtureSpec, expect_text: str, raw: RawFixture, row: RowFacts | None
     ) -> Fixture:
+        values = row.values if row else {}
+        if spec.reference is not None:
+            values = {REFERENCE: plain(as_written(spec.reference))}
         inputs = [self._typed(turn.input) for turn in spec.turns or [spec]]
         rejected = self._rejection(inputs)
         judging = self._judging(spec, expect_text, is_answered=not rejected)
@@ -322,8 +330,14 @@ class FixtureBuilder:
         _require_values(judging.checks, inputs, values)
         rules = [*judging.rules, dict(values)] if values else judging.rules
         bounds = judging.expect.confidence
+        id = spec.id
+        content = fingerprint([contents, [rules, judging.questions], spec.pin])
+        if row:
+            # Apart from any fixture's, since a row's entry in the baseline has few draws.
+            content = fingerprint(["row", content])
+            id = row.id or f"{row.dataset.name}-{content[:10]}"
         return Fixture(
-            id=spec.id,
+            id=id,
             input=inputs[0],
             follow_ups=tuple(inputs[1:]),
             checks=judging.checks,
@@ -339,8 +353,10 @@ class FixtureBuilder:
             models=spec.models,
             rejected=rejected,
             dated=bool(self._dated_checks),
-            fingerprint=fingerprint([contents, [rules, judging.questions], spec.pin]),
+            fingerprint=content,
             input_hash=fingerprint(contents)[:10],
+            dataset=row.dataset if row else None,
+            label=row.label if row else None,
             values=values,
             choices=judging.expect.choices,
             where=partial(raw.document.where, raw.at),

@@ -5,7 +5,7 @@ from base64 import b64encode
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import UTC, datetime
-from functools import cache
+from functools import cache, lru_cache
 from hashlib import sha256
 from importlib.resources import files
 from itertools import groupby
@@ -73,6 +73,7 @@ class Site:
         }
 
     def render(self, template: str, **values: Any) -> str:
+        _as_shown_again.cache_clear()  # more secrets may be known by now
         page = self._templates.get_template(template).render(values)
         return page.encode(errors="replace").decode()  # half a surrogate pair has no UTF-8
 
@@ -138,9 +139,13 @@ def as_shown(text: str) -> str:
     return text if text.isprintable() else visible(text.replace("\r\n", "\n"), lines=True)
 
 
+_as_shown_again = lru_cache(1024)(as_shown)
+"""The cases of a page repeat most of their texts."""
+
+
 def _as_text(value: object) -> object:
     if isinstance(value, str) and not isinstance(value, Markup):
-        return as_shown(value)
+        return _as_shown_again(value)
     return UNKNOWN if value is None else value
 
 

@@ -176,7 +176,7 @@ same = EXACT.same
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool)
+    return isinstance(value, (int, float)) and not isinstance(value, bool)
 
 
 def _contrast(expected: Any, value: Any) -> str:
