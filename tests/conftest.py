@@ -1,3 +1,4 @@
+import gc
 import os
 import signal
 import socket
@@ -16,6 +17,8 @@ from tests.servers import clouds
 from tests.servers.model import ModelServer
 from tests.servers.slack import SlackServer
 from tests.workshop import Printed, say, write_suite
+
+SLOW_TO_START = ("prefect", "model", "browser")
 
 # The tests must never reach a developer's own keys, store or Prefect server.
 _PREFIXES = ("PREFECT_", "SLACK_", "HUBSPOT_", "GITHUB_", "GITLAB_", "OLLAMA_")
@@ -149,11 +152,17 @@ def eventually():
     return wait
 
 
+def pytest_collection_finish():
+    """What is imported by now lives to the end, and each collection would walk all of it."""
+    gc.freeze()
+    gc.set_threshold(50_000)
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Tests that share something slow to start run in one process."""
+    """Tests that share something slow to start run in one process, as do those of one file."""
     for item in items:
-        for name in ("prefect", "model", "browser"):
-            if item.get_closest_marker(name):
-                item.add_marker(pytest.mark.xdist_group(name))
-                break
+        shared = [name for name in SLOW_TO_START if item.get_closest_marker(name)]
+        if shared:
+            item.add_marker(pytest.mark.slow)
+        item.add_marker(pytest.mark.xdist_group(shared[0] if shared else item.path.stem))

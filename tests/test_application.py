@@ -9,6 +9,8 @@ import pytest
 
 from tests.test_docs import blocks
 
+pytestmark = pytest.mark.slow
+
 PAGE = "docs/application.md"
 
 

@@ -406,6 +406,7 @@ def test_no_change_gives_the_old_text_and_every_change_the_new(before, after, na
     assert (edit.with_only(()), edit.with_only(range(len(edit.changes)))) == (before, after)
 
 
+@pytest.mark.slow
 def test_a_slice_of_the_benchmark_accuses_the_right_parts():
     random = Random(0)
     assert [benchmark.trial(benchmark.SCENARIOS[1], random)[0] for _ in range(5)] == ["right"] * 5

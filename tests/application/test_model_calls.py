@@ -14,6 +14,8 @@ import cleargate
 from cleargate.model.trace import ToolCall
 from tests.servers.model import Fault, Say, calls, in_turn
 
+pytestmark = pytest.mark.slow
+
 AGENT = """
     import json
     import openai

@@ -9,6 +9,8 @@ import pytest
 import cleargate
 from cleargate.application.hashes import file_hash
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(autouse=True)
 def _own_environment():

@@ -13,6 +13,8 @@ import pytest
 import cleargate
 from cleargate.errors import InputError
 
+pytestmark = pytest.mark.slow
+
 OLDER = [
     *filter(None, [shutil.which("python3.9")]),
     *map(str, Path.home().glob(".pyenv/versions/3.9.*/bin/python")),

@@ -3,6 +3,8 @@ import pytest
 import cleargate
 from tests.workshop import ROOT
 
+pytestmark = pytest.mark.slow
+
 SUITE = ROOT / "fixtures" / "marketplace"
 
 

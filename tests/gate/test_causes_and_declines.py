@@ -6,6 +6,8 @@ from scipy.stats import binom
 from benchmarks import causes, decline
 from benchmarks.scoring import OF_ROWS
 
+pytestmark = pytest.mark.slow
+
 TRIALS = 12
 each_scoring = pytest.mark.parametrize("scoring", OF_ROWS, ids=lambda scoring: scoring.name)
 

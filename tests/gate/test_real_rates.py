@@ -10,6 +10,8 @@ from cleargate.gate.sequential import LAST_LOOKS, LOOKS, Controlled, Finding
 from cleargate.gate.stats import p_value_of_fall
 from cleargate.model.baseline import Count
 
+pytestmark = pytest.mark.slow
+
 TRIALS = 30
 
 

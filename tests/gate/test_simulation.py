@@ -5,6 +5,8 @@ from scipy.stats import binom
 
 from benchmarks.gate_simulation import CASES, NONE, Case, run
 
+pytestmark = pytest.mark.slow
+
 SLICE = [case for case in CASES if case.at_least or case.at_most]
 
 

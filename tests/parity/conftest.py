@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tests.parity.shop import CASES, KINDS, Shop, released
+from tests.parity.shop import CASES, KINDS, Shop, as_parameters, released
 from tests.servers.model import ModelServer
 
 
@@ -19,7 +19,7 @@ def released_folders():
     return {}
 
 
-@pytest.fixture(params=KINDS, ids=lambda kind: kind.name)
+@pytest.fixture(params=as_parameters(KINDS))
 def unreleased(request, tmp_path, model, without_sockets, cli):
     """A suite whose v1 is right on every case. It has no baseline yet."""
     shop = Shop(tmp_path / "shop", request.param, model.url, cli)

@@ -40,6 +40,13 @@ KINDS = [
 ]
 
 
+def as_parameters(kinds):
+    """Each scenario is quick on its first kind, and slow on the others."""
+    first, *others = kinds
+    slow = [pytest.param(kind, id=kind.name, marks=pytest.mark.slow) for kind in others]
+    return [pytest.param(first, id=first.name), *slow]
+
+
 @dataclass
 class Shop:
     folder: Path
@@ -131,12 +138,12 @@ class Shop:
 def only(*names):
     """For a scenario that the other kinds cannot be in."""
     kinds = [kind for kind in KINDS if kind.name in names]
-    return pytest.mark.parametrize("unreleased", kinds, indirect=True, ids=lambda kind: kind.name)
+    return pytest.mark.parametrize("unreleased", as_parameters(kinds), indirect=True)
 
 
 # A judge of old against new has no level, and no check that is graded again for free.
 also_preference = pytest.mark.parametrize(
-    "unreleased", [*KINDS, Kind("preference", False, "")], indirect=True, ids=lambda kind: kind.name
+    "unreleased", as_parameters([*KINDS, Kind("preference", False, "")]), indirect=True
 )
 
 

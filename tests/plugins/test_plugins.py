@@ -14,6 +14,8 @@ from cleargate.runs.plan import build_prompts, load_fixtures
 from cleargate.suite.entry_points import find_plugin
 from tests.workshop import fixture, say
 
+pytestmark = pytest.mark.slow
+
 ACME = {"model": "acme/small"}
 SHORT = {"short": {"word_count": {"most": 6}}}
 

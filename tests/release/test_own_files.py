@@ -12,6 +12,8 @@ import pytest
 from cleargate import evaluate, record_baseline
 from tests.workshop import write_yaml
 
+pytestmark = pytest.mark.slow
+
 HERE = "import json, pathlib\nHERE = pathlib.Path(__file__).parent\n"
 
 

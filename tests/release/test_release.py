@@ -159,6 +159,7 @@ sys.exit("it never finished")
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="it forks")
+@pytest.mark.slow
 def test_killed_after_each_kind_of_write_it_finishes_and_pays_once(shop, model, slack, shipped):
     suite = shop([fixture("A")], gate={}, target={"concurrency": 1})
     record_baseline(suite)

@@ -5,6 +5,8 @@ import pytest
 from benchmarks.team import FAULTS, Team, play, workplace
 from benchmarks.team.truth import OVERRIDE
 
+pytestmark = pytest.mark.slow
+
 SHIP = ("run", "deploy")
 
 

@@ -13,6 +13,8 @@ import yaml
 from tests.repository import commit, git
 from tests.workshop import ROOT, fixture, say, write_suite
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("name", ["validate", "smoke", "suite"])
 @pytest.mark.parametrize(

@@ -12,6 +12,8 @@ from cleargate.targets.tools import mcp_server
 from tests.servers.model import calls, in_turn
 from tests.workshop import ROOT
 
+pytestmark = pytest.mark.slow
+
 LOOK, BUY = ("look", {"item": "tea"}), ("buy", {"item": "tea"})
 # The protocol's older handshake, by hand: it starts in no time, and can fail as told.
 OLD_SERVER = """

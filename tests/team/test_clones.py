@@ -7,6 +7,8 @@ import pytest
 from cleargate import evaluate
 from tests.repository import commit, git, pull, push
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("version", ["v1", "v2"])
 @pytest.mark.parametrize("is_baselined", [True, False])

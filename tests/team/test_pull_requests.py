@@ -6,12 +6,12 @@ from pathlib import Path
 import pytest
 
 from cleargate import evaluate, record_baseline
-from tests.parity.shop import CASES, HALF, KINDS, Shop
+from tests.parity.shop import CASES, HALF, KINDS, Shop, as_parameters
 from tests.repository import commit, git
 from tests.servers.loopback import LoopbackServer, Raw
 
 
-@pytest.fixture(params=KINDS, ids=lambda kind: kind.name)
+@pytest.fixture(params=as_parameters(KINDS))
 def branch(request, tmp_path, model, without_sockets, cli):
     """A suite on a branch of `main`, which has the baseline of v1. Its store is empty, as in CI."""
     shop = Shop(tmp_path / "repository/shop", request.param, model.url, cli)

@@ -1,8 +1,12 @@
+import pytest
+
 from cleargate.ledger import Ledger, kinds
 from cleargate.ledger.writing import append
 from cleargate.suite.load import load_suite
 from tests.team import races
 from tests.workshop import fixture
+
+pytestmark = pytest.mark.slow
 
 
 def test_only_one_of_many_writers_follows_each_deployment(shop):

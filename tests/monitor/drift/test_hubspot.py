@@ -32,6 +32,7 @@ def test_the_search_gives_the_report_of_an_export(production, server):
     assert searched.model_dump(exclude={"source"}) == exported.model_dump(exclude={"source"})
 
 
+@pytest.mark.slow
 def test_10050_contacts_that_share_one_time_are_all_read(production, server):
     upload(production.week(50, {"standard": 10_050}, at="2026-12-08T10:00:00.000Z"), server)
     assert (production.check("hubspot").rows, len(server.searches)) == (10_050, 51)

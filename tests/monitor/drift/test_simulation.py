@@ -5,6 +5,8 @@ from scipy.stats import binom
 
 from benchmarks.drift_simulation import CASES, run
 
+pytestmark = pytest.mark.slow
+
 SLICE = [case for case in CASES if case.at_least or (case.at_most and case.rows in (60, 250))]
 
 

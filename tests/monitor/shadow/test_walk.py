@@ -3,8 +3,12 @@ import shlex
 import subprocess
 import sys
 
+import pytest
+
 from tests.test_docs import blocks
 from tests.workshop import ROOT
+
+pytestmark = pytest.mark.slow
 
 
 def test_the_manuals_way_from_an_alarm_to_a_fix(cli, monkeypatch, tmp_path):

@@ -154,6 +154,7 @@ def test_another_project_pays_nothing_and_keeps_its_own_live_api():
     assert (done.returncode, "1 passed" in done.stdout) == (0, True), done.stdout + done.stderr
 
 
+@pytest.mark.slow
 def test_xdists_workers_share_one_run(shop, model):
     shop(THREE)
     done = installed("shop/suite.yaml", "--live-api", "-p", "xdist", "-n", "2")

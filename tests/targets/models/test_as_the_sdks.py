@@ -14,6 +14,8 @@ from cleargate.model.parts import FilePart, ImagePart, TextPart
 from cleargate.targets.models.protocol import Chat, Tool, ToolResult
 from tests.servers.model import calls, in_turn
 
+pytestmark = pytest.mark.slow
+
 KEY = "loopback-only"
 SYSTEM = {"role": "system", "content": "Be brief."}
 USER = {"role": "user", "content": "Où est mon colis ?"}
