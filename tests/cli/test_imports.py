@@ -10,6 +10,7 @@ SLOW_LIBRARIES = {
     "aiohttp",
     "botocore",
     "google",
+    "httpx",
     "numpy",
     "pandas",
     "prefect",

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from decimal import Decimal
+from functools import lru_cache
 from typing import Self
 
 from cleargate.errors import InputError
@@ -41,6 +42,7 @@ class WrittenNumber(float):
         return self.text
 
 
+@lru_cache(1024)
 def key(label: str) -> str:
     """Returns the form in which names are compared: `Input.Record ID` is `input.record_id`.
 

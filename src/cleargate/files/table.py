@@ -262,6 +262,8 @@ def _find_header(rows: Sequence[TableRow], wanted: Collection[str], where: str) 
 
 
 def _count_wanted(row: TableRow, wanted: Collection[str]) -> int:
+    if not wanted:
+        return 0
     return len({key(name) for name in wanted} & {key(cell[:200]) for cell in row.cells})
 
 
