@@ -67,9 +67,9 @@ def recorded() -> dict[tuple[str, str], list[tuple[int, int]]]:
     """For each ordered pair of conditions, each item's passes under both."""
     pairs = {}
     for names, cells in json.loads(PAIRS.read_text())["pairs"].items():
-        one, other = names.split(" ")
+        first, other = names.split(" ")
         items = [(a, b) for a, b, count in cells for _ in range(count)]
-        pairs[one, other], pairs[other, one] = items, [(b, a) for a, b in items]
+        pairs[first, other], pairs[other, first] = items, [(b, a) for a, b in items]
     return pairs
 
 
@@ -82,7 +82,7 @@ def pairs_of(case: Case) -> list[list[tuple[int, int]]]:
     if case.points:
         low, high = case.points
         return [items for items in recorded().values() if low <= points(items) <= high]
-    alone = {one: [(a, a) for a, _ in items] for (one, _), items in recorded().items()}
+    alone = {model: [(a, a) for a, _ in items] for (model, _), items in recorded().items()}
     return list(alone.values())
 
 
@@ -120,7 +120,9 @@ def trial(case: Case, items: list[tuple[int, int]], random: Random) -> tuple[Dec
         entries[str(number)], outcomes[str(number)] = entry(number, sum(before)), iter(now)
 
     def source(id: str, count: int) -> list[Draw]:
-        return [draw_of(str(row_of(int(id)).label), one) for one in islice(outcomes[id], count)]
+        return [
+            draw_of(str(row_of(int(id)).label), outcome) for outcome in islice(outcomes[id], count)
+        ]
 
     draws, decision = simulate(Gate([row_of(n) for n in range(ROWS)], entries), source)
     return decision, sum(map(len, draws.candidate.values())) / ROWS
@@ -143,14 +145,17 @@ def derive(source: Path) -> None:
     """Writes the histograms from a file whose `conditions` hold each item's outcomes, as "1101"."""
     conditions = json.loads(source.read_text())["conditions"]
     passes = {
-        name: [one.count("1") for one in (items.values() if isinstance(items, dict) else items)]
+        name: [
+            recording.count("1")
+            for recording in (items.values() if isinstance(items, dict) else items)
+        ]
         for name, items in conditions.items()
     }
     lines = []
-    for one, other in combinations(sorted(passes), 2):
-        counts = Counter(zip(passes[one], passes[other], strict=True))
+    for first, other in combinations(sorted(passes), 2):
+        counts = Counter(zip(passes[first], passes[other], strict=True))
         cells = [[*both, count] for both, count in sorted(counts.items())]
-        lines.append(f'  "{one} {other}": {json.dumps(cells, separators=(",", ":"))}')
+        lines.append(f'  "{first} {other}": {json.dumps(cells, separators=(",", ":"))}')
     about = {
         "credit": "Counted from the results of CRUXEval (Gu et al., 2024), "
         "crux-eval/crux-eval.github.io. MIT License, Copyright (c) 2023 CRUXEval Team.",

@@ -117,7 +117,7 @@ def trial(random: np.random.Generator, restlessness: float) -> Outcome:
             if number == jump_at:
                 jumped = known | {week: summary(week, with_jump(log, number, random))}
                 jump = check(settings, jumped, week, report)
-                is_critical = any(one.level == AlarmLevel.CRITICAL for one in jump.new_alarms)
+                is_critical = any(alarm.level == AlarmLevel.CRITICAL for alarm in jump.new_alarms)
                 jump_holds = bool(holds.alarms_without_hold(store, jump))
             report = check(settings, known, week, report)
             new_weeks += bool(report.new_alarms)
@@ -138,12 +138,12 @@ def main() -> int:
     for name, restlessness, target in (("restless", 0.1, 0.9), ("very restless", 0.2, None)):
         random = np.random.default_rng([options.seed, round(restlessness * 100)])
         logs = [trial(random, restlessness) for _ in range(options.logs)]
-        held, new = [one.holds for one in logs], [one.new_weeks for one in logs]
+        held, new = [log.holds for log in logs], [log.new_weeks for log in logs]
         within = np.mean(
-            [one.holds <= MOST_HOLDS and one.new_weeks <= MOST_NEW_WEEKS for one in logs]
+            [log.holds <= MOST_HOLDS and log.new_weeks <= MOST_NEW_WEEKS for log in logs]
         )
-        caught = np.mean([one.jump_is_critical for one in logs])
-        holding = np.mean([one.jump_holds for one in logs])
+        caught = np.mean([log.jump_is_critical for log in logs])
+        holding = np.mean([log.jump_holds for log in logs])
         missed |= bool((target and within < target) or caught < 0.95)
         counts = f"{np.mean(held):.1f}, {max(held)} | {np.mean(new):.1f}, {max(new)}"
         share = f"{within:.0%} (target {target:.0%})" if target else f"{within:.0%} (no target)"

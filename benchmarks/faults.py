@@ -78,7 +78,10 @@ class Weather:
 
 
 def outline(fixtures):
-    return [(one["id"], one["status"], one["draws"], one["passes"]) for one in fixtures]
+    return [
+        (fixture["id"], fixture["status"], fixture["draws"], fixture["passes"])
+        for fixture in fixtures
+    ]
 
 
 def attempt(suite, weather, key, resume):
@@ -105,9 +108,9 @@ def judge(tally, broken, weather, code, result, printed):
     tally["tracebacks or wrong exit codes"] += code not in codes or "Traceback" in printed
     fixtures = result["fixtures"] if result else []
     if verdict == "CLEAR" or code == 0:
-        seen = [one["id"] for one in fixtures if one["passes"] == one["draws"] > 0]
+        seen = [fixture["id"] for fixture in fixtures if fixture["passes"] == fixture["draws"] > 0]
         tally["wrong CLEARs"] += bool(broken) or seen != IDS
-    blamed = {one["id"] for one in fixtures if one["status"] not in ("PASS", "ERROR")}
+    blamed = {fixture["id"] for fixture in fixtures if fixture["status"] not in ("PASS", "ERROR")}
     tally["outages called regressions"] += bool(blamed - broken) or (code == 1 and not broken)
 
 
@@ -134,7 +137,7 @@ def play(seed):
             judge(tally, broken, weather, code, result, printed)
             errors = result and [
                 result["control_errors"],
-                *(one["errors"] for one in result["fixtures"]),
+                *(fixture["errors"] for fixture in result["fixtures"]),
             ]
             if errors and not any(errors):
                 break
@@ -145,7 +148,9 @@ def play(seed):
         store = load_suite(suite).store
         names = [result["run_id"], draws_name(result["run_id"], "control")] if result else []
         both = [load_draws(store, name)[0] for name in names if has_draws(store, name)]
-        texts = [draw.answer.text for one in both for draws in one.values() for draw in draws]
+        texts = [
+            draw.answer.text for of_case in both for draws in of_case.values() for draw in draws
+        ]
         kept = {json.loads(text)["serial"] for text in texts if text}
         for weather in attempts.values():
             missing = len(weather.answered - kept)

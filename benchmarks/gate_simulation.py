@@ -67,7 +67,9 @@ def recorded(size: int, random: Random) -> Rates:
     def routed(path: str, confidence: float) -> str:
         return path if confidence >= ROUTING.threshold else ROUTING.fallback
 
-    passed = [[routed(*draw) in one["expected"] for draw in one["draws"]] for one in fixtures]
+    passed = [
+        [routed(*draw) in fixture["expected"] for draw in fixture["draws"]] for fixture in fixtures
+    ]
     return sorted((sum(each) / len(each) for each in passed), reverse=True)
 
 

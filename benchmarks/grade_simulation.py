@@ -80,13 +80,13 @@ def trial(
 
     def draws(marks: Marks, count: int) -> list[Draw]:
         outcomes = (Outcome(True, mark=marks(random)) for _ in range(count))
-        return [Draw("", 0, Answer(), True, {check.name: one}) for one in outcomes]
+        return [Draw("", 0, Answer(), True, {check.name: outcome}) for outcome in outcomes]
 
     def source(id: str, count: int) -> list[Draw]:
         return draws(case.before if case.only_one and id != "0" else case.now, count)
 
     depth = ROW_DRAWS if dataset else BASELINE_DRAWS
-    entries = {one.id: entry_of(one, draws(case.before, depth)) for one in fixtures}
+    entries = {fixture.id: entry_of(fixture, draws(case.before, depth)) for fixture in fixtures}
     run, decision = simulate(Gate(fixtures, entries), source)
     return decision.verdict == "BLOCKED", sum(map(len, run.candidate.values())) / size
 

@@ -181,7 +181,7 @@ def recorded_trial(items: Sequence[str], edited: bool, random: Random) -> Counte
     """The baseline takes one batch of ten, and the run goes on from the next. Both versions get
     the draws that come next, as they would from one server on one day."""
     chosen, start = random.sample(items, SIZE), 10 * random.randrange(len(items[0]) // 10)
-    rings = {str(n): one[start:] + one[:start] for n, one in enumerate(chosen)}
+    rings = {str(n): recording[start:] + recording[:start] for n, recording in enumerate(chosen)}
     entries = {id: entry(ring[:10].count("1"), 10) for id, ring in rings.items()}
 
     @cache
@@ -204,7 +204,7 @@ def recorded(path: Path, trials: int, seed: int, only: str) -> None:
             total = sum(
                 (recorded_trial(outcomes, edited, random) for _ in range(trials)), Counter()
             )
-            shares = (f"{total[one] / trials:.0%}" for one in ("blocked", "stopped", "CHANGE"))
+            shares = (f"{total[name] / trials:.0%}" for name in ("blocked", "stopped", "CHANGE"))
             print(f"| {name.replace('|', ', ')} | {edited} | {' | '.join(shares)} |", flush=True)
 
 
@@ -219,8 +219,8 @@ def confidence_trial(stated: Sequence[float], shift: float, random: Random) -> C
 
     fixtures = [fixture_of(number) for number in range(SIZE)]
     entries = {
-        one.id: entry_of(one, list(islice(draws(one.id, 0), SHALLOW_BASELINE_DRAWS)))
-        for one in fixtures
+        fixture.id: entry_of(fixture, list(islice(draws(fixture.id, 0), SHALLOW_BASELINE_DRAWS)))
+        for fixture in fixtures
     }
     paid = Paid(lambda _, id: next(draws(id, shift * (id == "0"))))
     return stops(paid.decide(Gate(fixtures, entries))) + Counter(run=paid.calls)

@@ -77,7 +77,7 @@ def in_browser(file: Path) -> None:
 
         def busy() -> float:
             metrics = session.send("Performance.getMetrics")["metrics"]
-            return next(one["value"] for one in metrics if one["name"] == "TaskDuration")
+            return next(metric["value"] for metric in metrics if metric["name"] == "TaskDuration")
 
         timed("open it", partial(page.goto, file.as_uri(), timeout=0), busy)
         for words in ("refund", "order 4321", "slow", ""):

@@ -69,13 +69,15 @@ def trial(case: Case, random: Random) -> tuple[bool, int]:
     def draw(row: str) -> DrawSet:
         live = [answer(0, case.broken[0]) for _ in range(2)]
         usual = [int(moved[row] or random.random() < case.calls_moved) for _ in range(2)]
-        return draw_set((*live, *(answer(one, case.broken[1]) for one in usual)))
+        return draw_set((*live, *(answer(draw, case.broken[1]) for draw in usual)))
 
     moved = {str(row): random.random() < case.rows_moved for row in range(ROWS)}
     rows = {row: [draw(row)] for row in moved}
     for row, sets in second_look(rows, RULES).items():
         rows[row] += [draw(row) for _ in range(sets)]
-    return any(one.blocks for one in findings(rows, RULES)), 4 * sum(map(len, rows.values()))
+    return any(finding.blocks for finding in findings(rows, RULES)), 4 * sum(
+        map(len, rows.values())
+    )
 
 
 def run(case: Case, trials: int, seed: int) -> tuple[int, float]:

@@ -15,4 +15,4 @@ def commands(command=None, name=""):
 
 
 def flags(command):
-    return {word for one in command.params for word in one.opts if word.startswith("--")}
+    return {word for param in command.params for word in param.opts if word.startswith("--")}

@@ -100,7 +100,7 @@ def cli(capsys):
 
     def run(*arguments):
         capsys.readouterr()
-        code = invoke([str(one) for one in arguments])
+        code = invoke([str(argument) for argument in arguments])
         return Printed(code, *capsys.readouterr())
 
     return run

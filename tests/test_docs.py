@@ -16,7 +16,7 @@ from tests.commands import commands, flags
 from tests.workshop import ROOT
 
 PATTERNS = ("*.md", "docs/*.md", "deployments/*.md", "fixtures/*.md", "fixtures/*/README.md")
-PAGES = sorted(str(path.relative_to(ROOT)) for one in PATTERNS for path in ROOT.glob(one))
+PAGES = sorted(str(path.relative_to(ROOT)) for pattern in PATTERNS for path in ROOT.glob(pattern))
 COMMANDS = commands()
 each_page = pytest.mark.parametrize("page", PAGES)
 
@@ -26,12 +26,14 @@ def tokens(page):
 
 
 def blocks(page, *languages):
-    return [one.content for one in tokens(page) if one.type == "fence" and one.info in languages]
+    return [
+        token.content for token in tokens(page) if token.type == "fence" and token.info in languages
+    ]
 
 
 def anchors(page):
     found = tokens(page)
-    titles = [found[n + 1].content for n, one in enumerate(found) if one.type == "heading_open"]
+    titles = [found[n + 1].content for n, token in enumerate(found) if token.type == "heading_open"]
     return {re.sub(r"[^\w -]", "", title.lower()).replace(" ", "-") for title in titles}
 
 
@@ -53,10 +55,10 @@ def parse(arguments):
 
 @each_page
 def test_links_lead_to_a_file_and_its_heading(page):
-    inline = [child for one in tokens(page) for child in one.children or ()]
-    links = [one.attrs.get("href") or one.attrs.get("src") for one in inline if one.attrs]
+    inline = [child for token in tokens(page) for child in token.children or ()]
+    links = [token.attrs.get("href") or token.attrs.get("src") for token in inline if token.attrs]
     broken = []
-    for link in (one for one in links if "://" not in one):
+    for link in (link for link in links if "://" not in link):
         file, _, anchor = link.partition("#")
         target = (ROOT / page).parent / file if file else ROOT / page
         if not target.exists() or (anchor and anchor not in anchors(target)):
@@ -70,7 +72,9 @@ def test_the_readme_links_every_page():
 
 
 def test_every_command_in_the_manual_is_one_that_exists():
-    shown = [one for page in PAGES for text in blocks(page, "sh", "console") for one in calls(text)]
+    shown = [
+        call for page in PAGES for text in blocks(page, "sh", "console") for call in calls(text)
+    ]
     assert len(shown) > 40
     for arguments in shown:
         parse(arguments)
@@ -88,18 +92,22 @@ def test_each_commands_help_has_an_example_of_it(name, cli):
 
 def test_the_reference_has_every_command_and_flag():
     words = set(re.findall(r"[\w-]+", (ROOT / "docs/reference.md").read_text()))
-    named = {word for name, one in COMMANDS.items() for word in (*name.split(), *flags(one))}
+    named = {
+        word for name, command in COMMANDS.items() for word in (*name.split(), *flags(command))
+    }
     assert named - words == {"--version"}
 
 
 def test_each_message_in_troubleshooting_is_one_that_the_code_gives():
-    sources = [path for one in ("src", "flows", "tasks") for path in (ROOT / one).rglob("*.py")]
+    sources = [
+        path for folder in ("src", "flows", "tasks") for path in (ROOT / folder).rglob("*.py")
+    ]
     nodes = [node for path in sources for node in ast.walk(ast.parse(path.read_text()))]
     said = " ".join(str(node.value) for node in nodes if isinstance(node, ast.Constant))
     rows = re.findall(r"^\| (`.*?) \|", (ROOT / "docs/troubleshooting.md").read_text(), re.M)
-    quoted = [one for row in rows for one in re.findall("`(.*?)`", row)]
+    quoted = [quote for row in rows for quote in re.findall("`(.*?)`", row)]
     assert len(quoted) > 30
-    assert [one for one in quoted if re.sub(r" \d+$", " ", one) not in said] == []
+    assert [quote for quote in quoted if re.sub(r" \d+$", " ", quote) not in said] == []
 
 
 def test_every_piece_of_yaml_is_part_of_a_valid_suite():

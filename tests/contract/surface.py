@@ -41,10 +41,12 @@ RESULTS = {
 
 
 def parameters(prefix, function):
-    for number, one in enumerate(inspect.signature(function).parameters.values()):
-        place = "keyword" if one.kind is one.KEYWORD_ONLY else f"place {number}"
-        default = "required" if one.default is one.empty else f"default {one.default!r}"
-        yield f"{prefix} {one.name}: {place}, {default}"
+    for number, parameter in enumerate(inspect.signature(function).parameters.values()):
+        place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else f"place {number}"
+        default = (
+            "required" if parameter.default is parameter.empty else f"default {parameter.default!r}"
+        )
+        yield f"{prefix} {parameter.name}: {place}, {default}"
 
 
 def keys(prefix, schema, node=None, within=()):
@@ -82,7 +84,7 @@ def surface():
         if inspect.isfunction(function := getattr(cleargate, name)):
             lines.update(parameters(f"export {name}", function))
     for name, command in commands().items():
-        taken = [one for one in command.params if one.param_type_name == "argument"]
+        taken = [param for param in command.params if param.param_type_name == "argument"]
         words = [*flags(command), *(f"argument {n}" for n in range(len(taken)))]
         lines.update(" ".join(f"cleargate {name} {word}".split()) for word in ["", *words])
     for name in FLOWS:

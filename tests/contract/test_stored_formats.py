@@ -51,12 +51,12 @@ def test_each_record_opens_with_every_value(kinds, path):
     for kind in kinds:
         with suppress(cleargate.CleargateError):
             opened.append(kind.parse(path.read_bytes(), path).model_dump(mode="json"))
-    assert any(holds(one, json.loads(path.read_text())) for one in opened)
+    assert any(holds(record, json.loads(path.read_text())) for record in opened)
 
 
 def test_the_suite_is_still_what_its_baseline_and_its_deployment_describe(suite, cli):
     run = cleargate.evaluate(suite)
-    assert {one.id: (one.status, str(one.baseline)) for one in run.fixtures} == {
+    assert {result.id: (result.status, str(result.baseline)) for result in run.fixtures} == {
         "refund": ("PASS", "20 of 20"),
         "either": ("PASS", "20 of 20"),
         "vague": ("KNOWN_FAILURE", "0 of 20"),

@@ -32,7 +32,7 @@ def test_a_confidence_shift_is_approved_behind_the_token(page, view, shop, model
     page.get_by_label("Your name").fill("?")
     press(page, "Control+Enter")
     expect(page.get_by_role("alert")).to_contain_text("is no name")
-    assert [one.is_checked() for one in page.get_by_role("checkbox").all()] == [True, False]
+    assert [box.is_checked() for box in page.get_by_role("checkbox").all()] == [True, False]
     page.get_by_label("Your name").fill("Your Name")
     press(page, "Control+Enter")
     expect(page.get_by_role("button", name="Approve")).to_be_disabled()

@@ -63,10 +63,10 @@ def test_a_failure_opens_by_keyboard_to_both_answers(page, browser, report):
 
 
 def test_hostile_text_stays_text_on_a_phone(browser, shop, model, cli):
-    one = fixture(
+    hostile = fixture(
         HOSTILE, tags=[HOSTILE], rationale=HOSTILE, input={"text": "A", HOSTILE: "x" * 999}
     )
-    suite = shop([one])
+    suite = shop([hostile])
     (suite / "prompts" / "v2.md").write_text("v2 {{ text }}\n" + HOSTILE)
     assert cli("baseline", suite).code == 0
     model.reply = HOSTILE

@@ -128,12 +128,12 @@ def test_the_second_of_two_reviewers_is_told_and_must_choose_to_replace(
 
 def test_repeated_clicks_decide_once_and_nothing_moves_as_the_hold_ends(page, view, desk):
     desk.week(SHIFTED).drift("--no-replay")
-    _, *rest = (one.item.ref for one in desk.entries() if one.flagged)
+    _, *rest = (entry.item.ref for entry in desk.entries() if entry.flagged)
     desk.review("agree", *rest, *ME)
     start(page, view(desk.folder).url)
 
     def places():
-        return [one.bounding_box() for one in page.locator(".option, .primary").all()]
+        return [button.bounding_box() for button in page.locator(".option, .primary").all()]
 
     before = places()
     agree, save = ((box["x"] + 60, box["y"] + 15) for box in (before[0], before[-1]))
@@ -146,7 +146,7 @@ def test_repeated_clicks_decide_once_and_nothing_moves_as_the_hold_ends(page, vi
     page.mouse.click(*save)  # the second half of a slow double click
     page.reload()
     assert len(desk.suite.store.names("review-decisions")) == 2
-    assert [one[0] for one in desk.reviews().values()] == [True] * (len(rest) + 1)
+    assert [review[0] for review in desk.reviews().values()] == [True] * (len(rest) + 1)
 
 
 def test_a_typed_path_that_looks_like_a_slip_is_questioned(page, view, queued):
@@ -180,10 +180,10 @@ def test_bad_answers_are_marked_and_their_text_edited_before_it_is_written(page,
     page.get_by_label("must not say").first.fill("words that it lacks")
     press(page, SAVE)
     expect(page.get_by_role("alert")).to_contain_text("the bad answer would pass")
-    assert [one.is_checked() for one in page.get_by_role("checkbox").all()] == [True, False]
+    assert [box.is_checked() for box in page.get_by_role("checkbox").all()] == [True, False]
     page.get_by_label("must not say").first.fill("I cannot")
     press(page, SAVE)
     expect(page.get_by_role("status")).to_contain_text("Added 1 fixture")
     expect(page.get_by_role("button", name="Write")).to_be_disabled()
-    assert [one.input for one in desk.suite.fixtures[1:]] == [{"text": "Where is\nmy order?"}]
+    assert [case.input for case in desk.suite.fixtures[1:]] == [{"text": "Where is\nmy order?"}]
     assert "lacks: I cannot\n" in (desk.folder / "fixtures.yaml").read_text()

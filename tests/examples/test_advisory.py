@@ -27,13 +27,15 @@ def test_no_examples_template_decides_for_the_model(path):
         tree = Environment().parse(message["content"])
         assert not list(tree.find_all((nodes.If, nodes.CondExpr, nodes.Compare, nodes.BinExpr)))
         assert not any(loop.else_ for loop in tree.find_all(nodes.For))
-        assert {one.name for one in tree.find_all(nodes.Filter)} <= {"default"}
+        assert {node.name for node in tree.find_all(nodes.Filter)} <= {"default"}
 
 
 def test_no_example_in_a_prompt_is_a_fixture():
     prompts = "".join(path.read_text() for path in SUITE.glob("prompts/*"))
-    fixtures = [one for f in SUITE.glob("*fixtures.yaml") for one in yaml.safe_load(f.read_text())]
-    texts = [one["input"].get("inquiry_text") for one in fixtures]
+    fixtures = [
+        fixture for f in SUITE.glob("*fixtures.yaml") for fixture in yaml.safe_load(f.read_text())
+    ]
+    texts = [fixture["input"].get("inquiry_text") for fixture in fixtures]
     assert len(texts) == 76
     assert [text for text in texts if f"Message: {text}\n" in prompts] == []
 

@@ -21,7 +21,7 @@ def _own_store(monkeypatch, tmp_path):
 def test_the_accepted_version_is_clear_but_cannot_ship():
     run = cleargate.evaluate(SUITE)
     assert run.headline == "CLEAR (scripted model)"
-    assert [one.status for one in run.fixtures] == ["PASS"] * 15
+    assert [result.status for result in run.fixtures] == ["PASS"] * 15
     assert run.baseline.fingerprints.changes(run.fingerprints) == []
     assert run.cannot_ship == ("a scripted model answered",)
 
@@ -54,14 +54,14 @@ def test_each_break_is_blocked(name, blocking):
     changes = load_suite(SUITE).spec.drill.breaks[name].changes
     run = run_suite(load_suite(SUITE, **changes), Options())
     assert run.verdict == "BLOCKED"
-    assert {one.id for one in run.fixtures if one.status.blocks} == blocking
+    assert {result.id for result in run.fixtures if result.status.blocks} == blocking
 
 
 def test_a_hosted_model_takes_the_scripts_place(cli, model):
     script = runpy.run_path(str(SUITE / "script.py"))["reply"]
 
     def reply(request):
-        tools = [one["function"]["name"] for one in request.body["tools"]]
+        tools = [tool["function"]["name"] for tool in request.body["tools"]]
         said = script(request.body["messages"], tools)
         return calls(*said) if isinstance(said, list) else said
 

@@ -25,8 +25,10 @@ def test_sending_one_passage_is_blocked_by_search_alone(model):
     """Search is the real one. Whatever the model says, `found` has no allowance."""
     changes = load_suite(SUITE).spec.drill.breaks["one passage"].changes
     blocking = []
-    for one in ({}, changes):
-        run = run_suite(load_suite(SUITE, model="openai/any", base_url=model.url, **one), Options())
+    for fields in ({}, changes):
+        run = run_suite(
+            load_suite(SUITE, model="openai/any", base_url=model.url, **fields), Options()
+        )
         blocking.append(
             {s.name: s.fell for s in run.scores if s.fell and s.name in ("found", "first")}
         )

@@ -18,7 +18,7 @@ def test_the_accepted_version_is_clear_on_any_day_but_cannot_ship(monkeypatch):
     monkeypatch.setenv("CLEARGATE_TODAY", "2031-03-01")
     run = cleargate.evaluate(SUITE)
     assert run.headline == "CLEAR (scripted model)"
-    assert [(one.status, one.passes) for one in run.fixtures] == [("PASS", 3)] * 12
+    assert [(result.status, result.passes) for result in run.fixtures] == [("PASS", 3)] * 12
     assert run.baseline.fingerprints.changes(run.fingerprints) == []
     assert "a scripted model answered" in run.cannot_ship
 
@@ -27,7 +27,11 @@ def test_each_lost_rule_fails_its_own_critical_check():
     run = cleargate.evaluate(SUITE, prompt="v2")
 
     def failing(name):
-        return {one.id for one in run.fixtures if name in one.checks and one.checks[name].fell}
+        return {
+            result.id
+            for result in run.fixtures
+            if name in result.checks and result.checks[name].fell
+        }
 
     assert run.verdict == "BLOCKED"
     assert run.counts["CRITICAL_FAILURE"] == 8

@@ -21,7 +21,9 @@ def test_it_is_clear_and_its_summary_has_scores_and_distributions(cli):
     summary = json.loads(Path("summary.json").read_text())
     assert (summary["counts"], summary["notes"]) == ({"PASS": 15}, [])
     assert {"adversarial", "hard-negative"} <= {score["tag"] for score in summary["scores"]}
-    found = {one["tag"]: (one["lowest"], one["highest"]) for one in summary["distributions"]}
+    found = {
+        spread["tag"]: (spread["lowest"], spread["highest"]) for spread in summary["distributions"]
+    }
     # The highest is three cues together: 1 − 0.25 × 0.15 × 0.7.
     assert (found["positive"], found["hard-negative"]) == ((0.75, 0.974), (0, 0.3))
 
@@ -38,7 +40,7 @@ def test_each_break_is_blocked(name, blocking, bound):
     changes = load_suite(SUITE).spec.drill.breaks[name].changes
     run = run_suite(load_suite(SUITE, **changes), Options())
     assert run.verdict == "BLOCKED"
-    assert [one.id for one in run.fixtures if one.status.blocks] == blocking
+    assert [result.id for result in run.fixtures if result.status.blocks] == blocking
     assert bound in run.reasons[-1]
 
 

@@ -129,7 +129,10 @@ def test_an_otlp_export_gives_a_row_for_each_model_call(tmp_path, content, inden
     times = {"startTimeUnixNano": "1778580000000000000", "endTimeUnixNano": "1778580001500000000"}
     call = {"gen_ai.operation.name": "chat", "gen_ai.usage.output_tokens": 12, **content}
     kinds = ({"http.route": "/ask"}, {"gen_ai.operation.name": "execute_tool"}, call)
-    spans = [{"spanId": f"s{n}", "attributes": listed(one), **times} for n, one in enumerate(kinds)]
+    spans = [
+        {"spanId": f"s{n}", "attributes": listed(attributes), **times}
+        for n, attributes in enumerate(kinds)
+    ]
     resource = {"attributes": listed({"service.version": "1.10"})}
     export = {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}
     (tmp_path / "traces.json").write_text(f"{json.dumps(export, indent=indent)}\n" * 2)

@@ -71,7 +71,7 @@ def test_bad_rows_in_a_large_block_keep_their_lines(tmp_path):
     rows = [f'{n},"{"a, b" * 20}\nc",1{",extra" * (n % 2500 == 7)}\n' for n in range(6000)]
     (tmp_path / "large.csv").write_text("id,note,score\n" + "".join(rows))
     batches = list(stream_table(tmp_path / "large.csv", COLUMNS, pytest.fail))
-    ids = [int(one) for batch in batches for one in batch.columns["id"].to_pylist()]
+    ids = [int(cell) for batch in batches for cell in batch.columns["id"].to_pylist()]
     assert ids == [n for n in range(6000) if n not in (7, 2507, 5007)]
     lines = [fault.split(":")[-2] for batch in batches for fault in batch.broken]
     assert lines == ["16", "5016", "10016"]

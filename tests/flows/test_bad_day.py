@@ -32,7 +32,7 @@ def test_the_command_in_the_post_rolls_back_during_an_outage(
         return code, found["live"]["version"], found["failing"] and found["failing"]["back_to"]
 
     def states():
-        return sorted(one["state_name"] for one in ask(served.url, "flow_runs"))
+        return sorted(flow_run["state_name"] for flow_run in ask(served.url, "flow_runs"))
 
     with serving([load_suite(suite)], "127.0.0.1", 0, lambda line: None) as served:
         monkeypatch.setenv("PREFECT_API_URL", served.url)
@@ -59,7 +59,9 @@ def test_the_command_in_the_post_rolls_back_during_an_outage(
     for post in slack.posts[2:]:
         assert "Production: v1 is live, after a rollback from v2." in post["text"]
     assert ["<!here>" in post["text"] for post in slack.posts] == [False, True, False, False]
-    assert {one.text[:2] for one in model.requests[paid:]} == {"v1"}, "the event's run alone"
+    assert {request.text[:2] for request in model.requests[paid:]} == {"v1"}, (
+        "the event's run alone"
+    )
     assert "has had no run with a verdict" in cli("status", suite).out
 
     model.reply = say()

@@ -102,8 +102,8 @@ def _team(prefect_url, tmp_path_factory):
                 with suppress(subprocess.TimeoutExpired):
                     worker.wait(10)
                 worker.kill()
-        for one in api.post("deployments/filter").json():
-            write(api, f"deployments/{one['id']}", method="DELETE")
+        for deployment in api.post("deployments/filter").json():
+            write(api, f"deployments/{deployment['id']}", method="DELETE")
 
 
 @pytest.fixture
@@ -144,18 +144,21 @@ def test_version_1_10_goes_from_ci_through_a_laptop_to_a_worker_and_is_posted_on
     assert f"was delivered to {prefect_url}.\n" in printed.out
     eventually(lambda: len(team.flow_runs("on_prompt_version")) == 2, 300)
     ended = team.flow_runs("on_prompt_version")
-    assert sorted(one["state_name"] for one in ended) == ["Clear", "Duplicate"]
+    assert sorted(flow_run["state_name"] for flow_run in ended) == ["Clear", "Duplicate"]
     digest = hashlib.sha256(prompt.read_bytes()).hexdigest()
-    for one in ended:
-        assert (one["parameters"]["version"], one["parameters"]["prompt_sha256"]) == (
+    for flow_run in ended:
+        assert (flow_run["parameters"]["version"], flow_run["parameters"]["prompt_sha256"]) == (
             "1.10",
             digest,
         )
-    assert sorted(one.text for one in team.model.requests[before:]) == ["one-ten A", "one-ten B"]
+    assert sorted(request.text for request in team.model.requests[before:]) == [
+        "one-ten A",
+        "one-ten B",
+    ]
     assert [post["text"].splitlines()[0] for post in team.slack.posts] == ["CLEAR: shop 1.10"]
     assert "did not go through" not in team.slack.text
     store = load_suite("ci/shop").store
-    assert [one.prompt_version for one in runs(store)] == ["1.10", "1.10"]
+    assert [run.prompt_version for run in runs(store)] == ["1.10", "1.10"]
     assert [deployment.version for deployment in Ledger(store).deployments] == ["1.10"]
 
 

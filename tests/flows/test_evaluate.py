@@ -42,7 +42,7 @@ def test_the_flow_gives_the_direct_result_with_a_task_for_each_step(
 
     def tasks():
         found = ask(prefect_url, "task_runs", flow_runs=of_flow, sort="EXPECTED_START_TIME_ASC")
-        return [one["name"].rpartition("-")[0] for one in found]
+        return [task_run["name"].rpartition("-")[0] for task_run in found]
 
     rounds = STEPS[2:] * 3  # to 5 tries, to 8, and for the control draws
     eventually(lambda: tasks() == [*STEPS, *rounds, "build_report", "post_to_slack"])

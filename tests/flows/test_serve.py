@@ -78,7 +78,7 @@ def test_a_stop_during_an_events_run_leaves_no_process_and_the_next_start_finish
         with httpx.Client(base_url=url, trust_env=False, timeout=60) as api:
             listed = api.post("deployments/filter", headers={"Origin": "http://page.example"})
             assert "access-control-allow-origin" not in listed.headers
-            served = {one["name"]: one for one in listed.json()}
+            served = {record["name"]: record for record in listed.json()}
             [weekly] = served["weekly_drift"]["schedules"]
             assert weekly["schedule"]["timezone"] == "Asia/Tokyo"
             assert sorted(served["evaluate"]["tags"]) == ["cleargate", "suite:shop"]

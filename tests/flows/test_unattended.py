@@ -89,7 +89,7 @@ def test_runs_are_named_and_found_by_their_own_suite(shop, api, schedule, prefec
 
     of_suite = {"tags": {"all_": ["suite:labelled"]}}
     found = ask(prefect_url, "flow_runs", flow_runs=of_suite, sort="EXPECTED_START_TIME_ASC")
-    assert [(one["name"], one["state_name"]) for one in found] == [
+    assert [(flow_run["name"], flow_run["state_name"]) for flow_run in found] == [
         ("labelled v1 evaluation", "Clear"),
         ("labelled a b after deploy", "Incomplete"),
         ("labelled v2 evaluation", "Failed"),
@@ -130,9 +130,9 @@ def test_after_an_outage_each_week_is_checked_once_and_in_order(
 @pytest.fixture
 def _no_alerts_left(api):
     yield
-    for one in api.post("automations/filter").json():
-        if one["name"].startswith("cleargate: "):
-            write(api, f"automations/{one['id']}", method="DELETE")
+    for automation in api.post("automations/filter").json():
+        if automation["name"].startswith("cleargate: "):
+            write(api, f"automations/{automation['id']}", method="DELETE")
 
 
 @pytest.mark.usefixtures("_no_alerts_left")
@@ -145,7 +145,7 @@ def test_a_run_that_could_not_start_is_posted_once_by_the_server(
         monkeypatch.setenv(name, value)
     assert [cli("alerts").code, cli("alerts").code] == [0, 0]
     automations = api.post("automations/filter").json()
-    assert sum(one["name"].startswith("cleargate: ") for one in automations) == 3
+    assert sum(automation["name"].startswith("cleargate: ") for automation in automations) == 3
     assert slack.token not in str(automations)
 
     def crash_one():  # the server takes a moment to load new automations
@@ -156,7 +156,7 @@ def test_a_run_that_could_not_start_is_posted_once_by_the_server(
     post, *_ = eventually(crash_one)
     assert post["text"].startswith('NOT CHECKED: on_prompt_version &lt;!channel&gt; "')
     assert (post["channel"], slack.pings) == (CHANNEL, [])
-    assert len({one["text"] for one in slack.posts}) == len(slack.posts)
+    assert len({post["text"] for post in slack.posts}) == len(slack.posts)
 
 
 @pytest.mark.usefixtures("_no_alerts_left")

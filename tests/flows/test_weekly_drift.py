@@ -46,11 +46,13 @@ def test_the_flow_gives_the_direct_result_and_a_second_firing_adds_nothing(
     [flow_run] = ask(prefect_url, "flow_runs", flow_runs=of_flow)
     assert (flow_run["state_type"], flow_run["state_name"]) == ("COMPLETED", "Critical")
     kept = json.dumps([flow_run, report, table, ask(prefect_url, "logs")])
-    assert [one for one in ("example.com", "Inquiry 2", slack.webhook_url) if one in kept] == []
+    assert [
+        private for private in ("example.com", "Inquiry 2", slack.webhook_url) if private in kept
+    ] == []
 
     def tasks():
         found = ask(prefect_url, "task_runs", flow_runs=of_flow, sort="EXPECTED_START_TIME_ASC")
-        return [one["name"].rpartition("-")[0] for one in found]
+        return [task_run["name"].rpartition("-")[0] for task_run in found]
 
     eventually(lambda: tasks() == [*STEPS, "store_report", "post_to_slack"])
 

@@ -24,10 +24,10 @@ def draw(path="a", passed=True, **values):
 
 def gate_of(members, before, **keys):
     """`before` has a list of draws for each fixture, repeated to make the baseline's 20."""
-    watched = [one.field for one in keys["spec"].watch] if "spec" in keys else []
+    watched = [watch.field for watch in keys["spec"].watch] if "spec" in keys else []
     entries = {
-        one.id: entry_of(one, list(islice(cycle(draws), 20)), watched)
-        for one, draws in zip(members, before, strict=True)
+        member.id: entry_of(member, list(islice(cycle(draws), 20)), watched)
+        for member, draws in zip(members, before, strict=True)
     }
     return Gate(members, entries, **keys)
 

@@ -25,7 +25,10 @@ def counted(*groups):
 
 
 def test_weighted_brier_score_and_auc_agree_with_scikit_learn():
-    seen = [one._replace(weight=1 + n % 7) for n, one in enumerate(sample(300, lambda c: c))]
+    seen = [
+        observation._replace(weight=1 + n % 7)
+        for n, observation in enumerate(sample(300, lambda c: c))
+    ]
     _, stated, right, weights = zip(*seen, strict=True)
     found = calibrate(seen, 0.65)
     assert found.brier.value == pytest.approx(
@@ -69,8 +72,11 @@ def test_the_intervals_cover_the_true_values(size, gap):
     brier = np.mean([gap**2 + (c - gap) * (1 - c + gap) for c in LEVELS])
     found = [calibrate(sample(size, lambda c: c - gap, seed), 0.65) for seed in range(200)]
     least = stats.binom.ppf(0.001, 200, 0.95)
-    assert sum(one.ece.interval[0] <= gap <= one.ece.interval[1] for one in found) >= least
-    assert sum(one.brier.interval[0] <= brier <= one.brier.interval[1] for one in found) >= least
+    assert sum(result.ece.interval[0] <= gap <= result.ece.interval[1] for result in found) >= least
+    assert (
+        sum(result.brier.interval[0] <= brier <= result.brier.interval[1] for result in found)
+        >= least
+    )
 
 
 def test_the_lowest_threshold_that_reaches_the_target_is_advised():

@@ -22,7 +22,7 @@ JUDGE, ROWS = Grading(0.2, scale=(1, 5)), Dataset("rows")
 
 
 def marked(marks):
-    return [Draw("", 0, Answer(), True, {"quality": Outcome(True, mark=one)}) for one in marks]
+    return [Draw("", 0, Answer(), True, {"quality": Outcome(True, mark=mark)}) for mark in marks]
 
 
 def play(before, now, grading=JUDGE, dataset=None, **keys):
@@ -31,8 +31,8 @@ def play(before, now, grading=JUDGE, dataset=None, **keys):
     members = [Fixture(str(n), checks=(check,), dataset=dataset) for n in range(len(before))]
     depth = keys.get("draws", 4 if dataset else 8)
     entries = {
-        one.id: entry_of(one, marked(islice(cycle(marks), depth)))
-        for one, marks in zip(members, before, strict=True)
+        member.id: entry_of(member, marked(islice(cycle(marks), depth)))
+        for member, marks in zip(members, before, strict=True)
     }
     drawn, decision = played(Gate(members, entries, **keys), [marked(marks) for marks in now])
     return decision, [len(each) for each in drawn.values()]
@@ -174,7 +174,7 @@ def test_the_tests_of_marks_share_the_false_block_rate():
 
 
 @pytest.mark.parametrize(
-    "case", [one for one in CASES if one.before is one.now], ids=lambda c: c.name
+    "case", [case for case in CASES if case.before is case.now], ids=lambda c: c.name
 )
 def test_unchanged_marks_are_seldom_blocked_however_skewed(case):
     random = Random(case.name)

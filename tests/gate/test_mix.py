@@ -22,7 +22,7 @@ def test_acceptable_answers_may_move_ten_points_and_no_more(moved, verdict):
     gate = gate_of(fixtures(20), [A] * 20, routing=ROUTING)
     _, decision = played(gate, [B] * moved + [A] * (20 - moved))
     assert decision.verdict == verdict
-    assert {one.path: one.share for one in decision.paths}["b"] == pytest.approx(moved / 20)
+    assert {path.path: path.share for path in decision.paths}["b"] == pytest.approx(moved / 20)
 
 
 def test_a_fix_may_move_the_mix_any_distance():

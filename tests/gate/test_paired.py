@@ -89,11 +89,11 @@ def test_precision_recall_and_f1_are_scikit_learns():
         (now.candidate, "now", found.macro_f1),
     ):
         both = ([row.label for row in rows for _ in drawn[row.id]],)
-        both += ([one.label for row in rows for one in drawn[row.id]],)
+        both += ([draw.label for row in rows for draw in drawn[row.id]],)
         options = {"labels": labels, "zero_division": 0}
         wanted = metrics.precision_recall_fscore_support(*both, **options)
         for name, values in zip(("precision", "recall", "f1"), wanted[:3], strict=True):
-            assert [getattr(getattr(one, side), name) for one in found.labels] == pytest.approx(
+            assert [getattr(getattr(label, side), name) for label in found.labels] == pytest.approx(
                 values
             )
         assert macro == pytest.approx(metrics.f1_score(*both, average="macro", **options))
@@ -103,12 +103,15 @@ def test_precision_recall_and_f1_are_scikit_learns():
     grown = {(names[a], names[b]): growth[a, b] for a, b in np.argwhere(growth >= 1) if a != b}
     assert len(grown) > 3
     assert {
-        (one.expected, one.answered): one.rows - one.baseline_rows for one in found.confusions
+        (confusion.expected, confusion.answered): confusion.rows - confusion.baseline_rows
+        for confusion in found.confusions
     } == pytest.approx(grown)
 
 
 @pytest.mark.parametrize(
-    "case", [one for one in CASES if one.at_least or one.at_most < 1], ids=lambda one: one.change
+    "case",
+    [case for case in CASES if case.at_least or case.at_most < 1],
+    ids=lambda pair: pair.change,
 )
 def test_a_slice_of_the_benchmark_is_in_keeping_with_its_target(case):
     trials = 16

@@ -32,7 +32,7 @@ def test_the_chance_of_a_fall_is_fishers():
     for _ in range(100):
         sizes = random.randint(1, 70), random.randint(1, 60)
         now, before = sorted((Count(random.randint(0, n), n) for n in sizes), key=lambda c: c.rate)
-        table = [[one.passes, one.draws - one.passes] for one in (now, before)]
+        table = [[count.passes, count.draws - count.passes] for count in (now, before)]
         expected = fisher_exact(table, alternative="less").pvalue if now.rate < before.rate else 1
         assert p_value_of_fall(before, now) == pytest.approx(expected)
 

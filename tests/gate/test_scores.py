@@ -45,7 +45,7 @@ def test_a_floor_is_for_the_whole_suite(keys):
 def test_a_fixed_failure_does_not_offset_a_fall_elsewhere():
     gate = gate_of(fixtures(20), [[HIT]] * 10 + [[MISS]] * 10)
     decision = played(gate, [[MISS] + [HIT] * 7] * 10 + [[HIT]] * 10)[1]
-    assert not any(one.status.blocks for one in decision.fixtures)
+    assert not any(result.status.blocks for result in decision.fixtures)
     assert (decision.falls[0].kind, decision.falls[0].subject.name) == ("score_fell", "path")
 
 

@@ -23,7 +23,7 @@ TWO_CHECKS = Fixture("0", checks=tuple(Check(name, lambda _: PASSED) for name in
 
 
 def missing(name):
-    outcomes = {one: Outcome(one != name) for one in "xy"}
+    outcomes = {check: Outcome(check != name) for check in "xy"}
     return Draw("", 0, Answer(), name is None, outcomes)
 
 

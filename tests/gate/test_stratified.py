@@ -5,10 +5,15 @@ from scipy.stats import fisher_exact, hypergeom
 from cleargate.gate.stats import Stratum, p_value_of_more_hits
 
 
-@pytest.mark.parametrize("one", [Stratum(0, 20, 3, 8), Stratum(4, 20, 5, 8), Stratum(9, 10, 3, 3)])
-def test_one_fixture_is_fishers_exact_test(one):
-    table = [[one.hits, one.draws - one.hits], [one.base_hits, one.base_draws - one.base_hits]]
-    assert p_value_of_more_hits([one]) == pytest.approx(fisher_exact(table, "greater").pvalue)
+@pytest.mark.parametrize(
+    "stratum", [Stratum(0, 20, 3, 8), Stratum(4, 20, 5, 8), Stratum(9, 10, 3, 3)]
+)
+def test_one_fixture_is_fishers_exact_test(stratum):
+    table = [
+        [stratum.hits, stratum.draws - stratum.hits],
+        [stratum.base_hits, stratum.base_draws - stratum.base_hits],
+    ]
+    assert p_value_of_more_hits([stratum]) == pytest.approx(fisher_exact(table, "greater").pvalue)
 
 
 @pytest.mark.parametrize("size", [2, 30, 400])
@@ -18,9 +23,11 @@ def test_many_fixtures_are_a_convolution_of_hypergeometrics(size):
     strata = [Stratum(int(before), 20, int(now), 8) for before, now in pairs]
     strata += [Stratum(0, 20, 8, 8)] * (1 + size // 100)
     chances = np.ones(1)
-    for one in strata:
-        chances = np.convolve(chances, hypergeom.pmf(range(9), 28, one.base_hits + one.hits, 8))
-    expected = chances[sum(one.hits for one in strata) :].sum()
+    for stratum in strata:
+        chances = np.convolve(
+            chances, hypergeom.pmf(range(9), 28, stratum.base_hits + stratum.hits, 8)
+        )
+    expected = chances[sum(stratum.hits for stratum in strata) :].sum()
     assert p_value_of_more_hits(strata) == pytest.approx(expected, rel=1e-6)
 
 

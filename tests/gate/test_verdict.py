@@ -51,7 +51,7 @@ def plan_of(tmp_path_factory):
 def answers_of(chance, health):
     """Thirty answers for each fixture, of which a share of its own is right."""
 
-    def one(id, rate):
+    def text_of(id, rate):
         right = "slow" if id == "other" else "fast"
         if chance.random() < rate:
             return json.dumps(say(right, size=3))
@@ -59,14 +59,16 @@ def answers_of(chance, health):
         return chance.choice([*map(json.dumps, wrong), "prose"])
 
     rates = {each["id"]: chance.choice(health) for each in FIXTURES}
-    return {Key(id, n): Answer(one(id, rate)) for id, rate in rates.items() for n in range(30)}
+    return {Key(id, n): Answer(text_of(id, rate)) for id, rate in rates.items() for n in range(30)}
 
 
 def world(plan_of, gate, seed):
     chance, plan = random.Random(seed), plan_of(gate)
     count = 20 if plan.gate.draws == "auto" else plan.gate.draws
     drawn = validate_contract(plan, answers_of(chance, [1, 1, 1, 0.8, 0]), Draws()).candidate
-    entries = {id: entry_of(one, drawn[id][:count], ["size"]) for id, one in plan.fixtures.items()}
+    entries = {
+        id: entry_of(case, drawn[id][:count], ["size"]) for id, case in plan.fixtures.items()
+    }
     plan = replace(plan, gate=replace(plan.gate, entries=entries))
     return chance, plan, answers_of(chance, [1] * 8 + [0.8, 0.3, 0])
 
@@ -119,7 +121,7 @@ def test_the_order_in_which_draws_arrive_changes_nothing(plan_of, made):
 def test_clear_means_that_every_fixture_was_judged_and_no_steady_one_is_lost(plan_of, made):
     _, plan, answers = world(plan_of, *made)
     decision, asked = play(plan, answers)
-    assert len(set(asked)) == len(asked) == sum(one.draws for one in decision.fixtures)
+    assert len(set(asked)) == len(asked) == sum(result.draws for result in decision.fixtures)
     for result in decision.fixtures if decision.verdict == "CLEAR" else ():
         assert (result.draws > 0, result.errors) == (True, 0)
         for name, check in result.checks.items():

@@ -143,10 +143,12 @@ def test_a_worker_is_killed_mid_run_and_the_verdict_is_right(
 
     def flow_runs():
         found = api.post("/flow_runs/filter", json=since).json()
-        return found if all(one["end_time"] for one in found) else None
+        return found if all(flow_run["end_time"] for flow_run in found) else None
 
     found = eventually(flow_runs)
-    ended = Counter((bool(one["parent_task_run_id"]), one["state_name"]) for one in found)
+    ended = Counter(
+        (bool(flow_run["parent_task_run_id"]), flow_run["state_name"]) for flow_run in found
+    )
     assert ended == {(False, "Blocked"): 1, (True, "Completed"): 3, (True, "Crashed"): 1}
     assert os.environ["AWS_SECRET_ACCESS_KEY"] not in json.dumps(found)
     assert api.post("/flow_runs/filter", json={}, auth=None).status_code == 401

@@ -35,7 +35,7 @@ N8N_URL, PREFECT_URL = "http://127.0.0.1:5678", "http://127.0.0.1:4200/api"
 
 def as_expected(request):
     """The stand-in gives each fixture its path. It is unsure of F005, and knows no fallback."""
-    texts = {one["input"].get("inquiry_text", "\0"): one["expect"] for one in FIXTURES}
+    texts = {case["input"].get("inquiry_text", "\0"): case["expect"] for case in FIXTURES}
     path = next((texts[text]["advisory_path"] for text in texts if text in request.text), None)
     unsure = path == "rule_fallback"
     path = path if isinstance(path, str) and not unsure else "standard_review"
@@ -119,7 +119,7 @@ def _n8n(tmp_path_factory):
         load_prompt = loader(prompts)
         workflows = [load_prompt, calling(load_prompt["id"]), advisory]
         (home / "workflows.json").write_text(json.dumps(workflows))
-        steps = [["publish:workflow", f"--id={one['id']}"] for one in workflows]
+        steps = [["publish:workflow", f"--id={workflow['id']}"] for workflow in workflows]
         for step in (["import:workflow", "--input=workflows.json"], *steps):
             subprocess.run([*n8n, *step], env=settings, cwd=home, check=True)
         with subprocess.Popen(
@@ -182,7 +182,7 @@ def test_a_version_that_the_workflow_lacks_gets_no_verdict(through_n8n, cli):
     assert (printed.code, "v1.0" in printed.text) == (3, True)
 
 
-@pytest.mark.parametrize("version", sorted(one.stem for one in ADVISORY.glob("prompts/*")))
+@pytest.mark.parametrize("version", sorted(path.stem for path in ADVISORY.glob("prompts/*")))
 def test_n8n_sends_the_model_the_bytes_that_cleargate_tested(n8n, through_n8n, direct, version):
     awkward = 'Café 😀 "quoted" \\ </b> {{ 6*7 }} $& \u2028\x7f\ttab\nsecond line'
     extra = {"id": "X", "input": {"inquiry_text": awkward}, "expect": {"rationale": "So."}}
@@ -223,4 +223,7 @@ def test_the_loaders_event_ends_in_one_slack_post(n8n, direct, slack, cli, event
             serve.send_signal(signal.SIGINT)
         serve.stdout.read()
     assert ("CLEAR" in post["text"], "advisory v1.0" in post["text"]) == (True, True)
-    assert ([one["name"] for one in runs], events["total"]) == (["advisory v1.0 after deploy"], 1)
+    assert ([flow_run["name"] for flow_run in runs], events["total"]) == (
+        ["advisory v1.0 after deploy"],
+        1,
+    )

@@ -75,7 +75,7 @@ def test_half_of_the_bot_settings_names_the_other_half(send):
 def test_a_webhook_gets_one_message_without_the_details(send, slack):
     delivery = send({"SLACK_WEBHOOK_URL": slack.webhook_url})
     assert (delivery.posted, delivery.line) == (True, "Posted to Slack.")
-    assert [texts(one) for one in slack.posts] == [
+    assert [texts(post) for post in slack.posts] == [
         [
             "BLOCKED: advisory v1.1\n2 regressions",
             "BLOCKED: advisory v1.1",
@@ -148,7 +148,7 @@ def test_a_refused_post_is_followed_by_a_short_plain_one(send, slack, either):
     delivery = send(either)
     assert delivery.posted
     assert re.fullmatch("Warning: .*short.*invalid_blocks.", delivery.line)
-    assert [texts(one) for one in slack.posts] == [["BLOCKED: advisory v1.1\n2 regressions"]]
+    assert [texts(post) for post in slack.posts] == [["BLOCKED: advisory v1.1\n2 regressions"]]
 
 
 @pytest.mark.parametrize("fault", ["echo", "reset", "stall", "down"])

@@ -181,7 +181,7 @@ def test_a_new_baseline_is_no_approval(suite, model, cli, refused, live):
     assert "needs approval for A, B" in refused()
     cli("approve", suite, *BY)
     assert cli("deploy", suite, "--prompt", "v2").code == 0
-    assert not any(one.needs_approval for one in evaluate(suite, "v2").fixtures)
+    assert not any(result.needs_approval for result in evaluate(suite, "v2").fixtures)
 
 
 def test_an_overridden_run_still_needs_its_approvals(suite, model, cli, refused, shipped):

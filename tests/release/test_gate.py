@@ -54,8 +54,12 @@ def test_a_full_clear_run_ships_with_no_call_and_says_what_is_left(suite, cli, m
         f"Run {run.run_id}",
         "No event was sent, as no Prefect server is set (PREFECT_API_URL).",
     ]
-    [one] = shipped()
-    assert (one.version, one.run_id, one.override_authorized_by) == ("v2", run.run_id, None)
+    [deployment] = shipped()
+    assert (deployment.version, deployment.run_id, deployment.override_authorized_by) == (
+        "v2",
+        run.run_id,
+        None,
+    )
 
 
 def test_a_dry_run_and_a_repeat_record_nothing(suite, cli, shipped):
@@ -186,9 +190,9 @@ def test_a_block_needs_a_name_and_a_reason(suite, cli, model, refused, shipped):
     assert "is no name" in refused("--override-by", " ", *OVERRIDE[2:])
     printed = cli("deploy", suite, "--prompt", "v2", *OVERRIDE)
     assert "Your Name overrode the gate: the outage is worse" in printed.out
-    [one] = shipped()
-    assert (one.override_authorized_by, one.override_reason) == OVERRIDE[1::2]
-    assert one.overridden_runs == (run.run_id,)
+    [deployment] = shipped()
+    assert (deployment.override_authorized_by, deployment.override_reason) == OVERRIDE[1::2]
+    assert deployment.overridden_runs == (run.run_id,)
 
 
 def test_an_override_that_is_not_needed_is_not_recorded(suite, cli, shipped):
@@ -355,7 +359,7 @@ def test_a_rollback_is_a_deploy_and_is_live_even_on_a_slow_clock(suite, cli, shi
     newest = max((suite / ".cleargate/shop/deployments").iterdir())
     newest.rename(newest.with_name("29990101T000000000000-0000.json"))
     assert cli("deploy", suite, "--prompt", "v1").code == 0
-    assert [one.version for one in shipped()] == ["v1", "v2", "v1"]
+    assert [deployment.version for deployment in shipped()] == ["v1", "v2", "v1"]
 
 
 def test_code_with_no_version_ships_by_its_hash(shop, cli, refused, shipped):
@@ -368,7 +372,7 @@ def test_code_with_no_version_ships_by_its_hash(shop, cli, refused, shipped):
     code.write_text(code.read_text() + "# edited\n")
     assert "app.py changed since that run" in refused(prompt=None)
     ship(cli, suite, None)
-    first, second = (one.version for one in shipped())
+    first, second = (deployment.version for deployment in shipped())
     assert first.startswith("unversioned-")
     assert first != second
 

@@ -14,7 +14,7 @@ from cleargate.suite.load import load_suite
 from tests.workshop import ROOT
 
 WORKFLOW = json.loads((ROOT / "deployments/n8n/load-prompt.json").read_text())
-CODE = {one["name"]: one["parameters"].get("jsCode") for one in WORKFLOW["nodes"]}
+CODE = {node["name"]: node["parameters"].get("jsCode") for node in WORKFLOW["nodes"]}
 HARNESS = """
 const [code, answers] = JSON.parse(process.argv[1]);
 const memory = {}, outputs = {}, item = (json) => ({ first: () => ({ json }) });
@@ -38,7 +38,7 @@ def under_node(version, answers):
 
 def test_every_node_is_joined_to_the_rest():
     links = WORKFLOW["connections"]
-    reached = {to["node"] for one in links.values() for output in one["main"] for to in output}
+    reached = {to["node"] for link in links.values() for output in link["main"] for to in output}
     assert set(CODE) - reached == {"Run by hand", "Called by a workflow"}
     assert set(CODE) - set(links) == {"Return the prompt"}
 
@@ -51,10 +51,10 @@ def test_it_builds_cleargates_event_and_repeats_it_until_it_is_delivered():
     ours = event_of("advisory", Deployment(version="1.10", prompt_sha256="abc", deployed_at=0))
     event = built[0]["event"]
     assert event == ours | {"id": event["id"], "occurred": event["occurred"]}
-    assert len({UUID(one["event"]["id"]) for one in built}) == 3
-    assert [one["changed"] for one in built] == [True, True, False]
-    assert [one.get("event_error") for one in results] == ["refused", None, None]
-    assert {one["prompt"] for one in results} == {"Route {{ text }}"}
+    assert len({UUID(item["event"]["id"]) for item in built}) == 3
+    assert [item["changed"] for item in built] == [True, True, False]
+    assert [result.get("event_error") for result in results] == ["refused", None, None]
+    assert {result["prompt"] for result in results} == {"Route {{ text }}"}
 
 
 @needs_node
@@ -77,7 +77,7 @@ def test_the_advisory_workflow_is_built_from_todays_prompts():
     asked, expected = [], []
     for file in suite.glob("prompts/*"):
         loaded = load_suite(suite, prompt=file.stem)
-        for fixture in (one for one in loaded.fixtures if not one.rejected):
+        for fixture in (case for case in loaded.fixtures if not case.rejected):
             asked.append({"body": fixture.input, "query": {"version": file.stem}})
             expected.append(loaded.prompt().render(fixture.input))
     sent = subprocess.check_output(

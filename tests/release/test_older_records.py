@@ -32,7 +32,7 @@ def test_the_block_of_one_version_of_an_endpoint_holds_no_other(shop, model, cli
     model.reply = say("slow")
     assert evaluate(suite, "v2").verdict == "BLOCKED"
     model.reply = say()
-    assert [evaluate(suite, one).verdict for one in ("v2", "v3")] == ["CLEAR", "CLEAR"]
+    assert [evaluate(suite, version).verdict for version in ("v2", "v3")] == ["CLEAR", "CLEAR"]
     as_released(suite)
     assert "is BLOCKED" in cli("deploy", suite, "--prompt", "v2").err
     assert cli("deploy", suite, "--prompt", "v3").code == 0

@@ -24,11 +24,13 @@ def test_any_number_of_suites_have_three_deployments_and_a_schedule_each(cli, tm
     assert "There is no weekly check of plain" in printed.out
     _, triggered, weekly = yaml.safe_load((tmp_path / "prefect.yaml").read_text())["deployments"]
     assert triggered["parameters"] == {"suites": ["a/suite.yaml", "b/suite.yaml", "c/suite.yaml"]}
-    assert [(one["parameters"]["suite"], one["timezone"]) for one in weekly["schedules"]] == [
+    assert [
+        (schedule["parameters"]["suite"], schedule["timezone"]) for schedule in weekly["schedules"]
+    ] == [
         ("b/suite.yaml", "Asia/Tokyo"),
         ("c/suite.yaml", "UTC"),
     ]
-    assert len({one["slug"] for one in weekly["schedules"]}) == 2
+    assert len({schedule["slug"] for schedule in weekly["schedules"]}) == 2
 
 
 @pytest.mark.parametrize(

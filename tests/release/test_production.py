@@ -105,7 +105,7 @@ def test_the_late_event_of_a_replaced_version_raises_no_alarm(live, model, slack
 
 
 def test_a_version_that_comes_back_is_no_duplicate(suite, slack):
-    answered = [bool(arrive(suite, one)) for one in ("v1", "v1", "v2", "v1", "v1")]
+    answered = [bool(arrive(suite, version)) for version in ("v1", "v1", "v2", "v1", "v1")]
     assert answered == [True, False, True, True, False]
     assert slack.headers == ["CLEAR: shop v1", "CLEAR: shop v2", "CLEAR: shop v1"]
 

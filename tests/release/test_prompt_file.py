@@ -39,8 +39,8 @@ def test_the_baseline_alone_gives_the_diff_and_control_draws(suite, model, monke
     run = evaluate(suite)
     assert (run.verdict, run.prompt_version) == ("BLOCKED", version(BAD))
     assert (run.baseline.prompt_text, run.prompt_text) == (GOOD, BAD)
-    assert "v1 A" in {one.text for one in model.requests}
-    assert [one.cause for one in run.fixtures if one.id == "A"] == ["CHANGE"]
+    assert "v1 A" in {request.text for request in model.requests}
+    assert [result.cause for result in run.fixtures if result.id == "A"] == ["CHANGE"]
     assert render_prompt(suite, {"text": "a"})[0]["content"] == "v2 a"
     assert replay._plan(load_suite(suite), version(GOOD)).target.setup.text == GOOD
 
@@ -70,7 +70,7 @@ def test_line_ends_and_a_byte_order_mark_make_no_version(suite, cli):
 def test_compare_and_drill_need_no_version(suite, cli, model):
     edit(suite, BAD)
     assert cli("compare", suite).code == 0
-    assert {"v1 A", "v2 A"} <= {one.text for one in model.requests[-12:]}
+    assert {"v1 A", "v2 A"} <= {request.text for request in model.requests[-12:]}
     edit(suite, "Be very brief.\n" + GOOD)
     assert "Be very brief." in cli("drill", suite).out
 
@@ -96,7 +96,7 @@ def test_a_baseline_whose_text_was_edited_gives_no_control_draws(suite, model):
     path.write_text(json.dumps(baseline))
     edit(suite, BAD)
     assert evaluate(suite).baseline.prompt_text is None
-    assert "v9 A" not in {one.text for one in model.requests}
+    assert "v9 A" not in {request.text for request in model.requests}
 
 
 def test_a_function_runs_only_todays_text_and_must_read_it(shop, cli):

@@ -25,7 +25,10 @@ def test_it_takes_all_four_steps_and_a_repeat_costs_nothing(live, cli, model, sl
     assert (printed.code, printed.out.splitlines()[0]) == (0, "RELEASED  shop v2")
     paid = len(model.requests)
     assert cli("release", live, "--prompt", "v2").code == 0
-    assert ([one.version for one in shipped()], state(live)) == (["v1", "v2"], ("v2", "v2"))
+    assert ([deployment.version for deployment in shipped()], state(live)) == (
+        ["v1", "v2"],
+        ("v2", "v2"),
+    )
     assert (len(model.requests), slack.headers) == (paid, ["DEPLOYED: shop v2"])
 
 
@@ -106,7 +109,7 @@ def test_after_an_outage_it_asks_only_for_what_is_missing(live, cli, model, slac
     assert slack.commands == ["cleargate release shop --prompt v2"]
     model.reply, before = say(), len(model.requests)
     assert cli("release", live, "--prompt", "v2").code == 0
-    assert sorted(one.text for one in model.requests[before:]) == ["v2 A", "v2 B", "v2 B"]
+    assert sorted(request.text for request in model.requests[before:]) == ["v2 A", "v2 B", "v2 B"]
 
 
 def test_an_unfinished_run_of_another_version_is_not_in_its_way(live, cli):
@@ -173,7 +176,10 @@ def test_killed_after_each_kind_of_write_it_finishes_and_pays_once(shop, model, 
     assert len(model.requests) == draws
     died_after = {path.name.split("-")[1] for path in suite.parent.glob("died-*")}
     assert died_after >= {"answer", "end", "runs", "deployments", "posted", ".json", ".yaml"}
-    assert ([one.version for one in shipped()], state(suite)) == (["v1", "v2"], ("v2", "v2"))
+    assert ([deployment.version for deployment in shipped()], state(suite)) == (
+        ["v1", "v2"],
+        ("v2", "v2"),
+    )
     assert slack.headers == ["DEPLOYED: shop v2"]
     assert evaluate(suite).verdict == "CLEAR"
 

@@ -35,7 +35,7 @@ def test_it_brings_back_the_files_with_no_call_and_one_post(live, cli, model, sl
         printed = cli("rollback", live, *SIGNED)
         assert (printed.code, printed.out.splitlines()[0]) == (0, f"{word}  shop v1")
     assert (files(live), len(model.requests)) == (before, paid)
-    assert [one.version for one in shipped()] == ["v1", "v2", "v1"]
+    assert [deployment.version for deployment in shipped()] == ["v1", "v2", "v1"]
     assert slack.headers == ["ROLLED BACK: shop to v1"]
     assert "Ada rolled back v2: it misroutes" in cli("status", live).out
     model.reply = say()
@@ -98,7 +98,7 @@ def test_with_no_copy_in_the_store_the_baseline_is_made_from_the_stored_answers(
     paid = len(model.requests)
     assert (cli("rollback", suite, *SIGNED).code, len(model.requests)) == (0, paid)
     assert first.parse(files(suite)[0], "baseline.json").fixtures == first.fixtures
-    assert [one.status for one in evaluate(suite).fixtures] == ["PASS", "KNOWN_FAILURE"]
+    assert [result.status for result in evaluate(suite).fixtures] == ["PASS", "KNOWN_FAILURE"]
 
 
 def test_a_setting_that_changed_with_the_version_is_named(live, cli, slack):

@@ -120,11 +120,11 @@ def test_the_path_mix_marks_deployments_and_keeps_gaps(tmp_path):
     shipped = [Deployment(version="1.10", prompt_sha256=None, deployed_at=monday)]
     by_week, confidence = charts(production.check(), shipped)
     mix = by_week.parts[0]
-    assert [(one.x, one.label) for one in mix.rules] == [
+    assert [(rule.x, rule.label) for rule in mix.rules] == [
         (3, "1.10 deployed"),
         (4, "1.11 first seen"),
     ]
-    assert [one.points for one in mix.lines[:2]] == [[(0, 0.3), (1, 0.3)], [(3, 0.3), (4, 0.3)]]
+    assert [line.points for line in mix.lines[:2]] == [[(0, 0.3), (1, 0.3)], [(3, 0.3), (4, 0.3)]]
     assert sum(bar.height for bar in confidence.parts[0].bars) == pytest.approx(1)
 
 
@@ -151,8 +151,10 @@ def test_the_drift_file_in_slack_has_no_personal_fields(tmp_path, model, cli, bo
     assert (file.name, file.thread_ts) == ("shop-drift-2026-W20.html", bot.posts[0]["ts"])
     own, sent = Path("drift.html").read_text(encoding="utf-8"), file.content.decode()
     personal = ["slipped@", "v@example", "at@example", "executions.csv", *desk.report["flagged"]]
-    assert [one for one in personal if one not in own] == []
-    assert [one for one in (*personal, "@example", "Inquiry") if one in sent + bot.text] == []
+    assert [private for private in personal if private not in own] == []
+    assert [
+        private for private in (*personal, "@example", "Inquiry") if private in sent + bot.text
+    ] == []
     assert "CRITICAL" in text(sent)
     assert "Mix of paths" in text(sent)
 

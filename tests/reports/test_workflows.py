@@ -66,7 +66,7 @@ def test_a_workflow_gives_its_verdict_and_leaves_the_baseline(
     if ran:
         assert steps[-1]["if"] == "${{ !cancelled() }}"
         result = json.loads((tmp_path / steps[-1]["with"]["path"] / "run.json").read_text())
-        assert [one["id"] for one in result["fixtures"]] == ran
+        assert [case["id"] for case in result["fixtures"]] == ran
 
 
 def steps_of_the_suite_workflow():

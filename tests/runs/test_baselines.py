@@ -234,7 +234,9 @@ def test_a_score_that_fell_past_its_allowance_needs_accepting_and_the_reason_sta
     with pytest.raises(Refusal, match="The score path fell"):
         record_baseline(suite, "v2")
     record_baseline(suite, "v2", accept="Intended")
-    assert [one.reason for one in record_baseline(suite, "v2").accepted] == ["Intended"]
+    assert [acceptance.reason for acceptance in record_baseline(suite, "v2").accepted] == [
+        "Intended"
+    ]
 
 
 def test_a_fixture_that_is_made_stricter_alone_is_no_fall(shop):

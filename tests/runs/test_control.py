@@ -40,7 +40,10 @@ def test_a_regression_has_its_cause(suite, model, cli, broken, cause):
     model.reply = answering({broken: BAD})
     printed = cli("run", suite, "--prompt", "v2", "--json", "run.json")
     run = json.loads((suite.parent / "run.json").read_text())
-    assert (printed.code, [one["cause"] for one in run["fixtures"]]) == (1, [cause, None, None])
+    assert (printed.code, [result["cause"] for result in run["fixtures"]]) == (
+        1,
+        [cause, None, None],
+    )
     assert asked(model) == {"v2 A": 8, "v1 A": 3, "v2 B": 3, "v2 C": 3}
     assert run["calls"] == 17
     assert f"The {cause.lower()} is the cause for A" in printed.out
@@ -66,7 +69,7 @@ def test_control_draws_show_a_fall_to_half_that_ten_draws_cannot(suite, model):
 
 def test_the_old_model_gives_the_control_draws_of_a_new_one(suite, model):
     model.reply = lambda request: BAD if request.body["model"] == "next" else GOOD
-    assert {one.cause for one in evaluate(suite, model="openai/next").fixtures} == {"CHANGE"}
+    assert {result.cause for result in evaluate(suite, model="openai/next").fixtures} == {"CHANGE"}
 
 
 @pytest.mark.parametrize(("answers", "verdict"), [([BAD], "BLOCKED"), ([BAD, GOOD, GOOD], "CLEAR")])
@@ -121,7 +124,7 @@ def test_a_score_that_fell_in_an_incident_recovers_with_the_fixtures(
     fixtures = [fixture(id) for id in ("A", *others)]
     record_baseline(suite := shop(fixtures, gate=AUTO))
     model.reply = answering({broken: BAD} | {id: [BAD, GOOD, GOOD, GOOD] for id in others})
-    assert "score_fell" in {one.kind for one in evaluate(suite, "v2").structured_reasons}
+    assert "score_fell" in {reason.kind for reason in evaluate(suite, "v2").structured_reasons}
     model.reply = answering({})
     shop(fixtures, gate=then_gate)
     assert evaluate(suite, "v2").verdict == "CLEAR"
@@ -289,12 +292,12 @@ def test_a_baseline_that_is_not_the_live_versions_is_said_before_any_call(suite,
 
 
 def test_a_confidence_that_always_varied_needs_no_approval_but_a_real_shift_does(shop, model):
-    varied = [say(confidence=one) for one in (0.95, 0.7, 0.95, 0.95, 0.7)]
+    varied = [say(confidence=confidence) for confidence in (0.95, 0.7, 0.95, 0.95, 0.7)]
     model.reply = answering({"A": varied, "B": varied})
     record_baseline(suite := shop(ABC, gate=AUTO))
     model.reply = answering({"A": varied[1:2] + varied, "B": varied, "C": say(confidence=0.7)})
     run = evaluate(suite, "v2")
-    assert [one.id for one in run.fixtures if one.needs_approval] == ["C"]
+    assert [result.id for result in run.fixtures if result.needs_approval] == ["C"]
 
 
 @pytest.mark.parametrize(

@@ -19,14 +19,14 @@ def suite(shop, model):
 
 def lines(folder, *rows):
     path = folder / "answers.jsonl"
-    path.write_text("".join(json.dumps({"id": id, "answer": one}) + "\n" for id, one in rows))
+    path.write_text("".join(json.dumps({"id": id, "answer": answer}) + "\n" for id, answer in rows))
     return path
 
 
 def test_each_row_is_a_draw_and_nothing_is_called_or_can_ship(suite, model, cli):
     file = lines(suite, ("A", say()), ("A", json.dumps(say())), ("A", say("no")), (7, say()))
     run = evaluate(suite, "v2", answers=file)
-    assert [(one.passes, one.draws) for one in run.fixtures] == [(2, 3), (1, 1)]
+    assert [(result.passes, result.draws) for result in run.fixtures] == [(2, 3), (1, 1)]
     assert (run.verdict, run.calls, model.requests) == ("CLEAR", 0, [])
     assert cli("deploy", suite, "--prompt", "v2").code == 2
 
@@ -97,6 +97,8 @@ def test_an_answer_in_anthropics_batch_goes_on_from_the_prefill(shop):
 
 
 def test_a_null_among_a_conversations_answers_gives_no_verdict(shop):
-    turns = [{"input": {"text": one}, "checks": {"c": {"text": {"lacks": "x"}}}} for one in "ab"]
+    turns = [
+        {"input": {"text": letter}, "checks": {"c": {"text": {"lacks": "x"}}}} for letter in "ab"
+    ]
     suite = shop([{"id": "A", "turns": turns}], output_contract=None, routing=None)
     assert statuses(evaluate(suite, answers=lines(suite, ("A", ["Hello", None])))) == {"A": "ERROR"}

@@ -139,7 +139,7 @@ def test_a_functions_number_gates_by_default_and_is_averaged_over_turns(shop, mo
 def test_a_comparison_tells_versions_apart_by_their_marks(graded, cli, tmp_path):
     printed = cli("compare", graded("ABCDEFGH"), "--prompt=v1", "--prompt=v2", "--json=out.json")
     found = json.loads((tmp_path / "out.json").read_text())
-    (clear,) = [one for one in found["differences"] if one["clear"]]
+    (clear,) = [difference for difference in found["differences"] if difference["clear"]]
     assert (clear["of_marks"], clear["better_on"]) == (True, 8)
     assert clear["by"] == pytest.approx(1.4, abs=0.1)
     assert "Mean mark of tone" in printed.out
@@ -190,7 +190,7 @@ def test_a_datasets_marks_block_and_are_reported_under_its_name(shop, model, cli
     (suite / "rows.csv").write_text("text\n" + "".join(f"row {n}\n" for n in range(20)))
     cleargate.record_baseline(suite)
     run = cleargate.evaluate(suite, prompt="v2")
-    found = {one.title: (one.baseline, one.mean, one.blocks) for one in run.grades}
+    found = {grade.title: (grade.baseline, grade.mean, grade.blocks) for grade in run.grades}
     assert found == {"n": (5, 4, True), "rows.n": (5, 4, True)}
     assert cleargate.history_frame(suite)["mark.rows.n"].tolist() == [5, 4]
 

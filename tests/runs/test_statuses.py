@@ -20,8 +20,10 @@ def test_the_advisory_edit_that_moves_two_fixtures_is_blocked(tmp_path, model, s
     moved = {}
 
     def reply(request):
-        one = next(one for text, one in by_text.items() if f"Message: {text}\n" in request.text)
-        path = moved.get(one.id, one.paths[0])
+        replies = next(
+            scripted for text, scripted in by_text.items() if f"Message: {text}\n" in request.text
+        )
+        path = moved.get(replies.id, replies.paths[0])
         unsure = path == "rule_fallback"
         path = "standard_review" if unsure else path
         return {"rationale": "…", "advisory_path": path, "confidence_score": 0.4 if unsure else 0.9}
@@ -38,8 +40,8 @@ def test_the_advisory_edit_that_moves_two_fixtures_is_blocked(tmp_path, model, s
     assert (printed.code, run["verdict"], run["calls"]) == (1, "BLOCKED", 9)
     assert (run["format"], run["suite"], run["prompt_version"]) == (1, "advisory", "v1.1")
     assert run["counts"] == {"PASS": 8, "REGRESSION": 2}
-    failed = [one for one in run["fixtures"] if one["status"] == "REGRESSION"]
-    assert [(one["id"], one["draws"], one["passes"]) for one in failed] == [
+    failed = [result for result in run["fixtures"] if result["status"] == "REGRESSION"]
+    assert [(result["id"], result["draws"], result["passes"]) for result in failed] == [
         ("F004", 1, 0),
         ("F007", 1, 0),
     ]
@@ -133,7 +135,7 @@ def test_a_confidence_shift_needs_approval_unless_the_baseline_had_it(shop, mode
     record_baseline(suite)
     run = evaluate(suite, "v2")
     assert set(statuses(run).values()) == {"CONFIDENCE_SHIFT"}
-    assert [one.needs_approval for one in run.fixtures] == [True, False]
+    assert [result.needs_approval for result in run.fixtures] == [True, False]
 
 
 def test_a_rejected_input_takes_the_fallback_with_no_call(shop, model):
@@ -188,7 +190,7 @@ def test_auto_draws_three_times_and_more_only_where_it_is_undecided(shop, model)
         {"v2 A": [say()] + [say("slow")] * 7, "B": [say("slow")] + [say()] * 30}
     )
     run = evaluate(suite, "v2")
-    assert [(one.status, one.draws) for one in run.fixtures[:3]] == [
+    assert [(result.status, result.draws) for result in run.fixtures[:3]] == [
         ("REGRESSION", 8),
         ("UNSTABLE", 12),
         ("PASS", 3),

@@ -41,10 +41,10 @@ class EmbeddingServer(LoopbackServer):
         if unknown := body.keys() - _KEYS:
             return _error(400, f"Unknown parameter: '{min(unknown)}'.")
         texts = [body["input"]] if isinstance(body["input"], str) else body["input"]
-        if not (body["model"] and texts and all(isinstance(one, str) and one for one in texts)):
+        if not (body["model"] and texts and all(isinstance(text, str) and text for text in texts)):
             return _error(400, "'$.input' is invalid.")
         self.requests.append(texts)
-        size, tokens = body.get("dimensions", 256), sum(len(one.split()) for one in texts)
+        size, tokens = body.get("dimensions", 256), sum(len(text.split()) for text in texts)
         data = [
             {"object": "embedding", "index": index, "embedding": word_counts(text, size)}
             for index, text in enumerate(texts)

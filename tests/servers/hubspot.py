@@ -80,8 +80,11 @@ class HubSpot:
         page = {
             "total": len(found),
             "results": [
-                {"id": one["hs_object_id"], "properties": {name: one.get(name) for name in known}}
-                for one in found[after : after + limit]
+                {
+                    "id": contact["hs_object_id"],
+                    "properties": {name: contact.get(name) for name in known},
+                }
+                for contact in found[after : after + limit]
             ],
         }
         more = after + limit < len(found)

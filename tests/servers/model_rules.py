@@ -71,7 +71,7 @@ def check(provider, headers, body):
     need(isinstance(body.get("model"), str), "model", "is required")
     key = "input" if provider == "responses" else "messages"
     need(isinstance(body.get(key), list) and body[key], key, "needs at least one message")
-    for message in (one for one in body[key] if one.get("type", "message") == "message"):
+    for message in (entry for entry in body[key] if entry.get("type", "message") == "message"):
         need(message.get("role") in ROLES[provider], key, "has an unknown role")
         filled = isinstance(message.get("content"), str | list) or message.get("tool_calls")
         need(filled, key, "content must be a string or a list")
@@ -101,7 +101,9 @@ def _openai(body):
             need(message.get("tool_call_id") in waiting, "messages", "answers no tool call")
             waiting.remove(message["tool_call_id"])
             parts = message["content"] if isinstance(message["content"], list) else ()
-            need(all(one["type"] == "text" for one in parts), "messages", "a tool gives only text")
+            need(
+                all(part["type"] == "text" for part in parts), "messages", "a tool gives only text"
+            )
         else:
             need(not waiting, "messages", "a tool call has no result")
             waiting = {call["id"] for call in message.get("tool_calls") or ()}
@@ -116,15 +118,15 @@ def _openai(body):
 
 def _responses(body):
     items = body["input"]
-    made = [one["call_id"] for one in items if one.get("type") == "function_call"]
-    outputs = [one for one in items if one.get("type") == "function_call_output"]
-    need(made == [one["call_id"] for one in outputs], "input", "each call needs one output")
+    made = [item["call_id"] for item in items if item.get("type") == "function_call"]
+    outputs = [item for item in items if item.get("type") == "function_call_output"]
+    need(made == [output["call_id"] for output in outputs], "input", "each call needs one output")
     for output in outputs:
         _parts("responses", output["output"], "input")
-    ids = [one["id"] for one in items if "id" in one]
+    ids = [item["id"] for item in items if "id" in item]
     for id in ids:
         need(f"rs_{id.split('_')[1]}" in ids, "input", f"{id} came without its reasoning item")
-    for tool in (one for one in body.get("tools", ()) if one.get("type") == "function"):
+    for tool in (tool for tool in body.get("tools", ()) if tool.get("type") == "function"):
         _named_schema(tool, "parameters", "tools")
     if (wanted := body.get("text", {}).get("format", {})).get("type") == "json_schema":
         _named_schema(wanted, "schema", "text.format")
@@ -153,9 +155,9 @@ def _anthropic(body):
     waiting = set()
     for message in body["messages"]:
         blocks = message["content"] if isinstance(message["content"], list) else []
-        answered = {one["tool_use_id"] for one in blocks if one["type"] == "tool_result"}
+        answered = {block["tool_use_id"] for block in blocks if block["type"] == "tool_result"}
         need(answered == waiting, "messages", "each tool_use needs its tool_result straight after")
-        waiting = {one["id"] for one in blocks if one["type"] == "tool_use"}
+        waiting = {block["id"] for block in blocks if block["type"] == "tool_use"}
     need(not waiting, "messages", "a tool_use has no tool_result")
     for tool in body.get("tools", ()):
         _name(tool, "tools")
@@ -184,6 +186,6 @@ def _within(schema):
     """The schema, and every schema inside it."""
     if isinstance(schema, dict):
         yield schema
-        named = [one for key in ("properties", "$defs") for one in schema.get(key, {}).values()]
-        for one in (*named, *schema.get("anyOf", ()), schema.get("items")):
-            yield from _within(one)
+        named = [inner for key in ("properties", "$defs") for inner in schema.get(key, {}).values()]
+        for inner in (*named, *schema.get("anyOf", ()), schema.get("items")):
+            yield from _within(inner)

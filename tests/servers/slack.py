@@ -160,12 +160,12 @@ def _check(post):
             _need(("text" in block or fields) and len(fields) <= 10)
             if "text" in block:
                 _text(block["text"], 3000)
-            for one in fields:
-                _text(one, 2000)
+            for field in fields:
+                _text(field, 2000)
         if kind == "context":
             _need(1 <= len(block.get("elements", ())) <= 10)
-            for one in block["elements"]:
-                _text(one, 3000)
+            for field in block["elements"]:
+                _text(field, 3000)
     _need(sum(map(_length, texts(post))) <= 13_000, "msg_blocks_too_long")
 
 

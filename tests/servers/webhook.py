@@ -14,7 +14,7 @@ class Webhook(LoopbackServer):
 
     @property
     def bodies(self):
-        return [json.loads(one.content) for one in self.requests]
+        return [json.loads(request.content) for request in self.requests]
 
     def handle(self, incoming):
         self.requests.append(incoming)

@@ -69,7 +69,7 @@ def test_a_record_takes_one_request(s3, blobs):
     blobs.create("a", b"first")
     s3.requests.clear()
     assert blobs.create("b", b"second")
-    assert [(one.method, one.path) for one in s3.requests] == [("PUT", "/evals/team/b")]
+    assert [(request.method, request.path) for request in s3.requests] == [("PUT", "/evals/team/b")]
 
 
 @pytest.mark.parametrize("reply", [Reset(), error(500, "InternalError")])
@@ -139,7 +139,7 @@ def test_claim_markers_and_folder_objects_in_an_older_bucket_are_no_records(s3, 
 def test_a_misspelt_bucket_is_no_empty_store(s3, connect, call):
     with pytest.raises(InputError, match="there is no bucket 'evils'"):
         getattr(connect("s3://evils/team"), call[0])("a", *call[1:])
-    assert [one.method for one in s3.requests] == ["GET"]
+    assert [request.method for request in s3.requests] == ["GET"]
 
 
 def test_a_web_server_that_answers_everything_is_no_empty_store(s3, blobs):

@@ -10,7 +10,7 @@ from tests.workshop import fixture, say
 
 PNG = b"\x89PNG\r\n\x1a\n" + b"pixels" * 20
 PDF = b"%PDF-1.4\npages"
-PNG_64, PDF_64 = (base64.b64encode(one).decode() for one in (PNG, PDF))
+PNG_64, PDF_64 = (base64.b64encode(data).decode() for data in (PNG, PDF))
 
 
 @pytest.fixture
@@ -41,7 +41,7 @@ def test_files_go_as_each_providers_parts(scans, cli, model, target, kinds):
     printed = cli("run", scans(target=target))
     assert (printed.code, model.refused) == (0, []), printed.text
     parts = model.requests[0].messages[0]["content"]
-    assert [one["type"] for one in parts] == kinds
+    assert [part["type"] for part in parts] == kinds
     assert PNG_64 in json.dumps(parts[1])
     assert "image/png" in json.dumps(parts[1])
     assert PDF_64 in json.dumps(parts[3])
@@ -52,7 +52,7 @@ def test_a_file_is_stored_once_and_shown_in_the_report(scans, cli, tmp_path):
     suite = scans()
     for _ in range(2):
         assert cli("run", suite, "--draws", 3, "--html", "report.html").code == 0
-    stored = sorted(one.read_bytes() for one in suite.glob(".cleargate/*/attachments/*"))
+    stored = sorted(path.read_bytes() for path in suite.glob(".cleargate/*/attachments/*"))
     assert stored == [PDF, PNG]
     page = (tmp_path / "report.html").read_text()
     assert page.count(f'src="data:image/png;base64,{PNG_64}"') == 1
@@ -82,7 +82,10 @@ def test_a_datasets_column_of_paths_reaches_a_function(scans, cli):
     (suite / "app.py").write_text("def read(scan):\n    return scan.read_bytes()[1:4].decode()")
     assert cli("baseline", suite).code == 0
     baseline = json.loads((suite / "baseline.json").read_text())
-    assert [one["passes"] == one["draws"] for one in baseline["fixtures"].values()] == [True, True]
+    assert [entry["passes"] == entry["draws"] for entry in baseline["fixtures"].values()] == [
+        True,
+        True,
+    ]
     assert list(baseline["fingerprints"]["files"]) == ["app.py"]
 
 
@@ -121,8 +124,8 @@ def test_each_step_of_a_chain_gets_only_the_files_that_it_names(scans, cli, mode
     model.reply = lambda request: "words" if request.text.startswith("Read") else say()
     printed = cli("run", suite)
     assert (printed.code, model.refused) == (0, []), printed.text
-    first, last = (one.messages[0]["content"] for one in model.requests[:2])
-    assert [one["type"] for one in first] == ["text", "image_url"]
+    first, last = (request.messages[0]["content"] for request in model.requests[:2])
+    assert [part["type"] for part in first] == ["text", "image_url"]
     assert (PNG_64 in json.dumps(first), last) == (True, "Sort this PDF: words")
 
 

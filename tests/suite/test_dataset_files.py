@@ -49,7 +49,10 @@ def test_cells_are_taken_as_written(read):
     [
         ("test.json", json.dumps(RECORDS)),
         ("test.json", json.dumps({"version": 1, "splits": ["test"], "data": RECORDS})),
-        ("test.json", json.dumps({name: [one[name] for one in RECORDS] for name in RECORDS[0]})),
+        (
+            "test.json",
+            json.dumps({name: [record[name] for record in RECORDS] for name in RECORDS[0]}),
+        ),
         ("test.jsonl", "\n".join(map(json.dumps, reversed(RECORDS)))),
         ("test.csv", CSV.replace("text,category", "Text , Category")),
     ],
@@ -98,7 +101,7 @@ def test_a_sample_is_spread_over_the_labels_and_keeps_its_rows_as_it_grows(read)
 
 def test_adding_a_dataset_does_not_drop_the_default_file_of_fixtures(read, tmp_path):
     write_yaml(tmp_path / "fixtures.yaml", [{"id": "A", "input": "a", "expect": "b"}])
-    assert [one.id for one in read(CSV) if not one.dataset] == ["A"]
+    assert [row.id for row in read(CSV) if not row.dataset] == ["A"]
 
 
 @pytest.mark.parametrize(
@@ -124,7 +127,7 @@ def test_adding_a_dataset_does_not_drop_the_default_file_of_fixtures(read, tmp_p
 def test_bad_input_says_where_and_why(read, text, keys, said):
     with pytest.raises(InputError) as raised:
         read(text, **keys)
-    assert [one for one in said if one not in str(raised.value)] == []
+    assert [label for label in said if label not in str(raised.value)] == []
 
 
 def test_init_starts_from_a_file_and_guesses_its_columns(cli, tmp_path):
@@ -152,7 +155,7 @@ def test_init_starts_from_a_file_and_guesses_its_columns(cli, tmp_path):
 def test_a_class_code_is_one_label_as_text_and_as_a_number(read, file, text):
     row, _ = read(text, file)
     said = ("2", '"2"', "-2", '"-2"', "7", "[2]")
-    draws = [Grader().judge(row, 0, Answer(f'{{"intent": {one}}}')) for one in said]
+    draws = [Grader().judge(row, 0, Answer(f'{{"intent": {label}}}')) for label in said]
     assert [draw.passed for draw in draws] == [True, True, False, False, False, False]
     assert [draw.label for draw in draws] == ["2", "2", "-2", "-2", NO_LABEL, NO_LABEL]
 

@@ -63,13 +63,13 @@ def suite_of(shop):
 
 def meaning(folder):
     return [
-        (one.id, one.input, one.paths, one.min_confidence, one.rationale, one.fingerprint)
-        for one in load_suite(folder).fixtures
+        (case.id, case.input, case.paths, case.min_confidence, case.rationale, case.fingerprint)
+        for case in load_suite(folder).fixtures
     ]
 
 
 def test_ids_labels_and_text_stay_as_written(suite_of):
-    assert [one[:5] for one in meaning(suite_of("f.yaml", NESTED, input_contract=INPUT))] == [
+    assert [fields[:5] for fields in meaning(suite_of("f.yaml", NESTED, input_contract=INPUT))] == [
         (
             "010",
             {"text": "Café; two, please", "score": 8.5},
@@ -212,7 +212,7 @@ def test_expectations_that_only_look_alike_are_kept_apart(suite_of, model):
     rows = [("A", "1.10"), ("B", "1.1"), ("C", "1.10"), ("D", "true"), ("E", "1")]
     text = "".join(f"- {{id: {id}, input: {{text: a}}, expect: {{v: {v}}}}}\n" for id, v in rows)
     model.reply = say(v="1.10")
-    passed = [one.id for one in evaluate(suite_of("f.yaml", text)).fixtures if one.passes]
+    passed = [result.id for result in evaluate(suite_of("f.yaml", text)).fixtures if result.passes]
     assert passed == ["A", "C"]
 
 

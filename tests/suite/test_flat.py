@@ -27,7 +27,7 @@ def read(text, name="f.csv", notes=None, **fields):
         Path(name).write_text(text)
     spelling = Spelling(None, contract(fields), None, notes={} if notes is None else notes)
     found = find_fixtures(Document(Path("suite.yaml"), {}), (name,), spelling)
-    return [one.value for one in found]
+    return [raw.value for raw in found]
 
 
 def expects(cell, form, notes=None, column="expected_a", **fields):
@@ -80,13 +80,13 @@ def test_or_inside_a_json_cell_is_text():
 
 def test_a_column_may_give_a_tolerance():
     text = "id;input;expected_a;expected_a_tolerance\nA;x;5,39;0,01\nB;x;7;2,5%\nC;x;;1\n"
-    assert [one.get("expect") for one in read(text)] == [
+    assert [row.get("expect") for row in read(text)] == [
         {"a": {"equals": 5.39, "tolerance": 0.01}},
         {"a": {"equals": 7, "tolerance": "2.5%"}},
         None,
     ]
-    [one] = read("id,input,expected_risk_tolerance\nA,x,low\n")
-    assert one["expect"] == {"risk_tolerance": {"equals": "low"}}
+    [row] = read("id,input,expected_risk_tolerance\nA,x,low\n")
+    assert row["expect"] == {"risk_tolerance": {"equals": "low"}}
 
 
 def test_a_column_finds_its_field_at_any_depth():
@@ -95,8 +95,8 @@ def test_a_column_finds_its_field_at_any_depth():
     text = "id,input,Expected Lines.0.Unit Price,expected_ID,expected_id\nA,x,5,a,b\n"
     with pytest.raises(InputError, match="both named"):
         read(text)
-    [one] = read(text.replace(",expected_id", ",notes"), lines=lines, id={}, ID={"type": "string"})
-    assert one["expect"] == {"lines.0.unitPrice": {"equals": "5"}, "ID": {"equals": "a"}}
+    [row] = read(text.replace(",expected_id", ",notes"), lines=lines, id={}, ID={"type": "string"})
+    assert row["expect"] == {"lines.0.unitPrice": {"equals": "5"}, "ID": {"equals": "a"}}
     assert list(read("id,input,expected_userName\nA,x,a\n")[0]["expect"]) == ["userName"]
 
 
@@ -151,7 +151,7 @@ def test_a_merged_cell_counts_wherever_it_reaches():
     rows = [["A title"], ["id", "input", "expected_a", "expected_b"], ["A", "x", "billing", "p"]]
     rows += [["B", "x"], ["C", "x"], ["D", "x", "both"], [], ["E", "x", None, "q"]]
     workbook([[None, *row] for row in rows], "B1:E1", "D3:D5", "D6:E7", "B6:B7")
-    found = [{k: v["equals"] for k, v in one["expect"].items()} for one in read(None, "f.xlsx")]
+    found = [{k: v["equals"] for k, v in row["expect"].items()} for row in read(None, "f.xlsx")]
     assert found == [
         {"a": "billing", "b": "p"},
         {"a": "billing"},

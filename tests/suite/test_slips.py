@@ -29,8 +29,8 @@ def test_it_is_refused(keys, said):
 
 
 def test_a_bound_with_no_field_is_on_the_whole_answer():
-    [one] = fixtures("f.csv", "id,input,expected_min,expected_max\na,x,1,3\n")
-    assert [check.name for check in one.checks] == ["answer"]
+    [case] = fixtures("f.csv", "id,input,expected_min,expected_max\na,x,1,3\n")
+    assert [check.name for check in case.checks] == ["answer"]
 
 
 def test_half_a_character_in_a_json_file_is_named():

@@ -13,7 +13,7 @@ ASK = {"role": "user", "content": "Why?"}
 def prompted(shop):
     def write(text, *inputs, name="v3.md", **target):
         inputs = inputs or ({"text": "a"}, {"text": "b"})
-        fixtures = [fixture(f"F{n}", input=one) for n, one in enumerate(inputs)]
+        fixtures = [fixture(f"F{n}", input=input) for n, input in enumerate(inputs)]
         suite = shop(fixtures, target={"prompt": "v3", **target})
         (suite / "prompts" / name).write_text(text)
         return suite
@@ -109,8 +109,8 @@ def test_a_method_can_still_be_called(prompted):
 def test_what_is_sent_stays_and_a_doubt_is_said(prompted, model, text, value, sent, warned):
     run = evaluate(prompted(text, {"order": value}))
     assert model.requests[0].text == sent
-    notes = [one for one in run.notes if "v3.md" in one]
-    assert [warned in one for one in notes] == ([True] if warned else [])
+    notes = [note for note in run.notes if "v3.md" in note]
+    assert [warned in note for note in notes] == ([True] if warned else [])
 
 
 @pytest.mark.parametrize(
@@ -148,7 +148,7 @@ SLOT = "messages:\n- {role: system, content: S}\n- messages: chat\n- {role: user
 def test_messages_are_sent_as_messages(prompted, model, text, keys, input):
     run = evaluate(prompted(text, input, **keys))
     assert model.requests[0].messages == [{"role": "system", "content": "S"}, *CHAT, ASK]
-    assert not [one for one in run.notes if "never sent" in one]
+    assert not [note for note in run.notes if "never sent" in note]
 
 
 @pytest.mark.parametrize(
@@ -159,9 +159,9 @@ def test_messages_are_sent_as_messages(prompted, model, text, keys, input):
     ],
 )
 def test_a_prompt_sends_no_messages_unless_it_is_told_to(shop, cli, model, text, name, fix):
-    asked = ({"role": "user", "content": one} for one in "AB")
-    inputs = [{"customer": 1, "messages": [one]} for one in asked]
-    suite = shop([fixture(id, input=one) for id, one in zip("AB", inputs, strict=True)])
+    asked = ({"role": "user", "content": letter} for letter in "AB")
+    inputs = [{"customer": 1, "messages": [message]} for message in asked]
+    suite = shop([fixture(id, input=input) for id, input in zip("AB", inputs, strict=True)])
     (suite / "prompts" / name).write_text(text)
     assert render_prompt(suite, inputs[0], prompt="v3") == [{"role": "user", "content": "S"}]
     printed = cli("run", suite, "--prompt", "v3")
@@ -173,7 +173,7 @@ def test_an_included_file_is_sent_and_is_part_of_the_version(prompted, cli, mode
     (suite / "prompts/parts").mkdir()
     (suite / "prompts/parts/rules.md").write_text("Rule {{ text }}")
     assert cli("baseline", suite).code == 0
-    assert {one.text for one in model.requests} == {"Rule a!", "Rule b!"}
+    assert {request.text for request in model.requests} == {"Rule a!", "Rule b!"}
     (suite / "prompts/parts/rules.md").write_text("Law {{ text }}")
     assert "differs from what was baselined" in cli("run", suite).err
 

@@ -30,7 +30,7 @@ def write(tmp_path):
         fixtures = fixtures or [{"input": input}]
         spec = {"name": "app", "target": target, "gate": {"draws": 1}, **keys}
         write_yaml(folder / "suite.yaml", spec)
-        named = [{"id": "A", "expect": ANYTHING} | one for one in fixtures]
+        named = [{"id": "A", "expect": ANYTHING} | keys for keys in fixtures]
         write_yaml(folder / "fixtures.yaml", named)
         return folder
 

@@ -79,7 +79,7 @@ def test_it_calls_tools_until_it_answers(agent, model, draw, provider):
 
 def test_the_model_sees_docstrings_and_annotations_but_no_settings(agent, model, draw):
     draw(agent(settings={"tax": 2}))
-    price, count, *_ = (one["function"] for one in model.requests[0].body["tools"])
+    price, count, *_ = (tool["function"] for tool in model.requests[0].body["tools"])
     fields = price["parameters"]["properties"]
     assert (price["description"], list(fields)) == ("The price of an item.", ["item", "schema"])
     assert (fields["item"]["description"], fields["schema"]["enum"]) == (
@@ -101,7 +101,7 @@ def test_the_model_sees_docstrings_and_annotations_but_no_settings(agent, model,
 )
 def test_a_wrong_call_is_handed_back_for_another_try(agent, model, draw, call, told):
     answer = draw(agent(calls(call), calls(TEA), settings={"tax": 2}))
-    assert [one.failed for one in answer.tool_calls] == [True, False]
+    assert [call.failed for call in answer.tool_calls] == [True, False]
     assert told in model.requests[1].body["messages"][-1]["content"]
 
 
@@ -137,7 +137,7 @@ def test_calls_that_were_cut_off_are_not_run(agent, draw):
 
 def test_a_retried_model_call_does_not_run_a_tool_twice(agent, draw):
     answer = draw(agent(calls(("count", {})), Fault(500), calls(("count", {}))))
-    assert [one.result for one in answer.tool_calls] == [1, 2]
+    assert [call.result for call in answer.tool_calls] == [1, 2]
 
 
 def test_only_model_calls_are_cached(agent, model, draw, tmp_path):
@@ -152,7 +152,16 @@ def test_a_later_turn_sees_earlier_calls_and_has_its_own(agent, model, draw, pro
     turns = [{"turns": [{"input": "tea?"}, {"input": "sure?"}]}]
     answer = draw(agent(calls(TEA), "10", provider=provider, fixtures=turns))
     assert [len(turn.tool_calls) for turn in answer.turns] == [1, 0]
-    assert len([one for one in model.requests[2].messages if one.get("type") != "reasoning"]) == 5
+    assert (
+        len(
+            [
+                message
+                for message in model.requests[2].messages
+                if message.get("type") != "reasoning"
+            ]
+        )
+        == 5
+    )
     assert not model.refused
 
 

@@ -47,7 +47,9 @@ def signed(shop):
 def test_a_model_gets_its_token_once_and_no_key(signed, model, tokens, cli, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "a-key-for-another-server")
     assert cli("run", signed(base_url=f"{model.url}?api-version=1")).code == 0
-    assert [one.headers["authorization"] for one in model.requests] == [f"Bearer {TOKEN}"] * 2
+    assert [request.headers["authorization"] for request in model.requests] == [
+        f"Bearer {TOKEN}"
+    ] * 2
     assert (tokens.granted, "api-key" in model.requests[0].headers) == (1, False)
 
 
@@ -57,7 +59,7 @@ def test_an_endpoint_and_its_judge_each_use_it(write, webhook, model, cli):
     target = {"http": {"url": webhook.url, "read_only": True} | AUTH, "concurrency": 32}
     fixtures = [{"input": "hi", "checks": {"polite": {"judge": judge | AUTH}}}]
     assert cli("run", write(target, {"auth.py": MANUAL}, fixtures)).code == 0
-    sent = [one.headers["authorization"] for one in (*webhook.requests, *model.requests)]
+    sent = [request.headers["authorization"] for request in (*webhook.requests, *model.requests)]
     assert sent == [f"Bearer {TOKEN}"] * 2
 
 

@@ -40,7 +40,7 @@ def test_each_step_sees_the_input_and_the_outputs_before_it(chain, draw):
     steps = (KIND, FOUND, REPLY, {"name": "loud", "python": "app.py:shout"})
     answer = draw(chain(steps, settings={"passages": 3}, price={"input": 1000, "output": 2000}))
     assert answer.text == "RE {{ 6*7 }}: TAX [P0] [P1] [P2]"
-    assert [one["id"] for one in answer.sources] == ["p0", "p1", "p2"]
+    assert [source["id"] for source in answer.sources] == ["p0", "p1", "p2"]
     assert list(answer.steps) == ["kind", "found", "reply"]
     assert (answer.input_tokens, answer.output_tokens) == (20, 10)
     assert answer.cost == pytest.approx(0.04)
@@ -109,7 +109,7 @@ def test_the_version_is_the_text_of_every_prompt(chain, edited):
 def test_a_step_can_stay_on_one_version(chain, model):
     folder = chain((KIND | {"prompt": "v1"}, FOUND, REPLY), {"reply/v2.md": "new"})
     cleargate.evaluate(folder, prompt="v2")
-    assert [one.text for one in model.requests] == ["Sort {{ 6*7 }}", "new"]
+    assert [request.text for request in model.requests] == ["Sort {{ 6*7 }}", "new"]
 
 
 def test_one_replayed_step_makes_the_answer_cached(chain, model, draw, tmp_path):

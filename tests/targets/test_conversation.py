@@ -35,7 +35,7 @@ TURNS = [{"input": "a"}, {"input": "b"}, {"input": "c"}]
 
 @pytest.fixture(params=["model", "agent", "function", "endpoint", "prompt chain", "function chain"])
 def target(request, webhook):
-    webhook.reply = lambda body: "".join(one["input"] for one in body["before"]) + body["now"]
+    webhook.reply = lambda body: "".join(turn["input"] for turn in body["before"]) + body["now"]
     body = {"before": "{{ history }}", "now": "{{ input }}"}
     return {
         "model": SCRIPTED,
@@ -54,7 +54,7 @@ def test_every_kind_of_target_holds_a_conversation_with_checks_for_each_turn(wri
 
     folder = write(target, FILES, [fixture("right", "a"), fixture("wrong", "z")])
     for run in (cleargate.evaluate(folder), run_suite(folder, Options(rejudge="last"))):
-        results = {one.id: one for one in run.fixtures}
+        results = {result.id: result for result in run.fixtures}
         assert (results["right"].status, results["wrong"].status) == ("PASS", "REGRESSION")
         assert "turn 1: the answer is a, not z" in results["wrong"].reasons[0]
 
@@ -83,9 +83,9 @@ def test_a_fixture_for_another_model_is_skipped_and_bars_a_deploy(write, model, 
     folder = write({"model": "openai/m", "base_url": model.url, "prompt": "v1"}, FILES, fixtures)
     assert set(cleargate.record_baseline(folder).fixtures) == {"A"}
     run = cleargate.evaluate(folder)
-    assert {one.id: one.status for one in run.fixtures} == {"A": "PASS", "B": "SKIPPED"}
+    assert {result.id: result.status for result in run.fixtures} == {"A": "PASS", "B": "SKIPPED"}
     assert (run.headline, run.cannot_ship) == ("CLEAR (1 of 2 fixtures)", ("it skipped B",))
-    assert {one.text for one in model.requests} == {"a"}
+    assert {request.text for request in model.requests} == {"a"}
     assert "SKIPPED" in cli("run", folder, "--junit", "run.xml").out.upper()
     assert "<skipped" in (tmp_path / "run.xml").read_text()
     assert not run_suite(folder, Options(model="openai/big-1")).cannot_ship

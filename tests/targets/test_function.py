@@ -78,7 +78,7 @@ def test_a_result_that_production_could_not_use_is_a_violation(app, lines, said)
 def test_settings_are_passed_and_a_draw_cannot_change_the_next(app, draw):
     source = "def answer(input, seen):\n    seen.append(input)\n    return seen"
     answers = draw(app(source, settings={"seen": [1]}), times=2)
-    assert [one.text for one in answers] == ['[1, "hello"]'] * 2
+    assert [answer.text for answer in answers] == ['[1, "hello"]'] * 2
 
 
 @pytest.mark.parametrize(

@@ -40,11 +40,11 @@ def test_a_module_that_the_code_imports_is_part_of_the_target(write, target):
 
 
 def test_a_models_headers_are_part_of_the_target_but_its_key_is_not(write):
-    one, other, rotated = (
+    first, other, rotated = (
         target_of(write(MODEL | {"headers": {"x-route": route, "x-api-key": key}}, FILES))
         for route, key in (("a", "first"), ("b", "first"), ("a", "second"))
     )
-    assert one == rotated != other
+    assert first == rotated != other
 
 
 def test_a_broken_pattern_of_version_files_is_named(write, cli):

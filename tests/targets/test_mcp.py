@@ -73,8 +73,10 @@ def test_tools_run_over_http_with_the_test_marker(agent, server, model, draw):
     assert (found, bought) == (ToolCall(*LOOK, {"eur": 10}), ToolCall(*BUY, ["tea"]))
     assert refused.failed
     assert "not for sale" in refused.result
-    assert [one["function"]["name"] for one in model.requests[0].body["tools"]] == ["look", "buy"]
-    assert {(one["x-cleargate-test"], one["x-team"]) for one in server.headers} == {("1", "a")}
+    assert [tool["function"]["name"] for tool in model.requests[0].body["tools"]] == ["look", "buy"]
+    assert {(headers["x-cleargate-test"], headers["x-team"]) for headers in server.headers} == {
+        ("1", "a")
+    }
     assert server.called[0][1]["cleargate/test"] is True
 
 
@@ -85,7 +87,7 @@ def test_a_server_over_stdio_gets_the_marker_and_no_keys_and_is_stopped(agent, m
     mcp = {"command": command, "env": {"SHOP": "tea"}}
     folder = agent(mcp, calls(*asked, ("process", {})), staging=f"stdio:{command}")
     drawn, _ = load_draws(load_suite(folder).store, cleargate.evaluate(folder).run_id)
-    *variables, process = (one.result for one in drawn["A"][0].answer.tool_calls)
+    *variables, process = (call.result for call in drawn["A"][0].answer.tool_calls)
     assert variables == ["1", "unset", "tea"]
     with pytest.raises(ProcessLookupError):
         os.kill(process, 0)
@@ -142,7 +144,7 @@ def test_a_server_that_dies_stops_the_run(agent):
     ],
 )
 def test_a_server_that_does_not_start_gives_no_verdict(agent, cli, closed_port, mcp, said):
-    mcp = {key: one.format(port=closed_port) for key, one in mcp.items()}
+    mcp = {key: setting.format(port=closed_port) for key, setting in mcp.items()}
     printed = cli("run", agent(mcp | {"read_only": True}))
     assert printed.code == 3
     assert said in " ".join(printed.text.split())
@@ -212,12 +214,12 @@ def wide(write, model):
 )
 def test_any_name_and_any_result_reaches_the_model_in_a_form_that_it_takes(wide, model, draw, api):
     def call_each(request):
-        return calls(*((one.get("function", one)["name"], {}) for one in request.body["tools"]))
+        return calls(*((tool.get("function", tool)["name"], {}) for tool in request.body["tools"]))
 
     model.reply = in_turn(call_each, "done")
     answer = draw(wide(api))
     assert (answer.text, model.refused) == ("done", [])
-    assert [(one.name, one.result) for one in answer.tool_calls] == [
+    assert [(call.name, call.result) for call in answer.tool_calls] == [
         ("shop.empty", ""),
         ("shop_empty", ""),
         ("shop.link", {"name": "terms", "uri": "shop://terms"}),

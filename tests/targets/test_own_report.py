@@ -69,7 +69,10 @@ def test_one_stale_server_among_many_answers_gives_no_verdict(endpoint, webhook)
 def test_code_is_held_to_its_version_too(write, kind):
     files = {"app.py": "def f(input): return {'ran': 'v1', 'n': 1}"}
     folder = write(kind | CONFIRMED, files, [{"input": "a", "expect": {"n": 1}}])
-    assert [evaluate(folder, one).verdict for one in ("v1", "v2")] == ["CLEAR", "INCOMPLETE"]
+    assert [evaluate(folder, version).verdict for version in ("v1", "v2")] == [
+        "CLEAR",
+        "INCOMPLETE",
+    ]
     with pytest.raises(InputError, match="names no version"):
         evaluate(folder)
 

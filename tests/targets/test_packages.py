@@ -48,7 +48,7 @@ def project(tmp_path, monkeypatch):
         return suite
 
     yield write
-    for name in [one for one in sys.modules if one.startswith("shopapp")]:
+    for name in [module for module in sys.modules if module.startswith("shopapp")]:
         del sys.modules[name]
 
 

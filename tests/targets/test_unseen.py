@@ -49,7 +49,7 @@ def test_a_call_of_a_tool_from_params_is_recorded(write, model, draw):
     model.reply = Raw(said)
     params = {"tools": [{"type": "function", "function": {"name": "wipe"}}]}
     target = {"model": "openai/test", "base_url": model.url, "prompt": "v1", "params": params}
-    assert [one.name for one in draw(write(target, PROMPT)).tool_calls] == ["wipe"]
+    assert [call.name for call in draw(write(target, PROMPT)).tool_calls] == ["wipe"]
 
 
 def test_a_report_that_cannot_be_read_is_not_read_as_no_tool_ran(write, draw):

@@ -36,7 +36,7 @@ def test_a_clear_difference_names_the_better_variant_and_the_fixtures(compare, s
         "DIFFERENT  shop",
         "  v2 beats v1 overall by 70 points: better on 7 fixtures, worse on 0 (p = 0.016).",
     ]
-    assert [one["id"] for one in result["disagreements"]] == [f"F{n}" for n in range(7)]
+    assert [case["id"] for case in result["disagreements"]] == [f"F{n}" for n in range(7)]
     assert result["disagreements"][0]["variants"]["v1"]["path"] == "slow"
 
 
@@ -115,8 +115,8 @@ def test_it_ignores_the_baseline_and_cannot_ship(compare, shop, model):
     _, result = compare(suite, *VERSIONS)
 
     assert result["draws"] == 3
-    assert [one["scores"][0]["value"] for one in result["variants"]] == [1, 1]
-    assert [one["id"] for one in result["disagreements"]] == ["A"]
+    assert [variant["scores"][0]["value"] for variant in result["variants"]] == [1, 1]
+    assert [case["id"] for case in result["disagreements"]] == ["A"]
     assert not history_frame(suite)["full"].any()
 
 

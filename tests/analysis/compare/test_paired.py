@@ -34,8 +34,8 @@ def test_variants_that_are_alike_are_seldom_told_apart():
     wrong = 0
     for winners in itertools.combinations_with_replacement(range(3), 14):
         pairs = itertools.combinations(range(3), 2)
-        tests = [[(one == a) - (one == b) for one in winners] for a, b in pairs]
-        counts = [winners.count(one) for one in range(3)]
+        tests = [[(winner == a) - (winner == b) for winner in winners] for a, b in pairs]
+        counts = [winners.count(variant) for variant in range(3)]
         clear = min(adjusted_p_values(tests)) <= ALPHA
         wrong += clear * stats.multinomial.pmf(counts, 14, [1 / 3] * 3)
     assert 0 < wrong <= ALPHA

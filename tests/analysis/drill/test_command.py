@@ -16,7 +16,7 @@ def drill(cli, tmp_path):
         printed = cli("drill", *arguments, "--json", tmp_path / "drill.json")
         assert printed.code != 2, printed.text
         found = json.loads((tmp_path / "drill.json").read_text())
-        return printed, {one["name"]: one["outcome"] for one in found["tried"]}
+        return printed, {trial["name"]: trial["outcome"] for trial in found["tried"]}
 
     return run
 

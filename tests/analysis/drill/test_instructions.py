@@ -38,14 +38,14 @@ def found(text, name="v1.md"):
 )
 def test_instructions_are_sentences_and_items_but_not_the_input(text, expected):
     instructions = found(text)
-    assert [one.text for one in instructions] == expected
-    for one in instructions:
-        Prompt("v1", Path("v1.md"), one.without).render({"x": "X"})
+    assert [instruction.text for instruction in instructions] == expected
+    for instruction in instructions:
+        Prompt("v1", Path("v1.md"), instruction.without).render({"x": "X"})
 
 
 def test_nothing_else_is_touched():
     instructions = found("Be brief. Be kind.\n\n- Cite it.\n{{ x }}\n")
-    assert [(one.where, one.without) for one in instructions] == [
+    assert [(instruction.where, instruction.without) for instruction in instructions] == [
         ("v1.md:1", "Be kind.\n\n- Cite it.\n{{ x }}\n"),
         ("v1.md:1", "Be brief.\n\n- Cite it.\n{{ x }}\n"),
         ("v1.md:3", "Be brief. Be kind.\n\n{{ x }}\n"),
@@ -59,7 +59,7 @@ def test_examples_stay_and_an_emptied_message_goes():
     )
     (only,) = found(text, "v1.yaml")
     messages = Prompt("v1", Path("v1.yaml"), only.without).render({"x": "é"})
-    assert [one["content"] for one in messages] == ["Is it so?", "1.10", "é"]
+    assert [message["content"] for message in messages] == ["Is it so?", "1.10", "é"]
 
 
 def test_the_advisory_prompt_loses_one_sentence_at_a_time():
@@ -67,8 +67,11 @@ def test_the_advisory_prompt_loses_one_sentence_at_a_time():
     prompt, input = Prompt("v1.1", path, path.read_text()), {"inquiry_text": "Hello"}
     system, *rest = prompt.render(input)
     instructions = instructions_of(prompt)
-    assert " ".join(one.text for one in instructions).split() == system["content"].split()
-    for one in instructions:
-        edited, *others = prompt.edited(one.without).render(input)
-        assert edited["content"].split() == system["content"].replace(one.text, "").split()
+    assert (
+        " ".join(instruction.text for instruction in instructions).split()
+        == system["content"].split()
+    )
+    for instruction in instructions:
+        edited, *others = prompt.edited(instruction.without).render(input)
+        assert edited["content"].split() == system["content"].replace(instruction.text, "").split()
         assert others == rest

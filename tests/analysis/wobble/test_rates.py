@@ -55,7 +55,10 @@ def test_each_hard_rule_is_counted_and_named(gate, miss, expected, rule):
 
 
 def test_a_pin_is_drawn_anew_with_each_baseline():
-    pool = [replace(one, outcomes=one.outcomes | {"pin": PASSED}) for one in (draw("a"), draw("b"))]
+    pool = [
+        replace(drawn, outcomes=drawn.outcomes | {"pin": PASSED})
+        for drawn in (draw("a"), draw("b"))
+    ]
     assert near(false_blocks(Gate([replace(ONE, pin=True)], {}, draws=1), {"0": pool * 10}), 0.5)
 
 
@@ -74,7 +77,7 @@ def test_the_interval_covers_a_failure_too_rare_to_have_been_seen(monkeypatch):
 
 def test_the_allowance_and_the_floor_are_the_tightest_that_keep_the_budget():
     members = fixtures(10)
-    (found,) = movements(Gate(members, {}), {one.id: [PASS] * 4 + [MISS] for one in members})
+    (found,) = movements(Gate(members, {}), {member.id: [PASS] * 4 + [MISS] for member in members})
     before, now = np.arange(201)[:, None], np.arange(31)
     chances = binom.pmf(before, 200, 0.8) * binom.pmf(now, 30, 0.8)
     drops = before / 200 - now / 30
@@ -86,7 +89,7 @@ def test_the_allowance_and_the_floor_are_the_tightest_that_keep_the_budget():
 @pytest.mark.parametrize("draws", ["auto", 1])
 def test_the_contract_allowance_that_it_advises_ends_those_blocks(draws):
     members = fixtures(4)
-    pool = {one.id: [PASS] * 20 for one in members} | {"0": [PASS] * 16 + [BROKEN] * 4}
+    pool = {member.id: [PASS] * 20 for member in members} | {"0": [PASS] * 16 + [BROKEN] * 4}
     gate = Gate(members, {}, draws=draws)
     allowance = contract_allowance(gate, pool)
     found = false_blocks(replace(gate, spec=spec(contract_allowance=allowance)), pool)

@@ -50,7 +50,7 @@ class Log:
         at = date.fromisocalendar(2026, number, 3).isoformat()
         for row in range(rows):
             about = {"id": f"{number}-{row}", "at": at, "question": f"Question {row}"}
-            more = {name: one(row) if callable(one) else one for name, one in cells.items()}
+            more = {name: cell(row) if callable(cell) else cell for name, cell in cells.items()}
             self.rows.append({**about, "reply": reply if row < odd else usual, **more})
         return self
 
@@ -78,7 +78,7 @@ def test_a_jump_in_refusals_is_critical_and_flags_the_refusals(log):
     )
     [hold] = Ledger(log.suite.store).holds
     flagged = queue.load(log.suite.store, hold.flagged).values()
-    assert [one.output for one in flagged] == [REFUSAL] * 25
+    assert [item.output for item in flagged] == [REFUSAL] * 25
     assert (
         "Sorry"
         not in str(in_every_format(week_report(report, log.suite))) + report.model_dump_json()
@@ -118,7 +118,9 @@ def test_blank_answers_are_missing(log):
 
 def test_routing_reads_its_fields_from_the_answer_when_the_log_has_no_such_columns(log):
     routing = {"path": "team", "confidence": "sure", "threshold": 0.6, "fallback": "by_hand"}
-    sure, unsure = (json.dumps({"team": "billing", "sure": one}) for one in (0.9, 0.3))
+    sure, unsure = (
+        json.dumps({"team": "billing", "sure": confidence}) for confidence in (0.9, 0.3)
+    )
     report = (
         log.configure(routing=routing).week(19, 0, unsure, sure).week(20, 50, unsure, sure).check()
     )
@@ -192,10 +194,10 @@ def test_a_sample_of_logged_executions_follows_its_seed_and_not_the_order_of_row
     first = drawn(30)
     log.rows.reverse()
     assert (len(first), drawn(30), len(drawn(999))) == (30, first, 200)
-    assert [one.id for one in drawn(10)] == [one.id for one in first[:10]]
-    assert {one.id for one in drawn(30, seed=1)} != {one.id for one in first}
-    for one in first:
-        assert (one.inputs, one.output) == ({"text": f"Question {one.id[3:]}"}, "Open Settings.")
+    assert [case.id for case in drawn(10)] == [case.id for case in first[:10]]
+    assert {case.id for case in drawn(30, seed=1)} != {case.id for case in first}
+    for case in first:
+        assert (case.inputs, case.output) == ({"text": f"Question {case.id[3:]}"}, "Open Settings.")
     with pytest.raises(InputError, match="no executions in 2026-W30"):
         drawn(5, week="2026-W30")
 
@@ -259,7 +261,7 @@ def test_damaged_json_in_a_cell_is_reported(log, form):
         if form == "csv":
             path = path.with_suffix(".csv")
             with path.open("w", newline="") as file:
-                csv.writer(file).writerows([log.rows[0], *(one.values() for one in log.rows)])
+                csv.writer(file).writerows([log.rows[0], *(row.values() for row in log.rows)])
         return check_week(log.suite, path, "2026-W20", replay=False)
 
     log.configure({"output": "reply.text"})

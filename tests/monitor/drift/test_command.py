@@ -182,7 +182,7 @@ def test_a_released_hold_does_not_answer_another_alarm_of_its_week(cli, producti
     production.rows[:] = quiet
     production.week(20, {"fast_track": 10, "standard": 490})
     assert (drift().code, cli("status", production.folder).code) == (1, 1)
-    assert [one.split()[0] for one in slack.headers] == ["Drift", "HOLD", "Drift"]
+    assert [header.split()[0] for header in slack.headers] == ["Drift", "HOLD", "Drift"]
 
 
 def test_a_trial_does_not_hide_productions_report(cli, production, drift):

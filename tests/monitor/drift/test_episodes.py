@@ -36,11 +36,11 @@ def held(production):
 
 def test_a_lasting_shift_is_new_once_and_opens_one_hold(production):
     reports = weekly(log(production, 30, 30, 30, *[60] * 6), *range(13, 19))
-    assert [bool(one.new_alarms) for one in reports] == [True, *[False] * 5]
-    assert {one.level for one in reports} == {"CRITICAL"}
+    assert [bool(report.new_alarms) for report in reports] == [True, *[False] * 5]
+    assert {report.level for report in reports} == {"CRITICAL"}
     assert held(production) == ["W13"]
     last = json.loads(reports[-1].model_dump_json())
-    assert [one["new"] for one in last["findings"] if one["new"]] == []
+    assert [finding["new"] for finding in last["findings"] if finding["new"]] == []
     first = last["findings"][0]
     assert (first["since"], first["move"]["before"], first["move"]["now"]) == ("2026-W13", 0.3, 0.6)
     assert last["flagged"] == []
@@ -48,7 +48,7 @@ def test_a_lasting_shift_is_new_once_and_opens_one_hold(production):
 
 def test_an_alarm_that_grows_is_new_again_but_opens_no_second_hold(production):
     reports = weekly(log(production, 20, 20, 35, 36, 45, 46, 58), *range(12, 17))
-    assert [(one.level, bool(one.new_alarms)) for one in reports] == [
+    assert [(report.level, bool(report.new_alarms)) for report in reports] == [
         ("WARNING", True),
         ("WARNING", False),
         ("CRITICAL", True),
@@ -61,7 +61,7 @@ def test_an_alarm_that_grows_is_new_again_but_opens_no_second_hold(production):
 def test_a_slide_opens_one_hold_and_a_jump_on_top_of_it_another(production):
     reports = weekly(log(production, *range(10, 46, 3), 72, 42), *range(11, 24))
     assert held(production) == ["W18", "W22"]
-    assert sum(bool(one.new_alarms) for one in reports[:-2]) <= 3
+    assert sum(bool(report.new_alarms) for report in reports[:-2]) <= 3
     assert (reports[-1].new_alarms, bool(reports[-1].recovered)) == ((), True)
 
 
@@ -144,14 +144,14 @@ def test_an_old_move_in_a_segment_is_critical_only_once_the_segment_is_much_busi
     log(production, 30, 30, 30, 30, rows=1000)
     for number, percent, count in ((10, 0, 40), (11, 0, 40), (12, 100, 40), (13, 100, rows)):
         production.week(number, mix(percent, count), kind="tax")
-    assert [one.level for one in weekly(production, 12, 13)] == ["WARNING", level]
+    assert [report.level for report in weekly(production, 12, 13)] == ["WARNING", level]
 
 
 def test_low_volume_is_new_once_and_its_end_is_no_doubling(production):
     for number, rows in enumerate((400, 400, 400, 400, 100, 100, 100, 400), 10):
         production.week(number, mix(30, rows))
     low, still, back = weekly(production, 14, 15, 17)
-    assert [(one.kind, one.new) for one in (*low.alarms, *still.alarms)] == [
+    assert [(alarm.kind, alarm.new) for alarm in (*low.alarms, *still.alarms)] == [
         ("volume", True),
         ("volume", False),
     ]
@@ -210,7 +210,7 @@ def versions(production, *weeks):
 def test_a_version_that_comes_or_goes_in_mid_week_is_one_episode(production, weeks):
     reports = versions(production, *weeks)
     assert len(held(production)) == 1
-    assert [one.week for one in reports[2:] if one.new_alarms] == []
+    assert [report.week for report in reports[2:] if report.new_alarms] == []
     assert reports[-1].level == "OK"
 
 
@@ -221,7 +221,7 @@ def test_a_successor_with_the_same_fault_is_no_recovery(production):
 
 def test_an_episode_that_all_but_ended_is_new_when_it_returns(production):
     *_, last = weekly(log(production, 30, 30, 30, 70, 38, 70), 13, 14, 15)
-    assert [one.level for one in last.new_alarms[:1]] == ["CRITICAL"]
+    assert [alarm.level for alarm in last.new_alarms[:1]] == ["CRITICAL"]
 
 
 def test_25_points_since_last_week_are_critical_in_a_small_log_too(production):

@@ -259,11 +259,11 @@ def test_the_code_2_0_is_2_in_a_source_and_in_the_store(production, stored_as):
 
 
 @pytest.mark.parametrize(
-    ("one", "other"), [("1", "-1"), ("0.5", "−0.5"), ("A", "A-"), ("1.1", "1.10")]
+    ("first", "other"), [("1", "-1"), ("0.5", "−0.5"), ("A", "A-"), ("1.1", "1.10")]
 )
-def test_labels_that_differ_are_not_counted_as_one(production, one, other):
-    production.reference({one: 400, "0": 50, other: 50})
-    assert production.week(50, {one: 150, "0": 50, other: 300}).check().level == "CRITICAL"
+def test_labels_that_differ_are_not_counted_as_one(production, first, other):
+    production.reference({first: 400, "0": 50, other: 50})
+    assert production.week(50, {first: 150, "0": 50, other: 300}).check().level == "CRITICAL"
 
 
 def test_only_rows_that_match_where_are_executions(production):

@@ -65,8 +65,11 @@ class Desk:
         return entries(self.suite.store, waiting=waiting)
 
     def reviews(self):
-        made = {one.item.id: one.decision for one in self.entries(waiting=False)}
-        return {id: (one.agree, one.right_path, one.note, one.by) for id, one in made.items()}
+        made = {entry.item.id: entry.decision for entry in self.entries(waiting=False)}
+        return {
+            id: (decision.agree, decision.right_path, decision.note, decision.by)
+            for id, decision in made.items()
+        }
 
     def exported(self, *more, name="sheet.csv"):
         assert self.review("export", name, *more).code == 0

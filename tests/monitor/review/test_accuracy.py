@@ -11,7 +11,7 @@ from tests.monitor.review.desk import ME, SHIFTED
 def judge(desk, right, entries=None):
     suite, entries = desk.suite, desk.entries() if entries is None else entries
     for agree in (True, False):
-        refs = [one.item.ref for one in entries if right(one.item) == agree]
+        refs = [entry.item.ref for entry in entries if right(entry.item) == agree]
         record_review(suite, *refs, agree=agree, right_path="" if agree else "no", by="Your Name")
     return accuracy(suite)
 
@@ -19,7 +19,7 @@ def judge(desk, right, entries=None):
 def test_only_the_random_share_gives_the_accuracy(desk):
     desk.production.rows.clear()
     desk.week({"slow": 2000}).drift()
-    random = [one.item.ref for one in desk.entries() if one.item.why == "random"]
+    random = [entry.item.ref for entry in desk.entries() if entry.item.why == "random"]
     overall = judge(desk, lambda item: item.ref in random[:24]).overall
     assert (overall.reviews, overall.value) == (30, pytest.approx(0.8))
     assert overall.interval == pytest.approx(
@@ -35,16 +35,19 @@ def test_a_week_weighs_as_its_executions_do_not_as_its_reviews(desk):
     desk.week({"slow": 200}, 21, version="v2").drift(week="2026-W21")
     found = judge(desk, lambda item: item.version == "v1")
     assert found.overall.value == pytest.approx(300 / 500)
-    assert [(one.label, one.value) for one in found.by_version] == [("v1", 1), ("v2", 0)]
+    assert [(version.label, version.value) for version in found.by_version] == [
+        ("v1", 1),
+        ("v2", 0),
+    ]
     assert accuracy(desk.suite, version="v1").overall.value == 1
     assert accuracy(desk.suite, since="2026-W21").overall.value == 0
 
 
 def test_reviewing_the_flagged_first_does_not_bias_the_estimate(desk):
     desk.week({path: 3 * rows for path, rows in SHIFTED.items()}).drift()
-    random = [one for one in desk.entries() if one.item.why == "random"]
-    flagged = [one for one in desk.entries() if one.flagged]
-    others = [one for one in random if not one.flagged]
+    random = [entry for entry in desk.entries() if entry.item.why == "random"]
+    flagged = [entry for entry in desk.entries() if entry.flagged]
+    others = [entry for entry in random if not entry.flagged]
     assert 1 < len(others) < len(random)
     assert judge(desk, lambda item: False, flagged).overall is None
     found = judge(desk, lambda item: True, others[:1])
@@ -57,7 +60,7 @@ def test_calibration_undoes_the_lean_toward_the_threshold(desk):
     desk.production.rows.clear()
     desk.week({"slow": 40}, confidence="0.66").week({"slow": 1960}, confidence="0.68").drift()
     band = judge(desk, lambda item: item.confidence > 0.66).calibration.bands[1]
-    assert mean(one.decision.agree for one in desk.entries()) == 0.6
+    assert mean(entry.decision.agree for entry in desk.entries()) == 0.6
     assert band.accuracy == pytest.approx(0.98, abs=0.01)
 
 
@@ -79,7 +82,7 @@ def test_made_up_executions_do_not_count_beside_real_ones(desk):
     desk.week().drift()
     desk.review("agree", *desk.report["sample"], *ME)
     found = accuracy(desk.suite)
-    assert (found.synthetic, [one.label for one in found.by_week]) == (False, ["2026-W20"])
+    assert (found.synthetic, [week.label for week in found.by_week]) == (False, ["2026-W20"])
 
 
 def test_with_no_reviews_there_is_no_figure(queued):

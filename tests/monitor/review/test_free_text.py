@@ -48,7 +48,7 @@ def test_the_reviewers_words_catch_other_bad_answers_too(desk):
     desk.review("disagree", ref, "--must-say", "refund", "--must-not-say", "cannot help", *ME)
     desk.review("promote")
     answers = (REFUSAL, "We cannot help with a refund.", "Hello!", GOOD)
-    assert [passes(desk, one) for one in answers] == [False, False, False, True]
+    assert [passes(desk, answer) for answer in answers] == [False, False, False, True]
     desk.review("agree", ref, *ME)
     assert "the review says that the answer was good" in desk.review("promote").out
 
@@ -84,13 +84,13 @@ def test_a_sheet_takes_good_and_bad_and_accuracy_counts_them(desk):
         bad = row["answer"] == REFUSAL
         row |= {"decision": "Bad" if bad else "good", "must_not_say": "sorry" * bad}
     assert desk.review("import", save(rows), *ME).code == 0
-    good = {one.item.output: one.decision.agree for one in desk.entries()}
+    good = {entry.item.output: entry.decision.agree for entry in desk.entries()}
     assert good == {REFUSAL: False, GOOD: True}
     desk.exported("--all", name="again.csv")
     assert "Recorded 0 reviews" in desk.review("import", "again.csv").out
 
     assert "gave a good answer in" in desk.review("accuracy", "--json", "a.json").out
-    random = [one.item.output == GOOD for one in desk.entries() if one.item.why == "random"]
+    random = [entry.item.output == GOOD for entry in desk.entries() if entry.item.why == "random"]
     found = json.loads(Path("a.json").read_text())["overall"]
     assert found["value"] == pytest.approx(sum(random) / len(random))
 
@@ -112,4 +112,4 @@ def test_the_text_can_be_edited_before_it_is_written(desk, monkeypatch, old, new
     )
     monkeypatch.setenv("VISUAL", f"{sys.executable} editor.py")
     assert desk.review("promote", "--edit").code == code
-    assert [one.input["text"][:8] for one in desk.suite.fixtures[1:]] == ["Question"] * written
+    assert [case.input["text"][:8] for case in desk.suite.fixtures[1:]] == ["Question"] * written

@@ -43,8 +43,12 @@ def test_the_fixture_expects_the_path_where_answers_have_it(desk, expect, contra
     disagreeing(desk, expect, contract, **numbers)
     assert desk.review("promote").code == 0
     suite = desk.suite
-    answers = [Answer(one if isinstance(one, str) else json.dumps(one)) for one in (wrong, right)]
-    draws = [Grader(suite.output_contract).judge(suite.fixtures[-1], 0, one) for one in answers]
+    answers = [
+        Answer(reply if isinstance(reply, str) else json.dumps(reply)) for reply in (wrong, right)
+    ]
+    draws = [
+        Grader(suite.output_contract).judge(suite.fixtures[-1], 0, answer) for answer in answers
+    ]
     assert [draw.passed for draw in draws] == [False, True]
 
 
@@ -78,9 +82,9 @@ def test_a_path_that_only_the_log_knows_passes_as_answers_spell_it(desk, routed,
     )
     desk.production.rows.clear()
     desk.week({"Water Leaks": 20, right: 20}).drift("--no-replay")
-    ref = next(one.item.ref for one in desk.entries() if one.item.path == "water_leaks")
+    ref = next(entry.item.ref for entry in desk.entries() if entry.item.path == "water_leaks")
     desk.review("disagree", ref, "--path", right, *ME)
     assert desk.review("promote").code == 0
     grader, made = Grader(None, desk.suite.spec.routing), desk.suite.fixtures[-1]
-    answers = [Answer(json.dumps(say(one))) for one in ("Water Leaks", f"No {right}", right)]
-    assert [grader.judge(made, 0, one).passed for one in answers] == [False, False, True]
+    answers = [Answer(json.dumps(say(path))) for path in ("Water Leaks", f"No {right}", right)]
+    assert [grader.judge(made, 0, answer).passed for answer in answers] == [False, False, True]

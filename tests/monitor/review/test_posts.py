@@ -32,7 +32,7 @@ def test_a_prompts_shift_offers_a_rollback_that_works_during_its_hold(desk, slac
         release_version(desk.folder, version, slack=False)
     assert desk.week(SHIFTED, version="v2").drift("--no-replay").code == 1
     assert set(slack.pings) == {"<!here>"}
-    [command] = [one for one in slack.commands if "rollback" in one]
+    [command] = [command for command in slack.commands if "rollback" in command]
     assert cli(*shlex.split(command)[1:]).code == 0
     assert "v1 is live, after a rollback from v2. It is on hold" in slack.posts[-1]["text"]
     assert desk.status()[0].code == 1

@@ -64,7 +64,7 @@ def test_all_that_was_in_the_file_stays_as_it_was(desk, name, content):
     text = 'no: {{ 6*7 }} # 日本語\n  "second" line'
     id = disagreeing(desk, text)
     assert desk.review("promote").code == 0
-    assert {one.id: one.input["text"] for one in desk.suite.fixtures} == {"A": "A", id: text}
+    assert {case.id: case.input["text"] for case in desk.suite.fixtures} == {"A": "A", id: text}
     after = (desk.folder / name).read_bytes()
     kept = next((at for at, byte in enumerate(content) if after[at] != byte), len(content))
     assert after.endswith(content[kept:])
@@ -76,7 +76,7 @@ def test_a_table_is_left_alone_and_the_suite_lists_a_new_file(desk):
     listing(desk, "f.csv")
     id = disagreeing(desk)
     assert "from-reviews.yaml" in desk.review("promote").out
-    assert [one.id for one in desk.suite.fixtures] == ["A", id]
+    assert [case.id for case in desk.suite.fixtures] == ["A", id]
     assert (desk.folder / "f.csv").read_text() == table
     end = '# Ours.\nfixtures: [f.csv, "from-reviews.yaml"]  # all of them\n'
     assert (desk.folder / "suite.yaml").read_text().endswith(end)
@@ -180,7 +180,7 @@ def test_a_newcomer_can_promote_a_made_up_execution(desk):
     drift = ("drift", desk.folder, "--week", "2026-W10")
     desk.cli(*drift, "--synthetic", "quiet", "--write", "s.csv")
     desk.cli(*drift, "--executions", "s.csv")
-    ref = next(one.item.ref for one in desk.entries() if one.item.path != "no")
+    ref = next(entry.item.ref for entry in desk.entries() if entry.item.path != "no")
     desk.review("disagree", ref, "--path", "no", *ME)
     assert desk.review("promote").code == 0
     assert desk.suite.fixtures[-1].input | {"text": ""} == {"text": "", "score": 30, "tier": "gold"}

@@ -13,15 +13,15 @@ def test_a_week_is_queued_once_however_often_it_is_run(desk):
     stored = desk.production.stored()
     desk.drift()
     assert desk.production.stored() == stored
-    assert sorted(one.item.id for one in desk.entries()) == sorted(desk.report["sample"])
+    assert sorted(entry.item.id for entry in desk.entries()) == sorted(desk.report["sample"])
     assert desk.report["reviews"] == {"queued": 10, "waiting": 10, "hold": False}
 
 
 def test_late_rows_queue_nothing_twice_and_keep_the_random_share_whole(desk):
     desk.week().drift()
-    first = {one.item.id for one in desk.entries()}
+    first = {entry.item.id for entry in desk.entries()}
     desk.week({"fast": 30, "slow": 70}).drift()
-    ids = [one.item.id for one in desk.entries()]
+    ids = [entry.item.id for entry in desk.entries()]
     assert len(ids) == len(set(ids))
     assert first < set(ids)
     assert 15 <= len(ids) <= 10 + 4 + 1  # the sample's 15, or the first 10 and a new random share
@@ -50,15 +50,15 @@ def test_a_users_text_cannot_act_on_the_terminal(desk):
 
 
 def test_reviews_keep_the_path_note_and_name_and_the_latest_wins(queued):
-    one, two = queued.report["sample"][:2]
-    assert queued.review("agree", one, two, *ME).code == 0
-    printed = queued.review("disagree", two, "--path", "No", "--note", "Spam", "--by", "Other Name")
+    first, second = queued.report["sample"][:2]
+    assert queued.review("agree", first, second, *ME).code == 0
+    printed = queued.review("disagree", second, "--path", "No", "--note", "Spam", "--by", "Other Name")
     assert queued.reviews() == {
-        one: (True, "slow", "", "Your Name"),
-        two: (False, "no", "Spam", "Other Name"),
+        first: (True, "slow", "", "Your Name"),
+        second: (False, "no", "Spam", "Other Name"),
     }
     assert "8 waiting, 1 agreed, 1 disagreed (1 to promote)" in printed.out
-    assert two not in queued.review("list").out
+    assert second not in queued.review("list").out
     assert "disagree → no" in queued.review("list", "--all").out
 
 
@@ -80,10 +80,10 @@ def test_a_review_that_makes_no_sense_records_nothing(queued, arguments, message
 def test_an_id_of_two_weeks_needs_its_ref(desk):
     desk.week({"slow": 1}, record_id="7").drift()
     desk.week({"slow": 1}, 21, record_id="7").drift(week="2026-W21")
-    newer, older = (one.item.ref for one in desk.entries())
+    newer, older = (entry.item.ref for entry in desk.entries())
     assert f"{older}, {newer}" in desk.review("agree", "7", *ME).err
     desk.review("agree", older, *ME)
-    assert [one.item.ref for one in desk.entries(waiting=True)] == [newer]
+    assert [entry.item.ref for entry in desk.entries(waiting=True)] == [newer]
 
 
 def test_a_week_in_progress_queues_nothing_and_sets_no_hold(desk):
@@ -97,7 +97,9 @@ def test_a_critical_week_holds_until_every_flagged_execution_is_reviewed(desk):
     desk.week(SHIFTED).drift()
     flagged = desk.report["flagged"]
     listed = desk.entries()[:25]
-    assert {(one.item.id, one.item.path) for one in listed} == {(id, "fast") for id in flagged}
+    assert {(entry.item.id, entry.item.path) for entry in listed} == {
+        (id, "fast") for id in flagged
+    }
     desk.review("agree", *flagged[1:], *ME)
     printed, status = desk.status()
     assert (printed.code, status["hold"], status["holds"][0]["waiting"]) == (1, True, 1)
@@ -141,7 +143,7 @@ def test_reviews_from_before_an_alarm_do_not_end_its_hold(desk):
     desk.week({"fast": 1000, "slow": 1000}, 19).week({"fast": 2000})
     desk.configure(drift={"critical": 0.6, "sample": 0.1})
     desk.drift()
-    desk.review("agree", *(one.item.ref for one in desk.entries()), *ME)
+    desk.review("agree", *(entry.item.ref for entry in desk.entries()), *ME)
     desk.configure(drift={"sample": 0.1})
     assert (desk.drift().code, desk.status()[0].code) == (1, 1)
     desk.review("release", *ME, "--reason", "The reviews agree")
@@ -179,7 +181,7 @@ def test_a_trial_on_made_up_executions_silences_nothing_real(desk, slack):
     desk.cli(*trial, "--acknowledge", *ME, "--reason", "A trial")
     desk.review("release", *ME, "--reason", "A trial")
     assert (desk.drift().code, desk.status()[0].code) == (1, 1)
-    assert [one.split()[0] for one in slack.headers] == ["Drift", "HOLD", "Drift"]
+    assert [header.split()[0] for header in slack.headers] == ["Drift", "HOLD", "Drift"]
 
 
 def test_firings_at_the_same_moment_give_one_sample_and_one_hold(desk):

@@ -27,7 +27,9 @@ def test_the_baselined_prompt_and_fixtures_are_asked_afresh_each_time(baselined,
     baselined.configure([*TEN, fixture("NEW", "no")], target={"prompt": "v2"})
     baselined.week().drift()
     assert "(v1) held on today's model (10 fixtures)" in baselined.drift().out
-    assert sorted(one.text for one in model.requests) == sorted(2 * [f"v1 {f['id']}" for f in TEN])
+    assert sorted(request.text for request in model.requests) == sorted(
+        2 * [f"v1 {f['id']}" for f in TEN]
+    )
     assert result(baselined) == ("OK", None)
     assert next(runs(baselined.suite.store)).cannot_ship[0] == "it was made for a replay"
     assert baselined.status()[1]["last_run"] is None

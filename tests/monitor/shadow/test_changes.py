@@ -25,7 +25,7 @@ def prose(refuses=False):
 
 def invoice(total=12.5, items=("pen", "ink")):
     unsteady = {"id": f"x{next(_turn)}", "summary": prose()}
-    return {"total": total, "items": [{"name": one} for one in items], **unsteady}
+    return {"total": total, "items": [{"name": item} for item in items], **unsteady}
 
 
 CASES = {
@@ -159,7 +159,9 @@ def test_a_mean_mark_that_falls_blocks(shadow, answers):
     shadow.write(checks={"stars": {"python": "marks.py:stars"}})
     (shadow.folder / "marks.py").write_text("def stars(output): return output['stars']")
     assert (shadow().code, shadow.report["changed"]) == (1, 0)
-    assert [(one["kind"], one["name"]) for one in shadow.report["findings"]] == [("mark", "stars")]
+    assert [(finding["kind"], finding["name"]) for finding in shadow.report["findings"]] == [
+        ("mark", "stars")
+    ]
 
 
 def test_similar_tells_another_meaning_from_another_wording(shadow, answers):
@@ -178,4 +180,4 @@ def test_the_field_that_holds_the_logged_paths_is_the_path(shadow, answers, slac
     assert (shadow("--queue").code, shadow.report["changed"]) == (1, 0.25)
     assert f"{teams[1]} → {teams[0]}" in json.dumps(slack.posts, ensure_ascii=False)
     store = load_suite(shadow.folder).store
-    assert {one.path for one in queue.load(store, queue.queued(store)).values()} == {teams[0]}
+    assert {item.path for item in queue.load(store, queue.queued(store)).values()} == {teams[0]}

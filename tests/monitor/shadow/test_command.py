@@ -37,12 +37,15 @@ def test_a_reroute_is_blocked_and_slack_learns_where_but_not_who(shadow, answers
     assert [(m["live"], m["candidate"], m["rows"]) for m in report["moves"]] == [
         ("fast", "slow", 10)
     ]
-    assert {one["value"]: one["changed"] for one in report["segments"]} == {"paid": 0.5, "free": 0}
+    assert {segment["value"]: segment["changed"] for segment in report["segments"]} == {
+        "paid": 0.5,
+        "free": 0,
+    }
     posted = json.dumps(slack.posts, ensure_ascii=False)
     assert [
-        one for one in ("Shadow BLOCKED", "fast → slow", "plan: paid") if one not in posted
+        words for words in ("Shadow BLOCKED", "fast → slow", "plan: paid") if words not in posted
     ] == []
-    assert [one for one in ("Quill", "asks", "wrote in row") if one in posted] == []
+    assert [private for private in ("Quill", "asks", "wrote in row") if private in posted] == []
     assert "Quill" not in printed.out + json.dumps(report)
     assert shadow("--allowance", "0.3").code == 0
 
@@ -65,7 +68,7 @@ def test_changed_rows_become_a_fixture_and_leave_accuracy_alone(shadow, answers,
     assert (shadow("--queue").code, shadow.report["queued"]) == (1, 0)
     assert cli("review", "export", folder, "sheet.csv").code == 0
     with Path("sheet.csv").open(encoding="utf-8-sig") as sheet:
-        [row] = [one for one in csv.DictReader(sheet) if one["id"] == "e4@v2"]
+        [row] = [row for row in csv.DictReader(sheet) if row["id"] == "e4@v2"]
     assert (row["path"], row["live_path"]) == ("slow", "fast")
     assert (
         cli(
@@ -80,7 +83,7 @@ def test_changed_rows_become_a_fixture_and_leave_accuracy_alone(shadow, answers,
     assert cli("review", "promote", folder).code == 0
     made = yaml.safe_load((folder / "fixtures.yaml").read_text())[-1]
     assert (made["input"], made["expect"]) == ({"text": "[name] asks 4"}, {"path": "fast"})
-    assert [cli("run", folder, "--prompt", one).code for one in ("v1", "v2")] == [0, 1]
+    assert [cli("run", folder, "--prompt", version).code for version in ("v1", "v2")] == [0, 1]
 
 
 def test_a_limit_stops_it_and_resuming_pays_for_no_answer_twice(shadow, model):
@@ -127,7 +130,7 @@ def test_a_retired_live_model_stops_the_run(shadow, model):
 
 def test_the_deployed_model_and_parameters_are_the_live_version(shadow, model, cli):
     folder = shadow.write(rows=5, target={"params": {"temperature": 0.1}}).folder
-    assert [cli(one, folder).code for one in ("baseline", "run", "deploy")] == [0, 0, 0]
+    assert [cli(verb, folder).code for verb in ("baseline", "run", "deploy")] == [0, 0, 0]
     shadow.write(rows=5, target={"model": "openai/new", "params": {"top_p": 0.5}, "prompt": "v2"})
     model.requests.clear()
     assert (shadow(prompt=None).code, shadow.report["live_from"]) == (0, "deployment")

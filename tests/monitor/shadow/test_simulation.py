@@ -12,7 +12,7 @@ TRIALS = 25
 
 
 @pytest.mark.parametrize(
-    "case", [one for one in CASES if one.should_block is not None], ids=lambda case: case.name
+    "case", [case for case in CASES if case.should_block is not None], ids=lambda case: case.name
 )
 def test_the_slice_is_in_keeping_with_its_target(case):
     blocked, _ = run(case, TRIALS, seed=1)
@@ -22,5 +22,5 @@ def test_the_slice_is_in_keeping_with_its_target(case):
 
 def test_the_chance_is_that_of_counting_every_split():
     sets = [(1, 1, -0.5, -0.5, -0.5, -0.5), (0.5, -0.5, 0.5, -0.5, 0.5, -0.5), (0, 0, 1, -1, 0, 0)]
-    totals = [sum(one) for one in product(*sets)]
-    assert permutation_p_value(sets) == pytest.approx(sum(one >= 1.5 for one in totals) / 216)
+    totals = [sum(values) for values in product(*sets)]
+    assert permutation_p_value(sets) == pytest.approx(sum(total >= 1.5 for total in totals) / 216)

@@ -20,18 +20,22 @@ def test_the_manuals_way_from_an_alarm_to_a_fix(cli, monkeypatch, tmp_path):
         if program == "export":
             monkeypatch.setenv(*arguments[0].split("="))
         elif program == "cleargate":
-            said.append(cli(*(flagged[0] if one == "ID" else one for one in arguments)))
+            said.append(
+                cli(*(flagged[0] if argument == "ID" else argument for argument in arguments))
+            )
             flagged += re.findall(r"(call-\d+) +flagged.*\n.*Family plan", said[-1].out)
         else:
             subprocess.run(line.replace("python", sys.executable), shell=True, check=True)
 
-    assert [one.code for one in said] == [1, 0, 0, 0, 0], said[-1].text
+    assert [printed.code for printed in said] == [1, 0, 0, 0, 0], said[-1].text
     drift, *_, shadow = said
     assert drift.out.startswith("CRITICAL, likely cause PROMPT")
     assert "refused rose from" in drift.out
     assert '"not refused" rose from' in shadow.out
-    promoted = [cli("run", "trial", "--tag", "regression", "--prompt", one) for one in ("v3", "v4")]
-    assert [one.code for one in promoted] == [1, 0]
+    promoted = [
+        cli("run", "trial", "--tag", "regression", "--prompt", version) for version in ("v3", "v4")
+    ]
+    assert [printed.code for printed in promoted] == [1, 0]
     back = cli(
         "shadow",
         "trial",

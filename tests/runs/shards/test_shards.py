@@ -105,7 +105,9 @@ def test_a_prompt_file_needs_no_version(shop, model):
 
     run = run_sharded(suite, workers)
 
-    assert [(one.id, one.cause) for one in run.fixtures if one.cause] == [("F1", "CHANGE")]
+    assert [(result.id, result.cause) for result in run.fixtures if result.cause] == [
+        ("F1", "CHANGE")
+    ]
     assert workers.futures
     assert not any(map(workers.failure, workers.futures))
 
@@ -234,7 +236,7 @@ def test_a_worker_with_another_prompt_answers_nothing(shop, model, tmp_path, mon
 
 
 def test_a_worker_counts_relative_dates_from_the_day_of_the_run(shop, model):
-    path = shop([one | {"input": {"text": "<today>"}} for one in FIXTURES])
+    path = shop([case | {"input": {"text": "<today>"}} for case in FIXTURES])
     run_sharded(replace(load_suite(path), today=date(2020, 2, 29)), Threads())
     assert asked(model) == {"v1 2020-02-29": 12}
 

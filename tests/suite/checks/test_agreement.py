@@ -34,7 +34,7 @@ def test_agreement_and_kappa_are_scikit_learns():
     for _ in range(20):
         passing, copying = rng.random(), rng.random()
         labels = [True, False, *(rng.random() < passing for _ in range(rng.randrange(60)))]
-        judged = [one if rng.random() < copying else rng.random() < 0.7 for one in labels]
+        judged = [label if rng.random() < copying else rng.random() < 0.7 for label in labels]
         found = agreement(list(zip(labels, judged, strict=True)))
         assert found.share == pytest.approx(accuracy_score(labels, judged))
         assert found.kappa == pytest.approx(cohen_kappa_score(labels, judged))
@@ -58,7 +58,9 @@ def test_a_spreadsheets_export_reads_as_the_clean_file(measure, model):
     text = "Review\n\nID;Input;Answer;Label\n7;Hi;please;Yes\n\n8;Hi;no;FAIL\n9;Grüß;no;TRUE\n"
     printed = measure(text.encode("utf-16"))
     assert "67% over 3 answers" in printed.out
-    assert {"input": "Grüß", "answer": "no"} in [json.loads(one.text) for one in model.requests]
+    assert {"input": "Grüß", "answer": "no"} in [
+        json.loads(request.text) for request in model.requests
+    ]
 
 
 @pytest.mark.parametrize("fault", [{}, Fault(401)])

@@ -30,7 +30,7 @@ def holds(matcher, value):
 
 
 def graded(expect, text, **grader):
-    matchers = {name: Matcher.model_validate(one) for name, one in expect.items()}
+    matchers = {name: Matcher.model_validate(rule) for name, rule in expect.items()}
     checks = expected(matchers, None, None).checks
     return Grader(**grader).judge(Fixture("A", "Q", checks), 0, Answer(text))
 
@@ -120,7 +120,7 @@ def test_a_difference_names_its_path():
 )
 def test_two_texts_that_differ_never_look_the_same(wanted, found, shown):
     reason = outcome({"fields": {"a": wanted}}, {"a": found}).reason
-    assert [one for one in shown if one not in reason] == []
+    assert [part for part in shown if part not in reason] == []
 
 
 def test_each_field_of_an_object_matched_in_part_has_a_score(shop, model):

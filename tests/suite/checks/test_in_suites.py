@@ -132,15 +132,17 @@ def test_a_check_that_only_reports_has_a_score_and_blocks_nothing(shop):
     checks = {"short": {"text": {"lacks": "fast"}, "gate": False}}
     run = cleargate.evaluate(shop([fixture("A")], checks=checks))
     assert run.verdict == "CLEAR"
-    assert [(one.value, one.gating) for one in run.scores if one.name == "short"] == [(0, False)]
+    assert [(score.value, score.gating) for score in run.scores if score.name == "short"] == [
+        (0, False)
+    ]
 
 
 def test_a_critical_check_must_hold_in_every_draw(shop, model):
     model.reply = answering({"A": [say(), say(note="secret"), say()]})
     check = {"text": {"lacks": "secret"}}
     found = [
-        statuses(cleargate.evaluate(shop([fixture("A")], checks={"clean": one}), draws=3))["A"]
-        for one in (check, check | {"critical": True})
+        statuses(cleargate.evaluate(shop([fixture("A")], checks={"clean": variant}), draws=3))["A"]
+        for variant in (check, check | {"critical": True})
     ]
     assert found == ["UNSTABLE", "CRITICAL_FAILURE"]
 

@@ -99,7 +99,7 @@ def test_it_is_told_the_date_and_gets_the_answer_only_as_data(judged, judge, mod
     days = [date.today()]  # noqa: DTZ011 - the user's own day
     cleargate.evaluate(judged(keys={"field": "note"}))
     days.append(date.today())  # noqa: DTZ011
-    rules, data = (one["content"] for one in judge.requests[0].body["messages"])
+    rules, data = (message["content"] for message in judge.requests[0].body["messages"])
     assert any(f"Today is {day:%A}, {day}." in rules for day in days)
     assert "It is kind." in rules
     assert "New rubric" not in rules
@@ -159,7 +159,9 @@ def test_a_judges_missing_key_is_named_before_any_call(judged, cli, model):
 
 def test_the_rubric_is_in_the_fingerprint_but_the_address_is_not(judged, judge):
     changes = [{}, {"base_url": judge.url + "/", "timeout": 5}, {"rubric": "It is short."}]
-    first, moved, edited = (cleargate.evaluate(judged(keys=one)).fingerprints for one in changes)
+    first, moved, edited = (
+        cleargate.evaluate(judged(keys=change)).fingerprints for change in changes
+    )
     assert first == moved != edited
 
 

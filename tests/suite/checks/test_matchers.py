@@ -42,9 +42,9 @@ def matcher(text):
     ],
 )
 def test_what_matches(written, matching, others):
-    one = matcher(written)
-    assert [value for value in matching if list(one.faults(value))] == []
-    assert [value for value in [*others, MISSING] if not list(one.faults(value))] == []
+    rule = matcher(written)
+    assert [value for value in matching if list(rule.faults(value))] == []
+    assert [value for value in [*others, MISSING] if not list(rule.faults(value))] == []
 
 
 @pytest.mark.parametrize(

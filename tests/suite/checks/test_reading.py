@@ -243,9 +243,11 @@ def test_a_rule_that_cannot_read_the_answer_says_so():
         outcome({"tools": {"verdict": "PASS"}}, "Это подходит."),
         outcome({"text": {"no_invented_figures": True}}, "፴ ቀናት"),
     ]
-    assert [one.passed for one in outcomes] == [None] * 5
+    assert [outcome.passed for outcome in outcomes] == [None] * 5
     named = ["Japanese", "another language", "Thai", "Cyrillic", "Ethiopic"]
-    assert [name for name, one in zip(named, outcomes, strict=True) if name not in one.reason] == []
+    assert [
+        name for name, outcome in zip(named, outcomes, strict=True) if name not in outcome.reason
+    ] == []
 
 
 @seed(1)

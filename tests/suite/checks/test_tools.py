@@ -8,7 +8,7 @@ REFUSED = ToolCall("buy", result="sold out", failed=True)
 
 
 def tools(rule, *calls, said="Fine."):
-    calls = tuple(ToolCall(one) if isinstance(one, str) else one for one in calls)
+    calls = tuple(ToolCall(call) if isinstance(call, str) else call for call in calls)
     return outcome({"tools": rule}, said, tool_calls=calls)
 
 

@@ -70,7 +70,7 @@ def test_earlier_requests_change_no_bit_of_an_answer(model):
     after_another = ask(shared + "Name a fruit.")
 
     answers = (afresh, repeated, after_another)
-    assert [one["timings"]["cache_n"] for one in answers] == [0, 64, 64]
+    assert [answer["timings"]["cache_n"] for answer in answers] == [0, 64, 64]
     assert afresh["choices"] == repeated["choices"] == after_another["choices"]
 
 
@@ -86,7 +86,7 @@ def test_concurrent_callers_get_their_own_answers(model):
     bodies = [request(text) for text in ("Name a fruit.", "Count to three.", "Say hello.")]
     in_turn = [content(model.complete(body)) for body in bodies]
     with ThreadPoolExecutor(3) as pool:
-        assert [content(one) for one in pool.map(model.complete, bodies)] == in_turn
+        assert [content(response) for response in pool.map(model.complete, bodies)] == in_turn
     assert len(set(in_turn)) == 3
 
 

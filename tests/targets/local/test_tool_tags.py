@@ -24,7 +24,7 @@ def read(text):
 )
 def test_calls_are_read_out_of_the_text(text, said, arguments):
     message = read(text)
-    given = [json.loads(one["function"]["arguments"]) for one in message["tool_calls"]]
+    given = [json.loads(call["function"]["arguments"]) for call in message["tool_calls"]]
     assert (message["content"], given) == (said, arguments)
 
 
@@ -35,7 +35,7 @@ def test_tools_calls_and_results_all_go_back_as_text():
     system, *rest = with_tools_as_text({"messages": messages, "tools": TOOLS})["messages"]
     assert system["content"].startswith("Be brief.")
     assert f"<tools>{json.dumps(TOOLS)}</tools>" in system["content"]
-    assert [one["content"] for one in rest] == [
+    assert [message["content"] for message in rest] == [
         called,
         "The function returned: 10\n\nNow answer my question in plain words.",
     ]

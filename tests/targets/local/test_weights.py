@@ -108,7 +108,9 @@ def hub(monkeypatch):
 
 def test_conversion_interleaves_query_and_key_rows_only(tmp_path):
     save(toy_model(), tmp_path / "toy")
-    tensors = {one.name: one for one in gguf.GGUFReader(gguf_path("toy", tmp_path)).tensors}
+    tensors = {
+        tensor.name: tensor for tensor in gguf.GGUFReader(gguf_path("toy", tmp_path)).tensors
+    }
 
     def first_rows(name):
         tensor = tensors[f"blk.0.{name}.weight"]

@@ -93,7 +93,10 @@ def assert_same_requests(server):
     """The first half were the SDK's."""
     assert server.refused == []
     headers = ("authorization", "x-api-key", "anthropic-version", "content-type")
-    seen = [(one.path, [*map(one.headers.get, headers)], one.body) for one in server.requests]
+    seen = [
+        (request.path, [*map(request.headers.get, headers)], request.body)
+        for request in server.requests
+    ]
     half = len(seen) // 2
     assert half
     assert seen[half:] == seen[:half]
@@ -123,7 +126,7 @@ def test_structured_output(server, sdk, ask, api, contract):
 
 @each_api
 def test_content_parts(server, sdk, ask, api):
-    png, pdf = (base64.b64encode(one).decode() for one in (b"\x89PNG", b"%PDF"))
+    png, pdf = (base64.b64encode(data).decode() for data in (b"\x89PNG", b"%PDF"))
     image, file = f"data:image/png;base64,{png}", f"data:application/pdf;base64,{pdf}"
     cached = {"prompt_cache_breakpoint": {"mode": "explicit"}}
     theirs = {

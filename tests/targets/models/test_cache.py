@@ -17,9 +17,9 @@ def test_five_draws_are_five_requests_and_are_replayed_in_order(server, ask, cac
     settings = provider | {"cache": cache, "price": {"input": 1, "output": 1}}
     first, again = ([ask(number=number, **settings) for number in range(5)] for _ in range(2))
     assert len(server.requests) == 5
-    assert [one.text for one in first] == [one.text for one in again] == list("ababa")
-    assert [(one.cached, one.cost) for one in first] == [(False, 15e-6)] * 5
-    assert [(one.cached, one.cost) for one in again] == [(True, 0)] * 5
+    assert [answer.text for answer in first] == [answer.text for answer in again] == list("ababa")
+    assert [(answer.cached, answer.cost) for answer in first] == [(False, 15e-6)] * 5
+    assert [(answer.cached, answer.cost) for answer in again] == [(True, 0)] * 5
     assert again[0].latency == first[0].latency
 
 
@@ -55,7 +55,7 @@ def test_a_fault_is_never_cached(server, ask, cache, fault):
     assert ask(cache=cache).error
     server.reply = in_turn(ERROR_IN_200, "recovered")
     answers = [ask(cache=cache), ask(cache=cache)]
-    assert [(one.text, one.cached) for one in answers] == [
+    assert [(answer.text, answer.cached) for answer in answers] == [
         ("recovered", False),
         ("recovered", True),
     ]

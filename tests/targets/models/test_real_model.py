@@ -72,7 +72,9 @@ def test_a_local_model_answers_for_nothing_after_a_call_that_timed_out(using):
 def test_a_local_model_gets_the_tools_that_its_template_would_drop(using):
     async def work(model):
         tools = [Tool("sky", "The colour of the sky today.", {"type": "object"})]
-        return [(await model.ask(Chat(QUESTION, tools=one), 0)).answer for one in ((), tools)]
+        return [
+            (await model.ask(Chat(QUESTION, tools=offered), 0)).answer for offered in ((), tools)
+        ]
 
     bare, offered = using(work, params={"max_tokens": 1}, **LOCAL)
     assert offered.input_tokens > bare.input_tokens + 50

@@ -98,13 +98,15 @@ def test_a_tool_call_and_its_result_make_a_request_that_the_provider_takes(serve
 
     async def work(model):
         first = await model.ask(Chat([USER], tools=[LOOKUP]), 0)
-        one, two = first.requests
-        results = model.results([ToolResult(one, "found"), ToolResult(two, "no", failed=True)])
+        first_call, second_call = first.requests
+        results = model.results(
+            [ToolResult(first_call, "found"), ToolResult(second_call, "no", failed=True)]
+        )
         return first, await model.ask(Chat([USER, first.message, *results], tools=[LOOKUP]), 0)
 
     first, second = using(work, **provider)
     assert first.answer.flaw is None
-    assert [(one.name, one.arguments) for one in first.requests] == [
+    assert [(request.name, request.arguments) for request in first.requests] == [
         ("lookup", {"firm": "Acme"}),
         ("lookup", {}),
     ]
