@@ -1,4 +1,5 @@
 import gzip
+import json
 
 import pyarrow.parquet
 import pytest
@@ -84,6 +85,18 @@ def test_a_secret_that_a_server_echoes_is_written_nowhere(
     assert any("[secret]" in text for text in texts)
     for secret in (KEY, slack.webhook_url.removeprefix(slack.origin)):
         assert [text for text in texts if secret in text] == []
+
+
+def test_a_secret_with_a_quote_and_an_accent_is_not_in_the_stored_draws(
+    shop, model, cli, tmp_path, monkeypatch
+):
+    secret = 'gr\u00fc"n-tail-4711'
+    monkeypatch.setenv("SHOP_PASSWORD", secret)
+    model.reply = json.dumps(say(note=secret), ensure_ascii=False)
+    assert cli("run", shop([fixture("A", input={"text": secret})])).code == 0
+    texts = list(everything_written(tmp_path / "shop" / ".cleargate"))
+    assert any("[secret]" in text for text in texts)
+    assert [text for text in texts if "tail-4711" in text] == []
 
 
 @pytest.mark.parametrize("flags", [[], ["--resume"], ["--cache"], ["--rejudge", "last"]], ids=str)

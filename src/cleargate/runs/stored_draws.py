@@ -160,13 +160,15 @@ def _hides_anything(value: Any) -> bool:
 
 
 def _redacted_row(row: dict[str, Any], answer: Answer) -> dict[str, Any]:
-    """If a part of the draw is hidden, `sealed` gets the answer to judge again."""
-    input = row.pop("input")
-    if _hides_anything(row):
-        row |= {name: redact_json(row[name]) for name in ("checks", "details")}
-        row["sealed"] = seal_json(_answer().dump_json(answer).decode())
-        row = from_json(redact_json(to_json(row).decode(), keep=("fixture", *AS_JSON)))
-    return row | {"input": input}
+    """If a part of the draw is hidden, `sealed` gets the answer to judge again. The input
+    is redacted already."""
+    cells = {name: cell for name, cell in row.items() if name != "input"}
+    if not _hides_anything(cells):
+        return row
+    cells |= {name: redact_json(cells[name]) for name in ("checks", "details")}
+    cells["sealed"] = seal_json(_answer().dump_json(answer).decode())
+    redacted = from_json(redact_json(to_json(cells).decode(), keep=("fixture", *AS_JSON)))
+    return {**redacted, "input": row["input"]}
 
 
 def inputs_of(fixture: Fixture) -> Any:

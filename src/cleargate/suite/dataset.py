@@ -108,10 +108,11 @@ class _DatasetReader:
 
     def _content(self, row: _DatasetRow) -> tuple[str, str, str]:
         """Returns the hashes of its input, of what it expects, and of its other values."""
-        text = repr((row.expect, row.values))
-        if text not in self._hashes:
-            self._hashes[text] = fingerprint(plain(row.expect)), fingerprint(plain(row.values))
-        return (row.rank, *self._hashes[text])
+        written = repr((row.expect, row.values))
+        if written not in self._hashes:
+            self._hashes[written] = fingerprint(plain(row.expect)), fingerprint(plain(row.values))
+        of_expect, of_values = self._hashes[written]
+        return row.rank, of_expect, of_values
 
     def _as_list(self, label: Any) -> list[Any]:
         """Returns the labels in the value that a row expects in the label's field."""

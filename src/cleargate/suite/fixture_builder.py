@@ -366,6 +366,7 @@ class FixtureBuilder:
         expect = self._expected[expect_text]
         if spec.turns or spec.checks:
             return self._new_judging(spec, expect, is_answered)
+        # All else that `_new_judging` reads of a fixture.
         shape = (expect_text, spec.tags, spec.pin, is_answered)
         if shape not in self._judgings:
             self._judgings[shape] = self._new_judging(spec, expect, is_answered)

@@ -52,7 +52,9 @@ def test_a_users_text_cannot_act_on_the_terminal(desk):
 def test_reviews_keep_the_path_note_and_name_and_the_latest_wins(queued):
     first, second = queued.report["sample"][:2]
     assert queued.review("agree", first, second, *ME).code == 0
-    printed = queued.review("disagree", second, "--path", "No", "--note", "Spam", "--by", "Other Name")
+    printed = queued.review(
+        "disagree", second, "--path", "No", "--note", "Spam", "--by", "Other Name"
+    )
     assert queued.reviews() == {
         first: (True, "slow", "", "Your Name"),
         second: (False, "no", "Spam", "Other Name"),

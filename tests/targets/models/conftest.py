@@ -7,6 +7,8 @@ import pytest
 from cleargate.credentials import NAMES, Environment
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import client, connection
+from cleargate.targets.http.address import is_loopback
+from cleargate.targets.http.over_pyqwest import PyqwestTransport, Unsent
 from cleargate.targets.models import open_model
 from cleargate.targets.models.protocol import Chat
 from tests.servers.model import ModelServer
@@ -24,13 +26,20 @@ def _isolated(monkeypatch, tmp_path):
 def offline(monkeypatch):
     """No host name resolves, and no proxy is set."""
     real = socket.getaddrinfo
+    real_post = PyqwestTransport.post
 
     def resolve(host, *rest, **named):
         if host not in ("127.0.0.1", b"127.0.0.1"):
             raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
         return real(host, *rest, **named)
 
+    async def post(transport, body, headers):  # pyqwest's resolver is not Python's
+        if not is_loopback(transport._address.url):
+            raise Unsent
+        return await real_post(transport, body, headers)
+
     monkeypatch.setattr(socket, "getaddrinfo", resolve)
+    monkeypatch.setattr(PyqwestTransport, "post", post)
     for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
         monkeypatch.delenv(name)
 

@@ -27,6 +27,12 @@ def tls_server(tmp_path):
     tls_context.cache_clear()
 
 
+@pytest.fixture
+def only_chosen(transport, monkeypatch):
+    """The other library cannot take over."""
+    monkeypatch.delattr(HttpxTransport if transport == "pyqwest" else PyqwestTransport, "post")
+
+
 def test_connections_are_reused(server, ask_many):
     ask_many(40, concurrency=4)
     assert server.connections <= 4
@@ -100,12 +106,17 @@ def test_without_a_setting_the_trust_store_of_the_system_decides(
         assert ask(base_url=tls_server.url).text == "ok"
 
 
-@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere, the system's store is no file")
-def test_pyqwest_speaks_tls(tls_server, ask, monkeypatch, tmp_path):
+def test_the_chosen_library_speaks_tls(tls_server, ask, only_chosen, monkeypatch, tmp_path):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "own.pem"))
-    monkeypatch.setattr(connection, "is_plain", lambda address: True)
-    monkeypatch.delattr(HttpxTransport, "post")
     assert ask(base_url=tls_server.url).text == "ok"
+
+
+def test_a_named_certificate_file_replaces_all_other_trust(tls_server, ask, monkeypatch, tmp_path):
+    self_signed(tmp_path / "other.pem")
+    monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "other.pem"))
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    with pytest.raises(Outage, match="not trusted"):
+        ask(base_url=tls_server.url)
 
 
 def test_a_certificate_file_that_is_missing_is_named(tls_server, ask, monkeypatch):
@@ -167,10 +178,23 @@ def test_a_broken_connection_does_not_quote_the_address(server, ask, fault):
     assert "acme" not in error
 
 
-def test_only_the_chosen_library_carries_a_plain_request(server, ask, transport, monkeypatch):
-    unused = HttpxTransport if transport == "pyqwest" else PyqwestTransport
-    monkeypatch.delattr(unused, "post")
-    assert ask().text == "ok"
+def test_a_proxy_that_is_switched_off_gets_nothing(server, ask, only_chosen, monkeypatch):
+    with ModelServer("proxied") as proxy:
+        for name in ("HTTP_PROXY", "ALL_PROXY"):
+            monkeypatch.setenv(name, proxy.origin)
+            monkeypatch.setenv(name.lower(), "")
+        assert ask().text == "ok"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [{f"x-{number}": "1" for number in range(120)}, {"x-folded": "one\r\n two"}],
+    ids=["many", "folded"],
+)
+def test_headers_that_only_httpx_can_read_lose_no_answer(server, ask, headers):
+    choice = {"message": {"content": "read"}, "finish_reason": "stop"}
+    server.reply = Raw({"choices": [choice]}, 200, headers)
+    assert ask().text == "read"
 
 
 @pytest.mark.filterwarnings("ignore:This process .* is multi-threaded")

@@ -82,6 +82,18 @@ class Address:
     def __str__(self) -> str:
         return redact(self._parts._replace(query="").geturl())
 
+    def proxy(self) -> str | None:
+        """Returns the proxy that the environment names for it. Loopback never has one."""
+        if is_loopback(self.url):
+            return None
+        import urllib.request
+
+        proxies = urllib.request.getproxies()
+        proxy = proxies.get(self._parts.scheme) or proxies.get("all")
+        if not proxy or urllib.request.proxy_bypass(self._parts.netloc):
+            return None
+        return proxy if "://" in proxy else f"http://{proxy}"
+
     def identity(self) -> str:
         """Returns all of the address but its credentials, for the cache."""
         public = [

@@ -74,7 +74,9 @@ class Client:
         if self._connections is None:
             from cleargate.targets.http.connection import Connections
 
-            self._connections = Connections(self.address, self._concurrency, self._auth)
+            self._connections = Connections(
+                self.address, self._concurrency, self._auth, repeatable=self._repeatable
+            )
         return self._connections
 
     async def post(

@@ -1,9 +1,8 @@
-"""Sends requests over httpx, with a suite's auth, a proxy and a team's own certificates."""
+"""Sends requests over httpx, also with a suite's auth or through a proxy."""
 
 import asyncio
 import socket
 import ssl
-import urllib.request
 from collections.abc import Mapping
 from urllib.parse import unquote, urlsplit
 
@@ -13,7 +12,7 @@ from cleargate import limits
 from cleargate.application.code import describe
 from cleargate.errors import InputError, Outage
 from cleargate.redaction import hide
-from cleargate.targets.http.address import MAY_BE_SECRET, Address, is_loopback
+from cleargate.targets.http.address import MAY_BE_SECRET, Address
 from cleargate.targets.http.response import NotConnected, Response, broken, decompressed, excerpt
 from cleargate.targets.http.tls import tls_context
 
@@ -33,7 +32,7 @@ class HttpxTransport:
         except (httpx.InvalidURL, ValueError):
             raise InputError(f"{address} is not a valid address.", "Correct it.") from None
         self._headers = httpx.Headers({"host": self._url.netloc.decode()} | address.headers)
-        self._proxy = _proxy_for(address.url)
+        self._proxy = _proxy_for(address)
         # Plain HTTP never uses its context, so it is spared the loading of certificates.
         # An auth may ask another server for a token.
         needs_tls = address.uses_tls or auth
@@ -142,30 +141,25 @@ def _hide_if_repeated(request: httpx.Request, response: Response) -> None:
             hide(token)
 
 
-def _proxy_for(url: str) -> httpx.Proxy | None:
-    """Returns the proxy that the environment names for this address. Loopback never has one."""
-    if is_loopback(url):
+def _proxy_for(address: Address) -> httpx.Proxy | None:
+    proxy = address.proxy()
+    if proxy is None:
         return None
-    parts, proxies = urlsplit(url), urllib.request.getproxies()
-    proxy = proxies.get(parts.scheme) or proxies.get("all")
-    if not proxy or urllib.request.proxy_bypass(parts.netloc):
-        return None
-    if "://" not in proxy:
-        proxy = f"http://{proxy}"
     try:
         hide(unquote(urlsplit(proxy).password or ""))
         return httpx.Proxy(proxy)
     except (httpx.InvalidURL, ValueError):
+        variable = "HTTPS_PROXY" if address.uses_tls else "HTTP_PROXY"
         raise InputError(
             "the proxy's address cannot be used.",
-            f"Set {parts.scheme.upper()}_PROXY (or ALL_PROXY) to http://host:port, or unset it.",
+            f"Set {variable} (or ALL_PROXY) to http://host:port, or unset it.",
         ) from None
 
 
 def _diagnose(error: Exception) -> NotConnected:
     """Returns why no connection was made, and the fix."""
     if isinstance(error, httpx.ConnectTimeout):
-        return NotConnected.in_time()
+        return NotConnected.after_timeout()
     causes = _causes(error)
     said = excerpt(str(error))
     if any(isinstance(inner, socket.gaierror) for inner in causes):

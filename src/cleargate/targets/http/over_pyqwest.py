@@ -1,6 +1,9 @@
 """Sends plain requests over pyqwest, whose own threads do the work on the sockets."""
 
+import os
+import re
 from collections.abc import Mapping
+from pathlib import Path
 
 import pyqwest
 
@@ -10,6 +13,7 @@ from cleargate.targets.http.response import NotConnected, Response, broken, deco
 
 _KEEPALIVE_SECONDS = 5  # httpx's own value, so that both treat a server alike
 _BREAKS = (pyqwest.ReadError, pyqwest.WriteError, pyqwest.RemoteProtocolError, RuntimeError)
+_UP_TO_ADDRESS = re.compile(r".* for url \(\S*\):?")  # its query may hold a key
 
 
 class Unsent(Exception):
@@ -20,8 +24,15 @@ class PyqwestTransport:
     def __init__(self, address: Address, concurrency: int, connect_seconds: float) -> None:
         self._address = address
         self._headers = pyqwest.Headers(address.headers.items())
+        authorities = os.environ.get("SSL_CERT_FILE") if address.uses_tls else None
+        # pyqwest follows HTTP_PROXY unless it is given a proxy, so it gets one that never applies.
+        unused_proxy = pyqwest.Proxy(
+            "http://proxy.invalid", scheme="http" if address.uses_tls else "https"
+        )
         self._transport = pyqwest.HTTPTransport(
-            tls_include_system_certs=address.uses_tls,
+            tls_ca_cert=Path(authorities).read_bytes() if authorities else None,
+            tls_include_system_certs=address.uses_tls and not authorities,
+            proxy=unused_proxy,
             http_version=pyqwest.HTTPVersion.HTTP1,
             connect_timeout=connect_seconds,
             pool_idle_timeout=_KEEPALIVE_SECONDS,
@@ -46,7 +57,7 @@ class PyqwestTransport:
             if pyqwest.Request("POST", address.url).url != address.url:
                 return None
             return cls(address, concurrency, connect_seconds)
-        except (ValueError, RuntimeError):  # an invalid address, or a system with no certificates
+        except (ValueError, RuntimeError, OSError):  # an invalid address, or no certificates
             return None
 
     async def post(self, body: bytes, further_headers: Mapping[str, str]) -> Response:
@@ -59,13 +70,11 @@ class PyqwestTransport:
         try:
             return await _read(await self._transport.execute(request))
         except pyqwest.ConnectTimeout:
-            raise NotConnected.in_time() from None
+            raise NotConnected.after_timeout() from None
         except ConnectionError:
             raise Unsent from None
         except _BREAKS as error:
-            # The whole text quotes the address, whose query may hold a key.
-            innermost_cause = str(error).rpartition(": ")[2]
-            raise broken(innermost_cause) from None
+            raise broken(_UP_TO_ADDRESS.sub("", str(error))) from None
 
     async def aclose(self) -> None:
         await self._transport.aclose()

@@ -46,7 +46,7 @@ class NotConnected(Exception):
         self.timed_out = timed_out
 
     @classmethod
-    def in_time(cls) -> "NotConnected":
+    def after_timeout(cls) -> "NotConnected":
         return cls("the connection timed out", timed_out=True)
 
 
