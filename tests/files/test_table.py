@@ -166,7 +166,7 @@ def test_a_workbook_that_unpacks_too_far_is_refused(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="times its size; the limit is 500"):
         read_table(path)
     monkeypatch.setattr(limits, "ZIP_BYTES", limits.MB)
-    with pytest.raises(InputError, match="unpacks to 20 MB; the limit is 1 MB"):
+    with pytest.raises(InputError, match="unpacks to 21 MB; the limit is 1 MB"):
         read_table(path)
 
 

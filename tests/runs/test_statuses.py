@@ -84,6 +84,14 @@ def test_status_and_exit_code(shop, model, cli, before, now, options, status, co
     assert bool(result["reasons"]) == (status != "PASS")
 
 
+def test_with_no_baseline_the_advice_is_never_to_record_the_candidate(shop, model, cli):
+    suite = shop([fixture("A")])
+    model.reply = answering({"v2 A": say("slow")})
+    assert evaluate(suite, "v2").next_step.command == "cleargate baseline shop"
+    assert cli("baseline", "shop").code == 0
+    assert cli("release", "shop", "--prompt", "v2").code == 1
+
+
 def test_with_no_baseline_a_failure_blocks(shop, model):
     model.reply = answering({"B": say("slow")})
     run = evaluate(shop([fixture("A"), fixture("B")]))

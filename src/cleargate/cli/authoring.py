@@ -116,7 +116,8 @@ def _summary(options: "StarterOptions", written: list[Path], notes: list[str]) -
         *notes[:-1],
         f"{notes[-1]} Then:",
         f"  1. Record today's behaviour: cleargate baseline {name}",
-        f"  2. Edit {edit}, and gate it: cleargate run {name}{flag}",
+        f"  2. Record it as live, so that you can roll back to it: cleargate release {name}",
+        f"  3. Edit {edit}, and gate it: cleargate run {name}{flag}",
     ]
 
 

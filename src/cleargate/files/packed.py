@@ -10,6 +10,7 @@ import zlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from math import ceil
 from pathlib import Path, PurePath
 from typing import IO, Any, Literal, TypeVar
 
@@ -137,7 +138,7 @@ def open_zip(file: Path | IO[bytes], where: str) -> zipfile.ZipFile:
     fix = "Unpack it yourself, or export the data as CSV."
     if size > limits.ZIP_BYTES:
         most = limits.ZIP_BYTES // limits.MB
-        cause = f"it unpacks to {size // limits.MB:,} MB; the limit is {most:,} MB."
+        cause = f"it unpacks to {ceil(size / limits.MB):,} MB; the limit is {most:,} MB."
     elif size > max(_HARMLESS_BYTES, packed * limits.ZIP_RATIO):
         cause = f"it unpacks to {size // max(packed, 1):,} times its size; "
         cause += f"the limit is {limits.ZIP_RATIO}."

@@ -7,6 +7,7 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, pairwise
+from math import ceil
 from pathlib import Path
 from typing import IO
 
@@ -60,7 +61,7 @@ def require_size(size: int, path: Path) -> None:
     """Raises InputError if a file of so many bytes is too large to be read whole."""
     if size > limits.FILE_BYTES:
         most = limits.FILE_BYTES // limits.MB
-        cause = f"the file has {size // limits.MB} MB; the limit is {most} MB."
+        cause = f"the file has {ceil(size / limits.MB)} MB; the limit is {most} MB."
         raise InputError(cause, "Split it into smaller files.", path)
 
 

@@ -117,7 +117,9 @@ def _chosen(
         return shipped[number - 1]
     if version is not None:
         if version not in names:
-            fix = f"{suggest(str(version), names)} A new version ships with `cleargate release`."
+            fix = "A new version ships with `cleargate release`."
+            if earlier := [name for name in names if name != live.version]:
+                fix = f"{suggest(str(version), earlier)} {fix}"
             raise Refusal(f"{version} was never live, so nothing shows that it is safe.", fix)
         return next(past for past in reversed(shipped) if past.version == version)
     is_repeat = live.rollback and (live.rollback.by, live.rollback.reason) == signed

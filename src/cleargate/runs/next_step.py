@@ -25,11 +25,21 @@ def next_step(plan: Plan, decision: Decision) -> Step | None:
     if plan.given:
         return None
     if plan.baseline is None:
-        return Step("Record how this version behaves today:", command_of(plan, "baseline"))
+        return _to_first_baseline(plan)
     is_live = plan.is_deployed_as(plan.live)
     if decision.verdict is Verdict.BLOCKED:
         return _after_a_block(plan, decision.falls, is_live)
     return None
+
+
+def _to_first_baseline(plan: Plan) -> Step:
+    """A baseline of the candidate would record whatever its edit broke as known."""
+    suite = plan.suite
+    written = suite.document.value["target"]
+    if any(key in written and key in suite.changed for key in ("prompt", "model")):
+        text = "Record what production runs, then run this again:"
+        return Step(text, f"cleargate baseline {suite.argument}")
+    return Step("Record how this version behaves today:", command_of(plan, "baseline"))
 
 
 def to_blame(plan: Plan, falls: Sequence[Fall]) -> Step | None:

@@ -103,7 +103,7 @@ def target_lines(options: StarterOptions, *, structured: bool) -> str:
     lines.append(f"params: {json.dumps(params)}  # sent as written: give production's")
     if structured and model.startswith("local/"):
         lines.append("structured_output: true  # only if production asks for it too")
-    lines.append("prompt: v1  # the file prompts/v1.md")
+    lines.append("prompt: v1  # a file in prompts/")
     return "".join(f"  {line}\n" for line in lines)
 
 

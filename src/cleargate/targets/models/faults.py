@@ -58,7 +58,7 @@ def explain(response: Response, data: Any, dialect: Dialect, server: str) -> Com
         reason += f": {detail}"
 
     def outage(cause: str, fix: str) -> Outage:
-        return Outage(f"{server} {cause} ({reason})", fix)
+        return Outage(f"{server} {cause} ({reason}).", fix)
 
     if status == 400 and _BAD_OUTPUT.search(clues):  # Groq
         written = text_or_none(error.get("failed_generation"))
