@@ -196,3 +196,10 @@ def test_an_included_file_is_sent_and_is_part_of_the_version(prompted, cli, mode
 def test_a_template_that_cannot_work_gets_the_right_advice(prompted, text, target, said):
     with pytest.raises(CleargateError, match=said):
         evaluate(prompted(text, **target))
+
+
+def test_a_prompt_file_over_the_limit_is_refused_before_it_is_compiled(shop, cli):
+    suite = shop([fixture("A")])
+    (suite / "prompts" / "v1.md").write_text("{% broken " + "x" * 10 * 1024 * 1024)
+    printed = cli("validate", suite)
+    assert (printed.code, "v1.md: the prompt is over 10 MB." in printed.err) == (2, True)

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from jinja2 import TemplateSyntaxError, meta
 
+from cleargate import limits
 from cleargate.errors import InputError, place, suggest
 from cleargate.files.text import read_text
 from cleargate.model.baseline import Baseline, PromptText
@@ -48,7 +49,7 @@ def load_prompt(folder: Path, version: str | None, form: PromptForm) -> Prompt:
 
 
 def _read_prompt(version: str, path: Path, form: PromptForm) -> Prompt:
-    prompt = Prompt(version, path, read_text(path), form=form)
+    prompt = Prompt(version, path, _template_in(path), form=form)
     prompt.items  # noqa: B018 - a broken template is reported when it is loaded
     if form.template != "jinja":
         return prompt
@@ -57,9 +58,18 @@ def _read_prompt(version: str, path: Path, form: PromptForm) -> Prompt:
     for file, source in sources:  # it grows as it is read
         for name in _includes(source, file):
             if name not in included:
-                included[name] = read_text(path.parent / name)
+                included[name] = _template_in(path.parent / name)
                 sources.append((path.parent / name, included[name]))
     return replace(prompt, included=included) if included else prompt
+
+
+def _template_in(path: Path) -> str:
+    """Returns the file's text. One that no model could take would be slow to compile."""
+    text = read_text(path)
+    if len(text) > limits.PROMPT_BYTES:
+        cause = f"the prompt is over {limits.PROMPT_BYTES // limits.MB} MB."
+        raise InputError(cause, "Check that this is the right file.", path)
+    return text
 
 
 def _includes(source: str, file: Path) -> Iterator[str]:
