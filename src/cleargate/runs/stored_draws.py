@@ -1,6 +1,7 @@
 """A run's draws in the store: one row of Parquet each.
 
 arro3 writes them, because pyarrow takes as long to import as a quarter of a small run.
+pyarrow reads them, because arro3 can abort the process on a damaged file.
 """
 
 import io
