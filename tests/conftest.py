@@ -31,6 +31,8 @@ os.environ.update(NO_TELEMETRY, AWS_EC2_METADATA_DISABLED="true", NO_GCE_CHECK="
 os.environ["CLEARGATE_LOCAL_THREADS"] = "1"
 # A shell's background job ignores Ctrl-C, and so would every process that a test has to interrupt.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+# As in the command line: frequent collections would walk all that is imported, and find little.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -150,12 +152,6 @@ def eventually():
         return found
 
     return wait
-
-
-def pytest_collection_finish():
-    """What is imported by now lives to the end, and each collection would walk all of it."""
-    gc.freeze()
-    gc.set_threshold(50_000)
 
 
 @pytest.hookimpl(tryfirst=True)
