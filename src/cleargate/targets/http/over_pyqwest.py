@@ -37,6 +37,7 @@ class PyqwestTransport:
             connect_timeout=connect_seconds,
             pool_idle_timeout=_KEEPALIVE_SECONDS,
             pool_max_idle_per_host=concurrency,
+            max_connections_per_address=concurrency,
             enable_gzip=False,
             enable_brotli=False,
             enable_zstd=False,
