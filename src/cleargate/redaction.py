@@ -54,10 +54,14 @@ def hide(secret: str, shortest: int = _SHORTEST) -> None:
         if len(part) < shortest or part in _tags:
             continue
         spellings = {part, quote(part, safe="", errors="replace"), repr(part)[1:-1]}
-        for ascii_only in (True, False):
-            escaped = json.dumps(part, ensure_ascii=ascii_only)[1:-1]
+        for escaped in _json_escapes(part):
             spellings |= {escaped, escaped.replace("/", "\\/")}
         _tags.update({spelling: sha256(spelling)[:4] for spelling in spellings})
+
+
+def _json_escapes(text: str) -> set[str]:
+    """Returns the text as it stands inside a JSON string, with and without ASCII escapes."""
+    return {json.dumps(text, ensure_ascii=ascii_only)[1:-1] for ascii_only in (True, False)}
 
 
 def hide_if_secret(name: str, value: str, *, any_token: bool = False) -> None:
@@ -141,8 +145,8 @@ def _spellings(secrets: tuple[str, ...], as_json: bool) -> set[str]:
     """Returns the forms in which these secrets can stand in a text."""
     spellings = set(secrets)
     if as_json:
-        for ascii_only in (True, False):
-            spellings |= {json.dumps(secret, ensure_ascii=ascii_only)[1:-1] for secret in secrets}
+        for secret in secrets:
+            spellings |= _json_escapes(secret)
     return spellings
 
 
