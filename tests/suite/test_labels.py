@@ -11,7 +11,7 @@ from cleargate.errors import InputError
 from cleargate.files.cells import key
 from cleargate.suite.checks.matchers import Matcher
 from cleargate.suite.contract import load_contract
-from cleargate.suite.fixture_builder import expected
+from cleargate.suite.expectations import expected
 
 
 def meant(written, labels):

@@ -22,8 +22,9 @@ from cleargate.suite.checks.check import REFERENCE
 from cleargate.suite.checks.differences import show
 from cleargate.suite.checks.matchers import Matcher, last_match
 from cleargate.suite.dataset_cells import before_reply, chat_in, embedded_file, items_in
+from cleargate.suite.expectations import expected
 from cleargate.suite.fixture import Dataset, Fixture, label_of_set, label_text
-from cleargate.suite.fixture_builder import FixtureBuilder, RowFacts, expected
+from cleargate.suite.fixture_builder import FixtureBuilder, RowFacts
 from cleargate.suite.fixture_files import RawFixture, typed_cell
 from cleargate.suite.spec import Column, DatasetSpec, ExpectedColumn
 

@@ -15,8 +15,8 @@ from cleargate.suite.checks.judge import read_judge_reply
 from cleargate.suite.checks.matchers import Matcher
 from cleargate.suite.checks.parse import parse_json, parse_text
 from cleargate.suite.contract import load_contract
+from cleargate.suite.expectations import expected
 from cleargate.suite.fixture import Fixture
-from cleargate.suite.fixture_builder import expected
 from cleargate.suite.grading import Grader
 from tests.suite.checks.asking import outcome
 from tests.workshop import fixture, say
