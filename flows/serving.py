@@ -6,7 +6,6 @@ import subprocess
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NoReturn
 
@@ -15,6 +14,7 @@ from filelock import FileLock, Timeout
 from cleargate.errors import InputError, Outage, Refusal
 from cleargate.flows.server import NO_TELEMETRY, prefect_server
 from cleargate.listening import is_loopback_host
+from cleargate.model.value import value_class
 from cleargate.starter.prefect_file import deployments_of
 from cleargate.store.blobs import unwritable
 from cleargate.suite.load import Suite
@@ -22,7 +22,7 @@ from cleargate.suite.load import Suite
 _PASSWORD = "PREFECT_SERVER_API_AUTH_STRING"
 
 
-@dataclass(frozen=True)
+@value_class
 class Served:
     url: str
     log: Path

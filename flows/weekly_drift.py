@@ -1,7 +1,6 @@
 """Read executions → compare weeks → replay the baseline → sample → queue → store → Slack."""
 
 import time
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from prefect import flow, get_run_logger
@@ -13,6 +12,7 @@ from prefect.states import Completed
 
 from cleargate.flows.alerts import report_trouble
 from cleargate.flows.labels import label_run, suite_and_version
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import history, weeks
 from cleargate.monitor.drift.report import DriftReport
 from cleargate.monitor.drift.settings import DriftSettings, drift_settings
@@ -25,7 +25,7 @@ _PATIENCE = timedelta(minutes=30)
 _POLL_SECONDS = 2
 
 
-@dataclass(frozen=True)
+@value_class
 class Checked:
     report: DriftReport
     slack: str | None

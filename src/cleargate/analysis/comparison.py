@@ -4,7 +4,7 @@ Reports render the values here, and compute nothing.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import StrEnum
 from functools import cached_property
 from itertools import combinations
@@ -17,6 +17,7 @@ from cleargate.gate.result import Status
 from cleargate.gate.stats import STEPS, p_value_by_signs, wilson
 from cleargate.model.answer import Draw
 from cleargate.model.record import Record
+from cleargate.model.value import value_class
 from cleargate.runs.run import Run
 from cleargate.suite.fixture import PIN
 
@@ -36,7 +37,7 @@ class Conclusion(StrEnum):
         return 3 if self is Conclusion.INCOMPLETE else 0
 
 
-@dataclass(frozen=True)
+@value_class
 class Rate:
     check: str | None
     """None for the draws that pass every gating check."""
@@ -47,7 +48,7 @@ class Rate:
     """95%, with fixtures as the sample."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Variant:
     """One model with one version. If any draw is an error, it has no figures at all."""
 
@@ -71,7 +72,7 @@ class Variant:
     """Each graded check's mean."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Difference:
     check: str | None
     ahead: str
@@ -87,7 +88,7 @@ class Difference:
     of_marks: bool = False
 
 
-@dataclass(frozen=True)
+@value_class
 class Showing:
     """How one variant did on one fixture."""
 
@@ -98,7 +99,7 @@ class Showing:
     """The reason for its first miss."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Disagreement:
     id: str
     expected: str
@@ -146,7 +147,7 @@ def adjusted_p_values(tests: Sequence[Sequence[int]]) -> list[float]:
     return [p_values[tuple(gaps)] for gaps in tests]
 
 
-@dataclass(frozen=True)
+@value_class
 class VariantRun:
     """One variant's run. All have the same fixtures, and the same number of draws of each."""
 

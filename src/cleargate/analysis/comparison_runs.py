@@ -1,13 +1,14 @@
 """Runs the variants of a comparison, all of which are planned before the first call."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import combinations, product
 from pathlib import Path
 
 from cleargate.analysis.comparison import Comparison, VariantRun, compare_variants
 from cleargate.errors import InputError, Refusal, short_list
+from cleargate.model.value import value_class
 from cleargate.runs.answers import Spending
 from cleargate.runs.baseline_file import read_baseline
 from cleargate.runs.caller import Caller, open_journal
@@ -23,7 +24,7 @@ DRAWS = 3
 _AS_IN_THE_SUITE = (None,)
 
 
-@dataclass(frozen=True)
+@value_class
 class ComparisonPlan:
     plans: dict[str, Plan]
     """By the variant's name."""

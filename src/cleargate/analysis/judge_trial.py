@@ -1,6 +1,5 @@
 """Measures one of a suite's judges against labelled answers."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from cleargate.errors import InputError, short_list, suggest
@@ -8,6 +7,7 @@ from cleargate.gate.draws import Key
 from cleargate.gate.stats import wilson
 from cleargate.model.answer import Answer
 from cleargate.model.record import Record
+from cleargate.model.value import value_class
 from cleargate.runs.answers import Answers
 from cleargate.runs.judges import paid_checks
 from cleargate.runs.live import ask_once
@@ -21,7 +21,7 @@ from cleargate.suite.grading import held_to
 from cleargate.suite.load import Suite
 
 
-@dataclass(frozen=True)
+@value_class
 class Judgement:
     id: str
     label: bool

@@ -6,7 +6,7 @@ Baselines and runs are resampled from real draws, with no I/O.
 import itertools
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from fractions import Fraction
 from math import ceil, exp, floor, lgamma, log, log1p
 from random import Random
@@ -23,6 +23,7 @@ from cleargate.model.answer import Draw
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Basis
 from cleargate.model.record import Record
+from cleargate.model.value import value_class
 from cleargate.suite.fixture import PIN
 from cleargate.suite.grading import pin_outcome
 from cleargate.suite.spec import DrawCount
@@ -49,7 +50,7 @@ _SIMULATED_RUNS = 100_000
 _STEPS = 1000  # advice is given to three decimals
 
 
-@dataclass(frozen=True)
+@value_class
 class Flip:
     """A fixture whose draws disagree on a check or on the path."""
 
@@ -64,7 +65,7 @@ class Flip:
     """The commonest reason why a draw failed."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Movement:
     """How far one score varies from run to run."""
 
@@ -78,7 +79,7 @@ class Movement:
     """The tightest rules that would keep to the suite's false-block rate."""
 
 
-@dataclass(frozen=True)
+@value_class
 class BlockingRule:
     """A rule that blocked simulated runs of an unchanged version."""
 
@@ -88,7 +89,7 @@ class BlockingRule:
     fixtures: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@value_class
 class FalseBlocks:
     """How often the gate blocks a version against a baseline of that same version."""
 

@@ -4,11 +4,11 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from cleargate.errors import InputError
+from cleargate.model.value import value_class
 
 if TYPE_CHECKING:
     from pydantic import BaseModel
@@ -30,7 +30,7 @@ def _is_writable(path: Path) -> bool:
     return nearest.is_dir() and os.access(nearest, os.W_OK)
 
 
-@dataclass(frozen=True)
+@value_class
 class Outputs:
     """Make it before any call is paid for: it refuses a file that cannot be written."""
 

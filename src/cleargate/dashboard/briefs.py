@@ -3,7 +3,6 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import datetime
 from typing import TypeVar
 
@@ -20,6 +19,7 @@ from cleargate.model.baseline import Count
 from cleargate.model.fingerprint import sha256
 from cleargate.model.record import FORMAT, Record
 from cleargate.model.text import Figure
+from cleargate.model.value import slotted_value_class, value_class
 from cleargate.monitor.shadow.report import ShadowReport
 from cleargate.reports.report import Report
 from cleargate.reports.views.analysis import (
@@ -42,7 +42,7 @@ _CACHE = "briefs-1"
 T = TypeVar("T")
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class _Counted:
     id: str
     status: Status
@@ -120,7 +120,7 @@ def tally(result: FixtureResult) -> Count:
     return Count(result.passes, result.draws - result.errors)
 
 
-@dataclass(frozen=True)
+@value_class
 class ListedRuns:
     briefs: Sequence[Brief]
     """Newest first."""
@@ -184,7 +184,7 @@ def result_report(stored: StoredResult, name: str, suite: Suite) -> Report:
             return judge_report(JudgeTrial.parse(fields, where))
 
 
-@dataclass(frozen=True)
+@value_class
 class ListedResult:
     name: str
     kind: str

@@ -2,7 +2,7 @@
 
 import hmac
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from ipaddress import ip_address
 from urllib.parse import urlsplit
 
@@ -10,13 +10,14 @@ from starlette.requests import Request
 
 from cleargate.errors import InputError, Refusal
 from cleargate.listening import is_loopback_host
+from cleargate.model.value import value_class
 
 SETTING = "CLEARGATE_VIEW_TOKEN"
 SHORTEST = 16
 _MAKE = 'python -c "import secrets; print(secrets.token_urlsafe())"'
 
 
-@dataclass(frozen=True)
+@value_class
 class Guard:
     names: frozenset[str] = frozenset()
     """What a request's Host may be, beside loopback."""

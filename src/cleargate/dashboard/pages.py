@@ -1,7 +1,6 @@
 """What every page shares: the suite, its stored results, the templates, and a request's fields."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from typing import Any
 from urllib.parse import unquote, urlencode
@@ -12,6 +11,7 @@ from starlette.responses import HTMLResponse, RedirectResponse, Response
 
 from cleargate.dashboard.briefs import Briefs, Results
 from cleargate.ledger import Ledger, kinds
+from cleargate.model.value import value_class
 from cleargate.monitor.drift.history import ACKNOWLEDGEMENTS
 from cleargate.monitor.history import Event, events_of
 from cleargate.reports.html.site import REPORTS, Site
@@ -50,7 +50,7 @@ class Pages:
         return self._events((edited_at, *(len(self.store.names(kind)) for kind in _EVENTFUL)))
 
 
-@dataclass(frozen=True)
+@value_class
 class Visit:
     """One request. `fields` are those of its query, or of its form if it is a POST."""
 

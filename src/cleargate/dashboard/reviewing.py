@@ -5,7 +5,7 @@ has changed since.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from datetime import UTC, datetime, timedelta
 from functools import wraps
 from typing import Any
@@ -21,6 +21,7 @@ from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import APPROVALS, WITHDRAWALS
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.release import Approval, person
+from cleargate.model.value import value_class
 from cleargate.monitor.review import holds, listing, promotion
 from cleargate.monitor.review.decisions import ReviewDecision, overruled, record_review
 from cleargate.monitor.review.drafting import FixtureDraft
@@ -298,7 +299,7 @@ def _seal(draft: FixtureDraft) -> str:
     return f"{draft.ref} {fingerprint(draft.fixture)}"
 
 
-@dataclass(frozen=True)
+@value_class
 class Awaiting:
     """A run that awaits a person's approval, or has one, and whether it could then ship."""
 

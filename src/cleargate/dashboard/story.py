@@ -3,7 +3,7 @@
 from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 from itertools import islice
 from zoneinfo import ZoneInfo
@@ -12,6 +12,7 @@ from cleargate.dashboard.briefs import Brief
 from cleargate.dashboard.pages import Pages
 from cleargate.errors import short_list
 from cleargate.model.text import Figure, shorten
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.history import reports_before
 from cleargate.monitor.drift.report import AlarmLevel, DriftReport
@@ -35,7 +36,7 @@ _KEYS = (
 _LEVELS = Axis(-0.3, 2.3, [(0, "OK"), (1, "Warning"), (2, "Critical")])
 
 
-@dataclass(frozen=True)
+@value_class
 class Story:
     plots: list[Plot]
     timeline: list[tuple[datetime, Row]]

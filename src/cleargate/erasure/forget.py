@@ -7,7 +7,6 @@ import shutil
 import zipfile
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -21,6 +20,7 @@ from cleargate.files.text import read_text
 from cleargate.ledger import Ledger, kinds
 from cleargate.ledger.snapshot import INDEXES
 from cleargate.model.release import Erasure, person, remark
+from cleargate.model.value import value_class
 from cleargate.runs.stored_draws import AS_JSON, ATTACHMENTS
 from cleargate.store import Store
 from cleargate.suite.load import Suite
@@ -34,7 +34,7 @@ _SHA_256 = re.compile(r"[0-9a-f]{64}")
 _LARGEST = 200_000_000  # bytes of a suite's file that is searched
 
 
-@dataclass(frozen=True)
+@value_class
 class Forgotten:
     erasure: Erasure
     still_in: list[Path]

@@ -4,7 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from itertools import chain
 
@@ -15,6 +15,7 @@ from cleargate.ledger import Ledger, kinds
 from cleargate.ledger.snapshot import RunOutline
 from cleargate.model.record import time_of
 from cleargate.model.release import Deployment, Erasure, person, remark
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.sample import SAMPLES
 from cleargate.monitor.review import queue
@@ -36,7 +37,7 @@ _QUOTING: dict[str, object] = {"excerpt": "", "reasons": ["the details were prun
 """The fields of a case's result that quote its input or its answers, with their blanks."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Pruned:
     erasure: Erasure
     runs: int

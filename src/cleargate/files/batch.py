@@ -6,7 +6,7 @@ A column may have a dotted name, which points inside a record or a cell.
 import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 import pyarrow as pa
@@ -17,6 +17,7 @@ from cleargate.files.cells import key
 from cleargate.files.dotted import DAMAGED, MISSING
 from cleargate.files.table import require_distinct
 from cleargate.model.trace import ModelCall
+from cleargate.model.value import value_class
 from cleargate.traces.messages import sent_messages
 
 ROWS = 65_536
@@ -28,7 +29,7 @@ _EXAMPLES = 20
 _NAMED_DEPTH = 6
 
 
-@dataclass(frozen=True)
+@value_class
 class Batch:
     columns: Mapping[str, pa.Array]
     """By the names that were asked for: text, or the types of a format that has them."""

@@ -9,7 +9,6 @@ import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -24,6 +23,7 @@ from cleargate.files.git import CONFLICT
 from cleargate.files.json_values import JsonValue, json_lines, json_values
 from cleargate.files.packed import YAML, format_suffix
 from cleargate.files.text import open_file, read_blocks, read_chunks, read_text
+from cleargate.model.value import value_class
 
 Location = Sequence[str | int]
 
@@ -68,7 +68,7 @@ def scalar(text: str) -> Any:
     return WrittenNumber(text) if _DECIMAL.fullmatch(text) else text
 
 
-@dataclass(frozen=True)
+@value_class
 class Document:
     path: Path
     value: Any

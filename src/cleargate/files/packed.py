@@ -8,7 +8,6 @@ import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from math import ceil
 from pathlib import Path, PurePath
@@ -16,6 +15,7 @@ from typing import IO, Any, Literal, TypeVar
 
 from cleargate import limits
 from cleargate.errors import InputError, place, unreadable
+from cleargate.model.value import value_class
 
 T = TypeVar("T")
 Format = Literal["parquet", "workbook", "json", "yaml", "separated"]
@@ -34,7 +34,7 @@ _TORN_LINE = b"{\n"
 _HARMLESS_BYTES = 10 * limits.MB  # a small file may well pack better than the ratio allows
 
 
-@dataclass(frozen=True)
+@value_class
 class Unpacked:
     file: IO[bytes]
     path: Path

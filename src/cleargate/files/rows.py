@@ -9,7 +9,6 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
@@ -31,7 +30,7 @@ from cleargate.files.json_values import json_values
 from cleargate.files.packed import Unpacked, each_file
 from cleargate.files.table import TableFile, table_in
 from cleargate.files.text import read_blocks, require_size
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class, value_class
 
 ReadNumber = Callable[[str], float | None]
 
@@ -41,7 +40,7 @@ _LONGEST_LITERAL = 1_000_000
 _NUMPY_ARRAY = re.compile(rf"array\((\[(?:{_QUOTED}|[^\]'\"])*\])(?:,\s*dtype=[^)]+)?\)")
 
 
-@value_class
+@slotted_value_class
 class FileRow:
     """One row, as a mapping of columns to values."""
 
@@ -65,7 +64,7 @@ class FileRow:
         return MISSING if value is DAMAGED else value
 
 
-@dataclass(frozen=True)
+@value_class
 class Records:
     path: Path
     rows: list[FileRow]

@@ -3,7 +3,7 @@
 import codecs
 import json
 from collections.abc import Callable, Generator, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, partial
 from itertools import islice
 from pathlib import Path
@@ -40,6 +40,7 @@ from cleargate.files.table import (
     split_rows,
 )
 from cleargate.files.traces import model_calls
+from cleargate.model.value import value_class
 from cleargate.traces.otlp import is_otlp
 
 Placed = Iterator[tuple[str, object]]
@@ -248,7 +249,7 @@ def _separated_batches(body: Body, columns: Columns, where: str) -> Iterator[Bat
         yield parser.carefully(rest, line, last=True)[0]
 
 
-@dataclass(frozen=True)
+@value_class
 class _BlockParser:
     """Parses a block into a batch, and returns with it the start of a row that was cut in two.
 

@@ -7,7 +7,6 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from datetime import date, datetime, time
 from decimal import Decimal
 from functools import cached_property, lru_cache
@@ -21,6 +20,7 @@ from cleargate.errors import InputError, place, short_list
 from cleargate.files.cells import EXACT_UP_TO, is_ambiguous_number, key, mark_shown, parse_number
 from cleargate.files.packed import ZIP, is_workbook, open_zip
 from cleargate.files.text import open_file, read_blocks
+from cleargate.model.value import slotted_value_class, value_class
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
@@ -39,13 +39,13 @@ _Range = tuple[tuple[int, int], tuple[int, int]]  # (top, left), (bottom, right)
 csv.field_size_limit(max(csv.field_size_limit(), limits.FILE_BYTES))
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class TableRow:
     line: int
     cells: list[str]
 
 
-@dataclass(frozen=True)
+@value_class
 class TableFile:
     path: Path
     header: list[str]
@@ -137,7 +137,7 @@ def _table(
     return TableFile(path, names, rows, header.line, separator)
 
 
-@dataclass(frozen=True)
+@value_class
 class Layout:
     separator: str
     padded: bool

@@ -5,7 +5,7 @@ import sqlite3
 from collections import Counter, OrderedDict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import UTC, datetime
 from itertools import groupby, islice
 from pathlib import Path
@@ -15,6 +15,7 @@ from cleargate.errors import InputError, Outage
 from cleargate.files.batch import Batch, Columns, FieldReader, of_rows
 from cleargate.files.stream import stream_records
 from cleargate.model.trace import TYPED_ANSWER, ModelCall, Trace, known_sum
+from cleargate.model.value import value_class
 from cleargate.traces.formats import FORMATS, LogFormat, Logged, format_of
 from cleargate.traces.spans import Span, model_calls_in, trace_of
 from cleargate.traces.values import as_text
@@ -28,7 +29,7 @@ Link = tuple[str, tuple[str, ...]]
 """A question, with the ids of one reply's requests for tools."""
 
 
-@dataclass(frozen=True)
+@value_class
 class LoggedTrace:
     id: str
     spans: Sequence[Span]

@@ -5,7 +5,7 @@ only by results that are shown to be higher, so luck does not raise them, or by 
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import inf
 from statistics import fmean
 
@@ -18,6 +18,7 @@ from cleargate.gate.stats import Samples, p_value_by_cases, p_value_of_lower_val
 from cleargate.model.baseline import BaselineEntry, Count, Level
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 from cleargate.suite.checks.similar import compares_with_baseline
 from cleargate.suite.fixture import Fixture
 
@@ -38,7 +39,7 @@ def gate_at_best(gate: Gate) -> Gate | None:
     return replace(gate, entries=entries, at_best=True, controlled=False, later={}, removed=())
 
 
-@dataclass(frozen=True)
+@value_class
 class _Group:
     """Cases whose level rises together. Taking the best of each would make a level that no version
     ever had."""

@@ -4,7 +4,7 @@ and finds the routing threshold that would make the answers that are kept accura
 from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import groupby
 from math import hypot, inf, sqrt
 from operator import attrgetter
@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from cleargate.gate.draws import Drawn
 from cleargate.gate.stats import Z_95, wilson
+from cleargate.model.value import value_class
 from cleargate.suite.fixture import Fixture
 
 ENOUGH = 10  # cases, before anything is said of them
@@ -63,7 +64,7 @@ def effective_size(answers: Iterable[Observation]) -> float:
     return sum(weights.values()) ** 2 / sum(weight**2 for weight in weights.values())
 
 
-@dataclass(frozen=True)
+@value_class
 class Advice:
     finding: Literal["threshold", "out of reach", "no signal", "cannot tell"]
     target_accuracy: float
@@ -204,7 +205,7 @@ def _auc(ordered: Sequence[Observation]) -> tuple[float | None, float, float]:
     return auc, auc - margin, auc + margin
 
 
-@dataclass(frozen=True)
+@value_class
 class Band:
     label: str
     answers: int = 0
@@ -219,7 +220,7 @@ class Band:
         return self.reading in ("overconfident", "underconfident")
 
 
-@dataclass(frozen=True)
+@value_class
 class Statistic:
     value: float
     interval: tuple[float, float]
@@ -229,7 +230,7 @@ class Statistic:
         return f"{self.value:.3f} ({self.interval[0]:.3f}–{self.interval[1]:.3f})"
 
 
-@dataclass(frozen=True)
+@value_class
 class Calibration:
     bands: tuple[Band, ...]
     threshold: float
@@ -251,7 +252,7 @@ class Calibration:
         return lines
 
 
-@dataclass(frozen=True)
+@value_class
 class _BandSums:
     weight: float
     size: float

@@ -5,7 +5,7 @@ the baseline's place, it shows that the change did. All this costs nothing until
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from cleargate.gate.draws import Drawn, Draws, Round, up_to
 from cleargate.gate.entries import CheckMeasure, entry_of, level_of, measures_in
@@ -16,6 +16,7 @@ from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry
 from cleargate.model.fall import Cause, Fall
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 from cleargate.suite.fixture import Fixture
 
 _ALPHA = 0.01  # for each of the two questions
@@ -25,13 +26,13 @@ _MANY_MOVED = 0.02  # the p-value of the moves in one direction
 _NET_FALL = 0.1  # the p-value under which the moves down outweigh those up
 
 
-@dataclass(frozen=True)
+@value_class
 class FallsOfTest:
     test: Test
     falls: Sequence[Fall]
 
 
-@dataclass(frozen=True)
+@value_class
 class Explained:
     falls: Sequence[Fall]
     unsteady: frozenset[str | None] = frozenset()

@@ -7,7 +7,7 @@ moves both ways that any real edit makes.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 
 from cleargate.gate.draws import Drawn, Draws, Round, up_to
@@ -24,6 +24,7 @@ from cleargate.gate.rules import ROW_DRAWS, Gate
 from cleargate.model.baseline import BaselineEntry, Count
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 from cleargate.suite.fixture import Dataset, Fixture
 
 _ROWS_ALPHA_FACTOR = 2.5  # times the false-block rate: by default, one end of a 95% interval
@@ -34,7 +35,7 @@ _DRAWS_ALPHA_SHARE = 0.25  # of a score's alpha: a real fall passes the test by 
 _FEWEST_MOVES = 6  # fewer changed rows can never be significant
 
 
-@dataclass(frozen=True)
+@value_class
 class DatasetRows:
     """One dataset's rows, beside the baseline's counts."""
 

@@ -1,10 +1,11 @@
 """The draws that a run has, and those that it wants next."""
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Literal, NamedTuple
 
 from cleargate.model.answer import Draw
+from cleargate.model.value import value_class
 
 Drawn = Mapping[str, Sequence[Draw]]
 """Each fixture's draws, in the order of their numbers."""
@@ -23,7 +24,7 @@ class Key(NamedTuple):
     side: Side = "candidate"
 
 
-@dataclass(frozen=True)
+@value_class
 class Round:
     """The numbers of the draws to make, by fixture. It is false if there are none."""
 
@@ -40,7 +41,7 @@ class Round:
                 yield from (Key(id, number, side) for number in numbers)
 
 
-@dataclass(frozen=True)
+@value_class
 class Draws:
     """A run's draws so far."""
 

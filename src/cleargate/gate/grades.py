@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from math import sqrt
 from statistics import fmean, stdev
@@ -17,6 +16,7 @@ from cleargate.gate.stats import Z_95, Samples, p_value_of_lower_values
 from cleargate.model.answer import Draw
 from cleargate.model.fall import Basis, Fall, Uncompared
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 from cleargate.suite.checks.check import Grading, gradings
 from cleargate.suite.fixture import Dataset, Fixture
 
@@ -45,7 +45,7 @@ def exceeds(fall: float, tolerance: float) -> bool:
     return fall > tolerance * (1 + 1e-9)
 
 
-@dataclass(frozen=True)
+@value_class
 class Graded:
     """One check's marks, on the fixtures or the rows that grade it in the same way."""
 

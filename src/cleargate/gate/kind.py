@@ -4,7 +4,7 @@ A trial is a test across cases: a cheap first look, then more draws only where i
 """
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import ClassVar
 
 from cleargate.gate.draws import Draws, Round, up_to
@@ -12,12 +12,13 @@ from cleargate.gate.rules import Gate
 from cleargate.gate.stats import Stratum, p_value_of_more_hits
 from cleargate.model.answer import Draw
 from cleargate.model.fall import Fall, Uncompared
+from cleargate.model.value import value_class
 from cleargate.suite.fixture import Fixture
 
 SCREEN = 0.03  # a first look with a higher p-value than this settles the matter
 
 
-@dataclass(frozen=True)
+@value_class
 class Test:
     """One way in which a version can be worse. Its methods are pure.
 
@@ -76,7 +77,7 @@ def worst_first(falls: Mapping[str, float]) -> tuple[str, ...]:
     return tuple(sorted(fell, key=lambda id: -falls[id]))
 
 
-@dataclass(frozen=True)
+@value_class
 class Trial:
     """The outcome of one test across cases."""
 

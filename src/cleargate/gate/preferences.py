@@ -6,7 +6,6 @@ is the paired permutation test, with the case as the unit.
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from math import ceil, log2
 from statistics import fmean
@@ -19,6 +18,7 @@ from cleargate.gate.stats import p_value_by_signs
 from cleargate.model.answer import Draw
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 from cleargate.suite.checks.preference import PAIRS, TIE
 from cleargate.suite.fixture import Fixture
 
@@ -26,7 +26,7 @@ NOUN = "preference"  # of the subject of such a check
 _STEPS = 24  # a case's mean mark moves by a whole number of these parts, in up to three turns
 
 
-@dataclass(frozen=True)
+@value_class
 class Compared:
     """One such check, on the fixtures or on a dataset's rows."""
 

@@ -1,13 +1,13 @@
 """What the gate found. Reports render these values and compute nothing."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from enum import StrEnum
 from typing import Annotated
 
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Cause, Reason
 from cleargate.model.record import IF_SET
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class, value_class
 
 
 class Verdict(StrEnum):
@@ -57,7 +57,7 @@ class Status(StrEnum):
         return repr(self.value)
 
 
-@value_class
+@slotted_value_class
 class CheckResult:
     now: Count
     baseline: Count | None = None
@@ -66,7 +66,7 @@ class CheckResult:
     """If the check fails: how many draws broke each of its rules."""
 
 
-@value_class
+@slotted_value_class
 class FixtureResult:
     id: str
     status: Status
@@ -105,7 +105,7 @@ class FixtureResult:
     """The start of the input of a row that was lost or gained, since its id may be a hash."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Score:
     """The mean of its fixtures' pass rates for one check."""
 
@@ -128,7 +128,7 @@ class Score:
         return bool(self.fell or self.under_floor)
 
 
-@dataclass(frozen=True)
+@value_class
 class DatasetScore:
     """The mean of a dataset's rows' pass rates for one check."""
 
@@ -151,14 +151,14 @@ class DatasetScore:
     """About the least fall that a run like this one catches nine times in ten."""
 
 
-@dataclass(frozen=True)
+@value_class
 class LabelScores:
     precision: float
     recall: float
     f1: float
 
 
-@dataclass(frozen=True)
+@value_class
 class LabelResult:
     label: str
     rows: int
@@ -167,7 +167,7 @@ class LabelResult:
     collapsed: bool
 
 
-@dataclass(frozen=True)
+@value_class
 class Confusion:
     """Rows of one label that were given another. Each row is shared out among its draws."""
 
@@ -177,7 +177,7 @@ class Confusion:
     baseline_rows: float | None
 
 
-@dataclass(frozen=True)
+@value_class
 class Classification:
     field: str
     macro_f1: float
@@ -187,7 +187,7 @@ class Classification:
     """Those that grew by a row or more, most first. With no baseline, all of that size."""
 
 
-@dataclass(frozen=True)
+@value_class
 class DatasetResult:
     name: str
     rows: int
@@ -205,13 +205,13 @@ class DatasetResult:
     """Why it blocks, or was not compared."""
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class FixtureGrade:
     mean: float
     baseline: float | None
 
 
-@dataclass(frozen=True)
+@value_class
 class Grade:
     """One graded check over the suite. Each fixture counts once, by the mean of its marks."""
 
@@ -241,7 +241,7 @@ class Grade:
         return f"{self.dataset}.{self.name}" if self.dataset else self.name
 
 
-@dataclass(frozen=True)
+@value_class
 class TagResult:
     tag: str
     fixtures: int
@@ -251,7 +251,7 @@ class TagResult:
     errors: int
 
 
-@dataclass(frozen=True)
+@value_class
 class PathShare:
     path: str
     share: float
@@ -260,7 +260,7 @@ class PathShare:
     """The evidence, if it moved too far."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Distribution:
     """A numeric output field over the suite or a tag. Each fixture counts once, by its median,
     except in the lowest and highest value."""
@@ -274,7 +274,7 @@ class Distribution:
     mean: float
 
 
-@dataclass(frozen=True)
+@value_class
 class Sensitivity:
     """What a run like this one catches nine times in ten."""
 
@@ -285,7 +285,7 @@ class Sensitivity:
     text: str
 
 
-@dataclass(frozen=True)
+@value_class
 class Preference:
     """On how many cases a judge preferred the new answer, the baseline's, or neither."""
 

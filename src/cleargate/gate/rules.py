@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 
 from cleargate.gate.sequential import FIRST_BLOCKING_LOOK, LOOKS
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry, Count
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 from cleargate.suite.fixture import Dataset, Fixture
 from cleargate.suite.spec import DrawCount, GateSpec, Routing
 
@@ -23,7 +24,7 @@ ROW_DRAWS = 4
 """Under auto, the draws of a dataset's row in a baseline, and the most in a run."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Gate:
     """One run's rules. A case is a fixture, or a dataset's row. A look is a number of draws at
     which a test decides, or asks for more."""

@@ -11,7 +11,6 @@ also tell whether a fall came from the change under test, or from the model.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from enum import IntEnum, auto
 from functools import cache, partial
 from itertools import accumulate
@@ -25,6 +24,7 @@ from cleargate.gate.stats import (
 )
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Cause
+from cleargate.model.value import value_class
 
 LOOKS = (3, 5, 8, 12, 20, 30)
 """A look is a number of draws at which a test stops to decide, or asks for the next."""
@@ -54,7 +54,7 @@ class Finding(IntEnum):
     FELL = auto()
 
 
-@dataclass(frozen=True)
+@value_class
 class Sequential:
     """The likelihood ratio test of the candidate against the baseline's counts."""
 
@@ -216,7 +216,7 @@ def control_draws_at(base: Count, look: int) -> int:
     return max(0, look - base.draws) if look >= _FIRST_CONTROL_LOOK else 0
 
 
-@dataclass(frozen=True)
+@value_class
 class Controlled:
     """Fisher's exact test of the candidate against the baseline and control draws together."""
 

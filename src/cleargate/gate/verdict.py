@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 
 from cleargate.gate import figures
@@ -29,9 +29,10 @@ from cleargate.gate.status import case_result, gravest, skipped_result
 from cleargate.model.answer import Draw
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 
 
-@dataclass(frozen=True)
+@value_class
 class Decision:
     verdict: Verdict
     falls: tuple[Fall, ...]

@@ -1,12 +1,12 @@
 """A hold tells jobs to wait, from a CRITICAL alarm until something shows that it is dealt with."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated
 
 from cleargate.model.record import IF_SET, Record
 from cleargate.model.release import Deployment
+from cleargate.model.value import value_class
 
 
 class HoldRelease(Record):
@@ -32,7 +32,7 @@ class HoldRecord(Record):
     """Reviews that find the answers wrong do not end it. Older holds ended on any reviews."""
 
 
-@dataclass(frozen=True)
+@value_class
 class ReviewOutline:
     """What a hold needs to know of a review."""
 
@@ -45,7 +45,7 @@ class Reviews(Record):
     decisions: tuple[ReviewOutline, ...]
 
 
-@dataclass(frozen=True)
+@value_class
 class Hold:
     """A hold with its present state."""
 

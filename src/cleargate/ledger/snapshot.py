@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Generic, TypeVar
@@ -16,6 +15,7 @@ from cleargate.model.baseline import Baseline
 from cleargate.model.identity import Identity
 from cleargate.model.record import Record, new_id
 from cleargate.model.release import Approval, Block, Deployment, Erasure, EventRecord, Withdrawal
+from cleargate.model.value import value_class
 from cleargate.store import Store
 
 CLOCK_SKEW = timedelta(hours=1)
@@ -26,7 +26,7 @@ _MOST_BYTES = MB
 R = TypeVar("R", bound=Record)
 
 
-@dataclass(frozen=True)
+@value_class
 class BaselineOutline:
     """The baseline that a run was compared with."""
 
@@ -36,7 +36,7 @@ class BaselineOutline:
     digest: str | None = None
 
 
-@dataclass(frozen=True)
+@value_class
 class UsageOutline:
     cost: float | None = None
 

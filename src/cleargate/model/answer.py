@@ -1,16 +1,16 @@
 """A target's answer to one fixture, before and after it is judged."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Any
 
 from pydantic import ConfigDict, Field
 
 from cleargate.model.record import IF_SET
 from cleargate.model.trace import ModelCall, ToolCall
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class
 
 
-@value_class
+@slotted_value_class
 class Answer:
     """All that one try of a target gave. It is journalled whole, so it can be judged again."""
 
@@ -62,7 +62,7 @@ class Answer:
     """The replies of judges and embedding models, by the key of the check. Stored as `opinions`."""
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class Outcome:
     passed: bool | None
     """None when the check itself broke: an error, neither a pass nor a failure."""
@@ -76,7 +76,7 @@ class Outcome:
 PASSED = Outcome(True)
 
 
-@value_class
+@slotted_value_class
 class Draw:
     fixture: str
     number: int

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime
 from fractions import Fraction
 from typing import Annotated, Any, Self
@@ -13,7 +13,7 @@ from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import Application, Identity
 from cleargate.model.record import IF_NOT_NONE, IF_SET, Record
 from cleargate.model.subject import Subject
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class, value_class
 
 MOST_FOLLOWED = 30
 """How many earlier runs a baseline names."""
@@ -24,7 +24,7 @@ def exact(number: float) -> Fraction:
     return Fraction(repr(number))
 
 
-@value_class
+@slotted_value_class
 class Count:
     passes: int
     draws: int
@@ -63,7 +63,7 @@ class Count:
         return f"{self.passes} of {self.draws}"
 
 
-@value_class
+@slotted_value_class
 class Level:
     """How one case did, by check."""
 
@@ -78,7 +78,7 @@ class Level:
         return bool(self.checks or self.marks)
 
 
-@value_class
+@slotted_value_class
 class BaselineEntry:
     """One fixture in the baseline."""
 
@@ -138,7 +138,7 @@ class BaselineEntry:
         return all(count.passes == count.draws for count in self.checks.values())
 
 
-@dataclass(frozen=True)
+@value_class
 class Acceptance:
     """A fall that someone accepted when the baseline was written."""
 

@@ -4,7 +4,7 @@ Blocks, the replay, advice and reports decide on these values, whichever test ga
 """
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Annotated, Any, Literal, Self, get_args
 
 from cleargate.errors import short_list
@@ -12,9 +12,10 @@ from cleargate.model.baseline import Count
 from cleargate.model.record import IF_SET
 from cleargate.model.subject import Subject
 from cleargate.model.text import shared_start, shorten
+from cleargate.model.value import value_class
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Reason:
     """The form in which runs and blocks store what the gate found, and in which programs read it.
 
@@ -41,7 +42,7 @@ _COMPARISONS = ("test", "tries", "allowance")
 _VERBS = {"contract": "broke the contract", "critical": "failed a critical check"}
 
 
-@dataclass(frozen=True)
+@value_class
 class Tries:
     """How often one case held, where the fall is of that case's own passes."""
 
@@ -51,7 +52,7 @@ class Tries:
     """Set if the counts are of one rule of the check."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Fall:
     """Something that blocks."""
 
@@ -233,7 +234,7 @@ def is_the_models(falls: Iterable[Fall]) -> bool:
     return cause_of_all(fall for fall in falls if fall.cause or fall.tries) == "MODEL"
 
 
-@dataclass(frozen=True)
+@value_class
 class Uncompared:
     """Something that gates, and has neither held nor fallen. A run with one cannot ship."""
 
@@ -263,7 +264,7 @@ _SHORT = 100  # characters
 _WORDS_AROUND = 1
 
 
-@dataclass(frozen=True)
+@value_class
 class Culprit:
     """A part of an edit that was shown to break some cases."""
 

@@ -1,10 +1,11 @@
 """What produced a run, a baseline or a deployment, and the ways in which two can differ."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Annotated, Any
 
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import IF_NOT_NONE, IF_SET
+from cleargate.model.value import value_class
 
 _HOLD_CODE = {"code", "python"}
 """Parts that change along with a file, whose name says more."""
@@ -12,7 +13,7 @@ _HOLD_CODE = {"code", "python"}
 Hashes = Annotated[dict[str, str], IF_SET]
 
 
-@dataclass(frozen=True)
+@value_class
 class Identity:
     """Behaviour is all that can change an answer, location is where requests go, and judging is
     what the answers are held to. Each comparison returns the names of what differs."""
@@ -139,7 +140,7 @@ def _name_in_words(name: str) -> str:
     return _WORDS.get(name, f"target.{name}")
 
 
-@dataclass(frozen=True)
+@value_class
 class MeanTry:
     """The model calls of one try, as a mean over the cases."""
 
@@ -150,7 +151,7 @@ class MeanTry:
     models: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@value_class
 class Application:
     """What a run saw of an application beside its identity. A baseline keeps it, to compare."""
 
@@ -162,7 +163,7 @@ class Application:
     """The hashes of what running it again needs beside the identity's files, such as the suite."""
 
 
-@dataclass(frozen=True)
+@value_class
 class EditedFile:
     name: str
     before: str

@@ -1,7 +1,8 @@
 """What a reader is told beside a verdict: things to know, and steps to take."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from cleargate.model.value import value_class
 
 NoteKind = Literal["cause", "change", "warning", "obstacle", "advice", "method"]
 """The kind decides where a note is shown.
@@ -13,7 +14,7 @@ NoteKind = Literal["cause", "change", "warning", "obstacle", "advice", "method"]
 """
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Note:
     kind: NoteKind
     text: str
@@ -23,7 +24,7 @@ BY_ME = '"$(whoami)"'
 """A shell fills in the name, so that a command can be pasted as it is."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Step:
     """Something for a person to do next."""
 

@@ -4,21 +4,23 @@ A message's `content` is text, or a list of these. Each dialect sends them in it
 """
 
 import base64
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
+
+from cleargate.model.value import value_class
 
 IMAGE_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
 """The kinds of image that every provider takes."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class TextPart:
     text: str
     cache_control: dict[str, Any] | None = None
     """Ends a prefix that the provider may cache. It is written as `{"type": "ephemeral"}`."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class _Binary:
     media_type: str
     data: bytes = field(repr=False)
@@ -32,13 +34,13 @@ class _Binary:
         return f"data:{self.media_type};base64,{self.base64}"
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class ImagePart(_Binary):
     detail: str | None = None
     """How closely an OpenAI model looks at it, such as `low`."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class FilePart(_Binary):
     """A document, such as a PDF."""
 

@@ -1,6 +1,5 @@
 """The records that say what may ship, and how people sign them: blocks, approvals, deployments."""
 
-from dataclasses import dataclass
 from datetime import datetime
 from typing import Annotated, Literal
 
@@ -8,11 +7,12 @@ from cleargate.errors import InputError
 from cleargate.model.fall import Reason
 from cleargate.model.identity import Identity
 from cleargate.model.record import IF_SET, Record
+from cleargate.model.value import value_class
 
 UNVERSIONED = "unversioned-"
 
 
-@dataclass(frozen=True)
+@value_class
 class Failure:
     reason: Reason
     text: str
@@ -38,7 +38,7 @@ class Block(Record):
 EndCause = Literal["known", "noise", "corrected", "removed", "accepted", "recovered"]
 
 
-@dataclass(frozen=True)
+@value_class
 class EndedBlock:
     """A block that later evidence ended, with no override."""
 
@@ -46,7 +46,7 @@ class EndedBlock:
     causes: tuple[EndCause, ...]
 
 
-@dataclass(frozen=True)
+@value_class
 class Rollback:
     by: str
     reason: str

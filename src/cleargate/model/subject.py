@@ -1,9 +1,11 @@
 """The thing that a test is about."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from cleargate.model.value import value_class
 
 
-@dataclass(frozen=True)
+@value_class
 class Subject:
     """What is measured, and on which cases: one fixture, or else all fixtures or a dataset's rows,
     which a tag or a label may narrow."""

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from cleargate.model.value import value_class
 
 UNKNOWN = "–"
 
@@ -107,7 +108,7 @@ def moved(before: float | str | None, now: float | str | None, unit: Unit = "cou
     return f"{spelled(before, unit)} → {spelled(now, unit)}"
 
 
-@dataclass(frozen=True)
+@value_class
 class Figure:
     """One number of a result."""
 

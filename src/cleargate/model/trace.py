@@ -1,17 +1,18 @@
 """What happened inside one answer. Watched code, an endpoint's spans and a log all give this."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, TypeVar
 
 from cleargate.model.text import shared_start
+from cleargate.model.value import slotted_value_class
 
 N = TypeVar("N", int, float)
 TYPED_ANSWER = "final_result"
 """The start of the name of the tool through which pydantic-ai has a model give its answer."""
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class ToolCall:
     name: str
     arguments: Any = None
@@ -20,7 +21,7 @@ class ToolCall:
     """The tool refused or raised."""
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class Tokens:
     input: int | None = None
     """All of them, with those read from or written to the provider's prompt cache."""
@@ -31,7 +32,7 @@ class Tokens:
     """Those of `cache_write` that are kept for an hour, which costs more."""
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class ToolUse:
     """A model's request for a tool."""
 
@@ -40,7 +41,7 @@ class ToolUse:
     arguments: Any = None
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class TracedMessage:
     role: str
     """system, user, assistant or tool."""
@@ -52,7 +53,7 @@ class TracedMessage:
     failed: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class ModelCall:
     model: str | None = None
     messages: tuple[TracedMessage, ...] = ()
@@ -82,7 +83,7 @@ class ModelCall:
         return "\n\n".join(dict.fromkeys(texts))
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class Trace:
     input: str = ""
     answer: str = ""

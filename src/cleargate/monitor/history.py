@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import UTC, date, datetime, time
 from typing import Literal
 
@@ -15,6 +15,7 @@ from cleargate.model.identity import Identity, in_words
 from cleargate.model.record import Record
 from cleargate.model.release import Deployment
 from cleargate.model.text import plural
+from cleargate.model.value import value_class
 from cleargate.monitor.drift.history import ACKNOWLEDGEMENTS
 from cleargate.monitor.drift.summary import Acknowledgement
 from cleargate.monitor.drift.weeks import week_of
@@ -40,7 +41,7 @@ Kind = Literal[
 ]
 
 
-@dataclass(frozen=True)
+@value_class
 class Event:
     at: datetime
     kind: Kind
@@ -54,7 +55,7 @@ class Event:
     """The number of the deployment that it belongs to."""
 
 
-@dataclass(frozen=True)
+@value_class
 class LiveThen:
     version: str
     deployment: int
@@ -69,7 +70,7 @@ class LiveThen:
     override_authorized_by: str | None
 
 
-@dataclass(frozen=True)
+@value_class
 class ScoreChange:
     """A score or mean mark, in the runs of the period's first and last live versions."""
 
@@ -79,7 +80,7 @@ class ScoreChange:
     end: float | None
 
 
-@dataclass(frozen=True)
+@value_class
 class Totals:
     events: dict[str, int] = field(default_factory=dict)
     scores: tuple[ScoreChange, ...] = ()

@@ -1,6 +1,5 @@
 """Where a suite stands: what is live, the last verdict, drift, the queue and any hold."""
 
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from cleargate.errors import InputError
@@ -12,6 +11,7 @@ from cleargate.model.fall import Cause
 from cleargate.model.note import Step
 from cleargate.model.record import Record
 from cleargate.model.release import Rollback
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.history import DailyReplay, last_replay, report_as_of_now
 from cleargate.monitor.drift.report import AlarmLevel, DriftCause, DriftReport
@@ -27,7 +27,7 @@ _CHECK_GRACE = timedelta(days=1)
 _EVENT_GRACE = timedelta(minutes=15)
 
 
-@dataclass(frozen=True)
+@value_class
 class LiveVersion:
     version: str
     deployed_at: datetime
@@ -36,7 +36,7 @@ class LiveVersion:
     by: str | None = None
 
 
-@dataclass(frozen=True)
+@value_class
 class Failing:
     version: str
     run_id: str
@@ -47,7 +47,7 @@ class Failing:
     next_step: Step
 
 
-@dataclass(frozen=True)
+@value_class
 class UncheckedEvent:
     """The live version's event, which no run has given a verdict."""
 
@@ -56,7 +56,7 @@ class UncheckedEvent:
     overdue: bool
 
 
-@dataclass(frozen=True)
+@value_class
 class LastRun:
     run_id: str
     prompt_version: str | None
@@ -66,7 +66,7 @@ class LastRun:
     started_at: datetime
 
 
-@dataclass(frozen=True)
+@value_class
 class Drift:
     week: str
     level: AlarmLevel

@@ -1,9 +1,9 @@
 """Posts a message as the settings say. Whatever goes wrong is a warning: the verdict stands."""
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from cleargate.credentials import Environment
+from cleargate.model.value import value_class
 from cleargate.redaction import hide
 
 if TYPE_CHECKING:
@@ -15,7 +15,7 @@ _NOT_SET_UP = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Delivery:
     posted: bool
     line: str

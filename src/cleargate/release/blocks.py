@@ -4,7 +4,6 @@ No setting is asked here. A failure ends only on evidence: see `EndCause`.
 """
 
 from collections import Counter, defaultdict
-from dataclasses import dataclass
 from datetime import timedelta
 from functools import cached_property
 
@@ -17,6 +16,7 @@ from cleargate.model.fall import Fall, Tries, are_all_from_best, cause_of_all, i
 from cleargate.model.note import Step
 from cleargate.model.release import Block, EndCause, EndedBlock, Failure
 from cleargate.model.subject import Subject
+from cleargate.model.value import value_class
 from cleargate.release.against_live import unshared_failures
 from cleargate.release.candidate import Candidate
 from cleargate.release.ended_falls import has_vanished
@@ -41,7 +41,7 @@ CAUSES: dict[EndCause, str] = {
 }
 
 
-@dataclass(frozen=True)
+@value_class
 class StandingBlock:
     """What only an override gets past."""
 
@@ -132,7 +132,7 @@ def _model_caused(fall: Fall) -> bool:
     return fall.control_draws > 0 or (p_value is not None and p_value <= _NOISE)
 
 
-@dataclass(frozen=True)
+@value_class
 class _Review:
     """One block, beside today's suite and the candidate's newest run.
 

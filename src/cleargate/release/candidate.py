@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +13,7 @@ from cleargate.ledger.snapshot import CLOCK_SKEW, RunOutline
 from cleargate.model.fall import are_all_from_best
 from cleargate.model.identity import in_words
 from cleargate.model.release import UNVERSIONED, Deployment
+from cleargate.model.value import value_class
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.run import Run
@@ -22,7 +23,7 @@ DAYS = 7
 """How long a run can authorise a deploy."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Candidate:
     """A version as its files are today, beside the ledger at one moment."""
 

@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from itertools import pairwise
 
@@ -12,6 +11,7 @@ from cleargate.files.git import commit_of
 from cleargate.ledger import Ledger
 from cleargate.ledger.writing import append
 from cleargate.model.release import Deployment, person, remark
+from cleargate.model.value import value_class
 from cleargate.release.actor import actor
 from cleargate.release.blocks import CAUSES
 from cleargate.release.candidate import Candidate
@@ -25,7 +25,7 @@ from cleargate.suite.load import Suite, load_suite
 from cleargate.targets.protocol import TargetSetup
 
 
-@dataclass(frozen=True)
+@value_class
 class Signature:
     """Who ships, and why."""
 

@@ -10,7 +10,6 @@ import json
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 from uuid import uuid4
@@ -25,6 +24,7 @@ from cleargate.ledger.writing import comeback_counts, record_sent
 from cleargate.model.fingerprint import fingerprint, sha256
 from cleargate.model.identity import in_words
 from cleargate.model.release import UNVERSIONED, Deployment
+from cleargate.model.value import value_class
 from cleargate.redaction import hide_if_secret
 from cleargate.release.candidate import Candidate
 from cleargate.runs.options import Options
@@ -141,7 +141,7 @@ def _nobody_listens(client: httpx.Client) -> bool:
     return False
 
 
-@dataclass(frozen=True)
+@value_class
 class Arrival:
     """What an event's payload selects."""
 

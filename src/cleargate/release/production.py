@@ -1,6 +1,5 @@
 """The state of production, as `status` and every Slack post give it."""
 
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cleargate.gate.result import Verdict
@@ -8,10 +7,11 @@ from cleargate.ledger import Ledger
 from cleargate.ledger.kinds import RUNS
 from cleargate.ledger.snapshot import RunOutline
 from cleargate.model.release import Deployment, EventRecord
+from cleargate.model.value import value_class
 from cleargate.runs.run import Run
 
 
-@dataclass(frozen=True)
+@value_class
 class Production:
     ledger: Ledger
     failing: Run | None

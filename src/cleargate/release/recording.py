@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 from itertools import islice, takewhile
 from pathlib import Path
@@ -18,6 +18,7 @@ from cleargate.ledger import Ledger
 from cleargate.ledger.writing import keep_baseline, set_live_baseline
 from cleargate.model.baseline import MOST_FOLLOWED, Baseline, BaselineEntry, Count
 from cleargate.model.identity import Identity, in_words
+from cleargate.model.value import value_class
 from cleargate.release.acceptance import (
     Fell,
     acceptance_of_falls,
@@ -49,7 +50,7 @@ _RECENT = 20  # runs
 _REUSED_FOR = timedelta(days=1)
 
 
-@dataclass(frozen=True)
+@value_class
 class Recorded:
     path: Path
     baseline: Baseline

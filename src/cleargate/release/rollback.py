@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import UTC, datetime
 from itertools import chain
 from pathlib import Path
@@ -15,6 +15,7 @@ from cleargate.model.baseline import Baseline
 from cleargate.model.fingerprint import sha256
 from cleargate.model.identity import Identity, in_words
 from cleargate.model.release import UNVERSIONED, Deployment, Rollback, person, remark
+from cleargate.model.value import value_class
 from cleargate.release.approvals import needs_sign_off
 from cleargate.release.baseline_repair import rebuilt_baseline
 from cleargate.release.deploy import Replaced, changing_files, switch_production
@@ -27,7 +28,7 @@ from cleargate.targets.kinds import make_target
 from cleargate.targets.protocol import TargetSetup
 
 
-@dataclass(frozen=True)
+@value_class
 class RolledBack:
     """A recorded rollback, and what became of the suite's files."""
 

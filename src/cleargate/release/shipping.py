@@ -1,7 +1,6 @@
 """May this version ship? Every command, post and page gets the answer from `may_ship`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Literal
 
 from cleargate.errors import Refusal, short_list
@@ -10,6 +9,7 @@ from cleargate.ledger.kinds import BLOCKS, DEPLOYMENTS
 from cleargate.model.baseline import Baseline
 from cleargate.model.note import BY_ME, Step
 from cleargate.model.release import EndedBlock, is_same_person
+from cleargate.model.value import value_class
 from cleargate.release.approvals import awaiting_approval, needs_sign_off, signers
 from cleargate.release.blocks import StandingBlock, review_blocks
 from cleargate.release.candidate import DAYS, Candidate
@@ -21,7 +21,7 @@ from cleargate.store import open_store
 _MAY_BE_KEYS = ("headers", "query", "settings", "mcp", "http", "url")
 
 
-@dataclass(frozen=True)
+@value_class
 class Obstacle:
     """Something that stops a release."""
 
@@ -41,7 +41,7 @@ class Obstacle:
         return Refusal(self.cause, "\n".join(map(str, self.steps)))
 
 
-@dataclass(frozen=True)
+@value_class
 class Clearance:
     """With no obstacles, the candidate may ship on its run."""
 

@@ -5,11 +5,11 @@ Secrets are redacted first, since marking would cut them up.
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from difflib import SequenceMatcher
 from functools import lru_cache
 
 from cleargate.model.text import shared_start, shorten
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 
 _MOST_WORDS = 1000  # matching is quadratic
@@ -21,7 +21,7 @@ Pieces = Sequence[tuple[str, bool]]
 """A text in parts, with whether each one changed."""
 
 
-@dataclass(frozen=True)
+@value_class
 class DiffLine:
     sign: str
     """Plus, minus, or a space."""

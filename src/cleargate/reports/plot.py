@@ -4,16 +4,16 @@ Places become percentages of the chart's box, so its text keeps its size on any 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import ceil, floor, log10
 
 from cleargate.model.text import Unit, spelled
+from cleargate.model.value import value_class
 
 SHAPES = ("circle", "square", "triangle", "diamond", "down", "cross")
 """Series differ by shape as well as by colour."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Axis:
     low: float
     high: float
@@ -28,7 +28,7 @@ class Axis:
         return round(100 - self.along(value), 2)
 
 
-@dataclass(frozen=True)
+@value_class
 class Marker:
     x: float
     y: float
@@ -40,13 +40,13 @@ class Marker:
     link: str | None = None
 
 
-@dataclass(frozen=True)
+@value_class
 class Line:
     points: Sequence[tuple[float, float]]
     look: str = "s0"
 
 
-@dataclass(frozen=True)
+@value_class
 class Bar:
     start: float
     end: float
@@ -54,7 +54,7 @@ class Bar:
     title: str
 
 
-@dataclass(frozen=True)
+@value_class
 class Rule:
     """An upright line with a label, such as the threshold."""
 
@@ -64,14 +64,14 @@ class Rule:
     title: str = ""
 
 
-@dataclass(frozen=True)
+@value_class
 class LegendEntry:
     label: str
     shape: str
     look: str = "s0"
 
 
-@dataclass(frozen=True)
+@value_class
 class Plot:
     description: str
     x: Axis

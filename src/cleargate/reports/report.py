@@ -1,11 +1,11 @@
 """The one document that every result becomes. All its text is plain: each format escapes it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from cleargate.model.note import Note, NoteKind, Step
 from cleargate.model.text import Figure, Tone
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class, value_class
 from cleargate.redaction import redact
 from cleargate.reports.plot import Plot
 
@@ -46,7 +46,7 @@ def tone_of(word: str) -> Tone:
     return "plain" if word in _PLAIN else "warn"
 
 
-@dataclass(frozen=True)
+@value_class
 class Link:
     label: str
     address: str
@@ -54,7 +54,7 @@ class Link:
     is_current: bool = False
 
 
-@dataclass(frozen=True)
+@value_class
 class Row:
     cells: Sequence[str]
     tone: Tone = "plain"
@@ -65,7 +65,7 @@ class Row:
     """A share, which a page draws beside the cells."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Table:
     header: Sequence[str]
     rows: Sequence[Row]
@@ -76,14 +76,14 @@ class Table:
         return bool(self.rows)
 
 
-@dataclass(frozen=True)
+@value_class
 class Diff:
     before: str
     now: str
     first_line: int = 1
 
 
-@value_class
+@slotted_value_class
 class Passage:
     """A text that may be long. As a part of a section, it is shown only in HTML."""
 
@@ -92,7 +92,7 @@ class Passage:
     is_folded: bool = False
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class EmbeddedFile:
     name: str
     address: str | None = None
@@ -100,7 +100,7 @@ class EmbeddedFile:
     is_pdf: bool = False
 
 
-@value_class
+@slotted_value_class
 class Attempt:
     """One answer, which several tries may have given."""
 
@@ -119,7 +119,7 @@ class Attempt:
         return "\n".join(": ".join(filter(None, (part.heading, part.text))) for part in shown)
 
 
-@value_class
+@slotted_value_class
 class Side:
     """The answers of one version to one case, the most telling first."""
 
@@ -127,7 +127,7 @@ class Side:
     attempts: Sequence[Attempt]
 
 
-@value_class
+@slotted_value_class
 class Case:
     id: str
     status: str
@@ -161,7 +161,7 @@ class Case:
         return list(dict.fromkeys(redact(side.attempts[0].text) for side in self.sides))
 
 
-@dataclass(frozen=True)
+@value_class
 class Cases:
     listed: Sequence[Case]
     evidence: int = 0
@@ -185,7 +185,7 @@ class Cases:
 Part = str | Table | Cases | Diff | Passage | Plot
 
 
-@dataclass(frozen=True)
+@value_class
 class Section:
     title: str
     parts: Sequence[Part | None]
@@ -205,7 +205,7 @@ class Section:
         return [part for part in self.parts if part]
 
 
-@dataclass(frozen=True)
+@value_class
 class Report:
     verdict: str
     subject: str

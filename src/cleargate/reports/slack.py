@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 from urllib.parse import quote
 
 from cleargate.model.note import Step
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 from cleargate.reports.report import Case, Cases, Link, Report
 
@@ -23,7 +23,7 @@ _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u206
 _MARKUP = re.compile(r"[*~`]|(?<![^\W_])_|_(?![^\W_])|:[\w+-]+:|://|^&gt;", re.MULTILINE)
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class File:
     name: str
     content: bytes
@@ -33,7 +33,7 @@ class File:
         return cls(re.sub(r"[^\w.]+", "-", about)[:100].strip("-.") + ".html", page.encode())
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Message:
     header: str
     lead: Sequence[str] = ()

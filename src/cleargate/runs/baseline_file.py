@@ -1,7 +1,7 @@
 """Reads `baseline.json`, and works out what of it still applies."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
@@ -11,6 +11,7 @@ from cleargate.files.text import read_text, write_output
 from cleargate.model.baseline import Baseline, BaselineEntry, Level
 from cleargate.model.identity import Identity
 from cleargate.model.release import Deployment
+from cleargate.model.value import value_class
 from cleargate.redaction import seal_json, unseal_json
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
@@ -18,7 +19,7 @@ from cleargate.suite.load import Suite
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@value_class
 class Changes:
     """The suite's fixtures against the baseline's. A fixture that was only renamed is in none."""
 

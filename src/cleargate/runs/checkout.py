@@ -5,7 +5,6 @@ import shlex
 import socket
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 from cleargate.errors import InputError, short_list
 from cleargate.files.git import git
@@ -16,6 +15,7 @@ from cleargate.model.identity import Identity, in_words
 from cleargate.model.note import Step
 from cleargate.model.record import time_of
 from cleargate.model.release import UNVERSIONED
+from cleargate.model.value import value_class
 from cleargate.runs.identity import CurrentIdentity, identify
 from cleargate.runs.plan import Plan
 from cleargate.runs.run import Run
@@ -25,7 +25,7 @@ from cleargate.targets.kinds import make_target
 PULL = Step("Pull, then run again:", "git pull")
 
 
-@dataclass(frozen=True)
+@value_class
 class Outdated:
     """Why the baseline cannot protect what is live, and the ways to one that can."""
 

@@ -16,6 +16,7 @@ from cleargate.gate.verdict import Decision, compare, run_rounds
 from cleargate.ledger.kinds import BLOCKS
 from cleargate.model.answer import Answer
 from cleargate.model.release import Block
+from cleargate.model.value import value_class
 from cleargate.runs.answers import warner
 from cleargate.runs.blocks import block_of
 from cleargate.runs.caller import Caller
@@ -88,7 +89,7 @@ def _shows_the_baseline_again(run: Run, plan: Plan, decision: Decision) -> bool:
     return bool(is_fresh and is_usual and run.verdict is Verdict.CLEAR and plan.repeats_baseline)
 
 
-@dataclass(frozen=True)
+@value_class
 class Steps:
     call_model: Callable[[Caller, Round], Mapping[Key, Answer]] = call_model
     validate_contract: Callable[[Plan, Mapping[Key, Answer], Draws], Draws] = validate_contract

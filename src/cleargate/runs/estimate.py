@@ -1,9 +1,9 @@
 """What a run would take, worked out with no calls."""
 
-from dataclasses import dataclass
 from itertools import islice
 
 from cleargate.gate.kinds import most_draws
+from cleargate.model.value import value_class
 from cleargate.runs.filling import plan_filling
 from cleargate.runs.judges import paid_checks
 from cleargate.runs.plan import Plan
@@ -15,7 +15,7 @@ CHARACTERS_A_TOKEN = 4
 GUESSED_OUTPUT_TOKENS = 500
 
 
-@dataclass(frozen=True)
+@value_class
 class Estimate:
     least_calls: int
     most_calls: int

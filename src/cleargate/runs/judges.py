@@ -4,11 +4,12 @@ the checks."""
 import asyncio
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from cleargate.errors import InputError, Outage, located
 from cleargate.model.answer import Answer, Outcome
+from cleargate.model.value import value_class
 from cleargate.runs.answers import ERRORS_IN_A_ROW
 from cleargate.suite.attachments import attachments_in
 from cleargate.suite.checks.check import Check
@@ -32,7 +33,7 @@ JUDGE_TRIES = 2
 """A reply that cannot be read is asked for once more."""
 
 
-@dataclass(frozen=True)
+@value_class
 class JudgeRequest:
     name: str
     judge: PaidTest

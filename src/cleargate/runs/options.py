@@ -1,12 +1,13 @@
 """What a command, a flow or a program asks of a run."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from cleargate.model.value import value_class
 
 RunKind = Literal["run", "baseline", "wobble", "drill", "compare", "replay", "shadow"]
 
 
-@dataclass(frozen=True)
+@value_class
 class Calling:
     """Where a run's answers come from, and how much they may cost."""
 
@@ -22,7 +23,7 @@ class Calling:
     """The id of a stored run, whose answers are the first draws of a baseline."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Options:
     """Plain values only, so that they can be flow parameters."""
 

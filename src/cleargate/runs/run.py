@@ -1,7 +1,6 @@
 """One evaluation: the result that every report renders, and that the store keeps."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from math import ceil
 from typing import Annotated, Any
@@ -32,13 +31,14 @@ from cleargate.model.identity import Application, EditedFile, Identity
 from cleargate.model.note import Note, NoteKind, Step
 from cleargate.model.record import IF_SET, Record
 from cleargate.model.trace import known_sum
+from cleargate.model.value import value_class
 from cleargate.runs.baseline_file import Changes
 from cleargate.runs.options import RunKind
 from cleargate.store import Store
 from cleargate.suite.spec import DrawCount
 
 
-@dataclass(frozen=True)
+@value_class
 class Usage:
     """None is unknown."""
 
@@ -99,7 +99,7 @@ def model_calls_of(answers: Sequence[Answer]) -> int | None:
 KIND = kinds.RUNS
 
 
-@dataclass(frozen=True)
+@value_class
 class ComparedWith:
     """The baseline that a run was held to."""
 
@@ -117,7 +117,7 @@ class ComparedWith:
     """An application's files that have changed since, if their old texts are at hand."""
 
 
-@dataclass(frozen=True)
+@value_class
 class BranchChanges:
     """What a branch did to the tests and the baseline of its base."""
 

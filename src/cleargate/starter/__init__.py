@@ -3,12 +3,12 @@
 import json
 import re
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.resources import files
 from pathlib import Path
 
 from cleargate.errors import InputError, short_list
 from cleargate.files.text import write_output
+from cleargate.model.value import value_class
 from cleargate.starter.schemas import schemas
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.models import check_model, needs_max_tokens
@@ -22,7 +22,7 @@ _FUNCTION_TARGET = """\
 """
 
 
-@dataclass(frozen=True)
+@value_class
 class StarterOptions:
     """The options of `cleargate init` that shape a new suite."""
 

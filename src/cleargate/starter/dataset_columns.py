@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from statistics import median
 from string import ascii_uppercase
@@ -13,6 +13,7 @@ from cleargate.errors import InputError, short_list
 from cleargate.files.cells import key
 from cleargate.files.dotted import MISSING
 from cleargate.files.rows import Records, structure_in
+from cleargate.model.value import value_class
 from cleargate.suite.dataset_cells import chat_in, embedded_file, items_in
 from cleargate.suite.fixture import label_text
 from cleargate.traces.values import mapping
@@ -56,7 +57,7 @@ _CODE = re.compile(r"-?\d{1,4}")
 _NUMBER = re.compile(r"-?[\d.,]+")
 
 
-@dataclass(frozen=True)
+@value_class
 class SampledColumn:
     name: str
     cells: Sequence[Any]
@@ -134,7 +135,7 @@ def _median_words(texts: Sequence[str]) -> float:
     return median(max(len(text.split()), len(text.encode()) / 12) for text in texts or [""])
 
 
-@dataclass(frozen=True)
+@value_class
 class ChosenColumns:
     inputs: list[SampledColumn]
     """The main one first."""
@@ -261,7 +262,7 @@ def _fewest_values(free: list[SampledColumn]) -> SampledColumn | None:
     return min(possible, key=variety, default=None)
 
 
-@dataclass(frozen=True)
+@value_class
 class Shape:
     kind: Literal["class", "set", "choice", "worked", "short", "text"]
     column: str

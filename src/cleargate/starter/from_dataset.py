@@ -4,7 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from cleargate.files.cells import key
 from cleargate.files.rows import Records, read_records
 from cleargate.files.text import read_bytes
 from cleargate.model.text import plural
+from cleargate.model.value import value_class
 from cleargate.starter import StarterOptions, suite_head, target_lines, template, write_suite_files
 from cleargate.starter.dataset_columns import (
     ANSWERS,
@@ -50,7 +51,7 @@ _LETTERED = """\
 {{% endfor %}}"""
 
 
-@dataclass(frozen=True)
+@value_class
 class DatasetStarter:
     written: list[Path]
     notes: list[str]

@@ -3,7 +3,6 @@
 import os
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ import yaml
 from cleargate.errors import InputError
 from cleargate.files.text import write_output
 from cleargate.model.fingerprint import fingerprint
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 from cleargate.release.event import EVENT
 from cleargate.suite.load import Suite, load_suite, suite_paths
@@ -31,7 +31,7 @@ _HEAD = f"""\
 """
 
 
-@dataclass(frozen=True)
+@value_class
 class Checkout:
     """Where a worker gets the suites for each run."""
 

@@ -3,12 +3,12 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Protocol
 
 from cleargate.errors import Outage
 from cleargate.files.text import write_whole
+from cleargate.model.value import value_class
 
 _ABSENT = (FileNotFoundError, NotADirectoryError)
 
@@ -34,7 +34,7 @@ class Blobs(Protocol):
         """Returns the sorted keys of all the blobs under a folder, at any depth."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Folder:
     root: Path
 

@@ -1,7 +1,6 @@
 """Versioned JSON records, kept by kind and name for one suite."""
 
 from contextlib import suppress
-from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +10,7 @@ from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import Record, new_id, time_of
+from cleargate.model.value import value_class
 from cleargate.redaction import seal_json, unseal_json
 from cleargate.store.blobs import Blobs, Folder
 
@@ -20,7 +20,7 @@ _LONGEST_NAME = 255  # of a file, on most disks
 R = TypeVar("R", bound=Record)
 
 
-@dataclass(frozen=True)
+@value_class
 class Store:
     """One suite's part of the store. A change is a new record: only erasure rewrites one."""
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
@@ -16,6 +15,7 @@ from cleargate.application.hosts import Host, InProcess
 from cleargate.application.project import project_of
 from cleargate.errors import InputError, suggest
 from cleargate.files.document import plain, read_document
+from cleargate.model.value import value_class
 
 # JSON Schema ignores a key that it does not know, so a misspelt `requird` would check nothing.
 _NESTING = """items additionalProperties not if then else contains propertyNames additionalItems
@@ -34,7 +34,7 @@ _FORMATS = ("date", "date-time", "time", "duration", "email", "hostname", "uri",
 _OTHER_FORMATS = re.compile(r"(idn-|iri|uri-|name-).*|.*\d|decimal")
 
 
-@dataclass(frozen=True)
+@value_class
 class Contract:
     schema: dict[str, Any]
     breach: Callable[[Any], str | None]

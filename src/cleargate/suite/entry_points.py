@@ -3,18 +3,18 @@ name that is not built in."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
 from cleargate.application.code import describe
 from cleargate.errors import InputError
+from cleargate.model.value import value_class
 
 PROVIDER_GROUP = "cleargate.providers"
 CHECK_GROUP = "cleargate.checks"
 
 
-@dataclass(frozen=True)
+@value_class
 class Plugin:
     name: str
     release: str

@@ -6,7 +6,6 @@ What no answer can meet is taken for a typing slip.
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from difflib import get_close_matches
 from typing import Any
 
@@ -14,6 +13,7 @@ from cleargate.errors import InputError, short_list, suggest
 from cleargate.files.cells import key
 from cleargate.files.document import as_written, scalar
 from cleargate.files.dotted import WHOLE
+from cleargate.model.value import value_class
 from cleargate.suite.checks.check import Check
 from cleargate.suite.checks.differences import is_number, same, show
 from cleargate.suite.checks.matchers import Matcher, fields_test
@@ -24,7 +24,7 @@ from cleargate.suite.spec import Routing
 _FIELD = re.compile(r"[^\W\d][\w -]{0,39}")  # any other key is data, and names no check
 
 
-@dataclass(frozen=True)
+@value_class
 class Expected:
     checks: tuple[Check, ...]
     """One for each field."""

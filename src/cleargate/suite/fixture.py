@@ -3,12 +3,12 @@
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 from cleargate.errors import InputError, located, suggest
 from cleargate.files.dotted import WHOLE, field_of
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class
 from cleargate.suite.checks.check import Check
 from cleargate.suite.checks.matchers import members_in
 
@@ -18,7 +18,7 @@ NO_LABEL = "(no label)"
 """Stands for an answer that is none of a dataset's labels."""
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class Dataset:
     """What the rows of one dataset share."""
 
@@ -73,7 +73,7 @@ def label_text(value: Any) -> str | None:
     return value.strip() if isinstance(value, str) else None
 
 
-@value_class
+@slotted_value_class
 class Fixture:
     """A promise that must hold; or, if it has a `dataset`, one row of that."""
 

@@ -1,7 +1,7 @@
 """Turns fixtures as written into fixtures to run, and refuses those that could not be judged."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from datetime import date
 from functools import cached_property, partial
 from pathlib import Path
@@ -14,6 +14,7 @@ from cleargate.errors import InputError, located
 from cleargate.files.document import as_written, plain
 from cleargate.files.dotted import WHOLE
 from cleargate.model.fingerprint import fingerprint
+from cleargate.model.value import value_class
 from cleargate.suite.attachments import KEY, attach, attachments_in, with_attachments_as
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.checks.check import REFERENCE, Check, for_turns
@@ -86,7 +87,7 @@ class RowFacts(NamedTuple):
     values: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
+@value_class
 class _Judging:
     """All that a fixture's answers are held to."""
 
@@ -102,7 +103,7 @@ class _Judging:
 _MAY_HOLD_DATES = ("input", "turns", "expect", "checks", REFERENCE)
 
 
-@dataclass(frozen=True)
+@value_class
 class FixtureBuilder:
     suite: SuiteSpec
     folder: Path

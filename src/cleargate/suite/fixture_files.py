@@ -6,7 +6,7 @@ Tables and n8n users have the flat spelling, with keys such as `expected_path`.
 import json
 import re
 from collections.abc import Callable, Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from difflib import get_close_matches
 from functools import partial
 from pathlib import Path
@@ -21,6 +21,7 @@ from cleargate.files.packed import format_suffix
 from cleargate.files.rows import read_files
 from cleargate.files.table import TableFile
 from cleargate.model.record import require_format
+from cleargate.model.value import value_class
 from cleargate.suite.checks.check import REFERENCE
 from cleargate.suite.checks.differences import is_number, show
 from cleargate.suite.contract import Contract
@@ -46,7 +47,7 @@ _EXCEL_DECIMALS = 14
 ReadNumber = Callable[[str], float | None]
 
 
-@dataclass(frozen=True)
+@value_class
 class Spelling:
     """What a suite knows that settles a flat key or a cell's type."""
 

@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from statistics import fmean
 from typing import Any, NamedTuple
 
 from cleargate.application.code import describe
 from cleargate.files.dotted import MISSING, field_of
 from cleargate.model.answer import PASSED, Answer, Draw, Outcome
+from cleargate.model.value import value_class
 from cleargate.suite.checks.check import Check, CheckContext
 from cleargate.suite.checks.differences import is_number, show
 from cleargate.suite.checks.matchers import last_match
@@ -33,7 +34,7 @@ class _Turn(NamedTuple):
     confidence: float | None = None
 
 
-@dataclass(frozen=True)
+@value_class
 class Grader:
     """Turns answers into draws, by one suite's contract and routing."""
 

@@ -21,6 +21,7 @@ from cleargate.errors import InputError, located, place, short_list, suggest
 from cleargate.files.document import Document, Location, read_document, scalar
 from cleargate.model.baseline import PromptText
 from cleargate.model.record import require_format
+from cleargate.model.value import value_class
 from cleargate.redaction import hide
 from cleargate.store import Store, open_store
 from cleargate.suite.attachments import attachments_in
@@ -48,7 +49,7 @@ class Restored:
     host: Host
 
 
-@dataclass(frozen=True)
+@value_class
 class Suite:
     """A suite file. Prompts, contracts and fixtures are read when first used: drift needs none."""
 

@@ -4,7 +4,7 @@ import re
 import secrets
 from collections import UserList
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -17,6 +17,7 @@ from cleargate.files.document import Document, Location, parse_yaml
 from cleargate.files.dotted import field_of
 from cleargate.model.baseline import joined
 from cleargate.model.parts import TextPart
+from cleargate.model.value import value_class
 from cleargate.suite.attachments import Attachment, attachments_in, with_attachments_as
 from cleargate.suite.model_spec import Data
 from cleargate.suite.section import Settings, Text
@@ -55,7 +56,7 @@ class SlotSpec(Settings):
     """The input that holds a list of messages, which are sent here."""
 
 
-@dataclass(frozen=True)
+@value_class
 class PromptForm:
     """How the application uses the file: the keys of these names in a suite's target."""
 
@@ -64,7 +65,7 @@ class PromptForm:
     front_matter: str | None = None
 
 
-@dataclass(frozen=True)
+@value_class
 class _PromptItem:
     """A message to fill, or the place of an input's own messages."""
 
@@ -72,7 +73,7 @@ class _PromptItem:
     template: Template
 
 
-@dataclass(frozen=True)
+@value_class
 class Prompt:
     version: str
     path: Path

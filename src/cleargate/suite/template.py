@@ -5,7 +5,6 @@ import re
 import string
 from collections.abc import Callable, Iterable, Iterator, Mapping, MappingView
 from contextvars import ContextVar
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Literal
 
@@ -21,6 +20,8 @@ from jinja2 import (
 from jinja2.filters import do_tojson
 from jinja2.sandbox import ImmutableSandboxedEnvironment, SandboxedFormatter
 from jinja2.utils import pass_eval_context
+
+from cleargate.model.value import value_class
 
 Syntax = Literal["jinja", "format", "replace", "dollar", "none"]
 WHOLE = "input"
@@ -106,7 +107,7 @@ JINJA.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "default": no_json
 JINJA.filters |= {"json": _json, "tojson": _tojson}
 
 
-@dataclass(frozen=True)
+@value_class
 class Template:
     names: frozenset[str]
     """The variables that it reads. `input.text` counts as `text`."""

@@ -3,7 +3,7 @@
 import asyncio
 import json
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +12,7 @@ from jinja2 import UndefinedError
 from cleargate.application.code import describe
 from cleargate.errors import InputError, suggest
 from cleargate.model.answer import Answer
+from cleargate.model.value import value_class
 from cleargate.suite.checks.differences import show
 from cleargate.suite.checks.parse import Violation, as_value, parse_json, parse_text
 from cleargate.suite.contract import Contract, load_contract
@@ -48,7 +49,7 @@ _PARAMETERS_FIX = (
 )
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class ChainStep:
     spec: StepSpec
     contract: Contract | None
@@ -64,7 +65,7 @@ class ChainStep:
         return "history" in self.prompt.names
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class ChainTurn:
     input: Any
     memory: dict[str, Any]

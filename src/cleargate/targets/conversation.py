@@ -2,11 +2,12 @@
 
 import os
 from collections.abc import Awaitable, Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from cleargate.model.answer import Answer
 from cleargate.model.trace import known_sum
+from cleargate.model.value import slotted_value_class
 from cleargate.suite.checks.parse import as_value
 
 
@@ -60,7 +61,7 @@ MEMORY = ("history", "conversation")
 """The names under which an application gets the earlier turns, and an id for the draw."""
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class Turns:
     """What a fixture sends to an application: an input for each turn."""
 

@@ -12,7 +12,7 @@ from cleargate.application.code import load_code
 from cleargate.errors import InputError
 from cleargate.model.answer import Answer
 from cleargate.model.parts import TextPart
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class
 from cleargate.suite.attachments import Attachment, attachments_in, with_attachments_as
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.load import Suite
@@ -25,7 +25,7 @@ from cleargate.targets.protocol import TargetSetup
 from cleargate.targets.version_files import version_text
 
 
-@value_class
+@slotted_value_class
 class Rendered:
     messages: list[Message]
     timeout: float | None

@@ -1,10 +1,10 @@
 """What answers a fixture."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
 from cleargate.model.answer import Answer
+from cleargate.model.value import value_class
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.suite.prompt import Prompt
@@ -12,7 +12,7 @@ from cleargate.suite.prompt import Prompt
 Request = TypeVar("Request")
 
 
-@dataclass(frozen=True)
+@value_class
 class TargetSetup:
     """What a target loaded for the version that runs."""
 

@@ -1,11 +1,12 @@
 """The logs that are read as traces. A new one is two functions, and a line in `FORMATS`."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from cleargate.model.trace import ModelCall, ToolCall
+from cleargate.model.value import value_class
 from cleargate.traces import otlp
 from cleargate.traces.messages import sent_messages, tokens_in
 from cleargate.traces.spans import Span
@@ -15,7 +16,7 @@ Logged = dict[str, Any]
 _MILLISECONDS = 1e11  # no time in seconds is this late
 
 
-@dataclass(frozen=True)
+@value_class
 class LogFormat:
     recognises: Callable[[Mapping[str, Any]], bool]
     """Whether one of a log's records is in this format."""

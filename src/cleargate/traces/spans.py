@@ -1,15 +1,16 @@
 """The steps that a tracing tool recorded for one answer, and the trace that they add up to."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import Any
 
 from cleargate.model.trace import TYPED_ANSWER, ModelCall, ToolCall, ToolUse, Trace, TracedMessage
+from cleargate.model.value import slotted_value_class
 from cleargate.traces.messages import answer_in, sent_messages
 from cleargate.traces.values import as_text, mapping, objects, parsed, storable
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class Span:
     """A call of a model, a run of a tool, or a step around those."""
 

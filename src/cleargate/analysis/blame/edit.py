@@ -6,7 +6,7 @@ import os
 import re
 import warnings
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from difflib import SequenceMatcher
 from functools import cached_property, partial
 from itertools import zip_longest
@@ -20,6 +20,7 @@ from cleargate.application.hashes import MISSING, content_of, hash_of
 from cleargate.errors import InputError, Refusal
 from cleargate.files.document import parse_yaml
 from cleargate.model.identity import Identity
+from cleargate.model.value import value_class
 from cleargate.redaction import hide_keys_in
 from cleargate.runs.control import as_it_was
 from cleargate.runs.copies import OldFiles, is_file
@@ -49,7 +50,7 @@ _Stretch = tuple[str, str]
 """A stretch of text as it was, and as it is."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Part:
     file: Path
     line: int
@@ -57,7 +58,7 @@ class Part:
     after: str
 
 
-@dataclass(frozen=True)
+@value_class
 class Setting:
     at: tuple[str, ...]
     """Its keys under `target`."""
@@ -308,7 +309,7 @@ def _setting_line(key: str, value: Any) -> str:
     return f"{key}: {text}"
 
 
-@dataclass(frozen=True)
+@value_class
 class TextChange:
     line: int
     """In the new text. For a removal, the line that follows it."""

@@ -23,6 +23,7 @@ from cleargate.gate.stats import Stratum, p_value_of_more_hits
 from cleargate.gate.verdict import Decision
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Fall
+from cleargate.model.value import value_class
 
 MOST_TRIES = 200
 """The most tries that one search takes."""
@@ -38,7 +39,7 @@ _PARTLY_BETTER = 0.001  # the p-value that shows a gain, where the fall has not 
 _MOST_GLUED = 20  # parts that are matched with one that they need in order to parse
 
 
-@dataclass(frozen=True)
+@value_class
 class Accusation:
     """Parts that were shown to break some cases, with those cases' passes either way."""
 
@@ -60,7 +61,7 @@ class InquiryResult:
     """The falls that are still to be searched."""
 
 
-@dataclass(frozen=True)
+@value_class
 class _Confirmation:
     """How the candidate did at the gate without some parts."""
 

@@ -5,7 +5,6 @@ answer tells most. It makes no call itself.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
 from itertools import combinations, product
 from typing import Literal
 
@@ -13,6 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cleargate.model.baseline import Count
+from cleargate.model.value import value_class
 
 Mixture = frozenset[int]
 """The parts that are as in the candidate. The others are as in the baseline's version."""
@@ -36,7 +36,7 @@ _RANDOM_MIXTURES = 48
 _LEAST_INFORMATION = 1e-4  # nats
 
 
-@dataclass(frozen=True)
+@value_class
 class Explanation:
     kind: ExplanationKind
     """A part breaks it alone; two do only together, or either does; it fails with the old

@@ -1,7 +1,6 @@
 """What a fall looks like in a single try, so that any kind of fall is searched in one way."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from math import inf, nan
 from statistics import fmean, median
 
@@ -11,6 +10,7 @@ from cleargate.gate.rules import Gate, cases_of
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Fall
+from cleargate.model.value import value_class
 from cleargate.suite.checks.preference import TIE
 from cleargate.suite.fixture import Fixture
 
@@ -19,7 +19,7 @@ _MOST_CASES = 24  # of a fall, that are asked in turn
 _IsSound = Callable[[Draw], bool]
 
 
-@dataclass(frozen=True)
+@value_class
 class Symptom:
     fall: Fall
     tests: dict[str, _IsSound]

@@ -3,9 +3,9 @@
 import json
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from cleargate.errors import place
+from cleargate.model.value import value_class
 from cleargate.suite.prompt import Prompt
 
 _Range = tuple[int, int]
@@ -24,7 +24,7 @@ _BETWEEN = re.compile(
 _WRAPPED = 70  # a line this long that ends mid-sentence goes on in the next
 
 
-@dataclass(frozen=True)
+@value_class
 class Instruction:
     text: str
     where: str

@@ -1,9 +1,9 @@
 """What a drill found. It is never stored, so it can neither authorise a deploy nor bar one."""
 
-from dataclasses import dataclass
 from typing import Any, Literal
 
 from cleargate.model.record import Record
+from cleargate.model.value import value_class
 
 VariationKind = Literal["break", "instruction", "rephrasing"]
 DrillOutcome = Literal[
@@ -12,7 +12,7 @@ DrillOutcome = Literal[
 DrillVerdict = Literal["PASSED", "FAILED", "UNDECIDED"]
 
 
-@dataclass(frozen=True)
+@value_class
 class Blocker:
     """A fixture that blocked."""
 
@@ -22,7 +22,7 @@ class Blocker:
     """The texts that were changed, if it was rephrased."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Tried:
     kind: VariationKind
     name: str

@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from random import Random
 
 from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer
+from cleargate.model.value import value_class
 from cleargate.runs.answers import Answers
 from cleargate.runs.live import ask_once
 from cleargate.runs.plan import Plan
@@ -63,7 +63,7 @@ _TASK = (
 _NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
 
 
-@dataclass(frozen=True)
+@value_class
 class _Paraphraser:
     """Answers a fixture whose id is a text with that text in other words."""
 

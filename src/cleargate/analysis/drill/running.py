@@ -21,6 +21,7 @@ from cleargate.analysis.drill.result import (
 )
 from cleargate.analysis.drill.rewording import REWORDINGS, ask_paraphraser, paraphrase_of
 from cleargate.errors import InputError, short_list, suggest
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 from cleargate.runs.answers import Spending
 from cleargate.runs.caller import Caller
@@ -42,7 +43,7 @@ _OUTCOMES: dict[VariationKind, dict[str, DrillOutcome]] = {
 _Path = tuple[str | int, ...]
 
 
-@dataclass(frozen=True)
+@value_class
 class Variation:
     kind: VariationKind
     name: str
@@ -151,7 +152,7 @@ def _is_allowed(plan: Plan, turns: list[Any], path: _Path) -> bool:
     return not (contract and path[0] == 0 and contract.breach(turns[0]))
 
 
-@dataclass(frozen=True)
+@value_class
 class DrillPlan:
     unchanged: Plan
     """It runs first: a block means nothing if the unchanged version is blocked too."""

@@ -6,9 +6,9 @@ until it is back there or a person accepts it. Everything here is pure.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from math import hypot
 
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.measures import MeasureChange, TrafficCounts
 from cleargate.monitor.drift.report import AlarmLevel, Episode, Group, Measure
@@ -44,7 +44,7 @@ _KIND_ORDER = {
 }
 
 
-@dataclass(frozen=True)
+@value_class
 class Alarm:
     change: MeasureChange
     level: AlarmLevel
@@ -125,7 +125,7 @@ def gravest_first(alarm: Alarm) -> tuple[object, ...]:
     return -alarm.level.rank, alarm.slow, bool(change.group), order, -change.relative_size
 
 
-@dataclass(frozen=True)
+@value_class
 class FollowedEpisode:
     """An episode, with how it stands this week against its normal weeks."""
 
@@ -172,7 +172,7 @@ class FollowedEpisode:
         return Alarm(change, level, self.episode.normal, slow)
 
 
-@dataclass(frozen=True)
+@value_class
 class RaisedAlarm:
     """An alarm for the report."""
 

@@ -1,9 +1,10 @@
 """From weekly summaries to a report. Pure: the simulation and the product both run this."""
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import datetime
 
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import alarms, findings, weeks
 from cleargate.monitor.drift.alarms import Alarm, Episodes, FollowedEpisode, RaisedAlarm
 from cleargate.monitor.drift.measures import (
@@ -38,7 +39,7 @@ _MARGIN = 0.25  # one week is a noisy reference, so a jump from it may need 25 p
 _CONFIDENCE = Measure(kind="confidence", label="mean confidence")
 
 
-@dataclass(frozen=True)
+@value_class
 class _Compared:
     """What the comparison of one week found."""
 

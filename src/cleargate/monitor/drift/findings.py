@@ -1,7 +1,6 @@
 """Puts alarms into words, each with its likely cause, beside a week's recoveries and notes."""
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 from datetime import datetime
 from math import copysign, log2, sqrt
 from statistics import NormalDist, median
@@ -9,6 +8,7 @@ from typing import Literal
 
 from cleargate.errors import short_list
 from cleargate.model.text import percent, plural
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import alarms, weeks
 from cleargate.monitor.drift.alarms import FollowedEpisode, RaisedAlarm
 from cleargate.monitor.drift.measures import (
@@ -248,7 +248,7 @@ def _subject(change: MeasureChange) -> str:
     return change.measure.label
 
 
-@dataclass(frozen=True)
+@value_class
 class Residual:
     """What is left of a move once the version or the segments are held fixed."""
 

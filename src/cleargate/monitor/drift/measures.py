@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
 from math import erfc, exp, inf, lgamma, sqrt
@@ -10,6 +10,7 @@ from operator import attrgetter
 from statistics import fmean, median
 from typing import TypeVar
 
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.report import RARE, Episode, Group, Measure, Move
 from cleargate.monitor.drift.settings import DriftSettings
@@ -72,7 +73,7 @@ def aligned(summary: WeekSummary, settings: DriftSettings) -> list[Cell]:
     return cells
 
 
-@dataclass(frozen=True)
+@value_class
 class Executions:
     """Some cells, of one week or of several."""
 
@@ -185,7 +186,7 @@ def _share(hits: int, rows: int) -> Tally:
     return Tally(rows, hits, hits)
 
 
-@dataclass(frozen=True)
+@value_class
 class MeasureChange:
     """One measure of one group, now and before."""
 

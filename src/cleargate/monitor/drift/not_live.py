@@ -2,19 +2,19 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from cleargate.errors import short_list
 from cleargate.ledger import Ledger
 from cleargate.model.text import plural
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.report import RARE, AlarmLevel, DriftCause, DriftFinding
 from cleargate.monitor.drift.summary import WeekSummary
 
 
-@dataclass(frozen=True)
+@value_class
 class Stray:
     """A version that served when it was not live, nor about to be, nor just replaced."""
 

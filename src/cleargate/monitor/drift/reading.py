@@ -4,7 +4,7 @@ import tempfile
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
@@ -14,6 +14,7 @@ from numpy.typing import NDArray
 from cleargate.errors import InputError, Outage, short_list
 from cleargate.files.traces import answer_text
 from cleargate.model.text import plural
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.counting import (
     UNDATED,
@@ -39,7 +40,7 @@ WEEK = "$week"
 _MOST_LOST = 0.1  # of the rows
 
 
-@dataclass(frozen=True)
+@value_class
 class LogReading:
     """What one pass over a source found."""
 
@@ -61,7 +62,7 @@ class LogReading:
     respelled: Mapping[str, Mapping[str, str]]
 
 
-@dataclass(frozen=True)
+@value_class
 class RandomRows:
     table: pa.Table = field(repr=False)
     """The columns as they were logged, and each row's week under `WEEK`."""
@@ -69,7 +70,7 @@ class RandomRows:
     unreadable: int
 
 
-@dataclass(frozen=True)
+@value_class
 class _Scan:
     """Where one pass over a source left its executions."""
 

@@ -6,7 +6,7 @@ An entry's key is its random number, so the order of the rows does not matter.
 import hashlib
 import io
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 from datetime import datetime, timedelta
 from math import ceil
 from typing import Any, Literal, Self
@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from numpy.typing import NDArray
 
 from cleargate.files.columns import with_texts
+from cleargate.model.value import slotted_value_class, value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.index import ENTRY, Entries
 from cleargate.monitor.drift.report import AlarmLevel, DriftReport, Move, Sampled
@@ -35,7 +36,7 @@ _PLAIN_COLUMNS = ("id", "why", "flagged", "second", "version", "path", "confiden
 Why = Literal["near_threshold", "random", "flagged"]
 
 
-@dataclass(frozen=True)
+@value_class
 class Candidates:
     random: Entries
     """A simple random sample of the whole week."""
@@ -109,7 +110,7 @@ def _distance(entries: Entries, threshold: int) -> Entries:
     return np.where(confidence < 0, FULL + 1, np.abs(confidence - threshold)).astype(np.int16)
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class SampledExecution:
     """One execution to review. A blank version, path or segment is `""`."""
 
@@ -134,7 +135,7 @@ class SampledExecution:
     """The logged answer, not masked. It is blank if the suite has no `drift.output`."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Sample:
     """A week's executions to review, kept in columns. Iterating gives each of them once."""
 

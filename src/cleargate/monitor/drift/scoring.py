@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import Record
 from cleargate.model.text import plural, shorten
 from cleargate.model.trace import ToolCall
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.counting import Scores
 from cleargate.monitor.drift.report import DriftFinding
@@ -37,7 +38,7 @@ VERDICTS = "drift-verdicts"
 _Results = dict[str, tuple[bool, float | None]]
 
 
-@dataclass(frozen=True)
+@value_class
 class LoggedAnswer:
     """A logged answer, with a fixture that holds its input."""
 

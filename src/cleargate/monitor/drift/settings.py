@@ -1,7 +1,7 @@
 """A suite's drift settings, with every default filled in."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -10,6 +10,7 @@ from zoneinfo import ZoneInfo
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.fingerprint import fingerprint
+from cleargate.model.value import value_class
 from cleargate.monitor.drift.report import Measure
 from cleargate.store import Store
 from cleargate.suite.check_spec import CheckSpec
@@ -22,7 +23,7 @@ if TYPE_CHECKING:
 _ROLES = ("id", "time", "version", "path", "confidence", "output")
 
 
-@dataclass(frozen=True)
+@value_class
 class DriftSettings:
     name: str
     spec: DriftSpec

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import partial
 from pathlib import Path
 
@@ -14,12 +14,13 @@ from cleargate.errors import InputError, short_list
 from cleargate.files.batch import Batch
 from cleargate.files.stream import stream_table
 from cleargate.files.trace_log import trace_batches
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import hubspot, values
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import FULL
 
 
-@dataclass(frozen=True)
+@value_class
 class ExecutionSource:
     name: str
     batches: Callable[[], Iterable[Batch]]

@@ -5,7 +5,6 @@ Every id starts with `synthetic-`, and every text says what it is.
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +14,7 @@ from numpy.typing import NDArray
 
 from cleargate.errors import InputError, suggest
 from cleargate.files.batch import ROWS, Batch
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.sources import ExecutionSource
@@ -27,7 +27,7 @@ _LEANING = 0.25  # the first segment's first kind takes the first path this much
 _KINDS = ("synthetic_a", "synthetic_b", "synthetic_c")
 
 
-@dataclass(frozen=True)
+@value_class
 class WeekPlan:
     """How one week is made."""
 

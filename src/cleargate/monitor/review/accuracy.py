@@ -6,12 +6,12 @@ mislead. Each review is weighed by the number of executions that it stands for.
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Mapping, Sequence
-from dataclasses import dataclass
 
 from cleargate.gate.calibration import Calibration, Observation, calibrate, effective_size
 from cleargate.gate.stats import wilson
 from cleargate.ledger import Ledger
 from cleargate.model.record import Record
+from cleargate.model.value import value_class
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import decisions
 from cleargate.monitor.review.listing import flagged_refs
@@ -23,7 +23,7 @@ Weights = dict[str, float]
 """How many executions each review stands for, by ref."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Share:
     """The estimated share of executions that took the right path, or gave a good answer."""
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property
 from typing import Annotated, Any
@@ -12,6 +11,7 @@ from cleargate.files.cells import key
 from cleargate.ledger import kinds
 from cleargate.model.record import IF_SET, Record
 from cleargate.model.release import person, remark
+from cleargate.model.value import slotted_value_class, value_class
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.paths import Paths
 from cleargate.monitor.review.queue import QueuedExecution
@@ -25,7 +25,7 @@ KIND = kinds.REVIEWS
 LONGEST_NOTE = 10_000
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class ReviewDecision:
     ref: str
     agree: bool
@@ -54,7 +54,7 @@ class DecisionRecord(Record):
     decisions: tuple[ReviewDecision, ...]
 
 
-@dataclass(frozen=True)
+@value_class
 class Review:
     """What a person gave, before it is checked."""
 

@@ -3,12 +3,13 @@
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 from cleargate.errors import InputError
 from cleargate.files.cells import key, parse_number
 from cleargate.files.document import plain
+from cleargate.model.value import value_class
 from cleargate.monitor.review.decisions import ReviewDecision, prose
 from cleargate.monitor.review.masking import mask, stand_in, unmasked_parts
 from cleargate.monitor.review.paths import Paths
@@ -25,7 +26,7 @@ _RULES = {"must say": "contains", "must not say": "lacks", "must not match": "la
 _SHORTEST_QUOTE, _LONGEST_QUOTE = 20, 500  # fewer letters would be met in good answers too
 
 
-@dataclass(frozen=True)
+@value_class
 class FixtureDraft:
     ref: str
     inputs: dict[str, Any]

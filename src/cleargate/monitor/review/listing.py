@@ -1,11 +1,11 @@
 """The queue as a reviewer sees it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from cleargate.ledger import Ledger
 from cleargate.ledger.holds import Hold
 from cleargate.model.record import Record
+from cleargate.model.value import slotted_value_class, value_class
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import ReviewDecision, decisions
 from cleargate.monitor.review.queue import QueuedExecution
@@ -18,7 +18,7 @@ class Promoted(Record):
     refs: tuple[str, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class QueueEntry:
     item: QueuedExecution
     decision: ReviewDecision | None
@@ -31,7 +31,7 @@ class QueueEntry:
         return "flagged" if self.flagged else self.item.why.replace("_", " ")
 
 
-@dataclass(frozen=True)
+@value_class
 class Counts:
     queued: int
     waiting: int
@@ -64,7 +64,7 @@ def counts(store: Store) -> Counts:
     )
 
 
-@dataclass(frozen=True)
+@value_class
 class Filter:
     """Narrows the queue. A blank field matches every execution."""
 

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import cached_property
 from typing import Any
@@ -11,6 +10,7 @@ from cleargate.errors import InputError, suggest
 from cleargate.files.cells import key
 from cleargate.files.dotted import MISSING, WHOLE, field_of
 from cleargate.model.answer import Answer
+from cleargate.model.value import value_class
 from cleargate.monitor.drift.history import latest_report
 from cleargate.monitor.review.queue import QueuedExecution
 from cleargate.suite.checks.check import Check, CheckContext
@@ -25,7 +25,7 @@ class DoubtfulPath(InputError):
     """A typed path looks like a slip for a known one. The reviewer may insist on it."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Paths:
     suite: Suite
 

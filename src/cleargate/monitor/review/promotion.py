@@ -5,7 +5,7 @@ import shlex
 import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 import yaml
@@ -17,6 +17,7 @@ from cleargate.files.text import read_bytes, read_text, write_output
 from cleargate.model.answer import Answer
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.record import new_id
+from cleargate.model.value import value_class
 from cleargate.monitor.review import appending, queue
 from cleargate.monitor.review.decisions import ReviewDecision, decisions
 from cleargate.monitor.review.drafting import CHECK, FixtureDraft, draft, fixture_id
@@ -37,7 +38,7 @@ _EDITOR_HEADING = (
 _KEPT = "Nothing was added to the suite. Your text is kept in that file, to copy from."
 
 
-@dataclass(frozen=True)
+@value_class
 class Promotion:
     drafts: tuple[FixtureDraft, ...]
     skipped: dict[str, str]

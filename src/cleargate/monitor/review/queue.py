@@ -5,7 +5,7 @@ copies, and then a small index. Counting the queue reads the indexes alone.
 """
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields
+from dataclasses import field, fields
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Literal
 
@@ -13,6 +13,7 @@ from cleargate.errors import InputError
 from cleargate.ledger import Ledger
 from cleargate.model.fingerprint import sha256
 from cleargate.model.record import IF_SET, Record
+from cleargate.model.value import slotted_value_class
 from cleargate.redaction import redact_json
 from cleargate.store import Store
 
@@ -23,7 +24,7 @@ BATCHES = "review-queue"
 COPIES = "review-copies"
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class QueuedExecution:
     """One execution, as it was when it was queued."""
 

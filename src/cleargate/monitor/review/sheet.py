@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from cleargate.errors import InputError, place, suggest
@@ -12,6 +12,7 @@ from cleargate.files.cells import key
 from cleargate.files.table import TableFile, read_table
 from cleargate.files.text import write_output
 from cleargate.model.text import plural, visible
+from cleargate.model.value import value_class
 from cleargate.monitor.review import queue
 from cleargate.monitor.review.decisions import (
     Review,
@@ -37,7 +38,7 @@ _MOST_FAULTS = 20
 _FORMULA = re.compile(r"'*\s*[=+\-@\uff1d\uff0b\uff0d\uff20]")
 
 
-@dataclass(frozen=True)
+@value_class
 class ImportedSheet:
     recorded: tuple[ReviewDecision, ...]
     unchanged: int

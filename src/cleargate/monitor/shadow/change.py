@@ -3,7 +3,7 @@
 import json
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from statistics import fmean, median
 from typing import Any
 from unicodedata import east_asian_width
@@ -11,6 +11,7 @@ from unicodedata import east_asian_width
 from cleargate.files.dotted import WHOLE
 from cleargate.model.answer import Draw
 from cleargate.model.embedding import Vector, similarity, unpack
+from cleargate.model.value import slotted_value_class, value_class
 from cleargate.suite.checks.check import CheckContext, Grading, gradings
 from cleargate.suite.checks.differences import is_number
 from cleargate.suite.checks.similar import Similar
@@ -25,7 +26,7 @@ _LONGEST_LABEL = 3  # words; longer text is prose, which a harmless edit may wor
 _MOST_WOBBLE = 0.5  # a field that differs more often between two live draws is an id or a time
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class ComparableDraw:
     """One draw, reduced to what can be compared."""
 
@@ -42,7 +43,7 @@ class ComparableDraw:
     context: CheckContext | None = None
 
 
-@dataclass(frozen=True)
+@value_class
 class Comparer:
     """Says whether one answer differs from another in a way that matters."""
 
@@ -82,7 +83,7 @@ class Comparer:
         )
 
 
-@dataclass(frozen=True)
+@value_class
 class Reader:
     """Turns graded draws into readings, by one suite's rules."""
 

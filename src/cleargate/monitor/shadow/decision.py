@@ -6,7 +6,7 @@ permutation test, over the six ways to split each set.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import cached_property
 from math import sqrt
 from statistics import fmean
@@ -15,6 +15,7 @@ from typing import Literal
 import numpy as np
 
 from cleargate.gate.stats import STEPS, Z_95, upper_tail, wilson
+from cleargate.model.value import value_class
 from cleargate.monitor.shadow.change import CONTRACT, ComparableDraw, Comparer
 
 DRAWS = 2
@@ -28,7 +29,7 @@ Splits = tuple[float, ...]
 """A statistic of one set under each split. The true split comes first, and higher is worse."""
 
 
-@dataclass(frozen=True)
+@value_class
 class DrawSet:
     """Two draws of the live version on one row, then two of the candidate."""
 
@@ -55,7 +56,7 @@ Rows = Mapping[str, Sequence[DrawSet]]
 """Each row's sets. Every estimate comes from the first; further ones only confirm it."""
 
 
-@dataclass(frozen=True)
+@value_class
 class ShadowRules:
     allowance: float
     """The share of answers that may change."""
@@ -65,7 +66,7 @@ class ShadowRules:
     critical: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
+@value_class
 class ChangedShare:
     share: float
     """Of the answers that the live version would have repeated, the share that changed."""
@@ -76,7 +77,7 @@ class ChangedShare:
     """How often the live version's answer differs from its own."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Worsening:
     """Something that got worse by more than is allowed. It blocks if it is beyond noise too."""
 
@@ -88,7 +89,7 @@ class Worsening:
     blocks: bool
 
 
-@dataclass(frozen=True)
+@value_class
 class _Question:
     kind: Literal["changed", "check", "mark"]
     name: str

@@ -13,6 +13,7 @@ from cleargate.ledger import Ledger
 from cleargate.model.baseline import Baseline
 from cleargate.model.identity import Identity
 from cleargate.model.text import plural
+from cleargate.model.value import value_class
 from cleargate.monitor.drift.privacy import withholding
 from cleargate.monitor.drift.sample import SampledExecution
 from cleargate.monitor.drift.settings import drift_settings
@@ -46,7 +47,7 @@ _KEEP_IT = "Keep it as it was, and give the edit a new version."
 _NAME_IT = "name the live version with --against VERSION."
 
 
-@dataclass(frozen=True)
+@value_class
 class TrafficChoice:
     """Which executions to run, and what to hold the candidate to. None takes the suite's own."""
 

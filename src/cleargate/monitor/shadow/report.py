@@ -1,10 +1,10 @@
 """The result of a shadow run, as `--json` writes it."""
 
-from dataclasses import dataclass
 from typing import Literal
 
 from cleargate.gate.result import Verdict
 from cleargate.model.record import Record
+from cleargate.model.value import value_class
 from cleargate.monitor.shadow.decision import Worsening
 from cleargate.runs.run import Usage
 
@@ -13,7 +13,7 @@ Source = Literal["named", "event", "deployment", "baseline", "suite"]
 Gap = Literal["stopped", "unanswered", "nothing_to_compare", "contract_never_kept"]
 
 
-@dataclass(frozen=True)
+@value_class
 class ShadowedVersion:
     """One of the two versions."""
 
@@ -22,7 +22,7 @@ class ShadowedVersion:
     usage: Usage
 
 
-@dataclass(frozen=True)
+@value_class
 class FieldMove:
     """Rows in which both live draws gave a field one value, and both of the candidate's another."""
 
@@ -34,7 +34,7 @@ class FieldMove:
     """Both values are named by the suite, or are common paths in the log, so not personal."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Segment:
     column: str
     value: str
@@ -44,7 +44,7 @@ class Segment:
     moves: tuple[FieldMove, ...]
 
 
-@dataclass(frozen=True)
+@value_class
 class ShadowScore:
     name: str
     kind: Literal["passed", "matched", "marks"]
@@ -56,7 +56,7 @@ class ShadowScore:
     """It is a tagged check that `shadow.unwanted` names, so to pass is not to match it."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Example:
     """A changed row. Its texts are masked as a new fixture's are."""
 

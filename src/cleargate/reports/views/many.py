@@ -1,11 +1,11 @@
 """The results of several suites, as one summary with the worst exit code."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 
 from cleargate.gate.result import Verdict
 from cleargate.model.record import Record
 from cleargate.model.text import plural, shorten
+from cleargate.model.value import value_class
 from cleargate.monitor.status import SuiteStatus
 from cleargate.reports.report import Report, Row, Section, Table, tone_of
 from cleargate.reports.views.status import states_of, status_tone
@@ -15,7 +15,7 @@ _WORST_FIRST = (1, 2, 3, 0)
 """A block or a hold is known to be bad. A suite that gave no answer may only be."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Unread:
     """A suite that gave no result."""
 

@@ -1,13 +1,13 @@
 """What passes between a run and its shards, through the store: an order out, letters back."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import date
 from pathlib import Path
 
 from cleargate.model.answer import Answer
 from cleargate.model.identity import Identity
 from cleargate.model.record import Record
+from cleargate.model.value import value_class
 from cleargate.store import Store
 
 Numbered = tuple[str, int]
@@ -60,7 +60,7 @@ class Letter(Record):
     """The hashes of the files that the worker loaded for these answers."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Mailbox:
     """The orders and letters of one run, with all its attempts."""
 

@@ -15,6 +15,7 @@ from cleargate.credentials import Environment
 from cleargate.errors import CleargateError, InputError, Outage, place
 from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 from cleargate.runs.answers import Answers
 from cleargate.runs.journal import Journal
@@ -23,7 +24,7 @@ from cleargate.runs.plan import Plan
 from cleargate.runs.shards.mail import Mailbox, Order, ShardJob
 
 
-@dataclass(frozen=True)
+@value_class
 class Spread:
     shards: int
     least_draws: int

@@ -1,7 +1,6 @@
 """`cleargate init --log`: makes a suite from production's log, and tells the user what it made."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -9,6 +8,7 @@ from zoneinfo import ZoneInfo
 from cleargate.errors import InputError, short_list
 from cleargate.files.dotted import WHOLE
 from cleargate.model.text import percent, plural
+from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
 from cleargate.starter import StarterOptions, target_lines, write_suite_files
 from cleargate.starter.from_log.columns import find_columns
@@ -17,7 +17,7 @@ from cleargate.starter.from_log.proposal import propose
 from cleargate.starter.from_log.texts import UNVERIFIED, SuiteDraft, suite_texts
 
 
-@dataclass(frozen=True)
+@value_class
 class LogStarter:
     written: list[Path]
     notes: list[str]

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -12,6 +11,7 @@ from cleargate.files.batch import FieldReader, opened
 from cleargate.files.cells import key, parse_number
 from cleargate.files.stream import stream_records
 from cleargate.files.trace_log import log_format, read_traces
+from cleargate.model.value import value_class
 from cleargate.monitor.drift.values import label_of
 from cleargate.starter.from_log.personal import is_personal
 from cleargate.traces.values import objects
@@ -37,7 +37,7 @@ _TEXTS = ("text", "content")
 _MEASURE = re.compile(r"(latency|duration|cost)(_\w+)?|(\w+_)?tokens")
 
 
-@dataclass(frozen=True)
+@value_class
 class LogColumns:
     input: str
     output: str

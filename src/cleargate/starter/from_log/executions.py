@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.files.traces import answer_text
 from cleargate.model.trace import ModelCall, ToolCall
+from cleargate.model.value import value_class
 from cleargate.monitor.drift.reading import WEEK, RandomRows, read_any_week
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.sources import open_source
@@ -37,7 +38,7 @@ _NO_ERROR = ("", "0", "false", "no", "none", "{}", "[]")
 _FAILED = ("error", "failed", "failure", "timeout")
 
 
-@dataclass(frozen=True)
+@value_class
 class Execution:
     """One logged question with its answer. Its texts are masked."""
 
@@ -57,7 +58,7 @@ class Execution:
         return list(dict.fromkeys(call.name for call in self.tool_calls))
 
 
-@dataclass(frozen=True)
+@value_class
 class LoggedPrompt:
     """The system prompt that the log's latest week sent most often."""
 
@@ -67,7 +68,7 @@ class LoggedPrompt:
     """Of that week's executions."""
 
 
-@dataclass(frozen=True)
+@value_class
 class LogSample:
     """The usable executions among those that were drawn, and what they show of the log."""
 

@@ -5,12 +5,12 @@ import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import jsonschema_rs
 
 from cleargate.files.dotted import WHOLE
+from cleargate.model.value import value_class
 from cleargate.monitor.review.masking import EMAIL
 from cleargate.starter.from_log.executions import Execution
 from cleargate.suite.checks.rules import values_in
@@ -46,7 +46,7 @@ _TYPES = {
 }
 
 
-@dataclass(frozen=True)
+@value_class
 class Proposal:
     cases: list[Execution]
     contract: dict[str, Any] | None

@@ -4,7 +4,6 @@ import json
 import os
 import textwrap
 from collections import defaultdict
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +11,7 @@ from cleargate import limits
 from cleargate.files.dotted import WHOLE
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.text import shorten
+from cleargate.model.value import value_class
 from cleargate.monitor.review.appending import as_yaml, yaml_text
 from cleargate.starter import suite_name, template
 from cleargate.starter.from_log.columns import LogColumns
@@ -38,7 +38,7 @@ _AS_SYSTEM_PROMPT = """\
 _TOOLS = "  tools: [tools.json]  # only described, so the model's first call is its answer\n"
 
 
-@dataclass(frozen=True)
+@value_class
 class SuiteDraft:
     """All that the files are made from."""
 

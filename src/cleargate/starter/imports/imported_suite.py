@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import ValidationError
 
 from cleargate.errors import short_list
+from cleargate.model.value import value_class
 from cleargate.suite.check_spec import CheckSpec
 from cleargate.suite.checks.judge import AGREES, plain_rubric
 from cleargate.suite.section import explain
@@ -21,7 +22,7 @@ class NotCarried(Exception):
     """Something has no equal in cleargate. The message says why."""
 
 
-@dataclass(frozen=True)
+@value_class
 class ImportSettings:
     """The options of `cleargate import`."""
 

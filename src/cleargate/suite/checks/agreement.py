@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 from pathlib import Path
 
@@ -10,6 +9,7 @@ from cleargate.errors import InputError, short_list
 from cleargate.files.cells import key
 from cleargate.files.document import plain
 from cleargate.files.rows import read_records
+from cleargate.model.value import value_class
 from cleargate.traces.values import as_text
 
 _COLUMNS = ("answer", "label", "id", "input", "sources", "reference")
@@ -17,7 +17,7 @@ _LABELS = dict.fromkeys(("pass", "passed", "yes", "true", "1", "1.0"), True)
 _LABELS |= dict.fromkeys(("fail", "failed", "no", "false", "0", "0.0"), False)
 
 
-@dataclass(frozen=True)
+@value_class
 class LabelledAnswer:
     id: str
     input: str
@@ -27,7 +27,7 @@ class LabelledAnswer:
     reference: str = ""
 
 
-@dataclass(frozen=True)
+@value_class
 class Agreement:
     both_pass: int
     both_fail: int

@@ -1,17 +1,18 @@
 """One named question about a draw. The answer is yes or no, and may come with a mark."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from math import inf
 from typing import Any, Literal
 
 from cleargate.model.answer import Answer, Outcome
+from cleargate.model.value import slotted_value_class, value_class
 
 REFERENCE = "reference"
 """The name of a case's gold answer."""
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class CheckContext:
     """What a check looks at."""
 
@@ -50,7 +51,7 @@ DEFAULT_TOLERANCE = 0.05
 """A share of the scale, or of the baseline's mean where there is no scale."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Grading:
     """What a check's marks are held to."""
 
@@ -70,7 +71,7 @@ class Grading:
         return max(tolerance, min(5 * tolerance, half))
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class Check:
     """Checks of one fixture that share a name hold together, and count once toward its score."""
 

@@ -5,7 +5,6 @@ import re
 import unicodedata
 from collections import deque
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -14,6 +13,7 @@ from pydantic import BaseModel
 from cleargate.files.cells import WrittenNumber
 from cleargate.files.dotted import MISSING
 from cleargate.model.text import shorten
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 
 _FIELD_NAME = re.compile(r"[^\W\d][\w-]{0,39}")
@@ -34,7 +34,7 @@ class ComparedPart(NamedTuple):
     leaf: bool = True
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Equality:
     """What counts as equal. By default, JSON's own idea: 8.0 is 8, but true is not 1."""
 

@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -18,6 +17,7 @@ from cleargate.files.dotted import MISSING, field_of
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.fingerprint import fingerprint
 from cleargate.model.parts import TextPart
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 from cleargate.suite.attachments import Attachment, attachments_in
 from cleargate.suite.checks.check import REFERENCE, CheckContext
@@ -156,7 +156,7 @@ class Question(NamedTuple):
     """For a comparison, the order of the two answers."""
 
 
-@dataclass(frozen=True)
+@value_class
 class Judge:
     """The test of a judged check: it reads the reply that was stored with the answer."""
 

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from decimal import MAX_EMAX, MAX_PREC, MIN_EMIN, Context, Decimal
 from functools import lru_cache
 
+from cleargate.model.value import slotted_value_class
 from cleargate.suite.checks.reading import UNSPACED, compiled
 
 Reading = tuple[Decimal, ...]
@@ -94,7 +94,7 @@ _IN_NAME = re.compile(r"(?:[A-Za-z][-_]?|#)\Z")
 _GROUPED = r"(?!0)\d{{1,3}}(?:{0}\d{{2,3}})*{0}\d{{3}}"  # India groups by two
 
 
-@dataclass(frozen=True, slots=True)
+@slotted_value_class
 class Numeral:
     text: str
     """As written, without its currency."""

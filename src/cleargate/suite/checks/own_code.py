@@ -3,7 +3,6 @@
 import copy
 import inspect
 from collections.abc import Callable
-from dataclasses import dataclass
 from decimal import Decimal
 from numbers import Real
 from pathlib import Path
@@ -14,6 +13,7 @@ from pydantic import Field
 from cleargate.application.code import keywords_of, load_code, require_keywords, signature_of
 from cleargate.errors import InputError
 from cleargate.model.answer import PASSED, Outcome
+from cleargate.model.value import value_class
 from cleargate.redaction import redact
 from cleargate.suite.checks.check import REFERENCE, CheckContext, CheckFunction
 from cleargate.suite.checks.differences import show
@@ -52,7 +52,7 @@ class PythonCheck(Settings):
         return _OwnCheck(self, function, tuple(wanted), needs)
 
 
-@dataclass(frozen=True)
+@value_class
 class _OwnCheck:
     spec: PythonCheck
     function: Callable[..., Any]

@@ -4,7 +4,6 @@ A judge often prefers whichever comes first. So it is asked in both orders, and 
 contradicts itself, the two count as equal.
 """
 
-from dataclasses import dataclass
 from datetime import date
 from functools import cached_property
 from pathlib import Path
@@ -12,6 +11,7 @@ from typing import Any
 
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.fingerprint import fingerprint
+from cleargate.model.value import value_class
 from cleargate.suite.checks.check import CheckContext
 from cleargate.suite.checks.judge import (
     Judge,
@@ -46,7 +46,7 @@ _BETTER = '"better": "A", "B" or "tie"'
 _MARK_OF_A = {"a": WIN, "b": LOSS, "tie": TIE}
 
 
-@dataclass(frozen=True)
+@value_class
 class PairJudge(Judge):
     """Its outcome always passes. It has a mark if the try has an old answer beside it."""
 

@@ -5,7 +5,6 @@ runs/judges.py makes the calls.
 """
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -15,6 +14,7 @@ from cleargate.files.dotted import field_of
 from cleargate.model.answer import PASSED, Answer, Outcome
 from cleargate.model.embedding import Vector, pack, similarity, unpack
 from cleargate.model.fingerprint import fingerprint
+from cleargate.model.value import value_class
 from cleargate.suite.checks.check import REFERENCE, Check, CheckContext
 from cleargate.suite.checks.judge import Question
 from cleargate.suite.checks.rules import NoSuchField, prose_of
@@ -74,7 +74,7 @@ class SimilarCheck(ModelSpec):
         return Similar(self, fingerprint(self.question(folder)))
 
 
-@dataclass(frozen=True)
+@value_class
 class Similar:
     """The test of a `similar` check: it reads the reply that was stored with the answer.
 

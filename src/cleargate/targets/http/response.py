@@ -11,7 +11,7 @@ from email.utils import parsedate_to_datetime
 from typing import Any, NoReturn
 
 from cleargate import limits
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class
 from cleargate.redaction import redact
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -55,7 +55,7 @@ def broken(cause: str) -> Retry:
     return Retry(f"the connection broke: {excerpt(cause) or 'reset by the server'}")
 
 
-@value_class
+@slotted_value_class
 class Response:
     status: int
     headers: Mapping[str, str]

@@ -7,7 +7,7 @@ import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,7 @@ from cleargate import limits
 from cleargate.model.answer import Answer
 from cleargate.model.parts import text_of
 from cleargate.model.trace import ToolCall
+from cleargate.model.value import value_class
 from cleargate.redaction import has_hidden_part, seal_json, unseal_json
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import NoAnswer, Response, Retry, clean
@@ -167,7 +168,7 @@ def _was_cut(chat: Chat, counted: int | None) -> bool:
     return sum(len(_AT_LEAST_A_TOKEN.findall(text)) for text in texts) > 1.2 * counted
 
 
-@dataclass(frozen=True)
+@value_class
 class CacheEntry:
     """An answer that was paid for once, by its whole request and the draw's number.
 

@@ -9,7 +9,7 @@ from cleargate.credentials import Environment
 from cleargate.errors import InputError
 from cleargate.model.parts import Part
 from cleargate.model.trace import Tokens
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class
 from cleargate.suite.model_spec import Price
 from cleargate.targets.models.protocol import Chat, Message, ToolRequest, ToolResult
 from cleargate.traces.values import text_or_none
@@ -26,7 +26,7 @@ FILTERED = "the provider's content filter stopped the answer"
 REFUSED = "the model refused"
 
 
-@value_class
+@slotted_value_class
 class Completion:
     """A provider's response, in words that suit them all."""
 

@@ -1,13 +1,13 @@
 """A model behind an HTTP server."""
 
 import re
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
 from cleargate.credentials import Environment
 from cleargate.errors import InputError
+from cleargate.model.value import value_class
 from cleargate.suite.model_spec import ModelSpec
 from cleargate.targets.http import Address, Client, Response
 from cleargate.targets.http.address import is_loopback, load_auth
@@ -20,7 +20,7 @@ _KEY_HEADERS = {"authorization", "api-key", "x-api-key", "x-goog-api-key"}
 _PLACE_NAME = re.compile(r"([a-z0-9.-]+:(?=[a-z]))?[a-z0-9-]*")  # as in example.com:my-project
 
 
-@dataclass(frozen=True)
+@value_class
 class Server:
     """Where a model's requests go, however the suite spells that."""
 
@@ -41,7 +41,7 @@ class Server:
         return url
 
 
-@dataclass(frozen=True)
+@value_class
 class Hosted:
     """The provider that speaks `dialect` over HTTP."""
 

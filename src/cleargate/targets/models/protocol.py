@@ -1,13 +1,13 @@
 """One question to a chat model and its reply, in words that suit every provider."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import takewhile
 from typing import Any, Protocol
 
 from cleargate.model.answer import Answer
 from cleargate.model.parts import ImagePart, Part, TextPart
-from cleargate.model.value import value_class
+from cleargate.model.value import slotted_value_class, value_class
 
 Message = dict[str, Any]
 
@@ -17,7 +17,7 @@ def opening_instructions(messages: Sequence[Message]) -> list[Message]:
     return list(takewhile(lambda message: message["role"] in ("system", "developer"), messages))
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class Tool:
     name: str
     description: str
@@ -32,7 +32,7 @@ class Tool:
         return {**named, schema_key: self.parameters, **self.options}
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class ToolRequest:
     id: str
     name: str
@@ -40,7 +40,7 @@ class ToolRequest:
     """A mapping; or the text as the model wrote it, if that is no JSON object."""
 
 
-@dataclass(frozen=True, slots=True)
+@value_class
 class ToolResult:
     request: ToolRequest
     text: str
@@ -52,7 +52,7 @@ class ToolResult:
         return [TextPart(self.text), *self.images] if self.images else self.text
 
 
-@value_class
+@slotted_value_class
 class Chat:
     messages: Sequence[Message]
     """`{role, content}`, whose content is text or a list of `Part`s; or a provider's own, from
@@ -64,7 +64,7 @@ class Chat:
     """In place of the suite's."""
 
 
-@value_class
+@slotted_value_class
 class Reply:
     answer: Answer
     message: Message | None = None

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import jsonschema_rs
 
 from cleargate.files.document import as_written, plain
+from cleargate.model.value import value_class
 from cleargate.starter.imports.imported_suite import (
     Check,
     NotCarried,
@@ -57,7 +57,7 @@ def from_cell(cell: str) -> Assertion:
     return assertion
 
 
-@dataclass(frozen=True)
+@value_class
 class AssertionContext:
     """What a test and its provider add to each of the test's assertions."""
 

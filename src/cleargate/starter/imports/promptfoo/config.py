@@ -3,7 +3,6 @@
 import glob
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeGuard
 
@@ -11,6 +10,7 @@ from cleargate.errors import InputError, place
 from cleargate.files.document import read_document
 from cleargate.files.table import read_table
 from cleargate.files.text import read_text
+from cleargate.model.value import value_class
 from cleargate.starter.imports.imported_suite import ImportedSuite, NotCarried, listed
 from cleargate.starter.imports.promptfoo.assertions import from_cell
 from cleargate.suite.fixture_files import DOCUMENTS, TABLES
@@ -48,7 +48,7 @@ def _matching_files(reference: str, folder: Path, where: str | Path) -> list[Pat
     return sorted(Path(name) for name in names)
 
 
-@dataclass(frozen=True)
+@value_class
 class Config:
     path: Path
     value: dict[str, Any]

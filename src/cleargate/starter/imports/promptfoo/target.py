@@ -5,11 +5,11 @@ Each prompt becomes a version. One that is Python becomes a step of a chain.
 
 import json
 import re
-from dataclasses import dataclass
 from typing import Any
 
 from cleargate.errors import InputError, place
 from cleargate.files.document import plain
+from cleargate.model.value import value_class
 from cleargate.starter import template
 from cleargate.starter.imports.imported_suite import (
     ImportedSuite,
@@ -46,7 +46,7 @@ _PATH = re.compile(r"[\w./-]+\.(txt|md|j2|json|ya?ml|py|[cm]?[jt]s)(:[\w.]+)?")
 _PYTHON = re.compile(r"file://.+\.py(:[\w.]+)?")
 
 
-@dataclass(frozen=True)
+@value_class
 class Provider:
     id: str
     written: dict[str, Any]
