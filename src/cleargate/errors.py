@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from pathlib import Path
 
@@ -61,16 +60,20 @@ class Withheld(CleargateError):
         return Withheld, self.args
 
 
-@contextmanager
-def located(where: Callable[[], str], subject: str = "") -> Iterator[None]:
-    """Give a place to the errors raised inside that have none. Finding a line can be slow."""
-    try:
-        yield
-    except InputError as error:
-        if error.where:
-            raise
-        cause = f"{subject}: {error.cause}" if subject else error.cause
-        raise InputError(cause, error.fix, where()) from None
+class located:
+    """Gives a place to the errors raised inside that have none. Finding a line can be slow."""
+
+    def __init__(self, where: Callable[[], str], subject: str = "") -> None:
+        self._where = where
+        self._subject = subject
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        if isinstance(error, InputError) and not error.where:
+            cause = f"{self._subject}: {error.cause}" if self._subject else error.cause
+            raise InputError(cause, error.fix, self._where()) from None
 
 
 def unreadable(path: Path, error: OSError) -> InputError:

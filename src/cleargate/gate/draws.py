@@ -38,7 +38,8 @@ class Round:
     def __iter__(self) -> Iterator[Key]:
         for side in SIDES:
             for id, numbers in getattr(self, side).items():
-                yield from (Key(id, number, side) for number in numbers)
+                for number in numbers:
+                    yield Key(id, number, side)
 
 
 @value_class
@@ -65,8 +66,12 @@ class Draws:
 
 def up_to(drawn: Drawn, counts: Mapping[str, int]) -> dict[str, range]:
     """Returns the numbers of the draws that would bring each fixture to its count."""
-    missing = {id: range(len(drawn.get(id, ())), count) for id, count in counts.items()}
-    return {id: numbers for id, numbers in missing.items() if numbers}
+    missing = {}
+    for id, count in counts.items():
+        made = len(drawn.get(id, ()))
+        if made < count:
+            missing[id] = range(made, count)
+    return missing
 
 
 def all_answered(drawn: Drawn) -> bool:

@@ -213,18 +213,18 @@ def _replayed(drawn: Drawn) -> frozenset[str]:
     Some servers put one id on every answer. An id that comes with two fixtures, or with two texts,
     therefore names no completion, and nor does the only id of a run.
     """
-    by_response: dict[str, Counter[tuple[str, str | None]]] = defaultdict(Counter)
+    by_response: dict[str, list[tuple[str, str | None]]] = defaultdict(list)
     for id, draws in drawn.items():
         for draw in draws:
             if draw.answer.response_id:
-                by_response[draw.answer.response_id][id, draw.answer.text] += 1
+                by_response[draw.answer.response_id].append((id, draw.answer.text))
     if len(by_response) <= 1:
         return frozenset()
     replayed = set()
     for uses in by_response.values():
-        if len(uses) == 1:
-            [((id, _), count)] = uses.items()
-            if count >= _OFTEN or count == len(drawn[id]) > 1:
+        if len(uses) > 1 and len(set(uses)) == 1:
+            id, _ = uses[0]
+            if len(uses) >= _OFTEN or len(uses) == len(drawn[id]):
                 replayed.add(id)
     return frozenset(replayed)
 

@@ -29,6 +29,7 @@ from cleargate.gate.result import (
 )
 from cleargate.gate.rules import Gate
 from cleargate.gate.stats import Z_95, wilson
+from cleargate.model.answer import Draw
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
@@ -98,10 +99,7 @@ def path_shares(gate: Gate, drawn: Drawn, falls: Sequence[Fall]) -> list[PathSha
     if not gate.routing:
         return []
     moved = {fall.subject.name: fall.text for fall in falls if fall.subject.noun == "path"}
-    now = _shares(
-        Counter(draw.path for draw in drawn[fixture.id] if draw.path is not None)
-        for fixture in gate.fixtures
-    )
+    now = _shares(_path_counts(drawn[fixture.id]) for fixture in gate.fixtures)
     before = _shares(entry.paths for entry in map(gate.recorded, gate.fixtures) if entry)
     shown = {*now, *before} if now and all_answered(drawn) else set(moved)
     shares = []
@@ -109,6 +107,14 @@ def path_shares(gate: Gate, drawn: Drawn, falls: Sequence[Fall]) -> list[PathSha
         baseline = before.get(path, 0) if before else None
         shares.append(PathShare(path, now.get(path, 0), baseline, moved.get(path)))
     return shares
+
+
+def _path_counts(draws: Iterable[Draw]) -> dict[str, int]:
+    counts: dict[str, int] = {}
+    for draw in draws:
+        if draw.path is not None:
+            counts[draw.path] = counts.get(draw.path, 0) + 1
+    return counts
 
 
 def _shares(cases: Iterable[Mapping[str, int]]) -> dict[str, float]:

@@ -36,8 +36,9 @@ class Pair(NamedTuple):
 
 def mean_rate(counts: Iterable[Count]) -> Fraction:
     """Returns the mean pass rate. Each case weighs the same, however many draws it got."""
-    cases = Counter(counts)
-    return sum((count.rate * times for count, times in cases.items()), Fraction()) / cases.total()
+    cases = Counter((count.passes, count.draws) for count in counts)
+    rates = (Fraction(passes, draws) * times for (passes, draws), times in cases.items())
+    return sum(rates, Fraction()) / cases.total()
 
 
 class PairedChange(NamedTuple):

@@ -137,6 +137,9 @@ class Shift(NamedTuple):
     """The median has moved, but more draws are needed to tell that from chance."""
 
 
+_NO_SHIFT = Shift()
+
+
 class _MedianShift(NamedTuple):
     """A shift that the median shows, before it is tested."""
 
@@ -159,11 +162,11 @@ def confidence_shift(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> Shi
     approval."""
     entry, now = gate.recorded(fixture), median_confidence(draws)
     if now is None:
-        return Shift()
+        return _NO_SHIFT
     before = entry.reference_confidence if entry else None
     shifts = list(_median_shifts(fixture, before, now))
     if not shifts:
-        return Shift()
+        return _NO_SHIFT
     stated = [draw.confidence for draw in draws if draw.confidence is not None]
     steady = len(set(stated)) == 1 and not gate.confidence_varies
     alpha = gate.spec.false_block_rate * _APPROVAL_SHARE / len(gate.fixtures)
@@ -179,7 +182,7 @@ def confidence_shift(gate: Gate, fixture: Fixture, draws: Sequence[Draw]) -> Shi
             return shift._replace(open=True)
         if seen.is_bound:  # the suite's own bound needs no test
             return shift
-    return Shift()
+    return _NO_SHIFT
 
 
 def _stated_in_baseline(entry: BaselineEntry, median: float) -> list[float]:
@@ -247,7 +250,6 @@ def case_result(
     counted = counted_draws(gate, case, draws.candidate[case.id])
     entry = gate.recorded(case)
     count = Count.of([draw.passed for draw in counted])
-    control = Count.of([draw.passed for draw in draws.control.get(case.id, ())])
     fell = {fall.subject.check for fall in falls if fall.is_regression}
     checks = {}
     for name in case.scored:
@@ -262,7 +264,7 @@ def case_result(
         errors=len(counted) - count.draws,
         expected=case.expected,
         baseline=entry.count if entry else None,
-        path=commonest(draw.path for draw in counted),
+        path=commonest([draw.path for draw in counted]),
         baseline_path=_baseline_path(entry),
         confidence=median_confidence(counted),
         baseline_confidence=entry.reference_confidence if entry else None,
@@ -270,7 +272,7 @@ def case_result(
         tags=case.tags,
         rationale=case.rationale,
         fingerprint=case.fingerprint,
-        control=control if control.draws else None,
+        control=_control_count(draws.control.get(case.id)),
         dataset=case.dataset_name,
         label=case.label,
     )
@@ -283,12 +285,19 @@ def case_result(
             cause=cause_of_all(fall for fall in blocking if fall.cause),
         )
     if errors := [draw.error for draw in counted if draw.error is not None]:
-        return _with_status(
-            result, Status.ERROR, [fault_remark("error", case, errors, len(counted))]
-        )
+        remark = fault_remark("error", case, errors, len(counted))
+        return _with_status(result, Status.ERROR, [remark])
     if case.dataset:
         return _row_result(gate, case, counted, result)
     return _fixture_result(gate, case, counted, result, suspects)
+
+
+def _control_count(draws: Sequence[Draw] | None) -> Count | None:
+    """Returns None if no control draw brought an answer."""
+    if not draws:
+        return None
+    count = Count.of(draw.passed for draw in draws)
+    return count if count.draws else None
 
 
 def skipped_result(fixture: Fixture) -> FixtureResult:
@@ -340,6 +349,8 @@ def _row_result(
 ) -> FixtureResult:
     """Returns the result of a row that neither blocks nor has an error."""
     now = Count(result.passes, result.draws)
+    if now.passes == now.draws and (result.baseline is None or result.baseline.passing):
+        return result
     remarks = _remarks_on("missed", gate, row, draws, result, _missed_checks(row, result))
     if result.baseline:
         pair = Pair(result.baseline, now)
@@ -390,6 +401,9 @@ def _fixture_result(
 def _status_by_passes(
     gate: Gate, fixture: Fixture, draws: Sequence[Draw], result: FixtureResult
 ) -> tuple[Status, list[Remark]]:
+    entry = gate.recorded(fixture)
+    if result.passes == result.draws and (entry is None or entry.flawless):
+        return Status.PASS, []
     missed = _missed_checks(fixture, result)
     allowed = [name for name in missed if name in gate.judged_by_score]
     if fallen := [name for name in allowed if _is_lower(gate, result.checks[name])]:
@@ -398,7 +412,6 @@ def _status_by_passes(
     violations = [draw.violation for draw in draws if draw.violation]
     if violations and not remarks:
         remarks = [fault_remark("tolerated_violation", fixture, violations, len(draws))]
-    entry = gate.recorded(fixture)
     before = _worst_count(fixture, entry) if entry else None
     if before and not before.passing:
         if not Count(result.passes, result.draws).passing:
@@ -435,4 +448,4 @@ def _baseline_path(entry: BaselineEntry | None) -> str | None:
     """Returns the pinned path, or else the commonest."""
     if entry is None:
         return None
-    return entry.pin or min(entry.paths, key=lambda path: (-entry.paths[path], path), default=None)
+    return entry.pin or max(sorted(entry.paths), key=entry.paths.__getitem__, default=None)

@@ -22,6 +22,7 @@ CLOCK_SKEW = timedelta(hours=1)
 INDEXES = "indexes"
 _MOST_RECORDS = 16  # that are read singly before a new index is worth its writing
 _MOST_BYTES = MB
+_MOST_CALLS = 2000  # of a new run that the next command should not have to read whole
 
 R = TypeVar("R", bound=Record)
 
@@ -149,7 +150,9 @@ class Ledger:
     @cached_property
     def outlines(self) -> Mapping[str, RunOutline]:
         names = self._names(kinds.RUNS)
-        return _read_all(self.store, kinds.RUNS, RunOutline, names, self._known_runs)
+        known = self._known_runs
+        is_large = any(run.calls >= _MOST_CALLS for run in known.values())
+        return _read_all(self.store, kinds.RUNS, RunOutline, names, known, must_index=is_large)
 
     @cached_property
     def runs(self) -> list[RunOutline]:
@@ -262,7 +265,13 @@ class _Index(Record, Generic[R]):
 
 
 def _read_all(
-    store: Store, kind: str, model: type[R], names: Sequence[str], known: Mapping[str, R] = {}
+    store: Store,
+    kind: str,
+    model: type[R],
+    names: Sequence[str],
+    known: Mapping[str, R] = {},
+    *,
+    must_index: bool = False,
 ) -> dict[str, R]:
     """Returns the records of these names, in their order. `known` ones are not read.
 
@@ -279,7 +288,7 @@ def _read_all(
             records[name] = store.parsed(data, kind, name, model)
             size += len(data)
     records = {name: records[name] for name in names if name in records}
-    if len(unread) >= _MOST_RECORDS or size >= _MOST_BYTES:
+    if must_index or len(unread) >= _MOST_RECORDS or size >= _MOST_BYTES:
         with suppress(CleargateError):  # a store that may only be read is merely slower
             index = _index_of(model).model_construct(records=records)
             store.put(INDEXES, f"{kind}.{new_id()}", index)

@@ -17,6 +17,7 @@ from cleargate.model.value import slotted_value_class, value_class
 
 MOST_FOLLOWED = 30
 """How many earlier runs a baseline names."""
+_NO_TRIES = "a count has no tries"
 
 
 def exact(number: float) -> Fraction:
@@ -63,6 +64,12 @@ class Count:
         return f"{self.passes} of {self.draws}"
 
 
+def _require_tries(counts: Iterable[Count]) -> None:
+    for count in counts:
+        if not count.draws:
+            raise ValueError(_NO_TRIES)
+
+
 @slotted_value_class
 class Level:
     """How one case did, by check."""
@@ -71,8 +78,9 @@ class Level:
     marks: Annotated[dict[str, tuple[FiniteFloat, ...]], IF_SET] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not all(count.draws for count in self.checks.values()) or not all(self.marks.values()):
-            raise ValueError("a count has no tries")
+        _require_tries(self.checks.values())
+        if not all(self.marks.values()):
+            raise ValueError(_NO_TRIES)
 
     def __bool__(self) -> bool:
         return bool(self.checks or self.marks)
@@ -118,8 +126,7 @@ class BaselineEntry:
     """For a row or a graded fixture, the hash of its input."""
 
     def __post_init__(self) -> None:
-        if not self.count.draws or not all(count.draws for count in self.checks.values()):
-            raise ValueError("a count has no tries")
+        _require_tries([self.count, *self.checks.values()])
 
     @property
     def count(self) -> Count:

@@ -14,4 +14,14 @@ def sha256(text: str) -> str:
 
 def fingerprint(value: Any) -> str:
     """Returns a hash that is the same for equal JSON values, whatever the order of their keys."""
-    return sha256(_CANONICAL.encode(value))[:16]
+    return fingerprint_of_json(canonical_json(value))
+
+
+def canonical_json(value: Any) -> str:
+    """Returns the value as JSON with sorted keys and no spaces."""
+    return _CANONICAL.encode(value)
+
+
+def fingerprint_of_json(canonical: str) -> str:
+    """Returns the `fingerprint` of the value of which this is the `canonical_json`."""
+    return sha256(canonical)[:16]

@@ -68,14 +68,9 @@ class Spending:
         return None
 
     def pay(self, answer: Answer) -> None:
-        calls = (*answer.trace, *answer.stray_calls)
-        self.cost += (answer.cost or 0) + sum(call.cost or 0 for call in answer.stray_calls)
-        if unpriced := next((call for call in calls if call.cost is None), None):
-            self._unpriced = f"a call of {unpriced.model} came without token counts"
-            self._unpriced += " (a stream needs include_usage)"
-            if unpriced.tokens.input is not None:
-                self._unpriced = f"the price of {unpriced.model} is unknown (see target.price)"
-        self._calls_seen += len(calls)
+        self.cost += answer.cost or 0
+        if answer.trace or answer.stray_calls:
+            self._pay_for_calls(answer)
         if answer.error is not None:
             return
         if answer.cost is None and answer.model_calls is None:
@@ -84,6 +79,17 @@ class Spending:
                 self._unpriced = f"no model call was seen in {self._tries_unseen} tries"
         elif answer.cost is None:
             self._unpriced = self._unpriced or "an answer came without token counts"
+
+    def _pay_for_calls(self, answer: Answer) -> None:
+        """An application's own calls are in its answer's cost already, and stray ones are not."""
+        calls = (*answer.trace, *answer.stray_calls)
+        self.cost += sum(call.cost or 0 for call in answer.stray_calls)
+        if unpriced := next((call for call in calls if call.cost is None), None):
+            self._unpriced = f"a call of {unpriced.model} came without token counts"
+            self._unpriced += " (a stream needs include_usage)"
+            if unpriced.tokens.input is not None:
+                self._unpriced = f"the price of {unpriced.model} is unknown (see target.price)"
+        self._calls_seen += len(calls)
 
     def record(self, answer: Answer) -> None:
         if answer.cached:

@@ -189,8 +189,10 @@ def lost_checks(baseline: Baseline | None, fixtures: Sequence[Fixture]) -> dict[
     lost: dict[str, list[str]] = {}
     entries = entries_by_content(baseline, fixtures)
     for fixture in fixtures:
-        if entry := entries.get(fixture.id):
-            for name in sorted(entry.checks.keys() - fixture.check_names):
+        if fixture.id not in entries:
+            continue
+        for name in sorted(entries[fixture.id].checks):
+            if name not in fixture.check_names:
                 lost.setdefault(name, []).append(fixture.id)
     return lost
 

@@ -6,6 +6,7 @@ Every kind of run goes through `drive`. A flow passes steps that are Prefect tas
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from operator import attrgetter
 from pathlib import Path
 
 from cleargate.errors import Outage
@@ -41,7 +42,7 @@ def validate_contract(plan: Plan, answers: Mapping[Key, Answer], draws: Draws) -
     """Returns the draws so far, with a round's answers graded and added."""
     graded = []
     with plan.current.project.running(checks=True):
-        for key in sorted(answers, key=lambda key: key.number):
+        for key in sorted(answers, key=attrgetter("number")):
             entry = plan.gate.entries.get(key.fixture)
             pin = entry.pin if entry else None
             fixture = plan.fixtures[key.fixture]
@@ -52,17 +53,21 @@ def validate_contract(plan: Plan, answers: Mapping[Key, Answer], draws: Draws) -
 def build_report(caller: Caller, draws: Draws, decision: Decision) -> Run:
     """Makes the run and stores it. A drill is stored only if it establishes a failure."""
     plan = caller.plan
-    run = summarise(caller, draws, decision)
+    run, as_json = summarise(caller, draws, decision)
     block = block_of(run, plan, draws.candidate)
     if block or run.kind != "drill":
-        _store(run, plan, draws, decision, block)
+        _store_evidence(run, plan, draws, decision, block)
+        # Last, so that a listed run has its draws and its block.
+        plan.suite.store.put_json(KIND, run.run_id, as_json)
     if not run.has_errors and (caller.answers.control_stop or not run.control_errors):
         caller.finish()
     return run
 
 
-def _store(run: Run, plan: Plan, draws: Draws, decision: Decision, block: Block | None) -> None:
-    """Stores the run last, so that a listed run has its draws and its block."""
+def _store_evidence(
+    run: Run, plan: Plan, draws: Draws, decision: Decision, block: Block | None
+) -> None:
+    """Stores all that belongs to a run, except its own record."""
     store = plan.suite.store
     for side in SIDES:
         if drawn := draws.of(side):
@@ -77,7 +82,6 @@ def _store(run: Run, plan: Plan, draws: Draws, decision: Decision, block: Block 
     may_be_kept = run.kind == "baseline" or (run.verdict is Verdict.CLEAR and not run.partial)
     if run.application and run.application.other_files and may_be_kept:
         keep_copies(plan.suite, run.application.other_files | run.fingerprints.files)
-    store.put(KIND, run.run_id, run)
 
 
 def _shows_the_baseline_again(run: Run, plan: Plan, decision: Decision) -> bool:

@@ -53,6 +53,10 @@ def paid_checks(fixtures: Iterable[Fixture]) -> Iterator[tuple[Check, PaidTest]]
                 yield check, check.test
 
 
+def has_judge(fixture: Fixture) -> bool:
+    return any(paid_checks([fixture]))
+
+
 def scripted_judges(suite: Suite, fixtures: Iterable[Fixture]) -> dict[str, bool]:
     """Returns, by the name of each check with a scripted judge, whether it can decide."""
     decides: dict[str, bool] = {}
@@ -64,10 +68,11 @@ def scripted_judges(suite: Suite, fixtures: Iterable[Fixture]) -> dict[str, bool
 
 def require_judges(suite: Suite, fixtures: Sequence[Fixture], *, priced: bool) -> None:
     """Refuses what cannot work, before any call."""
-    for fixture in fixtures:
+    judged = list(filter(has_judge, fixtures))
+    for fixture in judged:
         _require_references(fixture)
         _require_sight(suite, fixture)
-    for check, judge in _distinct(fixtures):
+    for check, judge in _distinct(judged):
         with located(lambda: suite.document.where(()), _role(check.name, judge)):
             if isinstance(judge, Similar):
                 from cleargate.targets.models.embeddings import check_embedder

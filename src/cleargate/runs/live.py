@@ -11,7 +11,7 @@ from cleargate.errors import CleargateError, Outage
 from cleargate.gate.draws import Key
 from cleargate.model.answer import Answer
 from cleargate.runs.answers import Answers
-from cleargate.runs.judges import JUDGE_TRIES, JudgeRequest, Judges, with_judge_reply
+from cleargate.runs.judges import JUDGE_TRIES, JudgeRequest, Judges, has_judge, with_judge_reply
 from cleargate.suite.fixture import Fixture
 from cleargate.suite.grading import Grader
 from cleargate.suite.load import Suite
@@ -69,12 +69,13 @@ class LiveSource:
         self._control = control
         self._needs_control = needs_control
         self.judges = Judges(suite, grader)
+        self._judged = {id for id, fixture in fixtures.items() if has_judge(fixture)}
         self._loop: Loop | None = None
         self._is_control_open = False
 
     def unjudged(self, key: Key, answers: Answers) -> list[JudgeRequest]:
         """Returns the judges that have no usable reply to this draw's answer."""
-        if not answers.has(key):
+        if key.fixture not in self._judged or not answers.has(key):
             return []
         return self.judges.wanted(self._fixtures[key.fixture], answers.by_key[key], key.number)
 
@@ -162,7 +163,8 @@ class LiveSource:
                 await self._ask_candidate(key, answers)
             elif needs_answer:
                 await self._ask_control(key, answers)
-            await self._ask_judges(key, answers)
+            if key.fixture in self._judged:
+                await self._ask_judges(key, answers)
             answers.settle([key])
 
     async def _ask_candidate(self, key: Key, answers: Answers) -> None:

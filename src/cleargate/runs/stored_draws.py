@@ -57,11 +57,14 @@ _OF_ANSWER = {
     "system_fingerprint": "string",
 }
 AS_JSON = ("input", "checks", "values", "details", "sealed")
+_COLUMNS = _OF_DRAW | _OF_ANSWER | dict.fromkeys(AS_JSON, "string")
 _cells_of_draw = attrgetter(*_OF_DRAW)
 _cells_of_answer = attrgetter(*_OF_ANSWER)
 _IN_COLUMNS = set(_OF_ANSWER)
-_MAY_BE_LONG = ("input", "text", "checks", "details")
 _BATCH_BYTES = 4 * limits.MB
+
+_Cells = tuple[Any, ...]
+"""One row, in the order of the columns."""
 
 
 @cache
@@ -86,8 +89,7 @@ def has_draws(store: Store, run_id: str) -> bool:
 def save_draws(
     store: Store, run_id: str, fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
 ) -> None:
-    columns = _OF_DRAW | _OF_ANSWER | dict.fromkeys(AS_JSON, "string")
-    fields = [Field(name, getattr(DataType, kind)()) for name, kind in columns.items()]
+    fields = [Field(name, getattr(DataType, kind)()) for name, kind in _COLUMNS.items()]
     metadata = {"format": str(FORMAT)}
     schema = Schema(fields, metadata=metadata)
     batches = [_record_batch(rows, schema) for rows in _batches(fixtures, drawn)]
@@ -108,28 +110,30 @@ def _save_attachments(store: Store, inputs: list[Any]) -> None:
             store.put_bytes(ATTACHMENTS, name, files[name].read())
 
 
-def _record_batch(rows: list[dict[str, Any]], schema: Schema) -> RecordBatch:
-    columns = []
-    for name, kind in zip(schema.names, schema.types, strict=True):
-        columns.append(Array([row.get(name) for row in rows], kind))
+def _record_batch(rows: list[_Cells], schema: Schema) -> RecordBatch:
+    columns = list(map(Array, zip(*rows, strict=True), schema.types))
     return RecordBatch.from_arrays(columns, schema=schema)
 
 
 def _batches(
     fixtures: Mapping[str, Fixture], drawn: Mapping[str, Sequence[Draw]]
-) -> Iterator[list[dict[str, Any]]]:
+) -> Iterator[list[_Cells]]:
     """Yields the redacted rows, a few MB at a time. Only a fixture's first row has its input."""
-    rows: list[dict[str, Any]] = []
+    rows: list[_Cells] = []
     answers: list[Answer] = []
     size = 0
     for id, draws in drawn.items():
         input: str | None = redact_json(to_json(inputs_of(fixtures[id])).decode())
         for draw in draws:
-            row = _row(draw, input)
+            answer = draw.answer
+            checks = _outcomes().dump_json(draw.outcomes, exclude_defaults=True).decode()
+            values = to_json(draw.values).decode()
+            details = _details(answer)
+            as_json = (input, checks, values, details, None)
+            rows.append(_cells_of_draw(draw) + _cells_of_answer(answer) + as_json)
+            answers.append(answer)
+            size += len(input or "") + len(answer.text or "") + len(checks) + len(details)
             input = None
-            rows.append(row)
-            answers.append(draw.answer)
-            size += sum(len(row[name] or "") for name in _MAY_BE_LONG)
             if size > _BATCH_BYTES:
                 yield _redacted(rows, answers)
                 rows, answers, size = [], [], 0
@@ -137,19 +141,12 @@ def _batches(
         yield _redacted(rows, answers)
 
 
-def _row(draw: Draw, input: str | None) -> dict[str, Any]:
-    answer = draw.answer
-    row = dict(zip(_OF_DRAW, _cells_of_draw(draw), strict=True))
-    row.update(zip(_OF_ANSWER, _cells_of_answer(answer), strict=True))
-    details = _answer().dump_json(answer, exclude=_IN_COLUMNS, exclude_defaults=True)
-    row["details"] = details.decode()
-    row["checks"] = _outcomes().dump_json(draw.outcomes, exclude_defaults=True).decode()
-    row["values"] = to_json(draw.values).decode()
-    row["input"] = input
-    return row
+def _details(answer: Answer) -> str:
+    """Returns the JSON of what has no column of its own."""
+    return _answer().dump_json(answer, exclude=_IN_COLUMNS, exclude_defaults=True).decode()
 
 
-def _redacted(rows: list[dict[str, Any]], answers: list[Answer]) -> list[dict[str, Any]]:
+def _redacted(rows: list[_Cells], answers: list[Answer]) -> list[_Cells]:
     if not _hides_anything(rows):
         return rows
     return list(map(_redacted_row, rows, answers))
@@ -160,16 +157,18 @@ def _hides_anything(value: Any) -> bool:
     return MARK in text or redact_json(text) != text
 
 
-def _redacted_row(row: dict[str, Any], answer: Answer) -> dict[str, Any]:
+def _redacted_row(row: _Cells, answer: Answer) -> _Cells:
     """If a part of the draw is hidden, `sealed` gets the answer to judge again. The input
     is redacted already."""
-    cells = {name: cell for name, cell in row.items() if name != "input"}
-    if not _hides_anything(cells):
+    cells = dict(zip(_COLUMNS, row, strict=True))
+    input = cells.pop("input")
+    if not _hides_anything(list(cells.values())):
         return row
     cells |= {name: redact_json(cells[name]) for name in ("checks", "details")}
     cells["sealed"] = seal_json(_answer().dump_json(answer).decode())
     redacted = from_json(redact_json(to_json(cells).decode(), keep=("fixture", *AS_JSON)))
-    return {**redacted, "input": row["input"]}
+    redacted["input"] = input
+    return tuple(redacted[name] for name in _COLUMNS)
 
 
 def inputs_of(fixture: Fixture) -> Any:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from cleargate.errors import InputError, short_list
 from cleargate.files.git import git
@@ -90,8 +91,14 @@ _NEVER_SECRET = frozenset(
 _LISTED = 3  # falls in the sentence of an acceptance
 
 
-def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
-    """Returns the run. It holds no secret, so it may go anywhere."""
+class Summary(NamedTuple):
+    """It holds no secret, so it may go anywhere."""
+
+    run: Run
+    as_json: str
+
+
+def summarise(caller: Caller, draws: Draws, decision: Decision) -> Summary:
     plan = caller.plan
     suite, gate, selection = plan.suite, plan.gate, plan.selection
     tries = _all_draws(draws.candidate)
@@ -173,10 +180,13 @@ def summarise(caller: Caller, draws: Draws, decision: Decision) -> Run:
     return _redacted(run)
 
 
-def _redacted(run: Run) -> Run:
+def _redacted(run: Run) -> Summary:
     raw = run.model_dump_json()
     redacted = redact_json(raw, keep=_NEVER_SECRET)
-    return run if redacted == raw else Run.model_validate_json(redacted)
+    if redacted == raw:
+        return Summary(run, raw)
+    run = Run.model_validate_json(redacted)
+    return Summary(run, run.model_dump_json())
 
 
 def _all_draws(drawn: Drawn) -> list[Draw]:

@@ -31,7 +31,11 @@ class Store:
 
     def put(self, kind: str, name: str, record: Record) -> bool:
         """Returns False, and writes nothing, if the name is taken."""
-        return self.put_bytes(kind, f"{name}.json", seal_json(record.model_dump_json()).encode())
+        return self.put_json(kind, name, record.model_dump_json())
+
+    def put_json(self, kind: str, name: str, text: str) -> bool:
+        """As `put`, for a record whose JSON is at hand."""
+        return self.put_bytes(kind, f"{name}.json", seal_json(text).encode())
 
     def get(self, kind: str, name: str, model: type[R]) -> R | None:
         data = self.get_bytes(kind, f"{name}.json")

@@ -386,9 +386,10 @@ def _reference_in(cell: Any) -> Any:
 def _require_json(value: Any) -> None:
     if isinstance(value, bytes):
         raise InputError("a cell holds raw bytes.", "Name only images, and only as inputs.")
-    if isinstance(value, dict | list):
+    if isinstance(value, (dict, list)):
         for member in _members(value):
-            _require_json(member)
+            if not isinstance(member, str):
+                _require_json(member)
 
 
 def _is_blank(value: Any) -> bool:

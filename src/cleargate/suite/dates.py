@@ -46,10 +46,11 @@ def dated(value: Any, today: date) -> Any:
 
 def _has_date(value: Any) -> bool:
     if isinstance(value, str):
-        return bool(_WHOLE.fullmatch(value) or _INSIDE.search(value))
+        may_have_one = value.startswith(("+", "-")) or "<today" in value
+        return may_have_one and bool(_WHOLE.fullmatch(value) or _INSIDE.search(value))
     if isinstance(value, dict):
         return any(map(_has_date, value.values()))
-    return isinstance(value, list | tuple) and any(map(_has_date, value))
+    return isinstance(value, (list, tuple)) and any(map(_has_date, value))
 
 
 def _spelled(match: re.Match[str], today: date) -> str:

@@ -117,21 +117,28 @@ class Fixture:
     """The names of all its checks, gating or not."""
 
     def __post_init__(self) -> None:
-        pin = [PIN] if self.pin else []
-        gating = [check.name for check in self.checks if check.gating]
-        names = [check.name for check in self.checks]
-        object.__setattr__(self, "gating", tuple(dict.fromkeys(gating + pin)))
-        object.__setattr__(self, "check_names", tuple(dict.fromkeys(names + pin)))
+        gating, names = {}, {}
+        for check in self.checks:
+            names[check.name] = True
+            if check.gating:
+                gating[check.name] = True
+        if self.pin:
+            gating[PIN] = names[PIN] = True
+        object.__setattr__(self, "gating", tuple(gating))
+        object.__setattr__(self, "check_names", tuple(names))
 
     @property
     def dataset_name(self) -> str | None:
         return self.dataset.name if self.dataset else None
 
     @property
-    def scored(self) -> list[str]:
+    def scored(self) -> Sequence[str]:
         """The checks that can fail. A judge of old against new only gives wins and losses."""
-        comparing = {check.name for check in self.checks if check.compares}
-        return [name for name in self.check_names if name not in comparing]
+        names = self.check_names
+        for check in self.checks:
+            if check.compares:
+                names = tuple(name for name in names if name != check.name)
+        return names
 
     @property
     def labels(self) -> list[str]:
@@ -154,6 +161,8 @@ def select(
 
     A row's label selects it as a tag does.
     """
+    if not tags and not ids:
+        return list(fixtures)
     for kind, names, known in (
         ("tag", tags, {tag for fixture in fixtures for tag in _selectors(fixture)}),
         ("id", ids, {fixture.id for fixture in fixtures}),
@@ -161,8 +170,6 @@ def select(
         for name in names:
             if name not in known:
                 raise InputError(f"no fixture has the {kind} {name!r}.", suggest(name, known))
-    if not tags and not ids:
-        return list(fixtures)
     wanted_ids, wanted_tags = set(ids), set(tags)
     return [
         fixture

@@ -13,7 +13,7 @@ from cleargate.application.code import describe
 from cleargate.errors import InputError, located
 from cleargate.files.document import as_written, plain
 from cleargate.files.dotted import WHOLE
-from cleargate.model.fingerprint import fingerprint
+from cleargate.model.fingerprint import canonical_json, fingerprint, fingerprint_of_json
 from cleargate.model.value import value_class
 from cleargate.suite.attachments import KEY, attach, attachments_in, with_attachments_as
 from cleargate.suite.check_spec import CheckSpec
@@ -72,8 +72,9 @@ class FixtureSpec(TurnSpec):
     def _has_input(self) -> Self:
         if self.turns and self.input is not None:
             raise ValueError("has both input and turns\nMake the input the first turn.")
-        if any(turn.input is None for turn in self.turns or [self]):
-            raise ValueError("has no input\nAdd input, or `input: {}` for an empty one.")
+        for turn in self.turns or [self]:
+            if turn.input is None:
+                raise ValueError("has no input\nAdd input, or `input: {}` for an empty one.")
         return self
 
 
@@ -99,6 +100,16 @@ class _Judging:
     questions: list[dict[str, Any]]
     """By turn, its own checks, for the fingerprint."""
 
+    def as_json(self, values: Mapping[str, Any]) -> str:
+        """Returns its part of the fingerprint of a fixture that holds these values."""
+        if values:
+            return canonical_json([[*self.rules, dict(values)], self.questions])
+        return self._without_values
+
+    @cached_property
+    def _without_values(self) -> str:
+        return canonical_json([self.rules, self.questions])
+
 
 _MAY_HOLD_DATES = ("input", "turns", "expect", "checks", REFERENCE)
 
@@ -114,6 +125,8 @@ class FixtureBuilder:
     """By the text of `expect`. A large suite repeats a few, and each is worked out once."""
     _judgings: dict[tuple[object, ...], _Judging] = field(default_factory=dict)
     """Those of fixtures with no turns or checks of their own, which a large suite repeats too."""
+    _row_specs: dict[tuple[str, ...], FixtureSpec] = field(default_factory=dict)
+    """By the text of `expect` and the tags. Rows that share those differ only in their input."""
 
     def build(self, written: Iterable[RawFixture]) -> list[Fixture]:
         fixtures: dict[str, Fixture] = {}
@@ -130,25 +143,37 @@ class FixtureBuilder:
 
     def row(self, raw: RawFixture, facts: RowFacts) -> Fixture:
         """Returns a dataset's row, in which a text such as `+6 weeks` is no relative date."""
-        return self._read(raw, "this row", facts)
+        expect_text = repr(raw.value["expect"])
+        shape = (expect_text, *raw.value["tags"])
+        if shape not in self._row_specs:
+            self._row_specs[shape] = self._spec(raw.value, expect_text, raw, "this row")
+        return self._fixture(self._row_specs[shape], [raw.value["input"]], expect_text, raw, facts)
 
-    def _read(self, raw: RawFixture, subject: str, row: RowFacts | None = None) -> Fixture:
+    def _read(self, raw: RawFixture, subject: str) -> Fixture:
         asked = {name: raw.value[name] for name in _MAY_HOLD_DATES if name in raw.value}
-        now = self._dated(asked) if row is None else asked
+        now = self._dated(asked)
         value = raw.value | now
-        text = repr(value["expect"]) if "expect" in value else ""
-        if text and text in self._expected:
-            value["expect"] = {}  # it was validated before
-        spec = FixtureSpec.read(value, raw.document, raw.at, subject)
-        if text not in self._expected:
-            self._expected[text] = expected(spec.expect, self.output, self.suite.routing)
-        fixture = self._fixture(spec, text, raw, row)
+        expect_text = repr(value["expect"]) if "expect" in value else ""
+        spec = self._spec(value, expect_text, raw, subject)
+        inputs = [turn.input for turn in spec.turns] if spec.turns else [spec.input]
+        fixture = self._fixture(spec, inputs, expect_text, raw)
         if now is asked:
             return fixture
         # By the dates as written, so that tomorrow it is the same fixture.
         files = [file.sha256 for file in attachments_in(fixture.inputs)]
         content = fingerprint([plain(asked), spec.pin, *files])
         return replace(fixture, dated=True, fingerprint=content, input_hash="")
+
+    def _spec(
+        self, value: dict[str, Any], expect_text: str, raw: RawFixture, subject: str
+    ) -> FixtureSpec:
+        """Returns the validated fixture. What it expects is then in `_expected`."""
+        if expect_text and expect_text in self._expected:
+            value = value | {"expect": {}}  # it was validated before
+        spec = FixtureSpec.read(value, raw.document, raw.at, subject)
+        if expect_text not in self._expected:
+            self._expected[expect_text] = expected(spec.expect, self.output, self.suite.routing)
+        return spec
 
     def _dated(self, value: Any) -> Any:
         return dated(value, self.today) if self.suite.relative_dates else value
@@ -179,25 +204,28 @@ class FixtureBuilder:
         return {name for check in checks for name in check.needs}
 
     def _fixture(
-        self, spec: FixtureSpec, expect_text: str, raw: RawFixture, row: RowFacts | None
+        self,
+        spec: FixtureSpec,
+        written_inputs: list[Any],
+        expect_text: str,
+        raw: RawFixture,
+        row: RowFacts | None = None,
     ) -> Fixture:
         values = row.values if row else {}
         if spec.reference is not None:
             values = {REFERENCE: plain(as_written(spec.reference))}
-        inputs = [self._typed(turn.input) for turn in spec.turns or [spec]]
+        inputs = list(map(self._typed, written_inputs))
         rejected = self._rejection(inputs)
         judging = self._judging(spec, expect_text, is_answered=not rejected)
-        home = raw.home or raw.document.folder
-        inputs = [attach(input, home, self.suite.attachments) for input in inputs]
-        contents = with_attachments_as(inputs, lambda file: {KEY: file.sha256})
+        inputs, inputs_json = self._with_files(inputs, raw)
         _require_values(judging.checks, inputs, values)
-        rules = [*judging.rules, dict(values)] if values else judging.rules
         bounds = judging.expect.confidence
         id = spec.id
-        content = fingerprint([contents, [rules, judging.questions], spec.pin])
+        pin_json = "true" if spec.pin else "false"
+        content = fingerprint_of_json(f"[{inputs_json},{judging.as_json(values)},{pin_json}]")
         if row:
             # Apart from any fixture's, since a row's entry in the baseline has few draws.
-            content = fingerprint(["row", content])
+            content = fingerprint_of_json(f'["row","{content}"]')
             id = row.id or f"{row.dataset.name}-{content[:10]}"
         return Fixture(
             id=id,
@@ -217,13 +245,23 @@ class FixtureBuilder:
             rejected=rejected,
             dated=bool(self._dated_checks),
             fingerprint=content,
-            input_hash=fingerprint(contents)[:10],
+            input_hash=fingerprint_of_json(inputs_json)[:10],
             dataset=row.dataset if row else None,
             label=row.label if row else None,
             values=values,
             choices=judging.expect.choices,
             where=partial(raw.document.where, raw.at),
         )
+
+    def _with_files(self, inputs: list[Any], raw: RawFixture) -> tuple[list[Any], str]:
+        """Returns the inputs with their files attached, and as JSON with each file as its hash."""
+        as_json = canonical_json(inputs)
+        if KEY not in as_json and not self.suite.attachments:
+            return inputs, as_json
+        home = raw.home or raw.document.folder
+        inputs = [attach(input, home, self.suite.attachments) for input in inputs]
+        contents = with_attachments_as(inputs, lambda file: {KEY: file.sha256})
+        return inputs, canonical_json(contents)
 
     def _judging(self, spec: FixtureSpec, expect_text: str, *, is_answered: bool) -> _Judging:
         expect = self._expected[expect_text]
@@ -320,6 +358,8 @@ class FixtureBuilder:
 
 def _require_values(checks: Iterable[Check], inputs: list[Any], values: Mapping[str, Any]) -> None:
     for check in checks:
+        if not check.needs:
+            continue
         is_last = check.turn in (-1, len(inputs) - 1)
         given = values if is_last else {}
         lacking = check.lacks(inputs[check.turn], given)

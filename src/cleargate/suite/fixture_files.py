@@ -65,12 +65,14 @@ class Spelling:
         nested: dict[str, Any] = {}
         flat: dict[str, str] = {}  # by key, the field that it names, with any suffix
         for name, value in item.items():
-            if name.startswith("expect") and (match := _EXPECTED.fullmatch(name)):
+            if name.startswith(("expected", "expect.")) and (match := _EXPECTED.fullmatch(name)):
                 flat[name] = match[1] or match[2] or WHOLE
             elif name == "fixture_id" and "id" not in item:
                 nested["id"] = value
             elif value is not None or name not in ("rationale", "tags", "expect", "checks"):
                 nested[name] = value
+        if not flat:
+            return nested
         for name in flat:
             if item[name] is None and not number:
                 fix = "To expect a null, write it under expect."
@@ -398,7 +400,7 @@ def _in_document(document: Document, spelling: Spelling) -> list[RawFixture]:
 
 
 def _raw_fixture(item: Any, document: Document, at: Location, spelling: Spelling) -> RawFixture:
-    with located(lambda: document.where(at)):
+    with located(partial(document.where, at)):
         if not isinstance(item, dict):
             raise InputError("this is not a fixture.", "Write a mapping with id, input and expect.")
         return RawFixture(spelling.nested(item), document, at)

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import field, replace
+from itertools import starmap
 from statistics import fmean
 from typing import Any, NamedTuple
 
@@ -68,33 +69,43 @@ class Grader:
                 fixture.id, number, answer, False, outcomes, violation=str(violation), label=label
             )
         except Exception as raised:  # a user's pydantic validator
-            error = f"output_contract raised {describe(raised)}"
-            return Draw(fixture.id, number, answer, None, error=error)
+            fault = f"output_contract raised {describe(raised)}"
+            return Draw(fixture.id, number, answer, None, error=fault)
         last = turns[-1]
         outcomes = self._outcomes(fixture, turns, pin)
-        gating = fixture.gating
-        comparing = [check.name for check in fixture.checks if check.compares == "gates"]
-        errors = [
-            f"the check {name} broke: {outcome.reason}"
-            for name, outcome in outcomes.items()
-            if outcome.passed is None
-            and (name in gating or name in self.scored or name in comparing)
-        ]
-        values = {name: field_of(last.context.output, name) for name in self.fields}
-        passed = None if errors else all(outcomes[name].passed for name in gating)
+        error = self._first_error(fixture, outcomes)
+        passed = None if error else all(outcomes[name].passed for name in fixture.gating)
         return Draw(
             fixture.id,
             number,
             answer,
             passed,
             outcomes,
-            error=errors[0] if errors else None,
+            error=error,
             path=last.path,
             stated_path=last.stated_path,
             confidence=last.confidence,
-            values={name: float(value) for name, value in values.items() if is_number(value)},
+            values=self._numbers_in(last.context.output),
             label=_answered_label(fixture, last.context.output, outcomes),
         )
+
+    def _first_error(self, fixture: Fixture, outcomes: Mapping[str, Outcome]) -> str | None:
+        """Returns the error of the first check that broke, of those that can decide."""
+        for name, outcome in outcomes.items():
+            if outcome.passed is not None:
+                continue
+            comparing = [check.name for check in fixture.checks if check.compares == "gates"]
+            if name in fixture.gating or name in self.scored or name in comparing:
+                return f"the check {name} broke: {outcome.reason}"
+        return None
+
+    def _numbers_in(self, output: Any) -> dict[str, float]:
+        numbers = {}
+        for name in self.fields:
+            value = field_of(output, name)
+            if is_number(value):
+                numbers[name] = float(value)
+        return numbers
 
     def seen(self, fixture: Fixture, answer: Answer, number: int = 0) -> list[CheckContext]:
         """Returns what the checks look at, turn by turn. Raises Violation."""
@@ -124,7 +135,7 @@ class Grader:
         if answer.flaw:
             raise Violation(answer.flaw)
         pairs = zip(inputs, answer.turns or [answer], strict=True)
-        turns = [self._read_turn(input, reply) for input, reply in pairs]
+        turns = list(starmap(self._read_turn, pairs))
         if len(turns) > 1 or answer.judge_replies or fixture.values:
             for number, turn in enumerate(turns):
                 is_last = number == len(turns) - 1
@@ -153,14 +164,10 @@ class Grader:
         if not routing:
             return _Turn(CheckContext(input, output, answer))
         stated, confidence = field_of(output, routing.path), field_of(output, routing.confidence)
-        for name, value, usable, kind in (
-            (routing.path, stated, isinstance(stated, str), "text"),
-            (routing.confidence, confidence, is_number(confidence), "a number"),
-        ):
-            if value is MISSING:
-                raise Violation(f"the field {name} is missing")
-            if not usable:
-                raise Violation(f"{name} is {show(value)}, not {kind}")
+        if not isinstance(stated, str):
+            raise _unusable(routing.path, stated, "text")
+        if not is_number(confidence):
+            raise _unusable(routing.confidence, confidence, "a number")
         path = routing.fallback if confidence < routing.threshold else stated
         routed = output if path == stated else _with_field(output, routing.path, path)
         return _Turn(CheckContext(input, routed, answer), path, stated, float(confidence))
@@ -233,6 +240,13 @@ class Grader:
         if turn.confidence is None:
             return " (the input was rejected)"
         return f" (confidence {turn.confidence} is under {self.routing.threshold})"
+
+
+def _unusable(field: str, value: Any, kind: str) -> Violation:
+    """Returns the violation of an answer that routing cannot read."""
+    if value is MISSING:
+        return Violation(f"the field {field} is missing")
+    return Violation(f"{field} is {show(value)}, not {kind}")
 
 
 def held_to(pass_mark: float | None, outcome: Outcome) -> Outcome:

@@ -31,6 +31,7 @@ class Rendered:
     timeout: float | None
     follow_ups: tuple[list[Message], ...] = ()
     """The messages that open each later turn."""
+    has_files: bool = False
 
     def __str__(self) -> str:
         return transcript([*self.messages, *chain.from_iterable(self.follow_ups)])
@@ -59,9 +60,11 @@ class PromptedModel:
         self.setup = setup_of(suite, text, (prompt,), self._schema)
 
     def prepare(self, fixture: Fixture) -> Rendered:
-        require_model_sees_files(self._suite, fixture)
-        later = tuple(self._follow_up(fixture.input, input) for input in fixture.follow_ups)
-        return Rendered(self._prompt.to_send(fixture.input), fixture.timeout, later)
+        has_files = bool(attachments_in(fixture.inputs))
+        if has_files:
+            require_model_sees_files(self._suite, fixture)
+        later = tuple([self._follow_up(fixture.input, input) for input in fixture.follow_ups])
+        return Rendered(self._prompt.to_send(fixture.input), fixture.timeout, later, has_files)
 
     async def open(self, cache: Path | None) -> None:
         with self._suite.at("target", "model"):
@@ -71,6 +74,8 @@ class PromptedModel:
     async def answer(self, request: Rendered, number: int) -> Answer:
         messages: list[Message] = list(request.messages)
         draw = DrawContext(number, request.timeout)
+        if not (request.follow_ups or request.has_files):
+            return await self._turn(messages, draw)
 
         async def ask(earlier: Sequence[Answer]) -> Answer:
             if earlier and earlier[-1].ends_in_call:

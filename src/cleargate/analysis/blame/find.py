@@ -116,7 +116,8 @@ def blame(plan: Plan) -> Blamed:
     calling = plan.selection.calling
     spending = Spending(calling.max_calls, calling.max_cost)
     caller = Caller(plan, spending, journal_of=None)
-    blamed = blame_falls(drive(caller, Steps(build_report=summarise)), spending)
+    without_storing = Steps(build_report=lambda *drawn: summarise(*drawn).run)
+    blamed = blame_falls(drive(caller, without_storing), spending)
     return replace(blamed, result=blamed.result.model_copy(update={"run_id": calling.reuse}))
 
 

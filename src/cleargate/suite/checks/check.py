@@ -97,8 +97,6 @@ class Check:
 
     def lacks(self, input: Any, values: Mapping[str, Any]) -> set[str]:
         """Returns what it needs and a case does not have."""
-        if not self.needs:
-            return set()
         return set(self.needs - named_values(input, values).keys())
 
     def label(self, rule: str = "") -> str:

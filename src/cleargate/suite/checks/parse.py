@@ -85,16 +85,19 @@ def as_value(text: Any) -> Any:
 
 
 def _decode(text: str) -> Any:
-    too_nested = f"the answer is nested more than {limits.NESTING} deep"
     try:
         value = _DECODER.decode(text)
     except RecursionError:
-        raise Violation(too_nested) from None
+        raise _too_nested() from None
     if text.count("[") + text.count("{") > limits.NESTING and is_too_deep(value):
-        raise Violation(too_nested)
+        raise _too_nested()
     if has_lone_surrogate(text, value):
         raise Violation("the answer holds half of a Unicode character")
     return value
+
+
+def _too_nested() -> Violation:
+    return Violation(f"the answer is nested more than {limits.NESTING} deep")
 
 
 def _is_fenced(text: str) -> bool:

@@ -49,7 +49,7 @@ class OpenAI(Dialect):
         return super().headers(key, url)
 
     def body(self, chat: Chat) -> dict[str, Any]:
-        messages = [self.message(message) for message in chat.messages]
+        messages = list(map(self.message, chat.messages))
         body = {"model": self.name, "messages": messages, **self.params}
         if chat.schema is not None:
             body.setdefault("response_format", self.output_format(chat.schema))
@@ -99,7 +99,7 @@ class OpenAI(Dialect):
         if isinstance(text, list):
             text = joined_text(text)
         calls = message.get("tool_calls") or []
-        if not isinstance(text, str | None) or not isinstance(calls, list):
+        if not (text is None or isinstance(text, str)) or not isinstance(calls, list):
             raise ValueError("its message is malformed")
         refusal = _refusal(message)
         flaw = f"{REFUSED}: {excerpt(refusal)}" if refusal else _FLAWS.get(finish)
@@ -107,7 +107,7 @@ class OpenAI(Dialect):
             text,
             flaw,
             message,
-            tuple(_request(mapping(call)) for call in calls),
+            tuple(map(_request, map(mapping, calls))),
             _tokens(mapping(data.get("usage"))),
             text_or_none(data.get("model")),
             text_or_none(data.get("system_fingerprint")),
