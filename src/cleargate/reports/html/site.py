@@ -12,7 +12,7 @@ from itertools import groupby
 from typing import Any
 
 from jinja2 import ChoiceLoader, Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
 from cleargate.model.text import UNKNOWN, decimal, interval, plural, visible
 from cleargate.redaction import redact
@@ -70,10 +70,12 @@ class Site:
             "anchor": _anchor,
             "facing": _facing,
             "changes_from": _changes_from,
+            "definitions": _definitions,
         }
 
     def render(self, template: str, **values: Any) -> str:
-        _as_shown_again.cache_clear()  # more secrets may be known by now
+        for texts in (_as_shown_again, _definition):
+            texts.cache_clear()  # more secrets may be known by now
         page = self._templates.get_template(template).render(values)
         return page.encode(errors="replace").decode()  # half a surrogate pair has no UTF-8
 
@@ -96,11 +98,24 @@ def _by_kind(parts: Sequence[Part]) -> Iterator[tuple[str, list[Part]]]:
 
 
 def _facing(sides: Sequence[Side]) -> list[tuple[Side, Attempt | None, bool]]:
-    """Returns each side with the answer that it is compared to, and whether it is the old side."""
+    """Returns each side with the answer that it is compared to, and whether it is the old side.
+    An answer that has not changed is shown once."""
     if len(sides) < 2:
         return [(side, None, False) for side in sides]
     old, new = sides
+    if _are_alike(old.attempts, new.attempts):
+        both = Side(f"{new.title} · the same answer as {old.title}", new.attempts)
+        return [(both, None, False)]
     return [(old, new.attempts[0], True), (new, old.attempts[0], False)]
+
+
+def _are_alike(old: Sequence[Attempt], new: Sequence[Attempt]) -> bool:
+    """Whether both sides show one answer, with the same text and outcome."""
+    if len(old) > 1 or len(new) > 1:
+        return False
+    before, now = old[0], new[0]
+    is_judged_alike = before.outcome == now.outcome and before.faults == now.faults
+    return is_judged_alike and before.passages == now.passages
 
 
 def _changes_from(passage: Passage, other: Attempt | None, is_old: bool, finely: bool) -> Pieces:
@@ -141,6 +156,16 @@ def as_shown(text: str) -> str:
 
 _as_shown_again = lru_cache(1024)(as_shown)
 """The cases of a page repeat most of their texts."""
+
+
+def _definitions(passages: Sequence[Passage]) -> Markup:
+    """Returns the items of a <dl>. A template takes several times as long over them."""
+    return Markup("".join([_definition(part.heading, part.text) for part in passages]))
+
+
+@lru_cache(1024)
+def _definition(heading: str, text: str) -> str:
+    return f"<dt>{escape(_as_shown_again(heading))}</dt><dd>{escape(as_shown(text))}</dd>"
 
 
 def _as_text(value: object) -> object:

@@ -234,10 +234,7 @@ class _DrawContent(NamedTuple):
 def attempts(draws: Sequence[Draw], grades: Mapping[str, Grade], *, is_old: bool) -> list[Attempt]:
     """Returns each different answer once, the worst first. Of an old version it returns only the
     commonest."""
-    groups: dict[_DrawContent, list[Draw]] = {}
-    for draw in draws:
-        groups.setdefault(_content(draw), []).append(draw)
-    ordered = sorted(groups.items(), key=lambda group: len(group[1]), reverse=True)
+    ordered = _grouped(draws)
     if is_old:
         content, alike = ordered[0]
         label = f"{len(alike)} of {plural(len(draws), 'answer')}"
@@ -246,6 +243,16 @@ def attempts(draws: Sequence[Draw], grades: Mapping[str, Grade], *, is_old: bool
     return [
         _attempt(content, alike, _try_numbers(alike), grades, is_old) for content, alike in ordered
     ]
+
+
+def _grouped(draws: Sequence[Draw]) -> list[tuple[_DrawContent, Sequence[Draw]]]:
+    """Returns each content with the draws that have it, the commonest first."""
+    if len(draws) == 1:
+        return [(_content(draws[0]), draws)]
+    groups: dict[_DrawContent, list[Draw]] = {}
+    for draw in draws:
+        groups.setdefault(_content(draw), []).append(draw)
+    return sorted(groups.items(), key=lambda group: len(group[1]), reverse=True)
 
 
 def _content(draw: Draw) -> _DrawContent:
@@ -283,6 +290,8 @@ def _latency_range(draws: Sequence[Draw]) -> str:
     times = [draw.answer.latency for draw in draws if draw.answer.latency is not None]
     if not times:
         return ""
+    if len(times) == 1:
+        return seconds(times[0])
     fastest, slowest = seconds(min(times)), seconds(max(times))
     return fastest if fastest == slowest else f"{fastest} to {slowest}"
 

@@ -82,10 +82,14 @@ class PyqwestTransport:
 
 
 async def _read(response: pyqwest.Response) -> Response:
+    headers = dict(response.headers.items())
+    length = None if "transfer-encoding" in headers else headers.get("content-length")
     content = bytearray()
     async for chunk in response.content:
         content += chunk
         if len(content) > limits.ANSWER_BYTES:
             await response.aclose()
             break
-    return decompressed(response.status, dict(response.headers.items()), bytes(content))
+        if str(len(content)) == length:
+            break  # to wait for the end of the stream would cost another turn of the loop
+    return decompressed(response.status, headers, bytes(content))
