@@ -110,7 +110,7 @@ def main() -> None:
         run, suite = cleargate.evaluate(folder), load_suite(folder)
         file = folder / "report.html"
         size = file.write_bytes(
-            timed("write it", lambda: report_html(run_report(run, suite.store))).encode()
+            timed("write it", lambda: report_html(run_report(run, suite.store)))
         )
         print(f"{run.summary}: {size / 1e6:.1f} MB")
         in_browser(file)

@@ -42,7 +42,7 @@ def in_every_format(report):
     return {
         "terminal": " ".join(printed.getvalue().split()),
         "markdown": text_of_markdown(report_markdown(report)),
-        "html": text_of(report_html(report)),
+        "html": text_of(report_html(report).decode()),
         "slack": text_of_post({"text": "", "blocks": Message.of(report).blocks()}),
     }
 

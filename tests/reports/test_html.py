@@ -58,6 +58,17 @@ def test_the_baselines_answer_is_shown_only_for_the_same_input_and_if_stored(sho
     assert "Old answer The store does not have it." in report(cli, suite)
 
 
+def test_an_unchanged_answer_is_shown_once_and_a_changed_one_beside_the_old(shop, model, cli):
+    suite = shop([fixture("A"), fixture("B")])
+    model.reply = answering({"A": say(note="kept"), "v1 B": say(note="before")})
+    cli("baseline", suite)
+    page = report(cli, suite, "--prompt", "v2")
+    unchanged, changed = page.split("Input text A")[1].split("Input text B")
+    assert "Now v2 · the same answer as Baseline v1 pass" in unchanged
+    assert unchanged.count("kept") == 1
+    assert re.search("Baseline v1 pass .*before.* Now v2 pass", changed)
+
+
 def test_in_a_new_clone_the_old_answer_comes_from_a_run_of_the_baselines_version(shop, model, cli):
     suite = shop([fixture("A"), fixture("B")], gate={"draws": 1})
     model.reply = answering({"v2 A": say("no"), "B": say("no")})
@@ -81,13 +92,13 @@ def test_tool_calls_turns_and_long_answers_are_shown_and_secrets_are_not(shop, m
     suite = load_suite(shop([fixture("A")]))
     run = run_suite(suite, Options()).model_copy(update={"run_id": "other"})
     assert "Not in the store: they were pruned, or are missing" in text(
-        report_html(run_report(run, suite.store))
+        report_html(run_report(run, suite.store)).decode()
     )
     call = ToolCall("refund", {"key": "pat-not-for-reports"}, "no such order", failed=True)
     turns = (Answer("Which\x1b order?", tool_calls=(call,)), Answer("x" * 20_005, sources=("FAQ",)))
     draw = Draw("A", 0, Answer(turns=turns), True)
     save_draws(suite.store, "other", {"A": suite.fixtures[0]}, {"A": [draw]})
-    page = text(report_html(run_report(run, suite.store)))
+    page = text(report_html(run_report(run, suite.store)).decode())
     assert 'Turn 1, tool call 1, which failed refund({"key": "[secret]"}) → no such order' in page
     assert r"Which\x1b order? Turn 2, 1 source FAQ" in page
     assert "x … and 5 more characters" in page

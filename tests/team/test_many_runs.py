@@ -5,6 +5,7 @@ import shutil
 import pytest
 
 from cleargate import evaluate
+from cleargate.ledger import snapshot
 from cleargate.store.blobs import Folder
 
 
@@ -57,3 +58,13 @@ def test_the_index_is_only_a_cache(office, fate):
     elif fate == "deleted":
         shutil.rmtree(folder)
     assert "is BLOCKED by run" in office.cli("deploy", office.first, "--prompt", "v3").err
+
+
+def test_a_large_run_is_indexed_at_once_so_that_no_command_reads_it_whole(office, monkeypatch):
+    monkeypatch.setattr(snapshot, "_MOST_CALLS", 1)
+    run = evaluate(office.first, "v2")
+    reads, read = [], Folder.read
+    monkeypatch.setattr(Folder, "read", lambda self, key: reads.append(key) or read(self, key))
+    assert run.run_id in snapshot.Ledger(office.ledger.store).outlines
+    assert reads
+    assert not [key for key in reads if run.run_id in key]

@@ -29,8 +29,8 @@ class File:
     content: bytes
 
     @classmethod
-    def html(cls, about: str, page: str) -> "File":
-        return cls(re.sub(r"[^\w.]+", "-", about)[:100].strip("-.") + ".html", page.encode())
+    def html(cls, about: str, page: bytes) -> "File":
+        return cls(re.sub(r"[^\w.]+", "-", about)[:100].strip("-.") + ".html", page)
 
 
 @value_class

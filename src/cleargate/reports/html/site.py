@@ -22,7 +22,7 @@ from cleargate.reports.report import Attempt, Case, Part, Passage, Report, Side,
 REPORTS = "cleargate.reports.html"
 
 
-def report_html(report: Report) -> str:
+def report_html(report: Report) -> bytes:
     return _file_site().render("report.html", report=report)
 
 
@@ -73,11 +73,12 @@ class Site:
             "definitions": _definitions,
         }
 
-    def render(self, template: str, **values: Any) -> str:
+    def render(self, template: str, **values: Any) -> bytes:
+        """Returns the page as UTF-8, in which half a surrogate pair is a question mark."""
         for texts in (_as_shown_again, _definition):
             texts.cache_clear()  # more secrets may be known by now
-        page = self._templates.get_template(template).render(values)
-        return page.encode(errors="replace").decode()  # half a surrogate pair has no UTF-8
+        pieces = self._templates.get_template(template).generate(values)
+        return b"".join(piece.encode(errors="replace") for piece in pieces)
 
     def _address(self, link: str | None) -> str | None:
         """Returns where a link leads from this site; None for the dashboard's, in a file."""
