@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import cleargate
 from benchmarks import blame as benchmark
-from cleargate.analysis.blame.edit import TextEdit
+from cleargate.analysis.blame.text_edit import TextEdit
 from cleargate.model.baseline import Count
 from tests.application.test_old_code import Project
 from tests.parity.shop import KINDS, Kind, Shop
