@@ -275,8 +275,9 @@ def test_any_kind_of_fall_is_explained(edited_shop, blamed, kind):
         is_wrong = (2 in new and case < 12) or (6 in new and 12 <= case < 24)
         return {"word": "no" if is_wrong else "yes"}
 
-    lines = blamed(edited_shop(kind, answer), "--prompt", "v2")["lines"]
-    assert {line: len(cases) for line, cases in lines.items()} == {2: 12, 6: 12}
+    result = blamed(edited_shop(kind, answer), "--prompt", "v2")
+    assert {line: len(cases) for line, cases in result["lines"].items()} == {2: 12, 6: 12}
+    assert ("v2.md:2 broke 12 rows of " in result["said"]) == kind.as_rows
 
 
 def kinds_of_fall(folder):

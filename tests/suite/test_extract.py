@@ -5,6 +5,7 @@ import json
 import pytest
 
 import cleargate
+from cleargate import limits
 from tests.workshop import statuses, write_yaml
 
 
@@ -59,3 +60,16 @@ def test_a_forbidden_number_is_found_at_the_start_of_an_address(status):
 def test_a_flat_null_is_said_to_check_nothing(status):
     case = {"expected_team": "a", "expected_order": None}
     assert "is null, it is not checked" in status('{"team": "a", "order": 7}', case)[1]
+
+
+def test_a_slow_pattern_for_a_column_is_refused_at_its_row(tmp_path, cli, monkeypatch):
+    monkeypatch.setattr(limits, "PATTERN_SECONDS", 0.01)
+    (tmp_path / "app.py").write_text("def answer(input): return 'a'")
+    (tmp_path / "rows.csv").write_text(f"text,answer\nfirst,a\nsecond,{'a' * 200}b\n")
+    expect = {"$": {"column": "answer", "pattern": "^(a|aa)+$"}}
+    dataset = {"file": "rows.csv", "input": "text", "expect": expect}
+    spec = {"name": "s", "target": {"python": "app.py:answer"}, "datasets": [dataset]}
+    write_yaml(tmp_path / "suite.yaml", spec)
+    printed = cli("run", tmp_path)
+    assert printed.code == 2
+    assert "rows.csv:3: in answer, /^(a|aa)+$/ took over" in printed.err

@@ -175,3 +175,10 @@ def test_a_pydantic_model_is_a_strict_contract(shop, model):
     assert evaluate(suite).verdict == "CLEAR"
     model.reply = {"path": "fast", "confidence": "0.9"}
     assert evaluate(suite).fixtures[0].status == "CONTRACT_VIOLATION"
+
+
+def test_a_bad_model_is_blamed_on_the_suite_file_only_if_it_stands_there(shop, cli):
+    given = cli("run", shop([fixture("A")]), "--model", "gpt-x")
+    assert given.err.startswith("error: the model 'gpt-x' needs a provider")
+    written = cli("run", shop([fixture("A")], target={"model": "gpt-x"}))
+    assert "suite.yaml:3: the model 'gpt-x' needs a provider" in written.err

@@ -280,6 +280,8 @@ class Culprit:
     passes_without: Count
     only_with: tuple[str, ...] = ()
     """The places of the other parts that it needs in order to do harm."""
+    cases_in_words: Annotated[str, IF_SET] = ""
+    """Set if some are rows. Those are counted: their ids say little, and posts quote no input."""
 
     @property
     def place(self) -> str:
@@ -297,7 +299,8 @@ class Culprit:
             change = f'it removes "{before}"'
         else:
             change = f'"{before}" became "{after}"'
-        return f"{self.place}{beside} broke {short_list(self.cases, 6)}: {change}."
+        cases = self.cases_in_words or short_list(self.cases, 6)
+        return f"{self.place}{beside} broke {cases}: {change}."
 
 
 def _in_brief(before: str, after: str) -> list[str]:

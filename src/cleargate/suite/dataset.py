@@ -21,6 +21,7 @@ from cleargate.suite.attachments import KEY
 from cleargate.suite.checks.check import REFERENCE
 from cleargate.suite.checks.differences import show
 from cleargate.suite.checks.matchers import Matcher, last_match
+from cleargate.suite.checks.rules import CannotTell
 from cleargate.suite.dataset_cells import before_reply, chat_in, embedded_file, items_in
 from cleargate.suite.expectations import expected
 from cleargate.suite.fixture import Dataset, Fixture, label_of_set, label_text
@@ -339,7 +340,11 @@ def _cell(record: FileRow, column: Column) -> Any:
     value = record.get(column.column)
     if column.pattern is None or value is None or _is_blank(value):
         return value
-    if (part := last_match(column.pattern, str(as_written(value)))) is None:
+    try:
+        part = last_match(column.pattern, str(as_written(value)))
+    except CannotTell as error:
+        raise InputError(f"in {column.column}, {error}.") from None
+    if part is None:
         cause = f"/{column.pattern}/ finds nothing in {column.column}: {show(value)}."
         raise InputError(cause, "Correct the pattern.")
     return part

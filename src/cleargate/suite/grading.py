@@ -15,6 +15,7 @@ from cleargate.suite.checks.check import Check, CheckContext
 from cleargate.suite.checks.differences import is_number, show
 from cleargate.suite.checks.matchers import last_match
 from cleargate.suite.checks.parse import Violation, parse_json, parse_text
+from cleargate.suite.checks.rules import CannotTell
 from cleargate.suite.contract import Contract
 from cleargate.suite.fixture import NO_LABEL, PIN, Fixture
 from cleargate.suite.spec import Routing
@@ -175,7 +176,7 @@ class Grader:
     def _extracted(self, text: str, spec: ExtractSpec) -> str:
         try:
             extracted = last_match(spec.expression, text)
-        except TimeoutError as error:
+        except CannotTell as error:
             raise Violation(str(error)) from None
         if extracted is None and self.is_extracted:
             return text

@@ -4,7 +4,7 @@ import os
 import re
 import shlex
 from collections.abc import Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property
@@ -133,7 +133,10 @@ class Suite:
         return {name: value for name, value in values.items() if value}
 
     def at(self, *location: str | int) -> AbstractContextManager[None]:
-        """Makes errors raised inside point at this key of the suite file."""
+        """Makes errors raised inside point at this key of the suite file, unless the caller has
+        replaced its value."""
+        if location in [("target", key) for key in self.changed]:
+            return nullcontext()
         return located(lambda: self.document.where(location))
 
     def prompt(self, folder: str | None = None, version: str | None = None) -> Prompt:
@@ -143,9 +146,7 @@ class Suite:
             path = self.prompt_path.with_name(kept.name)
             prompt = Prompt(kept.version, path, kept.text, kept.included_texts, self.prompt_form)
         else:
-            # A version that the caller named is no fault of the suite file.
-            blamed = located(str) if "prompt" in self.changed else self.at("target", "prompt")
-            with blamed:
+            with self.at("target", "prompt"):
                 home = self.folder / (folder or target.prompts)
                 prompt = load_prompt(home, version or target.prompt, self.prompt_form)
         return (self.edits or {}).get(prompt.path, prompt)

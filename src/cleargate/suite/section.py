@@ -111,7 +111,7 @@ def explain(error: ValidationError) -> tuple[Location, str, str]:
     rule, _, fix = rule.replace("Input should", "must").partition("\n")
     if first["input"] is None:
         rule, fix = f"{rule}, but is blank", fix or "Give it a value, or remove the key."
-    return location, f"{name} {rule}.".strip(), fix or "Correct the value there."
+    return location, f"{name} {rule}.".strip(), fix or "Correct that value."
 
 
 def _number(value: object) -> object:

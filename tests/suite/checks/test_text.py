@@ -95,7 +95,7 @@ def test_a_pattern_past_its_time_limit_is_an_error_either_way(rule, monkeypatch)
     monkeypatch.setattr(limits, "PATTERN_SECONDS", 0.01)
     found = outcome({"text": {rule: r"^(a|aa)+$"}}, "a" * 200 + "b")
     assert found.passed is None
-    assert "took over" in found.reason
+    assert found.reason.startswith("/^(a|aa)+$/ took over")
 
 
 GERMAN, ENGLISH = "Ihre Bestellung ist vorbereitet.", "Your order has been prepared."

@@ -1,6 +1,7 @@
 """Takes a suite to its culprits, from the falls of its newest blocked run or of a new one."""
 
-from collections.abc import Iterator
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -26,6 +27,7 @@ from cleargate.runs.restoring import RestoredTarget
 from cleargate.runs.run import Run, find_run
 from cleargate.runs.stored_draws import has_draws
 from cleargate.runs.summary import summarise
+from cleargate.suite.fixture import Fixture
 
 _NEXT = "Undo or mend that, then run it again:"
 _USUAL_TRIES = 30  # to find one culprit of one fixture, and confirm it
@@ -172,7 +174,7 @@ def blame_falls(evaluation: Evaluation, spending: Spending) -> Blamed:
     mended: Mixture = frozenset()
     next_step = None
     if edit:
-        culprits = list(_culprits(outcome.accusations, edit))
+        culprits = list(_culprits(outcome.accusations, edit, plan))
         mended = edit.whole.difference(*(accusation.parts for accusation in outcome.accusations))
         if culprits:
             next_step = Step(_NEXT, run_command(plan, edit, mended))
@@ -200,7 +202,7 @@ def _no_old_version(error: CleargateError) -> str:
     return f"It cannot be mixed with the baseline's version: {error.cause} {error.fix}".strip()
 
 
-def _culprits(accusations: list[Accusation], edit: Edit) -> Iterator[Culprit]:
+def _culprits(accusations: list[Accusation], edit: Edit, plan: Plan) -> Iterator[Culprit]:
     for accusation in accusations:
         parts = [edit.parts[number] for number in sorted(accusation.parts)]
         for part in parts:
@@ -216,7 +218,18 @@ def _culprits(accusations: list[Accusation], edit: Edit) -> Iterator[Culprit]:
                 accusation.with_parts,
                 accusation.without,
                 only_with=tuple(others),
+                cases_in_words=_with_rows_counted([plan.fixtures[id] for id in accusation.cases]),
             )
+
+
+def _with_rows_counted(cases: Sequence[Fixture]) -> str:
+    """Returns such as "F003 and 28 rows of tickets"; or nothing, if no case is a row."""
+    rows = Counter(case.dataset.name for case in cases if case.dataset)
+    groups = [f"{plural(count, 'row')} of {dataset}" for dataset, count in rows.items()]
+    fixtures = [case.id for case in cases if not case.dataset]
+    if groups and fixtures:
+        groups.insert(0, short_list(fixtures, 6))
+    return " and ".join(groups)
 
 
 def _unexplained(outcome: InquiryResult) -> Iterator[str]:

@@ -14,7 +14,14 @@ from cleargate.files.dotted import MISSING, WHOLE, field_of
 from cleargate.suite.checks.check import CheckContext, CheckFunction
 from cleargate.suite.checks.differences import EXACT, Equality, is_number, show
 from cleargate.suite.checks.parse import scalar_text
-from cleargate.suite.checks.rules import Fault, attempt, key_label, outcome_of, with_reason
+from cleargate.suite.checks.rules import (
+    CannotTell,
+    Fault,
+    attempt,
+    key_label,
+    outcome_of,
+    with_reason,
+)
 from cleargate.suite.section import Number, Settings, Text, one_or_many
 
 MOST_PARTS = 200
@@ -314,12 +321,12 @@ def field_label(name: str) -> str:
 
 
 def pattern_found(pattern: str, text: str) -> bool:
-    """Whether the regular expression matches somewhere in the text. Raises TimeoutError."""
+    """Whether the regular expression matches somewhere in the text. Raises CannotTell."""
     return bool(_matches(pattern, text, most=1))
 
 
 def last_match(pattern: str, text: str) -> str | None:
-    """Returns the first group of the last match, or else all of that. Raises TimeoutError."""
+    """Returns the first group of the last match, or else all of that. Raises CannotTell."""
     matches = _matches(pattern, text)
     if not matches:
         return None
@@ -333,6 +340,6 @@ def _matches(pattern: str, text: str, most: int | None = None) -> list[Any]:
     try:
         return list(islice(regex.finditer(pattern, text, timeout=limits.PATTERN_SECONDS), most))
     except TimeoutError:
-        raise TimeoutError(
+        raise CannotTell(
             f"/{pattern}/ took over {limits.PATTERN_SECONDS:g} s; write it without nested repeats"
         ) from None

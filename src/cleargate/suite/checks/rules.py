@@ -60,7 +60,7 @@ def attempt(rule: str, why_broken: Callable[..., str | None], *arguments: Any) -
         return (Fault(rule, str(missing)),)
     except CannotTell as doubt:
         return (Fault(rule, str(doubt), undecided=True),)
-    except Exception as error:  # such as a pattern that takes too long
+    except Exception as error:  # any other fault decides nothing either
         return (Fault(rule, describe(error), undecided=True),)
     return () if reason is None else (Fault(rule, reason),)
 
