@@ -203,3 +203,10 @@ def test_a_prompt_file_over_the_limit_is_refused_before_it_is_compiled(shop, cli
     (suite / "prompts" / "v1.md").write_text("{% broken " + "x" * 10 * 1024 * 1024)
     printed = cli("validate", suite)
     assert (printed.code, "v1.md: the prompt is over 10 MB." in printed.err) == (2, True)
+
+
+def test_a_release_warns_once_of_an_input_that_is_never_sent(shop, cli):
+    suite = shop([fixture("A", input={"text": "A", "unused": "x"})])
+    cli("baseline", suite)
+    printed = cli("release", suite, "--prompt", "v2")
+    assert (printed.code, printed.err.count("never sent: unused")) == (0, 1)

@@ -4,6 +4,7 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -84,6 +85,7 @@ def showing_progress(label: str = "Drawing") -> Iterator[None]:
     from cleargate.redaction import redact
     from cleargate.runs.answers import listening, warner
 
+    @cache  # a release makes two runs, which have the same warnings
     def warn(line: str) -> None:
         print(f"Warning: {visible(redact(line))}", file=sys.stderr, flush=True)
 

@@ -74,7 +74,8 @@ class FixtureSpec(TurnSpec):
             raise ValueError("has both input and turns\nMake the input the first turn.")
         for turn in self.turns or [self]:
             if turn.input is None:
-                raise ValueError("has no input\nAdd input, or `input: {}` for an empty one.")
+                fix = "Add input; an empty one is {}. In a table, name a column input.NAME."
+                raise ValueError(f"has no input\n{fix}")
         return self
 
 
