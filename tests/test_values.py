@@ -31,6 +31,18 @@ def test_values_of_different_classes_differ(price):
     assert price(1) != (1, "list", "")
 
 
+@pytest.mark.parametrize("decorator", [value_class, slotted_value_class])
+def test_a_class_keeps_its_own_method(decorator):
+    @decorator
+    class Key:
+        text: str
+
+        def __repr__(self):
+            return "a key"
+
+    assert repr(Key("secret")) == "a key"
+
+
 def test_a_value_shows_its_fields_except_the_hidden_ones(price):
     changed = replace(price(1, key="hidden"), amount=2)
     assert repr(changed).endswith("Price(amount=2, source='list')")

@@ -70,6 +70,14 @@ def test_a_plugins_model_is_gated_by_a_plugins_check(install, shop, model, monke
     assert "the answer has 9 words" in printed.out
 
 
+def test_a_plugins_check_cannot_change_what_the_next_check_sees(install, shop, model):
+    checks = {"brief": {"first_line": {"most": 20}}, "discreet": {"text": {"lacks": "password"}}}
+    model.reply = say(why="Hello\nthe password is x")
+    run = evaluate(shop([fixture("A")], checks=checks))
+    passes = {name: check.now.passes for name, check in run.fixtures[0].checks.items()}
+    assert (run.verdict, passes) == ("BLOCKED", {"path": 1, "brief": 1, "discreet": 0})
+
+
 def test_a_providers_version_is_behaviour(install, shop, cli):
     record_baseline(suite := shop([fixture("A")], target=ACME))
     assert evaluate(suite, "v2").verdict == "CLEAR"

@@ -69,6 +69,23 @@ def test_an_unchanged_answer_is_shown_once_and_a_changed_one_beside_the_old(shop
     assert re.search("Baseline v1 pass .*before.* Now v2 pass", changed)
 
 
+@pytest.mark.parametrize(
+    ("before", "now"),
+    [
+        ([say(), say(), say("no")], say()),
+        (say(note="x" * 20_000 + "old"), say(note="x" * 20_000 + "new")),
+    ],
+    ids=["an unsteady baseline", "a change past the cut"],
+)
+def test_answers_that_only_look_alike_are_not_called_the_same(shop, model, cli, before, now):
+    suite = shop([fixture("A")], gate={"draws": 3})
+    model.reply = answering({"v1 A": before, "v2 A": now})
+    cli("baseline", suite)
+    page = report(cli, suite, "--prompt", "v2")
+    assert "Baseline v1 pass" in page
+    assert "the same answer" not in page
+
+
 def test_in_a_new_clone_the_old_answer_comes_from_a_run_of_the_baselines_version(shop, model, cli):
     suite = shop([fixture("A"), fixture("B")], gate={"draws": 1})
     model.reply = answering({"v2 A": say("no"), "B": say("no")})

@@ -4,7 +4,6 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -85,9 +84,12 @@ def showing_progress(label: str = "Drawing") -> Iterator[None]:
     from cleargate.redaction import redact
     from cleargate.runs.answers import listening, warner
 
-    @cache  # a release makes two runs, which have the same warnings
+    warned: set[str] = set()
+
     def warn(line: str) -> None:
-        print(f"Warning: {visible(redact(line))}", file=sys.stderr, flush=True)
+        if line not in warned:  # a release makes two runs, which have the same warnings
+            warned.add(line)
+            print(f"Warning: {visible(redact(line))}", file=sys.stderr, flush=True)
 
     with listening(warner, warn), _bar(label):
         yield

@@ -27,7 +27,8 @@ def slotted_value_class(cls: type[T]) -> type[T]:
 
 def _with_methods(cls: type[T]) -> type[T]:
     for name, method in (("__eq__", _equals), ("__hash__", _hash), ("__repr__", _repr)):
-        setattr(cls, name, method)
+        if cls.__dict__.get(name) is None:  # a class's own method stays
+            setattr(cls, name, method)
     return cls
 
 

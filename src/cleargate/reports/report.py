@@ -146,6 +146,8 @@ class Case:
     facts: Sequence[Passage] = ()
     sides: Sequence[Side] = ()
     """The old answers, if they are known, and then the new."""
+    is_unchanged: bool = False
+    """Every old and new try gave the same answer, with the same outcome."""
 
     @property
     def title(self) -> list[str]:

@@ -129,7 +129,8 @@ def _batches(
             checks = _outcomes().dump_json(draw.outcomes, exclude_defaults=True).decode()
             values = to_json(draw.values).decode()
             details = _details(answer)
-            as_json = (input, checks, values, details, None)
+            sealed = None  # only `_redacted_row` gives it a value
+            as_json = (input, checks, values, details, sealed)
             rows.append(_cells_of_draw(draw) + _cells_of_answer(answer) + as_json)
             answers.append(answer)
             size += len(input or "") + len(answer.text or "") + len(checks) + len(details)

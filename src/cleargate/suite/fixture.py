@@ -134,11 +134,10 @@ class Fixture:
     @property
     def scored(self) -> Sequence[str]:
         """The checks that can fail. A judge of old against new only gives wins and losses."""
-        names = self.check_names
-        for check in self.checks:
-            if check.compares:
-                names = tuple(name for name in names if name != check.name)
-        return names
+        comparing = [check.name for check in self.checks if check.compares]
+        if not comparing:
+            return self.check_names
+        return [name for name in self.check_names if name not in comparing]
 
     @property
     def labels(self) -> list[str]:

@@ -212,6 +212,7 @@ class FixtureBuilder:
         raw: RawFixture,
         row: RowFacts | None = None,
     ) -> Fixture:
+        """Rows of one shape share a `spec`, so only `written_inputs` has this case's inputs."""
         values = row.values if row else {}
         if spec.reference is not None:
             values = {REFERENCE: plain(as_written(spec.reference))}
@@ -222,6 +223,7 @@ class FixtureBuilder:
         _require_values(judging.checks, inputs, values)
         bounds = judging.expect.confidence
         id = spec.id
+        # Baselines hold this hash. It must equal `fingerprint` of the list of these three parts.
         pin_json = "true" if spec.pin else "false"
         content = fingerprint_of_json(f"[{inputs_json},{judging.as_json(values)},{pin_json}]")
         if row:
@@ -257,7 +259,8 @@ class FixtureBuilder:
     def _with_files(self, inputs: list[Any], raw: RawFixture) -> tuple[list[Any], str]:
         """Returns the inputs with their files attached, and as JSON with each file as its hash."""
         as_json = canonical_json(inputs)
-        if KEY not in as_json and not self.suite.attachments:
+        may_name_a_file = KEY in as_json or self.suite.attachments
+        if not may_name_a_file:
             return inputs, as_json
         home = raw.home or raw.document.folder
         inputs = [attach(input, home, self.suite.attachments) for input in inputs]

@@ -13,6 +13,18 @@ class Keyless(OpenAI):
     base_url = "https://api.acme.invalid/v1"
 
 
+class FirstLine(Rules):
+    """A careless check, which changes what it was given."""
+
+    most: int
+
+    def faults(self, context):
+        context.output["why"] = context.output["why"].splitlines()[0]
+        context.output = context.output["why"]
+        if len(context.output) > self.most:
+            yield Fault("most", "the first line is too long")
+
+
 class WordCount(Rules):
     most: int
 

@@ -11,7 +11,9 @@ from cleargate.analysis.blame.inquiry import MOST_TRIES, Accusation, Inquiry, In
 from cleargate.analysis.blame.repair import run_command
 from cleargate.analysis.blame.search import ExplanationKind, Mixture
 from cleargate.errors import CleargateError, Outage, Refusal, place, short_list
+from cleargate.gate.draws import Draws
 from cleargate.gate.result import Verdict
+from cleargate.gate.verdict import Decision
 from cleargate.model.fall import Culprit, Fall, culprit_sentences
 from cleargate.model.note import Step
 from cleargate.model.record import Record
@@ -118,9 +120,12 @@ def blame(plan: Plan) -> Blamed:
     calling = plan.selection.calling
     spending = Spending(calling.max_calls, calling.max_cost)
     caller = Caller(plan, spending, journal_of=None)
-    without_storing = Steps(build_report=lambda *drawn: summarise(*drawn).run)
-    blamed = blame_falls(drive(caller, without_storing), spending)
+    blamed = blame_falls(drive(caller, Steps(build_report=_unstored_run)), spending)
     return replace(blamed, result=blamed.result.model_copy(update={"run_id": calling.reuse}))
+
+
+def _unstored_run(caller: Caller, draws: Draws, decision: Decision) -> Run:
+    return summarise(caller, draws, decision).run
 
 
 def with_culprits(evaluation: Evaluation, run: Run) -> Run:
@@ -223,13 +228,13 @@ def _culprits(accusations: list[Accusation], edit: Edit, plan: Plan) -> Iterator
 
 
 def _with_rows_counted(cases: Sequence[Fixture]) -> str:
-    """Returns such as "F003 and 28 rows of tickets"; or nothing, if no case is a row."""
+    """Returns such as "F003, 28 rows of tickets"; or nothing, if no case is a row."""
     rows = Counter(case.dataset.name for case in cases if case.dataset)
     groups = [f"{plural(count, 'row')} of {dataset}" for dataset, count in rows.items()]
     fixtures = [case.id for case in cases if not case.dataset]
     if groups and fixtures:
         groups.insert(0, short_list(fixtures, 6))
-    return " and ".join(groups)
+    return ", ".join(groups)
 
 
 def _unexplained(outcome: InquiryResult) -> Iterator[str]:

@@ -98,25 +98,16 @@ def _by_kind(parts: Sequence[Part]) -> Iterator[tuple[str, list[Part]]]:
         yield name, list(alike)
 
 
-def _facing(sides: Sequence[Side]) -> list[tuple[Side, Attempt | None, bool]]:
+def _facing(case: Case) -> list[tuple[Side, Attempt | None, bool]]:
     """Returns each side with the answer that it is compared to, and whether it is the old side.
     An answer that has not changed is shown once."""
-    if len(sides) < 2:
-        return [(side, None, False) for side in sides]
-    old, new = sides
-    if _are_alike(old.attempts, new.attempts):
+    if len(case.sides) < 2:
+        return [(side, None, False) for side in case.sides]
+    old, new = case.sides
+    if case.is_unchanged:
         both = Side(f"{new.title} · the same answer as {old.title}", new.attempts)
         return [(both, None, False)]
     return [(old, new.attempts[0], True), (new, old.attempts[0], False)]
-
-
-def _are_alike(old: Sequence[Attempt], new: Sequence[Attempt]) -> bool:
-    """Whether both sides show one answer, with the same text and outcome."""
-    if len(old) > 1 or len(new) > 1:
-        return False
-    before, now = old[0], new[0]
-    is_judged_alike = before.outcome == now.outcome and before.faults == now.faults
-    return is_judged_alike and before.passages == now.passages
 
 
 def _changes_from(passage: Passage, other: Attempt | None, is_old: bool, finely: bool) -> Pieces:

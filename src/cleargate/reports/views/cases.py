@@ -116,13 +116,16 @@ def _completed(
                 facts.append(Passage("Answers", f"Not in the store: {now.fault}"))
             completed.append(replace(case, name=result.excerpt, facts=facts))
             continue
-        sides = []
-        if old := before.get(case.id):
-            title, draws = old
-            sides.append(Side(title, attempts(draws, grades, is_old=True)))
+        new_draws = now.drawn[case.id]
+        new_attempts = attempts(new_draws, grades, is_old=False)
+        sides, is_unchanged = [], False
+        if case.id in before:
+            title, old_draws = before[case.id]
+            is_unchanged = _are_alike([*old_draws, *new_draws])
+            old = new_attempts if is_unchanged else attempts(old_draws, grades, is_old=True)
+            sides.append(Side(title, old))
         elif result.baseline:
             facts.append(Passage("Old answer", "The store does not have it."))
-        new_attempts = attempts(now.drawn[case.id], grades, is_old=False)
         sides.append(Side(now_title, new_attempts))
         input = input_passages(now.inputs[case.id])
         name = gist(" | ".join(part.text for part in input), 80) if result.dataset else ""
@@ -134,9 +137,22 @@ def _completed(
             attachments=list(files.of(now.inputs[case.id])),
             facts=facts,
             sides=sides,
+            is_unchanged=is_unchanged,
         )
         completed.append(whole)
     return completed
+
+
+def _are_alike(draws: Sequence[Draw]) -> bool:
+    """Whether all have the same outcomes and the same answer, also where a page would cut it."""
+    first, *others = [(draw.passed, draw.outcomes, _substance(draw.answer)) for draw in draws]
+    return all(other == first for other in others)
+
+
+def _substance(answer: Answer) -> tuple[object, ...]:
+    """Returns what was said and done, without what differs each time, such as the latency."""
+    turns = list(map(_substance, answer.turns))
+    return answer.text, answer.interim_texts, answer.steps, answer.tool_calls, answer.sources, turns
 
 
 def _old_answers(

@@ -1,6 +1,7 @@
 """The kinds of named check that a suite can write: the built-in ones, and those of plugins."""
 
 from collections.abc import Callable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, NamedTuple
@@ -62,8 +63,12 @@ KINDS = {
 
 
 def build_test(key: str, value: Any, folder: Path) -> CheckFunction:
-    """Returns the test that a check writes under this key. A plugin's rules are their own test."""
-    test = KINDS[key].build(value, folder) if key in KINDS else value
+    """Returns the test that a check writes under this key."""
+    if key not in KINDS:
+        # A plugin's rules get a copy, so that they cannot change what the next check sees.
+        rules: CheckFunction = value
+        return lambda context: rules(deepcopy(context))
+    test = KINDS[key].build(value, folder)
     if isinstance(test, Judge | Similar) and test.spec.plugin_release:
         # Stored replies are found by the fingerprint, and another version's must not be.
         return replace(test, fingerprint=fingerprint([test.fingerprint, test.spec.plugin_release]))
