@@ -71,6 +71,13 @@ def test_a_row_knows_the_line_that_it_starts_on(tmp_path):
     assert (table.header_line, [row.line for row in table.rows]) == (3, [4, 7])
 
 
+@pytest.mark.parametrize("text", ["Hello, a question", "Hello, again, a question"])
+def test_commas_in_every_row_do_not_hide_a_header_with_semicolons(tmp_path, text):
+    rows = "".join(f"{text} {number};billing\n" for number in range(5))
+    table = read(tmp_path, f"Ticket;Team\n{rows}", wanted=())
+    assert (table.header, table.rows[0].cells) == (["Ticket", "Team"], [f"{text} 0", "billing"])
+
+
 def test_a_short_row_ends_in_blanks(tmp_path):
     assert read(tmp_path, "id,note,score\n1,a\n").rows[0].cells == ["1", "a", ""]
 

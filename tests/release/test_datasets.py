@@ -71,6 +71,30 @@ def kinds(run):
     return [reason.kind for reason in run.structured_reasons]
 
 
+def test_gained_rows_count_as_passed(make, cli):
+    bank = make()
+    bank.wrong["v2"] = set()
+    assert "Passed: 48 of 48" in cli("run", bank.folder, "--prompt", "v2").out
+
+
+def test_new_rows_that_fail_are_not_shown_as_a_fall_of_the_score(make, cli):
+    bank = make()
+    assert "test.intent: 87.5% → 87.5%" in cli("run", bank.folder).out
+    bank.keep(range(56))
+    bank.wrong["v1"] |= set(range(48, 56))
+    assert "test.intent: 75.0% ·" in cli("run", bank.folder).out
+
+
+def test_a_label_that_is_lost_on_too_few_rows_to_block_is_named(make):
+    bank = make(baseline=False)
+    bank.keep(range(12))
+    record_baseline(bank.folder)
+    run = bank.run(lose=(0, 6))
+    assert run.verdict == "CLEAR"
+    assert any("no row of these labels is right any more: c0." in note for note in run.notes)
+    assert not any("right any more" in note for note in bank.run(lose=(0, 1)).notes)
+
+
 def test_rows_that_move_both_ways_are_listed_and_ship_with_no_approval(make, cli):
     bank = make()
     run = bank.run(lose=range(5), gain=range(42, 47))

@@ -127,6 +127,20 @@ def test_a_pin_holds_the_commonest_passing_path(shop, model):
 
 
 @pytest.mark.parametrize(
+    ("moved", "pin", "verdict"),
+    [("A", False, "CLEAR"), ("A", True, "BLOCKED"), ("AB", False, "BLOCKED")],
+)
+def test_one_fixture_may_take_another_of_its_paths_in_a_small_suite(
+    shop, model, moved, pin, verdict
+):
+    either = {"path": {"one_of": ["fast", "slow"]}}
+    suite = shop([fixture("A", either, pin=pin), fixture("B", either), fixture("C")], gate=None)
+    model.reply = answering({f"v2 {id}": say("slow") for id in moved})
+    record_baseline(suite)
+    assert evaluate(suite, "v2").verdict == verdict
+
+
+@pytest.mark.parametrize(
     ("minimum", "status"), [(None, "PASS"), (0, "PASS"), (0.65, "CONFIDENCE_SHIFT")]
 )
 def test_zero_confidence_is_a_value(shop, model, minimum, status):

@@ -165,7 +165,7 @@ def _detect_layout(head: str, wanted: Collection[str], where: str) -> Layout:
         below = [row for row in top if row.line >= header.line]
         even_share = sum(len(row.cells) == len(header.cells) for row in below) / len(below)
         width = _width(header)
-        score = (_count_wanted(header, wanted), width > 1, even_share, width)
+        score = (_count_wanted(header, wanted), width > 1, even_share, -header.line, width)
         choices.append((score, separator, header))
     _, separator, header = max(choices, key=lambda choice: choice[0])
     written = head.split("\n", header.line)[header.line - 1]

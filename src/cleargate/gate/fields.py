@@ -276,7 +276,9 @@ class PathMix(Test):
         falls = (
             _mix_fall(move)
             for move in moves
-            if move.trial.significant and move.size > _MIX_TOLERANCE
+            if move.trial.significant
+            and move.size > _MIX_TOLERANCE
+            and not _is_one_free_choice(move, self.gate, draws)
         )
         return list({fall.subject: fall for fall in falls}.values())
 
@@ -316,6 +318,17 @@ class PathMix(Test):
         if is_rise:
             return Stratum(base_hits, base_draws, hits, len(now))
         return Stratum(base_draws - base_hits, base_draws, len(now) - hits, len(now))
+
+
+def _is_one_free_choice(move: _PathMove, gate: Gate, draws: Draws) -> bool:
+    """Whether a single fixture made the move, among the paths that it lists as acceptable. In a
+    small suite that exceeds the tolerance, but only `pin` makes it a fall."""
+    moved = [case for case in move.cases if case.id in move.trial.cases]
+    if len(moved) != 1:
+        return False
+    [case] = moved
+    taken = {*gate.entries[case.id].paths, *(draw.path for draw in draws.candidate[case.id])}
+    return taken.issubset(case.paths or ())
 
 
 def _mix_fall(move: _PathMove) -> Fall:

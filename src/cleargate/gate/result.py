@@ -150,6 +150,14 @@ class DatasetScore:
     detectable_fall: float | None = None
     """About the least fall that a run like this one catches nine times in ten."""
 
+    @property
+    def comparable_baseline(self) -> float | None:
+        """None if rows that the baseline lacks have moved the score by over half a point."""
+        if self.value is None or self.baseline is None or self.change is None:
+            return self.baseline
+        by_new_rows = self.value - self.baseline - self.change
+        return self.baseline if abs(by_new_rows) <= 0.005 else None
+
 
 @value_class
 class LabelScores:

@@ -174,7 +174,7 @@ def _hidden_changes(candidate: Candidate, deployment: Deployment) -> Iterator[st
         return
     then, now = live.fingerprints, deployment.fingerprints
     if not live.is_same_as(deployment) and any(map(deployment.is_same_as, past)):
-        yield f"It goes back to what was live before, in place of {live.version}."
+        yield f"This version has been live before, and now replaces {live.version}."
     if then.model != now.model:
         yield f"It changes the model: {then.model} → {now.model}."
         left = (earlier.fingerprints for earlier, later in pairwise(past) if later.rollback)

@@ -67,7 +67,7 @@ def dataset_lines(run: Run, dataset: DatasetResult) -> list[str]:
     """Returns its figures in a few lines, for where there is no room for tables."""
     lines = [f"Dataset {dataset.name}: {dataset_totals(dataset)}."]
     for score in telling_scores(run, dataset):
-        value = moved(score.baseline, score.value, "fine share")
+        value = moved(score.comparable_baseline, score.value, "fine share")
         change = "" if score.change is None else f", {paired_change(score)}"
         lines.append(f"{score.name}: {value} (95% interval {interval(score.interval)}){change}.")
     for grade in run.grades:

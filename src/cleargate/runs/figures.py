@@ -83,12 +83,13 @@ def check_name(name: str) -> str:
 
 
 def _passed(run: Run, telling: Sequence[Figure]) -> list[Figure]:
-    """Returns the count that the run's summary starts with; none if it would mislead, as where the
-    cases only get marks, or got no answer."""
+    """Returns the count of the cases that passed, also for the first time; none if it would
+    mislead, as where the cases only get marks, or got no answer."""
     is_only_marked = telling and all(figure.unit in ("mark", "count") for figure in telling)
     if is_only_marked or run.counts.get(Status.ERROR) == len(run.fixtures):
         return []
-    count = run.counts.get(Status.PASS, 0) - len(marked_lower(run))
+    passed = sum(run.counts.get(status, 0) for status in (Status.PASS, Status.FIXED, Status.GAINED))
+    count = passed - len(marked_lower(run))
     return [Figure("Passed", count, total=len(run.fixtures))]
 
 
@@ -124,7 +125,7 @@ def scores_and_marks(run: Run) -> Iterator[Figure]:
                 f"{dataset.name}.{of_rows.name}",
                 of_rows.value,
                 "fine share",
-                of_rows.baseline,
+                of_rows.comparable_baseline,
                 interval=of_rows.interval,
                 tone=_tone(of_rows.blocks),
                 key=f"score.{dataset.name}.{of_rows.name}",

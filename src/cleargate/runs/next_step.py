@@ -60,7 +60,10 @@ def _to_resume(plan: Plan) -> Step | None:
     is_narrowed = selection.tags or selection.ids or has_own_draws or calling.cache
     if is_narrowed or "base_url" in plan.suite.changed:
         return Step("Fix the cause, then repeat the command with --resume.")
-    return Step("Fix the cause, then go on:", f"{command_of(plan, 'run')} --resume")
+    text = "Fix the cause, then go on:"
+    if plan.suite.spec.target.has_python:
+        text = "Fix the cause, then go on; if you edit the application, leave out --resume:"
+    return Step(text, f"{command_of(plan, 'run')} --resume")
 
 
 def to_compare(plan: Plan, gaps: Sequence[Uncompared]) -> Step:

@@ -198,6 +198,7 @@ def _warnings(plan: Plan, decision: Decision, draws: Sequence[Draw]) -> Iterator
             "have been tested. Check target.prompt_file."
         )
     yield from _untested_in_application(plan)
+    yield from _vanished_labels(decision)
     if cached := sum(draw.answer.cached for draw in draws):
         yield f"{cached:,} of {len(draws):,} answers were replayed from the cache."
     warned: dict[str, dict[str, None]] = {}
@@ -341,6 +342,24 @@ def too_small_to_clear(plan: Plan, decision: Decision) -> Iterator[str]:
                     f"The dataset {dataset.name} lost half or more of its score {score.name}, but "
                     f"has too few rows to block: {score.compared}. Add rows, or make them fixtures."
                 )
+
+
+def _vanished_labels(decision: Decision) -> Iterator[str]:
+    """Yields the labels that lost every row, but have too few for a test to block on that."""
+    for dataset in decision.datasets:
+        if dataset.reasons or not dataset.classification:
+            continue
+        labels = [
+            label.label
+            for label in dataset.classification.labels
+            if label.rows > 1 and label.baseline and label.baseline.recall > 0.5
+            if label.now.recall == 0
+        ]
+        if labels:
+            yield (
+                f"In the dataset {dataset.name}, no row of these labels is right any more: "
+                f"{short_list(labels)}. They have too few rows to block, so look at them."
+            )
 
 
 def _old_version(plan: Plan) -> str:

@@ -407,4 +407,5 @@ def about_unused(chosen: ChosenColumns, shape: Shape) -> str:
     sentence = f"It leaves out {short_list([column.name for column in unused], 8)}."
     answers = [column.name for column in unused if column.plain_name in ANSWERS]
     example = answers[0] if answers else "COLUMN"
-    return f"{sentence} If that is wrong, start again with --input A,B or --expect {example}."
+    again = f"start again in a new folder, with --input A,B or --expect {example}"
+    return f"{sentence} If that is wrong, {again}."

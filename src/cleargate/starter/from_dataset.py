@@ -83,6 +83,8 @@ def write_dataset_starter(dataset: Path, options: StarterOptions) -> DatasetStar
     if is_copied:
         texts[file] = read_bytes(dataset)
     notes = _notes(chosen, shape, rows, options.model)
+    if is_copied:
+        notes = [*notes, f"The suite reads its own copy of {file}, so make later edits there."]
     return DatasetStarter(write_suite_files(options.folder, texts), notes)
 
 

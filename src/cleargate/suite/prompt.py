@@ -217,6 +217,8 @@ class Prompt:
             fix = "Add it to the input."
             if self.form.template == "jinja":
                 fix = "Add it to the input, or give it a default: {{ name | default('') }}."
+            if keys := [str(name) for name in variables if name != WHOLE]:
+                fix += f" The input has: {short_list(keys, 10)}."
             cause = f"{place(self.path)} needs a value that the input lacks: {error.message}."
             raise InputError(cause, fix) from None
         except Exception as error:  # a template can raise whatever its expressions raise

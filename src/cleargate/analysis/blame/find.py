@@ -174,7 +174,10 @@ def blame_falls(evaluation: Evaluation, spending: Spending) -> Blamed:
     if stop:
         unexplained.insert(0, stop)
     elif not falls:
-        unexplained.append(f"The run is {evaluation.run.verdict}, so there is no fall to explain.")
+        sentence = f"The run is {evaluation.run.verdict}, so there is no fall to explain."
+        if plan.suite.spec.target.prompt and not (plan.suite.changed or plan.suite.prompt_path):
+            sentence += " For another version, add --prompt VERSION."
+        unexplained.append(sentence)
     culprits: list[Culprit] = []
     mended: Mixture = frozenset()
     next_step = None

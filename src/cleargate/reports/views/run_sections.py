@@ -57,7 +57,8 @@ def _datasets(run: Run) -> Iterator[Section]:
     for dataset in run.datasets:
         rows = []
         for score in words.telling_scores(run, dataset):
-            value = Figure("", score.value, "fine share", score.baseline, interval=score.interval)
+            before = score.comparable_baseline
+            value = Figure("", score.value, "fine share", before, interval=score.interval)
             change, role = words.paired_change(score), _role(score.blocks, score.gating)
             cells = [score.name, f"{score.rows:,}", value.text, interval(score.interval), change]
             rows.append(Row([*cells, role], _tone(score.blocks), gauge=value))
