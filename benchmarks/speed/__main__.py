@@ -142,7 +142,8 @@ def peers(repeat):
             for client in ("httpx", "aiohttp", "pyqwest"):
                 command = [evals, HERE / "with_pydantic_evals.py", *given, client]
                 commands[f"pydantic-evals, {client}"] = command
-            times = [seconds for seconds, _ in race(commands, repeat, url, cases).values()]
+            turns = 5 * repeat if cases <= 10 else repeat  # a short run's time varies the most
+            times = [seconds for seconds, _ in race(commands, turns, url, cases).values()]
         if not number:
             row("Work", *commands)
         work = f"{cases:,} cases, {at_once} at once, {latency * 1000:.0f} ms each"
