@@ -31,7 +31,8 @@ from cleargate.reports.report import (
     Side,
     Table,
 )
-from cleargate.reports.views.cases import StoredCases, attempts, gist, input_passages
+from cleargate.reports.views.attempts import attempts
+from cleargate.reports.views.cases import StoredCases, gist, input_passages
 from cleargate.reports.views.drift import drift_report
 from cleargate.reports.views.history import history_report
 from cleargate.reports.views.release import deployment_report

@@ -9,7 +9,7 @@ from cleargate.model.text import UNKNOWN, Figure, Tone, decimal, interval, moved
 from cleargate.reports import plot, words
 from cleargate.reports.plot import LegendEntry, Line, Marker, Plot, Rule
 from cleargate.reports.report import Diff, Passage, Row, Section, Table
-from cleargate.reports.views.cases import value_text
+from cleargate.reports.views.attempts import value_text
 from cleargate.runs.figures import FEWEST_FOR_INTERVAL, check_name, is_telling
 from cleargate.runs.run import Run
 
