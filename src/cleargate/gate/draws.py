@@ -64,6 +64,15 @@ class Draws:
         return Draws(grown["candidate"], grown["control"], grown["baseline"])
 
 
+def path_counts(draws: Iterable[Draw]) -> dict[str, int]:
+    """Returns how many of the draws took each path. A Counter is slower on so few."""
+    counts: dict[str, int] = {}
+    for draw in draws:
+        if draw.path is not None:
+            counts[draw.path] = counts.get(draw.path, 0) + 1
+    return counts
+
+
 def up_to(drawn: Drawn, counts: Mapping[str, int]) -> dict[str, range]:
     """Returns the numbers of the draws that would bring each fixture to its count."""
     missing = {}

@@ -9,7 +9,7 @@ from dataclasses import replace
 from statistics import fmean, median
 from typing import NamedTuple, TypeVar
 
-from cleargate.gate.draws import Drawn
+from cleargate.gate.draws import Drawn, path_counts
 from cleargate.gate.rules import Gate
 from cleargate.model.answer import Draw
 from cleargate.model.baseline import BaselineEntry, Count, Level, exact
@@ -118,7 +118,7 @@ def entry_of(fixture: Fixture, draws: Sequence[Draw], watched: Sequence[str] = (
         passes=sum(passed),
         draws=len(draws),
         checks={name: count for name, count in checks.items() if count.draws},
-        paths=dict(Counter(draw.path for draw in draws if draw.path is not None)),
+        paths=path_counts(draws),
         pin=pin,
         confidence=median_confidence(draws),
         values=values,

@@ -323,10 +323,10 @@ class PathMix(Test):
 def _is_one_free_choice(move: _PathMove, gate: Gate, draws: Draws) -> bool:
     """Whether a single fixture made the move, among the paths that it lists as acceptable. In a
     small suite that exceeds the tolerance, but only `pin` makes it a fall."""
-    moved = [case for case in move.cases if case.id in move.trial.cases]
+    moved = move.trial.cases
     if len(moved) != 1:
         return False
-    [case] = moved
+    [case] = (case for case in move.cases if case.id in moved)
     taken = {*gate.entries[case.id].paths, *(draw.path for draw in draws.candidate[case.id])}
     return taken.issubset(case.paths or ())
 

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from statistics import fmean, median, quantiles
 
 from cleargate.gate.datasets import DatasetRows, rows_of
-from cleargate.gate.draws import Drawn, all_answered
+from cleargate.gate.draws import Drawn, all_answered, path_counts
 from cleargate.gate.entries import marks_in
 from cleargate.gate.grades import MOST_NAMED, Graded, exceeds, graded_checks, standard_error
 from cleargate.gate.kind import worst_first
@@ -29,7 +29,6 @@ from cleargate.gate.result import (
 )
 from cleargate.gate.rules import Gate
 from cleargate.gate.stats import Z_95, wilson
-from cleargate.model.answer import Draw
 from cleargate.model.baseline import Count
 from cleargate.model.fall import Fall, Uncompared
 from cleargate.model.subject import Subject
@@ -99,7 +98,7 @@ def path_shares(gate: Gate, drawn: Drawn, falls: Sequence[Fall]) -> list[PathSha
     if not gate.routing:
         return []
     moved = {fall.subject.name: fall.text for fall in falls if fall.subject.noun == "path"}
-    now = _shares(_path_counts(drawn[fixture.id]) for fixture in gate.fixtures)
+    now = _shares(path_counts(drawn[fixture.id]) for fixture in gate.fixtures)
     before = _shares(entry.paths for entry in map(gate.recorded, gate.fixtures) if entry)
     shown = {*now, *before} if now and all_answered(drawn) else set(moved)
     shares = []
@@ -107,14 +106,6 @@ def path_shares(gate: Gate, drawn: Drawn, falls: Sequence[Fall]) -> list[PathSha
         baseline = before.get(path, 0) if before else None
         shares.append(PathShare(path, now.get(path, 0), baseline, moved.get(path)))
     return shares
-
-
-def _path_counts(draws: Iterable[Draw]) -> dict[str, int]:
-    counts: dict[str, int] = {}
-    for draw in draws:
-        if draw.path is not None:
-            counts[draw.path] = counts.get(draw.path, 0) + 1
-    return counts
 
 
 def _shares(cases: Iterable[Mapping[str, int]]) -> dict[str, float]:

@@ -163,8 +163,7 @@ class LiveSource:
                 await self._ask_candidate(key, answers)
             elif needs_answer:
                 await self._ask_control(key, answers)
-            if key.fixture in self._judged:
-                await self._ask_judges(key, answers)
+            await self._ask_judges(key, answers)
             answers.settle([key])
 
     async def _ask_candidate(self, key: Key, answers: Answers) -> None:

@@ -292,13 +292,27 @@ def dataset_notes(plan: Plan) -> Iterator[str]:
 
 def fixtures_and_rows(plan: Plan, ids: Sequence[str]) -> Iterator[tuple[str, str]]:
     """Yields the ids in words: ("fixtures", "A, B"), then ("rows", "4 of the dataset bank")."""
+    fixtures, rows = _by_dataset(plan, ids)
+    if fixtures:
+        yield "fixtures", short_list(fixtures)
+    if rows:
+        yield "rows", ", ".join(f"{count:,} of the dataset {name}" for name, count in rows.items())
+
+
+def cases_in_words(plan: Plan, ids: Sequence[str]) -> str:
+    """Returns such as "A, B and 4 rows of the dataset bank"."""
+    fixtures, rows = _by_dataset(plan, ids)
+    counted = [f"{plural(count, 'row')} of the dataset {name}" for name, count in rows.items()]
+    return " and ".join(filter(None, [short_list(fixtures), ", ".join(counted)]))
+
+
+def _by_dataset(plan: Plan, ids: Sequence[str]) -> tuple[list[str], Counter[str | None]]:
+    """Returns the ids that are fixtures', and how many of the others each dataset has."""
     entries = plan.baseline.fixtures if plan.baseline else {}
     dataset_of = {id: entry.dataset for id, entry in entries.items()}
     dataset_of |= {case.id: case.dataset_name for case in plan.suite.fixtures}
-    if fixtures := [id for id in ids if not dataset_of.get(id)]:
-        yield "fixtures", short_list(fixtures)
-    if rows := Counter(dataset_of[id] for id in ids if dataset_of.get(id)):
-        yield "rows", ", ".join(f"{count:,} of the dataset {name}" for name, count in rows.items())
+    fixtures = [id for id in ids if not dataset_of.get(id)]
+    return fixtures, Counter(dataset_of[id] for id in ids if dataset_of.get(id))
 
 
 def with_datasets(of_fixtures: Sensitivity, gate: Gate, decision: Decision) -> Sensitivity:
@@ -368,16 +382,6 @@ def _old_version(plan: Plan) -> str:
     return "the baseline's version"
 
 
-def _cases(plan: Plan, ids: list[str]) -> str:
-    """Returns the cases in words, such as "A, B and 4 rows of the dataset bank"."""
-    parts = []
-    for noun, listed in fixtures_and_rows(plan, ids):
-        if noun == "rows":
-            listed = listed.replace(" of the dataset", " rows of the dataset")
-        parts.append(listed)
-    return " and ".join(parts)
-
-
 def about_filling(plan: Plan, filling: Filling, drawn: Drawn) -> Iterator[Note]:
     """Yields what the run was compared with, where that is not the baseline's own counts."""
     old = _old_version(plan)
@@ -387,13 +391,13 @@ def about_filling(plan: Plan, filling: Filling, drawn: Drawn) -> Iterator[Note]:
     regraded = [id for id in regraded if id not in filling.only_compared]
     asked = [id for id in answered if Key(id, 0, "baseline") not in filling.stored]
     if regraded:
-        cases = _cases(plan, regraded)
+        cases = cases_in_words(plan, regraded)
         yield Note("method", f"To compare, {old}'s stored answers were graded again: {cases}.")
     if asked:
-        cases = _cases(plan, asked)
+        cases = cases_in_words(plan, asked)
         yield Note("method", f"To compare, {old} was asked what its baseline lacks: {cases}.")
     if errors:
-        cases, why = _cases(plan, list(errors)), next(iter(errors.values()))
+        cases, why = cases_in_words(plan, list(errors)), next(iter(errors.values()))
         yield Note("warning", f"There is no graded answer of {old} for {cases}: {why}.")
     if filling.stale and not drawn:
         yield Note(
@@ -405,7 +409,7 @@ def about_filling(plan: Plan, filling: Filling, drawn: Drawn) -> Iterator[Note]:
         yield Note(
             "method",
             f"Later runs of {old} did better than its baseline, so their results count for "
-            f"{_cases(plan, raised)}. To keep that in git, record the baseline again.",
+            f"{cases_in_words(plan, raised)}. To keep that in git, record the baseline again.",
         )
 
 
@@ -418,7 +422,7 @@ def about_control(
     errors = [draw.error for draw in draws if draw.error is not None]
     if made := len(draws) - len(errors):
         text = f"{made:,} calls were control draws: {old} answered again"
-        yield Note("method", f"{text}, for {_cases(plan, list(control))}.")
+        yield Note("method", f"{text}, for {cases_in_words(plan, list(control))}.")
     if errors:
         yield Note("warning", f"{len(errors):,} control draws of {old} got no answer: {errors[0]}.")
     why = plan.no_control

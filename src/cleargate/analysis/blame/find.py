@@ -1,7 +1,6 @@
 """Takes a suite to its culprits, from the falls of its newest blocked run or of a new one."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -23,13 +22,13 @@ from cleargate.runs.answers import Spending
 from cleargate.runs.caller import Caller
 from cleargate.runs.driver import Evaluation, Steps, drive
 from cleargate.runs.estimate import estimate
+from cleargate.runs.notes import cases_in_words
 from cleargate.runs.options import Options
 from cleargate.runs.plan import Plan, plan_run
 from cleargate.runs.restoring import RestoredTarget
 from cleargate.runs.run import Run, find_run
 from cleargate.runs.stored_draws import has_draws
 from cleargate.runs.summary import summarise
-from cleargate.suite.fixture import Fixture
 
 _NEXT = "Undo or mend that, then run it again:"
 _USUAL_TRIES = 30  # to find one culprit of one fixture, and confirm it
@@ -212,6 +211,8 @@ def _no_old_version(error: CleargateError) -> str:
 
 def _culprits(accusations: list[Accusation], edit: Edit, plan: Plan) -> Iterator[Culprit]:
     for accusation in accusations:
+        has_rows = any(plan.fixtures[id].dataset for id in accusation.cases)
+        in_words = cases_in_words(plan, accusation.cases) if has_rows else ""
         parts = [edit.parts[number] for number in sorted(accusation.parts)]
         for part in parts:
             others = []
@@ -226,18 +227,8 @@ def _culprits(accusations: list[Accusation], edit: Edit, plan: Plan) -> Iterator
                 accusation.with_parts,
                 accusation.without,
                 only_with=tuple(others),
-                cases_in_words=_with_rows_counted([plan.fixtures[id] for id in accusation.cases]),
+                cases_in_words=in_words,
             )
-
-
-def _with_rows_counted(cases: Sequence[Fixture]) -> str:
-    """Returns such as "F003, 28 rows of tickets"; or nothing, if no case is a row."""
-    rows = Counter(case.dataset.name for case in cases if case.dataset)
-    groups = [f"{plural(count, 'row')} of {dataset}" for dataset, count in rows.items()]
-    fixtures = [case.id for case in cases if not case.dataset]
-    if groups and fixtures:
-        groups.insert(0, short_list(fixtures, 6))
-    return ", ".join(groups)
 
 
 def _unexplained(outcome: InquiryResult) -> Iterator[str]:
