@@ -142,6 +142,26 @@ def test_closing_cancels_running_and_waiting_requests(model, monkeypatch, capfd)
     assert capfd.readouterr() == ("", "")
 
 
+@pytest.mark.model
+def test_a_model_that_is_closed_as_soon_as_it_is_loaded_stops(model):
+    # A stop that is lost holds the GIL for ever, so it is tried in another process.
+    # On one core, the thread that closes the model mostly runs before the server's own.
+    code = f"""
+import os
+from pathlib import Path
+from cleargate.targets.local import LocalModel
+if hasattr(os, "sched_setaffinity"):
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
+model = LocalModel({NAME!r}, Path())
+for _ in range(8):
+    model.load()
+    model.close()
+    print("closed")
+"""
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=120)
+    assert (done.stdout.split(), done.stderr) == (["closed"] * 8, "")
+
+
 def test_a_damaged_gguf_file_is_explained_without_log_noise(tmp_path, capfd):
     (tmp_path / "bad.gguf").write_bytes(b"GGUF\x03\x00\x00\x00 cut off")
     with pytest.raises(InputError, match="cannot load this model"):

@@ -61,9 +61,23 @@ class LlamaServer:
                 weights,
             ) from None
         self.address: str = self._server.listening_address.removeprefix("http://")
+        self._wait_for_loop()
+
+    def _wait_for_loop(self) -> None:
+        """Ask the server something that only its main loop can answer.
+
+        The library says that it is ready just before that loop starts. A stop in between is lost,
+        and the library then waits for ever while it holds the GIL.
+        """
+        self._request("GET", "/lora-adapters", None)
 
     def post(self, route: str, body: dict[str, Any]) -> dict[str, Any]:
         """Returns the response's body. Every failure has llama.cpp's form: {"error": …}."""
+        answer: dict[str, Any] = self._request("POST", route, json.dumps(body).encode())
+        return answer
+
+    def _request(self, method: str, route: str, body: bytes | None) -> Any:
+        """Returns the response's JSON, or a failure if there is none."""
         headers = {"Authorization": f"Bearer {self._key}", "Content-Type": "application/json"}
         try:
             with closing(http.client.HTTPConnection(self.address)) as connection:
@@ -71,9 +85,8 @@ class LlamaServer:
                 self._socket = connection.sock
                 if self._hung_up:
                     return failure(503, "The local model was closed.")
-                connection.request("POST", route, json.dumps(body).encode(), headers)
-                answer: dict[str, Any] = json.load(connection.getresponse())
-                return answer
+                connection.request(method, route, body, headers)
+                return json.load(connection.getresponse())
         except (OSError, ValueError, http.client.HTTPException) as error:
             return failure(503, f"The local model stopped before it answered: {error}")
 
