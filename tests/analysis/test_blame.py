@@ -331,8 +331,11 @@ def test_a_path_share_is_explained(edited_shop, blamed):
 
     folder = edited_shop(PLAIN, answer, routing=ROUTING)
     assert kinds_of_fall(folder) == {"mix_moved"}
-    [culprit] = blamed(folder, "--prompt", "v2")["culprits"]
+    result = blamed(folder, "--prompt", "v2")
+    [culprit] = result["culprits"]
     assert (culprit["line"], set(culprit["cases"])) == (3, cases_numbered(range(12)))
+    assert "v2.md:3 changed the path of" in result["said"]
+    assert " broke " not in result["said"]
 
 
 @pytest.mark.usefixtures("without_sockets")

@@ -73,6 +73,20 @@ def test_a_suite_that_is_named_twice_runs_once(suites, model, cli):
     assert sorted(request.text for request in model.requests) == ["v1 first", "v1 second"]
 
 
+@pytest.mark.parametrize("flags", [(), ("--dry-run",)])
+def test_a_version_without_its_flag_is_refused_before_any_call(suites, model, cli, flags):
+    (suites / "first/prompts/v2.md").write_text("v2 {{ text }}")
+    model.requests.clear()
+    printed = cli("run", suites / "first", "v2", *flags)
+    assert (printed.code, printed.out, model.requests) == (2, "", [])
+    assert "--prompt v2" in printed.err
+
+
+def test_a_suite_that_is_not_there_does_not_stop_the_others(suites, cli):
+    printed = cli("run", "third", suites / "first")
+    assert (printed.code, "1 of 2 suites CLEAR" in printed.out) == (2, True)
+
+
 def test_status_has_a_row_for_each_and_is_not_good_news_if_one_cannot_be_read(suites, model, cli):
     for folder in ("first", "more/second"):
         cli("release", suites / folder)

@@ -7,6 +7,7 @@ from typing import TypeVar
 from cleargate.errors import CleargateError, InputError, place
 from cleargate.reports.views.many import Unread
 from cleargate.suite.load import load_suite
+from cleargate.suite.prompt_versions import versions
 
 T = TypeVar("T")
 
@@ -25,3 +26,19 @@ def for_each(paths: Sequence[Path], command: Callable[[Path], T]) -> tuple[list[
         except CleargateError as error:
             errors.append(Unread(place(path), str(error), error.exit_code))
     return results, errors
+
+
+def refuse_version_as_suite(paths: Sequence[Path]) -> None:
+    """Raises InputError for `run my-suite v2`, which would give a verdict on another version."""
+    missing = {str(path) for path in paths if not path.exists()}
+    if not missing:
+        return
+    for path in paths:
+        try:
+            suite = load_suite(path)
+        except CleargateError:
+            continue  # it is reported in its turn
+        known = versions(suite.folder / suite.spec.target.prompts)
+        if named := sorted(missing & known.keys()):
+            cause = f"{named[0]} is no suite, but a prompt version of {suite.name}."
+            raise InputError(cause, f"Put --prompt before it: --prompt {named[0]}")

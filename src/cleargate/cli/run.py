@@ -85,6 +85,10 @@ def run(
         blame=blame,
     )
     suite = one_suite(suites)
+    if suite is None:
+        from cleargate.cli.many import refuse_version_as_suite
+
+        refuse_version_as_suite(suites)
     if dry_run:
         return _estimate(suite_paths(suites), options)
     outputs = Outputs(json, html, markdown, has_step_summary=True)

@@ -282,6 +282,8 @@ class Culprit:
     """The places of the other parts that it needs in order to do harm."""
     cases_in_words: Annotated[str, IF_SET] = ""
     """Set if some are rows. Those are counted: their ids say little, and posts quote no input."""
+    only_moved: Annotated[bool, IF_SET] = False
+    """All that it did is move a path's share. A pass is then a try against that move."""
 
     @property
     def place(self) -> str:
@@ -300,7 +302,8 @@ class Culprit:
         else:
             change = f'"{before}" became "{after}"'
         cases = self.cases_in_words or short_list(self.cases, 6)
-        return f"{self.place}{beside} broke {cases}: {change}."
+        verb = "changed the path of" if self.only_moved else "broke"
+        return f"{self.place}{beside} {verb} {cases}: {change}."
 
 
 def _in_brief(before: str, after: str) -> list[str]:

@@ -228,6 +228,7 @@ def _culprits(accusations: list[Accusation], edit: Edit, plan: Plan) -> Iterator
                 accusation.without,
                 only_with=tuple(others),
                 cases_in_words=in_words,
+                only_moved=accusation.only_moved,
             )
 
 

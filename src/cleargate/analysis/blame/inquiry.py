@@ -48,6 +48,8 @@ class Accusation:
     cases: tuple[str, ...]
     with_parts: Count
     without: Count
+    only_moved: bool
+    """All that fell is the share of a path, so the cases may well pass."""
 
 
 @dataclass
@@ -335,4 +337,7 @@ def _accusation(confirmation: _Confirmation, symptoms: Sequence[Symptom]) -> Acc
                 cases[id] = None
         with_parts += symptom.now
         without += symptom.passes(confirmation.drawn)
-    return Accusation(confirmation.removed, confirmation.kind, tuple(cases), with_parts, without)
+    only_moved = all(symptom.fall.subject.noun == "path" for symptom in symptoms)
+    return Accusation(
+        confirmation.removed, confirmation.kind, tuple(cases), with_parts, without, only_moved
+    )

@@ -19,7 +19,8 @@ _FEW_ROWS = 10  # of a dataset's labels and confusions
 def culprit_sections(culprits: Sequence[Culprit]) -> Iterator[Section]:
     for culprit in culprits:
         it = "them" if culprit.only_with else "it"
-        passes = f"Passed {culprit.passes_with} with {it}, and {culprit.passes_without} without."
+        verb = "Kept to the old paths in" if culprit.only_moved else "Passed"
+        passes = f"{verb} {culprit.passes_with} with {it}, and {culprit.passes_without} without."
         diff = Diff(culprit.before, culprit.after, culprit.line)
         yield Section(culprit.place, [diff, passes])
 
