@@ -360,6 +360,15 @@ def test_an_old_baseline_from_git_hides_nothing_that_the_live_version_fixed(unre
     assert not shop.ships("v3")
 
 
+def test_the_figures_of_added_cases_do_not_pass_for_the_whole_baselines(shop):
+    caveat = "only for the cases that were just asked"
+    shop.keep(range(20))
+    assert caveat not in shop.command("baseline", None, "--fresh").out
+    shop.keep(range(24))
+    has_figures = shop.kind.name not in ("fixtures", "allowance")
+    assert (caveat in shop.command("baseline", None, "--new").out) == has_figures
+
+
 @also_preference
 def test_removing_the_cases_that_fell_ends_no_block(shop):
     assert shop.run(shop.version("v2", HALF)).verdict == "BLOCKED"

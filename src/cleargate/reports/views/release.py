@@ -47,6 +47,8 @@ def baseline_report(recorded: Recorded, store: Store) -> Report:
     if recorded.run is None:
         return Report("BASELINE", recorded.baseline.suite, "plain", reasons=reasons)
     report = run_report(recorded.run, store)
+    if report.figures and len(recorded.run.fixtures) < len(recorded.baseline.fixtures):
+        reasons.append("These figures are only for the cases that were just asked.")
     return replace(
         report,
         reasons=reasons,
