@@ -161,14 +161,15 @@ def _hypergeometric(all_draws: int, all_hits: int, draws: int) -> Chances:
     all_misses = all_draws - all_hits
     fewest = max(0, draws - all_misses)
     log_ways = (
-        _log_choose(all_hits, hits) + _log_choose(all_misses, draws - hits)
+        log_choose(all_hits, hits) + log_choose(all_misses, draws - hits)
         for hits in range(fewest, min(all_hits, draws) + 1)
     )
-    log_all_ways = _log_choose(all_draws, draws)
+    log_all_ways = log_choose(all_draws, draws)
     return (0.0,) * fewest + tuple(exp(ways - log_all_ways) for ways in log_ways)
 
 
-def _log_choose(total: int, chosen: int) -> float:
+def log_choose(total: int, chosen: int) -> float:
+    """Returns the logarithm of the number of ways to choose."""
     return lgamma(total + 1) - lgamma(chosen + 1) - lgamma(total - chosen + 1)
 
 

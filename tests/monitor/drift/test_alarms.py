@@ -7,7 +7,7 @@ from scipy.stats import hypergeom
 from cleargate.ledger.kinds import DEPLOYMENTS as KIND
 from cleargate.model.release import Deployment
 from cleargate.monitor.drift.comparison import compare_weeks
-from cleargate.monitor.drift.measures import shares_p
+from cleargate.monitor.drift.p_values import shares_p
 from cleargate.monitor.drift.report import AlarmLevel, DriftFinding
 from cleargate.monitor.drift.summary import Cell, WeekSummary
 from tests.monitor.drift.production import said

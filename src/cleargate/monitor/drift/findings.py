@@ -17,8 +17,8 @@ from cleargate.monitor.drift.measures import (
     Executions,
     MeasureChange,
     value_of,
-    volume_p,
 )
+from cleargate.monitor.drift.p_values import volume_p
 from cleargate.monitor.drift.report import RARE, AlarmLevel, DriftCause, DriftFinding
 from cleargate.monitor.drift.summary import Acknowledgement, Cell, WeekSummary
 

@@ -1,17 +1,18 @@
-"""Measures how far executions moved from earlier weeks, and how likely that is by chance."""
+"""Measures how far executions moved from earlier weeks."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import field, replace
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from math import erfc, exp, inf, lgamma, sqrt
+from math import inf, sqrt
 from operator import attrgetter
 from statistics import fmean, median
 from typing import TypeVar
 
 from cleargate.model.value import value_class
 from cleargate.monitor.drift import weeks
+from cleargate.monitor.drift.p_values import normal_p, shares_p
 from cleargate.monitor.drift.report import RARE, Episode, Group, Measure, Move
 from cleargate.monitor.drift.settings import DriftSettings
 from cleargate.monitor.drift.summary import FULL, Cell, Tally, WeekSummary
@@ -357,42 +358,6 @@ def _pooled_variance(first: Tally, second: Tally) -> float:
 def _variance_of_difference(first: Tally, second: Tally) -> float:
     """Returns the variance that sampling alone gives to the difference of two means."""
     return _pooled_variance(first, second) * (1 / first.rows + 1 / second.rows)
-
-
-def shares_p(hits: int, rows: int, hits_before: int, rows_before: int) -> float:
-    """Returns the p-value of Fisher's exact test, as twice the smaller tail."""
-    if hits * rows_before < hits_before * rows:
-        hits, hits_before = rows - hits, rows_before - hits_before
-    all_hits, all_rows = hits + hits_before, rows + rows_before
-    term = exp(
-        _log_choose(rows, hits)
-        + _log_choose(rows_before, hits_before)
-        - _log_choose(all_rows, all_hits)
-    )
-    tail = 0.0
-    while term > tail * 1e-12:
-        tail += term
-        term *= (rows - hits) * (all_hits - hits)
-        hits += 1
-        term /= hits * (rows_before - all_hits + hits)
-    return min(1.0, 2 * tail)
-
-
-def normal_p(z: float) -> float:
-    return erfc(abs(z) / sqrt(2))
-
-
-def volume_p(rows: int, usual: float, weeks: int) -> float:
-    """Returns the two-sided p-value of a week's volume, taken as a Poisson count.
-
-    The square root of such a count has a variance of a quarter. `usual` is a median of some weeks,
-    which varies up to 1.6 times as much as their mean.
-    """
-    return normal_p(2 * (sqrt(rows) - sqrt(usual)) / sqrt(1 + min(1, 1.6 / weeks)))
-
-
-def _log_choose(n: int, k: int) -> float:
-    return lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)
 
 
 class TrafficCounts:
